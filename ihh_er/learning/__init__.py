@@ -1,0 +1,1 @@
+"""From data to a network: fitting, blanks, graph search and private release."""

@@ -1,0 +1,1 @@
+"""Names and shapes: errors, columns, the graph and the spec. Standard library only."""

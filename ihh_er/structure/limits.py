@@ -1,0 +1,12 @@
+"""Sizes past which input is refused before anything is allocated for it."""
+
+MAX_FILE_COLUMNS = 10_000
+MAX_NODES = 2_000
+MAX_LABELS = 1_000  # of one column
+MAX_PARENTS = 30  # of one column
+MAX_TABLE_CELLS = 10_000_000  # of all of a network's tables together
+MAX_QUESTION_CELLS = 50_000_000  # of the largest table that elimination builds
+MAX_ANSWER_ROWS = 1_000_000
+MAX_SAMPLING_ORDERS = 100_000
+MAX_LEARNED_COLUMNS = 250
+MAX_RELEASE_CELLS = 1_000_000  # of all the tables that a private release measures
