@@ -1,0 +1,1 @@
+"""The families of conditional distributions, and the frozen `Network` made of them."""

@@ -1,0 +1,80 @@
+"""Rows as arrays, and array-holding records that behave as values."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ihh_er.structure.columns import BLANK
+
+Array = NDArray[Any]
+Rows = dict[str, Array]  # per column: integer codes, or float64 values
+
+
+def is_blank(values: Array) -> Array:
+    return np.isnan(values) if values.dtype.kind == "f" else values == BLANK
+
+
+def length(rows: Mapping[str, Array]) -> int:
+    return len(next(iter(rows.values())))
+
+
+def take(rows: Mapping[str, Array], which: Array | slice) -> Rows:
+    return {name: values[which] for name, values in rows.items()}
+
+
+def concatenate(chunks: Sequence[Rows]) -> Rows:
+    return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+
+
+def flat_index(codes: Sequence[Array], shape: Sequence[int], n: int) -> Array:
+    """Where each of `n` rows falls in a flattened table. Narrow integers keep this quick."""
+    index = np.zeros(n, np.int16 if np.prod(shape, dtype=float) < 2**15 else np.int64)
+    for column, size in zip(codes, shape, strict=True):
+        index *= size
+        index += column
+    return index
+
+
+def distinct(rows: Mapping[str, Array]) -> tuple[Rows, Array]:
+    """The distinct rows, and for each original row its position among them."""
+    key, bound = np.zeros(length(rows), np.int64), 1
+    for values in rows.values():
+        if values.dtype.kind == "f":
+            values = np.unique(values, return_inverse=True)[1]
+        size = int(values.max(initial=0)) + 2  # room for BLANK
+        if bound * size >= 2**62:
+            key, bound = np.unique(key, return_inverse=True)[1], len(key)
+        key, bound = key * size + (values + 1), bound * size
+    position, found = pd.factorize(key)
+    example = np.empty(len(found), np.intp)
+    example[position] = np.arange(len(key))
+    return take(rows, example), position
+
+
+class Value:
+    """Base of frozen dataclasses that hold arrays: read-only, and equal by content."""
+
+    def __post_init__(self) -> None:
+        for value in vars(self).values():
+            if isinstance(value, np.ndarray):
+                value.setflags(write=False)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and all(
+            _same(getattr(self, f.name), getattr(other, f.name))
+            for f in dataclasses.fields(self)  # type: ignore[arg-type]
+            if f.compare
+        )
+
+
+def read_only(array: Array) -> Array:
+    array.setflags(write=False)
+    return array
+
+
+def _same(a: object, b: object) -> bool:
+    return bool(np.array_equal(a, np.asarray(b)) if isinstance(a, np.ndarray) else a == b)

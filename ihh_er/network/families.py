@@ -1,0 +1,43 @@
+"""From encoded rows to a family of any kind."""
+
+import numpy as np
+
+from ihh_er.network.arrays import Array, Rows, flat_index
+from ihh_er.network.categorical import Categorical, count
+from ihh_er.network.lognormal import Lognormal
+from ihh_er.network.moments import Moments
+from ihh_er.network.normal import Normal
+from ihh_er.network.skeleton import Node
+
+Fitted = Categorical | Normal | Lognormal
+
+
+def tally(node: Node, rows: Rows, prior: float) -> Fitted:
+    """The family's statistics over rows that have no blank in it."""
+    codes, y = [rows[name] for name in node.groups], rows[node.name]
+    if node.size:
+        return Categorical.of(count([*codes, y], (*node.shape, node.size)), prior)
+    group = flat_index(codes, node.shape, len(y))
+    values = [*(rows[name] for name in node.regressors), y]
+    if node.kind == "normal":
+        return _normal(node, group, values, prior)
+    positive = y > 0
+    logs = [*(x[positive] for x in values[:-1]), np.log(y[positive])]
+    zeros = Categorical.of(count([*codes, ~positive], (*node.shape, 2)), prior)
+    return Lognormal(zeros, _normal(node, group[positive], logs, prior))
+
+
+def _normal(node: Node, group: Array, values: list[Array], prior: float) -> Normal:
+    moments = Moments.of(group, node.shape, values)
+    return Normal(moments, moments.n, prior)
+
+
+def merge(a: Fitted, b: Fitted) -> Fitted:
+    """The statistics of both sets of rows. The two families are of one kind and shape."""
+    return a + b  # type: ignore[operator]
+
+
+def empty(node: Node, prior: float) -> Fitted:
+    """The family's statistics over no rows."""
+    rows = {name: np.zeros(0, np.int16) for name in node.family}
+    return tally(node, rows | {name: np.zeros(0) for name in node.regressors}, prior)
