@@ -1,0 +1,1 @@
+"""Tables and models, read from files and written to them."""

@@ -1,0 +1,93 @@
+"""Between tables of labels and dicts of codes."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ihh_er.files.reading import Chunk, read_chunks
+from ihh_er.files.sources import Data, open_tables
+from ihh_er.network.arrays import Array, Rows, concatenate
+from ihh_er.network.network import Network, label_index
+from ihh_er.structure.columns import BLANK, Column
+from ihh_er.structure.errors import InputError, quoted
+
+
+def stream(
+    net: Network, data: Data, skip: Collection[str] = (), with_cells: bool = False
+) -> Iterator[Chunk]:
+    """The data in chunks, read as the network's spec says. Absent columns are left out."""
+    columns = {name: column for name, column in net.columns.items() if name not in skip}
+    tables = open_tables(data, net.spec, net.columns)
+    return read_chunks(tables, columns, net.spec, partial=True, with_cells=with_cells)
+
+
+def blank_column(column: Column, n: int) -> Array:
+    return np.full(n, BLANK, np.int16) if column.is_categorical else np.full(n, np.nan)
+
+
+def encode(net: Network, data: Data) -> Rows:
+    """A frame or file as a dict with an array per column: int32 codes and float64 values.
+
+    A blank is -1 or NaN, and so is all of a column that the data lacks. An unknown label raises.
+    """
+    columns = net.columns
+    chunks = [{name: blank_column(column, 0) for name, column in columns.items()}]
+    for chunk in stream(net, data):
+        lacking = {
+            n: blank_column(c, chunk.size) for n, c in columns.items() if n not in chunk.rows
+        }
+        chunks.append(chunk.rows | lacking)
+    rows = concatenate(chunks)
+    return {n: x.astype(np.int32) if columns[n].is_categorical else x for n, x in rows.items()}
+
+
+def decode(net: Network, rows: Mapping[str, Any]) -> pd.DataFrame:
+    """A dict of codes as a frame of labels, with a pandas Categorical per categorical column."""
+    frame = {}
+    for name, values in checked_rows(net, rows).items():
+        column = net.columns[name]
+        if column.is_categorical:
+            values = pd.Categorical.from_codes(values, label_index(column.labels), validate=False)
+        frame[name] = values
+    return pd.DataFrame(frame)
+
+
+def checked_rows(net: Network, rows: Mapping[str, Any]) -> Rows:
+    """A dict of arrays as flat NumPy columns in the network's order, with every code in range."""
+    named = {net.graph.find(name): np.asarray(values) for name, values in rows.items()}
+    shape = common_shape(named)
+    checked = {}
+    for name, column in net.columns.items():
+        if name not in named:
+            continue
+        values = np.broadcast_to(named[name], shape).ravel()
+        check_dtype(column, values.dtype)
+        if column.is_categorical:
+            for row in np.flatnonzero((values < BLANK) | (values >= column.size))[:1]:
+                raise InputError(
+                    f"Row {row}, column {quoted(name)}: {values[row]} is not a code. Its codes are "
+                    f"0 to {column.size - 1}, and -1 for a blank. Labels go in a frame, not a dict."
+                )
+        checked[name] = values.astype(np.int16 if column.is_categorical else float)
+    return checked
+
+
+def common_shape(rows: Mapping[str, Any]) -> tuple[int, ...]:
+    if not rows:
+        raise InputError("The dict of rows is empty. Give it at least one column.")
+    try:
+        return np.broadcast_shapes(*{values.shape for values in rows.values()})
+    except ValueError:
+        shapes = ", ".join(f"{quoted(name)} {values.shape}" for name, values in rows.items())
+        raise InputError(f"The columns' shapes do not broadcast together: {shapes}.") from None
+
+
+def check_dtype(column: Column, dtype: np.dtype[Any]) -> None:
+    if dtype.kind not in ("iub" if column.is_categorical else "iuf"):
+        wants = "integer codes" if column.is_categorical else "numbers"
+        raise InputError(
+            f"In a dict, column {quoted(column.name)} holds {wants}, not {dtype}. "
+            "Labels go in a pandas frame."
+        )

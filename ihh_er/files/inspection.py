@@ -1,0 +1,31 @@
+"""`inspect`: what a table's columns look like, before there is a graph or a spec."""
+
+import pandas as pd
+
+from ihh_er.files.sources import Data, open_tables
+from ihh_er.files.survey import take_census
+from ihh_er.structure.errors import counted, listing
+from ihh_er.structure.spec import Spec, SpecLike, read_spec
+
+
+def inspect(data: Data, *, spec: SpecLike = None, encoding: str | None = None) -> pd.DataFrame:
+    """A row for each column of the data: its `kind`, `blanks`, `labels` and a `note`.
+
+    The kind is categorical, continuous, timestamp, identifier, free text or empty, as judged from
+    the values. The note names the values that look like missing codes.
+    """
+    rules = read_spec(spec).but(encoding=encoding)
+    tables = open_tables(data, rules, rules.columns)
+    names = list(filter(None, tables[0].header))
+    as_in_the_file = Spec(
+        missing=rules.missing, columns={n: c for n, c in rules.columns.items() if not c.origin}
+    )
+    rows = []
+    for census in take_census(tables, names, as_in_the_file, whole=True).values():
+        suspects = census.suspects()
+        note = f"missing codes? {listing(suspects, 5)} in {counted(sum(suspects.values()), 'row')}"
+        if not suspects:
+            note = "" if census.verdict in ("categorical", "continuous") else "not fitted as it is"
+        labels = census.labels if census.verdict == "categorical" else ()
+        rows.append((census.verdict, census.blanks, labels, note))
+    return pd.DataFrame(rows, pd.Index(names, name="column"), ["kind", "blanks", "labels", "note"])

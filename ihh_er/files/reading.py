@@ -1,0 +1,125 @@
+"""Tables as a stream of encoded chunks."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from tqdm import tqdm
+
+from ihh_er.files.cells import CellReader
+from ihh_er.files.table import Table
+from ihh_er.network.arrays import Rows, concatenate
+from ihh_er.structure.columns import Column
+from ihh_er.structure.errors import InputError, quoted
+from ihh_er.structure.spec import ColumnSpec, Spec
+
+
+class Chunk(NamedTuple):
+    """Consecutive rows of one table, from position `start`."""
+
+    rows: Rows
+    table: Table
+    start: int
+    size: int
+    cells: list[pa.Array]  # every column of the table as it was, if that was asked for
+
+    def place(self, row: int) -> str:
+        return self.table.place(self.start + int(row))
+
+
+def progress(task: str, total: int | None = None, unit: str = " rows") -> tqdm:
+    """A progress bar that appears only on a terminal, and only once the work has taken a while."""
+    return tqdm(
+        desc=task, total=total, unit=unit, unit_scale=True, delay=1, leave=False, disable=None
+    )
+
+
+def locate(table: Table, name: str, spec: Spec) -> tuple[int | None, ColumnSpec]:
+    """Where a network's column is in a table, and the rules for reading it.
+
+    A table that lacks a column's origin may hold the finished column, as our own samples do.
+    """
+    rules = spec.column(name)
+    if not rules.origin:
+        return table.position(name), rules
+    position = table.position(rules.origin)
+    if position is not None:
+        return position, rules
+    finished = ColumnSpec(missing=rules.missing, decimal=rules.decimal, dates=rules.dates)
+    return table.position(name), finished
+
+
+def require(table: Table, name: str, spec: Spec) -> tuple[int, ColumnSpec]:
+    position, rules = locate(table, name, spec)
+    if position is None:
+        raise table.lacks(spec.column(name).origin or name)
+    return position, rules
+
+
+def absent(table: Table, names: Sequence[str], spec: Spec) -> list[str]:
+    return [name for name in names if locate(table, name, spec)[0] is None]
+
+
+def read_chunks(
+    tables: Sequence[Table],
+    columns: Mapping[str, Column],
+    spec: Spec,
+    *,
+    partial: bool = False,
+    lenient: bool = False,
+    with_cells: bool = False,
+) -> Iterator[Chunk]:
+    """The tables' rows as codes and floats.
+
+    Args:
+        partial: Leave out the columns that a table lacks, so long as it has one of them.
+        lenient: Read as blank what cannot be read.
+        with_cells: Also pass on the cells of all of the table's columns.
+    """
+    plans = []
+    for table in tables:
+        lacking = absent(table, list(columns), spec) if partial else []
+        readers = {}
+        for name, column in columns.items():
+            if name not in lacking or len(lacking) == len(columns):
+                position, rules = require(table, name, spec)
+                readers[name] = CellReader(table, position, column, rules, lenient)
+        plans.append((table, readers))
+    with progress("Reading") as bar:
+        for table, readers in plans:
+            positions = [reader.position for reader in readers.values()]
+            others = list(range(len(table.header))) if with_cells or not positions else []
+            start = 0
+            for batch in table.batches(positions + others):
+                pairs = zip(readers.items(), batch, strict=False)
+                rows = {name: reader.read(cells) for (name, reader), cells in pairs}
+                yield Chunk(rows, table, start, len(batch[0]), batch[len(positions) :])
+                start += len(batch[0])
+                bar.update(len(batch[0]))
+
+
+def read_rows(tables: Sequence[Table], columns: Mapping[str, Column], spec: Spec) -> Rows:
+    """All of the tables' rows at once, for the jobs that cannot stream."""
+    chunks = []
+    for chunk in read_chunks(tables, columns, spec):
+        refuse_negatives(chunk, columns)
+        chunks.append(chunk.rows)
+    if not chunks:
+        raise no_rows(tables[0].name)
+    return concatenate(chunks)
+
+
+def no_rows(source: str) -> InputError:
+    return InputError(f"{source} has no rows under its header. Export it again.")
+
+
+def refuse_negatives(chunk: Chunk, columns: Mapping[str, Column]) -> None:
+    for name, values in chunk.rows.items():
+        if columns[name].kind == "lognormal":
+            for row in np.flatnonzero(values < 0)[:1]:
+                raise InputError(
+                    f"{chunk.place(row)}, column {quoted(name)}: {values[row]:g} is negative, and "
+                    "the column is lognormal. List it in the spec's `missing`, or fit the column "
+                    'with kind = "normal".'
+                )

@@ -1,0 +1,101 @@
+"""What every source of rows offers: a header, batches of cells, and each row's place."""
+
+import abc
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+import pyarrow as pa
+
+from ihh_er.structure.errors import InputError, listing, quoted, suggestion
+from ihh_er.structure.limits import MAX_FILE_COLUMNS
+from ihh_er.structure.text import fold, matching_names, name_key
+
+BATCH_ROWS = 1 << 17
+HEAD_ROWS = 100  # the header is looked for among these
+
+
+class Table(abc.ABC):
+    """A table that can be read more than once, a batch at a time."""
+
+    row_word = "row"
+    is_text = False  # every cell is text, so "2" may be the number 2
+    decimal_point_is_usual = True
+    empty_rows = 0  # skipped in the latest pass
+
+    def __init__(self, name: str, header: Sequence[str]) -> None:
+        if len(header) > MAX_FILE_COLUMNS:
+            raise InputError(
+                f"{name} has {len(header):,} columns, and the limit is {MAX_FILE_COLUMNS:,}. "
+                "Export only the columns that you need."
+            )
+        self.name = name
+        self.header = [heading.strip("\ufeff").strip() for heading in header]
+
+    @abc.abstractmethod
+    def batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
+        """The cells of the columns at `positions`, without the table's empty rows."""
+
+    def row_numbers(self, rows: Sequence[int]) -> list[object]:
+        """What a person would call the rows at these positions of the batches."""
+        return [row + 1 for row in rows]
+
+    def as_typed(self, cells: pa.Array) -> pa.Array:
+        """The cells without any marks that the format put on them."""
+        return cells
+
+    def place(self, row: int, position: int | None = None) -> str:
+        """As in: visits.csv, line 212, column "Condition"."""
+        column = "" if position is None else f", column {quoted(self.header[position])}"
+        return f"{self.name}, {self.row_word} {self.row_numbers([row])[0]}{column}"
+
+    def position(self, name: str) -> int | None:
+        """Where the column that `name` means is, if there is one."""
+        found = matching_names(name, self.header)
+        if len(found) > 1:
+            raise InputError(
+                f"{self.name}: the columns {listing(found)} could each be {quoted(name)}. "
+                "Rename all but one."
+            )
+        return self.header.index(found[0]) if found else None
+
+    def lacks(self, name: str) -> InputError:
+        advice = suggestion(name, filter(None, self.header))
+        return InputError(f"{self.name} has no column {quoted(name)}. {advice}")
+
+
+def filled(row: Iterable[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def matches(row: Iterable[str], wanted: Collection[str]) -> int:
+    """How many of the wanted columns the row names."""
+    return len({name_key(cell.strip("\ufeff")) for cell in row} & set(map(name_key, wanted)))
+
+
+def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> int:
+    """The position of the header among a table's first rows, under any title or notes.
+
+    It is the first row that names the most wanted columns and is about as full as any.
+    """
+    width = max(map(filled, rows))
+    keys = set(map(name_key, wanted))
+
+    def merit(row: Sequence[str]) -> tuple[int, bool]:
+        unnamed_index = filled(row) == width - 1 > 0 and not row[0].strip()
+        named = keys.intersection(name_key(cell.strip("\ufeff")) for cell in row) if keys else ()
+        return len(named), filled(row) > 0.7 * width or unnamed_index
+
+    return max(range(len(rows)), key=lambda i: merit(rows[i]))
+
+
+def refuse_totals(table: Table, last_batch: Sequence[pa.Array], rows: int) -> None:
+    """Raises if the table ends in a row of totals, which would be read as one more visit."""
+    for cells in last_batch:
+        text = cells[-1].as_py()
+        if not text.strip():
+            continue
+        is_total = fold(text).rstrip(":") in ("total", "totals", "grand total", "sum")
+        if is_total and cells.to_pylist().count(text) == 1:
+            raise InputError(
+                f"{table.place(rows - 1)}: {quoted(text)} looks like a row of totals. Remove it."
+            )
+        return

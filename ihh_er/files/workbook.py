@@ -1,0 +1,87 @@
+"""A worksheet of an xlsx file, with its cells as text."""
+
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+
+from ihh_er.files.table import (
+    HEAD_ROWS,
+    Table,
+    filled,
+    find_header,
+    matches,
+    refuse_totals,
+)
+from ihh_er.structure.errors import InputError, listing, quoted, suggestion
+
+_BATCH_ROWS = 1 << 14
+
+
+class Worksheet(Table):
+    """The sheet that the spec names, or else the one that has the most of the wanted columns."""
+
+    is_text = True
+
+    def __init__(self, path: Path, sheet: str | None, wanted: Collection[str]) -> None:
+        try:
+            with CalamineWorkbook.from_path(path) as book:
+                if sheet and sheet not in book.sheet_names:
+                    advice = suggestion(sheet, book.sheet_names)
+                    raise InputError(f"{path} has no sheet {quoted(sheet)}. {advice}")
+                sheets = {
+                    n: book.get_sheet_by_name(n) for n in ([sheet] if sheet else book.sheet_names)
+                }
+        except (CalamineError, OSError) as error:
+            raise InputError(f"{path}: cannot read it as a workbook: {error}.") from None
+        headers = {}
+        for name, cells in sheets.items():
+            head = list(itertools.islice(_rows(cells), HEAD_ROWS))
+            if head:
+                headers[name] = head[find_header([row for _, row in head], wanted)]
+        if not headers:
+            raise InputError(f"{path} is empty. Export it again.")
+        merit = {name: matches(header, wanted) for name, (_, header) in headers.items()}
+        best = [name for name in merit if merit[name] == max(merit.values())]
+        if len(best) > 1:
+            raise InputError(
+                f"{path}: the table could be on any of the sheets {listing(best)}. "
+                f"Name one in the spec: sheet = {quoted(best[0])}."
+            )
+        self._sheet, (self._header_row, header) = sheets[best[0]], headers[best[0]]
+        super().__init__(str(path), header)
+
+    def _body(self) -> Iterator[tuple[int, list[str]]]:
+        return (record for record in _rows(self._sheet) if record[0] > self._header_row)
+
+    def batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
+        body, rows, columns = self._body(), 0, None
+        while batch := list(itertools.islice(body, _BATCH_ROWS)):
+            rows += len(batch)
+            self.empty_rows = batch[-1][0] - self._header_row - rows
+            columns = [pa.array(cells) for cells in zip(*(row for _, row in batch), strict=True)]
+            yield [columns[position] for position in positions]
+        if columns:
+            refuse_totals(self, columns, rows)
+
+    def row_numbers(self, rows: Sequence[int]) -> list[object]:
+        numbers = [number for number, _ in self._body()]
+        return [numbers[row] for row in rows]
+
+
+def _rows(sheet: CalamineSheet) -> Iterator[tuple[int, list[str]]]:
+    """The rows that are not empty, each with its number."""
+    for number, cells in enumerate(sheet.iter_rows() if sheet.height else (), 1):
+        row = list(map(_text, cells))
+        if filled(row):
+            yield number, row
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, bool):
+        return str(cell).upper()
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return str(cell)

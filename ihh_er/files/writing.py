@@ -1,0 +1,97 @@
+"""Rows out to CSV or Parquet, a block at a time."""
+
+import csv
+import gzip
+import itertools
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from ihh_er.files import formulas
+from ihh_er.files.atomic import PathLike, replacing
+from ihh_er.network.network import Network
+from ihh_er.structure.errors import InputError
+
+
+def labelled(net: Network, rows: Mapping[str, Any]) -> pa.Table:
+    """Sampled rows as an Arrow table of labels."""
+    columns = {}
+    for name, values in rows.items():
+        columns[name], labels = pa.array(np.asarray(values)), net.columns[name].labels
+        if labels:
+            one_type = len(set(map(type, labels))) == 1
+            labels = pa.array(labels if one_type else list(map(str, labels)))
+            columns[name] = pa.DictionaryArray.from_arrays(columns[name], labels)
+    return pa.table(columns)
+
+
+def write_table(path: PathLike | None, blocks: Iterable[pa.Table], encoding: str | None) -> None:
+    """Writes the blocks to `path`, in the format of its suffix, or as CSV to standard output."""
+    if path is None:
+        return _write_csv(sys.stdout, blocks, ",")
+    name = Path(path).name.lower()
+    plain = Path(name.removesuffix(".gz")).suffix
+    if plain not in ("", ".csv", ".tsv", ".txt") and not name.endswith(".parquet"):
+        raise InputError(
+            f"{path}: rows are written to .csv, .tsv, .csv.gz or .parquet. Choose one."
+        )
+    with replacing(path) as draft:
+        if plain == ".parquet":
+            return _write_parquet(draft, blocks)
+        opener = gzip.open if name.endswith(".gz") else open
+        try:
+            with opener(draft, "wt", encoding=encoding or "utf-8", newline="") as file:
+                _write_csv(file, blocks, "\t" if plain == ".tsv" else ",")
+        except UnicodeEncodeError as error:
+            raise InputError(
+                f"{path}: {error.object[error.start]!r} cannot be written in {encoding}, the "
+                "model's encoding. Pass --encoding utf-8, or write Parquet."
+            ) from None
+
+
+def _write_parquet(path: Path, blocks: Iterable[pa.Table]) -> None:
+    from pyarrow import parquet
+
+    blocks = iter(blocks)
+    first = next(blocks)
+    with parquet.ParquetWriter(path, first.schema) as writer:
+        for block in itertools.chain([first], blocks):
+            writer.write_table(block)
+
+
+def _write_csv(file: TextIO, blocks: Iterable[pa.Table], separator: str) -> None:
+    for i, block in enumerate(blocks):
+        if i == 0:
+            header = formulas.escape(pa.array(block.column_names)).to_pylist()
+            csv.writer(file, delimiter=separator, lineterminator="\n").writerow(header)
+        columns = [_inert(cells.combine_chunks()) for cells in block.columns]
+        # Arrow quotes either all text or none of it. A spreadsheet may split at any of these.
+        marked = (pc.any(pc.match_substring_regex(_texts(c), '[",;\t\r\n]')) for c in columns)
+        quoting = "needed" if any(found.as_py() for found in marked) else "none"
+        options = arrow_csv.WriteOptions(
+            include_header=False, delimiter=separator, quoting_style=quoting
+        )
+        text = pa.BufferOutputStream()
+        arrow_csv.write_csv(pa.table(columns, block.column_names), text, options)
+        file.write(str(text.getvalue(), "utf-8"))
+
+
+def _is_text(cells: pa.Array) -> bool:
+    return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
+
+
+def _texts(cells: pa.Array) -> pa.Array:
+    values = cells.dictionary if pa.types.is_dictionary(cells.type) else cells
+    return values if _is_text(values) else pa.array([], pa.string())
+
+
+def _inert(cells: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(cells.type):
+        return pa.DictionaryArray.from_arrays(cells.indices, _inert(cells.dictionary))
+    return formulas.escape(cells) if _is_text(cells) else cells
