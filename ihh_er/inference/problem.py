@@ -1,0 +1,182 @@
+"""One shape of question, reduced to factors and a plan that any values can then be put through."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from ihh_er.inference.elimination import (
+    Ring,
+    Scope,
+    aligned,
+    contract,
+    make_plan,
+    without_underflow,
+)
+from ihh_er.inference.gaussian import Solution, clusters
+from ihh_er.inference.slicing import Parameters, Slicer
+from ihh_er.network.arrays import Array, Rows, is_blank
+from ihh_er.network.network import Network, per_network
+from ihh_er.network.skeleton import Node
+from ihh_er.structure.errors import InputError
+from ihh_er.structure.graph import ancestral
+from ihh_er.structure.limits import MAX_QUESTION_CELLS
+
+
+class Pattern(NamedTuple):
+    """Which columns are known and which are asked about."""
+
+    observed: frozenset[str]  # known in every row
+    partial: frozenset[str]  # known in some rows, or only to be among some labels
+    asked: frozenset[str] = frozenset()
+    cut: frozenset[str] = frozenset()  # observed because they were set, whatever their parents
+
+
+def pattern_of(nodes: Mapping[str, Node], rows: Rows, asked: frozenset[str]) -> Pattern:
+    observed, partial = set(), set()
+    for name, values in rows.items():
+        blank = is_blank(values)
+        # A lognormal zero says nothing of the normal variable behind the positive values.
+        unknown = ~(values > 0) if nodes[name].kind == "lognormal" else blank
+        if not unknown.any():
+            observed.add(name)
+        elif not blank.all():
+            partial.add(name)
+    return Pattern(frozenset(observed), frozenset(partial), asked)
+
+
+class Outcome(NamedTuple):
+    """A contraction. The first slots are the tables, in order, and then the clusters."""
+
+    ring: Ring
+    slots: list[Array]
+    solutions: list[Solution]
+
+    @property
+    def joint(self) -> Array:
+        """p(kept columns, evidence) in the ring's terms, with shape (*keep, batch)."""
+        return self.slots[-1]
+
+    def log_evidence(self) -> Array:
+        with np.errstate(divide="ignore", under="ignore"):
+            return self.ring.to_log(self.ring.total(self.joint, tuple(range(self.joint.ndim - 1))))
+
+
+class Problem:
+    """Only the ancestors of what is known or asked take part: the rest sums to 1.
+
+    Attributes:
+        tables: How to slice the table of each categorical column that takes part.
+        clusters: The continuous columns that take part.
+        keep: The axes of the answer: what is asked, and what its continuous part depends on.
+        cost: Roughly the arithmetic for one row.
+    """
+
+    def __init__(self, nodes: Mapping[str, Node], pattern: Pattern) -> None:
+        observed, partial, asked, cut = pattern
+        parents = {name: () if name in cut else node.parents for name, node in nodes.items()}
+        needed = ancestral(parents, observed | partial | asked)
+        active = [node for name, node in nodes.items() if name in needed and name not in cut]
+        self.sizes = {
+            name: node.size for name, node in nodes.items() if name in needed and node.size
+        }
+        self.tables = {
+            node.name: Slicer(
+                node.family, self._scope({*node.family} - observed), observed, self.sizes
+            )
+            for node in active
+            if node.size
+        }
+        self.clusters = clusters([node for node in active if not node.size], observed, self.sizes)
+        self._marked = self._scope(partial)
+        behind = (cluster.scope for cluster in self.clusters if asked.intersection(cluster.hidden))
+        self.keep = self._scope(asked.union(*behind))
+        scopes = [part.scope for part in self.tables.values()] + [c.scope for c in self.clusters]
+        scopes += [(name,) for name in self._marked]
+        self._ones = [np.ones(1)] * max(2 - len(scopes), 0)  # a plan needs two factors
+        self.plan = make_plan(scopes + [()] * len(self._ones), self.keep, self.sizes)
+        self.largest = max([self.plan.largest, *(cluster.cost for cluster in self.clusters)])
+        self.cost = self.plan.cost + sum(cluster.cost for cluster in self.clusters)
+
+    def _scope(self, names: set[str] | frozenset[str]) -> Scope:
+        return tuple(name for name in self.sizes if name in names)
+
+    def check_size(self) -> None:
+        if self.largest > MAX_QUESTION_CELLS:
+            raise too_large(self.largest, MAX_QUESTION_CELLS)
+
+    def solve(
+        self, rows: Rows, parameters: Parameters, allowed: Mapping[str, Array] | None = None
+    ) -> Outcome:
+        """`allowed` holds a mask over labels for each partial column that is not in `rows`."""
+        self.check_size()
+        tables = [parameters.cells(name, part.index(rows)) for name, part in self.tables.items()]
+        marks = []
+        for name in self._marked:
+            if allowed and name in allowed:
+                marks.append(allowed[name][:, None].astype(float))
+            else:
+                agrees = rows[name] == np.arange(self.sizes[name], dtype=np.int16)[:, None]
+                marks.append((agrees | is_blank(rows[name])).astype(float))
+        with np.errstate(all="ignore"):
+            solutions = [cluster.solve(rows, parameters) for cluster in self.clusters]
+
+        def compute(ring: Ring) -> Outcome:
+            factors = [
+                *map(ring.from_linear, tables),
+                *(solution.log_likelihood for solution in solutions),
+                *map(ring.from_linear, marks + self._ones),
+            ]
+            return Outcome(ring, contract(self.plan, factors, ring), solutions)
+
+        return without_underflow(compute, logs_only=bool(solutions))
+
+    def distribution(self, outcome: Outcome, targets: Scope, by: Scope = ()) -> Array:
+        """p(targets | by, evidence), with shape (*by, *targets, batch); NaN if that is impossible.
+
+        For a continuous target, the axis before the batch holds its mean and its sd.
+        """
+        axes = tuple(axis for axis, name in enumerate(self.keep) if name not in by)
+        weights = outcome.ring.conditional(outcome.joint, axes)
+        if targets[0] in self.sizes:
+            return weights.transpose(*map(self.keep.index, by + targets), -1)
+        cluster, solution = next(
+            pair
+            for pair in zip(self.clusters, outcome.solutions, strict=True)
+            if targets[0] in pair[0].hidden
+        )
+        shape = aligned(cluster.scope, self.keep, self.sizes)
+        with np.errstate(all="ignore"):
+            means, variances = (
+                np.where(weights == 0, 0, moment.reshape(shape))
+                for moment in cluster.mean_and_variance(solution, targets[0])
+            )
+            mean = (weights * means).sum(axes, keepdims=True)
+            variance = (weights * (variances + (means - mean) ** 2)).sum(axes)
+        in_order = [name for name in self.keep if name in by]
+        moments = np.stack([mean.squeeze(axes), np.sqrt(variance)], -2)
+        return moments.transpose(*map(in_order.index, by), -2, -1)
+
+    def requisite(self, targets: Scope, by: Scope) -> set[str]:
+        """The columns whose parameters bear on the answer. The other factors cancel."""
+        parts = [({name}, {*part.scope}) for name, part in self.tables.items()]
+        parts += [({n.name for n in c.nodes}, {*c.scope, *c.hidden}) for c in self.clusters]
+        links: dict[str, set[str]] = {}
+        for _, variables in parts:
+            for name in variables:
+                links.setdefault(name, set()).update(variables.difference(by))
+        reached = ancestral(links, targets)
+        return {name for names, variables in parts if variables & reached for name in names}
+
+
+def too_large(cells: int, limit: int) -> InputError:
+    size = f"{cells:,}" if cells < 10**15 else f"about 10^{len(str(cells)) - 1}"
+    return InputError(
+        f"This question needs a table of {size} cells, and the limit is {limit:,}. "
+        "Ask about fewer columns at once, give more evidence, or use a graph with fewer edges."
+    )
+
+
+@per_network
+def problem_for(net: Network, pattern: Pattern) -> Problem:
+    return Problem(net.nodes, pattern)
