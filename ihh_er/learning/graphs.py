@@ -1,0 +1,146 @@
+"""`learn_graph`: the graph that the data supports, within what the analyst knows."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ihh_er.files.reading import read_rows
+from ihh_er.files.sources import Data, open_tables
+from ihh_er.files.survey import column_names, survey
+from ihh_er.learning.completion import complete
+from ihh_er.learning.constraints import Constraints, constraints_of
+from ihh_er.learning.orderings import search
+from ihh_er.learning.scores import Scores, members
+from ihh_er.network.arrays import Array, Rows, is_blank, length
+from ihh_er.network.families import tally
+from ihh_er.network.lognormal import lognormal_gain
+from ihh_er.network.skeleton import Node, Skeleton
+from ihh_er.structure.columns import Column
+from ihh_er.structure.equivalence import reversible_edges
+from ihh_er.structure.errors import InputError
+from ihh_er.structure.graph import Graph
+from ihh_er.structure.limits import MAX_LEARNED_COLUMNS
+from ihh_er.structure.spec import Spec, SpecLike, read_spec
+
+Edges = str | Iterable[str | tuple[str, str]] | None
+
+_RESTARTS, _PATIENCE = 4, 40
+_ROUNDS = 3  # of learning a rough graph and filling the blanks under it
+_SKEWED = 0.1  # log-likelihood per row that a lognormal must gain, as it cannot be a parent
+
+
+class Support(NamedTuple):
+    """What an edge rests on."""
+
+    parent: str
+    child: str
+    score: float  # the BIC that the graph would lose without it
+    oriented_by: str | None  # "data", "constraints", or None if it could point either way
+
+
+class Learned(NamedTuple):
+    graph: Graph
+    edges: list[Support]  # strongest first
+    rows: int
+    left_out: Mapping[str, str]  # columns, and what they look like
+
+
+def learn_graph(
+    data: Data,
+    tiers: Sequence[str | Sequence[str]] | None = None,
+    require: Edges = None,
+    forbid: Edges = None,
+    *,
+    max_parents: int | None = None,
+    spec: SpecLike = None,
+    encoding: str | None = None,
+) -> Graph:
+    """The graph with the best BIC that a search over orderings finds. It repeats from run to run.
+
+    It takes every column but identifiers, free text, dates and the spec's `ignore`. Blanks are
+    allowed. Each argument takes the place of the spec's key of that name.
+
+    Args:
+        tiers: Groups of columns in order of time. Nothing depends on a later tier.
+        require: Edges that the graph must have, as in "A -> B; B -> C" or [("A", "B")].
+        forbid: Edges that it must not have.
+        max_parents: The most parents of any column.
+    """
+    rules = read_spec(spec).but(
+        tiers=tiers, require=require, forbid=forbid, max_parents=max_parents, encoding=encoding
+    )
+    return learn(data, rules).graph
+
+
+def learn(data: Data, spec: Spec) -> Learned:
+    tables = open_tables(
+        data, spec, [*spec.columns, *(name for tier in spec.tiers for name in tier)]
+    )
+    names = column_names(tables[0], spec)
+    if len(names) > MAX_LEARNED_COLUMNS:
+        raise InputError(
+            f"{tables[0].name} has {len(names):,} columns, and a graph is learned over "
+            f"{MAX_LEARNED_COLUMNS} at most. List some in the spec's `ignore`."
+        )
+    columns, left_out = survey(tables, names, spec)
+    if not columns:
+        raise InputError(f"{tables[0].name} has no column to model. `ihh-er inspect` shows why.")
+    rows = read_rows(tables, columns, spec)
+    for name in [name for name in columns if is_blank(rows[name]).all()]:
+        left_out[name] = "empty"
+        del columns[name], rows[name]
+    rules = constraints_of(spec, list(columns))
+    for i, (name, column) in enumerate(columns.items()):
+        is_free = not spec.column(name).kind and not any(mask >> i & 1 for mask in rules.required)
+        if column.kind == "normal" and is_free and _is_skewed(name, rows[name]):
+            columns[name] = dataclasses.replace(column, kind="lognormal")
+
+    filled = complete(Skeleton(_graph(columns, rules.required), columns), rows)
+    for _ in range(_ROUNDS if any(filled[name] is not rows[name] for name in rows) else 0):
+        rough = search(Scores(columns, rows, filled), rules, restarts=1, patience=0)
+        filled = complete(Skeleton(_graph(columns, rough), columns), rows, filled)
+    scores = Scores(columns, rows, filled)
+    parents = search(scores, rules, _RESTARTS, _PATIENCE)
+    graph = _graph(columns, parents)
+    return Learned(graph, _supports(graph, parents, scores, rules), length(rows), left_out)
+
+
+def _is_skewed(name: str, values: Array) -> bool:
+    rows: Rows = {name: values[~is_blank(values)]}
+    if rows[name].min() < 0:
+        return False
+    normal, lognormal = (
+        tally(Node(name, kind, 0, (), (), ()), rows, 1) for kind in ("normal", "lognormal")
+    )
+    least = rows[name].min(where=rows[name] > 0, initial=np.inf)
+    return lognormal_gain(normal, lognormal, least) > _SKEWED * length(rows)  # type: ignore[arg-type]
+
+
+def _graph(columns: Mapping[str, Column], parents: Sequence[int]) -> Graph:
+    names = list(columns)
+    return Graph(
+        {n: [names[i] for i in members(mask)] for n, mask in zip(names, parents, strict=True)}
+    )
+
+
+def _supports(
+    graph: Graph, parents: list[int], scores: Scores, rules: Constraints
+) -> list[Support]:
+    names = scores.names
+    numbered = {
+        (names[a], names[b]): (a, b) for b, mask in enumerate(parents) for a in members(mask)
+    }
+    one_way = {
+        edge
+        for edge, (a, b) in numbered.items()
+        if rules.barred[a] >> b & 1 or not scores.can_parent(b, a)
+    }
+    open_to_data, still_open = reversible_edges(graph), reversible_edges(graph, one_way)
+    supports = []
+    for edge, (a, b) in numbered.items():
+        loss = scores.family(b, parents[b]) - scores.family(b, parents[b] ^ 1 << a)
+        by = None if edge in still_open else "constraints" if edge in open_to_data else "data"
+        supports.append(Support(*edge, loss, by))
+    return sorted(supports, key=lambda support: -support.score)
