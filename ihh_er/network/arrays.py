@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ihh_er.structure.columns import BLANK
+from ihh_er.structure.errors import InputError
 
 Array = NDArray[Any]
 Rows = dict[str, Array]  # per column: integer codes, or float64 values
@@ -26,13 +27,20 @@ def take(rows: Mapping[str, Array], which: Array | slice) -> Rows:
     return {name: values[which] for name, values in rows.items()}
 
 
+def without_blanks(rows: Mapping[str, Array], names: Sequence[str]) -> Rows:
+    """The named columns, in the rows that have all of them."""
+    columns = {name: rows[name] for name in names}
+    blank = np.logical_or.reduce([is_blank(values) for values in columns.values()])
+    return take(columns, ~blank) if blank.any() else columns
+
+
 def concatenate(chunks: Sequence[Rows]) -> Rows:
     return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
 
 
 def flat_index(codes: Sequence[Array], shape: Sequence[int], n: int) -> Array:
     """Where each of `n` rows falls in a flattened table. Narrow integers keep this quick."""
-    index = np.zeros(n, np.int16 if np.prod(shape, dtype=float) < 2**15 else np.int64)
+    index: Array = np.zeros(n, np.int16 if np.prod(shape, dtype=float) < 2**15 else np.int64)
     for column, size in zip(codes, shape, strict=True):
         index *= size
         index += column
@@ -53,6 +61,25 @@ def distinct(rows: Mapping[str, Array]) -> tuple[Rows, Array]:
     example = np.empty(len(found), np.intp)
     example[position] = np.arange(len(key))
     return take(rows, example), position
+
+
+def paired(x: ArrayLike, y: ArrayLike, fewest: int) -> tuple[Array, Array]:
+    """Two samples as float64, checked to have a bivariate normal that is not degenerate."""
+    xs, ys = np.asarray(x, float), np.asarray(y, float)
+    if xs.ndim != 1 or xs.shape != ys.shape or len(xs) < fewest:
+        raise InputError(
+            f"The two samples need one length, of {fewest} or more. Their shapes are {xs.shape} "
+            f"and {ys.shape}."
+        )
+    for row in np.flatnonzero(~(np.isfinite(xs) & np.isfinite(ys)))[:1]:
+        raise InputError(
+            f"Pair {row} is ({xs[row]}, {ys[row]}). Drop the pairs that are not finite."
+        )
+    if not np.ptp(xs) or not np.ptp(ys) or abs(np.corrcoef(xs, ys)[0, 1]) > 1 - 1e-14:
+        raise InputError(
+            "One sample is constant, or an exact line in the other: there is no noise."
+        )
+    return xs, ys
 
 
 class Value:

@@ -1,5 +1,8 @@
 """From encoded rows to a family of any kind."""
 
+import dataclasses
+from typing import Any
+
 import numpy as np
 
 from ihh_er.network.arrays import Array, Rows, flat_index
@@ -41,3 +44,20 @@ def empty(node: Node, prior: float) -> Fitted:
     """The family's statistics over no rows."""
     rows = {name: np.zeros(0, np.int16) for name in node.family}
     return tally(node, rows | {name: np.zeros(0) for name in node.regressors}, prior)
+
+
+def widen(family: Fitted, node: Node, positions: list[list[int]]) -> Fitted:
+    """The family with room for `node`'s labels. `positions` has each axis's old codes, as new."""
+    shape = (*node.shape, node.size)
+
+    def moved(part: Any) -> Any:
+        if isinstance(part, Categorical | Normal | Lognormal | Moments):
+            return type(part)(*(moved(getattr(part, f.name)) for f in dataclasses.fields(part)))
+        if not isinstance(part, np.ndarray):
+            return part
+        axes = min(len(positions), part.ndim)
+        wide = np.zeros(shape[:axes] + part.shape[axes:], part.dtype)
+        wide[np.ix_(*positions[:axes])] = part
+        return wide
+
+    return moved(family)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from ihh_er.network.arrays import Array, Value
-from ihh_er.network.categorical import Categorical
+from ihh_er.network.categorical import DEFAULT_PRIOR, Categorical
 from ihh_er.network.normal import Linear, Normal
 
 
@@ -52,3 +52,16 @@ class Lognormal(Value):
     def _sum_of_logs(self) -> float:
         """The Jacobian that turns a density of log y into one of y."""
         return float((self.logs.moments.n * self.logs.moments.mean[..., -1]).sum())
+
+
+def lognormal_gain(normal: Normal, lognormal: Lognormal, least_positive: float) -> float:
+    """How much higher the log-likelihood of a column is as lognormal than as normal.
+
+    A zero is a probability to one and a density to the other. To compare them in any unit, the
+    normal is credited with its mass over the gap between 0 and the least positive value.
+    """
+    if np.isinf(least_positive):
+        return -np.inf
+    gap = lognormal.zeros.counts[..., 1].sum() * np.log(least_positive)
+    fits = [family.with_prior(DEFAULT_PRIOR).log_likelihood() for family in (lognormal, normal)]
+    return float(fits[0] - fits[1] - gap)

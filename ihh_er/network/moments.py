@@ -60,7 +60,9 @@ class Moments(Value):
         share = other.n / np.where(n > 0, n, 1)
         step = other.mean - self.mean
         between = (self.n * share)[..., None, None] * step[..., :, None] * step[..., None, :]
-        return Moments(n, self.mean + share[..., None] * step, self.scatter + other.scatter + between)
+        return Moments(
+            n, self.mean + share[..., None] * step, self.scatter + other.scatter + between
+        )
 
     def pooled(self) -> tuple[Array, Array]:
         """The mean and the variance of each variable over all groups, each of shape (d,)."""

@@ -89,14 +89,20 @@ class Network(Value):
     def counts(self, name: str) -> pd.DataFrame:
         """The rows behind `table`; fractional where blanks were filled in or noise was added."""
         node = self.nodes[self.graph.find(name)]
-        match self.families[node.name]:
+        match self.statistics(node.name):
             case Categorical(counts=counts):
                 return self._frame(node, counts, self.labels(name))
             case Normal(moments=moments):
                 return self._frame(node, moments.n, ("rows",))
             case Lognormal(zeros=zeros):
                 return self._frame(node, zeros.counts, ("positive", "zero"))
-        raise InputError("This network has no counts: its tables were given, not fitted.")
+
+    def statistics(self, name: str) -> Fitted:
+        """A column's family, in a network that was fitted."""
+        family = self.families[name]
+        if isinstance(family, Fixed):
+            raise InputError("This network has no counts: its tables were given, not fitted.")
+        return family
 
     def probabilities(self, name: str) -> Array:
         """A categorical column's table, with shape (*parents' labels, labels)."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
@@ -24,6 +24,10 @@ class Linear(NamedTuple):
     slopes: Array  # (G, D, continuous parents)
     sd: Array  # (G, D)
     zero: Array | None = None  # (G, D)
+
+    def at(self, group: Any, xp: Any = np) -> "Linear":
+        """The first draw's parameters for each row's group. `xp` is NumPy or jax.numpy."""
+        return Linear._make(x if x is None else xp.asarray(x)[group, 0] for x in self)
 
 
 class Belief(NamedTuple):
@@ -159,7 +163,9 @@ class Normal(Value):
 
         def log_normalizer(belief: Belief) -> float:
             volume = np.linalg.slogdet(belief.precision)[1]
-            return np.sum(gammaln(belief.dof / 2) - (volume + belief.dof * np.log(belief.squares)) / 2)
+            return np.sum(
+                gammaln(belief.dof / 2) - (volume + belief.dof * np.log(belief.squares)) / 2
+            )
 
         per_row = np.log(np.sqrt(np.pi) * self.units[1][-1])
         change = log_normalizer(self.posterior) - log_normalizer(self.prior_belief)

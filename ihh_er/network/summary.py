@@ -22,7 +22,9 @@ def privacy_statement(net: "Network") -> str:
         return "Not private: this model holds exact counts. To share one, use `release`."
     unit = "row"
     if net.privacy.unit != "row":
-        unit = f"{quoted(net.privacy.unit)} (at most {counted(net.privacy.max_rows, 'row')} of each)"
+        unit = (
+            f"{quoted(net.privacy.unit)} (at most {counted(net.privacy.max_rows, 'row')} of each)"
+        )
     return (
         f"Private: epsilon = {net.privacy.epsilon:g} for adding or removing one {unit}, "
         f"by {net.privacy.mechanism}."
@@ -41,7 +43,9 @@ def reading_statement(net: "Network") -> list[str]:
         lines.append(f"Blank cells: {blanks}. No row was dropped for them.")
         rounds = counted(reading.iterations, "iteration")
         if not reading.converged:
-            lines.append(f"EM did NOT converge in {rounds}: the blanks leave some tables unsettled.")
+            lines.append(
+                f"EM did NOT converge in {rounds}: the blanks leave some tables unsettled."
+            )
         else:
             lines.append(f"EM converged in {rounds}.")
     return lines

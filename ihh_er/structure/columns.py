@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -24,7 +24,7 @@ class Lookup:
     A looser match counts only if it leads to one code, so "250.0" and "250.00" can both be labels.
     """
 
-    _KEYS = (str, fold, number_key)
+    _KEYS: tuple[Callable[[object], str | None], ...] = (str, fold, number_key)
 
     def __init__(self, spellings: Iterable[tuple[object, int]]) -> None:
         self._codes: list[dict[str | None, set[int]]] = [defaultdict(set) for _ in self._KEYS]

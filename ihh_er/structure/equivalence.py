@@ -1,18 +1,22 @@
 """Which of a graph's edges could point the other way and fit any data just as well."""
 
+from collections.abc import Collection
+
 from ihh_er.structure.graph import Edge, Graph
 
 
-def reversible_edges(graph: Graph) -> set[Edge]:
+def reversible_edges(graph: Graph, fixed: Collection[Edge] = ()) -> set[Edge]:
     """The edges left undirected in the graph's Markov equivalence class.
 
-    The edges into a collider of non-adjacent parents are fixed; Meek's three rules fix the rest.
+    The edges into a collider of non-adjacent parents are fixed, as are those in `fixed`, and
+    Meek's first three rules fix what follows from them.
 
     >>> sorted(reversible_edges(Graph("A -> B; B, C -> D; D -> E")))
     [('A', 'B')]
     """
     adjacent = {node: {*graph.parents(node), *graph.children(node)} for node in graph.nodes}
     loose = {(a, b) for a, b in graph.edges if set(graph.parents(b)) <= adjacent[a] | {a}}
+    loose.difference_update(fixed)
 
     def fixed_parents(node: str) -> set[str]:
         return {parent for parent in graph.parents(node) if (parent, node) not in loose}

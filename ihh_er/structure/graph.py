@@ -26,6 +26,8 @@ class Graph:
     True
     """
 
+    _parents: dict[str, tuple[str, ...]]
+
     def __init__(self, structure: "str | Mapping[str, Sequence[str]] | Graph") -> None:
         if isinstance(structure, Graph):
             structure = structure._parents

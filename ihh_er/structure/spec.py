@@ -39,7 +39,8 @@ class ColumnSpec:
     """One `[columns.NAME]` table. docs/data.md describes each key."""
 
     kind: Kind | None = _key(
-        checks.one_of("categorical", "normal", "lognormal"), '"categorical", "normal" or "lognormal"'
+        checks.one_of("categorical", "normal", "lognormal"),
+        '"categorical", "normal" or "lognormal"',
     )
     source: str | None = _key(checks.text, "a column's name")
     labels: tuple[Label, ...] | None = _key(checks.labels, 'a list such as ["Low", "High"]')
@@ -95,7 +96,9 @@ class ColumnSpec:
             if len(labels) != len(self.bins) - 1:
                 return f"`labels` needs one label for each of the {len(self.bins) - 1} bins."
             if not self.source and any(map(number_key, labels)):
-                return "a bin's label cannot be a number, or it could be read as a value. Use words."
+                return (
+                    "a bin's label cannot be a number, or it could be read as a value. Use words."
+                )
         if self.weekday_of and len(labels) != len(WEEKDAYS):
             return "`labels` needs one label for each weekday, from Monday."
         if any(not label.strip() for label in labels):
@@ -124,7 +127,9 @@ class Spec:
     decimal: str | None = _decimal()
     dates: str | None = _dates()
     ignore: tuple[str, ...] = _key(checks.names, "a list of column names", ())
-    tiers: tuple[tuple[str, ...], ...] = _key(checks.tiers, 'a list such as [["Age"], ["Acuity"]]', ())
+    tiers: tuple[tuple[str, ...], ...] = _key(
+        checks.tiers, 'a list such as [["Age"], ["Acuity"]]', ()
+    )
     require: tuple[tuple[str, str], ...] = _key(checks.edges, 'edges such as "A -> B; B -> C"', ())
     forbid: tuple[tuple[str, str], ...] = _key(checks.edges, 'edges such as "A -> B; B -> C"', ())
     max_parents: int | None = _key(checks.at_least(0), "a whole number, 0 or more")

@@ -1,0 +1,110 @@
+"""`report`: one self-contained page on how well a network fits the real rows."""
+
+import math
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from ihh_er.files.atomic import PathLike, write_text
+from ihh_er.files.reading import read_rows, require
+from ihh_er.files.sources import open_tables
+from ihh_er.files.table import Table
+from ihh_er.front.fidelity import Distance, distances
+from ihh_er.front.panels import plot
+from ihh_er.inference.rows import score_rows
+from ihh_er.learning.gaps import missing_edges
+from ihh_er.network.arrays import Rows, is_blank, length
+from ihh_er.network.network import Network
+from ihh_er.network.summary import privacy_statement
+from ihh_er.structure.errors import InputError, quoted
+from ihh_er.structure.limits import MAX_LEARNED_COLUMNS
+
+_LISTED = 10  # missing edges, pairs and rows
+
+
+class Unlikely(NamedTuple):
+    number: object  # the row's line in the file
+    log_prob: float
+    cells: list[str]
+
+
+def report(net: Network, data: pd.DataFrame | PathLike, path: PathLike) -> None:
+    """Writes an HTML page: the graph, each conditional, missing edges, fidelity and odd rows.
+
+    The page is made from the real rows and shows some of them, even when `net` is private.
+    """
+    if len(net.nodes) > MAX_LEARNED_COLUMNS:
+        raise InputError(
+            f"A report covers {MAX_LEARNED_COLUMNS} columns at most, not {len(net.nodes):,}."
+        )
+    table, *others = open_tables(data, net.spec, net.nodes)
+    if others:
+        raise InputError("A report points to the lines of one file. Pass one file or frame.")
+    if not isinstance(data, pd.DataFrame) and Path(table.name).resolve() == Path(path).resolve():
+        raise InputError(f"{path} is the data, and would be lost. Write the report elsewhere.")
+    rows = read_rows([table], net.columns, net.spec)
+    for name in [name for name, values in rows.items() if is_blank(values).all()]:
+        raise InputError(f"{table.name}, column {quoted(name)} has no values to compare with.")
+    in_file_order = sorted(net.nodes, key=lambda name: require(table, name, net.spec)[0])
+    by_column, by_pair = distances(net, rows)
+    scores = score_rows(net, rows)
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("ihh_er.front", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {"percent": _percent, "number": _number, "along": _along}
+    page = pages.get_template("report.html").render(
+        net=net,
+        source=Path(table.name).name,
+        rows=length(rows),
+        row_word=table.row_word,
+        privacy=privacy_statement(net).replace("`", ""),
+        plots=[plot(net, name, rows) for name in net.nodes],
+        gaps=missing_edges(net, rows, in_file_order),
+        by_column=by_column,
+        by_pair=sorted(by_pair, key=lambda pair: pair.real - pair.synthetic),
+        column_average=_average(by_column),
+        pair_average=_average(by_pair),
+        unlikely=_least_likely(net, table, rows, scores),
+        typical=float(np.quantile(scores, 0.5, method="nearest")),
+        impossible=int(np.isinf(scores).sum()),
+        listed=_LISTED,
+    )
+    write_text(path, page)
+
+
+def _average(found: list[Distance]) -> Distance | None:
+    return Distance(("Average",), *np.mean([d[1:] for d in found], axis=0)) if found else None
+
+
+def _least_likely(net: Network, table: Table, rows: Rows, scores: np.ndarray) -> list[Unlikely]:
+    def cell(name: str, row: int) -> str:
+        value, labels = rows[name][row], net.columns[name].labels
+        return "" if is_blank(value) else str(labels[value]) if labels else f"{value:.12g}"
+
+    worst = np.argsort(scores, kind="stable")[:_LISTED].tolist()
+    return [
+        Unlikely(number, scores[row], [cell(name, row) for name in net.nodes])
+        for row, number in zip(worst, table.row_numbers(worst), strict=True)
+    ]
+
+
+def _percent(share: float) -> str:
+    return "\N{EN DASH}" if math.isnan(share) else f"{share:.1%}"
+
+
+def _number(value: float, axis: tuple[float, float]) -> str:
+    """With as many decimals as tell values on this axis apart."""
+    decimals = max(2 - math.floor(math.log10(axis[1] - axis[0])), 0)
+    return f"{value:,.{decimals}f}" if abs(value) < 1e15 else "unbounded"
+
+
+def _along(value: float, axis: tuple[float, float]) -> float:
+    """A position on the axis, from 0 to 100."""
+    return round(float(np.clip((value - axis[0]) / (axis[1] - axis[0]), 0, 1)) * 100, 2)
