@@ -18,14 +18,18 @@ _TOKEN = re.compile(
 )
 # What every reader that we test against takes as one word.
 _KEYWORDS = "network|variable|probability|property|type|discrete|default|table"
-_NAME = rf"(?!({_KEYWORDS})$)[A-Za-z_][A-Za-z0-9_.]*"
-_LABEL = rf"{_NAME}|0|[1-9][0-9]{{0,8}}"
+_NAME = rf"(?!({_KEYWORDS})$)[A-Za-z_][A-Za-z0-9_.%?-]*"
+_LABEL = rf"{_NAME}|-?[0-9]+"
 
 
 def dumps(net: Network) -> str:
     exchange.check_writable(net, "BIF", _NAME, _LABEL, ".xmlbif or .json")
     lines = ["network ihh_er {", "}"]
     for name, column in net.columns.items():
+        if column.size == 1:
+            raise InputError(
+                f"BIF's readers refuse {quoted(name)}, which has one label. Save as .xmlbif."
+            )
         labels = ", ".join(map(str, column.labels))
         lines += [f"variable {name} {{", f"  type discrete [ {column.size} ] {{ {labels} }};", "}"]
     for name, node in net.nodes.items():

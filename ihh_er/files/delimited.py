@@ -125,7 +125,7 @@ class DelimitedTable(Table):
         line, opener = 1, gzip.open if self._gzipped else open
         try:
             with opener(self._path, "rt", encoding=self._encoding, newline="") as file:
-                lines = iter(lambda: file.readline(_BLOCK_BYTES), "")
+                lines = iter(lambda: file.readline(_BLOCK_BYTES).removeprefix("\ufeff"), "")
                 reader = csv.reader(lines, delimiter=separator, strict=strict)
                 for cells in reader:
                     yield line, cells

@@ -28,7 +28,7 @@ class Table(abc.ABC):
                 "Export only the columns that you need."
             )
         self.name = name
-        self.header = [heading.strip("\ufeff").strip() for heading in header]
+        self.header = [heading.strip() for heading in header]
 
     @abc.abstractmethod
     def batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
@@ -68,7 +68,7 @@ def filled(row: Iterable[str]) -> int:
 
 def matches(row: Iterable[str], wanted: Collection[str]) -> int:
     """How many of the wanted columns the row names."""
-    return len({name_key(cell.strip("\ufeff")) for cell in row} & set(map(name_key, wanted)))
+    return len(set(map(name_key, row)) & set(map(name_key, wanted)))
 
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> int:
@@ -81,7 +81,7 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> int:
 
     def merit(row: Sequence[str]) -> tuple[int, bool]:
         unnamed_index = filled(row) == width - 1 > 0 and not row[0].strip()
-        named = keys.intersection(name_key(cell.strip("\ufeff")) for cell in row) if keys else ()
+        named = keys.intersection(map(name_key, row))
         return len(named), filled(row) > 0.7 * width or unnamed_index
 
     return max(range(len(rows)), key=lambda i: merit(rows[i]))

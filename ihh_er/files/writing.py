@@ -94,4 +94,6 @@ def _texts(cells: pa.Array) -> pa.Array:
 def _inert(cells: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(cells.type):
         return pa.DictionaryArray.from_arrays(cells.indices, _inert(cells.dictionary))
+    if pa.types.is_boolean(cells.type):
+        return pc.if_else(cells, "True", "False")
     return formulas.escape(cells) if _is_text(cells) else cells

@@ -82,7 +82,7 @@ def distribution(node: Node, parameters: Any, values: Mapping[str, Any]) -> dist
     """p(node | its parents' values), from a table or a `Linear`."""
     group = group_of(node.groups, node.shape, values)
     if node.size:
-        return dist.Categorical(jnp.reshape(parameters, (-1, node.size))[group])
+        return dist.Categorical(jnp.asarray(parameters).reshape(-1, node.size)[group])
     intercept, slopes, sd, zero = parameters.at(group, jnp)
     mean = intercept + sum(slopes[..., i] * values[x] for i, x in enumerate(node.regressors))
     return dist.Normal(mean, sd) if zero is None else LogNormalOrZero(zero, mean, sd)

@@ -12,7 +12,7 @@ from ihh_er.files.survey import column_names, survey
 from ihh_er.learning.completion import complete
 from ihh_er.learning.constraints import Constraints, constraints_of
 from ihh_er.learning.orderings import search
-from ihh_er.learning.scores import Scores, members
+from ihh_er.learning.scores import Scores, can_parent, members
 from ihh_er.network.arrays import Array, Rows, is_blank, length
 from ihh_er.network.families import tally
 from ihh_er.network.lognormal import lognormal_gain
@@ -99,7 +99,7 @@ def learn(data: Data, spec: Spec) -> Learned:
 
     filled = complete(Skeleton(_graph(columns, rules.required), columns), rows)
     for _ in range(_ROUNDS if any(filled[name] is not rows[name] for name in rows) else 0):
-        rough = search(Scores(columns, rows, filled), rules, restarts=1, patience=0)
+        rough = search(Scores(columns, rows, filled, rough=True), rules, restarts=1, patience=0)
         filled = complete(Skeleton(_graph(columns, rough), columns), rows, filled)
     scores = Scores(columns, rows, filled)
     parents = search(scores, rules, _RESTARTS, _PATIENCE)
@@ -128,14 +128,14 @@ def _graph(columns: Mapping[str, Column], parents: Sequence[int]) -> Graph:
 def _supports(
     graph: Graph, parents: list[int], scores: Scores, rules: Constraints
 ) -> list[Support]:
-    names = scores.names
+    names = [column.name for column in scores.columns]
     numbered = {
         (names[a], names[b]): (a, b) for b, mask in enumerate(parents) for a in members(mask)
     }
     one_way = {
         edge
         for edge, (a, b) in numbered.items()
-        if rules.barred[a] >> b & 1 or not scores.can_parent(b, a)
+        if rules.barred[a] >> b & 1 or not can_parent(scores.columns[b], scores.columns[a])
     }
     open_to_data, still_open = reversible_edges(graph), reversible_edges(graph, one_way)
     supports = []

@@ -12,7 +12,7 @@ import random
 
 from ihh_er.files.reading import progress
 from ihh_er.learning.constraints import Constraints
-from ihh_er.learning.scores import Scores, mask_of, members
+from ihh_er.learning.scores import Scores, can_parent, mask_of, members
 
 _NOTHING = 1e-7  # a smaller change of score is rounding
 _AGAINST_FILE_ORDER = 1e-5  # among graphs that fit equally well, edges follow the file's order
@@ -26,8 +26,8 @@ class _Menu:
         self._required = rules.required[child]
         self._possible = [
             x
-            for x in range(len(scores.names))
-            if scores.can_parent(x, child) and not rules.barred[child] >> x & 1
+            for x, column in enumerate(scores.columns)
+            if can_parent(column, scores.columns[child]) and not rules.barred[child] >> x & 1
         ]
         self._offers: dict[int, float] = {}
         self._extended: set[int] = set()
@@ -72,7 +72,7 @@ class _Menu:
 
 class _Search:
     def __init__(self, scores: Scores, rules: Constraints) -> None:
-        self._menus = [_Menu(child, scores, rules) for child in range(len(scores.names))]
+        self._menus = [_Menu(child, scores, rules) for child in range(len(scores.columns))]
         self._earlier, self._rng = rules.earlier, random.Random(0)
 
     def random_order(self) -> list[int]:

@@ -1,6 +1,7 @@
 """Rows as arrays, and array-holding records that behave as values."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -40,7 +41,7 @@ def concatenate(chunks: Sequence[Rows]) -> Rows:
 
 def flat_index(codes: Sequence[Array], shape: Sequence[int], n: int) -> Array:
     """Where each of `n` rows falls in a flattened table. Narrow integers keep this quick."""
-    index: Array = np.zeros(n, np.int16 if np.prod(shape, dtype=float) < 2**15 else np.int64)
+    index: Array = np.zeros(n, np.int16 if math.prod(shape) < 2**15 else np.int64)
     for column, size in zip(codes, shape, strict=True):
         index *= size
         index += column

@@ -1,0 +1,128 @@
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import pandas as pd
+import pytest
+from numpyro import handlers
+from numpyro.infer import Predictive
+from numpyro.infer.util import log_density
+
+import ihh_er as ihh
+from tests.oracles import assert_follows
+
+sample, log_prob = ihh.IHH_ER_generative_model_sample, ihh.IHH_ER_generative_model_log_prob
+KEY = jax.random.key(0)
+
+
+def by_the_book(d, c, h, a):
+    p_d = [0.20, 0.15, 0.14, 0.14, 0.14, 0.11, 0.12][d]
+    p_c = ([0.1, 0.4, 0.1, 0.3, 0.1] if d < 5 else [1 / 15, 4 / 15, 0.4, 0.2, 1 / 15])[c]
+    p_h, p_a = [0, 0.5, 0.1, 0.7, 0.1][c], 0.8 if (c, h) == (1, 1) else 0
+    return p_d * p_c * (p_h if h else 1 - p_h) * (p_a if a else 1 - p_a)
+
+
+CELLS = pd.DataFrame(
+    [(*cell, by_the_book(*cell)) for cell in itertools.product(*map(range, (7, 5, 2, 2)))],
+    columns=[*"DCHA", "p"],
+)
+
+
+def test_seventy_of_the_cells_are_possible_and_they_sum_to_one():
+    scores = np.asarray(log_prob(*(CELLS[site] for site in "DCHA")))
+    np.testing.assert_allclose(np.exp(scores), CELLS["p"], rtol=1e-5)
+    assert (np.isfinite(scores).sum(), np.isneginf(scores).sum()) == (70, 70)
+    assert np.exp(scores).sum() == pytest.approx(1)
+    possible = CELLS[list("DCHA")].assign(score=scores)[np.isfinite(scores)].sort_values("score")
+    assert possible.iloc[-1].tolist() == pytest.approx([6, 2, 0, 0, -3.14191], abs=1e-5)
+    assert possible.iloc[0].tolist() == pytest.approx([5, 4, 1, 0, -7.21791], abs=1e-5)
+
+
+def test_a_million_visits_follow_the_cells():
+    assert_follows(jax.jit(jax.vmap(sample))(jax.random.split(KEY, 1_000_000)), CELLS)
+
+
+def test_a_visit_is_the_seeded_model_with_either_kind_of_key():
+    visit = sample(KEY)
+    assert list(visit) == ["D", "C", "H", "A"]
+    assert visit == handlers.seed(ihh.er.model, KEY)() == sample(jax.random.PRNGKey(0))
+
+
+def test_the_network_is_the_same_distribution():
+    rows = dict(zip(ihh.er.network().nodes, (CELLS[site] for site in "DCHA"), strict=True))
+    np.testing.assert_allclose(np.exp(ihh.log_prob(ihh.er.network(), rows)), CELLS["p"], rtol=1e-5)
+
+
+def test_log_prob_broadcasts_and_works_under_jit_and_vmap():
+    expected = np.log([[by_the_book(d, c, 0, 0) for c in range(5)] for d in range(7)])
+    days, conditions = np.arange(7), np.arange(5)
+    np.testing.assert_allclose(log_prob(days[:, None], list(conditions), 0, False), expected, 1e-5)
+    mapped = jax.jit(jax.vmap(lambda d: log_prob(d, conditions, 0, 0)))(days)
+    np.testing.assert_allclose(mapped, expected, 1e-5)
+
+
+@pytest.mark.parametrize("visit", [(7, 0, 0, 0), (-1, 0, 0, 0), (0, 99, 0, 0), (0, 1, 0.5, 0)])
+def test_a_code_out_of_range_raises_or_under_jit_scores_minus_infinity(visit):
+    with pytest.raises(ihh.InputError, match="the codes of"):
+        log_prob(*visit)
+    with pytest.raises(ihh.InputError, match="the codes of"):
+        log_prob(*(np.array([0, code]) for code in visit))
+    assert jax.jit(log_prob)(*visit) == -np.inf
+
+
+def test_a_conditional_refuses_a_code_out_of_range():
+    with pytest.raises(ihh.InputError, match="D is -1"):
+        ihh.er.p_condition(-1)
+
+
+def test_the_callers_handlers_do_not_reach_inside():
+    jax.clear_caches()
+    with handlers.trace() as seen, handlers.scale(scale=3), handlers.condition(data={"D": 9}):
+        visit, score = sample(KEY), log_prob(6, 2, 0, 0)
+    assert not seen
+    assert visit["D"] < 7
+    assert score == pytest.approx(-3.14191, abs=1e-5)
+
+
+def test_the_model_works_with_numpyros_tools():
+    weekend = handlers.condition(ihh.er.model, {"D": jnp.array(6)})
+    assert handlers.trace(handlers.seed(weekend, KEY)).get_trace()["D"]["is_observed"]
+    drawn = Predictive(weekend, num_samples=4_000)(KEY)
+    assert (drawn["C"] == 2).mean() == pytest.approx(0.4, abs=0.03)
+    picture = numpyro.render_model(ihh.er.model).source
+    assert {line.strip() for line in picture.splitlines() if "->" in line} == {
+        "D -> C",
+        "C -> H",
+        "C -> A",
+        "H -> A",
+    }
+
+
+def test_the_model_takes_fitted_parameters(er_net, er_frame):
+    first = {s: x[0] for s, x in zip("DCHA", ihh.encode(er_net, er_frame).values(), strict=True)}
+    score = log_density(ihh.er.model, (ihh.er.parameters(er_net),), {}, first)[0]
+    assert score == pytest.approx(ihh.log_prob(er_net, er_frame)[0], rel=1e-5)
+    with pytest.raises(ihh.InputError, match="ER model's graph"):
+        ihh.er.parameters(ihh.fit(er_frame, "Condition"))
+
+
+def test_the_encoders_forgive_spelling_and_keep_the_container():
+    assert ihh.convert_day_of_week_to_int(" mON ") == 0
+    assert ihh.convert_condition_to_int(np.array([["high  fever"]])).tolist() == [[3]]
+    days = pd.Series(["Sunday", "tue"], index=[5, 9], name="day")
+    codes = ihh.convert_day_of_week_to_int(days)
+    pd.testing.assert_series_equal(codes, pd.Series([6, 1], index=[5, 9], name="day"))
+    assert ihh.convert_int_to_day_of_week(codes).tolist() == ["Sunday", "Tuesday"]
+    assert ihh.convert_int_to_condition(jnp.array(4)) == "Broken Limb"
+
+
+def test_an_unknown_label_or_code_is_an_error():
+    with pytest.raises(ihh.InputError, match=r'Row 9, .*"High Fevr" .* Did you mean "High Fever"'):
+        ihh.convert_condition_to_int(pd.Series(["Intoxication", "High Fevr"], index=[5, 9]))
+    for blank in (None, np.nan, "", 0):
+        with pytest.raises(ihh.InputError, match="not one of its 7 labels"):
+            ihh.convert_day_of_week_to_int([blank])
+    with pytest.raises(ihh.InputError, match="-1 is not one of its codes"):
+        ihh.convert_int_to_condition(-1)

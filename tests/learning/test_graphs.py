@@ -1,0 +1,117 @@
+import functools
+import itertools
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+import ihh_er as ihh
+from tests import oracles
+
+ER = ihh.er.network().graph
+
+
+def bic_of(frame):
+    """A function from a graph to its BIC, by pandas."""
+
+    @functools.cache
+    def family(name, parents):
+        cells = frame.groupby([*parents, name])[name].transform("size")
+        rows = frame.groupby(list(parents))[name].transform("size") if parents else len(frame)
+        free = (frame[name].nunique() - 1) * frame[list(parents)].nunique().prod()
+        return np.log(cells / rows).sum() - free * np.log(len(frame)) / 2
+
+    return family
+
+
+def total(family, graph):
+    return sum(family(name, tuple(sorted(graph.parents(name)))) for name in graph.nodes)
+
+
+@pytest.mark.parametrize("seed", oracles.SEEDS)
+def test_the_search_finds_the_best_of_all_graphs(seed):
+    frame = oracles.draw(
+        oracles.joint(oracles.random_network(seed)), np.random.default_rng(seed), 800
+    )
+    family = bic_of(frame)
+
+    @functools.cache
+    def best(names):  # some column comes last, and takes the best parents among the others
+        return max(
+            (
+                best(rest := tuple(n for n in names if n != last))
+                + max(
+                    family(last, p)
+                    for k in range(len(names))
+                    for p in itertools.combinations(rest, k)
+                )
+                for last in names
+            ),
+            default=0,
+        )
+
+    assert total(family, ihh.learn_graph(frame)) == pytest.approx(best(tuple(sorted(frame))))
+
+
+def test_tiers_give_the_er_graph(er_frame):
+    assert ihh.learn_graph(er_frame.iloc[:, ::-1], tiers=list(ER.nodes)) == ER
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_blanks_neither_hide_edges_nor_add_them(seed):
+    frame = oracles.blanked(oracles.visits(seed, 8_000), 0.3)
+    assert ihh.learn_graph(frame, tiers=list(ER.nodes)) == ER
+
+
+@pytest.mark.parametrize("share", [0, 0.1])
+def test_a_mixed_graph_is_recovered(share):
+    frame = oracles.blanked(oracles.mixed_frame(0, 3_000), share)
+    assert ihh.learn_graph(frame, tiers=["g", "h"]) == ihh.Graph(oracles.MIXED)
+
+
+def test_constraints_hold_against_the_data(er_frame):
+    backward = ("Antibiotics", "Day-of-Week")
+    graph = ihh.learn_graph(
+        er_frame, require=[backward, "Hospitalized -> Condition"], forbid="Condition -> Antibiotics"
+    )
+    assert {backward, ("Hospitalized", "Condition")} <= set(graph.edges)
+    assert ("Condition", "Antibiotics") not in graph.edges
+    capped = ihh.learn_graph(er_frame, spec={"max_parents": 1})
+    assert max(len(capped.parents(name)) for name in capped.nodes) == 1
+    late = ihh.learn_graph(er_frame, tiers=["Antibiotics", "Day-of-Week"])
+    assert "Day-of-Week" not in late.ancestors("Antibiotics")
+
+
+@pytest.mark.parametrize(
+    ("constraints", "message"),
+    [
+        ({"require": "g -> h", "forbid": "g -> h"}, "both required and forbidden"),
+        ({"require": "g -> h; h -> g"}, "contradict"),
+        ({"require": "g -> x; x -> y", "tiers": ["y", "g"]}, "contradict"),
+        ({"tiers": ["g", ["g", "h"]]}, "in two tiers"),
+        ({"require": "g, h -> x", "max_parents": 1}, "`max_parents` is 1"),
+        ({"require": "x -> g"}, "is continuous"),
+        ({"tiers": ["gg"]}, "not a column"),
+        ({"require": "g"}, "takes edges"),
+    ],
+)
+def test_contradictory_constraints_are_refused(constraints, message):
+    with pytest.raises(ihh.InputError, match=message):
+        ihh.learn_graph(oracles.mixed_frame(0, 100), **constraints)
+
+
+def test_too_many_columns_are_refused():
+    with pytest.raises(ihh.InputError, match="250 at most"):
+        ihh.learn_graph(pd.DataFrame(np.zeros((2, 251))))
+
+
+def test_the_books_file_gives_the_er_graph(public):
+    assert ihh.learn_graph(public / "IHH-ER.csv", tiers=[[name] for name in ER.nodes]) == ER
+
+
+def test_alarm_is_learned_as_well_as_its_true_graph(public):
+    net = ihh.load(public / "networks/alarm.bif")
+    frame = pd.DataFrame(jax.device_get(ihh.sample(jax.random.key(0), net, 20_000)))
+    family = bic_of(frame)
+    assert total(family, ihh.learn_graph(frame)) > total(family, net.graph) - 100
