@@ -70,7 +70,8 @@ def state():
 before = state()
 frame = pd.DataFrame({name: [0, 1, 1, None] * 20 for name in "pqrst"})  # every score ties
 net = ihh.fit(frame, ihh.learn_graph(frame))
-print(net.graph, ihh.query(net, "p", {"t": 1}).to_json(), ihh.sample(jax.random.key(0), net, 9, {"s": 0}))
+print(net.graph, ihh.query(net, "p", {"t": 1}).to_json())
+print(ihh.sample(jax.random.key(0), net, 9, {"s": 0}))
 print(state() == before)
 """
     first = python(code, PYTHONHASHSEED="1")

@@ -100,7 +100,9 @@ class CellReader:
                 meaning[unreadable] = BLANK
             if unreadable.any() and not self._lenient:
                 self._refuse(unreadable, values, index, self._complaint)
-            result = meaning.take(index)
+            unchanged = meaning.dtype.kind == "i" and not cells.null_count
+            unchanged = unchanged and np.array_equal(meaning[:-1], np.arange(len(meaning) - 1))
+            result = index.astype(np.int16) if unchanged else meaning.take(index)
         self._start += len(cells)
         return result
 

@@ -28,7 +28,7 @@ def blank_column(column: Column, n: int) -> Array:
 
 
 def encode(net: Network, data: Data) -> Rows:
-    """A frame or file as a dict with an array per column: int32 codes and float64 values.
+    """A frame or file as a dict with an array per column: int16 codes and float64 values.
 
     A blank is -1 or NaN, and so is all of a column that the data lacks. An unknown label raises.
     """
@@ -39,8 +39,7 @@ def encode(net: Network, data: Data) -> Rows:
             n: blank_column(c, chunk.size) for n, c in columns.items() if n not in chunk.rows
         }
         chunks.append(chunk.rows | lacking)
-    rows = concatenate(chunks)
-    return {n: x.astype(np.int32) if columns[n].is_categorical else x for n, x in rows.items()}
+    return concatenate(chunks)
 
 
 def decode(net: Network, rows: Mapping[str, Any]) -> pd.DataFrame:

@@ -1,13 +1,14 @@
 """How close synthetic rows are to real ones, between two baselines that give that a meaning."""
 
 import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from ihh_er.generative.sampling import sample
-from ihh_er.network.arrays import Array, Rows, is_blank, length, take, without_blanks
+from ihh_er.network.arrays import Array, Rows, is_blank, length, take
 from ihh_er.network.categorical import count
 from ihh_er.network.network import Network
 from ihh_er.structure.columns import BLANK
@@ -28,29 +29,42 @@ class Distance(NamedTuple):
 def distances(net: Network, rows: Rows) -> tuple[list[Distance], list[Distance]]:
     """By column and by pair of columns. A continuous column is cut at its real quintiles."""
     rng, half = np.random.default_rng(0), min(length(rows) // 2, _MOST_ROWS)
-    order = rng.permutation(length(rows))
-    drawn = {name: np.asarray(x) for name, x in sample(jax.random.key(0), net, half).items()}
-    first, second, synthetic = (
+    picked = take(rows, rng.permutation(length(rows))[: 2 * half])
+    drawn = jax.device_get(sample(jax.random.key(0), net, half))
+    real, synthetic = (
         {name: _codes(part[name], rows[name], node.size) for name, node in net.nodes.items()}
-        for part in (take(rows, order[:half]), take(rows, order[half : 2 * half]), drawn)
+        for part in (picked, drawn)
     )
-    shuffled = {name: codes.copy() for name, codes in second.items()}
-    for name, codes in second.items():  # the same blanks throughout, so the sizes stay equal
-        synthetic[name][is_blank(codes)] = BLANK
-        shuffled[name][~is_blank(codes)] = rng.permutation(codes[~is_blank(codes)])
+    first, second = take(real, slice(half)), take(real, slice(half, None))
+    shuffled = {n: np.resize(rng.permutation(x[~is_blank(x)]), half) for n, x in second.items()}
 
-    def measure(size: int) -> list[Distance]:
-        found = []
+    def measure(size: int) -> Iterator[Distance]:
         for names in itertools.combinations(net.nodes, size):
             shape = [net.nodes[name].size or _BINS for name in names]
-            parts = (without_blanks(part, names) for part in (first, second, synthetic, shuffled))
-            tables = [count(list(part.values()), shape) for part in parts]
+            one, other, *complete = (
+                count([part[name] + 1 for name in names], [k + 1 for k in shape])
+                for part in (first, second, synthetic, shuffled)
+            )
+            seen, known = _share_seen(one + other), (slice(1, None),) * size
+            tables = [one[known], other[known], *(rng.binomial(t[known], seen) for t in complete)]
             if all(table.any() for table in tables):
-                real, *others = (table / table.sum() for table in tables)
-                found.append(Distance(names, *(np.abs(real - other).sum() / 2 for other in others)))
-        return found
+                base, *rest = (table / table.sum() for table in tables)
+                yield Distance(names, *(np.abs(base - table).sum() / 2 for table in rest))
 
-    return measure(1), measure(2)
+    return list(measure(1)), list(measure(2))
+
+
+def _share_seen(table: Array) -> Array:
+    """For each cell, the chance that a real row there has no blank, which is in slot 0.
+
+    Thinning the other rows by it makes like compare with like, even where one column is blank
+    for one value of another.
+    """
+    share = np.ones(table.shape)
+    for axis in range(table.ndim):
+        rows = table.sum(axis, keepdims=True)
+        share *= 1 - table.take([0], axis) / np.maximum(rows, 1)
+    return share[(slice(1, None),) * table.ndim]
 
 
 def _codes(values: Array, real: Array, labels: int) -> Array:

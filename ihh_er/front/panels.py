@@ -1,5 +1,6 @@
 """The numbers behind the report's plots: each conditional, the data beside the model."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -39,7 +40,7 @@ class Panel(NamedTuple):
 class Plot(NamedTuple):
     node: Node
     panels: list[Panel]
-    axis: tuple[float, float]
+    axis: tuple[float, ...]  # its ends and, for a log scale, the least value that it tells from 0
     omitted: int  # the parent combinations that are not shown
 
 
@@ -57,7 +58,12 @@ def plot(net: Network, name: str, data: Rows) -> Plot:
         values = [x for line in lines for q in line.quantiles or () for x in (*q, line.model)] or [
             0
         ]
-        axis = (min(values), max(values) if max(values) > min(values) else min(values) + 1)
+        axis: tuple[float, ...] = (
+            min(values),
+            max(values) if max(values) > min(values) else min(values) + 1,
+        )
+        if node.kind == "lognormal":
+            axis += (min((x for x in values if x > 0), default=1),)
         return Plot(node, [Panel("", length(rows), lines)], axis, len(sizes) - len(shown))
 
     counts = count([group, rows[name]], (len(sizes), node.size))
@@ -80,7 +86,12 @@ def _setting(net: Network, node: Node, group: int) -> dict[str, object]:
 
 
 def _title(setting: dict[str, object]) -> str:
-    return ", ".join(map(str, setting.values())) or "All rows"
+    """A label such as 2 or Yes means nothing without its column's name."""
+    words = (
+        str(x) if re.search(r"[^\W\d]{4}", str(x)) and x not in (True, False) else f"{name} {x}"
+        for name, x in setting.items()
+    )
+    return ", ".join(words) or "All rows"
 
 
 def _shares(net: Network, node: Node, group: int, counts: Array, labels: Array) -> Panel:
@@ -103,8 +114,8 @@ def _means(net: Network, node: Node, group: int, rows: Rows) -> Iterator[Line]:
         middle = np.median(rows[parent])
         low = rows[parent] <= middle
         parts = [
-            (_title(setting | {parent: f"{parent} {word} {middle:g}"}), take(rows, half))
-            for word, half in (("up to", low), ("over", ~low))
+            (_title(setting | {parent: f"{word} {middle:g}"}), take(rows, half))
+            for word, half in (("≤", low), (">", ~low))
             if half.any()
         ]
     draws = family.draw(rng, int(np.clip(4_000_000 // node.cells, 40, 1_000)))

@@ -2,7 +2,6 @@
 
 import math
 from pathlib import Path
-from typing import NamedTuple
 
 import jinja2
 import numpy as np
@@ -11,24 +10,18 @@ import pandas as pd
 from ihh_er.files.atomic import PathLike, write_text
 from ihh_er.files.reading import read_rows, require
 from ihh_er.files.sources import open_tables
-from ihh_er.files.table import Table
 from ihh_er.front.fidelity import Distance, distances
+from ihh_er.front.outliers import least_likely
 from ihh_er.front.panels import plot
 from ihh_er.inference.rows import score_rows
-from ihh_er.learning.gaps import missing_edges
-from ihh_er.network.arrays import Rows, is_blank, length
+from ihh_er.learning.edges import Appraiser
+from ihh_er.network.arrays import is_blank, length
 from ihh_er.network.network import Network
 from ihh_er.network.summary import privacy_statement
 from ihh_er.structure.errors import InputError, quoted
 from ihh_er.structure.limits import MAX_LEARNED_COLUMNS
 
 _LISTED = 10  # missing edges, pairs and rows
-
-
-class Unlikely(NamedTuple):
-    number: object  # the row's line in the file
-    log_prob: float
-    cells: list[str]
 
 
 def report(net: Network, data: pd.DataFrame | PathLike, path: PathLike) -> None:
@@ -64,14 +57,16 @@ def report(net: Network, data: pd.DataFrame | PathLike, path: PathLike) -> None:
         source=Path(table.name).name,
         rows=length(rows),
         row_word=table.row_word,
-        privacy=privacy_statement(net).replace("`", ""),
+        privacy=privacy_statement(net).replace("`release`", "A release"),
         plots=[plot(net, name, rows) for name in net.nodes],
-        gaps=missing_edges(net, rows, in_file_order),
+        gaps=Appraiser({name: net.columns[name] for name in in_file_order}, rows).missing(
+            net.graph
+        ),
         by_column=by_column,
         by_pair=sorted(by_pair, key=lambda pair: pair.real - pair.synthetic),
         column_average=_average(by_column),
         pair_average=_average(by_pair),
-        unlikely=_least_likely(net, table, rows, scores),
+        unlikely=least_likely(net, table, rows, scores, _LISTED),
         typical=float(np.quantile(scores, 0.5, method="nearest")),
         impossible=int(np.isinf(scores).sum()),
         listed=_LISTED,
@@ -83,28 +78,19 @@ def _average(found: list[Distance]) -> Distance | None:
     return Distance(("Average",), *np.mean([d[1:] for d in found], axis=0)) if found else None
 
 
-def _least_likely(net: Network, table: Table, rows: Rows, scores: np.ndarray) -> list[Unlikely]:
-    def cell(name: str, row: int) -> str:
-        value, labels = rows[name][row], net.columns[name].labels
-        return "" if is_blank(value) else str(labels[value]) if labels else f"{value:.12g}"
-
-    worst = np.argsort(scores, kind="stable")[:_LISTED].tolist()
-    return [
-        Unlikely(number, scores[row], [cell(name, row) for name in net.nodes])
-        for row, number in zip(worst, table.row_numbers(worst), strict=True)
-    ]
-
-
 def _percent(share: float) -> str:
     return "\N{EN DASH}" if math.isnan(share) else f"{share:.1%}"
 
 
-def _number(value: float, axis: tuple[float, float]) -> str:
+def _number(value: float, axis: tuple[float, ...]) -> str:
     """With as many decimals as tell values on this axis apart."""
-    decimals = max(2 - math.floor(math.log10(axis[1] - axis[0])), 0)
+    decimals = max(2 - math.floor(math.log10(min([axis[1] - axis[0], *axis[2:]]))), 0)
+    decimals *= not (axis[2:] and value >= 100)
     return f"{value:,.{decimals}f}" if abs(value) < 1e15 else "unbounded"
 
 
-def _along(value: float, axis: tuple[float, float]) -> float:
-    """A position on the axis, from 0 to 100."""
-    return round(float(np.clip((value - axis[0]) / (axis[1] - axis[0]), 0, 1)) * 100, 2)
+def _along(value: float, axis: tuple[float, ...]) -> float:
+    """A position from 0 to 100 on (low, high), or on (low, high, unit), which is a log scale."""
+    points = np.array([value, *axis[:2]])
+    x, low, high = np.arcsinh(points / axis[2]) if axis[2:] else points
+    return round(float(np.clip((x - low) / (high - low), 0, 1)) * 100, 2)

@@ -90,7 +90,7 @@ def distribution(node: Node, parameters: Any, values: Mapping[str, Any]) -> dist
 
 def group_of(parents: tuple[str, ...], shape: tuple[int, ...], values: Mapping[str, Any]) -> Any:
     """The position of the parents' codes among all their combinations."""
-    group = 0
+    group = np.zeros((), np.int32)  # wider than the codes
     for parent, size in zip(parents, shape, strict=True):
         group = group * size + values[parent]
     return group

@@ -2,11 +2,12 @@
 
 import graphlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ihh_er.learning.scores import mask_of
+from ihh_er.learning.scores import mask_of, members
 from ihh_er.structure.errors import InputError, quoted
+from ihh_er.structure.graph import Graph
 from ihh_er.structure.limits import MAX_PARENTS
 from ihh_er.structure.spec import Spec
 from ihh_er.structure.text import find_name
@@ -16,10 +17,32 @@ from ihh_er.structure.text import find_name
 class Constraints:
     """For each column by number, sets of columns as bit masks."""
 
+    names: Sequence[str]
     required: list[int]  # its parents in any graph
     barred: list[int]  # never its parents
     earlier: list[int]  # come before it in any ordering
     max_parents: int
+
+    def graph(self, parents: Sequence[int]) -> Graph:
+        """The graph in which each column has these parents."""
+        named = ([self.names[i] for i in members(mask)] for mask in parents)
+        return Graph(dict(zip(self.names, named, strict=True)))
+
+    def bars(self, parent: str, child: str) -> bool:
+        return bool(self.barred[self.names.index(child)] >> self.names.index(parent) & 1)
+
+    def additions(self, graph: Graph) -> Callable[[str, str], bool]:
+        """A test of whether an edge may be added to the graph."""
+        in_time = self.graph(self.earlier)
+        both = Graph({name: graph.parents(name) + in_time.parents(name) for name in self.names})
+        before = {name: both.ancestors(name) for name in self.names}
+        return lambda parent, child: (
+            not (
+                self.bars(parent, child)
+                or child in before[parent]
+                or len(graph.parents(child)) >= self.max_parents
+            )
+        )
 
 
 def constraints_of(spec: Spec, names: Sequence[str]) -> Constraints:
@@ -63,4 +86,4 @@ def constraints_of(spec: Spec, names: Sequence[str]) -> Constraints:
     def masks(edges: set[tuple[int, int]]) -> list[int]:
         return list(map(mask_of, tails(edges)))
 
-    return Constraints(masks(require), masks(barred), masks(require | in_time), most)
+    return Constraints(names, masks(require), masks(barred), masks(require | in_time), most)

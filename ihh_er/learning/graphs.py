@@ -11,8 +11,9 @@ from ihh_er.files.sources import Data, open_tables
 from ihh_er.files.survey import column_names, survey
 from ihh_er.learning.completion import complete
 from ihh_er.learning.constraints import Constraints, constraints_of
+from ihh_er.learning.edges import Appraiser
 from ihh_er.learning.orderings import search
-from ihh_er.learning.scores import Scores, can_parent, members
+from ihh_er.learning.scores import Scores, can_parent
 from ihh_er.network.arrays import Array, Rows, is_blank, length
 from ihh_er.network.families import tally
 from ihh_er.network.lognormal import lognormal_gain
@@ -26,7 +27,7 @@ from ihh_er.structure.spec import Spec, SpecLike, read_spec
 
 Edges = str | Iterable[str | tuple[str, str]] | None
 
-_RESTARTS, _PATIENCE = 4, 40
+_RESTARTS, _PATIENCE = 6, 60
 _ROUNDS = 3  # of learning a rough graph and filling the blanks under it
 _SKEWED = 0.1  # log-likelihood per row that a lognormal must gain, as it cannot be a parent
 
@@ -97,14 +98,29 @@ def learn(data: Data, spec: Spec) -> Learned:
         if column.kind == "normal" and is_free and _is_skewed(name, rows[name]):
             columns[name] = dataclasses.replace(column, kind="lognormal")
 
-    filled = complete(Skeleton(_graph(columns, rules.required), columns), rows)
-    for _ in range(_ROUNDS if any(filled[name] is not rows[name] for name in rows) else 0):
+    appraiser = Appraiser(columns, rows)
+    filled = complete(Skeleton(rules.graph(rules.required), columns), rows)
+    has_blanks = any(is_blank(values).any() for values in rows.values())
+    for _ in range(_ROUNDS if has_blanks else 0):
         rough = search(Scores(columns, rows, filled, rough=True), rules, restarts=1, patience=0)
-        filled = complete(Skeleton(_graph(columns, rough), columns), rows, filled)
-    scores = Scores(columns, rows, filled)
-    parents = search(scores, rules, _RESTARTS, _PATIENCE)
-    graph = _graph(columns, parents)
-    return Learned(graph, _supports(graph, parents, scores, rules), length(rows), left_out)
+        filled = complete(Skeleton(rules.graph(rough), columns), rows, filled)
+    graph = rules.graph(search(Scores(columns, rows, filled), rules, _RESTARTS, _PATIENCE))
+    if has_blanks:
+        graph = _confirmed(graph, appraiser, rules)
+    return Learned(graph, _supports(graph, appraiser, columns, rules), length(rows), left_out)
+
+
+def _confirmed(graph: Graph, appraiser: Appraiser, rules: Constraints) -> Graph:
+    """Drops the edges that only filled-in cells support, and adds those that they hid."""
+    required, tried = set(rules.graph(rules.required).edges), set()
+    while graph not in tried:  # edges are weighed on different rows, so this could go round
+        tried.add(graph)
+        present = [appraiser.worth(*edge, graph) for edge in graph.edges if edge not in required]
+        weakest = sorted((edge for edge in present if edge.score <= 0), key=lambda edge: edge.score)
+        for edge in (weakest or appraiser.missing(graph, rules.additions(graph)))[:1]:
+            edges = {*graph.edges} ^ {(edge.parent, edge.child)}
+            graph = Graph({b: [a for a in rules.names if (a, b) in edges] for b in rules.names})
+    return graph
 
 
 def _is_skewed(name: str, values: Array) -> bool:
@@ -118,29 +134,15 @@ def _is_skewed(name: str, values: Array) -> bool:
     return lognormal_gain(normal, lognormal, least) > _SKEWED * length(rows)  # type: ignore[arg-type]
 
 
-def _graph(columns: Mapping[str, Column], parents: Sequence[int]) -> Graph:
-    names = list(columns)
-    return Graph(
-        {n: [names[i] for i in members(mask)] for n, mask in zip(names, parents, strict=True)}
-    )
-
-
 def _supports(
-    graph: Graph, parents: list[int], scores: Scores, rules: Constraints
+    graph: Graph, appraiser: Appraiser, columns: Mapping[str, Column], rules: Constraints
 ) -> list[Support]:
-    names = [column.name for column in scores.columns]
-    numbered = {
-        (names[a], names[b]): (a, b) for b, mask in enumerate(parents) for a in members(mask)
-    }
-    one_way = {
-        edge
-        for edge, (a, b) in numbered.items()
-        if rules.barred[a] >> b & 1 or not can_parent(scores.columns[b], scores.columns[a])
-    }
+    one_way = [
+        (a, b) for a, b in graph.edges if rules.bars(b, a) or not can_parent(columns[b], columns[a])
+    ]
     open_to_data, still_open = reversible_edges(graph), reversible_edges(graph, one_way)
     supports = []
-    for edge, (a, b) in numbered.items():
-        loss = scores.family(b, parents[b]) - scores.family(b, parents[b] ^ 1 << a)
+    for edge in graph.edges:
         by = None if edge in still_open else "constraints" if edge in open_to_data else "data"
-        supports.append(Support(*edge, loss, by))
+        supports.append(Support(*edge, appraiser.worth(*edge, graph).score, by))
     return sorted(supports, key=lambda support: -support.score)

@@ -19,7 +19,7 @@ def privacy_statement(net: "Network") -> str:
     if not net.privacy:
         if net.prior is None:
             return "Not private: these tables were given, and carry no guarantee."
-        return "Not private: this model holds exact counts. To share one, use `release`."
+        return "Not private: this model holds exact counts. `release` makes one to share."
     unit = "row"
     if net.privacy.unit != "row":
         unit = (

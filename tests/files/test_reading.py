@@ -154,7 +154,7 @@ def test_a_workbook_with_two_likely_sheets_asks_which(tmp_path):
         pd.DataFrame({"About": ["notes"]}).to_excel(book, sheet_name="Notes")
         FRAME.to_excel(book, sheet_name="2024")
         FRAME.replace("Intoxication", "Oops").to_excel(book, sheet_name="2025", startrow=3)
-    with pytest.raises(ihh.InputError, match='"2024", "2025". Name one in the spec: sheet ='):
+    with pytest.raises(ihh.InputError, match=r'"2024", "2025"\. Name one in the spec: sheet ='):
         ihh.fit(path)
     assert_same_as_clean(ihh.fit(path, spec={"sheet": "2024"}))
     row = 5 + FRAME["Condition"].eq("Intoxication").idxmax()

@@ -68,7 +68,7 @@ def test_too_many_labels_are_refused_with_the_limit():
 
 
 def test_a_mistyped_column_in_the_spec_is_refused():
-    with pytest.raises(ihh.InputError, match='no column "Acuty". Did you mean "Acuity"'):
+    with pytest.raises(ihh.InputError, match=r'no column "Acuty"\. Did you mean "Acuity"'):
         ihh.fit(FRAME, "Acuity", spec={"columns": {"Acuty": {"missing": [-9]}}})
 
 

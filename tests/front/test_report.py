@@ -53,7 +53,8 @@ def test_an_entry_error_is_listed_first_by_its_line(er_frame, write, tmp_path):
     path = write("Title\n\n" + frame.to_csv(index=False))
     text = Page(ihh.er.network(), path, tmp_path).text
     assert "1 impossible row The least likely is line 44" in text
-    assert "Antibiotics 44 impossible" in text
+    assert "Antibiotics 44 impossible Antibiotics = Yes" in text
+    assert re.search(r"and \d+ more", text)
 
 
 def test_markup_and_maths_appear_as_typed(tmp_path):
@@ -95,13 +96,21 @@ def test_fidelity_tells_a_good_graph_from_independent_columns(er_net, er_frame):
     assert synthetic == pytest.approx(independent, rel=0.15)
 
 
+def test_blanks_in_one_group_are_not_taken_for_a_bad_fit(er_frame):
+    holed = er_frame.assign(
+        Hospitalized=er_frame["Hospitalized"].mask(er_frame["Day-of-Week"] < "T")
+    )
+    net = ihh.fit(holed)
+    assert all(pair.synthetic < 0.1 for pair in distances(net, ihh.encode(net, holed))[1])
+
+
 @pytest.mark.parametrize("rows", [1, 3, 400])
 def test_any_size_of_mixed_file_with_blanks_has_a_report(tmp_path, rows):
     frame = pd.concat(
         [oracles.mixed_frame(0, 1), oracles.blanked(oracles.mixed_frame(1, rows - 1), 0.2)]
     )
     page = Page(oracles.mixed_network(), frame, tmp_path)
-    assert "(lognormal)" in page.text
+    assert "(lognormal, on a log scale)" in page.text
     assert not re.search(r"\bnan\b", page.source)
 
 
@@ -116,4 +125,6 @@ def test_ktas_is_learned_fitted_and_reported_in_spite_of_its_blanks(public, ktas
     path = public / "ktas.csv"
     graph = ihh.learn_graph(path, spec=ktas_spec)
     assert not graph.independent("KTAS_RN", "KTAS_expert")
-    assert "1,267 rows" in Page(ihh.fit(path, graph, spec=ktas_spec), path, tmp_path).text
+    text = Page(ihh.fit(path, graph, spec=ktas_spec), path, tmp_path).text
+    assert "1,267 rows" in text
+    assert "No missing link" in text

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import ihh_er as ihh
-from ihh_er.generative.sampling import thresholds
+from ihh_er.generative.kernels import thresholds
 from tests import oracles
 from tests.oracles import SEEDS, agreeing, assert_follows, from_tables, joint, random_network
 
@@ -37,6 +37,15 @@ def test_a_label_of_probability_zero_has_no_integer_that_draws_it():
         padded = np.pad(row, (0, len(widths) - len(row)))
         assert ((widths == 0) == (padded == 0)).all()
         np.testing.assert_allclose(widths / 2**31, padded, atol=1e-9)
+
+
+def test_a_table_with_more_rows_than_a_code_can_count():
+    rng = np.random.default_rng(0)
+    table = np.eye(2)[rng.integers(2, size=(300, 300))]
+    net = from_tables("a, b -> c", a=[1 / 300] * 300, b=[1 / 300] * 300, c=table)
+    rows = ihh.sample(KEY, net, 1_000)
+    assert (table[rows["a"], rows["b"], rows["c"]] == 1).all()
+    np.testing.assert_allclose(ihh.log_prob(net, rows), -2 * np.log(300), rtol=1e-6)
 
 
 def test_a_column_with_many_labels_is_drawn_rightly():

@@ -70,7 +70,16 @@ def test_a_mixed_graph_is_recovered(share):
     assert ihh.learn_graph(frame, tiers=["g", "h"]) == ihh.Graph(oracles.MIXED)
 
 
-def test_constraints_hold_against_the_data(er_frame):
+def test_no_edge_rests_on_filled_in_cells_alone():
+    rng = np.random.default_rng(0)
+    site = rng.integers(2, size=1_500)
+    frame = pd.DataFrame({"site": site, "low": np.where(site, rng.random(1_500) < 0.1, None)})
+    assert not ihh.learn_graph(frame).edges
+
+
+@pytest.mark.parametrize("share", [0, 0.1])
+def test_constraints_hold_against_the_data(er_frame, share):
+    er_frame = oracles.blanked(er_frame, share)
     backward = ("Antibiotics", "Day-of-Week")
     graph = ihh.learn_graph(
         er_frame, require=[backward, "Hospitalized -> Condition"], forbid="Condition -> Antibiotics"
