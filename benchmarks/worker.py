@@ -1,0 +1,74 @@
+"""Times one job of one contender in a process of its own, and prints the result as JSON.
+
+A job is a function that sets up, untimed, and returns a `Job`.
+"""
+
+import importlib
+import json
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+
+class Job(NamedTuple):
+    run: Callable[[], Any]  # returns only when its result is ready
+    answer: Callable[[Any], Any]  # what the contenders must agree on
+    rows: int = 1
+    repeats: int = 7
+
+
+def question() -> tuple[str, dict[str, str]]:
+    asked = json.loads(Path("question.json").read_text())
+    return asked["target"], asked["given"]
+
+
+def codes(name: str) -> pd.DataFrame:
+    return pd.read_csv(f"{name}.csv", dtype=np.int32)
+
+
+def labels(name: str, sizes: dict[str, int]) -> pd.DataFrame:
+    """A file of codes as a categorical frame."""
+    return pd.DataFrame(
+        {
+            column: pd.Categorical.from_codes(values, [f"s{i}" for i in range(sizes[column])])
+            for column, values in codes(name).items()
+        }
+    )
+
+
+def peak_megabytes() -> float:
+    """On Linux `ru_maxrss` starts from the parent's peak, so /proc is asked instead."""
+    status = Path("/proc/self/status")
+    if status.exists():
+        return int(status.read_text().split("VmHWM:")[1].split()[0]) / 1e3
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def main(contender: str, name: str, *arguments: str) -> None:
+    job = getattr(importlib.import_module(f"benchmarks.contenders.with_{contender}"), name)(
+        *arguments
+    )
+    seconds = []
+    for _ in range(1 + job.repeats):
+        result, start = None, time.perf_counter()
+        result = job.run()
+        seconds.append(time.perf_counter() - start)
+    measured = {
+        "first": seconds[0],
+        "warm": statistics.median(seconds[1:] or seconds),
+        "rows": job.rows,
+        "peak": peak_megabytes(),
+        "answer": job.answer(result),
+    }
+    print(json.dumps(measured, default=lambda array: np.asarray(array).tolist()))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
