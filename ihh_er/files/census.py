@@ -23,7 +23,7 @@ Verdict = Literal["categorical", "continuous", "timestamp", "identifier", "free 
 _FEW = 20  # up to this many distinct whole numbers are labels
 _MOST_KEPT = 5 * MAX_LABELS  # spellings, of which several may be one label
 _IDENTIFYING = re.compile(r"^$|^unnamed|\b(id|identifier|mrn|name|surname|ssn|index)\b")
-_MISSING_TEXT = re.compile(r"n/?a|n\.a\.|nan|null|nil|missing|unknown|unk|[-?.*]+|#.*[!?]|#n/a")
+_MISSING_TEXT = re.compile(r"n/?a|n\.a|nan|null|nil|missing|unknown|unk|[-?.*]+|#.*[!?]|#n/a")
 _MISSING_NUMBERS = (-9999, -999, -99, -9, -8, -7, -1, 99, 999, 9999, 99999)
 
 
@@ -105,6 +105,8 @@ class Census:
         many = different > max(_FEW, rows / 20) or self.overflowed
         if whole and _IDENTIFYING.search(words) and (many or once == rows > 2):
             return "identifier"
+        if len(self.categories or ()) > max(_FEW, rows) and not self._ordered:
+            return "identifier"  # as in a few rows picked from a frame of names
         if self._looks_dated():
             return "timestamp"
         if self._looks_measured(whole):

@@ -14,7 +14,15 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from ihh_er.files import formulas
-from ihh_er.files.table import HEAD_ROWS, Table, filled, find_header, matches, refuse_totals
+from ihh_er.files.table import (
+    HEAD_ROWS,
+    Table,
+    check_width,
+    filled,
+    find_header,
+    matches,
+    refuse_totals,
+)
 from ihh_er.structure.errors import InputError, counted, quoted
 
 _SEPARATORS = ",;\t|"
@@ -30,14 +38,7 @@ class DelimitedTable(Table):
     def __init__(self, path: Path, encoding: str | None, wanted: Collection[str]) -> None:
         self.name, self._path, self._encoding = str(path), path, encoding or "utf-8"
         self._gzipped = path.suffix.lower() == ".gz"
-        heads = {s: list(itertools.islice(self._records(s), HEAD_ROWS)) for s in _SEPARATORS}
-        heads = {s: head for s, head in heads.items() if any(filled(row) for _, row in head)}
-        if "," not in heads:
-            raise InputError(f"{path} is empty. Export it again.")
-        top = {s: find_header([row for _, row in head], wanted) for s, head in heads.items()}
-        self._separator = max(heads, key=lambda s: _merit(heads[s][top[s] :], wanted))
-        (_, header), *body = heads[self._separator][top[self._separator] :]
-
+        self._separator, (_, header), body = self._sniff(wanted)
         self.decimal_point_is_usual = self._separator != ";"
         self._first_line = body[0][0] if body else None
         # A trailing separator may be on the header alone, or on the rows alone.
@@ -47,6 +48,24 @@ class DelimitedTable(Table):
         self._headed = min(len(header), self._width)
         names = formulas.unescape(pa.array(header[: self._headed], pa.string()))
         super().__init__(str(path), names.to_pylist())
+
+    def _sniff(self, wanted: Collection[str]) -> tuple[str, Record, list[Record]]:
+        """The separator, the header and the first rows under it."""
+        tables, faults = {}, []
+        for separator in _SEPARATORS:
+            try:
+                head = list(itertools.islice(self._records(separator), HEAD_ROWS))
+            except InputError as fault:  # a long line is one huge cell to the wrong separator
+                faults.append(fault)
+                continue
+            if any(filled(row) for _, row in head):
+                tables[separator] = head[find_header([row for _, row in head], wanted) :]
+            elif separator == ",":
+                raise InputError(f"{self.name} is empty. Export it again.")
+        best = max(tables, key=lambda separator: _merit(tables[separator], wanted), default=None)
+        if best is None or (faults and len(tables[best][0][1]) == 1):
+            raise faults[0]
+        return best, tables[best][0], tables[best][1:]
 
     def as_typed(self, cells: pa.Array) -> pa.Array:
         return formulas.unescape(cells)
@@ -128,6 +147,7 @@ class DelimitedTable(Table):
                 lines = iter(lambda: file.readline(_BLOCK_BYTES).removeprefix("\ufeff"), "")
                 reader = csv.reader(lines, delimiter=separator, strict=strict)
                 for cells in reader:
+                    check_width(self.name, len(cells))
                     yield line, cells
                     line = reader.line_num + 1
         except UnicodeError:

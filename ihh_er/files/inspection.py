@@ -22,10 +22,11 @@ def inspect(data: Data, *, spec: SpecLike = None, encoding: str | None = None) -
     )
     rows = []
     for census in take_census(tables, names, as_in_the_file, whole=True).values():
-        suspects = census.suspects()
+        is_fitted = census.verdict in ("categorical", "continuous")
+        suspects = census.suspects() if is_fitted else {}
         note = f"missing codes? {listing(suspects, 5)} in {counted(sum(suspects.values()), 'row')}"
         if not suspects:
-            note = "" if census.verdict in ("categorical", "continuous") else "not fitted as it is"
+            note = "" if is_fitted else "not fitted as it is"
         labels = census.labels if census.verdict == "categorical" else ()
         rows.append((census.verdict, census.blanks, labels, note))
     return pd.DataFrame(rows, pd.Index(names, name="column"), ["kind", "blanks", "labels", "note"])

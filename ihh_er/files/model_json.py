@@ -75,7 +75,7 @@ def loads(content: bytes) -> Network:
         raise InputError("it is not a whole ihh_er model. `ihh-er fit DATA -o MODEL` makes one.")
     if saved.get("version") != VERSION:
         raise InputError(
-            f"its format version is {saved.get('version')}, and this release reads version "
+            f"its format version is {quoted(saved.get('version'))}, and this release reads version "
             f"{VERSION}. Upgrade ihh_er."
         )
     try:
@@ -83,7 +83,8 @@ def loads(content: bytes) -> Network:
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        detail = f"{error} is missing" if isinstance(error, KeyError) else error
+        detail = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        detail = detail or "a value is of the wrong kind"
         raise InputError(f"it is damaged ({detail}). Restore it, or fit it again.") from None
 
 

@@ -11,6 +11,7 @@ from ihh_er.files.cells import CellReader
 from ihh_er.files.table import Table
 from ihh_er.network.arrays import Rows, concatenate
 from ihh_er.structure.columns import Column
+from ihh_er.structure.er_spec import ER_GRAPH
 from ihh_er.structure.errors import InputError, quoted
 from ihh_er.structure.spec import ColumnSpec, Spec
 
@@ -53,7 +54,10 @@ def locate(table: Table, name: str, spec: Spec) -> tuple[int | None, ColumnSpec]
 def require(table: Table, name: str, spec: Spec) -> tuple[int, ColumnSpec]:
     position, rules = locate(table, name, spec)
     if position is None:
-        raise table.lacks(spec.column(name).origin or name)
+        error = table.lacks(spec.column(name).origin or name)
+        if spec.graph is ER_GRAPH:
+            raise InputError(f"{error} With no graph given, the ER model's columns are expected.")
+        raise error
     return position, rules
 
 

@@ -100,5 +100,5 @@ def _open(source: object, spec: Spec, wanted: Collection[str]) -> Table:
         case ".xlsx" | ".xlsm" | ".xls" | ".ods":
             from ihh_er.files.workbook import Worksheet
 
-            return Worksheet(path, spec.sheet, wanted)
+            return Worksheet(path, spec, wanted)
     return DelimitedTable(path, spec.encoding, wanted)

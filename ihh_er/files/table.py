@@ -22,11 +22,7 @@ class Table(abc.ABC):
     empty_rows = 0  # skipped in the latest pass
 
     def __init__(self, name: str, header: Sequence[str]) -> None:
-        if len(header) > MAX_FILE_COLUMNS:
-            raise InputError(
-                f"{name} has {len(header):,} columns, and the limit is {MAX_FILE_COLUMNS:,}. "
-                "Export only the columns that you need."
-            )
+        check_width(name, len(header))
         self.name = name
         self.header = [heading.strip() for heading in header]
 
@@ -62,6 +58,14 @@ class Table(abc.ABC):
         return InputError(f"{self.name} has no column {quoted(name)}. {advice}")
 
 
+def check_width(name: str, columns: int) -> None:
+    if columns > MAX_FILE_COLUMNS:
+        raise InputError(
+            f"{name} has {columns:,} columns or more, and the limit is {MAX_FILE_COLUMNS:,}. "
+            "Export only the columns that you need."
+        )
+
+
 def filled(row: Iterable[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
@@ -81,7 +85,7 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> int:
 
     def merit(row: Sequence[str]) -> tuple[int, bool]:
         unnamed_index = filled(row) == width - 1 > 0 and not row[0].strip()
-        named = keys.intersection(map(name_key, row))
+        named = keys.intersection(map(name_key, row)) if keys else ()
         return len(named), filled(row) > 0.7 * width or unnamed_index
 
     return max(range(len(rows)), key=lambda i: merit(rows[i]))

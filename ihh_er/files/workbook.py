@@ -16,6 +16,7 @@ from ihh_er.files.table import (
     refuse_totals,
 )
 from ihh_er.structure.errors import InputError, listing, quoted, suggestion
+from ihh_er.structure.spec import Spec
 
 _BATCH_ROWS = 1 << 14
 
@@ -24,8 +25,10 @@ class Worksheet(Table):
     """The sheet that the spec names, or else the one that has the most of the wanted columns."""
 
     is_text = True
+    decimal_point_is_usual = False  # in a cell that is text; see `_text` for the numbers
 
-    def __init__(self, path: Path, sheet: str | None, wanted: Collection[str]) -> None:
+    def __init__(self, path: Path, spec: Spec, wanted: Collection[str]) -> None:
+        sheet, self._mark = spec.sheet, spec.decimal or "."
         try:
             with CalamineWorkbook.from_path(path) as book:
                 if sheet and sheet not in book.sheet_names:
@@ -38,7 +41,7 @@ class Worksheet(Table):
             raise InputError(f"{path}: cannot read it as a workbook: {error}.") from None
         headers = {}
         for name, cells in sheets.items():
-            head = list(itertools.islice(_rows(cells), HEAD_ROWS))
+            head = list(itertools.islice(_rows(cells, self._mark), HEAD_ROWS))
             if head:
                 headers[name] = head[find_header([row for _, row in head], wanted)]
         if not headers:
@@ -54,7 +57,7 @@ class Worksheet(Table):
         super().__init__(str(path), header)
 
     def _body(self) -> Iterator[tuple[int, list[str]]]:
-        return (record for record in _rows(self._sheet) if record[0] > self._header_row)
+        return (record for record in _rows(self._sheet, self._mark) if record[0] > self._header_row)
 
     def batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
         body, rows, columns = self._body(), 0, None
@@ -71,17 +74,19 @@ class Worksheet(Table):
         return [numbers[row] for row in rows]
 
 
-def _rows(sheet: CalamineSheet) -> Iterator[tuple[int, list[str]]]:
+def _rows(sheet: CalamineSheet, mark: str) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not empty, each with its number."""
     for number, cells in enumerate(sheet.iter_rows() if sheet.height else (), 1):
-        row = list(map(_text, cells))
+        row = [_text(cell, mark) for cell in cells]
         if filled(row):
             yield number, row
 
 
-def _text(cell: object) -> str:
+def _text(cell: object, mark: str) -> str:
     if isinstance(cell, bool):
         return str(cell).upper()
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))
+    if isinstance(cell, float):
+        text = str(int(cell)) if cell.is_integer() else str(cell)
+        # A fourth decimal, so that the number 1.234 cannot be taken for thousands.
+        return (text + "0" * (text[-4:-3] == ".")).replace(".", mark)
     return str(cell)

@@ -17,6 +17,7 @@ from ihh_er.files import formulas
 from ihh_er.files.atomic import PathLike, replacing
 from ihh_er.network.network import Network
 from ihh_er.structure.errors import InputError
+from ihh_er.structure.spec import Spec
 
 
 def labelled(net: Network, rows: Mapping[str, Any]) -> pa.Table:
@@ -31,10 +32,13 @@ def labelled(net: Network, rows: Mapping[str, Any]) -> pa.Table:
     return pa.table(columns)
 
 
-def write_table(path: PathLike | None, blocks: Iterable[pa.Table], encoding: str | None) -> None:
-    """Writes the blocks to `path`, in the format of its suffix, or as CSV to standard output."""
+def write_table(path: PathLike | None, blocks: Iterable[pa.Table], spec: Spec) -> None:
+    """Writes the blocks to `path`, in the format of its suffix, or as CSV to standard output.
+
+    A CSV file takes the spec's encoding and decimal mark, so that the same model reads it back.
+    """
     if path is None:
-        return _write_csv(sys.stdout, blocks, ",")
+        return _write_csv(sys.stdout, blocks, ",", spec)
     name = Path(path).name.lower()
     plain = Path(name.removesuffix(".gz")).suffix
     if plain not in ("", ".csv", ".tsv", ".txt") and not name.endswith(".parquet"):
@@ -46,11 +50,11 @@ def write_table(path: PathLike | None, blocks: Iterable[pa.Table], encoding: str
             return _write_parquet(draft, blocks)
         opener = gzip.open if name.endswith(".gz") else open
         try:
-            with opener(draft, "wt", encoding=encoding or "utf-8", newline="") as file:
-                _write_csv(file, blocks, "\t" if plain == ".tsv" else ",")
+            with opener(draft, "wt", encoding=spec.encoding or "utf-8", newline="") as file:
+                _write_csv(file, blocks, "\t" if plain == ".tsv" else ",", spec)
         except UnicodeEncodeError as error:
             raise InputError(
-                f"{path}: {error.object[error.start]!r} cannot be written in {encoding}, the "
+                f"{path}: {error.object[error.start]!r} cannot be written in {spec.encoding}, the "
                 "model's encoding. Pass --encoding utf-8, or write Parquet."
             ) from None
 
@@ -65,12 +69,15 @@ def _write_parquet(path: Path, blocks: Iterable[pa.Table]) -> None:
             writer.write_table(block)
 
 
-def _write_csv(file: TextIO, blocks: Iterable[pa.Table], separator: str) -> None:
+def _write_csv(file: TextIO, blocks: Iterable[pa.Table], separator: str, spec: Spec) -> None:
     for i, block in enumerate(blocks):
         if i == 0:
             header = formulas.escape(pa.array(block.column_names)).to_pylist()
             csv.writer(file, delimiter=separator, lineterminator="\n").writerow(header)
         columns = [_inert(cells.combine_chunks()) for cells in block.columns]
+        for j, name in enumerate(block.column_names):
+            if pa.types.is_floating(columns[j].type) and spec.column(name).decimal == ",":
+                columns[j] = pc.replace_substring(columns[j].cast(pa.string()), ".", ",")
         # Arrow quotes either all text or none of it. A spreadsheet may split at any of these.
         marked = (pc.any(pc.match_substring_regex(_texts(c), '[",;\t\r\n]')) for c in columns)
         quoting = "needed" if any(found.as_py() for found in marked) else "none"

@@ -87,7 +87,7 @@ def _sample(args: Namespace) -> None:
                 yield block
                 bar.update(len(block))
 
-    write_table(args.output, blocks(), net.spec.encoding)
+    write_table(args.output, blocks(), net.spec)
     if args.output:
         _tell(f"Wrote {counted(args.n, 'row')} to {args.output}.")
 
@@ -107,7 +107,7 @@ def _score(args: Namespace) -> None:
 
     results = _beside_the_input(args, blocks(), ["log_prob"])
     if args.output:
-        write_table(args.output, results, net.spec.encoding)
+        write_table(args.output, results, net.spec)
     else:
         for _ in results:
             pass
@@ -124,7 +124,7 @@ def _predict(args: Namespace) -> None:
     headings = [f"P({target}={label})" for label in net.columns[target].labels]
     answers = predict_chunks(net, target, args.data, with_cells=True)
     results = _beside_the_input(args, answers, headings or [f"{target} mean", f"{target} sd"])
-    write_table(args.output, results, net.spec.encoding)
+    write_table(args.output, results, net.spec)
 
 
 def _beside_the_input(

@@ -1,5 +1,6 @@
 """When two spellings mean the same name or label."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -15,8 +16,9 @@ def tidy(text: str) -> str:
 
 
 def fold(value: object) -> str:
-    """What is left of a label once letter case, spacing and Unicode form are set aside."""
-    return tidy(unicodedata.normalize("NFKC", str(value)).casefold())
+    """What is left of a label without letter case, spacing, Unicode form and a full stop."""
+    text = tidy(unicodedata.normalize("NFKC", str(value)).casefold())
+    return text.removesuffix(".") if text[-2:-1].isalpha() else text
 
 
 def number_key(value: object) -> str | None:
@@ -33,6 +35,7 @@ def number_key(value: object) -> str | None:
     return str(int(number)) if number.is_integer() else repr(number)
 
 
+@functools.lru_cache(maxsize=1 << 15)
 def name_key(name: str) -> str:
     """Like `fold`, and also blind to what stands between words: `Day of Week`, `day_of_week`."""
     return re.sub(r"[\s_.-]+", "", fold(name))

@@ -37,6 +37,16 @@ def test_a_number_with_two_readings_names_the_key_that_settles_it(write, cell, s
     assert readings == {1234, 1.234}
 
 
+def test_in_a_workbook_only_text_can_have_two_readings(tmp_path):
+    path, spec = tmp_path / "v.xlsx", {"columns": {"x": {"kind": "normal"}}}
+    pd.DataFrame({"x": [1.234, 5]}).to_excel(path)
+    for stated in ({}, {"decimal": ","}):
+        assert ihh.encode(ihh.fit(path, "x", spec=spec | stated), path)["x"].tolist() == [1.234, 5]
+    pd.DataFrame({"x": ["1.234", 5]}).to_excel(path)
+    with pytest.raises(ihh.InputError, match="two ways"):
+        ihh.fit(path, "x", spec=spec)
+
+
 def test_a_point_in_a_comma_separated_file_is_a_decimal_point(write):
     assert numbers(write, ["5", "1.234"], ",") == [5, 1.234]
 

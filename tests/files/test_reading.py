@@ -51,6 +51,7 @@ WAYS = {
     "1/0": yes_no("1", "0"),
     "1.0/0.0": yes_no("1.0", "0.0"),
     "columns reversed": FRAME.iloc[:, ::-1].to_csv(),
+    "full stops": CLEAN.replace("Yes", "Yes."),
     "notes over two lines": FRAME.assign(Notes='said "ow",\nthen left').to_csv(index=False),
 }
 
@@ -80,6 +81,11 @@ def test_every_format_gives_the_same_network(write, tmp_path, monkeypatch):
     zipped = write(gzip.compress(WAYS["tabs"].encode()), "v.tsv.gz")
     for data in (tmp_path / "v.parquet", str(tmp_path / "v.xlsx"), zipped, halves):
         assert_same_as_clean(ihh.fit(data))
+
+
+def test_a_row_may_be_longer_than_any_one_cell(write):
+    notes = pd.DataFrame("x" * 100, range(3), [f"note {i}" for i in range(2_000)])
+    assert ihh.fit(write(FRAME[:3].join(notes).to_csv(sep=";"))).reading.rows == 3
 
 
 def test_empty_rows_are_counted(write):

@@ -56,6 +56,8 @@ def test_no_name_reaches_the_model_unless_the_spec_says_so(tmp_path):
     few = FRAME[["Who", "Mode"]][:6].rename(columns={"Who": "Name"})
     with pytest.raises(ihh.InputError, match="identifier"):
         ihh.fit(few, "Name -> Mode")
+    with pytest.raises(ihh.InputError, match="identifier"):
+        ihh.fit(FRAME[:500].astype({"Who": "category"})[:2], "Who")
     ihh.save(ihh.fit(few, ihh.learn_graph(few)), tmp_path / "m.json")
     assert b"patient-" not in (tmp_path / "m.json").read_bytes()
     told = ihh.fit(few, "Name", spec={"columns": {"Name": {"kind": "categorical"}}})

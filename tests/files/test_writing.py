@@ -44,8 +44,9 @@ def test_a_declared_order_is_kept_in_tables_samples_and_files(tmp_path):
             assert list(ihh.load(tmp_path / name).labels("x")) == order
 
 
-def test_rows_are_written_in_the_encoding_that_the_model_reads(run, write):
-    ihh.save(ihh.fit(write("x\nfièvre\n".encode("cp1252")), "x", encoding="cp1252"), "m.json")
+def test_rows_are_written_as_the_model_reads_them(run, write):
+    path = write("x;y\nfièvre;1,5\nfièvre;2,5\n".encode("cp1252"))
+    ihh.save(ihh.fit(path, "x; y", spec={"encoding": "cp1252", "decimal": ","}), "m.json")
     run("sample", "m.json", "-n", 2, "-o", "rows.csv")
     assert "Scored 2 rows" in run("score", "m.json", "rows.csv").out
 
