@@ -1,0 +1,48 @@
+# Each target makes the virtual environment that it needs. PYTHON is 3.11, 3.12 or 3.13.
+PYTHON ?= python3
+NETWORKS ?= $(if $(IHH_ER_DATA),$(IHH_ER_DATA)/networks)
+
+.PHONY: demo test lint bench notebooks test-lowest test-install
+
+demo: .venv/installed
+	mkdir -p out
+	.venv/bin/ihh-er fit data/er_visits.csv -o out/model.json
+	.venv/bin/ihh-er score out/model.json data/er_visits.csv
+	.venv/bin/ihh-er query out/model.json Hospitalized --given Day-of-Week=Sat,Sun
+	.venv/bin/ihh-er release data/er_visits.csv --epsilon 1 -o out/shareable.json > out/shareable.txt
+	.venv/bin/ihh-er sample out/shareable.json -n 10000 --seed 1 -o out/synthetic.csv
+	.venv/bin/ihh-er report out/model.json data/er_visits.csv -o out/report.html
+
+test: .venv-test/installed
+	.venv-test/bin/pytest -q -n auto --maxprocesses 4
+
+lint: .venv-test/installed
+	.venv-test/bin/ruff check .
+	.venv-test/bin/ruff format --check .
+	.venv-test/bin/mypy
+
+# NETWORKS is a folder of BIF files. Without one, generated networks stand in.
+bench: .venv-bench/installed
+	.venv-bench/bin/python -m benchmarks $(NETWORKS)
+
+# Runs the notebooks again and saves their outputs.
+notebooks: .venv-test/installed
+	PATH="$(CURDIR)/.venv-test/bin:$$PATH" jupyter execute --inplace notebooks/*.ipynb
+
+# The tests, on the lowest version of each dependency that pyproject.toml allows.
+test-lowest: .venv-test/installed
+	.venv-test/bin/uv venv -q --clear --python .venv-test/bin/python .venv-lowest
+	.venv-test/bin/uv pip install -q --python .venv-lowest --resolution lowest-direct --compile-bytecode -e ".[test]"
+	.venv-lowest/bin/pytest -q -n auto --maxprocesses 4
+
+# A wheel and a git URL of the last commit, each installed and run outside the checkout.
+test-install: .venv-test/installed
+	UV="$(CURDIR)/.venv-test/bin/uv" bash .ci/installs $(PYTHON)
+
+.venv/installed: EXTRAS = privacy
+.venv-test/installed: EXTRAS = test,dev
+.venv-bench/installed: EXTRAS = bench
+%/installed: pyproject.toml
+	$(PYTHON) -m venv $*
+	$*/bin/python -m pip install -q -e ".[$(EXTRAS)]"
+	touch $@
