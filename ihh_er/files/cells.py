@@ -18,6 +18,7 @@ from ihh_er.structure.spec import ColumnSpec
 from ihh_er.structure.text import number_key, tidy
 
 _UNREADABLE = -2
+_LARGEST = 1e100  # so that sums of squares stay finite
 
 
 def distinct_cells(cells: pa.Array, table: Table) -> tuple[pa.Array, Array]:
@@ -137,7 +138,7 @@ class CellReader:
             cells = pc.if_else(pc.equal(cells, ""), None, cells)
         with contextlib.suppress(pa.ArrowInvalid):
             numbers = spellings.floats(cells)
-            if np.isfinite(numbers).sum() + cells.null_count == len(cells):
+            if (np.abs(numbers) < _LARGEST).sum() + cells.null_count == len(cells):
                 return np.where(np.isin(numbers, self._blanks.numbers), np.nan, numbers)
         return None
 
@@ -150,7 +151,7 @@ class CellReader:
             parsed = spellings.floats(values)
         else:
             parsed = self._choose(self._dates if rules.weekday_of else self._decimal, values, index)
-        readable = np.isfinite(parsed)
+        readable = np.abs(parsed) < _LARGEST
         if not rules.weekday_of:
             readable &= ~np.isin(parsed, self._blanks.numbers)
         elif rules.missing:
@@ -172,6 +173,10 @@ class CellReader:
         if convention.stated:
             return both[convention.names.index(convention.stated)]
         torn = np.isfinite(both).all(0) & (both[0] != both[1])
+        if convention is self._dates:  # in 25-03-14, the year may be first too
+            short = pc.match_substring_regex(texts.fill_null(""), r"^\s*\d\d-\d\d-\d\d\b")
+            either = short.to_numpy(zero_copy_only=False) & np.isfinite(both).any(0)
+            self._refuse(either, values, index, lambda value: _two_readings(value, convention))
         if torn.any():
             torn[torn] = [value not in self._blanks for value in texts.filter(torn).to_pylist()]
         if torn.any():

@@ -75,7 +75,8 @@ class Census:
         spelled: dict[str, Counter[Any]] = defaultdict(Counter)
         for value in dict.fromkeys([*(self.categories or []), *self.counts]):
             label = unicodedata.normalize("NFC", value).strip() if isinstance(value, str) else value
-            label = label if isinstance(label, str | int | float) else str(label)
+            is_plain = isinstance(label, str | int | float) and label not in (np.inf, -np.inf)
+            label = label if is_plain else str(label)
             spelled[fold(label)][label] += self.counts[value]
         labels = [
             max(
@@ -85,9 +86,9 @@ class Census:
             for ways in spelled.values()
         ]
         typed = all(type(label) is float or type(label) is int for label in labels)
-        whole = all(re.fullmatch(r"(0|-?[1-9]\d{0,17})(\.0)?", str(label)) for label in labels)
+        whole = all(re.fullmatch(r"(0|-?[1-9]\d{0,17})([.,]0)?", str(label)) for label in labels)
         if whole and (typed or self._from_text):
-            labels = list(dict.fromkeys(int(str(label).removesuffix(".0")) for label in labels))
+            labels = list(dict.fromkeys(int(re.sub("[.,]0", "", str(label))) for label in labels))
         given = self.categories
         if given and (self._ordered or given != sorted(given, key=None if typed else str)):
             return tuple(labels)
@@ -102,8 +103,7 @@ class Census:
         numbers = list(self._numbers.values())
         whole = all(x.is_integer() for x in numbers)
         words = fold(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", self.name))
-        many = different > max(_FEW, rows / 20) or self.overflowed
-        if whole and _IDENTIFYING.search(words) and (many or once == rows > 2):
+        if whole and _IDENTIFYING.search(words) and (different > _FEW or once == rows > 2):
             return "identifier"
         if len(self.categories or ()) > max(_FEW, rows) and not self._ordered:
             return "identifier"  # as in a few rows picked from a frame of names

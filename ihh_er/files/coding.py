@@ -9,7 +9,7 @@ import pandas as pd
 from ihh_er.files.reading import Chunk, read_chunks
 from ihh_er.files.sources import Data, open_tables
 from ihh_er.network.arrays import Array, Rows, concatenate
-from ihh_er.network.network import Network, label_index
+from ihh_er.network.network import Network, check_network, label_index
 from ihh_er.structure.columns import BLANK, Column
 from ihh_er.structure.errors import InputError, quoted
 
@@ -32,6 +32,7 @@ def encode(net: Network, data: Data) -> Rows:
 
     A blank is -1 or NaN, and so is all of a column that the data lacks. An unknown label raises.
     """
+    check_network(net)
     columns = net.columns
     chunks = [{name: blank_column(column, 0) for name, column in columns.items()}]
     for chunk in stream(net, data):
@@ -44,6 +45,7 @@ def encode(net: Network, data: Data) -> Rows:
 
 def decode(net: Network, rows: Mapping[str, Any]) -> pd.DataFrame:
     """A dict of codes as a frame of labels, with a pandas Categorical per categorical column."""
+    check_network(net)
     frame = {}
     for name, values in checked_rows(net, rows).items():
         column = net.columns[name]

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import itertools
+import re
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,22 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from ihh_er.files import formulas
-from ihh_er.files.table import (
-    HEAD_ROWS,
-    Table,
-    check_width,
-    filled,
-    find_header,
-    matches,
-    refuse_totals,
-)
+from ihh_er.files import formulas, layout
+from ihh_er.files.layout import Record, filled
+from ihh_er.files.table import Table, check_width
 from ihh_er.structure.errors import InputError, counted, quoted
 
 _SEPARATORS = ",;\t|"
 _BLOCK_BYTES = 1 << 20  # also the limit on one row
-
-Record = tuple[int, list[str]]  # a row's first line, and its cells
 
 
 class DelimitedTable(Table):
@@ -46,7 +38,7 @@ class DelimitedTable(Table):
         widths = [len(row) for _, row in body if filled(row)] or [0]
         self._width = max(named, max(widths, key=widths.count))
         self._headed = min(len(header), self._width)
-        names = formulas.unescape(pa.array(header[: self._headed], pa.string()))
+        names = self.as_typed(pa.array(header[: self._headed], pa.string()))
         super().__init__(str(path), names.to_pylist())
 
     def _sniff(self, wanted: Collection[str]) -> tuple[str, Record, list[Record]]:
@@ -54,12 +46,12 @@ class DelimitedTable(Table):
         tables, faults = {}, []
         for separator in _SEPARATORS:
             try:
-                head = list(itertools.islice(self._records(separator), HEAD_ROWS))
+                head = list(itertools.islice(self._records(separator), layout.HEAD_ROWS))
             except InputError as fault:  # a long line is one huge cell to the wrong separator
                 faults.append(fault)
                 continue
             if any(filled(row) for _, row in head):
-                tables[separator] = head[find_header([row for _, row in head], wanted) :]
+                tables[separator] = head[layout.find_header(head, wanted) :]
             elif separator == ",":
                 raise InputError(f"{self.name} is empty. Export it again.")
         best = max(tables, key=lambda separator: _merit(tables[separator], wanted), default=None)
@@ -68,7 +60,8 @@ class DelimitedTable(Table):
         return best, tables[best][0], tables[best][1:]
 
     def as_typed(self, cells: pa.Array) -> pa.Array:
-        return formulas.unescape(cells)
+        """Arrow takes quotes that follow a space, as in `a, "b"`, to be part of the cell."""
+        return formulas.unescape(pc.replace_substring_regex(cells, r'^ +"([^"]*)" *$', r"\1"))
 
     def batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
         self.empty_rows, rows, last = 0, 0, None
@@ -77,12 +70,33 @@ class DelimitedTable(Table):
             if not all(_blank(cells).all() for cells in batch.columns[self._headed :]):
                 raise self._fault()
             if batch.num_rows:
-                rows, last = rows + batch.num_rows, batch.columns
+                last = batch.columns
+                self._refuse_swallowed_rows(last, rows)
+                layout.refuse_second_header(self, last, rows)
+                rows += batch.num_rows
                 yield [last[position] for position in positions]
         if last:
-            refuse_totals(self, last, rows)
-            if last[-1][-1].as_py().endswith(("\n", "\r")):  # as after a quote left open
+            layout.refuse_footer(self, last, rows)
+            if len(last[-1][-1].as_py().splitlines()) > 1:
                 self._check_quotes()
+
+    def _refuse_swallowed_rows(self, batch: list[pa.Array], start: int) -> None:
+        """Two stray quotes are valid CSV, and make one cell of all the rows between them."""
+        for position, cells in enumerate(batch[: self._headed] if self._width > 1 else ()):
+            raw = bytes(cells.buffers()[2] or b"")
+            if b"\n" not in raw and b"\r" not in raw:
+                continue
+            broken = pc.indices_nonzero(pc.match_substring_regex(cells, r"[\r\n]")).to_pylist()
+            for row in broken:
+                lines = re.split(r"[\r\n]+", cells[row].as_py())
+                first, *whole, last = (line.count(self._separator) for line in lines)
+                rows_within = sum(n >= self._width - 1 for n in whole)
+                ends_fit = first >= self._width - 1 - position and last == position
+                if rows_within >= 0.9 * len(whole) and (ends_fit or rows_within > 1):
+                    raise InputError(
+                        f"{self.place(start + row, position)}: a stray quote makes one cell of "
+                        f"{len(whole) + 2:,} lines that look like rows. Remove it."
+                    )
 
     def row_numbers(self, rows: Sequence[int]) -> list[object]:
         kept = (line for line, cells in self._body() if filled(cells))
@@ -155,11 +169,6 @@ class DelimitedTable(Table):
                 f"{self.name} is not {self._encoding} text. Name its encoding with the `encoding` "
                 'option or spec key, such as encoding = "cp1252" or "utf-16", or save it as UTF-8.'
             ) from None
-        except LookupError:
-            raise InputError(
-                f"{quoted(self._encoding)} is not a text encoding. `encoding` takes a name such "
-                'as "cp1252".'
-            ) from None
         except csv.Error:
             raise InputError(
                 f"{self.name}, line {line}: a quote is never closed, or a cell is longer than "
@@ -193,7 +202,7 @@ def _merit(records: list[Record], wanted: Collection[str]) -> tuple[int, bool, i
     """How well a separator explains the header, and then the rows under it."""
     header = records[0][1]
     regular = sum(len(row) == len(header) for _, row in records)
-    return matches(header, wanted), filled(header) > 1, regular, len(header)
+    return layout.matches(header, wanted), filled(header) > 1, regular, len(header)
 
 
 def _blank(cells: pa.Array) -> np.ndarray:

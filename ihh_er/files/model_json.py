@@ -8,6 +8,7 @@ import numpy as np
 
 from ihh_er.network.arrays import Array
 from ihh_er.network.categorical import Categorical, Fixed
+from ihh_er.network.families import Fitted
 from ihh_er.network.lognormal import Lognormal
 from ihh_er.network.moments import Moments
 from ihh_er.network.network import Family, Network
@@ -41,6 +42,7 @@ def dumps(net: Network) -> str:
             "labels": column.labels,
             "parents": net.graph.parents(name),
             **_statistics(net.families[name]),
+            "completions": [_statistics(own[name]) for own in net.completions if name in own],
         }
         for name, column in net.columns.items()
     ]
@@ -99,21 +101,33 @@ def _network(saved: dict[str, Any]) -> Network:
     if prior is not None:
         prior = float(_array(saved, "prior", ()))
     nodes = Skeleton(graph, columns).nodes
-    families = {name: _family(node, entries[name], prior) for name, node in nodes.items()}
+    families = {
+        name: _fixed(node, entries[name]) if prior is None else _fitted(node, entries[name], prior)
+        for name, node in nodes.items()
+    }
     reading = saved["reading"] and Reading(**saved["reading"])
     privacy = saved["privacy"] and _privacy(saved["privacy"], columns)
     for node in nodes.values() if privacy else ():
         source_of(node.family, privacy.measurements)
-    return Network(graph, columns, families, prior, spec, reading, privacy)
+    filled = {
+        name: [_fitted(node, part, prior) for part in entries[name]["completions"]]
+        for name, node in nodes.items()
+        if entries[name]["completions"]
+    }
+    completions = tuple(
+        dict(zip(filled, own, strict=True)) for own in zip(*filled.values(), strict=True)
+    )
+    return Network(graph, columns, families, prior, spec, reading, privacy, completions)
 
 
-def _family(node: Node, entry: dict[str, Any], prior: float | None) -> Family:
-    if prior is None:
-        table = _array(entry, "table", (*node.shape, node.size))
-        if not np.allclose(table.sum(-1), 1):
-            raise ValueError(f"a row of the table of {quoted(node.name)} does not sum to 1")
-        return Fixed(table.astype(float))
+def _fixed(node: Node, entry: dict[str, Any]) -> Fixed:
+    table = _array(entry, "table", (*node.shape, node.size))
+    if not np.allclose(table.sum(-1), 1):
+        raise ValueError(f"a row of the table of {quoted(node.name)} does not sum to 1")
+    return Fixed(table.astype(float))
 
+
+def _fitted(node: Node, entry: dict[str, Any], prior: float) -> Fitted:
     def categorical(part: dict[str, Any], size: int) -> Categorical:
         counts = _array(part, "counts", (*node.shape, size))
         return Categorical(counts, _array(part, "seen", node.shape), prior)

@@ -5,7 +5,7 @@ from types import ModuleType
 
 from ihh_er.files import bif, model_json, xmlbif
 from ihh_er.files.atomic import PathLike, write_text
-from ihh_er.network.network import Network
+from ihh_er.network.network import Network, check_network
 from ihh_er.structure.errors import InputError
 
 _FORMATS = {".json": model_json, ".bif": bif, ".xmlbif": xmlbif, ".bifxml": xmlbif, ".xml": xmlbif}
@@ -20,6 +20,7 @@ def format_of(path: PathLike) -> ModuleType:
 
 def save(net: Network, path: PathLike) -> None:
     """Writes the network atomically. `.json` keeps all of it; `.bif` and `.xmlbif` its tables."""
+    check_network(net)
     dumps = format_of(path).dumps
     try:
         text = dumps(net)

@@ -14,6 +14,7 @@ from ihh_er.structure.columns import Column
 from ihh_er.structure.er_spec import ER_GRAPH
 from ihh_er.structure.errors import InputError, quoted
 from ihh_er.structure.spec import ColumnSpec, Spec
+from ihh_er.structure.text import matching_names
 
 
 class Chunk(NamedTuple):
@@ -39,13 +40,16 @@ def progress(task: str, total: int | None = None, unit: str = " rows") -> tqdm:
 def locate(table: Table, name: str, spec: Spec) -> tuple[int | None, ColumnSpec]:
     """Where a network's column is in a table, and the rules for reading it.
 
-    A table that lacks a column's origin may hold the finished column, as our own samples do.
+    Our own samples hold the finished column, and its origin only if that is modelled too.
     """
     rules = spec.column(name)
     if not rules.origin:
         return table.position(name), rules
     position = table.position(rules.origin)
-    if position is not None:
+    is_sampled_too = spec.graph and matching_names(rules.origin, spec.graph.nodes)
+    if position is not None and not (
+        is_sampled_too and table.position(name) not in (None, position)
+    ):
         return position, rules
     finished = ColumnSpec(missing=rules.missing, decimal=rules.decimal, dates=rules.dates)
     return table.position(name), finished

@@ -11,6 +11,7 @@ import pyarrow as pa
 from ihh_er.files.atomic import PathLike
 from ihh_er.files.delimited import DelimitedTable
 from ihh_er.files.table import BATCH_ROWS, Table
+from ihh_er.files.values import from_pandas, plain
 from ihh_er.structure.errors import InputError
 from ihh_er.structure.spec import Spec
 
@@ -18,32 +19,20 @@ Data: TypeAlias = pd.DataFrame | PathLike | Sequence[pd.DataFrame | PathLike]
 
 
 class FrameTable(Table):
-    def __init__(self, frame: pd.DataFrame) -> None:
+    def __init__(self, frame: pd.DataFrame, spec: Spec) -> None:
         super().__init__("The frame", list(map(str, frame.columns)))
-        self.frame = frame
+        self.frame, self._spec = frame, spec
 
     def batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
-        columns = [self.frame.iloc[:, position].array for position in positions]
+        columns = [
+            (self.frame.iloc[:, i].array, self._spec.decimal_mark(self.header[i]))
+            for i in positions
+        ]
         for start in range(0, len(self.frame), BATCH_ROWS):
-            yield [_as_arrow(column[start : start + BATCH_ROWS]) for column in columns]
+            yield [from_pandas(own[start : start + BATCH_ROWS], mark) for own, mark in columns]
 
     def row_numbers(self, rows: Sequence[int]) -> list[object]:
         return list(self.frame.index[list(rows)])
-
-
-def _as_arrow(values: pd.api.extensions.ExtensionArray) -> pa.Array:
-    """Cells that Arrow has no type for, such as mixed objects and intervals, become text."""
-    if isinstance(values, pd.Categorical):
-        codes = pa.array(values.codes, mask=values.isna() if values.codes.min() < 0 else None)
-        labels = _as_arrow(values.categories.array)
-        return pa.DictionaryArray.from_arrays(codes, labels, ordered=values.ordered, safe=False)
-    try:
-        cells = pa.array(pd.Series(values, copy=False))
-        if not isinstance(cells.type, pa.BaseExtensionType) and not pa.types.is_nested(cells.type):
-            return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-    except (pa.ArrowException, OverflowError):
-        pass
-    return pa.array(list(map(str, values)), mask=pd.isna(values))
 
 
 class ParquetTable(Table):
@@ -61,11 +50,7 @@ class ParquetTable(Table):
         names = [self._file.schema_arrow.names[position] for position in positions]
         try:
             for batch in self._file.iter_batches(BATCH_ROWS, columns=list(dict.fromkeys(names))):
-                columns = [batch[name] for name in names]
-                yield [
-                    _as_arrow(pd.array(c.to_pandas())) if pa.types.is_nested(c.type) else c
-                    for c in columns
-                ]
+                yield [plain(batch[name]) for name in names]
         except (pa.ArrowException, OSError) as error:
             raise self._damaged(error) from None
 
@@ -84,7 +69,7 @@ def open_tables(data: Data, spec: Spec, names: Collection[str] = ()) -> list[Tab
 
 def _open(source: object, spec: Spec, wanted: Collection[str]) -> Table:
     if isinstance(source, pd.DataFrame):
-        return FrameTable(source)
+        return FrameTable(source, spec)
     if not isinstance(source, str | os.PathLike):
         advice = " `decode(net, rows)` makes a frame of codes." * isinstance(source, Mapping)
         raise InputError(

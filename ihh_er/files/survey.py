@@ -20,6 +20,8 @@ _REMEDIES = {
     'graph, merge its values with `groups`, or give it kind = "categorical" in the spec.',
     "timestamp": "holds dates. To model their weekday, give the spec a column with "
     "weekday_of = {name}, and put that one in the graph.",
+    "continuous": "holds measurements, but it is categorical in the model. Fit all of the data "
+    "together instead.",
     "empty": "has no values. Leave it out of the graph, or give it `labels` in the spec.",
 }
 
@@ -98,7 +100,9 @@ def widened_columns(
     for name, census in take_census(tables, names, spec).items():
         old = columns[name]
         labels = old.labels + tuple(x for x in census.labels if old.lookup.find(x) is None)
-        if len(labels) > old.size and census.verdict in _REMEDIES and not spec.column(name).kind:
+        new = labels[old.size :]
+        few_codes = census.verdict == "continuous" and len(new) < old.size
+        if new and census.verdict in _REMEDIES and not (few_codes or spec.column(name).kind):
             raise _unfit(tables[0], name, census.verdict, spec)
         in_order = old.labels == natural_order(old.labels)
         widened[name] = dataclasses.replace(

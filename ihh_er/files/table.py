@@ -1,16 +1,15 @@
 """What every source of rows offers: a header, batches of cells, and each row's place."""
 
 import abc
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
 from ihh_er.structure.errors import InputError, listing, quoted, suggestion
 from ihh_er.structure.limits import MAX_FILE_COLUMNS
-from ihh_er.structure.text import fold, matching_names, name_key
+from ihh_er.structure.text import matching_names
 
 BATCH_ROWS = 1 << 17
-HEAD_ROWS = 100  # the header is looked for among these
 
 
 class Table(abc.ABC):
@@ -64,42 +63,3 @@ def check_width(name: str, columns: int) -> None:
             f"{name} has {columns:,} columns or more, and the limit is {MAX_FILE_COLUMNS:,}. "
             "Export only the columns that you need."
         )
-
-
-def filled(row: Iterable[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
-
-
-def matches(row: Iterable[str], wanted: Collection[str]) -> int:
-    """How many of the wanted columns the row names."""
-    return len(set(map(name_key, row)) & set(map(name_key, wanted)))
-
-
-def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> int:
-    """The position of the header among a table's first rows, under any title or notes.
-
-    It is the first row that names the most wanted columns and is about as full as any.
-    """
-    width = max(map(filled, rows))
-    keys = set(map(name_key, wanted))
-
-    def merit(row: Sequence[str]) -> tuple[int, bool]:
-        unnamed_index = filled(row) == width - 1 > 0 and not row[0].strip()
-        named = keys.intersection(map(name_key, row)) if keys else ()
-        return len(named), filled(row) > 0.7 * width or unnamed_index
-
-    return max(range(len(rows)), key=lambda i: merit(rows[i]))
-
-
-def refuse_totals(table: Table, last_batch: Sequence[pa.Array], rows: int) -> None:
-    """Raises if the table ends in a row of totals, which would be read as one more visit."""
-    for cells in last_batch:
-        text = cells[-1].as_py()
-        if not text.strip():
-            continue
-        is_total = fold(text).rstrip(":") in ("total", "totals", "grand total", "sum")
-        if is_total and cells.to_pylist().count(text) == 1:
-            raise InputError(
-                f"{table.place(rows - 1)}: {quoted(text)} looks like a row of totals. Remove it."
-            )
-        return

@@ -1,20 +1,15 @@
 """A worksheet of an xlsx file, with its cells as text."""
 
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
-from ihh_er.files.table import (
-    HEAD_ROWS,
-    Table,
-    filled,
-    find_header,
-    matches,
-    refuse_totals,
-)
+from ihh_er.files import layout
+from ihh_er.files.table import Table
+from ihh_er.files.values import as_text
 from ihh_er.structure.errors import InputError, listing, quoted, suggestion
 from ihh_er.structure.spec import Spec
 
@@ -25,10 +20,10 @@ class Worksheet(Table):
     """The sheet that the spec names, or else the one that has the most of the wanted columns."""
 
     is_text = True
-    decimal_point_is_usual = False  # in a cell that is text; see `_text` for the numbers
+    decimal_point_is_usual = False  # in a cell that is text; `as_text` keeps numbers clear
 
     def __init__(self, path: Path, spec: Spec, wanted: Collection[str]) -> None:
-        sheet, self._mark = spec.sheet, spec.decimal or "."
+        sheet = spec.sheet
         try:
             with CalamineWorkbook.from_path(path) as book:
                 if sheet and sheet not in book.sheet_names:
@@ -41,12 +36,12 @@ class Worksheet(Table):
             raise InputError(f"{path}: cannot read it as a workbook: {error}.") from None
         headers = {}
         for name, cells in sheets.items():
-            head = list(itertools.islice(_rows(cells, self._mark), HEAD_ROWS))
+            head = list(itertools.islice(_rows(cells, itertools.repeat(".")), layout.HEAD_ROWS))
             if head:
-                headers[name] = head[find_header([row for _, row in head], wanted)]
+                headers[name] = head[layout.find_header(head, wanted)]
         if not headers:
             raise InputError(f"{path} is empty. Export it again.")
-        merit = {name: matches(header, wanted) for name, (_, header) in headers.items()}
+        merit = {name: layout.matches(header, wanted) for name, (_, header) in headers.items()}
         best = [name for name in merit if merit[name] == max(merit.values())]
         if len(best) > 1:
             raise InputError(
@@ -55,9 +50,12 @@ class Worksheet(Table):
             )
         self._sheet, (self._header_row, header) = sheets[best[0]], headers[best[0]]
         super().__init__(str(path), header)
+        self._marks = list(map(spec.decimal_mark, self.header))
 
-    def _body(self) -> Iterator[tuple[int, list[str]]]:
-        return (record for record in _rows(self._sheet, self._mark) if record[0] > self._header_row)
+    def _body(self) -> Iterator[layout.Record]:
+        return (
+            record for record in _rows(self._sheet, self._marks) if record[0] > self._header_row
+        )
 
     def batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
         body, rows, columns = self._body(), 0, None
@@ -65,28 +63,19 @@ class Worksheet(Table):
             rows += len(batch)
             self.empty_rows = batch[-1][0] - self._header_row - rows
             columns = [pa.array(cells) for cells in zip(*(row for _, row in batch), strict=True)]
+            layout.refuse_second_header(self, columns, rows - len(batch))
             yield [columns[position] for position in positions]
         if columns:
-            refuse_totals(self, columns, rows)
+            layout.refuse_footer(self, columns, rows)
 
     def row_numbers(self, rows: Sequence[int]) -> list[object]:
         numbers = [number for number, _ in self._body()]
         return [numbers[row] for row in rows]
 
 
-def _rows(sheet: CalamineSheet, mark: str) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not empty, each with its number."""
+def _rows(sheet: CalamineSheet, marks: Iterable[str]) -> Iterator[layout.Record]:
+    """The rows that are not empty, with each column's decimal mark in its numbers."""
     for number, cells in enumerate(sheet.iter_rows() if sheet.height else (), 1):
-        row = [_text(cell, mark) for cell in cells]
-        if filled(row):
+        row = list(map(as_text, cells, marks))
+        if layout.filled(row):
             yield number, row
-
-
-def _text(cell: object, mark: str) -> str:
-    if isinstance(cell, bool):
-        return str(cell).upper()
-    if isinstance(cell, float):
-        text = str(int(cell)) if cell.is_integer() else str(cell)
-        # A fourth decimal, so that the number 1.234 cannot be taken for thousands.
-        return (text + "0" * (text[-4:-3] == ".")).replace(".", mark)
-    return str(cell)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ihh_er.files.table import Table
+from ihh_er.files.values import as_text
 from ihh_er.network.arrays import Array
 from ihh_er.structure.errors import InputError, counted, quoted
 from ihh_er.structure.spec import Spec
@@ -47,6 +48,10 @@ def rows_to_keep(tables: Sequence[Table], spec: Spec, unit: str, max_rows: int) 
 
 def _keys(cells: pa.Array) -> pa.Array:
     """One spelling for each person, whatever the case and spacing, and for 7, 007 and 7.0."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    if pa.types.is_floating(cells.type):  # Arrow would write a long one with an exponent
+        cells = pa.array([None if pd.isna(x) else as_text(x, ".") for x in cells.to_pylist()])
     texts = pc.utf8_normalize(cells.cast(pa.large_string()).fill_null(""), "NFKC")
     texts = pc.replace_substring_regex(pc.utf8_lower(texts), r"\s+", "")
     return pc.replace_substring_regex(texts, r"^0*(\d+)([.,]0*)?$", r"\1")

@@ -40,7 +40,7 @@ def one_of(*choices: str) -> Check:
 
 def at_least(low: int) -> Check:
     def check(value: Any) -> Any:
-        if of(int)(value) < low:
+        if not low <= of(int)(value) <= 1_000_000:
             raise TypeError
         return value
 
@@ -49,6 +49,14 @@ def at_least(low: int) -> Check:
 
 text, label = of(str), of(str, int, float, bool)
 labels, names = list_of(label), list_of(text)
+
+
+def encoding(value: Any) -> str:
+    try:
+        "".encode(text(value))
+    except (LookupError, ValueError):
+        raise TypeError from None
+    return str(value)
 
 
 def edge_of_bin(value: Any) -> float:

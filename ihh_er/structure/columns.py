@@ -16,6 +16,7 @@ Kind = Literal["categorical", "normal", "lognormal"]
 
 BLANK = -1  # the code of a blank categorical cell; a blank continuous cell is NaN
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_BITS = {"False": (0,), "True": (1,)}  # other spellings of the two booleans
 
 
 class Lookup:
@@ -73,7 +74,7 @@ class Column:
         return Lookup(
             (spelling, code)
             for code, label in enumerate(self.labels)
-            for spelling in (label, *self.aliases.get(label, ()))
+            for spelling in (label, *self.aliases.get(label, ()), *_BITS.get(repr(label), ()))
         )
 
     def code(self, value: object) -> int:

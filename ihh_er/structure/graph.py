@@ -11,7 +11,7 @@ from ihh_er.structure.limits import MAX_NODES, MAX_SAMPLING_ORDERS
 from ihh_er.structure.text import find_name
 
 Edge = tuple[str, str]
-Names = str | Iterable[str]
+Names = str | Iterable[str] | None
 
 
 class Graph:
@@ -35,7 +35,7 @@ class Graph:
             structure = notation.parse(structure)
         elif not isinstance(structure, Mapping):
             raise InputError(f'A graph is text such as "A -> B; A, B -> C", not {structure!r}.')
-        parents = {node: tuple(dict.fromkeys(_names(own))) for node, own in structure.items()}
+        parents = {node: tuple(dict.fromkeys(as_names(own))) for node, own in structure.items()}
         parents |= {p: () for own in parents.values() for p in own if p not in parents}
         if not 0 < len(parents) <= MAX_NODES:
             raise InputError(
@@ -58,7 +58,8 @@ class Graph:
 
     def find(self, name: str) -> str:
         """The node that `name` means, whatever its letter case and spacing."""
-        return name if name in self._parents else find_name(name, self._parents)
+        is_exact = isinstance(name, str) and name in self._parents
+        return name if is_exact else find_name(name, self._parents)
 
     def parents(self, node: str) -> tuple[str, ...]:
         return self._parents[self.find(node)]
@@ -68,7 +69,7 @@ class Graph:
 
     def ancestors(self, nodes: Names) -> set[str]:
         """`nodes` and every node with a directed path to one of them."""
-        return ancestral(self._parents, map(self.find, _names(nodes)))
+        return ancestral(self._parents, map(self.find, as_names(nodes)))
 
     def factorization(self) -> str:
         """The joint distribution as a product of one conditional per node."""
@@ -115,7 +116,7 @@ class Graph:
         >>> collider.independent("A", "B"), collider.independent("A", "B", given=["C"])
         (True, False)
         """
-        start, end, cut = ({self.find(n) for n in _names(names)} for names in (a, b, given))
+        start, end, cut = ({self.find(n) for n in as_names(names)} for names in (a, b, given))
         neighbours: dict[str, set[str]] = {node: set() for node in self._parents}
         for node in self.ancestors(start | end | cut):
             family = {node, *self._parents[node]} - cut
@@ -153,8 +154,11 @@ def ancestral(parents: Mapping[str, Iterable[str]], nodes: Iterable[str]) -> set
     return reached
 
 
-def _names(names: Names) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+def as_names(names: Names) -> list[str]:
+    """One name, several or none, as a list."""
+    if isinstance(names, Iterable) and not isinstance(names, str):
+        return list(names)
+    return [] if names is None else [names]
 
 
 def _topological(parents: Mapping[str, Sequence[str]]) -> list[str]:

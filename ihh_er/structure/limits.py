@@ -5,6 +5,7 @@ MAX_NODES = 2_000
 MAX_LABELS = 1_000  # of one column
 MAX_PARENTS = 30  # of one column
 MAX_TABLE_CELLS = 10_000_000  # of all of a network's tables together
+MAX_FILLED_CELLS = 250_000  # of the tables that have blanks to fill
 MAX_QUESTION_CELLS = 50_000_000  # of the largest table that elimination builds
 MAX_ANSWER_ROWS = 1_000_000
 MAX_INTERVAL_ROWS = 50_000  # of an answer with intervals

@@ -121,7 +121,7 @@ class Spec:
     """A whole spec file. docs/data.md describes each key."""
 
     graph: Graph | None = _key(Graph, 'text such as "A -> B; A, B -> C"')
-    encoding: str | None = _key(checks.text, 'a name such as "cp1252"')
+    encoding: str | None = _key(checks.encoding, 'the name of a text encoding, such as "cp1252"')
     sheet: str | None = _key(checks.text, "a worksheet's name")
     missing: tuple[Label, ...] = _missing()
     decimal: str | None = _decimal()
@@ -134,7 +134,7 @@ class Spec:
     forbid: tuple[tuple[str, str], ...] = _key(checks.edges, 'edges such as "A -> B; B -> C"', ())
     max_parents: int | None = _key(checks.at_least(0), "a whole number, 0 or more")
     unit: str | None = _key(checks.text, '"row" or the name of the column that names a person')
-    max_rows: int | None = _key(checks.at_least(1), "a whole number, 1 or more")
+    max_rows: int | None = _key(checks.at_least(1), "a whole number from 1 to 1,000,000")
     columns: Mapping[str, ColumnSpec] = field(default_factory=dict)
 
     def column(self, name: str) -> ColumnSpec:
@@ -147,6 +147,11 @@ class Spec:
             decimal=own.decimal or self.decimal,
             dates=own.dates or self.dates,
         )
+
+    def decimal_mark(self, heading: str) -> str:
+        """The mark that the file's column of this name is expected to have."""
+        made = (n for n, own in self.columns.items() if matching_names(own.origin or n, [heading]))
+        return self.column(next(made, heading)).decimal or "."
 
     def but(self, **arguments: Any) -> "Spec":
         """This spec with a function's arguments in place of its keys; None leaves a key alone."""

@@ -57,7 +57,7 @@ def test_a_later_block_can_settle_an_earlier_number(write, monkeypatch, separato
     assert numbers(write, ["1.234"] * 50 + ["0,5"], separator) == [1234] * 50 + [0.5]
 
 
-@pytest.mark.parametrize("cell", ["n/a", "NaN", "inf", "#DIV/0!", "about 3", "1e999"])
+@pytest.mark.parametrize("cell", ["n/a", "NaN", "inf", "#DIV/0!", "about 3", "1e200"])
 def test_what_is_not_a_number_is_refused_unless_it_is_a_missing_code(write, cell):
     with pytest.raises(ihh.InputError, match=r"line 3, .* is not a number\.\n.*missing = \["):
         numbers(write, ["1.5", cell, "2"], ",")
@@ -107,6 +107,8 @@ def test_dates_with_two_readings_name_the_key_that_settles_them(write):
         assert ihh.fit(path, spec=DAY | {"dates": order}).counts("Day")[day].item() == 1
     with pytest.raises(ihh.InputError, match="two ways"):
         ihh.fit(write("in\n13/04/2025\n04/13/2025\n03/04/2025\n"), spec=DAY)
+    with pytest.raises(ihh.InputError, match="two ways"):
+        ihh.fit(write("in\n25-03-14\n"), spec=DAY)
     with pytest.raises(ihh.InputError, match="is not a date"):
         ihh.fit(write("in\n45720.5\n"), spec=DAY)
 

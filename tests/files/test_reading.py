@@ -51,6 +51,8 @@ WAYS = {
     "1/0": yes_no("1", "0"),
     "1.0/0.0": yes_no("1.0", "0.0"),
     "columns reversed": FRAME.iloc[:, ::-1].to_csv(),
+    "quotes after spaces": FRAME.to_csv(index=False, quoting=1).replace(",", ", "),
+    "a note as wide as the table": "Site,General,Year,2025,Draft\n" + CLEAN,
     "full stops": CLEAN.replace("Yes", "Yes."),
     "notes over two lines": FRAME.assign(Notes='said "ow",\nthen left').to_csv(index=False),
 }
@@ -68,7 +70,9 @@ def test_a_way_of_saving_gives_the_clean_result(write, way, block, monkeypatch):
     assert_same_as_clean(ihh.fit(write(WAYS[way])))
 
 
-@pytest.mark.parametrize("way", ["title", "padded title", "separator line", "semicolons", "tabs"])
+@pytest.mark.parametrize(
+    "way", ["title", "padded title", "separator line", "a note as wide as the table", "tabs"]
+)
 def test_the_header_is_found_with_no_names_to_look_for(write, way):
     assert ihh.inspect(write(WAYS[way])).index.tolist() == list(FRAME.columns)
 
@@ -86,6 +90,33 @@ def test_every_format_gives_the_same_network(write, tmp_path, monkeypatch):
 def test_a_row_may_be_longer_than_any_one_cell(write):
     notes = pd.DataFrame("x" * 100, range(3), [f"note {i}" for i in range(2_000)])
     assert ihh.fit(write(FRAME[:3].join(notes).to_csv(sep=";"))).reading.rows == 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Filter:,Sex,is any\n\nSex,Age,Admit\nM,1,Y\nF,2,N\n",
+        "Sex,Age,Admit\n\nM,young,Y\nF,old,N\n",
+        ",,Sex,Admit\n0,a,M,Y\n1,b,F,N\n",
+    ],
+)
+def test_neither_a_note_nor_a_visit_is_taken_for_the_header(write, text):
+    assert ihh.fit(write(text), "Sex").counts("Sex").iloc[0].to_dict() == {"F": 1, "M": 1}
+    assert "Admit" in ihh.inspect(write(text.replace("is any", "2"))).index
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'X,Note\nA,ok\nA,"fell\nB,ok\nB,ok\nB,said "ouch"\nA,ok\n',
+        'X,Note\nA,ok\nA,"\nB,"\nA,ok\n',
+        'X,Note\nA,ok\nA,"fell\nB,ok',
+        'X\nA\n"A\nB',
+    ],
+)
+def test_a_stray_quote_never_swallows_rows(write, text):
+    with pytest.raises(ihh.InputError, match=r"line 3\b.*quote"):
+        ihh.fit(write(text), "X")
 
 
 def test_empty_rows_are_counted(write):
@@ -114,7 +145,10 @@ def test_an_error_gives_the_true_line_the_column_and_the_likely_label(write):
         (with_line(9, "7,Monday,High,Fever,No,No"), "line 9: this row has 6 cells"),
         (HEADER + "\n" + BODY.replace("\n", ",x\n"), "line 2: this row has 6 cells"),
         (with_line(9, '7,"Monday,High Fever,No,No'), "line 9: .* stray quote"),
-        (CLEAN.replace("\n", ",x\n").replace("x\n7,", '"x\n7,'), "line 8: a quote is never closed"),
+        (CLEAN.replace("\n", ",x\n").replace("x\n7,", '"x\n7,'), "line 8, .* a stray quote"),
+        (CLEAN + "Total (200),,,,\nPrinted,,,,\n", "line 202: .* row of totals"),
+        (CLEAN + "Printed by the night desk,,,,\n", "line 202: .* a note under"),
+        (CLEAN + CLEAN, "line 202: this row repeats the header"),
         (CLEAN + "Total,,,,\n", "line 202: .* row of totals"),
         (CLEAN.encode("utf-16"), "not utf-8 text.*`encoding`"),
         ((CLEAN + BODY * 50).encode() + b"1,Monday,fi\xe8vre,No,No\n", "`encoding`"),
@@ -144,7 +178,7 @@ def test_the_encoding_is_saved_for_the_next_file(write, encoding):
     net = ihh.fit(path, "état", encoding=encoding)
     assert net.labels("état") == ("fièvre", "toux")
     assert ihh.update(net, path).reading.rows == 4
-    with pytest.raises(ihh.InputError, match="not a text encoding"):
+    with pytest.raises(ihh.InputError, match="the name of a text encoding"):
         ihh.fit(path, "état", encoding="klingon")
 
 

@@ -64,6 +64,16 @@ def test_no_name_reaches_the_model_unless_the_spec_says_so(tmp_path):
     assert len(told.labels("Name")) == 6
 
 
+def test_an_identifier_that_repeats_is_still_one():
+    with pytest.raises(ihh.InputError, match="identifier"):
+        ihh.fit(pd.DataFrame({"Patient ID": np.arange(N) % 100}), "Patient ID")
+
+
+def test_update_does_not_take_measurements_for_new_labels():
+    with pytest.raises(ihh.InputError, match="holds measurements"):
+        ihh.update(ihh.fit(FRAME, "Acuity"), pd.DataFrame({"Acuity": RNG.random(30)}))
+
+
 def test_too_many_labels_are_refused_with_the_limit():
     with pytest.raises(ihh.InputError, match="more than 1,000 labels"):
         ihh.fit(FRAME, "Who", spec={"columns": {"Who": {"kind": "categorical"}}})

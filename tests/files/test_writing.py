@@ -51,6 +51,14 @@ def test_rows_are_written_as_the_model_reads_them(run, write):
     assert "Scored 2 rows" in run("score", "m.json", "rows.csv").out
 
 
+def test_a_sample_with_a_column_and_its_bins_is_read_back(run):
+    spec = {"columns": {"Band": {"from": "Age", "bins": [0, 50, 100]}}}
+    ihh.save(ihh.fit(pd.DataFrame({"Age": [*range(100)] * 2}), "Band -> Age", spec=spec), "m.json")
+    run("sample", "m.json", "-n", 2_000, "-o", "rows.csv")
+    assert pd.read_csv("rows.csv")["Age"].max() > 100
+    assert "Scored 2,000 rows" in run("score", "m.json", "rows.csv").out
+
+
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(write, tmp_path):
     path = write("old")
 
