@@ -47,6 +47,12 @@ def test_every_public_name_is_there_and_documented():
     assert all(getattr(ihh, name).__doc__ for name in ihh.__all__)
 
 
+def test_a_path_in_place_of_a_network_is_refused():
+    for verb in (ihh.query, ihh.update, ihh.log_prob, ihh.encode, ihh.decode, ihh.save):
+        with pytest.raises(ihh.InputError, match="Expected a Network"):
+            verb("model.json", "anything")
+
+
 def test_start_up_is_lazy(tmp_path):
     model = str(tmp_path / "m.json")
     lines = python(f"""

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ihh_er.inference.draws import Draws, posteriors
+from ihh_er.inference.intervals import bounds
 from ihh_er.inference.questions import query
 from ihh_er.network.arrays import Array, Rows, flat_index, length, take, without_blanks
 from ihh_er.network.categorical import count
-from ihh_er.network.lognormal import Lognormal
 from ihh_er.network.network import Network
-from ihh_er.network.normal import Linear, Normal
+from ihh_er.network.normal import Linear
 from ihh_er.network.skeleton import Node
 
 _MOST_PANELS, _MOST_LINES, _MOST_LABELS = 12, 24, 12
@@ -106,8 +107,7 @@ def _shares(net: Network, node: Node, group: int, counts: Array, labels: Array) 
 
 def _means(net: Network, node: Node, group: int, rows: Rows) -> Iterator[Line]:
     """The model at the rows' own continuous parents, split at the first one's median."""
-    family, rng = net.families[node.name], np.random.default_rng(0)
-    assert isinstance(family, Normal | Lognormal)
+    estimate, rng = net.linear(node.name), np.random.default_rng(0)
     setting = _setting(net, node, group)
     parts = [(_title(setting), rows)]
     for parent in node.regressors[:1]:
@@ -118,7 +118,9 @@ def _means(net: Network, node: Node, group: int, rows: Rows) -> Iterator[Line]:
             for word, half in (("≤", low), (">", ~low))
             if half.any()
         ]
-    draws = family.draw(rng, int(np.clip(4_000_000 // node.cells, 40, 1_000)))
+    completions = posteriors(net, [node.name])
+    each = int(np.clip(4_000_000 // node.cells, 40, 1_000)) // len(completions)
+    draws = [Draws(net, families, rng, each).linear(node.name) for families in completions]
     for label, part in parts:
         picked = (
             rng.integers(length(part), size=_POINTS)
@@ -126,9 +128,10 @@ def _means(net: Network, node: Node, group: int, rows: Rows) -> Iterator[Line]:
             else np.arange(length(part))
         )
         x = np.array([part[parent][picked] for parent in node.regressors]).reshape(-1, len(picked))
-        lower, upper = np.quantile(_mean(draws, group, x), [0.025, 0.975], method="nearest")
-        values = _simulate(family.linear, group, x[:, np.arange(_POINTS) % len(picked)], rng)
-        y, model = part[node.name], _mean(family.linear, group, x)[0]
+        means = np.concatenate([_mean(own, group, x) for own in draws])
+        lower, upper = map(float, bounds(means, 0.025, len(draws)))
+        values = _simulate(estimate, group, x[:, np.arange(_POINTS) % len(picked)], rng)
+        y, model = part[node.name], _mean(estimate, group, x)[0]
         quantiles = np.quantile(y, _QUANTILES), np.quantile(values, _QUANTILES)
         yield Line(label, len(y), y.mean(), model, lower, upper, quantiles)
 

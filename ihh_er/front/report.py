@@ -16,7 +16,7 @@ from ihh_er.front.panels import plot
 from ihh_er.inference.rows import score_rows
 from ihh_er.learning.edges import Appraiser
 from ihh_er.network.arrays import is_blank, length
-from ihh_er.network.network import Network
+from ihh_er.network.network import Network, check_network
 from ihh_er.network.summary import privacy_statement
 from ihh_er.structure.errors import InputError, quoted
 from ihh_er.structure.limits import MAX_LEARNED_COLUMNS
@@ -29,6 +29,7 @@ def report(net: Network, data: pd.DataFrame | PathLike, path: PathLike) -> None:
 
     The page is made from the real rows and shows some of them, even when `net` is private.
     """
+    check_network(net)
     if len(net.nodes) > MAX_LEARNED_COLUMNS:
         raise InputError(
             f"A report covers {MAX_LEARNED_COLUMNS} columns at most, not {len(net.nodes):,}."

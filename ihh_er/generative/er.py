@@ -18,6 +18,7 @@ from numpyro.distributions import Categorical
 from numpyro.infer.util import log_density
 
 from ihh_er.generative.er_codes import checked_codes
+from ihh_er.generative.keys import check_key
 from ihh_er.network.arrays import Array, read_only
 from ihh_er.network.categorical import Fixed
 from ihh_er.network.network import Network
@@ -87,6 +88,7 @@ def model(params: Parameters = BUILT_IN) -> dict[str, jax.Array]:
 
 def IHH_ER_generative_model_sample(key: jax.Array) -> dict[str, jax.Array]:
     """One visit drawn from `model`: its codes, under the keys D, C, H and A."""
+    check_key(key)
     return dict(zip("DCHA", _sample(key), strict=True))
 
 

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pandas as pd
 
+from ihh_er.files.coding import common_shape
 from ihh_er.structure.columns import Column
 from ihh_er.structure.er_spec import ER_COLUMNS
 from ihh_er.structure.errors import InputError, quoted
@@ -90,4 +91,6 @@ def checked_codes(**codes: Any) -> dict[str, Any]:
                     f"0 to {size - 1}.{advice}"
                 )
         checked[site] = array.astype(np.int32, copy=False)
+    if arrays := {site: code for site, code in checked.items() if getattr(code, "ndim", 0)}:
+        common_shape(arrays)
     return checked

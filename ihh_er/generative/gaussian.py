@@ -13,6 +13,7 @@ from numpyro import handlers
 from numpyro.distributions import Normal
 from numpyro.infer.util import log_density
 
+from ihh_er.generative.keys import check_key, row_count
 from ihh_er.network.arrays import paired
 from ihh_er.structure.errors import InputError
 
@@ -76,6 +77,7 @@ class CondNormal:
 
     def sample(self, key: jax.Array, a: ArrayLike) -> jax.Array:
         """One draw of X1 for each value in `a`."""
+        check_key(key)
         return self.given(a).sample(key)
 
     def empirical_log_proba(self, pairs: Any) -> float:
@@ -132,7 +134,8 @@ def model_x_given_y(y: ArrayLike, pair: Pair = DEFAULT) -> jax.Array:
 
 def sample(key: jax.Array, n: int, pair: Pair = DEFAULT) -> dict[str, jax.Array]:
     """`n` points drawn from `model`, under the keys X and Y."""
-    with handlers.block(), handlers.seed(rng_seed=key), numpyro.plate("points", n):
+    check_key(key)
+    with handlers.block(), handlers.seed(rng_seed=key), numpyro.plate("points", row_count(n, 1)):
         return model(pair)
 
 

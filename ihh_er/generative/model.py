@@ -10,10 +10,11 @@ import numpyro
 import numpyro.distributions as dist
 
 from ihh_er.files.coding import checked_rows
+from ihh_er.generative.keys import row_count
 from ihh_er.network.arrays import is_blank, length
 from ihh_er.network.categorical import Categorical
 from ihh_er.network.lognormal import Lognormal
-from ihh_er.network.network import Network
+from ihh_er.network.network import Network, check_network
 from ihh_er.network.normal import Linear, Normal
 from ihh_er.network.skeleton import Node
 from ihh_er.structure.errors import InputError, quoted
@@ -37,7 +38,8 @@ class LogNormalOrZero(dist.Distribution):
         return jnp.where(jax.random.bernoulli(whether, self.zero, value.shape), 0, value)
 
     def log_prob(self, value: jax.Array) -> jax.Array:
-        density = dist.LogNormal(self.loc, self.scale).log_prob(jnp.where(value > 0, value, 1))
+        log = jnp.log(jnp.where(value > 0, value, 1))
+        density = dist.Normal(self.loc, self.scale).log_prob(log) - log
         otherwise = jnp.where(value == 0, jnp.log(self.zero), -jnp.inf)
         return jnp.where(value > 0, jnp.log1p(-self.zero) + density, otherwise)
 
@@ -54,6 +56,7 @@ def numpyro_model(net: Network, *, priors: bool = False) -> Model:
             from `rows`. The sites are "NAME/table" for a categorical column, and "NAME/variance",
             "NAME/coefficients" (in standard units) and "NAME/zero" for a continuous one.
     """
+    check_network(net)
     if priors and not net.prior:
         raise InputError("`priors=True` needs a network that was fitted with a prior above 0.")
 
@@ -61,7 +64,7 @@ def numpyro_model(net: Network, *, priors: bool = False) -> Model:
         parameters = {
             name: _drawn(net, name) if priors else _estimated(net, name) for name in net.nodes
         }
-        observed = _observed(net, rows) if rows else {}
+        observed = _observed(net, rows) if rows is not None else {}
 
         def columns() -> dict[str, jax.Array]:
             values: dict[str, jax.Array] = {}
@@ -72,7 +75,7 @@ def numpyro_model(net: Network, *, priors: bool = False) -> Model:
 
         if not observed and n is None:
             return columns()
-        with numpyro.plate("(rows)", length(observed) if observed else n):
+        with numpyro.plate("(rows)", length(observed) if observed else row_count(n, 1)):
             return columns()
 
     return model
@@ -97,6 +100,8 @@ def group_of(parents: tuple[str, ...], shape: tuple[int, ...], values: Mapping[s
 
 
 def _observed(net: Network, rows: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(rows, Mapping):
+        raise InputError("The model observes a dict of codes. Pass it `encode(net, data)`.")
     if any(isinstance(values, jax.core.Tracer) for values in rows.values()):
         return {net.graph.find(name): values for name, values in rows.items()}
     checked = checked_rows(net, rows)

@@ -1,6 +1,5 @@
 """`sample`: ancestral sampling from a network, or from its exact conditional."""
 
-import operator
 from typing import Any
 
 import jax
@@ -8,11 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from ihh_er.generative.kernels import Packed, Stream
+from ihh_er.generative.keys import check_key, row_count
 from ihh_er.generative.model import group_of
 from ihh_er.generative.precision import needs_numpy
 from ihh_er.inference.conditioning import Conditional, conditionals
 from ihh_er.inference.evidence import Evidence, Values, read_evidence
-from ihh_er.network.network import Network, per_network
+from ihh_er.network.network import Network, check_network, per_network
 from ihh_er.network.normal import Linear
 from ihh_er.structure.errors import InputError
 from ihh_er.structure.limits import MAX_SAMPLED_CELLS
@@ -54,16 +54,15 @@ def sample(
 
 
 def _checked(key: object, net: Network, n: int) -> int:
-    if not isinstance(key, jax.Array | np.ndarray) or not isinstance(net, Network):
-        raise InputError("Call sample(key, net, n), with a key such as jax.random.key(0).")
-    if not isinstance(n, int | np.integer) or n < 0:
-        raise InputError(f"`n` is a whole number of rows, 0 or more, not {n!r}.")
+    check_key(key)
+    check_network(net)
+    n = row_count(n, least=0)
     if n * len(net.nodes) > MAX_SAMPLED_CELLS:
         raise InputError(
             f"{n:,} rows are more than one call holds, which is {MAX_SAMPLED_CELLS:,} cells. "
             "Draw blocks with split keys, or use `ihh-er sample`, which writes them as it goes."
         )
-    return operator.index(n)
+    return n
 
 
 @per_network

@@ -13,7 +13,7 @@ from ihh_er.generative.model import distribution, group_of
 from ihh_er.generative.precision import needs_numpy
 from ihh_er.inference.rows import score_rows, score_table
 from ihh_er.network.arrays import Array, take
-from ihh_er.network.network import Network, per_network
+from ihh_er.network.network import Network, check_network, per_network
 from ihh_er.structure.columns import BLANK
 
 
@@ -27,6 +27,7 @@ def log_prob(net: Network, rows: Mapping[str, Any] | Data) -> Any:
             arrays that broadcast together, which holds codes and gives a JAX array. There a blank
             is -1 or NaN, and a code out of range raises, or scores -inf under `jit` and `vmap`.
     """
+    check_network(net)
     if not isinstance(rows, Mapping):
         return score_table(net, rows)
     columns = {
@@ -42,11 +43,8 @@ def log_prob(net: Network, rows: Mapping[str, Any] | Data) -> Any:
         return _traced(net, {name: jnp.broadcast_to(x, shape) for name, x in columns.items()})
     # JAX would wrap a huge int64 into range on its way to int32.
     wide = [x for x in columns.values() if x.dtype.kind in "iu" and x.itemsize > 4 and x.size]
-    if (
-        len(columns) == len(net.nodes)
-        and not in_numpy
-        and all(np.abs(x).max() < 2**31 for x in wide)
-    ):
+    narrow = all(np.abs(x).max() < 2**31 for x in wide)
+    if len(columns) == len(net.nodes) and narrow and not in_numpy:
         with jax.ensure_compile_time_eval():
             scores = _fused(net)(columns)
         if not np.isnan(np.asarray(scores).sum()):
@@ -101,6 +99,19 @@ def _traced(net: Network, rows: dict[str, jax.Array]) -> jax.Array:
         result = jax.ShapeDtypeStruct(shape, scores.dtype)
         arguments = jax.lax.stop_gradient((scores, rows))
         mended = jax.pure_callback(on_host, result, *arguments, vmap_method="broadcast_all")
-        return jnp.where(jnp.isnan(scores), mended, scores)
+        return jnp.where(jnp.isnan(scores), _without_slope(mended, jnp.isnan(scores), rows), scores)
 
     return jax.lax.cond(jnp.isnan(scores).any(), mend, lambda: scores)
+
+
+@jax.custom_jvp
+def _without_slope(scores: jax.Array, mended: jax.Array, rows: dict[str, jax.Array]) -> jax.Array:
+    """The host gives no derivative, so that of a mended row is NaN, and never a plausible 0."""
+    return scores
+
+
+@_without_slope.defjvp
+def _unknown_slope(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    scores, mended, _ = primals
+    change = sum(x for x in tangents[2].values() if jnp.issubdtype(x.dtype, jnp.floating))
+    return scores, (jnp.where(mended, jnp.nan, 0) * change).astype(scores.dtype)

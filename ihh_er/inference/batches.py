@@ -10,7 +10,7 @@ from ihh_er.network.arrays import Array, Rows, distinct, is_blank, length, take
 from ihh_er.network.network import Network
 from ihh_er.structure.limits import MAX_QUESTION_CELLS
 
-_PLANNING = 30_000  # the cost of planning for one column, in cells of arithmetic
+_PLANNING = 30_000  # the overhead of one column in a plan, in cells of arithmetic
 _WORKING_SET = 1 << 22  # cells; a batch of this size stays in the processor's cache
 
 
@@ -20,23 +20,40 @@ class Batch(NamedTuple):
     problem: Problem
 
 
-def batches(net: Network, rows: Rows, asked: frozenset[str] = frozenset()) -> Iterator[Batch]:
-    """One plan serves all rows, but a pattern of blanks gets its own where that saves time."""
+def batches(
+    net: Network, rows: Rows, asked: frozenset[str] = frozenset(), filling: bool = False
+) -> Iterator[Batch]:
+    """One plan serves all rows, but a pattern of blanks gets its own where that saves time.
+
+    Plans for `filling` blanks leave out the families that have none, which cancel. They are
+    small, and used many times.
+    """
 
     def plan(part: Rows) -> Problem:
-        return problem_for(net, pattern_of(net.nodes, part, asked))
+        pattern = pattern_of(net.nodes, part, asked)
+        if filling:
+            whole = (
+                n for n in pattern.observed if pattern.observed.issuperset(net.nodes[n].parents)
+            )
+            pattern = pattern._replace(cut=frozenset(whole))
+        return problem_for(net, pattern)
 
     n = length(rows)
+    if not n:
+        return
     groups = [np.arange(n)]
     blanks = {name: blank for name, x in rows.items() if (blank := is_blank(x)).any()}
     if blanks:
         shared, pattern = plan(rows), distinct(blanks)[1]
-        own = np.bincount(pattern) * float(shared.cost) > _PLANNING * len(net.nodes)
+        copies = np.bincount(pattern)
+        holes = np.bincount(pattern, np.sum(list(blanks.values()), axis=0)) / copies
+        columns = 2 * holes + 1 if filling else len(net.nodes)  # in a pattern's own plan
+        own = copies * float(shared.cost) > _PLANNING * columns
         own |= shared.largest > MAX_QUESTION_CELLS
         key = np.where(own[pattern], pattern, -1)
         order = np.argsort(key, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(key[order])) + 1)
-    for group in groups if n else ():
+    for group in groups:
         problem = plan(rows if len(groups) == 1 else take(rows, group))
         for which in blocks(group, problem):
             yield Batch(which, take(rows, which), problem)

@@ -74,8 +74,7 @@ def read_evidence(net: Network, given: Values, do: Values, asked: Iterable[str] 
             name = net.graph.find(key)
             if name in values or name in among:
                 raise InputError(f"{quoted(name)} is fixed twice in `given` and `do`. Keep one.")
-            several = isinstance(value, Iterable) and not isinstance(value, str)
-            options = list(value) if several else [value]
+            options = _options(name, value)
             found = sorted({_code_or_number(net, name, option) for option in options})
             is_categorical = net.nodes[name].size > 0
             if not found or (len(found) > 1 and (is_set or not is_categorical)):
@@ -89,6 +88,17 @@ def read_evidence(net: Network, given: Values, do: Values, asked: Iterable[str] 
             if is_set:
                 cut.add(name)
     return Evidence(tuple(values.items()), tuple(among.items()), frozenset(cut))
+
+
+def _options(name: str, value: Any) -> list[Any]:
+    try:
+        value = np.asarray(value).tolist() if hasattr(value, "__array__") else value
+    except TypeError:
+        raise InputError(
+            f"The value of {quoted(name)} is traced, and evidence must be known before `jit` or "
+            "`vmap`. Map over keys alone."
+        ) from None
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
 def _code_or_number(net: Network, name: str, value: object) -> float:

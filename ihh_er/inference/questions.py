@@ -11,8 +11,9 @@ from ihh_er.inference.evidence import Values, read_evidence
 from ihh_er.inference.intervals import interval
 from ihh_er.inference.problem import too_large
 from ihh_er.inference.support import unreached_rows
-from ihh_er.network.network import Network, per_network
+from ihh_er.network.network import Network, check_network, per_network
 from ihh_er.structure.errors import InputError, listing, quoted
+from ihh_er.structure.graph import Names, as_names
 from ihh_er.structure.limits import MAX_ANSWER_ROWS, MAX_INTERVAL_ROWS
 
 
@@ -39,9 +40,10 @@ def query(
         The bounds are NaN for a network without counts. `attrs["notes"]` names any table rows
         that the answer rests on and that no data reached.
     """
-    targets, groups = _names(net, target), _names(net, () if by is None else by)
-    if level is not None and not 0 < level < 1:
-        raise InputError(f"`level` is a probability such as 0.95, not {level}.")
+    check_network(net)
+    targets, groups = _names(net, target), _names(net, by)
+    if level is not None and not (isinstance(level, float | np.floating) and 0 < level < 1):
+        raise InputError(f"`level` is a probability such as 0.95, not {level!r}.")
     has_interval = level is not None and net.prior is not None
     index, headings = _axes(net, targets, groups, has_interval)
     evidence = read_evidence(net, given, do, targets + groups)
@@ -65,8 +67,8 @@ def query(
     return frame
 
 
-def _names(net: Network, names: str | Iterable[str]) -> Scope:
-    return tuple(map(net.graph.find, [names] if isinstance(names, str) else names))
+def _names(net: Network, names: Names) -> Scope:
+    return tuple(map(net.graph.find, as_names(names)))
 
 
 @per_network

@@ -12,7 +12,7 @@ from ihh_er.files.sources import Data
 from ihh_er.inference.batches import batches
 from ihh_er.inference.slicing import Estimate
 from ihh_er.network.arrays import Array, Rows, distinct, length
-from ihh_er.network.network import Network, label_index
+from ihh_er.network.network import Network, check_network, label_index
 from ihh_er.structure.errors import InputError
 
 
@@ -60,6 +60,7 @@ def predict(net: Network, target: str, data: Data | Mapping[str, Any]) -> pd.Dat
         A row per row of `data`, with a frame's own index. There is a column per label or, for a
         continuous target, `mean` and `sd`.
     """
+    check_network(net)
     target = net.graph.find(target)
     data = decode(net, data) if isinstance(data, Mapping) else data
     headings = label_index(net.columns[target].labels or ("mean", "sd"), target)

@@ -1,119 +1,44 @@
 """Expectation-maximization over rows with blanks, which are taken to be missing at random."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
 from ihh_er.files.reading import progress
-from ihh_er.inference.batches import Batch, batches
-from ihh_er.inference.elimination import beliefs
-from ihh_er.inference.gaussian import Cluster, Solution
-from ihh_er.inference.problem import Outcome
 from ihh_er.inference.slicing import Estimate
-from ihh_er.learning.tallies import informative
-from ihh_er.network.arrays import Array, Rows, is_blank
-from ihh_er.network.categorical import DEFAULT_PRIOR, Categorical
-from ihh_er.network.families import Fitted, merge
-from ihh_er.network.lognormal import Lognormal
-from ihh_er.network.moments import Moments
-from ihh_er.network.network import Network
-from ihh_er.network.normal import Normal
-from ihh_er.network.skeleton import Node
+from ihh_er.learning.expectations import Incomplete
+from ihh_er.network.categorical import DEFAULT_PRIOR
+from ihh_er.network.families import Fitted
+from ihh_er.structure.errors import InputError, quoted
+from ihh_er.structure.limits import MAX_FILLED_CELLS
 
 MAX_ITERATIONS = 1_000
 _TOLERANCE = 1e-6  # on the root mean square change in the rows' log-probabilities
 
+Families = Mapping[str, Fitted]
 
-def fill_blanks(
-    net: Network, counted: Mapping[str, Fitted], rows: Rows, weights: Array
-) -> tuple[dict[str, Fitted], int, bool]:
+
+def fill_blanks(rows: Incomplete, counted: Families) -> tuple[dict[str, Fitted], int, bool]:
     """The families at EM's fixed point, the iterations it took, and whether it converged.
 
-    Args:
-        net: Gives the graph and the columns.
-        counted: The statistics of all rows in which each family has no blank.
-        rows: Distinct rows with blanks, which occur `weights` times.
+    `counted` has the statistics of all rows in which each family has no blank.
     """
-    matters = informative(net.nodes, rows)
-    shares = {
-        name: weights * (matters[name] & np.any([is_blank(rows[n]) for n in node.family], axis=0))
-        for name, node in net.nodes.items()
-    }
-    parts = list(batches(net, rows))
+    cells = {name: rows.net.nodes[name].cells for name in rows.names}
+    if sum(cells.values()) > MAX_FILLED_CELLS:
+        largest = max(cells, key=cells.__getitem__)
+        raise InputError(
+            f"The tables that have blanks to fill hold {sum(cells.values()):,} cells, and the "
+            f"limit is {MAX_FILLED_CELLS:,}. Remove edges into {quoted(largest)}."
+        )
     # A prior at the start, so that no way to complete a row is ruled out from the outset.
     families = {name: family.with_prior(DEFAULT_PRIOR) for name, family in counted.items()}
-    scores = np.full(len(weights), np.inf)
+    scores = np.full(len(rows.weights), np.inf)
     with progress("Filling blanks", unit=" iterations") as bar:
         for iteration in range(1, MAX_ITERATIONS + 1):
-            estimate = Estimate(dataclasses.replace(net, families=families))
-            families, before = dict(counted), scores.copy()
-            for batch in parts:
-                outcome = batch.problem.solve(batch.rows, estimate)
-                scores[batch.which] = outcome.log_evidence()
-                for name, expected in _expectations(net, batch, outcome, shares):
-                    families[name] = merge(families[name], expected)
-            if np.average((scores - before) ** 2, weights=weights) < _TOLERANCE**2:
+            estimate, before = Estimate(dataclasses.replace(rows.net, families=families)), scores
+            families, scores = rows.added_to(counted, estimate)
+            if np.average((scores - before) ** 2, weights=rows.weights) < _TOLERANCE**2:
                 return families, iteration, True
             bar.update()
     return families, MAX_ITERATIONS, False
-
-
-def _expectations(
-    net: Network, batch: Batch, outcome: Outcome, shares: Mapping[str, Array]
-) -> Iterator[tuple[str, Fitted]]:
-    """The expected statistics of each family, over the batch's rows in which it has a blank."""
-    problem = batch.problem
-    with np.errstate(all="ignore"):
-        posteriors = iter(beliefs(problem.plan, outcome.slots, outcome.ring))
-    for (name, slicer), posterior in zip(problem.tables.items(), posteriors, strict=False):
-        node, share = net.nodes[name], shares[name][batch.which]
-        if share.any():
-            counts = _spread(slicer.index(batch.rows), posterior, share, node.cells)
-            yield name, _unseen_counts(counts.reshape(*node.shape, node.size))
-    for cluster, solution, posterior in zip(
-        problem.clusters, outcome.solutions, posteriors, strict=False
-    ):
-        for node, slicer in zip(cluster.nodes, cluster.slicers, strict=True):
-            share, index = shares[node.name][batch.which], slicer.index(batch.rows)
-            if not share.any():
-                continue
-            if node.kind == "normal":
-                yield node.name, _unseen_moments(node, cluster, solution, index, posterior * share)
-                continue
-            zero, groups = batch.rows[node.name] == 0, int(np.prod(node.shape))
-            halves = [_spread(index, posterior, share * part, groups) for part in (~zero, zero)]
-            zeros = _unseen_counts(np.stack(halves, -1).reshape(*node.shape, 2))
-            logs = _unseen_moments(node, cluster, solution, index, posterior * share * ~zero)
-            yield node.name, Lognormal(zeros, logs)
-
-
-def _spread(index: Array, posterior: Array, share: Array, cells: int) -> Array:
-    """Adds each row's posterior, weighted by its share, into the cells that `index` names."""
-    mass = posterior * share
-    return np.bincount(
-        index.ravel(), np.ravel(mass.sum(-1) if index.shape[-1] == 1 else mass), cells
-    )
-
-
-def _unseen_counts(counts: Array) -> Categorical:
-    return Categorical(counts, np.zeros(counts.shape[:-1], np.int64), 0)
-
-
-def _unseen_moments(
-    node: Node, cluster: Cluster, solution: Solution, index: Array, weights: Array
-) -> Normal:
-    def flat(values: Array) -> Array:
-        return np.broadcast_to(values, weights.shape).ravel()
-
-    names = (*node.regressors, node.name)
-    covariance = np.zeros((weights.size, len(names), len(names)))
-    hidden = [
-        (i, cluster.hidden.index(name)) for i, name in enumerate(names) if name in cluster.hidden
-    ]
-    for i, own in hidden:
-        for j, other in hidden:
-            covariance[:, i, j] = flat(solution.covariance[..., own, other])
-    values = [flat(solution.values[name]) for name in names]
-    moments = Moments.of(flat(index), node.shape, values, weights.ravel(), covariance)
-    return Normal(moments, np.zeros(node.shape), 0)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import numbers
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -11,12 +12,14 @@ from ihh_er.files.reading import no_rows, read_chunks, refuse_negatives
 from ihh_er.files.sources import Data, open_tables
 from ihh_er.files.survey import settle_columns, widened_columns
 from ihh_er.files.table import Table
-from ihh_er.learning.em import fill_blanks
+from ihh_er.learning.chains import COMPLETIONS, completions
+from ihh_er.learning.em import Families, fill_blanks
+from ihh_er.learning.expectations import Incomplete
 from ihh_er.learning.tallies import Tallies
 from ihh_er.network.categorical import DEFAULT_PRIOR
-from ihh_er.network.families import Fitted, merge, widen
+from ihh_er.network.families import as_if_seen, merge, widen
 from ihh_er.network.lognormal import Lognormal
-from ihh_er.network.network import Network
+from ihh_er.network.network import Network, check_network
 from ihh_er.network.records import Reading
 from ihh_er.network.skeleton import Skeleton
 from ihh_er.structure.er_spec import spec_with_graph
@@ -44,8 +47,8 @@ def fit(
             Jeffreys' prior for a yes/no column, and 0 is maximum likelihood.
         encoding: The text encoding of CSV files, if it is not UTF-8.
     """
-    if not 0 <= prior < math.inf:
-        raise InputError(f"`prior` is a number of pseudo-rows, 0 or more, not {prior}.")
+    if not isinstance(prior, numbers.Real) or not 0 <= float(prior) < math.inf:
+        raise InputError(f"`prior` is a number of pseudo-rows, 0 or more, not {prior!r}.")
     rules, graph = spec_with_graph(spec, graph)
     rules = rules.but(encoding=encoding)
     tables = open_tables(data, rules, graph.nodes)
@@ -64,6 +67,7 @@ def update(net: Network, data: Data | Mapping[str, Any], *, encoding: str | None
     With no blanks this equals fitting all the rows at once. With blanks, those of earlier rows
     stay as they were filled, since a network keeps no rows.
     """
+    check_network(net)
     if net.privacy:
         raise InputError(
             "A private network cannot be updated: exact counts would void its guarantee. "
@@ -107,12 +111,19 @@ def _fit(
             raise InputError(
                 f"{tables[0].name}, column {quoted(name)} has no values. Leave it out of the graph."
             )
-    if earlier:
-        families = {n: merge(_carried(earlier, n, shape), family) for n, family in families.items()}
+    counted = _with_earlier(families, earlier, {}, shape)
+    filled = list(earlier.completions) if earlier else []
+    starts = [_with_earlier(families, earlier, own, shape) for own in filled]
+    names = list(filled[0]) if filled else []
 
-    net, iterations, converged = Network(shape.graph, columns, families, prior, spec), 0, True
-    if incomplete := tallies.incomplete():
-        families, iterations, converged = fill_blanks(net, families, *incomplete)
+    net, iterations, converged = Network(shape.graph, columns, counted, prior, spec), 0, True
+    if unfilled := tallies.incomplete():
+        rows = Incomplete(net, *unfilled)
+        families, iterations, converged = fill_blanks(rows, counted)
+        net = dataclasses.replace(net, families=families)
+        starts = completions(rows, starts or [counted] * COMPLETIONS, iterations)
+        names += rows.names
+    ends = tuple({n: as_if_seen(own[n]) for n in shape.nodes if n in names} for own in starts)
     reading = Reading(
         rows=before.rows + tallies.rows,
         empty_rows=before.empty_rows + sum(table.empty_rows for table in tables),
@@ -120,15 +131,22 @@ def _fit(
         iterations=before.iterations + iterations,
         converged=before.converged and converged,
     )
-    return dataclasses.replace(net, families=families, reading=reading)
+    return dataclasses.replace(net, reading=reading, completions=ends)
 
 
-def _carried(earlier: Network, name: str, shape: Skeleton) -> Fitted:
-    """An earlier network's statistics, moved to where their labels now are."""
-    node = shape.nodes[name]
-    positions = [
-        [shape.columns[axis].labels.index(label) for label in earlier.labels(axis)]
-        for axis in node.family
-        if shape.columns[axis].is_categorical
-    ]
-    return widen(earlier.statistics(name), node, positions)
+def _with_earlier(
+    families: Families, earlier: Network | None, completion: Families, shape: Skeleton
+) -> Families:
+    """The families plus an earlier network's, which move to where their labels now are."""
+    if earlier is None:
+        return families
+    merged = {}
+    for name, node in shape.nodes.items():
+        positions = [
+            [shape.columns[axis].labels.index(label) for label in earlier.labels(axis)]
+            for axis in node.family
+            if shape.columns[axis].is_categorical
+        ]
+        old = completion.get(name) or earlier.statistics(name)
+        merged[name] = merge(widen(old, node, positions), families[name])
+    return merged

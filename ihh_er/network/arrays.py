@@ -66,7 +66,10 @@ def distinct(rows: Mapping[str, Array]) -> tuple[Rows, Array]:
 
 def paired(x: ArrayLike, y: ArrayLike, fewest: int) -> tuple[Array, Array]:
     """Two samples as float64, checked to have a bivariate normal that is not degenerate."""
-    xs, ys = np.asarray(x, float), np.asarray(y, float)
+    try:
+        xs, ys = np.asarray(x, float), np.asarray(y, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The two samples must be numbers: {error}.") from None
     if xs.ndim != 1 or xs.shape != ys.shape or len(xs) < fewest:
         raise InputError(
             f"The two samples need one length, of {fewest} or more. Their shapes are {xs.shape} "

@@ -63,8 +63,8 @@ class Categorical(Value):
     def concentration(self) -> Array:
         """The Dirichlet parameters behind intervals, shaped like `counts`.
 
-        With no blanks they are counts + prior / k. Filled-in cells move the centre but add no
-        weight. `prior=0` borrows the default, or 2 of 2 would have an interval of no width.
+        They are counts + prior / k, except that cells filled in a private release add no weight.
+        `prior=0` borrows the default, or 2 of 2 would have an interval of no width.
         """
         prior = self.prior or DEFAULT_PRIOR
         return read_only(self.with_prior(prior).table * (self.seen + prior)[..., None])

@@ -1,6 +1,7 @@
 """From encoded rows to a family of any kind."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -46,18 +47,35 @@ def empty(node: Node, prior: float) -> Fitted:
     return tally(node, rows | {name: np.zeros(0) for name in node.regressors}, prior)
 
 
+def map_arrays(change: Callable[..., Array], *families: Any) -> Any:
+    """The family whose every array is `change` of the families' arrays."""
+    first = families[0]
+    if isinstance(first, np.ndarray):
+        return np.asarray(change(*families))
+    if not isinstance(first, Categorical | Normal | Lognormal | Moments):
+        return first
+    fields = ([getattr(own, f.name) for own in families] for f in dataclasses.fields(first))
+    return type(first)(*(map_arrays(change, *parts) for parts in fields))
+
+
 def widen(family: Fitted, node: Node, positions: list[list[int]]) -> Fitted:
     """The family with room for `node`'s labels. `positions` has each axis's old codes, as new."""
-    shape = (*node.shape, node.size)
 
-    def moved(part: Any) -> Any:
-        if isinstance(part, Categorical | Normal | Lognormal | Moments):
-            return type(part)(*(moved(getattr(part, f.name)) for f in dataclasses.fields(part)))
-        if not isinstance(part, np.ndarray):
-            return part
+    def moved(part: Array) -> Array:
         axes = min(len(positions), part.ndim)
-        wide = np.zeros(shape[:axes] + part.shape[axes:], part.dtype)
+        wide = np.zeros((*node.shape, node.size)[:axes] + part.shape[axes:], part.dtype)
         wide[np.ix_(*positions[:axes])] = part
         return wide
 
-    return moved(family)
+    return map_arrays(moved, family)
+
+
+def as_if_seen(family: Fitted) -> Fitted:
+    """The same statistics, with filled-in cells counted like any other."""
+    match family:
+        case Categorical():
+            return Categorical.of(family.counts, family.prior)
+        case Normal():
+            return Normal(family.moments, family.moments.n, family.prior)
+        case Lognormal(zeros=zeros, logs=logs):
+            return Lognormal(as_if_seen(zeros), as_if_seen(logs))  # type: ignore[arg-type]

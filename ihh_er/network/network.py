@@ -37,6 +37,8 @@ class Network(Value):
         spec: How a file's columns become the network's.
         reading: What the fit read; None for given tables and for a private release.
         privacy: The guarantee of a private release; None for any other network.
+        completions: Where blanks were filled, the statistics of those families under each of
+            several plausible fillings. Their spread carries what the blanks leave unknown.
     """
 
     graph: Graph
@@ -46,6 +48,7 @@ class Network(Value):
     spec: Spec = field(default_factory=Spec)
     reading: Reading | None = None
     privacy: Privacy | None = None
+    completions: tuple[Mapping[str, Fitted], ...] = ()
     nodes: Mapping[str, Node] = field(init=False)
     _derived: dict[Any, Any] = field(init=False, default_factory=dict, compare=False)
 
@@ -60,7 +63,7 @@ class Network(Value):
 
     def __reduce__(self) -> tuple[Any, ...]:
         parts = dict(self.columns), dict(self.families), self.prior, self.spec
-        return Network, (self.graph, *parts, self.reading, self.privacy)
+        return Network, (self.graph, *parts, self.reading, self.privacy, self.completions)
 
     def labels(self, name: str) -> tuple[Label, ...]:
         """A categorical column's labels, in the order of their codes."""
@@ -132,6 +135,11 @@ class Network(Value):
 
     def _repr_html_(self) -> str:
         return as_html(self)
+
+
+def check_network(net: object) -> None:
+    if not isinstance(net, Network):
+        raise InputError(f"Expected a Network from `fit` or `load`, not a {type(net).__name__}.")
 
 
 def label_index(labels: tuple[Label, ...], name: str | None = None) -> pd.Index:

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import chdtri, gammaln
 
 from ihh_er.network.arrays import Array, Value
 from ihh_er.network.categorical import DEFAULT_PRIOR
@@ -47,9 +47,10 @@ class Belief(NamedTuple):
 class Normal(Value):
     """The mean is linear in the continuous parents, and the posterior is conjugate.
 
-    The prior takes its scale from the pooled statistics, so that units do not matter. It expects
-    each group's mean within the column's overall spread, and each group's variance near the
-    pooled residual variance, both with the weight of `prior` rows.
+    The prior takes its scale from the statistics, so that units do not matter, and has the weight
+    of `prior` rows. It expects each group's mean within the column's overall spread. It expects
+    each variance between the group's own and the pooled one, on a log scale, so that a wide group
+    does not blur a narrow one.
 
     Attributes:
         moments: Of (*continuous parents, the column), by combination of categorical parents.
@@ -90,13 +91,15 @@ class Normal(Value):
     def prior_belief(self) -> Belief:
         n, d = self._standard.n, self._standard.mean.shape[-1]
         spare = np.maximum(n - d, 0)
-        variance = self._least_squares[spare > 0].sum() / spare.sum() if spare.any() else 1.0
+        pooled = self._least_squares[spare > 0].sum() / spare.sum() if spare.any() else 1.0
         # Maximum likelihood has no answer for a group that it fits perfectly.
         perfect = (spare == 0) | (self._least_squares <= 1e3 * _RIDGE)
+        own = np.where(perfect, 1, self._least_squares / np.maximum(spare, 1))
+        trust = np.where(perfect, 0, spare / (spare + 2))
         weight = np.where(perfect, self.prior or DEFAULT_PRIOR, self.prior)
-        return self._belief(weight, max(variance, _RIDGE))
+        return self._belief(weight, own**trust * max(pooled, _RIDGE) ** (1 - trust))
 
-    def _belief(self, weight: Array, variance: float) -> Belief:
+    def _belief(self, weight: Array, variance: Array | float) -> Belief:
         d = self._standard.mean.shape[-1]
         precision = (weight * variance + _RIDGE)[:, None, None] * np.eye(d)
         return Belief(np.zeros((len(weight), d)), precision, weight, weight * variance)
@@ -132,16 +135,19 @@ class Normal(Value):
         return self.in_own_units(belief.coefficients[:, None], sd[:, None])
 
     def draw(self, rng: np.random.Generator, n: int) -> Linear:
-        """`n` posterior draws, in which only the rows that were seen carry weight."""
-        family = self.with_prior(self.prior or DEFAULT_PRIOR)
-        belief, dof = family.posterior, self.seen.ravel() + family.prior
-        inflation = (belief.dof / dof)[:, None]
-        chi_squared = np.maximum(rng.chisquare(dof[:, None], (len(dof), n)), 1e-100)
-        sd = np.sqrt(belief.squares[:, None] / inflation / chi_squared)
+        """`n` posterior draws.
+
+        A group of a few rows would allow any sd at all, and a lognormal's mean grows as exp(sd²).
+        So no group is drawn much wider than the whole column, or its own rows, could be.
+        """
+        belief = self.with_prior(self.prior or DEFAULT_PRIOR).posterior
+        squares, dof = belief.squares[:, None], belief.dof[:, None]
+        rows = max(self.moments.n.sum(), 1)
+        widest = 4 * np.maximum(squares / dof, 1) * rows / chdtri(rows, 0.995)
+        sd = np.sqrt(squares / np.maximum(rng.chisquare(dof, (len(dof), n)), squares / widest))
         root = np.linalg.inv(np.linalg.cholesky(belief.precision))
         noise = rng.standard_normal((len(dof), n, root.shape[-1])) @ root
-        spread = (sd * np.sqrt(inflation))[..., None]
-        return self.in_own_units(belief.coefficients[:, None] + spread * noise, sd)
+        return self.in_own_units(belief.coefficients[:, None] + sd[..., None] * noise, sd)
 
     def in_own_units(self, coefficients: Array, sd: Array) -> Linear:
         """Parameters in the column's units, from standard ones."""

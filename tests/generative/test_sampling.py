@@ -114,7 +114,21 @@ def test_a_large_offset_keeps_its_sd():
         jax.jit(lambda key: ihh.sample(key, net, 5))(KEY)
 
 
-@pytest.mark.parametrize(("key", "n"), [(0, 5), (KEY, -1), (KEY, 2.5), (KEY, 10**10)])
+def test_a_drawn_value_can_be_evidence_but_a_traced_one_cannot():
+    net = oracles.mixed_network()
+
+    def given_x(x):
+        return ihh.sample(KEY, net, 2, given={"x": x})["x"]
+
+    x = ihh.sample(KEY, net, 2)["x"][0]
+    assert (given_x(x) == x).all()
+    with pytest.raises(ihh.InputError, match="is traced"):
+        jax.jit(given_x)(x)
+
+
+@pytest.mark.parametrize(
+    ("key", "n"), [(0, 5), (jax.random.split(KEY), 5), (KEY, -1), (KEY, 2.5), (KEY, 10**10)]
+)
 def test_bad_arguments_are_refused(key, n):
     with pytest.raises(ihh.InputError):
         ihh.sample(key, ihh.er.network(), n)

@@ -88,3 +88,11 @@ def test_the_score_has_a_gradient_in_a_continuous_value():
     z = net.table("z").iloc[0]
     slope = jax.grad(lambda value: ihh.log_prob(net, row | {"z": value}))(1.0)
     assert slope == pytest.approx((z["intercept"] - 1) / z["sd"] ** 2, rel=1e-4)
+    for lacking in ({}, row | {"h": -1}):
+        assert np.isnan(jax.grad(lambda z, rest=lacking: ihh.log_prob(net, rest | {"z": z}))(1.0))
+
+
+def test_no_rows_get_no_scores():
+    net = oracles.mixed_network()
+    assert ihh.log_prob(net, ihh.sample(jax.random.key(0), net, 0)).shape == (0,)
+    assert ihh.log_prob(net, {"w": np.zeros(0)}).shape == (0,)

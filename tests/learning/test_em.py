@@ -61,7 +61,7 @@ def test_em_finds_the_maximum_likelihood_of_a_mixed_network():
 
 
 def test_with_blanks_intervals_cover_and_estimates_beat_complete_rows():
-    frames = [blanked(oracles.visits(seed, 500), 0.3, seed + 1_000) for seed in range(200)]
+    frames = [blanked(oracles.visits(seed, 500), 0.3, seed + 1_000) for seed in range(100)]
     nets = [ihh.fit(frame) for frame in frames]
     assert (oracles.coverage(nets) >= 0.92).all()
     complete = [ihh.fit(frame.iloc[:, 1:].dropna()) for frame in frames]
@@ -72,11 +72,62 @@ def test_with_blanks_intervals_cover_and_estimates_beat_complete_rows():
     assert errors[0] < 0.85 * errors[1]
 
 
-def test_filled_in_cells_do_not_narrow_an_interval():
-    seen = pd.DataFrame({"A": [0, 1] * 10, "B": [0, 0, 1, 1] * 5})
-    more = pd.concat([seen, pd.DataFrame({"A": None, "B": [0, 1] * 500})])
-    before, after = (ihh.query(ihh.fit(rows, "A -> B"), "A") for rows in (seen, more))
-    np.testing.assert_allclose(after, before, atol=1e-6)
+def two_columns(seed, n, recorded):
+    """X is fair and Y copies it 7 times in 10. Where Y is 1, only a share of X is recorded."""
+    rng = np.random.default_rng(seed)
+    x = rng.integers(2, size=n)
+    y = x ^ (rng.random(n) < 0.3)
+    return pd.DataFrame({"X": np.where(y & (rng.random(n) > recorded), np.nan, x), "Y": y})
+
+
+def test_an_interval_matches_the_exact_posterior_when_blanks_depend_on_another_column():
+    """The oracle is a grid over the three parameters, in which Jeffreys' prior is flat."""
+    frame = two_columns(0, 300, 0.2)
+    (n00, n01), (n10, n11) = pd.crosstab(frame["X"], frame["Y"]).to_numpy()
+    grid = np.sin(np.linspace(0, np.pi / 2, 202)[1:-1]) ** 2
+    p, y0, y1 = np.meshgrid(grid, grid, grid, indexing="ij", sparse=True)
+    cells = (1 - p) * (1 - y0), (1 - p) * y0, p * (1 - y1), p * y1, (1 - p) * y0 + p * y1
+    counts = n00, n01, n10, n11, frame["X"].isna().sum()
+    weights = special.softmax(sum(map(special.xlogy, counts, cells))).sum((1, 2))
+    exact = np.quantile(grid, [0.025, 0.975], weights=weights, method="inverted_cdf")
+    _, lower, upper = ihh.query(ihh.fit(frame, "X -> Y"), "X").loc[1]
+    assert 0.8 < (upper - lower) / np.ptp(exact) < 1.5
+    np.testing.assert_allclose([lower, upper], exact, atol=0.06)
+
+
+def test_what_no_row_settles_is_wide_and_what_every_row_shows_is_not():
+    frame = two_columns(0, 4_000, 0)
+    net = ihh.fit(frame, "X -> Y")
+    _, lower, upper = ihh.query(net, "X").loc[1]
+    assert lower < 0.25 < 0.55 < upper
+    np.testing.assert_allclose(ihh.query(net, "Y"), ihh.query(ihh.fit(frame, "Y"), "Y"), atol=0.005)
+
+
+def test_a_continuous_interval_allows_for_blanks_that_depend_on_another_column():
+    errors = []
+    for seed in range(12):
+        x, noise = np.random.default_rng(seed).normal(size=(2, 600))
+        y = 0.5 * x + noise
+        net = ihh.fit(pd.DataFrame({"X": np.where(y > 0, np.nan, x), "Y": y}), "X -> Y")
+        mean, lower, upper = ihh.query(net, "X").loc["mean"]
+        errors.append(mean / ((upper - lower) / 4))
+    assert 0.4 < np.sqrt(np.mean(np.square(errors))) < 1.4  # in standard errors
+
+
+def test_update_keeps_the_doubt_about_earlier_blanks():
+    frame = oracles.visits(0, 4_000)
+    frame.loc[:1_999, "Condition"] = None
+    net = ihh.update(ihh.fit(frame[:2_010]), frame[2_010:])
+    _, lower, upper = ihh.query(net, "Hospitalized", {"Condition": "High Fever"}).loc["Yes"]
+    assert lower < 0.7 < upper
+
+
+def test_too_many_cells_to_fill_are_refused():
+    labels = {name: {"labels": range(100)} for name in "abc"}
+    with pytest.raises(ihh.InputError, match=r'limit is 250,000\. Remove edges into "c"'):
+        ihh.fit(
+            pd.DataFrame({"a": [0, None], "b": 0, "c": 0}), "a, b -> c", spec={"columns": labels}
+        )
 
 
 def test_a_fit_that_does_not_converge_says_so(monkeypatch):

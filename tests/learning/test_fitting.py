@@ -88,9 +88,12 @@ def test_the_books_continuous_file(public):
 def test_ktas_keeps_the_hospital_that_never_measures_saturation(public, ktas_spec):
     net = ihh.fit(public / "ktas.csv", spec=ktas_spec)
     assert (net.reading.rows, net.reading.converged) == (1_267, True)
-    assert net.counts("Admitted").sum(axis=None) == pytest.approx(1_267)
+    assert net.counts("Admitted").to_numpy().sum() == pytest.approx(1_267)
     answer = ihh.query(net, "Admitted", {"Group": 1})
     assert answer.loc["Yes", "probability"] == pytest.approx(0.203, abs=0.01)
+    assert answer.loc["Yes", ["lower", "upper"]].tolist() == pytest.approx(
+        [0.174, 0.234], abs=0.015
+    )
 
 
 def test_sampled_waits_look_like_waits(public):

@@ -74,8 +74,15 @@ def test_one_person_with_a_thousand_rows_moves_the_counts_by_the_cap(monkeypatch
 def test_rows_that_name_no_one_are_left_out(monkeypatch, caplog):
     with_noise(monkeypatch, lambda noise, scale: (list, scale))
     frame = pd.DataFrame({"who": ["x", None, " ", "??"], "a": 0, "b": 0})
-    assert ihh.release(frame, 1.0, TWO_TABLES | {"missing": ["??"]}).counts("a").sum(axis=None) == 1
+    assert ihh.release(frame, 1.0, TWO_TABLES | {"missing": ["??"]}).counts("a")[0].item() == 1
     assert 'left out 3 rows with no "who"' in caplog.text
+
+
+def test_a_long_identifier_is_one_person_whatever_its_type(monkeypatch):
+    with_noise(monkeypatch, lambda noise, scale: (list, scale))
+    frame = pd.DataFrame({"who": np.arange(5) + 123_456_789_012, "a": 0, "b": 0})
+    copies = [frame.astype({"who": kind}) for kind in (int, float, str, "category")]
+    assert ihh.release(copies, 1.0, TWO_TABLES | {"max_rows": 1}).counts("a")[0].item() == 5
 
 
 def test_two_files_differ_only_in_their_noisy_numbers(write):

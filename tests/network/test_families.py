@@ -68,6 +68,22 @@ def test_the_default_prior_does_not_blur_groups_that_are_far_apart():
     np.testing.assert_allclose(ihh.fit(frame, "g -> y").table("y"), expected, atol=0.01)
 
 
+@pytest.mark.parametrize("wide", [5, 1_000])
+def test_the_default_prior_does_not_let_a_wide_group_blur_a_narrow_one(wide):
+    rng = np.random.default_rng(0)
+    group = np.repeat([0, 1], [60, 1_000])
+    frame = pd.DataFrame({"g": group, "y": rng.normal(0, np.where(group, wide, 1))})
+    sd = ihh.fit(frame, "g -> y").table("y").loc[0, "sd"]
+    assert sd == pytest.approx(frame["y"][:60].std(), rel=0.02)
+
+
+def test_a_tiny_group_does_not_blow_up_a_lognormal_mean():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"g": rng.geometric(0.5, 2_000), "y": rng.lognormal(3, 1, 2_000)})
+    mean, lower, upper = ihh.query(ihh.fit(frame, "g -> y"), "y").loc["mean"]
+    assert 0.85 * mean < lower < upper < 1.3 * mean
+
+
 def test_units_do_not_matter():
     frame = mixed_frame(0, 30)
     plain = ihh.query(ihh.fit(frame, "g, x -> y"), "y", {"x": 1.0})
