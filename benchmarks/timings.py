@@ -53,11 +53,17 @@ def races(scale: float) -> list[Race]:
 
 
 def duration(seconds: float) -> str:
-    return f"{seconds:.2f} s" if seconds >= 1 else f"{1e3 * seconds:.3g} ms"
+    return f"{seconds:.2f} s" if seconds >= 0.9995 else f"{1e3 * seconds:.3g} ms"
 
 
 def rate(per_second: float) -> str:
     return f"{per_second / 1e6:.3g}M" if per_second >= 1e6 else f"{round(per_second, -1):,.0f}"
+
+
+def lead(ratio: float) -> str:
+    if ratio < 1:
+        return f"{ratio:.2f}x (we lose)"
+    return f"{ratio:,.0f}x" if ratio > 20 else f"{ratio:.1f}x"
 
 
 def speed(work: Path, scale: float) -> Iterator[Sequence[str]]:
@@ -68,17 +74,14 @@ def speed(work: Path, scale: float) -> Iterator[Sequence[str]]:
             own = ours if name == "ihh_er" else measure(work, name, *race.job)
             if not np.allclose(own["answer"], ours["answer"], rtol=0, atol=race.tolerance):
                 raise SystemExit(f"{name} and ihh_er disagree on {race.title}.")
-            lead = own[race.judged_on] / own["rows"] / (ours[race.judged_on] / ours["rows"])
-            verdict = f"{lead:,.{0 if lead > 20 else 1 if lead > 1 else 2}f}x" + " (we lose)" * (
-                lead < 1
-            )
+            ratio = own[race.judged_on] / own["rows"] / (ours[race.judged_on] / ours["rows"])
             yield (
                 race.title if own is ours else "",
                 name + f" ({own['rows']:,} rows)" * (own["rows"] != ours["rows"]),
                 duration(own["first"]),
                 duration(own["warm"]),
                 rate(own["rows"] / own["warm"]) if own["rows"] > 1 else "",
-                "" if own is ours else verdict,
+                "" if own is ours else lead(ratio),
             )
 
 
@@ -111,7 +114,7 @@ def learning(work: Path, scale: float) -> Iterator[Sequence[str]]:
             measure(work, c, "learn", name, seed) if version(c) else None
             for c in ("ihh_er", "bnlearn")
         )
-        gaps = [f"{bic(frame, own['answer']) - truth:+,.1f}" if own else "" for own in (ours, tabu)]
+        gaps = [f"{bic(frame, x['answer']) - truth:+z,.1f}" if x else "" for x in (ours, tabu)]
         times = [duration(own["warm"]) if own else "" for own in (ours, tabu)]
         yield name, str(seed), *gaps, *times, f"{ours['warm'] / tabu['warm']:.1f}x" if tabu else ""
 
