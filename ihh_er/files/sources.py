@@ -82,7 +82,9 @@ def _open(source: object, spec: Spec, wanted: Collection[str]) -> Table:
     match path.suffix.lower():
         case ".parquet" | ".pq":
             return ParquetTable(path)
-        case ".xlsx" | ".xlsm" | ".xls" | ".ods":
+        case ".ods":  # its merged cells cannot be told from blanks
+            raise InputError(f"{path} is an OpenDocument sheet. Save it as xlsx or CSV.")
+        case ".xlsx" | ".xlsm" | ".xls":
             from ihh_er.files.workbook import Worksheet
 
             return Worksheet(path, spec, wanted)

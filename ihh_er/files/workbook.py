@@ -1,6 +1,7 @@
 """A worksheet of an xlsx file, with its cells as text."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -30,7 +31,8 @@ class Worksheet(Table):
                     advice = suggestion(sheet, book.sheet_names)
                     raise InputError(f"{path} has no sheet {quoted(sheet)}. {advice}")
                 sheets = {
-                    n: book.get_sheet_by_name(n) for n in ([sheet] if sheet else book.sheet_names)
+                    name: book.get_sheet_by_name(name, load_merged_cells=True)
+                    for name in ([sheet] if sheet else book.sheet_names)
                 }
         except (CalamineError, OSError) as error:
             raise InputError(f"{path}: cannot read it as a workbook: {error}.") from None
@@ -53,9 +55,21 @@ class Worksheet(Table):
         self._marks = list(map(spec.decimal_mark, self.header))
 
     def _body(self) -> Iterator[layout.Record]:
-        return (
-            record for record in _rows(self._sheet, self._marks) if record[0] > self._header_row
-        )
+        """The rows under the header. A cell that is merged down several rows is in each."""
+        left = (self._sheet.start or (0, 0))[1]
+        merges = defaultdict(list)  # by the number of their first row
+        for (top, column), (bottom, _) in self._sheet.merged_cell_ranges:
+            if 0 <= column - left < len(self.header):
+                merges[top + 1].append((column - left, bottom + 1))
+        held: dict[int, tuple[int, str]] = {}  # by column: the last row of a merge, and its text
+        for number, row in _rows(self._sheet, self._marks):
+            if number <= self._header_row:
+                continue
+            held |= {column: (bottom, row[column]) for column, bottom in merges.get(number, ())}
+            for column, (bottom, text) in held.items():
+                if number <= bottom:
+                    row[column] = text
+            yield number, row
 
     def batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
         body, rows, columns = self._body(), 0, None

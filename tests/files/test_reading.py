@@ -4,6 +4,7 @@ import gzip
 import re
 import unicodedata
 
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -200,6 +201,33 @@ def test_a_workbook_with_two_likely_sheets_asks_which(tmp_path):
     row = 5 + FRAME["Condition"].eq("Intoxication").idxmax()
     with pytest.raises(ihh.InputError, match=f"row {row}, column"):
         ihh.fit(path, spec={"sheet": "2025"})
+
+
+def test_a_cell_merged_down_several_rows_is_in_each_of_them(tmp_path):
+    keys = ["Day-of-Week", "Condition"]
+    grouped = FRAME.sort_values(keys).set_index(keys).set_index(FRAME.index, append=True)
+    grouped.to_excel(tmp_path / "v.xlsx", startrow=2, startcol=1, merge_cells=True)
+    assert_same_as_clean(ihh.fit(tmp_path / "v.xlsx"))
+
+
+def test_a_merge_adds_no_row_and_fills_no_blank_below_it(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Site", "Sex"], [], ["north", "F"], [], [None, "M"], [None, "F"]):
+        book.active.append(row)
+    for cells in ("A1:A2", "A3:A5", "B3:B4", "D3:D4"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "v.xlsx")
+    net = ihh.fit(tmp_path / "v.xlsx", "Site; Sex")
+    assert (net.labels("Site"), net.reading.rows, net.reading.blanks) == (
+        ("north",),
+        3,
+        {"Site": 1},
+    )
+
+
+def test_an_opendocument_sheet_is_refused_with_a_remedy(write):
+    with pytest.raises(ihh.InputError, match="Save it as xlsx"):
+        ihh.fit(write("", "v.ods"))
 
 
 def test_one_column_reads_the_same_in_every_pandas_type():
