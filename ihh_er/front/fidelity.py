@@ -1,15 +1,15 @@
 """How close synthetic rows are to real ones, between two baselines that give that a meaning."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from ihh_er.generative.sampling import sample
-from ihh_er.network.arrays import Array, Rows, is_blank, length, take
-from ihh_er.network.categorical import count
+from ihh_er.network.arrays import Array, Rows, is_blank, length, take, without_blanks
+from ihh_er.network.categorical import DEFAULT_PRIOR, Categorical, count
 from ihh_er.network.network import Network
 from ihh_er.structure.columns import BLANK
 
@@ -35,18 +35,25 @@ def distances(net: Network, rows: Rows) -> tuple[list[Distance], list[Distance]]
         {name: _codes(part[name], rows[name], node.size) for name, node in net.nodes.items()}
         for part in (picked, drawn)
     )
-    first, second = take(real, slice(half)), take(real, slice(half, None))
-    shuffled = {n: np.resize(rng.permutation(x[~is_blank(x)]), half) for n, x in second.items()}
+    halves = take(real, slice(half)), take(real, slice(half, None))
+    sizes = {name: node.size or _BINS for name, node in net.nodes.items()}
+    causes = {name: _cause_of_blanks(name, real, sizes) for name in real}
 
     def measure(size: int) -> Iterator[Distance]:
         for names in itertools.combinations(net.nodes, size):
-            shape = [net.nodes[name].size or _BINS for name in names]
-            one, other, *complete = (
-                count([part[name] + 1 for name in names], [k + 1 for k in shape])
-                for part in (first, second, synthetic, shuffled)
-            )
-            seen, known = _share_seen(one + other), (slice(1, None),) * size
-            tables = [one[known], other[known], *(rng.binomial(t[known], seen) for t in complete)]
+            first, second = (list(without_blanks(part, names).values()) for part in halves)
+            if not (len(first[0]) and len(second[0])):
+                continue
+            behind = {cause: sizes[cause] for name in names if (cause := causes[name])}
+            kept = rng.random(half) < _chance_seen(names, behind, real, synthetic)
+            shuffled = [second[0], *map(rng.permutation, second[1:])]
+            shape = [sizes[name] for name in names]
+            tables = [
+                count(first, shape),
+                count(second, shape),
+                count([synthetic[name] for name in names], shape, kept),
+                count(shuffled, shape),
+            ]
             if all(table.any() for table in tables):
                 base, *rest = (table / table.sum() for table in tables)
                 yield Distance(names, *(np.abs(base - table).sum() / 2 for table in rest))
@@ -54,17 +61,36 @@ def distances(net: Network, rows: Rows) -> tuple[list[Distance], list[Distance]]
     return list(measure(1)), list(measure(2))
 
 
-def _share_seen(table: Array) -> Array:
-    """For each cell, the chance that a real row there has no blank, which is in slot 0.
+def _cause_of_blanks(name: str, real: Rows, sizes: Mapping[str, int]) -> str | None:
+    """The column that best tells where this one is blank, if any does better than chance."""
+    blank = is_blank(real[name])
+    best, cause = 0.0, None
+    for other in [other for other in real if other != name] if blank.any() else ():
+        table = count([real[other] + 1, blank], [sizes[other] + 1, 2])[1:]
+        apart, pooled = (
+            Categorical.of(counts, DEFAULT_PRIOR).log_marginal_likelihood()
+            for counts in (table, table.sum(0))
+        )
+        if apart - pooled > best:
+            best, cause = apart - pooled, other
+    return cause
 
-    Thinning the other rows by it makes like compare with like, even where one column is blank
-    for one value of another.
+
+def _chance_seen(
+    names: Sequence[str], causes: Mapping[str, int], real: Rows, synthetic: Rows
+) -> Array | float:
+    """For each synthetic row, how often real rows like it in `causes` have all of `names`.
+
+    Thinning by it makes like compare with like, as where only one hospital records a column.
     """
-    share = np.ones(table.shape)
-    for axis in range(table.ndim):
-        rows = table.sum(axis, keepdims=True)
-        share *= 1 - table.take([0], axis) / np.maximum(rows, 1)
-    return share[(slice(1, None),) * table.ndim]
+    seen = ~np.logical_or.reduce([is_blank(real[name]) for name in names])
+    if not causes:
+        return float(seen.mean())
+    groups, shape = [real[name] + 1 for name in causes], [k + 1 for k in causes.values()]
+    rows = count(groups, shape)
+    share = np.where(rows, count(groups, shape, seen) / np.maximum(rows, 1), seen.mean())
+    chance = share[tuple(synthetic[name] + 1 for name in causes)]
+    return chance * seen.mean() / (chance.mean() or 1)  # a cause may have blanks of its own
 
 
 def _codes(values: Array, real: Array, labels: int) -> Array:

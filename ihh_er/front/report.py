@@ -87,7 +87,7 @@ def _number(value: float, axis: tuple[float, ...]) -> str:
     """With as many decimals as tell values on this axis apart."""
     decimals = max(2 - math.floor(math.log10(min([axis[1] - axis[0], *axis[2:]]))), 0)
     decimals *= not (axis[2:] and value >= 100)
-    return f"{value:,.{decimals}f}" if abs(value) < 1e15 else "unbounded"
+    return f"{value:z,.{decimals}f}" if abs(value) < 1e15 else "unbounded"
 
 
 def _along(value: float, axis: tuple[float, ...]) -> float:

@@ -96,12 +96,15 @@ def test_fidelity_tells_a_good_graph_from_independent_columns(er_net, er_frame):
     assert synthetic == pytest.approx(independent, rel=0.15)
 
 
-def test_blanks_in_one_group_are_not_taken_for_a_bad_fit(er_frame):
-    holed = er_frame.assign(
-        Hospitalized=er_frame["Hospitalized"].mask(er_frame["Day-of-Week"] < "T")
-    )
-    net = ihh.fit(holed)
-    assert all(pair.synthetic < 0.1 for pair in distances(net, ihh.encode(net, holed))[1])
+@pytest.mark.parametrize("chance", [1, 0.8])
+@pytest.mark.parametrize("holed", [["Hospitalized"], ["Hospitalized", "Antibiotics"]])
+def test_blanks_in_one_group_are_not_taken_for_a_bad_fit(holed, chance):
+    truth, frame = ihh.er.network(), oracles.visits(1, 20_000)
+    unlucky = np.random.default_rng(0).random(len(frame)) < chance
+    frame.loc[frame["Condition"].isin(["High Fever", "Allergic Reaction"]) & unlucky, holed] = None
+    by_column, by_pair = distances(truth, ihh.encode(truth, frame))
+    assert len(by_column + by_pair) == 10
+    assert max(found.synthetic for found in by_column + by_pair) < 0.05
 
 
 @pytest.mark.parametrize("rows", [1, 3, 400])
