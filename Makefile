@@ -27,7 +27,7 @@ bench: .venv-bench/installed
 
 # Runs the notebooks again and saves their outputs.
 notebooks: .venv-test/installed
-	PATH="$(CURDIR)/.venv-test/bin:$$PATH" jupyter execute --inplace notebooks/*.ipynb
+	.venv-test/bin/python .ci/notebooks.py
 
 # The tests, on the lowest version of each dependency that pyproject.toml allows.
 test-lowest: .venv-test/installed
