@@ -17,7 +17,7 @@ from ihh_er.learning.em import Families, fill_blanks
 from ihh_er.learning.expectations import Incomplete
 from ihh_er.learning.tallies import Tallies
 from ihh_er.network.categorical import DEFAULT_PRIOR
-from ihh_er.network.families import as_if_seen, merge, widen
+from ihh_er.network.families import Fitted, as_if_seen, merge, widen
 from ihh_er.network.lognormal import Lognormal
 from ihh_er.network.network import Network, check_network
 from ihh_er.network.records import Reading
@@ -111,10 +111,14 @@ def _fit(
             raise InputError(
                 f"{tables[0].name}, column {quoted(name)} has no values. Leave it out of the graph."
             )
-    counted = _with_earlier(families, earlier, {}, shape)
-    filled = list(earlier.completions) if earlier else []
-    starts = [_with_earlier(families, earlier, own, shape) for own in filled]
-    names = list(filled[0]) if filled else []
+    counted = families
+    starts: Sequence[Families] = []
+    names: list[str] = []
+    if earlier:
+        old = {name: earlier.statistics(name) for name in shape.nodes}
+        counted = _merged(old, families, earlier, shape)
+        starts = [counted | _merged(own, families, earlier, shape) for own in earlier.completions]
+        names = list(earlier.completions[0]) if earlier.completions else []
 
     net, iterations, converged = Network(shape.graph, columns, counted, prior, spec), 0, True
     if unfilled := tallies.incomplete():
@@ -134,19 +138,15 @@ def _fit(
     return dataclasses.replace(net, reading=reading, completions=ends)
 
 
-def _with_earlier(
-    families: Families, earlier: Network | None, completion: Families, shape: Skeleton
-) -> Families:
-    """The families plus an earlier network's, which move to where their labels now are."""
-    if earlier is None:
-        return families
+def _merged(old: Families, new: Families, earlier: Network, shape: Skeleton) -> dict[str, Fitted]:
+    """The earlier network's `old` families, moved to where their labels now are, plus `new`."""
     merged = {}
-    for name, node in shape.nodes.items():
+    for name, family in old.items():
+        node = shape.nodes[name]
         positions = [
             [shape.columns[axis].labels.index(label) for label in earlier.labels(axis)]
             for axis in node.family
             if shape.columns[axis].is_categorical
         ]
-        old = completion.get(name) or earlier.statistics(name)
-        merged[name] = merge(widen(old, node, positions), families[name])
+        merged[name] = merge(widen(family, node, positions), new[name])
     return merged
