@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from ihh_er.generative.sampling import sample
-from ihh_er.network.arrays import Array, Rows, is_blank, length, take, without_blanks
+from ihh_er.network.arrays import Array, Rows, has_blank, is_blank, length, take, without_blanks
 from ihh_er.network.categorical import DEFAULT_PRIOR, Categorical, count
 from ihh_er.network.network import Network
 from ihh_er.structure.columns import BLANK
@@ -64,8 +64,12 @@ def distances(net: Network, rows: Rows) -> tuple[list[Distance], list[Distance]]
 def _cause_of_blanks(name: str, real: Rows, sizes: Mapping[str, int]) -> str | None:
     """The column that best tells where this one is blank, if any does better than chance."""
     blank = is_blank(real[name])
+    if not blank.any():
+        return None
     best, cause = 0.0, None
-    for other in [other for other in real if other != name] if blank.any() else ():
+    for other in real:
+        if other == name:
+            continue
         table = count([real[other] + 1, blank], [sizes[other] + 1, 2])[1:]
         apart, pooled = (
             Categorical.of(counts, DEFAULT_PRIOR).log_marginal_likelihood()
@@ -83,7 +87,7 @@ def _chance_seen(
 
     Thinning by it makes like compare with like, as where only one hospital records a column.
     """
-    seen = ~np.logical_or.reduce([is_blank(real[name]) for name in names])
+    seen = ~has_blank(real, names)
     if not causes:
         return float(seen.mean())
     groups, shape = [real[name] + 1 for name in causes], [k + 1 for k in causes.values()]

@@ -10,7 +10,7 @@ from ihh_er.inference.gaussian import Cluster, Solution
 from ihh_er.inference.problem import Outcome
 from ihh_er.inference.slicing import Parameters
 from ihh_er.learning.tallies import informative
-from ihh_er.network.arrays import Array, Rows, is_blank
+from ihh_er.network.arrays import Array, Rows, has_blank
 from ihh_er.network.categorical import Categorical
 from ihh_er.network.families import Fitted, merge
 from ihh_er.network.lognormal import Lognormal
@@ -31,8 +31,7 @@ class Incomplete:
         self.net, self.rows, self.weights = net, rows, weights
         matters, self._shares = informative(net.nodes, rows), {}
         for name, node in net.nodes.items():
-            has_blank = np.any([is_blank(rows[member]) for member in node.family], axis=0)
-            self._shares[name] = weights * (matters[name] & has_blank)
+            self._shares[name] = weights * (matters[name] & has_blank(rows, node.family))
         self.names = [name for name, share in self._shares.items() if share.any()]
         self._batches = list(batches(net, rows, filling=True))
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,10 +28,15 @@ def take(rows: Mapping[str, Array], which: Array | slice) -> Rows:
     return {name: values[which] for name, values in rows.items()}
 
 
+def has_blank(rows: Mapping[str, Array], names: Iterable[str]) -> Array:
+    """For each row, whether any of the named columns is blank in it."""
+    return np.logical_or.reduce([is_blank(rows[name]) for name in names])
+
+
 def without_blanks(rows: Mapping[str, Array], names: Sequence[str]) -> Rows:
     """The named columns, in the rows that have all of them."""
     columns = {name: rows[name] for name in names}
-    blank = np.logical_or.reduce([is_blank(values) for values in columns.values()])
+    blank = has_blank(rows, names)
     return take(columns, ~blank) if blank.any() else columns
 
 
