@@ -10,8 +10,8 @@ import pyarrow as pa
 from pyarrow import csv
 
 import ihh_er as ihh
-from ihh_er.network.categorical import Fixed
-from ihh_er.structure.columns import Column
+from ihh_er.families.categorical import Fixed
+from ihh_er.schema.column import Column
 
 STAND_INS = {"alarm": 37, "andes": 223, "child": 20, "hepar2": 70}  # their numbers of nodes
 LEARNED = [(name, seed) for name in ("child", "alarm", "hepar2") for seed in range(3)]

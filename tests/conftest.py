@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import ihh_er as ihh
-from ihh_er.front.cli import main
+from ihh_er.cli.main import main
 from tests.oracles import visits
 
 KTAS = """

@@ -11,8 +11,8 @@ from numpyro.infer.util import log_density
 from scipy import stats
 
 import ihh_er as ihh
-from ihh_er.network.categorical import Fixed
-from ihh_er.structure.columns import Column
+from ihh_er.families.categorical import Fixed
+from ihh_er.schema.column import Column
 
 ROOT = Path(__file__).parent.parent
 SEEDS = range(6)

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 import ihh_er as ihh
-from ihh_er.front.cli import parser
-from ihh_er.structure import limits
-from ihh_er.structure.spec import ColumnSpec, Spec
+from ihh_er.base import limits
+from ihh_er.cli.main import parser
+from ihh_er.schema.spec import ColumnSpec, Spec
 from tests.oracles import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

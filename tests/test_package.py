@@ -9,13 +9,22 @@ import ihh_er as ihh
 from tests.oracles import ROOT
 
 LAYERS = {
-    "structure": [],
-    "network": ["numpy", "scipy", "pandas"],
-    "files": ["pyarrow", "python_calamine", "tqdm"],
+    "base": ["numpy", "pandas", "tqdm"],
+    "graph": [],
+    "schema": ["scipy"],
+    "families": [],
+    "network": [],
+    "tables": ["pyarrow", "python_calamine"],
+    "formats": [],
     "inference": ["opt_einsum"],
-    "learning": ["opendp"],
+    "fitting": [],
+    "search": [],
+    "privacy": ["opendp"],
     "generative": ["jax", "numpyro"],
-    "front": ["jinja2"],
+    "er": ["lazy_loader"],
+    "gaussian": [],
+    "reporting": ["jinja2"],
+    "cli": [],
 }
 
 
@@ -29,7 +38,7 @@ def python(code, **environment):
 def test_imports_point_up_the_layers_only(layer):
     above = list(LAYERS)[: list(LAYERS).index(layer) + 1]
     allowed = {f"ihh_er.{name}" for name in above} | {lib for name in above for lib in LAYERS[name]}
-    allowed |= sys.stdlib_module_names | ({"ihh_er"} if layer == "front" else set())
+    allowed |= sys.stdlib_module_names | ({"ihh_er"} if layer == "cli" else set())
     imported = set()
     for path in (ROOT / "ihh_er" / layer).glob("*.py"):
         for node in ast.walk(ast.parse(path.read_bytes())):
@@ -57,7 +66,7 @@ def test_start_up_is_lazy(tmp_path):
     model = str(tmp_path / "m.json")
     lines = python(f"""
 import contextlib, sys
-from ihh_er.front.cli import main
+from ihh_er.cli.main import main
 with contextlib.suppress(SystemExit):
     main(["--help"])
 before = "numpy" in sys.modules

@@ -4,7 +4,7 @@ import numpy as np
 
 import ihh_er as ihh
 from benchmarks.worker import Job, codes, labels, question
-from ihh_er.front.cli import main
+from ihh_er.cli.main import main
 
 
 def _frame(name, net):

@@ -8,7 +8,7 @@ from pgmpy.readwrite import BIFReader
 from pgmpy.sampling import BayesianModelSampling
 
 from benchmarks.worker import Job, labels, question
-from ihh_er.structure.er_spec import ER_GRAPH
+from ihh_er.schema.er_spec import ER_GRAPH
 
 
 def sample(network, rows):

@@ -1,1 +1,1 @@
-"""The NumPyro model functions and their compiled fast paths. The only layer that uses JAX."""
+"""The NumPyro model function of any network, and its compiled `sample` and `log_prob`."""

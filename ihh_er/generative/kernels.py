@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ihh_er.network.arrays import Array
+from ihh_er.base.arrays import Array
 
 _GENERATOR, _KEY_WORDS = "philox4x32", 2  # on a CPU it is quicker than JAX's default
 _BITS = 31  # so that a cumulative probability of exactly 1 still fits in a uint32

@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 
-from ihh_er.structure.errors import InputError
+from ihh_er.base.errors import InputError
 
 
 def check_key(key: object) -> None:

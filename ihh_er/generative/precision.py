@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ihh_er.base.errors import InputError, quoted
 from ihh_er.network.network import Network, per_network
-from ihh_er.structure.errors import InputError, quoted
 
 _MOST_SDS_FROM_ZERO = 2**14  # float32 then resolves a thousandth of an sd
 

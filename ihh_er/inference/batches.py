@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ihh_er.base.arrays import Array, Rows, distinct, is_blank, length, take
+from ihh_er.base.limits import MAX_QUESTION_CELLS
 from ihh_er.inference.problem import Problem, pattern_of, problem_for
-from ihh_er.network.arrays import Array, Rows, distinct, is_blank, length, take
 from ihh_er.network.network import Network
-from ihh_er.structure.limits import MAX_QUESTION_CELLS
 
 _PLANNING = 30_000  # the overhead of one column in a plan, in cells of arithmetic
 _WORKING_SET = 1 << 22  # cells; a batch of this size stays in the processor's cache

@@ -4,14 +4,14 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from ihh_er.base.arrays import Array
+from ihh_er.families.categorical import DEFAULT_PRIOR, Categorical
+from ihh_er.families.lognormal import Lognormal
+from ihh_er.families.normal import Linear, Normal
+from ihh_er.families.statistics import Fitted
 from ihh_er.inference.slicing import Estimate
-from ihh_er.network.arrays import Array
-from ihh_er.network.categorical import DEFAULT_PRIOR, Categorical
-from ihh_er.network.families import Fitted
-from ihh_er.network.lognormal import Lognormal
 from ihh_er.network.network import Network
-from ihh_er.network.normal import Linear, Normal
-from ihh_er.network.records import Privacy, source_of
+from ihh_er.network.provenance import Privacy, source_of
 
 
 def posteriors(net: Network, names: Collection[str]) -> list[dict[str, Fitted]]:

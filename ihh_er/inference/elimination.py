@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from opt_einsum.paths import greedy
 
-from ihh_er.network.arrays import Array
+from ihh_er.base.arrays import Array
 
 Scope = tuple[str, ...]
 T = TypeVar("T")
@@ -85,7 +85,7 @@ def _follow(
     return Plan(tuple(steps), max(cells), sum(cells))
 
 
-class Ring(NamedTuple):
+class Semiring(NamedTuple):
     """The arithmetic of factors: on probabilities, or on their logarithms."""
 
     times: Callable[[Array, Array], Array]
@@ -112,11 +112,11 @@ def _log(values: Array) -> Array:
         return np.log(np.maximum(values, 0))
 
 
-LINEAR = Ring(np.multiply, np.divide, np.add.reduce, np.asarray, np.asarray, _log)
-LOG = Ring(np.add, np.subtract, _log_total, _log, np.exp, np.asarray)
+LINEAR = Semiring(np.multiply, np.divide, np.add.reduce, np.asarray, np.asarray, _log)
+LOG = Semiring(np.add, np.subtract, _log_total, _log, np.exp, np.asarray)
 
 
-def without_underflow(compute: Callable[[Ring], T], logs_only: bool) -> T:
+def without_underflow(compute: Callable[[Semiring], T], logs_only: bool) -> T:
     """Runs `compute` on probabilities, which is quick, and on logarithms if one underflows."""
     if not logs_only:
         try:
@@ -128,12 +128,12 @@ def without_underflow(compute: Callable[[Ring], T], logs_only: bool) -> T:
         return compute(LOG)
 
 
-def product(step: Step, slots: Sequence[Array], ring: Ring) -> Array:
+def product(step: Step, slots: Sequence[Array], ring: Semiring) -> Array:
     (left, right), (left_shape, right_shape) = step.slots, step.shapes
     return ring.times(slots[left].reshape(left_shape), slots[right].reshape(right_shape))
 
 
-def contract(plan: Plan, factors: Sequence[Array], ring: Ring) -> list[Array]:
+def contract(plan: Plan, factors: Sequence[Array], ring: Semiring) -> list[Array]:
     """The factors followed by the result of each step. The last is the answer."""
     slots = list(factors)
     for step in plan.steps:
@@ -142,7 +142,7 @@ def contract(plan: Plan, factors: Sequence[Array], ring: Ring) -> list[Array]:
     return slots
 
 
-def beliefs(plan: Plan, slots: Sequence[Array], ring: Ring) -> list[Array]:
+def beliefs(plan: Plan, slots: Sequence[Array], ring: Semiring) -> list[Array]:
     """The posterior over each factor's scope, from a contraction that kept no variable.
 
     It is the factor times the derivative of the log total, so one backward pass gives them all.

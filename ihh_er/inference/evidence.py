@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ihh_er.base.arrays import Array, Rows
+from ihh_er.base.errors import InputError, listing, quoted
+from ihh_er.base.text import number_key
 from ihh_er.inference.problem import Outcome, Problem, pattern_of, problem_for
 from ihh_er.inference.slicing import Estimate
-from ihh_er.network.arrays import Array, Rows
 from ihh_er.network.network import Network
-from ihh_er.structure.errors import InputError, listing, quoted
-from ihh_er.structure.text import number_key
 
 Values = Mapping[str, Any] | None
 

@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.special import betaincinv, ndtri, stdtrit
 
+from ihh_er.base.arrays import Array
+from ihh_er.families.categorical import Categorical
 from ihh_er.inference.draws import Draws, posteriors
 from ihh_er.inference.elimination import Scope, aligned
 from ihh_er.inference.evidence import Evidence
 from ihh_er.inference.problem import Problem
-from ihh_er.network.arrays import Array
-from ihh_er.network.categorical import Categorical
 from ihh_er.network.network import Network
 
 _SEED = 20_240_607

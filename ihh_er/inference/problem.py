@@ -5,22 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ihh_er.base.arrays import Array, Rows, is_blank
+from ihh_er.base.errors import InputError
+from ihh_er.base.limits import MAX_QUESTION_CELLS
+from ihh_er.families.node import Node
+from ihh_er.graph.graph import ancestral
 from ihh_er.inference.elimination import (
-    Ring,
     Scope,
+    Semiring,
     aligned,
     contract,
     make_plan,
     without_underflow,
 )
-from ihh_er.inference.gaussian import Solution, clusters
+from ihh_er.inference.linear_gaussian import Solution, clusters
 from ihh_er.inference.slicing import Parameters, Slicer
-from ihh_er.network.arrays import Array, Rows, is_blank
 from ihh_er.network.network import Network, per_network
-from ihh_er.network.skeleton import Node
-from ihh_er.structure.errors import InputError
-from ihh_er.structure.graph import ancestral
-from ihh_er.structure.limits import MAX_QUESTION_CELLS
 
 
 class Pattern(NamedTuple):
@@ -48,7 +48,7 @@ def pattern_of(nodes: Mapping[str, Node], rows: Rows, asked: frozenset[str]) -> 
 class Outcome(NamedTuple):
     """A contraction. The first slots are the tables, in order, and then the clusters."""
 
-    ring: Ring
+    ring: Semiring
     slots: list[Array]
     solutions: list[Solution]
 
@@ -121,7 +121,7 @@ class Problem:
         with np.errstate(all="ignore"):
             solutions = [cluster.solve(rows, parameters) for cluster in self.clusters]
 
-        def compute(ring: Ring) -> Outcome:
+        def compute(ring: Semiring) -> Outcome:
             factors = [
                 *map(ring.from_linear, tables),
                 *(solution.log_likelihood for solution in solutions),

@@ -7,10 +7,10 @@ from typing import Protocol
 
 import numpy as np
 
+from ihh_er.base.arrays import Array, Rows
+from ihh_er.families.normal import Linear
 from ihh_er.inference.elimination import Scope
-from ihh_er.network.arrays import Array, Rows
 from ihh_er.network.network import Network
-from ihh_er.network.normal import Linear
 
 
 class Slicer:

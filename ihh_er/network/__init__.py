@@ -1,1 +1,1 @@
-"""The families of conditional distributions, and the frozen `Network` made of them."""
+"""The frozen `Network`, which is checked when it is made."""

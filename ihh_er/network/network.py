@@ -9,18 +9,19 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from ihh_er.network.arrays import Array, Value
-from ihh_er.network.categorical import Categorical, Fixed
-from ihh_er.network.families import Fitted
-from ihh_er.network.lognormal import Lognormal
-from ihh_er.network.normal import Linear, Normal
-from ihh_er.network.records import Privacy, Reading
-from ihh_er.network.skeleton import Node, Skeleton
+from ihh_er.base.arrays import Array, Value
+from ihh_er.base.errors import InputError, quoted
+from ihh_er.families.categorical import Categorical, Fixed
+from ihh_er.families.lognormal import Lognormal
+from ihh_er.families.node import Node
+from ihh_er.families.normal import Linear, Normal
+from ihh_er.families.statistics import Fitted
+from ihh_er.graph.graph import Graph
+from ihh_er.network.provenance import Privacy, Reading
+from ihh_er.network.skeleton import Skeleton
 from ihh_er.network.summary import as_html, as_text
-from ihh_er.structure.columns import Column, Label
-from ihh_er.structure.errors import InputError, quoted
-from ihh_er.structure.graph import Graph
-from ihh_er.structure.spec import Spec
+from ihh_er.schema.column import Column, Label
+from ihh_er.schema.spec import Spec
 
 Family = Fitted | Fixed
 T = TypeVar("T")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ihh_er.structure.errors import counted, printable, quoted
+from ihh_er.base.errors import counted, printable, quoted
 
 if TYPE_CHECKING:
     from ihh_er.network.network import Network

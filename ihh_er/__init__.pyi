@@ -1,0 +1,30 @@
+from . import er as er
+from . import gaussian as gaussian
+from .base.errors import InputError as InputError
+from .er.codes import convert_condition_to_int as convert_condition_to_int
+from .er.codes import convert_day_of_week_to_int as convert_day_of_week_to_int
+from .er.codes import convert_int_to_condition as convert_int_to_condition
+from .er.codes import convert_int_to_day_of_week as convert_int_to_day_of_week
+from .er.visit import IHH_ER_generative_model_log_prob as IHH_ER_generative_model_log_prob
+from .er.visit import IHH_ER_generative_model_sample as IHH_ER_generative_model_sample
+from .fitting.fit import fit as fit
+from .fitting.fit import update as update
+from .formats.save_load import load as load
+from .formats.save_load import save as save
+from .gaussian.cond_normal import CondNormal as CondNormal
+from .gaussian.direction import infer_direction as infer_direction
+from .generative.log_prob import log_prob as log_prob
+from .generative.numpyro_model import numpyro_model as numpyro_model
+from .generative.sample import sample as sample
+from .graph.graph import Graph as Graph
+from .inference.predict import predict as predict
+from .inference.query import query as query
+from .network.network import Network as Network
+from .privacy.release import release as release
+from .reporting.report import report as report
+from .search.learn import learn_graph as learn_graph
+from .tables.encode import decode as decode
+from .tables.encode import encode as encode
+from .tables.inspect import inspect as inspect
+
+__version__: str

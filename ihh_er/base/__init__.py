@@ -1,0 +1,1 @@
+"""What every layer uses: errors, limits, spellings, arrays and atomic files."""

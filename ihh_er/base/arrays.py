@@ -1,0 +1,98 @@
+"""Rows as arrays, and array-holding records that behave as values."""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Rows = dict[str, Array]  # per column: integer codes, or float64 values
+
+BLANK = -1  # the code of a blank categorical cell; a blank number is NaN
+
+
+def first(mask: Array) -> int | None:
+    """The flat position of the first true value, if there is one."""
+    return int(np.argmax(mask)) if np.any(mask) else None
+
+
+def is_blank(values: Array) -> Array:
+    return np.isnan(values) if values.dtype.kind == "f" else values == BLANK
+
+
+def length(rows: Mapping[str, Array]) -> int:
+    return len(next(iter(rows.values())))
+
+
+def take(rows: Mapping[str, Array], which: Array | slice) -> Rows:
+    return {name: values[which] for name, values in rows.items()}
+
+
+def has_blank(rows: Mapping[str, Array], names: Iterable[str]) -> Array:
+    """For each row, whether any of the named columns is blank in it."""
+    return np.logical_or.reduce([is_blank(rows[name]) for name in names])
+
+
+def without_blanks(rows: Mapping[str, Array], names: Sequence[str]) -> Rows:
+    """The named columns, in the rows that have all of them."""
+    columns = {name: rows[name] for name in names}
+    blank = has_blank(rows, names)
+    return take(columns, ~blank) if blank.any() else columns
+
+
+def concatenate(chunks: Sequence[Rows]) -> Rows:
+    return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+
+
+def flat_index(codes: Sequence[Array], shape: Sequence[int], n: int) -> Array:
+    """Where each of `n` rows falls in a flattened table. Narrow integers keep this quick."""
+    index: Array = np.zeros(n, np.int16 if math.prod(shape) < 2**15 else np.int64)
+    for column, size in zip(codes, shape, strict=True):
+        index *= size
+        index += column
+    return index
+
+
+def distinct(rows: Mapping[str, Array]) -> tuple[Rows, Array]:
+    """The distinct rows, and for each original row its position among them."""
+    key, bound = np.zeros(length(rows), np.int64), 1
+    for values in rows.values():
+        if values.dtype.kind == "f":
+            values = np.unique(values, return_inverse=True)[1]
+        size = int(values.max(initial=0)) + 2  # room for BLANK
+        if bound * size >= 2**62:
+            key, bound = np.unique(key, return_inverse=True)[1], len(key)
+        key, bound = key * size + (values + 1), bound * size
+    position, found = pd.factorize(key)
+    example = np.empty(len(found), np.intp)
+    example[position] = np.arange(len(key))
+    return take(rows, example), position
+
+
+class Value:
+    """Base of frozen dataclasses that hold arrays: read-only, and equal by content."""
+
+    def __post_init__(self) -> None:
+        for value in vars(self).values():
+            if isinstance(value, np.ndarray):
+                value.setflags(write=False)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and all(
+            _same(getattr(self, f.name), getattr(other, f.name))
+            for f in dataclasses.fields(self)  # type: ignore[arg-type]
+            if f.compare
+        )
+
+
+def read_only(array: Array) -> Array:
+    array.setflags(write=False)
+    return array
+
+
+def _same(a: object, b: object) -> bool:
+    return bool(np.array_equal(a, np.asarray(b)) if isinstance(a, np.ndarray) else a == b)

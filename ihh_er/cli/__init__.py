@@ -1,0 +1,1 @@
+"""The `ihh-er` command."""

@@ -1,0 +1,206 @@
+"""What each command does with its arguments. Only `sample` and `report` load JAX."""
+
+import dataclasses
+import io
+import sys
+from argparse import Namespace
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+import ihh_er as ihh
+from ihh_er.base.arrays import Array
+from ihh_er.base.errors import InputError, counted, listing, quoted
+from ihh_er.base.progress import progress
+from ihh_er.base.text import matching_names
+from ihh_er.cli import printing
+from ihh_er.formats.save_load import format_of
+from ihh_er.inference.predict import predict_chunks, score_rows
+from ihh_er.network.network import Network
+from ihh_er.schema.spec import read_spec
+from ihh_er.search.learn import learn
+from ihh_er.tables.chunks import Chunk, absent, no_rows
+from ihh_er.tables.encode import labelled, stream
+from ihh_er.tables.sources import open_tables
+from ihh_er.tables.writing import write_table
+
+_BLOCK_CELLS = 1 << 21  # sampled at a time
+
+
+def run(args: Namespace) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    given = vars(args)
+    inputs = filter(None, [*given.get("data", ()), given.get("model"), given.get("spec")])
+    if given.get("output") and Path(args.output).resolve() in [Path(p).resolve() for p in inputs]:
+        raise InputError(f"{args.output} is also an input, and would be lost. Choose another -o.")
+    _COMMANDS[args.command](args)
+
+
+def _inspect(args: Namespace) -> None:
+    print(printing.inspection(ihh.inspect(args.data, spec=args.spec, encoding=args.encoding)))
+
+
+def _fit(args: Namespace) -> None:
+    if args.output:
+        format_of(args.output)  # a wrong suffix should not wait for the fit
+    net = ihh.fit(args.data, args.graph, spec=args.spec, prior=args.prior, encoding=args.encoding)
+    _save_and_show(net, args.output)
+
+
+def _release(args: Namespace) -> None:
+    if Path(args.output).suffix.lower() != ".json":
+        raise InputError(f"{args.output}: only .json records the guarantee. End the name in that.")
+    _save_and_show(
+        ihh.release(args.data, args.epsilon, args.spec, encoding=args.encoding), args.output
+    )
+
+
+def _save_and_show(net: Network, path: str | None) -> None:
+    if path:
+        ihh.save(net, path)
+    print(net)
+    _tell(f"Saved the model to {path}." if path else "The model was not saved: -o MODEL saves it.")
+
+
+def _sample(args: Namespace) -> None:
+    import jax
+
+    net = _model(args)
+    if args.n < 0 or not 0 <= args.seed < 2**32:
+        raise InputError("-n is 0 or more, and --seed is from 0 to 4294967295.")
+    if args.id and matching_names(args.id, net.columns):
+        raise InputError(f"The model already has a column {quoted(args.id)}. Choose another --id.")
+    given, do = _assignments(net, args.given), _assignments(net, args.do)
+    size = max(min(_BLOCK_CELLS // len(net.nodes), args.n), 1)
+
+    def blocks() -> Iterator[pa.Table]:
+        with progress("Sampling", args.n) as bar:
+            for i, start in enumerate(range(0, max(args.n, 1), size)):
+                key = jax.random.fold_in(jax.random.key(args.seed), i)
+                block = labelled(net, ihh.sample(key, net, size, given, do)).slice(
+                    0, args.n - start
+                )
+                if args.id:
+                    block = block.add_column(0, args.id, [np.arange(start, start + len(block))])
+                yield block
+                bar.update(len(block))
+
+    write_table(args.output, blocks(), net.spec)
+    if args.output:
+        _tell(f"Wrote {counted(args.n, 'row')} to {args.output}.")
+
+
+def _score(args: Namespace) -> None:
+    net = _model(args)
+    _tell_of_absent_columns(net, args.data, list(net.nodes))
+    rows, impossible, total = 0, 0, 0.0
+
+    def blocks() -> Iterator[tuple[Chunk, Array]]:
+        nonlocal rows, impossible, total
+        for chunk in stream(net, args.data, with_cells=bool(args.output)):
+            scores = score_rows(net, chunk.rows)
+            rows, total = rows + len(scores), total + scores.sum()
+            impossible += int(np.isinf(scores).sum())
+            yield chunk, scores[:, None]
+
+    results = _beside_the_input(args, blocks(), ["log_prob"])
+    if args.output:
+        write_table(args.output, results, net.spec)
+    else:
+        for _ in results:
+            pass
+    mean = total / rows
+    print(f"Scored {counted(rows, 'row')}: total log-probability {total:.4f}, mean {mean:.4f}.")
+    if impossible:
+        print(f"The model gives {counted(impossible, 'row')} probability 0.")
+
+
+def _predict(args: Namespace) -> None:
+    net = _model(args)
+    target = net.graph.find(args.target)
+    _tell_of_absent_columns(net, args.data, [name for name in net.nodes if name != target])
+    headings = [f"P({target}={label})" for label in net.columns[target].labels]
+    answers = predict_chunks(net, target, args.data, with_cells=True)
+    results = _beside_the_input(args, answers, headings or [f"{target} mean", f"{target} sd"])
+    write_table(args.output, results, net.spec)
+
+
+def _beside_the_input(
+    args: Namespace, results: Iterator[tuple[Chunk, Array]], headings: list[str]
+) -> Iterator[pa.Table]:
+    """Each chunk's own columns, followed by its results."""
+    chunk = None
+    for chunk, values in results:
+        own = zip(chunk.table.header, map(chunk.table.as_typed, chunk.cells), strict=False)
+        columns = [(name, cells) for name, cells in own if name not in headings]
+        columns += zip(headings, map(pa.array, values.T), strict=True)
+        yield pa.table([cells for _, cells in columns], [name for name, _ in columns])
+    if chunk is None:
+        raise no_rows(args.data[0])
+    if chunk.table.empty_rows:
+        _tell(f"Skipped {counted(chunk.table.empty_rows, 'empty row')}.")
+
+
+def _query(args: Namespace) -> None:
+    net = ihh.load(args.model)
+    given, do = _assignments(net, args.given), _assignments(net, args.do)
+    answer = ihh.query(net, args.target, given, do, args.by, args.level)
+    level = None if net.prior is None else args.level
+    print((printing.answer_json if args.json else printing.answer)(answer, level))
+
+
+def _learn(args: Namespace) -> None:
+    learned = learn(args.data, read_spec(args.spec).but(encoding=args.encoding))
+    print(learned.graph)
+    print(f"\n{printing.learned(learned)}")
+
+
+def _report(args: Namespace) -> None:
+    ihh.report(_model(args), args.data[0], args.output)
+    _tell(f"Wrote the report to {args.output}.")
+
+
+def _model(args: Namespace) -> Network:
+    net = ihh.load(args.model) if args.model else ihh.er.network()
+    return dataclasses.replace(net, spec=net.spec.but(encoding=args.encoding))
+
+
+def _assignments(net: Network, texts: Sequence[str]) -> Mapping[str, list[str]]:
+    """From COL=VALUE texts, each column's values. Names and labels may hold = and commas too."""
+    values: dict[str, list[str]] = {}
+    for text in texts:
+        splits = [(text[:i], text[i + 1 :]) for i, mark in enumerate(text) if mark == "="]
+        if not splits:
+            raise InputError(f"Write {quoted(text)} as COL=VALUE.")
+        name, value = next((s for s in splits if matching_names(s[0], net.nodes)), splits[0])
+        column = net.columns[net.graph.find(name)]
+        whole = not column.is_categorical or column.lookup.find(value) is not None
+        values.setdefault(column.name, []).extend([value] if whole else value.split(","))
+    return values
+
+
+def _tell_of_absent_columns(net: Network, data: list[str], names: list[str]) -> None:
+    table = open_tables(data, net.spec, net.nodes)[0]
+    if 0 < len(lacking := absent(table, names, net.spec)) < len(names):
+        _tell(f"{table.name} lacks {listing(lacking)}, which will be summed out.")
+
+
+def _tell(message: str) -> None:
+    """A remark goes to standard error, so that a result can be piped."""
+    print(message, file=sys.stderr)
+
+
+_COMMANDS = {
+    "inspect": _inspect,
+    "fit": _fit,
+    "sample": _sample,
+    "score": _score,
+    "query": _query,
+    "predict": _predict,
+    "learn": _learn,
+    "report": _report,
+    "release": _release,
+}

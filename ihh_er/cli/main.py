@@ -1,0 +1,139 @@
+"""The `ihh-er` command's arguments. Nothing heavy is imported until they are parsed."""
+
+import argparse
+import os
+import sys
+
+from ihh_er import __version__
+
+_DATA = "a CSV, TSV, Parquet or xlsx file"
+_OPTIONS: dict[str, dict[str, object]] = {
+    "model": {"metavar": "MODEL", "help": "a .json, .bif or .xmlbif file"},
+    "target": {"metavar": "TARGET", "help": "the column to ask about"},
+    "data": {"metavar": "DATA", "nargs": 1, "help": _DATA},
+    "--spec": {"metavar": "FILE", "help": "a TOML file that says how to read the columns"},
+    "--encoding": {"metavar": "E", "help": "the encoding of CSV files, if it is not UTF-8"},
+    "--given": {
+        "metavar": "COL=VALUE",
+        "action": "append",
+        "default": [],
+        "help": "what is seen; COL=A,B means either label",
+    },
+    "--do": {
+        "metavar": "COL=VALUE",
+        "action": "append",
+        "default": [],
+        "help": "what is set by intervention",
+    },
+}
+_SEVERAL: dict[str, object] = {"metavar": "DATA", "nargs": "+", "help": f"{_DATA}, or several"}
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="ihh-er",
+        description="Fit, sample, query and privately release graphical models of ER visits.",
+    )
+    top.add_argument("--version", action="version", version=f"ihh-er {__version__}")
+    commands = top.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, does: str, *options: str | tuple[str, dict[str, object]]) -> None:
+        own = commands.add_parser(name, help=does, description=does[0].upper() + does[1:] + ".")
+        for option in options:
+            flags, settings = (option, _OPTIONS[option]) if isinstance(option, str) else option
+            own.add_argument(*flags.split(), **settings)  # type: ignore[arg-type]
+
+    def output(metavar: str, text: str, required: bool = False) -> tuple[str, dict[str, object]]:
+        return "-o --output", {"metavar": metavar, "help": text, "required": required}
+
+    rows_out = output("FILE", "a .csv, .tsv, .csv.gz or .parquet file (default: print CSV)")
+    command("inspect", "show what each column of a file holds", "data", "--spec", "--encoding")
+    command(
+        "fit",
+        "fit a model, and print its tables",
+        ("data", _SEVERAL),
+        ("--graph", {"metavar": "G", "help": '"A -> B; A, B -> C" (default: the spec\'s, or ER)'}),
+        "--spec",
+        (
+            "--prior",
+            {"metavar": "N", "type": float, "default": 1.0, "help": "pseudo-rows (default: 1)"},
+        ),
+        "--encoding",
+        output("MODEL", "where to save it: .json, .bif or .xmlbif"),
+    )
+    command(
+        "sample",
+        "draw synthetic rows",
+        ("model", _OPTIONS["model"] | {"nargs": "?", "help": "default: the built-in ER model"}),
+        ("-n", {"type": int, "required": True, "help": "the number of rows"}),
+        ("--seed", {"metavar": "S", "type": int, "default": 0, "help": "default: 0"}),
+        "--given",
+        "--do",
+        ("--id", {"metavar": "COL", "help": "add a first column that numbers the rows"}),
+        "--encoding",
+        rows_out,
+    )
+    command(
+        "score",
+        "give the log-probability of a file's rows",
+        "model",
+        "data",
+        "--encoding",
+        output("FILE", "where to write each row with its log_prob"),
+    )
+    command(
+        "query",
+        "answer a question exactly, with an interval",
+        "model",
+        ("target", _OPTIONS["target"] | {"nargs": "+", "help": "one column, or several"}),
+        "--given",
+        "--do",
+        ("--by", {"metavar": "COL", "action": "append", "help": "answer within each group"}),
+        ("--level", {"metavar": "P", "type": float, "default": 0.95, "help": "default: 0.95"}),
+        ("--json", {"action": "store_true", "help": "print JSON"}),
+    )
+    command(
+        "predict",
+        "give a column's distribution for each row of a file",
+        *("model", "target", "data", "--encoding"),
+        rows_out,
+    )
+    command("learn", "learn a graph from a file", ("data", _SEVERAL), "--spec", "--encoding")
+    command(
+        "report",
+        "write one page on how well a model fits a file",
+        *("model", "data", "--encoding"),
+        output("FILE", "the HTML file to write", required=True),
+    )
+    command(
+        "release",
+        "make a differentially private model that is safe to share",
+        ("data", _SEVERAL),
+        (
+            "--epsilon",
+            {"metavar": "E", "type": float, "required": True, "help": "the privacy loss"},
+        ),
+        *("--spec", "--encoding"),
+        output("MODEL", "the .json file to write", required=True),
+    )
+    return top
+
+
+def main(argv: list[str] | None = None) -> int:
+    """Runs one command. Returns 0, or 2 after printing what is wrong with the input."""
+    arguments = parser().parse_args(argv)
+
+    from ihh_er.base.errors import InputError
+    from ihh_er.cli import commands
+
+    try:
+        commands.run(arguments)
+        sys.stdout.flush()
+    except InputError as error:
+        print(f"ihh-er: {error}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        return 130
+    return 0

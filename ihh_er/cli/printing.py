@@ -1,0 +1,77 @@
+"""Results as the command line shows them."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+
+from ihh_er.base.errors import counted, listing, printable
+from ihh_er.search.learn import Learned
+
+
+def _columns(rows: Iterable[Sequence[object]], right: Sequence[int] = ()) -> str:
+    """Rows in aligned columns. `right` has the positions of those that hold numbers."""
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join(
+            (cell.rjust if i in right else cell.ljust)(widths[i]) for i, cell in enumerate(row)
+        ).rstrip()
+        for row in cells
+    )
+
+
+def inspection(found: pd.DataFrame) -> str:
+    rows = [("column", "kind", "blanks", "labels and notes")]
+    for name, (kind, blanks, labels, note) in found.iterrows():
+        details = "; ".join(filter(None, [listing(labels, 8), note]))
+        rows.append((name, kind, f"{blanks:,}", details))
+    return _columns(rows, right=[2])
+
+
+def answer(frame: pd.DataFrame, level: float | None) -> str:
+    headings = [*frame.index.names, *frame.columns[: 3 if level else 1]]
+    layout = "{:.6f}" if frame.iloc[:, 0].abs().max() > 0.001 else "{:.6g}"
+    rows = [
+        [*labels, *map(layout.format, numbers[: 3 if level else 1])]
+        for labels, numbers in zip(_labels(frame), frame.to_numpy(), strict=True)
+    ]
+    table = _columns([headings, *rows], right=range(frame.index.nlevels, len(headings)))
+    meaning = "This network has no counts, so there is no interval."
+    if level:
+        meaning = f"lower and upper bound a {100 * level:g}% credible interval."
+    return "\n".join([table, "", meaning, *map(printable, frame.attrs["notes"])])
+
+
+def answer_json(frame: pd.DataFrame, level: float | None) -> str:
+    rows = [
+        {"labels": dict(zip(frame.index.names, labels, strict=True))}
+        | {key: value if abs(value) < float("inf") else None for key, value in numbers.items()}
+        for labels, numbers in zip(_labels(frame), frame.to_dict("records"), strict=True)
+    ]
+    result = {"answer": rows, "level": level, "notes": frame.attrs["notes"]}
+    return json.dumps(result, indent=2, ensure_ascii=False, default=lambda label: label.item())
+
+
+def _labels(frame: pd.DataFrame) -> list[tuple[object, ...]]:
+    return [key if isinstance(key, tuple) else (key,) for key in frame.index.tolist()]
+
+
+def learned(result: Learned) -> str:
+    lines = [f"Learned from {counted(result.rows, 'row')}. The line above is for `fit --graph`."]
+    if result.left_out:
+        left_out = ", ".join(f"{name} ({looks})" for name, looks in result.left_out.items())
+        lines.append(printable(f"Left out: {left_out}."))
+    if not result.edges:
+        return "\n".join([*lines, "The data supports no edge."])
+    direction = {
+        "data": "from the data",
+        "constraints": "the data cannot orient it; set by constraints or kinds",
+        None: "the data cannot orient it",
+    }
+    rows = [
+        (f"{edge.parent} -> {edge.child}", f"{edge.score:,.1f}", direction[edge.oriented_by])
+        for edge in result.edges
+    ]
+    table = _columns([("edge", "support", "direction"), *rows], right=[1])
+    return "\n".join([*lines, "", table, "", "Support is the BIC lost if the edge is removed."])

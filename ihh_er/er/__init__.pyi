@@ -1,0 +1,11 @@
+from .visit import BUILT_IN as BUILT_IN
+from .visit import IHH_ER_generative_model_log_prob as IHH_ER_generative_model_log_prob
+from .visit import IHH_ER_generative_model_sample as IHH_ER_generative_model_sample
+from .visit import Parameters as Parameters
+from .visit import model as model
+from .visit import network as network
+from .visit import p_antibiotics as p_antibiotics
+from .visit import p_condition as p_condition
+from .visit import p_day as p_day
+from .visit import p_hospitalized as p_hospitalized
+from .visit import parameters as parameters

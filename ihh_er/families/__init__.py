@@ -1,0 +1,1 @@
+"""The conditional distributions: one protocol, and a file for each family."""

@@ -1,0 +1,178 @@
+"""A normal column: one Bayesian linear regression per combination of categorical parents."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import chdtri, gammaln
+
+from ihh_er.base.arrays import Array, Value
+from ihh_er.families.categorical import DEFAULT_PRIOR
+from ihh_er.families.moments import Moments
+
+_RIDGE = 1e-12  # keeps constant and collinear columns solvable
+
+
+class Linear(NamedTuple):
+    """y ~ Normal(intercept + slopes . x, sd), for G parent combinations and D parameter draws.
+
+    In a lognormal column that describes log y, and y is exactly 0 with probability `zero`.
+    """
+
+    intercept: Array  # (G, D)
+    slopes: Array  # (G, D, continuous parents)
+    sd: Array  # (G, D)
+    zero: Array | None = None  # (G, D)
+
+    def at(self, group: Any, xp: Any = np) -> "Linear":
+        """The first draw's parameters for each row's group. `xp` is NumPy or jax.numpy."""
+        return Linear._make(x if x is None else xp.asarray(x)[group, 0] for x in self)
+
+
+class Belief(NamedTuple):
+    """A normal-inverse-gamma distribution for each of G groups, in standard units.
+
+    variance ~ InverseGamma(dof / 2, squares / 2), and
+    (intercept, *slopes) ~ Normal(coefficients, variance * inverse(precision)).
+    """
+
+    coefficients: Array  # (G, 1 + continuous parents)
+    precision: Array  # (G, 1 + continuous parents, 1 + continuous parents)
+    dof: Array  # (G,)
+    squares: Array  # (G,)
+
+
+@dataclass(frozen=True, eq=False)
+class Normal(Value):
+    """The mean is linear in the continuous parents, and the posterior is conjugate.
+
+    The prior takes its scale from the statistics, so that units do not matter, and has the weight
+    of `prior` rows. It expects each group's mean within the column's overall spread. It expects
+    each variance between the group's own and the pooled one, on a log scale, so that a wide group
+    does not blur a narrow one.
+
+    Attributes:
+        moments: Of (*continuous parents, the column), by combination of categorical parents.
+        seen: Shape (*parents' labels). The rows in which no cell of the family was blank.
+        prior: Pseudo-rows per parent combination.
+    """
+
+    moments: Moments
+    seen: Array
+    prior: float
+
+    def __add__(self, other: "Normal") -> "Normal":
+        return Normal(self.moments + other.moments, np.asarray(self.seen + other.seen), self.prior)
+
+    def with_prior(self, prior: float) -> "Normal":
+        return replace(self, prior=prior)
+
+    @cached_property
+    def units(self) -> tuple[Array, Array]:
+        """The centre and scale that make (*continuous parents, the column) standard."""
+        centre, variance = self.moments.pooled()
+        constant = variance <= (1e-15 * centre) ** 2
+        return centre, np.where(constant, np.maximum(1e-3 * np.abs(centre), 1), np.sqrt(variance))
+
+    @cached_property
+    def _standard(self) -> Moments:
+        centre, scale = self.units
+        n, d = self.moments.n.ravel(), len(centre)
+        mean = np.where(n[:, None] > 0, (self.moments.mean.reshape(-1, d) - centre) / scale, 0)
+        return Moments(n, mean, self.moments.scatter.reshape(-1, d, d) / np.outer(scale, scale))
+
+    @cached_property
+    def _least_squares(self) -> Array:
+        """Each group's smallest possible sum of squared residuals."""
+        return self._updated(self._belief(np.zeros(self.moments.n.size), 0.0)).squares
+
+    @cached_property
+    def prior_belief(self) -> Belief:
+        n, d = self._standard.n, self._standard.mean.shape[-1]
+        spare = np.maximum(n - d, 0)
+        pooled = self._least_squares[spare > 0].sum() / spare.sum() if spare.any() else 1.0
+        # Maximum likelihood has no answer for a group that it fits perfectly.
+        perfect = (spare == 0) | (self._least_squares <= 1e3 * _RIDGE)
+        own = np.where(perfect, 1, self._least_squares / np.maximum(spare, 1))
+        trust = np.where(perfect, 0, spare / (spare + 2))
+        weight = np.where(perfect, self.prior or DEFAULT_PRIOR, self.prior)
+        return self._belief(weight, own**trust * max(pooled, _RIDGE) ** (1 - trust))
+
+    def _belief(self, weight: Array, variance: Array | float) -> Belief:
+        d = self._standard.mean.shape[-1]
+        precision = (weight * variance + _RIDGE)[:, None, None] * np.eye(d)
+        return Belief(np.zeros((len(weight), d)), precision, weight, weight * variance)
+
+    def _updated(self, prior: Belief) -> Belief:
+        """The conjugate update of a prior whose coefficients are centred on 0."""
+        data = self._standard
+        n, x, y = data.n, data.mean[:, :-1], data.mean[:, -1]
+        design = np.column_stack([np.ones(len(n)), x])
+        precision = prior.precision + n[:, None, None] * design[:, :, None] * design[:, None, :]
+        precision[:, 1:, 1:] += data.scatter[:, :-1, :-1]
+        precision *= 1 + 1e-15 * np.eye(design.shape[1])  # the ridge alone is lost when n is large
+        projection = (n * y)[:, None] * design
+        projection[:, 1:] += data.scatter[:, :-1, -1]
+        beta = np.linalg.solve(precision, projection[..., None])[..., 0]
+        contrast = np.column_stack([-beta[:, 1:], np.ones(len(n))])
+        squares = (
+            np.maximum(np.einsum("gi,gij,gj->g", contrast, data.scatter, contrast), 0)
+            + n * (y - (beta * design).sum(1)) ** 2
+            + np.einsum("gi,gij,gj->g", beta, prior.precision, beta)
+        )
+        return Belief(beta, precision, prior.dof + n, prior.squares + squares)
+
+    @cached_property
+    def posterior(self) -> Belief:
+        return self._updated(self.prior_belief)
+
+    @cached_property
+    def linear(self) -> Linear:
+        """The point estimate, as one draw. At `prior=0` it is maximum likelihood."""
+        belief = self.posterior
+        sd = np.sqrt(belief.squares / belief.dof)
+        return self.in_own_units(belief.coefficients[:, None], sd[:, None])
+
+    def draw(self, rng: np.random.Generator, n: int) -> Linear:
+        """`n` posterior draws.
+
+        A group of a few rows would allow any sd at all, and a lognormal's mean grows as exp(sd²).
+        So no group is drawn much wider than the whole column, or its own rows, could be.
+        """
+        belief = self.with_prior(self.prior or DEFAULT_PRIOR).posterior
+        squares, dof = belief.squares[:, None], belief.dof[:, None]
+        rows = max(self.moments.n.sum(), 1)
+        widest = 4 * np.maximum(squares / dof, 1) * rows / chdtri(rows, 0.995)
+        sd = np.sqrt(squares / np.maximum(rng.chisquare(dof, (len(dof), n)), squares / widest))
+        root = np.linalg.inv(np.linalg.cholesky(belief.precision))
+        noise = rng.standard_normal((len(dof), n, root.shape[-1])) @ root
+        return self.in_own_units(belief.coefficients[:, None] + sd[..., None] * noise, sd)
+
+    def in_own_units(self, coefficients: Array, sd: Array) -> Linear:
+        """Parameters in the column's units, from standard ones."""
+        centre, scale = self.units
+        slopes = coefficients[..., 1:] * (scale[-1] / scale[:-1])
+        intercept = centre[-1] + scale[-1] * coefficients[..., 0] - slopes @ centre[:-1]
+        return Linear(intercept, slopes, scale[-1] * sd)
+
+    def log_likelihood(self) -> float:
+        """The log-density of the rows at the point estimate."""
+        prior, belief, n = self.prior_belief, self.posterior, self._standard.n
+        beta, variance = belief.coefficients, belief.squares / belief.dof
+        penalty = prior.squares + np.einsum("gi,gij,gj->g", beta, prior.precision, beta)
+        terms = n * np.log(2 * np.pi * variance) + (belief.squares - penalty) / variance
+        return float(-terms.sum() / 2 - n.sum() * np.log(self.units[1][-1]))
+
+    def log_marginal_likelihood(self) -> float:
+        """The log-density of the rows, with coefficients and variances integrated out."""
+
+        def log_normalizer(belief: Belief) -> float:
+            volume = np.linalg.slogdet(belief.precision)[1]
+            return np.sum(
+                gammaln(belief.dof / 2) - (volume + belief.dof * np.log(belief.squares)) / 2
+            )
+
+        per_row = np.log(np.sqrt(np.pi) * self.units[1][-1])
+        change = log_normalizer(self.posterior) - log_normalizer(self.prior_belief)
+        return float(change - self.moments.n.sum() * per_row)

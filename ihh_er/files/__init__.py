@@ -1,1 +1,0 @@
-"""Tables and models, read from files and written to them."""

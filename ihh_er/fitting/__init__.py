@@ -1,0 +1,1 @@
+"""Fitting a network whose graph is given."""

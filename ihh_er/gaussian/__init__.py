@@ -1,0 +1,5 @@
+"""The conditional Gaussian pair. Start at `pair.py`, which holds its model functions."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

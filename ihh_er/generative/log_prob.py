@@ -1,0 +1,116 @@
+"""`log_prob`: one fused lookup for complete rows, and elimination for the others."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ihh_er.base.arrays import BLANK, Array, take
+from ihh_er.generative.numpyro_model import distribution, group_of
+from ihh_er.generative.precision import needs_numpy
+from ihh_er.inference.predict import score_rows, score_table
+from ihh_er.network.network import Network, check_network, per_network
+from ihh_er.tables.encode import check_dtype, checked_rows, common_shape
+from ihh_er.tables.sources import Data
+
+
+def log_prob(net: Network, rows: Mapping[str, Any] | Data) -> Any:
+    """The log-probability of each row, with blank cells and absent columns summed out.
+
+    An impossible row scores -inf. A continuous column contributes its density.
+
+    Args:
+        rows: A frame or a path, which holds labels and gives a NumPy float64 array. Or a dict of
+            arrays that broadcast together, which holds codes and gives a JAX array. There a blank
+            is -1 or NaN, and a code out of range raises, or scores -inf under `jit` and `vmap`.
+    """
+    check_network(net)
+    if not isinstance(rows, Mapping):
+        return score_table(net, rows)
+    columns = {
+        net.graph.find(name): values if isinstance(values, jax.Array) else np.asarray(values)
+        for name, values in rows.items()
+    }
+    shape = common_shape(columns)
+    for name, values in columns.items():
+        check_dtype(net.columns[name], values.dtype)
+    traced = any(isinstance(values, jax.core.Tracer) for values in columns.values())
+    in_numpy = needs_numpy(net, traced)
+    if traced:
+        return _traced(net, {name: jnp.broadcast_to(x, shape) for name, x in columns.items()})
+    # JAX would wrap a huge int64 into range on its way to int32.
+    wide = [x for x in columns.values() if x.dtype.kind in "iu" and x.itemsize > 4 and x.size]
+    narrow = all(np.abs(x).max() < 2**31 for x in wide)
+    if len(columns) == len(net.nodes) and narrow and not in_numpy:
+        with jax.ensure_compile_time_eval():
+            scores = _fused(net)(columns)
+        if not np.isnan(np.asarray(scores).sum()):
+            return scores
+    return jnp.asarray(score_rows(net, checked_rows(net, columns)).reshape(shape))
+
+
+@per_network
+def _fused(net: Network) -> Callable[[dict[str, Any]], jax.Array]:
+    """The score of complete rows. It is NaN for a row with a blank or a code out of range."""
+    with np.errstate(divide="ignore"):
+        logs = {
+            n: np.log(net.probabilities(n)).ravel() for n, node in net.nodes.items() if node.size
+        }
+
+    @jax.jit
+    def score(rows: dict[str, jax.Array]) -> jax.Array:
+        values = {n: x.astype(jnp.int32 if n in logs else float) for n, x in rows.items()}
+        total, sound = jnp.zeros(()), jnp.array(True)
+        for name, node in net.nodes.items():
+            if node.size:
+                sound &= values[name].view(jnp.uint32) < node.size
+                cell = group_of(node.family, (*node.shape, node.size), values)
+                total += (
+                    jnp.asarray(logs[name]).at[cell].get(mode="clip", wrap_negative_indices=False)
+                )
+            else:
+                sound &= ~jnp.isnan(values[name])
+                total += distribution(node, net.linear(name), values).log_prob(values[name])
+        return jnp.where(sound, total, jnp.nan)
+
+    return score
+
+
+def _traced(net: Network, rows: dict[str, jax.Array]) -> jax.Array:
+    """Rows that the fused lookup cannot score go back to the host, if there turn out to be any."""
+    shape = common_shape(rows)
+    scores = _fused(net)(rows) if len(rows) == len(net.nodes) else jnp.full(shape, jnp.nan)
+
+    def on_host(scores: Array, rows: dict[str, Array]) -> Array:
+        mended = np.array(scores).ravel()
+        flat = {name: np.ravel(values) for name, values in rows.items()}
+        pending = np.isnan(mended)
+        mended[pending] = -np.inf
+        for name, values in flat.items():
+            if net.nodes[name].size:
+                pending &= (values >= BLANK) & (values < net.nodes[name].size)
+        mended[pending] = score_rows(net, checked_rows(net, take(flat, pending)))
+        return mended.reshape(scores.shape)
+
+    def mend() -> jax.Array:
+        result = jax.ShapeDtypeStruct(shape, scores.dtype)
+        arguments = jax.lax.stop_gradient((scores, rows))
+        mended = jax.pure_callback(on_host, result, *arguments, vmap_method="broadcast_all")
+        return jnp.where(jnp.isnan(scores), _without_slope(mended, jnp.isnan(scores), rows), scores)
+
+    return jax.lax.cond(jnp.isnan(scores).any(), mend, lambda: scores)
+
+
+@jax.custom_jvp
+def _without_slope(scores: jax.Array, mended: jax.Array, rows: dict[str, jax.Array]) -> jax.Array:
+    """The host gives no derivative, so that of a mended row is NaN, and never a plausible 0."""
+    return scores
+
+
+@_without_slope.defjvp
+def _unknown_slope(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    scores, mended, _ = primals
+    change = sum(x for x in tangents[2].values() if jnp.issubdtype(x.dtype, jnp.floating))
+    return scores, (jnp.where(mended, jnp.nan, 0) * change).astype(scores.dtype)

@@ -1,0 +1,1 @@
+"""The directed acyclic graph, its notation and its drawing."""

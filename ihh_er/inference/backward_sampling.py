@@ -1,0 +1,72 @@
+"""The distribution given evidence, rewritten as a chain of conditionals to draw from in order."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ihh_er.base.arrays import Array
+from ihh_er.families.normal import Linear
+from ihh_er.inference.elimination import Scope, Semiring, Step, product
+from ihh_er.inference.evidence import Evidence
+from ihh_er.inference.linear_gaussian import Cluster, Solution
+from ihh_er.network.network import Network
+
+
+class Conditional(NamedTuple):
+    """How to draw one column, once its parents are drawn or fixed."""
+
+    name: str
+    groups: Scope  # its categorical parents
+    regressors: Scope  # its continuous parents
+    parameters: Array | Linear  # a table has the shape (*groups, labels)
+
+
+def conditionals(net: Network, evidence: Evidence) -> list[Conditional]:
+    """One for each column that the evidence does not fix. Their product is the exact posterior.
+
+    Undoing the elimination from its last step gives the ancestors of the evidence. All other
+    columns are untouched by it, and keep their own tables.
+    """
+    fixed = dict(evidence.values)
+    chain: list[Conditional] = []
+    if evidence.values or evidence.among:
+        problem, outcome = evidence.solve(net)
+        for step in reversed(problem.plan.steps):
+            chain += _eliminated_in(step, outcome.slots, outcome.ring)
+        for cluster, solution in zip(problem.clusters, outcome.solutions, strict=True):
+            chain += _hidden_in(cluster, solution, [h for h in cluster.hidden if h not in fixed])
+    done = {*fixed, *(conditional.name for conditional in chain)}
+    for name, node in net.nodes.items():
+        if name not in done:
+            parameters = net.probabilities(name) if node.size else net.linear(name)
+            chain.append(Conditional(name, node.groups, node.regressors, parameters))
+    return chain
+
+
+def _eliminated_in(step: Step, slots: list[Array], ring: Semiring) -> Iterator[Conditional]:
+    if not step.summed:
+        return
+    order = [axis for axis in range(len(step.scope)) if axis not in step.summed] + [*step.summed]
+    names = tuple(step.scope[axis] for axis in order)
+    joint = ring.conditional(product(step, slots, ring), step.summed)[..., 0].transpose(order)
+    for axis in range(len(order) - len(step.summed), len(order)):
+        mass = np.nan_to_num(joint.sum(tuple(range(axis + 1, len(order)))))
+        mass = np.where(mass.sum(-1, keepdims=True) > 0, mass, 1)  # rows that are never reached
+        yield Conditional(names[axis], names[:axis], (), mass / mass.sum(-1, keepdims=True))
+
+
+def _hidden_in(cluster: Cluster, solution: Solution, names: list[str]) -> Iterator[Conditional]:
+    """A joint normal as one regression per column on those before it, by Cholesky's factor."""
+    if not names:
+        return
+    kept = list(map(cluster.hidden.index, names))
+    covariance = solution.covariance[..., kept, :][..., kept].reshape(-1, 1, len(kept), len(kept))
+    mean = np.stack([solution.values[name].reshape(-1, 1) for name in names], -1)
+    root = np.linalg.cholesky(covariance)
+    sd = np.diagonal(root, axis1=-2, axis2=-1)
+    slopes = -sd[..., None] * np.linalg.inv(root)
+    for i, name in enumerate(names):
+        intercept = mean[..., i] - (slopes[..., i, :i] * mean[..., :i]).sum(-1)
+        linear = Linear(intercept, slopes[..., i, :i], sd[..., i])
+        yield Conditional(name, cluster.scope, tuple(names[:i]), linear)

@@ -1,1 +1,0 @@
-"""From data to a network: fitting, blanks, graph search and private release."""

@@ -1,0 +1,77 @@
+"""From noisy tables to tables that could be real. It sees noisy counts only, so it is free."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ihh_er.base.arrays import Array
+from ihh_er.network.provenance import Measurement
+
+_ROUNDS = 200
+
+
+def share_out_blanks(noisy: Array, scale: float) -> tuple[Array, Array]:
+    """From a table whose axes each end in a slot for blanks: its labelled cells, and their share.
+
+    The share is the EM estimate of where the rows with blanks belong. Most blank slots hold
+    nothing but noise, so one counts only if noise alone would seldom reach it in any of them.
+    """
+    labelled = noisy[(slice(-1),) * noisy.ndim].astype(float)
+    significant = noisy > scale * math.log(10 * (noisy.size - labelled.size))
+    is_last = np.argwhere(significant) == np.array(noisy.shape) - 1
+    parts = []
+    for pattern in np.unique(is_last[is_last.any(1)], axis=0):
+        slot = tuple(slice(-1, None) if blank else slice(-1) for blank in pattern)
+        parts.append((tuple(np.flatnonzero(pattern)), np.where(significant[slot], noisy[slot], 0)))
+    share = np.zeros_like(labelled)
+    for _ in range(_ROUNDS if parts else 0):
+        mass = np.maximum(labelled, 0) + share + 0.5
+        share = mass * sum(counts / mass.sum(axes, keepdims=True) for axes, counts in parts)
+    return labelled, share
+
+
+def reconcile(tables: Sequence[Measurement]) -> list[Array]:
+    """The nearest tables that are non-negative, agree where they overlap, and have one total.
+
+    This is Dykstra's alternating projection. The total is fixed first, since clipping alone
+    would add rows to every empty cell.
+    """
+    counts = [table.counts.astype(float) for table in tables]
+    total = np.average([c.sum() for c in counts], weights=[1 / c.size for c in counts])
+    overlaps = [
+        (i, j, shared)
+        for (i, a), (j, b) in itertools.combinations(enumerate(tables), 2)
+        if (shared := tuple(name for name in a.columns if name in b.columns))
+    ]
+    owed = [np.zeros_like(c) for c in counts]
+    for _ in range(10 * _ROUNDS):
+        worst = 0.0
+        for i, j, shared in overlaps:
+            gap = tables[i].margin(shared, counts[i]) - tables[j].margin(shared, counts[j])
+            step = gap * gap.size / (counts[i].size + counts[j].size)
+            counts[i] -= _spread(step, shared, tables[i].columns)
+            counts[j] += _spread(step, shared, tables[j].columns)
+            worst = max(worst, np.abs(gap).max())
+        for i, current in enumerate(counts):
+            counts[i] = _nearest_with_total(current + owed[i], max(float(total), 0))
+            owed[i] += current - counts[i]
+            worst = max(worst, np.abs(current - counts[i]).max())
+        if worst < 1e-6:
+            break
+    return counts
+
+
+def _spread(margin: Array, shared: tuple[str, ...], columns: tuple[str, ...]) -> Array:
+    """A margin over `shared`, with its axes set out to broadcast against a table."""
+    ordered = margin.transpose([shared.index(name) for name in columns if name in shared])
+    return np.expand_dims(ordered, [i for i, name in enumerate(columns) if name not in shared])
+
+
+def _nearest_with_total(values: Array, total: float) -> Array:
+    """Projection on the simplex: lower all cells by one amount, and clip at 0."""
+    falling = np.sort(values, axis=None)[::-1]
+    return np.maximum(
+        values - np.max((falling.cumsum() - total) / np.arange(1, values.size + 1)), 0
+    )

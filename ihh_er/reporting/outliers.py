@@ -1,0 +1,59 @@
+"""The least likely rows, and which cell of each is the oddest."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ihh_er.base.arrays import Array, Rows, distinct, is_blank, length, take
+from ihh_er.inference.predict import score_rows
+from ihh_er.network.network import Network
+from ihh_er.tables.encode import blank_column
+from ihh_er.tables.table import Table
+
+_YARDSTICK = 200  # rows that show how surprising each column usually is
+
+
+class Outlier(NamedTuple):
+    number: object  # the row's line in the file
+    repeats: int  # the later rows with the same values
+    log_prob: float
+    cells: dict[str, str]
+    oddest: str | None
+
+
+def least_likely(net: Network, table: Table, rows: Rows, scores: Array, most: int) -> list[Outlier]:
+    """The lowest-scoring distinct rows."""
+    _, first, copies = np.unique(distinct(rows)[1], return_index=True, return_counts=True)
+    worst = np.lexsort((first, scores[first]))[:most]
+    picked = first[worst].tolist()
+
+    def cell(name: str, row: int) -> str:
+        value, labels = rows[name][row], net.columns[name].labels
+        return "" if is_blank(value) else str(labels[value]) if labels else f"{value:.12g}"
+
+    details = zip(
+        picked,
+        table.row_numbers(picked),
+        copies[worst],
+        _oddest(net, rows, scores, picked),
+        strict=True,
+    )
+    return [
+        Outlier(number, int(n) - 1, scores[row], {name: cell(name, row) for name in net.nodes}, odd)
+        for row, number, n, odd in details
+    ]
+
+
+def _oddest(net: Network, rows: Rows, scores: Array, picked: list[int]) -> list[str | None]:
+    """The cell that is least expected given the rest of its row, for its column."""
+    which = np.append(picked, np.linspace(0, length(rows) - 1, _YARDSTICK).astype(int))
+    some, excess = take(rows, which), []
+    for name, column in net.columns.items():
+        without = score_rows(net, some | {name: blank_column(column, len(which))})
+        surprise = np.maximum(without, -1e30) - np.maximum(scores[which], -1e30)
+        known = ~is_blank(some[name])
+        usual = np.median(surprise[known]) if known.any() else 0
+        excess.append(np.where(known, surprise - usual, 0)[: len(picked)])
+    return [
+        list(net.nodes)[row.argmax()] if row.max() > 0 else None for row in np.transpose(excess)
+    ]

@@ -1,0 +1,97 @@
+"""`report`: one self-contained page on how well a network fits the real rows."""
+
+import math
+from pathlib import Path
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from ihh_er.base.arrays import is_blank, length
+from ihh_er.base.atomic import PathLike, write_text
+from ihh_er.base.errors import InputError, quoted
+from ihh_er.base.limits import MAX_LEARNED_COLUMNS
+from ihh_er.inference.predict import score_rows
+from ihh_er.network.network import Network, check_network
+from ihh_er.network.summary import privacy_statement
+from ihh_er.reporting.fidelity import Distance, distances
+from ihh_er.reporting.outliers import least_likely
+from ihh_er.reporting.panels import plot
+from ihh_er.search.edge_gains import Appraiser
+from ihh_er.tables.chunks import read_rows, require
+from ihh_er.tables.sources import open_tables
+
+_LISTED = 10  # missing edges, pairs and rows
+
+
+def report(net: Network, data: pd.DataFrame | PathLike, path: PathLike) -> None:
+    """Writes an HTML page: the graph, each conditional, missing edges, fidelity and odd rows.
+
+    The page is made from the real rows and shows some of them, even when `net` is private.
+    """
+    check_network(net)
+    if len(net.nodes) > MAX_LEARNED_COLUMNS:
+        raise InputError(
+            f"A report covers {MAX_LEARNED_COLUMNS} columns at most, not {len(net.nodes):,}."
+        )
+    table, *others = open_tables(data, net.spec, net.nodes)
+    if others:
+        raise InputError("A report points to the lines of one file. Pass one file or frame.")
+    if not isinstance(data, pd.DataFrame) and Path(table.name).resolve() == Path(path).resolve():
+        raise InputError(f"{path} is the data, and would be lost. Write the report elsewhere.")
+    rows = read_rows([table], net.columns, net.spec)
+    for name in [name for name, values in rows.items() if is_blank(values).all()]:
+        raise InputError(f"{table.name}, column {quoted(name)} has no values to compare with.")
+    in_file_order = sorted(net.nodes, key=lambda name: require(table, name, net.spec)[0])
+    by_column, by_pair = distances(net, rows)
+    scores = score_rows(net, rows)
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("ihh_er.reporting", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {"percent": _percent, "number": _number, "along": _along}
+    page = pages.get_template("report.html").render(
+        net=net,
+        source=Path(table.name).name,
+        rows=length(rows),
+        row_word=table.row_word,
+        privacy=privacy_statement(net).replace("`release`", "A release"),
+        plots=[plot(net, name, rows) for name in net.nodes],
+        gaps=Appraiser({name: net.columns[name] for name in in_file_order}, rows).missing(
+            net.graph
+        ),
+        by_column=by_column,
+        by_pair=sorted(by_pair, key=lambda pair: pair.real - pair.synthetic),
+        column_average=_average(by_column),
+        pair_average=_average(by_pair),
+        unlikely=least_likely(net, table, rows, scores, _LISTED),
+        typical=float(np.quantile(scores, 0.5, method="nearest")),
+        impossible=int(np.isinf(scores).sum()),
+        listed=_LISTED,
+    )
+    write_text(path, page)
+
+
+def _average(found: list[Distance]) -> Distance | None:
+    return Distance(("Average",), *np.mean([d[1:] for d in found], axis=0)) if found else None
+
+
+def _percent(share: float) -> str:
+    return "\N{EN DASH}" if math.isnan(share) else f"{share:.1%}"
+
+
+def _number(value: float, axis: tuple[float, ...]) -> str:
+    """With as many decimals as tell values on this axis apart."""
+    decimals = max(2 - math.floor(math.log10(min([axis[1] - axis[0], *axis[2:]]))), 0)
+    decimals *= not (axis[2:] and value >= 100)
+    return f"{value:z,.{decimals}f}" if abs(value) < 1e15 else "unbounded"
+
+
+def _along(value: float, axis: tuple[float, ...]) -> float:
+    """A position from 0 to 100 on (low, high), or on (low, high, unit), which is a log scale."""
+    points = np.array([value, *axis[:2]])
+    x, low, high = np.arcsinh(points / axis[2]) if axis[2:] else points
+    return round(float(np.clip((x - low) / (high - low), 0, 1)) * 100, 2)

@@ -1,0 +1,1 @@
+"""Columns, their states, and the spec that says how a file's columns become them."""

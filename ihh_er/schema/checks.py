@@ -1,0 +1,88 @@
+"""The types of a spec's values. A check returns its value frozen, or raises TypeError."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ihh_er.graph.graph import Graph
+from ihh_er.graph.notation import parse
+from ihh_er.schema.column import Label
+
+Check = Callable[[Any], Any]
+
+
+def of(*types: type) -> Check:
+    def check(value: Any) -> Any:
+        value = value.item() if hasattr(value, "item") else value  # NumPy's scalars
+        if type(value) not in types or value != value:
+            raise TypeError
+        return value
+
+    return check
+
+
+def list_of(item: Check) -> Check:
+    def check(value: Any) -> tuple[Any, ...]:
+        if isinstance(value, str | Mapping | set):
+            raise TypeError
+        return tuple(map(item, value))
+
+    return check
+
+
+def one_of(*choices: str) -> Check:
+    def check(value: Any) -> Any:
+        if value not in choices:
+            raise TypeError
+        return value
+
+    return check
+
+
+def at_least(low: int) -> Check:
+    def check(value: Any) -> Any:
+        if not low <= of(int)(value) <= 1_000_000:
+            raise TypeError
+        return value
+
+    return check
+
+
+text, label = of(str), of(str, int, float, bool)
+labels, names = list_of(label), list_of(text)
+
+
+def encoding(value: Any) -> str:
+    try:
+        "".encode(text(value))
+    except (LookupError, ValueError):
+        raise TypeError from None
+    return str(value)
+
+
+def edge_of_bin(value: Any) -> float:
+    """JSON has no infinity, so a saved spec spells it out."""
+    return float(value) if value in ("inf", "-inf") else of(int, float)(value)
+
+
+def label_lists(value: Any) -> dict[Label, tuple[Label, ...]]:
+    if not isinstance(value, Mapping):
+        raise TypeError
+    return {str(label(key)): labels(members) for key, members in value.items()}
+
+
+def edges(value: Any) -> tuple[tuple[str, str], ...]:
+    """Edges from the graph notation, or from a list of such texts or of (parent, child) pairs."""
+    pairs: list[tuple[str, str]] = []
+    for item in [value] if isinstance(value, str | Graph) else value:
+        if isinstance(item, str | Graph):
+            found = [(p, node) for node, own in parse(str(item)).items() for p in own]
+        else:
+            found = [names(item)]
+        if not found or any(len(edge) != 2 for edge in found):
+            raise TypeError
+        pairs += found
+    return tuple(pairs)
+
+
+def tiers(value: Any) -> tuple[tuple[str, ...], ...]:
+    return tuple(list_of(lambda tier: names([tier] if isinstance(tier, str) else tier))(value))

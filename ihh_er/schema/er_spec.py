@@ -1,0 +1,60 @@
+"""The spec of the IHH ER file, which applies whenever no graph is given."""
+
+import dataclasses
+
+from ihh_er.base.text import matching_names
+from ihh_er.graph.graph import Graph
+from ihh_er.schema.column import WEEKDAYS
+from ihh_er.schema.spec import Spec, SpecLike, read_spec
+
+CONDITIONS = (
+    "Entangled Antennas",
+    "Allergic Reaction",
+    "Intoxication",
+    "High Fever",
+    "Broken Limb",
+)
+ER_GRAPH = Graph("Day-of-Week -> Condition -> Hospitalized; Condition, Hospitalized -> Antibiotics")
+
+_SHORT_DAYS = {day: [day[:3]] for day in WEEKDAYS} | {
+    "Tuesday": ["Tue", "Tues"],
+    "Thursday": ["Thu", "Thur", "Thurs"],
+}
+_NO_YES = {"labels": ["No", "Yes"], "aliases": {"No": ["N", "false", 0], "Yes": ["Y", "true", 1]}}
+
+ER_SPEC = read_spec(
+    {
+        "graph": ER_GRAPH,
+        "unit": "Patient ID",
+        "columns": {
+            "Day-of-Week": {"labels": WEEKDAYS, "aliases": _SHORT_DAYS},
+            "Condition": {"labels": CONDITIONS},
+            "Hospitalized": _NO_YES,
+            "Antibiotics": _NO_YES,
+        },
+    }
+)
+ER_COLUMNS = {
+    name: rules.column(name, "categorical", rules.declared_labels or ())
+    for name, rules in ER_SPEC.columns.items()
+}
+
+
+def spec_with_graph(spec: SpecLike, graph: str | Graph | None = None) -> tuple[Spec, Graph]:
+    """The spec and the graph to fit: `graph`, or else the spec's, or else the ER model's.
+
+    In the last case the ER spec supplies the labels and the unit that `spec` does not state.
+    """
+    own = read_spec(spec).but(graph=graph)
+    if own.graph:
+        return own, own.graph
+    columns = dict(own.columns)
+    for name, built_in in ER_SPEC.columns.items():
+        key = next(iter(matching_names(name, columns)), name)
+        rules = columns.setdefault(key, built_in)
+        if rules.declared_labels is None:
+            columns[key] = dataclasses.replace(
+                rules, labels=built_in.labels, aliases=rules.aliases or built_in.aliases
+            )
+    unit = own.unit or ER_SPEC.unit
+    return dataclasses.replace(own, graph=ER_GRAPH, columns=columns, unit=unit), ER_GRAPH

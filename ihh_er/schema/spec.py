@@ -1,0 +1,221 @@
+"""The spec: how a file's columns become a network's."""
+
+import dataclasses
+import itertools
+import math
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ihh_er.base.errors import InputError, listing, quoted, suggestion
+from ihh_er.base.text import matching_names, number_key
+from ihh_er.graph.graph import Graph
+from ihh_er.schema import checks
+from ihh_er.schema.column import WEEKDAYS, Column, Kind, Label, Lookup
+
+
+def _key(check: checks.Check, wants: str, default: Any = None) -> Any:
+    """A field that a spec may set: `check` freezes its value, and `wants` describes a good one."""
+    return field(default=default, metadata={"check": check, "wants": wants})
+
+
+def _missing() -> Any:
+    return _key(checks.labels, 'a list such as ["??", -9]', ())
+
+
+def _decimal() -> Any:
+    return _key(checks.one_of(".", ","), '"." or ","')
+
+
+def _dates() -> Any:
+    return _key(checks.one_of("day-first", "month-first"), '"day-first" or "month-first"')
+
+
+@dataclass(frozen=True)
+class ColumnSpec:
+    """One `[columns.NAME]` table. docs/data.md describes each key."""
+
+    kind: Kind | None = _key(
+        checks.one_of("categorical", "normal", "lognormal"),
+        '"categorical", "normal" or "lognormal"',
+    )
+    source: str | None = _key(checks.text, "a column's name")
+    labels: tuple[Label, ...] | None = _key(checks.labels, 'a list such as ["Low", "High"]')
+    aliases: Mapping[Label, tuple[Label, ...]] | None = _key(
+        checks.label_lists, 'a table such as { Yes = ["Y", 1] }'
+    )
+    groups: Mapping[Label, tuple[Label, ...]] | None = _key(
+        checks.label_lists, "a table such as { No = [1, 4], Yes = [2, 3] }"
+    )
+    bins: tuple[float, ...] | None = _key(checks.list_of(checks.edge_of_bin), "a list of numbers")
+    weekday_of: str | None = _key(checks.text, "the name of a column of dates")
+    missing: tuple[Label, ...] = _missing()
+    decimal: str | None = _decimal()
+    dates: str | None = _dates()
+
+    @property
+    def origin(self) -> str | None:
+        """The file's column that this one is made from, if it has another name."""
+        return self.weekday_of or self.source
+
+    @property
+    def declared_labels(self) -> tuple[Label, ...] | None:
+        """The labels, if the spec alone fixes them."""
+        if self.labels is not None:
+            return self.labels
+        if self.groups is not None:
+            return tuple(self.groups)
+        if self.bins is not None:
+            return tuple(f"[{low}, {high})" for low, high in itertools.pairwise(self.bins))
+        return WEEKDAYS if self.weekday_of else None
+
+    def column(self, name: str, kind: Kind, labels: tuple[Label, ...] = ()) -> Column:
+        own = {str(label): label for label in labels}
+        aliases = {own[str(k)]: others for k, others in (self.aliases or {}).items()}
+        return Column(name, kind, labels, aliases)
+
+    def members(self) -> list[tuple[Label, int]]:
+        """Each member of `groups`, with the code of its group."""
+        code = {str(label): i for i, label in enumerate(self.declared_labels or ())}
+        return [(m, code[str(group)]) for group, own in (self.groups or {}).items() for m in own]
+
+    def conflict(self) -> str | None:
+        """What is wrong with the keys taken together, if anything."""
+        makers = [key for key in ("groups", "bins", "weekday_of") if getattr(self, key) is not None]
+        labels = [str(label) for label in self.declared_labels or ()]
+        if len(makers) > 1 or (self.weekday_of and self.source):
+            return f"{listing([*makers, 'from'][:2])} cannot go together. Keep one."
+        if self.kind in ("normal", "lognormal") and self.declared_labels is not None:
+            return f'a {self.kind} column has no labels. Remove `kind`, or make it "categorical".'
+        if self.bins is not None:
+            if len(self.bins) < 2 or any(a >= b for a, b in itertools.pairwise(self.bins)):
+                return "`bins` needs two or more edges, in rising order."
+            if len(labels) != len(self.bins) - 1:
+                return f"`labels` needs one label for each of the {len(self.bins) - 1} bins."
+            if not self.source and any(map(number_key, labels)):
+                return (
+                    "a bin's label cannot be a number, or it could be read as a value. Use words."
+                )
+        if self.weekday_of and len(labels) != len(WEEKDAYS):
+            return "`labels` needs one label for each weekday, from Monday."
+        if any(not label.strip() for label in labels):
+            return "a label cannot be blank."
+        for label in (*(self.groups or ()), *(self.aliases or ())):
+            if str(label) not in labels:
+                return f"{quoted(label)} is not among its `labels`. Add it there."
+        group_of = Lookup(self.members())
+        for member, code in self.members():
+            if group_of.find(member) != code:
+                return f"{quoted(member)} is in two groups. Keep it in one."
+        for code, label in enumerate(labels):
+            if not self.source and group_of.find(label) not in (None, code):
+                return f"{quoted(label)} names one group and is a member of another. Rename it."
+        return None
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A whole spec file. docs/data.md describes each key."""
+
+    graph: Graph | None = _key(Graph, 'text such as "A -> B; A, B -> C"')
+    encoding: str | None = _key(checks.encoding, 'the name of a text encoding, such as "cp1252"')
+    sheet: str | None = _key(checks.text, "a worksheet's name")
+    missing: tuple[Label, ...] = _missing()
+    decimal: str | None = _decimal()
+    dates: str | None = _dates()
+    ignore: tuple[str, ...] = _key(checks.names, "a list of column names", ())
+    tiers: tuple[tuple[str, ...], ...] = _key(
+        checks.tiers, 'a list such as [["Age"], ["Acuity"]]', ()
+    )
+    require: tuple[tuple[str, str], ...] = _key(checks.edges, 'edges such as "A -> B; B -> C"', ())
+    forbid: tuple[tuple[str, str], ...] = _key(checks.edges, 'edges such as "A -> B; B -> C"', ())
+    max_parents: int | None = _key(checks.at_least(0), "a whole number, 0 or more")
+    unit: str | None = _key(checks.text, '"row" or the name of the column that names a person')
+    max_rows: int | None = _key(checks.at_least(1), "a whole number from 1 to 1,000,000")
+    columns: Mapping[str, ColumnSpec] = field(default_factory=dict)
+
+    def column(self, name: str) -> ColumnSpec:
+        """The rules for one column, with the file-wide ones filled in."""
+        found = matching_names(name, self.columns)
+        own = self.columns[found[0]] if len(found) == 1 else ColumnSpec()
+        return dataclasses.replace(
+            own,
+            missing=self.missing + own.missing,
+            decimal=own.decimal or self.decimal,
+            dates=own.dates or self.dates,
+        )
+
+    def decimal_mark(self, heading: str) -> str:
+        """The mark that the file's column of this name is expected to have."""
+        made = (n for n, own in self.columns.items() if matching_names(own.origin or n, [heading]))
+        return self.column(next(made, heading)).decimal or "."
+
+    def but(self, **arguments: Any) -> "Spec":
+        """This spec with a function's arguments in place of its keys; None leaves a key alone."""
+        given = {key: value for key, value in arguments.items() if value is not None}
+        return dataclasses.replace(self, **_checked(Spec, given, "The arguments"))
+
+    def as_dict(self) -> dict[str, Any]:
+        """The keys that are set, as JSON values that `read_spec` reads back."""
+        columns = {name: _plain(rules) for name, rules in self.columns.items()}
+        return _plain(self) | {"columns": columns}
+
+
+SpecLike = str | os.PathLike[str] | Mapping[str, Any] | Spec | None
+_SPELLING = {"source": "from"}  # `from` cannot name a field
+
+
+def read_spec(spec: SpecLike) -> Spec:
+    """The spec in a TOML file or a dict, checked."""
+    if spec is None or isinstance(spec, Spec):
+        return spec or Spec()
+    where = "The spec"
+    if not isinstance(spec, Mapping):
+        where = os.fspath(spec)
+        try:
+            spec = tomllib.loads(Path(spec).read_text(encoding="utf-8-sig"))
+        except OSError as error:
+            raise InputError(f"{where}: cannot read the spec: {error.strerror}.") from None
+        except ValueError as error:
+            raise InputError(f"{where}: a spec is a TOML file in UTF-8. {error}.") from None
+    keys = dict(spec)
+    tables = keys.pop("columns", {})
+    if not isinstance(tables, Mapping) or not all(isinstance(t, Mapping) for t in tables.values()):
+        raise InputError(f"{where}: `columns` holds a table for each column: [columns.NAME].")
+    columns = {}
+    for name, table in tables.items():
+        place = f"{where}, column {quoted(name)}"
+        columns[name] = ColumnSpec(**_checked(ColumnSpec, table, place))
+        if conflict := columns[name].conflict():
+            raise InputError(f"{place}: {conflict}")
+    return Spec(**_checked(Spec, keys, where), columns=columns)
+
+
+def _checked(record: type, keys: Mapping[str, Any], where: str) -> dict[str, Any]:
+    fields = {_SPELLING.get(f.name, f.name): f for f in dataclasses.fields(record)}
+    values = {}
+    for key, value in keys.items():
+        if key not in fields:
+            raise InputError(f"{where}: {quoted(key)} is not a key. {suggestion(key, fields)}")
+        rule = fields[key].metadata
+        try:
+            values[fields[key].name] = rule["check"](value)
+        except TypeError:
+            raise InputError(f"{where}: `{key}` takes {rule['wants']}, not {value!r}.") from None
+    return values
+
+
+def _plain(record: Spec | ColumnSpec) -> dict[str, Any]:
+    def as_json(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return list(map(as_json, value))
+        return str(value) if isinstance(value, Graph) or value in (math.inf, -math.inf) else value
+
+    return {
+        _SPELLING.get(f.name, f.name): as_json(value)
+        for f in dataclasses.fields(record)
+        if f.metadata and (value := getattr(record, f.name)) != f.default
+    }

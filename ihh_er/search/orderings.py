@@ -1,0 +1,160 @@
+"""Graph search over orderings of the columns (after Teyssier and Koller 2005).
+
+Under an ordering each column picks its best parents from those before it, so no cycle can arise
+and one move can turn many edges round. The parent sets on offer grow as the search goes: those
+in use at each local optimum are extended and trimmed by one column.
+"""
+
+import itertools
+import math
+import operator
+import random
+
+from ihh_er.base.progress import progress
+from ihh_er.search.bic import Scores, can_parent, mask_of, members
+from ihh_er.search.constraints import Constraints
+
+_NOTHING = 1e-7  # a smaller change of score is rounding
+_AGAINST_FILE_ORDER = 1e-5  # among graphs that fit equally well, edges follow the file's order
+
+
+class _Menu:
+    """The parent sets that are known for one column."""
+
+    def __init__(self, child: int, scores: Scores, rules: Constraints) -> None:
+        self._child, self._scores, self._rules = child, scores, rules
+        self._required = rules.required[child]
+        self._possible = [
+            x
+            for x, column in enumerate(scores.columns)
+            if can_parent(column, scores.columns[child]) and not rules.barred[child] >> x & 1
+        ]
+        self._offers: dict[int, float] = {}
+        self._extended: set[int] = set()
+        self._ranked: list[tuple[float, int]] = []
+        self._choices: dict[int, tuple[float, int]] = {}
+        self.relevant = 0  # the columns in any of the sets
+        self.explore(self._required)
+
+    def best(self, allowed: int) -> tuple[float, int]:
+        """The score and the parents of the best set within `allowed`."""
+        allowed = allowed & self.relevant | self._required
+        choice = self._choices.get(allowed)
+        if choice is None:
+            choice = self._choices[allowed] = next(c for c in self._ranked if not c[1] & ~allowed)
+        return choice
+
+    def explore(self, parents: int) -> bool:
+        """Offers the sets one addition, removal or swap away. Returns whether any was new."""
+        before = len(self._offers)
+        for base in (parents, *(parents ^ 1 << x for x in members(parents & ~self._required))):
+            if base in self._extended:
+                continue
+            self._extended.add(base)
+            present = self._scores.family(self._child, base)
+            self._offer(base, present)
+            if base.bit_count() < self._rules.max_parents:
+                others = [x for x in self._possible if not base >> x & 1]
+                for x, score in self._scores.with_each(self._child, base, others).items():
+                    if score > present + _NOTHING:
+                        self._offer(base | 1 << x, score)
+        if len(self._offers) == before:
+            return False
+        self._ranked = sorted(((score, mask) for mask, score in self._offers.items()), reverse=True)
+        self._choices.clear()
+        return True
+
+    def _offer(self, parents: int, score: float) -> None:
+        backward = (parents >> self._child).bit_count()
+        self._offers[parents] = max(score, -1e15) - _AGAINST_FILE_ORDER * backward
+        self.relevant |= parents
+
+
+class _Search:
+    def __init__(self, scores: Scores, rules: Constraints) -> None:
+        self._menus = [_Menu(child, scores, rules) for child in range(len(scores.columns))]
+        self._earlier, self._rng = rules.earlier, random.Random(0)
+
+    def random_order(self) -> list[int]:
+        order, left = [], list(range(len(self._menus)))
+        while left:
+            waiting = mask_of(left)
+            order.append(self._rng.choice([x for x in left if not self._earlier[x] & waiting]))
+            left.remove(order[-1])
+        return order
+
+    def choices(self, order: list[int]) -> dict[int, tuple[float, int]]:
+        return {
+            x: self._menus[x].best(seen) for x, seen in zip(order, _prefixes(order), strict=False)
+        }
+
+    def score(self, order: list[int]) -> float:
+        return math.fsum(score for score, _ in self.choices(order).values())
+
+    def _places(self, x: int, rest: list[int]) -> range:
+        """The positions in `rest` at which the constraints let `x` go."""
+        first = max((i + 1 for i, y in enumerate(rest) if self._earlier[x] >> y & 1), default=0)
+        last = min((i for i, y in enumerate(rest) if self._earlier[y] >> x & 1), default=len(rest))
+        return range(first, last + 1)
+
+    def _reinsert(self, order: list[int], x: int) -> bool:
+        """Moves `x` to its best place, breaking ties at random. Returns whether that gained."""
+        was, bit, own = order.index(x), 1 << x, self._menus[x]
+        order.remove(x)
+        totals, seen = [0.0], 0
+        for y in order:  # moving x past y lets y be its parent, and stops it being y's
+            change, other = 0.0, self._menus[y]
+            if other.relevant & bit:
+                change += other.best(seen)[0] - other.best(seen | bit)[0]
+            if own.relevant >> y & 1:
+                change += own.best(seen | 1 << y)[0] - own.best(seen)[0]
+            totals.append(totals[-1] + change)
+            seen |= 1 << y
+        places = self._places(x, order)
+        top = max(totals[places.start : places.stop])
+        order.insert(self._rng.choice([i for i in places if totals[i] > top - _NOTHING]), x)
+        return top > totals[was] + 2 * _NOTHING
+
+    def climb(self, order: list[int]) -> list[int]:
+        """A local optimum: no move of one column gains, nor does one change to any parent set."""
+        while True:
+            while sum(self._reinsert(order, x) for x in self._rng.sample(order, len(order))):
+                pass
+            if not sum(
+                self._menus[x].explore(mask) for x, (_, mask) in self.choices(order).items()
+            ):
+                return order
+
+    def shaken(self, order: list[int]) -> list[int]:
+        """The ordering with one column and its neighbours in the graph put in random places."""
+        choices, centre = self.choices(order), self._rng.choice(order)
+        children = [x for x, (_, parents) in choices.items() if parents >> centre & 1]
+        order = order.copy()
+        for x in (centre, *members(choices[centre][1]), *children, self._rng.choice(order)):
+            order.remove(x)
+            order.insert(self._rng.choice(self._places(x, order)), x)
+        return order
+
+
+def _prefixes(order: list[int]) -> list[int]:
+    return list(itertools.accumulate((1 << x for x in order), operator.or_, initial=0))
+
+
+def search(scores: Scores, rules: Constraints, restarts: int, patience: int) -> list[int]:
+    """Each column's parents in the best graph found.
+
+    Each restart shakes and climbs until `patience` tries in a row have gained nothing.
+    """
+    state, found = _Search(scores, rules), []
+    with progress("Searching", unit=" climbs") as bar:
+        for _ in range(restarts):
+            order, failures = state.climb(state.random_order()), 0
+            while failures < patience:
+                rival = state.climb(state.shaken(order))
+                gain = state.score(rival) - state.score(order)
+                order = rival if gain > -_NOTHING else order
+                failures = 0 if gain > 1e-3 else failures + 1
+                bar.update()
+            found.append(order)
+    choices = state.choices(state.climb(max(found, key=state.score)))
+    return [choices[child][1] for child in range(len(choices))]

@@ -1,1 +1,0 @@
-"""Names and shapes: errors, columns, the graph and the spec. Standard library only."""

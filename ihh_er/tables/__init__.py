@@ -1,0 +1,1 @@
+"""Rows, read from files and frames and written to files."""

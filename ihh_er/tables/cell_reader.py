@@ -1,0 +1,240 @@
+"""One column of one table, from its cells to codes or numbers."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ihh_er.base.arrays import BLANK, Array, first
+from ihh_er.base.errors import InputError, quoted
+from ihh_er.base.text import number_key, tidy
+from ihh_er.schema.column import Column, Lookup
+from ihh_er.schema.spec import ColumnSpec
+from ihh_er.tables import parsing
+from ihh_er.tables.table import Table
+
+_UNREADABLE = -2
+_LARGEST = 1e100  # so that sums of squares stay finite
+
+
+def distinct_cells(cells: pa.Array, table: Table) -> tuple[pa.Array, Array]:
+    """The distinct values with a null at their end, and each cell's position among them."""
+    if pa.types.is_null(cells.type):
+        cells = cells.cast(pa.string())
+    encoded = cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()
+    values, index = table.as_typed(encoded.dictionary), encoded.indices
+    if index.null_count:
+        index = index.cast(pa.int32()).fill_null(len(values))
+    return pa.concat_arrays([values, pa.nulls(1, values.type)]), index.to_numpy()
+
+
+def is_numeric(cells: pa.Array) -> bool:
+    kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+    return any(is_kind(cells.type) for is_kind in kinds)
+
+
+def is_dated(cells: pa.Array) -> bool:
+    return bool(pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type))
+
+
+class Blanks:
+    """Which values stand for no value: the empty ones, and the spec's `missing` codes."""
+
+    def __init__(self, rules: ColumnSpec) -> None:
+        self._codes = Lookup((code, 0) for code in rules.missing) if rules.missing else None
+        self.numbers = [float(key) for key in map(number_key, rules.missing) if key]
+
+    def __contains__(self, value: object) -> bool:
+        if value is None or value != value or not tidy(str(value)):
+            return True
+        return self._codes is not None and self._codes.find(value) is not None
+
+
+@dataclass
+class _Convention:
+    """Which of two rival ways of writing a column follows, such as day first or month first."""
+
+    key: str
+    names: tuple[str, str]
+    read: Callable[[pa.Array], Array]
+    stated: str | None
+    shown: set[int] | None = field(default=None)  # those that the column is seen to use
+
+
+class CellReader:
+    """Reads a column's batches, in order.
+
+    A `lenient` reader treats each cell by itself: what it cannot read is blank, and it never
+    looks at other rows to learn how the column is written.
+    """
+
+    def __init__(
+        self, table: Table, position: int, column: Column, rules: ColumnSpec, lenient: bool
+    ) -> None:
+        self.position = position
+        self._table, self._column, self._rules, self._lenient = table, column, rules, lenient
+        self._blanks = Blanks(rules)
+        self._labels = {str(label): code for code, label in enumerate(column.labels)}
+        self._groups = Lookup(rules.members())
+        self._decimal = _Convention("decimal", (".", ","), parsing.numbers, rules.decimal)
+        self._dates = _Convention(
+            "dates", ("day-first", "month-first"), parsing.weekdays, rules.dates
+        )
+        self._known: dict[Any, int] = {}
+        self._start = 0
+
+    def read(self, cells: pa.Array) -> Array:
+        """The batch as int16 codes or as float64 values."""
+        rules = self._rules
+        result = self._plain_numbers(cells) if not self._column.is_categorical else None
+        if result is None:
+            values, index = distinct_cells(cells, self._table)
+            if rules.bins or rules.weekday_of or not self._column.is_categorical:
+                meaning, unreadable = self._parse(values, index)
+            else:
+                meaning = np.array(list(map(self._code, values.to_pylist())), np.int16)
+                unreadable = meaning == _UNREADABLE
+                meaning[unreadable] = BLANK
+            if unreadable.any() and not self._lenient:
+                self._refuse(unreadable, values, index, self._complaint)
+            unchanged = meaning.dtype.kind == "i" and not cells.null_count
+            unchanged = unchanged and np.array_equal(meaning[:-1], np.arange(len(meaning) - 1))
+            result = index.astype(np.int16) if unchanged else meaning.take(index)
+        self._start += len(cells)
+        return result
+
+    def _code(self, value: object) -> int:
+        code = self._known.get(value)
+        if code is None:
+            if value is not None and not self._rules.groups and str(value) in self._labels:
+                code = self._labels[str(value)]
+            elif value in self._blanks:
+                code = BLANK
+            elif (code := self._groups.find(value)) is None:
+                code = self._column.lookup.find(value) if self._takes_labels else None
+            if code is None:
+                return _UNREADABLE
+            if value == value:
+                self._known[value] = code
+        return code
+
+    @property
+    def _takes_labels(self) -> bool:
+        """In a column of another name, a group's label is not one of the groups' members."""
+        return not (self._rules.groups and self._rules.source)
+
+    def _plain_numbers(self, cells: pa.Array) -> Array | None:
+        """The quick way, for cells that are numbers or are written as Python writes them."""
+        if not is_numeric(cells):
+            if not self._table.is_text or self._rules.decimal == ",":
+                return None
+            settled = self._rules.decimal or self._decimal.shown == {0}
+            if not settled and pc.any(pc.match_substring_regex(cells, r"\.\d{3}$")).as_py():
+                return None
+            cells = pc.if_else(pc.equal(cells, ""), None, cells)
+        with contextlib.suppress(pa.ArrowInvalid):
+            numbers = parsing.floats(cells)
+            if (np.abs(numbers) < _LARGEST).sum() + cells.null_count == len(cells):
+                return np.where(np.isin(numbers, self._blanks.numbers), np.nan, numbers)
+        return None
+
+    def _parse(self, values: pa.Array, index: Array) -> tuple[Array, Array]:
+        """The meaning of each distinct number or date, and which of them have none."""
+        rules = self._rules
+        if rules.weekday_of and is_dated(values):
+            parsed = parsing.floats(pc.day_of_week(values))
+        elif is_numeric(values) and not rules.weekday_of:
+            parsed = parsing.floats(values)
+        else:
+            parsed = self._choose(self._dates if rules.weekday_of else self._decimal, values, index)
+        readable = np.abs(parsed) < _LARGEST
+        if not rules.weekday_of:
+            readable &= ~np.isin(parsed, self._blanks.numbers)
+        elif rules.missing:
+            readable &= [value not in self._blanks for value in values.to_pylist()]
+        if rules.bins:
+            parsed = np.searchsorted(rules.bins, parsed, side="right") - 1
+            readable &= (parsed >= 0) & (parsed < self._column.size)
+        rest = np.full(len(values), BLANK, np.int16)
+        rest[~readable] = [self._code(v) for v in values.filter(~readable).to_pylist()]
+        if not self._column.is_categorical:
+            return np.where(readable, parsed, np.nan), rest == _UNREADABLE
+        codes = np.where(readable, parsed, np.maximum(rest, BLANK)).astype(np.int16)
+        return codes, rest == _UNREADABLE
+
+    def _choose(self, convention: _Convention, values: pa.Array, index: Array) -> Array:
+        """Each value's reading. Where it has two, the spec or the rest of the column decides."""
+        texts = values.cast(pa.string())
+        both = convention.read(texts)
+        if convention.stated:
+            return both[convention.names.index(convention.stated)]
+        torn = np.isfinite(both).all(0) & (both[0] != both[1])
+        if convention is self._dates:  # in 25-03-14, the year may be first too
+            short = pc.match_substring_regex(texts.fill_null(""), r"^\s*\d\d-\d\d-\d\d\b")
+            either = short.to_numpy(zero_copy_only=False) & np.isfinite(both).any(0)
+            self._refuse(either, values, index, lambda value: _two_readings(value, convention))
+        if torn.any():
+            torn[torn] = [value not in self._blanks for value in texts.filter(torn).to_pylist()]
+        if torn.any():
+            shown = self._shown(convention)
+            if len(shown) == 1:
+                return np.where(torn, both[min(shown)], np.fmax(*both))
+            if convention is self._decimal and self._table.decimal_point_is_usual and not shown:
+                torn &= pc.match_substring(texts.fill_null(""), ",").to_numpy(zero_copy_only=False)
+            self._refuse(torn, values, index, lambda value: _two_readings(value, convention))
+        return np.where(np.isnan(both[0]), both[1], both[0])
+
+    def _shown(self, convention: _Convention) -> set[int]:
+        """The conventions that alone can read some cell, in the first batch that has such cells."""
+        if convention.shown is None:
+            convention.shown = set()
+            for (cells,) in () if self._lenient else self._table.batches([self.position]):
+                texts = distinct_cells(cells, self._table)[0].cast(pa.string())
+                readable = np.isfinite(convention.read(texts))
+                for i in (0, 1):
+                    only = texts.filter(readable[i] & ~readable[1 - i])
+                    if any(value.as_py() not in self._blanks for value in only):
+                        convention.shown.add(i)
+                if convention.shown:
+                    break
+        return convention.shown
+
+    def _refuse(
+        self, bad: Array, values: pa.Array, index: Array, complaint: Callable[[Any], str]
+    ) -> None:
+        if (row := first(bad[index])) is not None:
+            place = self._table.place(self._start + int(row), self.position)
+            raise InputError(f"{place}: {complaint(values[int(index[row])].as_py())}")
+
+    def _complaint(self, value: object) -> str:
+        rules = self._rules
+        if rules.groups:
+            problem = f"{quoted(value)} is in none of the spec's `groups`. Add it to one."
+        elif rules.weekday_of:
+            problem = f"{quoted(value)} is not a date. Write it like 2025-03-14, not as a number."
+            if rules.dates:
+                problem += f" The spec says that dates are {rules.dates}."
+        elif rules.bins and number_key(value):
+            problem = (
+                f"{quoted(value)} is outside the spec's `bins`, which run from {rules.bins[0]} to "
+                f"just under {rules.bins[-1]}. Widen them."
+            )
+        elif rules.bins or not self._column.is_categorical:
+            problem = f"{quoted(value)} is not a number."
+            if rules.decimal:
+                problem += f" The spec says that the decimal mark is {quoted(rules.decimal)}."
+        else:
+            problem = self._column.not_a_label(value)
+        return f"{problem}\nIf it stands for no value, put missing = [{quoted(value)}] in the spec."
+
+
+def _two_readings(value: object, convention: _Convention) -> str:
+    first, second = (f"{convention.key} = {quoted(name)}" for name in convention.names)
+    return (
+        f"{quoted(value)} can be read in two ways, and the column does not settle which. "
+        f"Put {first} or {second} in the spec."
+    )

@@ -1,0 +1,124 @@
+"""Tables as a stream of encoded chunks."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from ihh_er.base.arrays import Rows, concatenate, first
+from ihh_er.base.errors import InputError, quoted
+from ihh_er.base.progress import progress
+from ihh_er.base.text import matching_names
+from ihh_er.schema.column import Column
+from ihh_er.schema.er_spec import ER_GRAPH
+from ihh_er.schema.spec import ColumnSpec, Spec
+from ihh_er.tables.cell_reader import CellReader
+from ihh_er.tables.table import Table
+
+
+class Chunk(NamedTuple):
+    """Consecutive rows of one table, from position `start`."""
+
+    rows: Rows
+    table: Table
+    start: int
+    size: int
+    cells: list[pa.Array]  # every column of the table as it was, if that was asked for
+
+    def place(self, row: int) -> str:
+        return self.table.place(self.start + int(row))
+
+
+def locate(table: Table, name: str, spec: Spec) -> tuple[int | None, ColumnSpec]:
+    """Where a network's column is in a table, and the rules for reading it.
+
+    Our own samples hold the finished column, and its origin only if that is modelled too.
+    """
+    rules = spec.column(name)
+    if not rules.origin:
+        return table.position(name), rules
+    position = table.position(rules.origin)
+    is_sampled_too = spec.graph and matching_names(rules.origin, spec.graph.nodes)
+    if position is not None and not (
+        is_sampled_too and table.position(name) not in (None, position)
+    ):
+        return position, rules
+    finished = ColumnSpec(missing=rules.missing, decimal=rules.decimal, dates=rules.dates)
+    return table.position(name), finished
+
+
+def require(table: Table, name: str, spec: Spec) -> tuple[int, ColumnSpec]:
+    position, rules = locate(table, name, spec)
+    if position is None:
+        error = table.lacks(spec.column(name).origin or name)
+        if spec.graph is ER_GRAPH:
+            raise InputError(f"{error} With no graph given, the ER model's columns are expected.")
+        raise error
+    return position, rules
+
+
+def absent(table: Table, names: Sequence[str], spec: Spec) -> list[str]:
+    return [name for name in names if locate(table, name, spec)[0] is None]
+
+
+def read_chunks(
+    tables: Sequence[Table],
+    columns: Mapping[str, Column],
+    spec: Spec,
+    *,
+    partial: bool = False,
+    lenient: bool = False,
+    with_cells: bool = False,
+) -> Iterator[Chunk]:
+    """The tables' rows as codes and floats.
+
+    Args:
+        partial: Leave out the columns that a table lacks, so long as it has one of them.
+        lenient: Read as blank what cannot be read.
+        with_cells: Also pass on the cells of all of the table's columns.
+    """
+    plans = []
+    for table in tables:
+        lacking = absent(table, list(columns), spec) if partial else []
+        readers = {}
+        for name, column in columns.items():
+            if name not in lacking or len(lacking) == len(columns):
+                position, rules = require(table, name, spec)
+                readers[name] = CellReader(table, position, column, rules, lenient)
+        plans.append((table, readers))
+    with progress("Reading") as bar:
+        for table, readers in plans:
+            positions = [reader.position for reader in readers.values()]
+            others = list(range(len(table.header))) if with_cells or not positions else []
+            start = 0
+            for batch in table.batches(positions + others):
+                pairs = zip(readers.items(), batch, strict=False)
+                rows = {name: reader.read(cells) for (name, reader), cells in pairs}
+                yield Chunk(rows, table, start, len(batch[0]), batch[len(positions) :])
+                start += len(batch[0])
+                bar.update(len(batch[0]))
+
+
+def read_rows(tables: Sequence[Table], columns: Mapping[str, Column], spec: Spec) -> Rows:
+    """All of the tables' rows at once, for the jobs that cannot stream."""
+    chunks = []
+    for chunk in read_chunks(tables, columns, spec):
+        refuse_negatives(chunk, columns)
+        chunks.append(chunk.rows)
+    if not chunks:
+        raise no_rows(tables[0].name)
+    return concatenate(chunks)
+
+
+def no_rows(source: str) -> InputError:
+    return InputError(f"{source} has no rows under its header. Export it again.")
+
+
+def refuse_negatives(chunk: Chunk, columns: Mapping[str, Column]) -> None:
+    for name, values in chunk.rows.items():
+        if columns[name].kind == "lognormal" and (row := first(values < 0)) is not None:
+            raise InputError(
+                f"{chunk.place(row)}, column {quoted(name)}: {values[row]:g} is negative, and "
+                "the column is lognormal. List it in the spec's `missing`, or fit the column "
+                "without a `kind`."
+            )

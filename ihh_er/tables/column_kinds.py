@@ -1,0 +1,138 @@
+"""A first pass over the data, to settle the kinds and labels that the spec leaves open."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+from ihh_er.base.errors import InputError, quoted
+from ihh_er.base.limits import MAX_LABELS
+from ihh_er.base.progress import progress
+from ihh_er.base.text import matching_names
+from ihh_er.schema.column import Column, natural_order
+from ihh_er.schema.spec import Spec
+from ihh_er.tables.chunks import no_rows, require
+from ihh_er.tables.column_profile import ColumnProfile, Verdict
+from ihh_er.tables.sources import FrameTable
+from ihh_er.tables.table import Table
+
+_REMEDIES = {
+    "identifier": "looks like an identifier, and the model would hold its values. Leave it out of "
+    'the graph or, to fit it anyway, give it kind = "categorical" or "normal" in the spec.',
+    "free text": "looks like free text, and the model would hold its values. Leave it out of the "
+    'graph, merge its values with `groups`, or give it kind = "categorical" in the spec.',
+    "timestamp": "holds dates. To model their weekday, give the spec a column with "
+    "weekday_of = {name}, and put that one in the graph.",
+    "continuous": "holds measurements, but it is categorical in the model. Fit all of the data "
+    "together instead.",
+    "empty": "has no values. Leave it out of the graph, or give it `labels` in the spec.",
+}
+
+
+def profile_columns(
+    tables: Sequence[Table], names: Sequence[str], spec: Spec, whole: bool = False
+) -> dict[str, ColumnProfile]:
+    """A profile of each named column. Unless `whole`, it stops once more rows cannot matter."""
+    found = {name: ColumnProfile(name, spec.column(name)) for name in names}
+    with progress("Surveying") as bar:
+        for table in tables if names else ():
+            positions = [require(table, name, spec)[0] for name in names]
+            for batch in table.batches(positions):
+                for profile, cells in zip(found.values(), batch, strict=True):
+                    if whole or not profile.overflowed:
+                        profile.add(cells, table)
+                bar.update(len(batch[0]))
+                listed = isinstance(table, FrameTable)  # its categories are known from the start
+                settled = (c.overflowed or (listed and c.categories) for c in found.values())
+                if not whole and all(settled):
+                    break
+    if found and not any(profile.counts or profile.blanks for profile in found.values()):
+        raise no_rows(tables[0].name)
+    return found
+
+
+def survey(
+    tables: Sequence[Table], names: Sequence[str], spec: Spec
+) -> tuple[dict[str, Column], dict[str, Verdict]]:
+    """The columns that can be fitted, and what each of the others looks like.
+
+    A continuous column of no stated kind comes back as normal.
+    """
+    rules = {name: spec.column(name) for name in names}
+    open_names = [
+        name
+        for name, own in rules.items()
+        if own.declared_labels is None and own.kind in (None, "categorical")
+    ]
+    found = profile_columns(tables, open_names, spec)
+    columns: dict[str, Column] = {}
+    unfit: dict[str, Verdict] = {}
+    for name, own in rules.items():
+        profile = found.get(name)
+        if profile is None:
+            columns[name] = own.column(name, own.kind or "categorical", own.declared_labels or ())
+        elif profile.verdict == "categorical" or (own.kind and profile.verdict != "empty"):
+            if len(profile.labels) > MAX_LABELS:
+                raise InputError(
+                    f"{tables[0].name}, column {quoted(name)} has more than {MAX_LABELS:,} labels, "
+                    "the limit. Merge them with `groups` or `bins` in the spec."
+                )
+            columns[name] = Column(name, "categorical", profile.labels)
+        elif profile.verdict == "continuous":
+            columns[name] = Column(name, "normal")
+        else:
+            unfit[name] = profile.verdict
+    return columns, unfit
+
+
+def settle_columns(tables: Sequence[Table], names: Sequence[str], spec: Spec) -> dict[str, Column]:
+    """The named columns, all of which must be fit to model."""
+    check_spec_names(tables, names, spec)
+    columns, unfit = survey(tables, names, spec)
+    for name, verdict in unfit.items():
+        raise _unfit(tables[0], name, verdict, spec)
+    return columns
+
+
+def widened_columns(
+    tables: Sequence[Table], columns: Mapping[str, Column], spec: Spec
+) -> dict[str, Column]:
+    """The columns with any further labels that the tables hold, unless the spec fixes them."""
+    widened = dict(columns)
+    names = [n for n, c in columns.items() if c.labels and spec.column(n).declared_labels is None]
+    for name, profile in profile_columns(tables, names, spec).items():
+        old = columns[name]
+        labels = old.labels + tuple(x for x in profile.labels if old.lookup.find(x) is None)
+        new = labels[old.size :]
+        few_codes = profile.verdict == "continuous" and len(new) < old.size
+        if new and profile.verdict in _REMEDIES and not (few_codes or spec.column(name).kind):
+            raise _unfit(tables[0], name, profile.verdict, spec)
+        in_order = old.labels == natural_order(old.labels)
+        widened[name] = dataclasses.replace(
+            old, labels=natural_order(labels) if in_order else labels
+        )
+    return widened
+
+
+def _unfit(table: Table, name: str, verdict: Verdict, spec: Spec) -> InputError:
+    remedy = _REMEDIES[verdict].format(name=quoted(spec.column(name).origin or name))
+    return InputError(f"{table.name}, column {quoted(name)} {remedy}")
+
+
+def check_spec_names(tables: Sequence[Table], names: Sequence[str], spec: Spec) -> None:
+    """Raises for a `[columns.NAME]` that applies to nothing, since its name is likely mistyped."""
+    for name, rules in spec.columns.items():
+        if not rules.origin and not matching_names(name, [*names, *tables[0].header]):
+            raise InputError(f"The spec has rules for a column, but {tables[0].lacks(name)}")
+
+
+def column_names(table: Table, spec: Spec) -> list[str]:
+    """Every column on offer: the spec's own making in place of its origin, less `ignore`."""
+    check_spec_names([table], [], spec)
+    for name in spec.ignore:
+        if not matching_names(name, [*table.header, *spec.columns]):
+            raise table.lacks(name)
+    made = {name: require(table, name, spec)[0] for name in spec.columns}
+    names = []
+    for position, heading in enumerate(table.header):
+        own = [name for name, origin in made.items() if origin == position]
+        names += own or [heading] * bool(heading and not matching_names(heading, made))
+    return [name for name in names if not matching_names(name, spec.ignore)]

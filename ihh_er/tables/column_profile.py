@@ -1,0 +1,160 @@
+"""What a column holds, judged from its values: labels, numbers, dates, identifiers or text."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from ihh_er.base.arrays import Array
+from ihh_er.base.limits import MAX_LABELS
+from ihh_er.base.text import fold, number_key
+from ihh_er.schema.column import Label, natural_order
+from ihh_er.schema.spec import ColumnSpec
+from ihh_er.tables import parsing
+from ihh_er.tables.cell_reader import Blanks, distinct_cells, is_dated, is_numeric
+from ihh_er.tables.table import Table
+
+Verdict = Literal["categorical", "continuous", "timestamp", "identifier", "free text", "empty"]
+
+_FEW = 20  # up to this many distinct whole numbers are labels
+_MOST_KEPT = 5 * MAX_LABELS  # spellings, of which several may be one label
+_IDENTIFYING = re.compile(r"^$|^unnamed|\b(id|identifier|mrn|name|surname|ssn|index)\b")
+_MISSING_TEXT = re.compile(r"n/?a|n\.a|nan|null|nil|missing|unknown|unk|[-?.*]+|#.*[!?]|#n/a")
+_MISSING_NUMBERS = (-9999, -999, -99, -9, -8, -7, -1, 99, 999, 9999, 99999)
+
+
+class ColumnProfile:
+    """Counts a column's values, in bounded memory, and then says what they look like."""
+
+    def __init__(self, name: str, rules: ColumnSpec) -> None:
+        self.name, self.blanks = name, 0
+        self.counts: Counter[Any] = Counter()
+        self.overflowed = False  # `counts` is then of the first batches only
+        self.categories: list[Any] | None = None  # of a pandas Categorical
+        self._late: Counter[Any] = Counter()  # after overflow: what might be a missing code
+        self._blank = Blanks(rules)
+        self._ordered = self._dated = self._from_text = False
+
+    def add(self, cells: pa.Array, table: Table) -> None:
+        values, index = distinct_cells(cells, table)
+        counts = np.bincount(index, minlength=len(values))
+        self._dated |= is_dated(values)
+        self._from_text |= table.is_text
+        if pa.types.is_dictionary(cells.type):
+            known = [*(self.categories or []), *values.to_pylist()]
+            self.categories = [value for value in dict.fromkeys(known) if value not in self._blank]
+            self._ordered = cells.type.ordered
+        if self.overflowed:
+            numbers = _as_numbers(values)
+            notable = np.isnan(numbers) | np.isin(
+                numbers, [*_MISSING_NUMBERS, *self._blank.numbers]
+            )
+            values, counts = values.filter(notable), counts[notable]
+        for value, count in zip(values.to_pylist(), counts.tolist(), strict=True):
+            if value in self._blank:
+                self.blanks += count
+            elif count and not self.overflowed:
+                self.counts[value] += count
+            elif count and (value in self._late or len(self._late) < 100):
+                self._late[value] += count
+        self.overflowed |= len(self.counts) > _MOST_KEPT
+
+    @cached_property
+    def _numbers(self) -> dict[Any, float]:
+        """The values that are numbers, under either decimal mark."""
+        numbers = _as_numbers(pa.array(list(map(str, self.counts)), pa.string()))
+        return {v: x for v, x in zip(self.counts, numbers.tolist(), strict=True) if x == x}
+
+    @cached_property
+    def labels(self) -> tuple[Label, ...]:
+        """The values as labels: one for all that differ only in case, spacing or Unicode form."""
+        spelled: dict[str, Counter[Any]] = defaultdict(Counter)
+        for value in dict.fromkeys([*(self.categories or []), *self.counts]):
+            label = unicodedata.normalize("NFC", value).strip() if isinstance(value, str) else value
+            is_plain = isinstance(label, str | int | float) and label not in (np.inf, -np.inf)
+            label = label if is_plain else str(label)
+            spelled[fold(label)][label] += self.counts[value]
+        labels = [
+            max(
+                ways,
+                key=lambda way: (ways[way], not str(way).isupper(), not str(way).islower(), way),
+            )
+            for ways in spelled.values()
+        ]
+        typed = all(type(label) is float or type(label) is int for label in labels)
+        whole = all(re.fullmatch(r"(0|-?[1-9]\d{0,17})([.,]0)?", str(label)) for label in labels)
+        if whole and (typed or self._from_text):
+            labels = list(dict.fromkeys(int(re.sub("[.,]0", "", str(label))) for label in labels))
+        given = self.categories
+        if given and (self._ordered or given != sorted(given, key=None if typed else str)):
+            return tuple(labels)
+        return natural_order(labels)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        rows, different = self.counts.total(), len(self.counts)
+        if not different and not self.categories:
+            return "empty"
+        once = sum(count == 1 for count in self.counts.values())
+        numbers = list(self._numbers.values())
+        whole = all(x.is_integer() for x in numbers)
+        words = fold(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", self.name))
+        if whole and _IDENTIFYING.search(words) and (different > _FEW or once == rows > 2):
+            return "identifier"
+        if len(self.categories or ()) > max(_FEW, rows) and not self._ordered:
+            return "identifier"  # as in a few rows picked from a frame of names
+        if self._looks_dated():
+            return "timestamp"
+        if self._looks_measured(whole):
+            serial = max(numbers) - min(numbers) < 1.1 * different or min(numbers) >= 100_000
+            return "identifier" if whole and once == rows and serial else "continuous"
+        if different > _FEW and once > 0.9 * rows:
+            wordy = np.mean([len(str(value).split()) for value in self.counts]) > 3
+            return "free text" if wordy else "identifier"
+        if len(self.labels) > MAX_LABELS or (different > 50 and once > different / 3):
+            return "free text"
+        return "categorical"
+
+    def _looks_dated(self) -> bool:
+        texts = [str(value) for value in self.counts if value not in self._numbers][:50]
+        if self._dated or len(texts) <= len(self._numbers):
+            return self._dated
+        return bool(np.isfinite(parsing.weekdays(pa.array(texts))).any(0).mean() > 0.5)
+
+    def _looks_measured(self, whole: bool) -> bool:
+        numbers, others = self._numbers, len(self.counts) - len(self._numbers)
+        if self.categories is not None or others >= len(numbers):
+            return False
+        if others > max(10, len(numbers) / 20):
+            return False
+        if any(re.fullmatch(r"0\d+(\.\d+)?", str(value).strip()) for value in numbers):
+            return False  # 02134 is a code
+        if len(set(numbers.values())) > _FEW:
+            return True
+        pointed = {str(value).strip(): x for value, x in numbers.items() if "." in str(value)}
+        return not whole and len(set(pointed.values())) == len(pointed)  # 250.0 is not 250.00
+
+    def suspects(self) -> dict[Any, int]:
+        """The values that look like codes for a missing value, with their counts."""
+        rest = [x for x in self._numbers.values() if x not in _MISSING_NUMBERS]
+        low, high = min(rest, default=-1), max(rest, default=np.inf)
+
+        def is_suspect(value: object) -> bool:
+            key = number_key(value)
+            if key is None:
+                stray = self.verdict == "continuous" and value not in self._numbers
+                return stray or bool(_MISSING_TEXT.fullmatch(fold(value)))
+            x = float(key)
+            return x in _MISSING_NUMBERS and (x < 0 <= low or x > 2 * high > 0)
+
+        return {v: n for v, n in (self.counts + self._late).most_common() if is_suspect(v)}
+
+
+def _as_numbers(values: pa.Array) -> Array:
+    if is_numeric(values):
+        return parsing.floats(values)
+    return np.fmin(*parsing.numbers(values.cast(pa.string())))

@@ -1,0 +1,107 @@
+"""Between tables of labels and dicts of codes."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ihh_er.base.arrays import BLANK, Array, Rows, concatenate, first
+from ihh_er.base.errors import InputError, quoted
+from ihh_er.network.network import Network, check_network, label_index
+from ihh_er.schema.column import Column
+from ihh_er.tables.chunks import Chunk, read_chunks
+from ihh_er.tables.sources import Data, open_tables
+
+
+def stream(
+    net: Network, data: Data, skip: Collection[str] = (), with_cells: bool = False
+) -> Iterator[Chunk]:
+    """The data in chunks, read as the network's spec says. Absent columns are left out."""
+    columns = {name: column for name, column in net.columns.items() if name not in skip}
+    tables = open_tables(data, net.spec, net.columns)
+    return read_chunks(tables, columns, net.spec, partial=True, with_cells=with_cells)
+
+
+def blank_column(column: Column, n: int) -> Array:
+    return np.full(n, BLANK, np.int16) if column.is_categorical else np.full(n, np.nan)
+
+
+def encode(net: Network, data: Data) -> Rows:
+    """A frame or file as a dict with an array per column: int16 codes and float64 values.
+
+    A blank is -1 or NaN, and so is all of a column that the data lacks. An unknown label raises.
+    """
+    check_network(net)
+    columns = net.columns
+    chunks = [{name: blank_column(column, 0) for name, column in columns.items()}]
+    for chunk in stream(net, data):
+        lacking = {
+            n: blank_column(c, chunk.size) for n, c in columns.items() if n not in chunk.rows
+        }
+        chunks.append(chunk.rows | lacking)
+    return concatenate(chunks)
+
+
+def decode(net: Network, rows: Mapping[str, Any]) -> pd.DataFrame:
+    """A dict of codes as a frame of labels, with a pandas Categorical per categorical column."""
+    check_network(net)
+    frame = {}
+    for name, values in checked_rows(net, rows).items():
+        column = net.columns[name]
+        if column.is_categorical:
+            values = pd.Categorical.from_codes(values, label_index(column.labels), validate=False)
+        frame[name] = values
+    return pd.DataFrame(frame)
+
+
+def checked_rows(net: Network, rows: Mapping[str, Any]) -> Rows:
+    """A dict of arrays as flat NumPy columns in the network's order, with every code in range."""
+    named = {net.graph.find(name): np.asarray(values) for name, values in rows.items()}
+    shape = common_shape(named)
+    checked = {}
+    for name, column in net.columns.items():
+        if name not in named:
+            continue
+        values = np.broadcast_to(named[name], shape).ravel()
+        check_dtype(column, values.dtype)
+        outside = column.is_categorical and (values < BLANK) | (values >= column.size)
+        if (row := first(np.asarray(outside))) is not None:
+            raise InputError(
+                f"Row {row}, column {quoted(name)}: {values[row]} is not a code. Its codes are "
+                f"0 to {column.size - 1}, and -1 for a blank. Labels go in a frame, not a dict."
+            )
+        checked[name] = values.astype(np.int16 if column.is_categorical else float)
+    return checked
+
+
+def common_shape(rows: Mapping[str, Any]) -> tuple[int, ...]:
+    if not rows:
+        raise InputError("The dict of rows is empty. Give it at least one column.")
+    try:
+        return np.broadcast_shapes(*{values.shape for values in rows.values()})
+    except ValueError:
+        shapes = ", ".join(f"{quoted(name)} {values.shape}" for name, values in rows.items())
+        raise InputError(f"The columns' shapes do not broadcast together: {shapes}.") from None
+
+
+def check_dtype(column: Column, dtype: np.dtype[Any]) -> None:
+    if dtype.kind not in ("iub" if column.is_categorical else "iuf"):
+        wants = "integer codes" if column.is_categorical else "numbers"
+        raise InputError(
+            f"In a dict, column {quoted(column.name)} holds {wants}, not {dtype}. "
+            "Labels go in a pandas frame."
+        )
+
+
+def labelled(net: Network, rows: Mapping[str, Any]) -> pa.Table:
+    """Sampled rows as an Arrow table of labels."""
+    columns = {}
+    for name, values in rows.items():
+        columns[name], labels = pa.array(np.asarray(values)), net.columns[name].labels
+        if labels:
+            one_type = len(set(map(type, labels))) == 1
+            labels = pa.array(labels if one_type else list(map(str, labels)))
+            columns[name] = pa.DictionaryArray.from_arrays(columns[name], labels)
+    return pa.table(columns)

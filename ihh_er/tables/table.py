@@ -1,0 +1,65 @@
+"""What every source of rows offers: a header, batches of cells, and each row's place."""
+
+import abc
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from ihh_er.base.errors import InputError, listing, quoted, suggestion
+from ihh_er.base.limits import MAX_FILE_COLUMNS
+from ihh_er.base.text import matching_names
+
+BATCH_ROWS = 1 << 17
+
+
+class Table(abc.ABC):
+    """A table that can be read more than once, a batch at a time."""
+
+    row_word = "row"
+    is_text = False  # every cell is text, so "2" may be the number 2
+    decimal_point_is_usual = True
+    empty_rows = 0  # skipped in the latest pass
+
+    def __init__(self, name: str, header: Sequence[str]) -> None:
+        check_width(name, len(header))
+        self.name = name
+        self.header = [heading.strip() for heading in header]
+
+    @abc.abstractmethod
+    def batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
+        """The cells of the columns at `positions`, without the table's empty rows."""
+
+    def row_numbers(self, rows: Sequence[int]) -> list[object]:
+        """What a person would call the rows at these positions of the batches."""
+        return [row + 1 for row in rows]
+
+    def as_typed(self, cells: pa.Array) -> pa.Array:
+        """The cells without any marks that the format put on them."""
+        return cells
+
+    def place(self, row: int, position: int | None = None) -> str:
+        """As in: visits.csv, line 212, column "Condition"."""
+        column = "" if position is None else f", column {quoted(self.header[position])}"
+        return f"{self.name}, {self.row_word} {self.row_numbers([row])[0]}{column}"
+
+    def position(self, name: str) -> int | None:
+        """Where the column that `name` means is, if there is one."""
+        found = matching_names(name, self.header)
+        if len(found) > 1:
+            raise InputError(
+                f"{self.name}: the columns {listing(found)} could each be {quoted(name)}. "
+                "Rename all but one."
+            )
+        return self.header.index(found[0]) if found else None
+
+    def lacks(self, name: str) -> InputError:
+        advice = suggestion(name, filter(None, self.header))
+        return InputError(f"{self.name} has no column {quoted(name)}. {advice}")
+
+
+def check_width(name: str, columns: int) -> None:
+    if columns > MAX_FILE_COLUMNS:
+        raise InputError(
+            f"{name} has {columns:,} columns or more, and the limit is {MAX_FILE_COLUMNS:,}. "
+            "Export only the columns that you need."
+        )

@@ -1,0 +1,95 @@
+"""A worksheet of an xlsx file, with its cells as text."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+
+from ihh_er.base.errors import InputError, listing, quoted, suggestion
+from ihh_er.schema.spec import Spec
+from ihh_er.tables import layout
+from ihh_er.tables.arrow_types import as_text
+from ihh_er.tables.table import Table
+
+_BATCH_ROWS = 1 << 14
+
+
+class Worksheet(Table):
+    """The sheet that the spec names, or else the one that has the most of the wanted columns."""
+
+    is_text = True
+    decimal_point_is_usual = False  # in a cell that is text; `as_text` keeps numbers clear
+
+    def __init__(self, path: Path, spec: Spec, wanted: Collection[str]) -> None:
+        sheet = spec.sheet
+        try:
+            with CalamineWorkbook.from_path(path) as book:
+                if sheet and sheet not in book.sheet_names:
+                    advice = suggestion(sheet, book.sheet_names)
+                    raise InputError(f"{path} has no sheet {quoted(sheet)}. {advice}")
+                sheets = {
+                    name: book.get_sheet_by_name(name, load_merged_cells=True)
+                    for name in ([sheet] if sheet else book.sheet_names)
+                }
+        except (CalamineError, OSError) as error:
+            raise InputError(f"{path}: cannot read it as a workbook: {error}.") from None
+        headers = {}
+        for name, cells in sheets.items():
+            head = list(itertools.islice(_rows(cells, itertools.repeat(".")), layout.HEAD_ROWS))
+            if head:
+                headers[name] = head[layout.find_header(head, wanted)]
+        if not headers:
+            raise InputError(f"{path} is empty. Export it again.")
+        merit = {name: layout.matches(header, wanted) for name, (_, header) in headers.items()}
+        best = [name for name in merit if merit[name] == max(merit.values())]
+        if len(best) > 1:
+            raise InputError(
+                f"{path}: the table could be on any of the sheets {listing(best)}. "
+                f"Name one in the spec: sheet = {quoted(best[0])}."
+            )
+        self._sheet, (self._header_row, header) = sheets[best[0]], headers[best[0]]
+        super().__init__(str(path), header)
+        self._marks = list(map(spec.decimal_mark, self.header))
+
+    def _body(self) -> Iterator[layout.Record]:
+        """The rows under the header. A cell that is merged down several rows is in each."""
+        left = (self._sheet.start or (0, 0))[1]
+        merges = defaultdict(list)  # by the number of their first row
+        for (top, column), (bottom, _) in self._sheet.merged_cell_ranges:
+            if 0 <= column - left < len(self.header):
+                merges[top + 1].append((column - left, bottom + 1))
+        held: dict[int, tuple[int, str]] = {}  # by column: the last row of a merge, and its text
+        for number, row in _rows(self._sheet, self._marks):
+            if number <= self._header_row:
+                continue
+            held |= {column: (bottom, row[column]) for column, bottom in merges.get(number, ())}
+            for column, (bottom, text) in held.items():
+                if number <= bottom:
+                    row[column] = text
+            yield number, row
+
+    def batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
+        body, rows, columns = self._body(), 0, None
+        while batch := list(itertools.islice(body, _BATCH_ROWS)):
+            rows += len(batch)
+            self.empty_rows = batch[-1][0] - self._header_row - rows
+            columns = [pa.array(cells) for cells in zip(*(row for _, row in batch), strict=True)]
+            layout.refuse_second_header(self, columns, rows - len(batch))
+            yield [columns[position] for position in positions]
+        if columns:
+            layout.refuse_footer(self, columns, rows)
+
+    def row_numbers(self, rows: Sequence[int]) -> list[object]:
+        numbers = [number for number, _ in self._body()]
+        return [numbers[row] for row in rows]
+
+
+def _rows(sheet: CalamineSheet, marks: Iterable[str]) -> Iterator[layout.Record]:
+    """The rows that are not empty, with each column's decimal mark in its numbers."""
+    for number, cells in enumerate(sheet.iter_rows() if sheet.height else (), 1):
+        row = list(map(as_text, cells, marks))
+        if layout.filled(row):
+            yield number, row

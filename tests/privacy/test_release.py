@@ -1,0 +1,191 @@
+import json
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, stats
+
+import ihh_er as ihh
+from ihh_er.formats.model_json import dumps
+from ihh_er.network.provenance import Measurement
+from ihh_er.privacy import release
+from ihh_er.privacy.reconcile import reconcile
+from tests import oracles
+
+# OpenDP takes no seed. Each bound on its noise below fails by chance less than once in 10^5 runs.
+
+TWO_TABLES = {
+    "graph": "a; b",
+    "unit": "who",
+    "max_rows": 2,
+    "columns": {n: {"labels": [0]} for n in "ab"},
+}
+
+
+def with_noise(monkeypatch, change):
+    """Swaps the mechanism for `change(mechanism, scale)`."""
+    real = release.laplace_mechanism
+    monkeypatch.setattr(release, "laplace_mechanism", lambda *args: change(*real(*args)))
+
+
+def audited_epsilon(epsilon, runs=1_500):
+    """A lower confidence bound on the privacy loss between files that differ by one person.
+
+    The event is that both released counts reach those of the larger file, where the loss peaks.
+    """
+    smaller = pd.DataFrame({"who": range(30), "a": 0, "b": 0})
+    larger = pd.concat([smaller, pd.DataFrame({"who": 99, "a": [0] * 5, "b": 0})])
+    hits = []
+    for frame in (larger, smaller):
+        nets = (ihh.release(frame, epsilon, TWO_TABLES) for _ in range(runs))
+        hits.append(sum(min(m.counts[0] for m in net.privacy.measurements) >= 32 for net in nets))
+    low, high = (stats.binomtest(n, runs).proportion_ci(1 - 1e-4) for n in hits)
+    return np.log(low.low / high.high)
+
+
+def test_an_audit_on_neighbouring_files_stays_within_epsilon():
+    assert audited_epsilon(1.5) <= 1.5
+
+
+def test_the_audit_fails_when_the_noise_is_halved(monkeypatch):
+    real = release.laplace_mechanism
+    monkeypatch.setattr(release, "laplace_mechanism", lambda d, epsilon: real(d, 2 * epsilon))
+    assert audited_epsilon(1.5) > 1.5
+
+
+@pytest.mark.parametrize("max_rows", [1, 3])
+def test_one_person_with_a_thousand_rows_moves_the_counts_by_the_cap(monkeypatch, caplog, max_rows):
+    before_noise = []
+    with_noise(
+        monkeypatch, lambda noise, scale: (lambda x: before_noise.append(x) or noise(x), scale)
+    )
+    others = oracles.visits(0, 300).astype({"Patient ID": str})
+    heavy = oracles.blanked(oracles.visits(1, 1_000), 0.2).replace("Monday", "Funday")
+    heavy["Patient ID"] = ["777", " 0777", "777.0", "777"] * 250
+    for data in (others, [heavy[:2], others, heavy[2:]]):
+        net = ihh.release(data, 0.5, {"max_rows": max_rows})
+    tables = len(net.privacy.measurements)
+    assert np.abs(np.subtract(*before_noise)).sum() == max_rows * tables
+    assert (tables, net.privacy.scale) == (2, pytest.approx(max_rows * tables / 0.5))
+    assert f"left out {1_000 - max_rows} rows past the first {max_rows}" in caplog.text
+
+
+def test_rows_that_name_no_one_are_left_out(monkeypatch, caplog):
+    with_noise(monkeypatch, lambda noise, scale: (list, scale))
+    frame = pd.DataFrame({"who": ["x", None, " ", "??"], "a": 0, "b": 0})
+    assert ihh.release(frame, 1.0, TWO_TABLES | {"missing": ["??"]}).counts("a")[0].item() == 1
+    assert 'left out 3 rows with no "who"' in caplog.text
+
+
+def test_a_long_identifier_is_one_person_whatever_its_type(monkeypatch):
+    with_noise(monkeypatch, lambda noise, scale: (list, scale))
+    frame = pd.DataFrame({"who": np.arange(5) + 123_456_789_012, "a": 0, "b": 0})
+    copies = [frame.astype({"who": kind}) for kind in (int, float, str, "category")]
+    assert ihh.release(copies, 1.0, TWO_TABLES | {"max_rows": 1}).counts("a")[0].item() == 5
+
+
+def test_two_files_differ_only_in_their_noisy_numbers(write):
+    odd = (
+        oracles.blanked(oracles.visits(1, 37), 0.3).replace("High Fever", "Secret").iloc[::-1, ::-1]
+    )
+    files = [
+        write(oracles.visits(0, 900).to_csv(), "a.csv"),
+        write(odd.to_csv(sep=";") + "\n", "b.csv"),
+    ]
+    files.append(write(odd[:0].to_csv(), "c.csv"))
+
+    def shapes_only(entry):
+        return {key: np.shape(x) if key in ("counts", "seen") else x for key, x in entry.items()}
+
+    saved = [json.loads(dumps(ihh.release(path, 1.0)), object_hook=shapes_only) for path in files]
+    assert saved[0] == saved[1] == saved[2]
+    assert (saved[0]["private"], saved[0]["reading"]) == (True, None)
+    assert ihh.release(files[0], 1.0) != ihh.release(files[0], 1.0)
+
+
+@pytest.mark.parametrize("epsilon", [0.1, 1.0])
+def test_intervals_include_the_noise(monkeypatch, epsilon):
+    rng = np.random.default_rng(0)  # the same distribution as OpenDP's, but repeatable
+
+    def seeded(noise, scale):
+        return (lambda x: x + stats.dlaplace.rvs(1 / scale, size=len(x), random_state=rng)), scale
+
+    with_noise(monkeypatch, seeded)
+    nets = (ihh.release(oracles.visits(seed, 1_000), epsilon) for seed in range(100))
+    rates = oracles.coverage(nets, [*oracles.QUESTIONS, ("Antibiotics", {}, "Yes")])
+    assert (rates >= 0.9).all(), rates
+
+
+def test_rows_with_blanks_still_count(er_frame):
+    frame = er_frame.assign(Condition=er_frame["Condition"].where(er_frame["Hospitalized"] == "No"))
+    share = ihh.query(ihh.release(frame, 20.0), "Hospitalized").loc["Yes", "probability"]
+    assert share == pytest.approx((frame["Hospitalized"] == "Yes").mean(), abs=0.005)
+
+
+def test_reconciling_is_constrained_least_squares():
+    rng = np.random.default_rng(0)
+    ab, cb = rng.normal(2, 4, (2, 3)), rng.normal(2, 4, (4, 3))
+    total = np.average([ab.sum(), cb.sum()], weights=[1 / 6, 1 / 12])
+
+    def gaps(x):
+        return [*(x[:6].reshape(2, 3).sum(0) - x[6:].reshape(4, 3).sum(0)), x[:6].sum() - total]
+
+    noisy = np.concatenate([ab, cb.reshape(4, 3)], axis=None)
+    best = optimize.minimize(
+        lambda x: ((x - noisy) ** 2).sum(),
+        np.ones(18),
+        bounds=[(0, None)] * 18,
+        constraints={"type": "eq", "fun": gaps},
+        tol=1e-12,
+    )
+    first, second = reconcile([Measurement(("a", "b"), ab), Measurement(("b", "c"), cb.T)])
+    np.testing.assert_allclose(np.concatenate([first, second.T], axis=None), best.x, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("epsilon", "spec", "message"),
+    [
+        (0, None, "`epsilon` is a number"),
+        (np.inf, None, "`epsilon` is a number"),
+        (1, {"unit": "Person"}, 'set unit = "row"'),
+        (1, {"unit": "row", "max_rows": 2}, "needs a column"),
+        (1, {"graph": "Condition", "unit": "row"}, r'\[columns."Condition"\]\n +labels = '),
+        (1, {"graph": "Condition", "columns": {"Condition": {"labels": ["x"]}}}, "Add unit ="),
+    ],
+)
+def test_a_release_that_lacks_something_says_what_to_add(er_frame, epsilon, spec, message):
+    with pytest.raises(ihh.InputError, match=message):
+        ihh.release(er_frame, epsilon, spec)
+
+
+def test_a_released_network_says_so_and_cannot_be_updated(er_frame):
+    net = ihh.release(er_frame.drop(columns="Patient ID"), 2, {"unit": "row"})
+    assert "Private: epsilon = 2 for adding or removing one row" in str(net)
+    with pytest.raises(ihh.InputError, match="cannot be updated"):
+        ihh.update(net, er_frame)
+
+
+def test_only_the_releaser_needs_opendp(run, er_frame, monkeypatch):
+    ihh.save(ihh.release(er_frame, 1.0), "m.json")
+    monkeypatch.setitem(sys.modules, "opendp", None)
+    assert len(run("sample", "m.json", "-n", 5).out.splitlines()) == 6
+    assert "credible interval" in run("query", "m.json", "Condition").out
+    with pytest.raises(ihh.InputError, match=r"\.\[privacy\]"):
+        ihh.release(er_frame, 1.0)
+
+
+def test_the_books_file_is_released_accurately(public):
+    frame = pd.read_csv(public / "IHH-ER.csv")
+    names = list(frame.columns[1:])
+    real = frame.value_counts(names, normalize=True)
+    joints = (ihh.query(ihh.release(frame, 1.0), names, level=None) for _ in range(20))
+    assert (
+        np.mean([j["probability"].sub(real, fill_value=0).abs().sum() / 2 for j in joints]) <= 0.017
+    )
+
+
+def test_ktas_is_released_with_its_blanks(public, ktas_spec):
+    net = ihh.release(public / "ktas.csv", 1.0, ktas_spec)
+    answer = ihh.query(net, "Admitted", {"Group": 1})
+    assert answer.loc["Yes", "probability"] == pytest.approx(0.203, abs=0.08)

@@ -1,0 +1,133 @@
+import re
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ihh_er as ihh
+from ihh_er.reporting.fidelity import distances
+from ihh_er.reporting.panels import plot
+from tests import oracles
+
+LACKING = "Condition -> Antibiotics, Hospitalized; Day-of-Week -> Condition"
+
+
+class Page(HTMLParser):
+    def __init__(self, net, data, folder):
+        super().__init__()
+        self.tags, self.texts = set(), []
+        ihh.report(net, data, folder / "report.html")
+        self.source = (folder / "report.html").read_text("utf-8")
+        self.feed(self.source[self.source.index("<body") :])
+        self.text = " ".join(self.texts)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+
+    def handle_data(self, data):
+        self.texts += [data.strip()] * bool(data.strip())
+
+
+def test_a_missing_edge_comes_first_with_its_worth(er_frame, tmp_path):
+    fits = [ihh.fit(er_frame, graph, prior=0) for graph in (None, LACKING)]
+    worth = np.subtract(*(ihh.log_prob(net, er_frame).sum() for net in fits))
+    expected = f"Net gain Hospitalized → Antibiotics (or the reverse) {worth:,.1f}"
+    assert expected in Page(fits[1], er_frame, tmp_path).text
+    assert "No missing link was found" in Page(fits[0], er_frame, tmp_path).text
+
+
+def test_the_page_stands_alone_and_says_whom_it_is_for(er_net, er_frame, tmp_path):
+    page = Page(er_net, er_frame, tmp_path)
+    assert page.text.startswith("This page is made from the real data. It is only for those")
+    assert "Not private" in page.text
+    assert er_net.graph.factorization() in page.text
+    assert not re.search(r'src=|url\(|href="[^#]|\bnan\b', page.source)
+    private = Page(ihh.release(er_frame, 1.0), er_frame, tmp_path)
+    assert re.search("Private: epsilon = 1 .* not this page", private.text)
+
+
+def test_an_entry_error_is_listed_first_by_its_line(er_frame, write, tmp_path):
+    frame = er_frame.copy()
+    frame.iloc[40, 2:] = ["Broken Limb", "No", "Yes"]
+    path = write("Title\n\n" + frame.to_csv(index=False))
+    text = Page(ihh.er.network(), path, tmp_path).text
+    assert "1 impossible row The least likely is line 44" in text
+    assert "Antibiotics 44 impossible Antibiotics = Yes" in text
+    assert re.search(r"and \d+ more", text)
+
+
+def test_markup_and_maths_appear_as_typed(tmp_path):
+    frame = pd.DataFrame(
+        {"<b>": ["<script>", "$x$", "{{ 1 }}"] * 9, "a&b": ['"><img>', "y", "y"] * 9}
+    )
+    page = Page(ihh.fit(frame, "<b> -> a&b"), frame, tmp_path)
+    assert {"<script>", "$x$", "{{ 1 }}", '"><img>', "<b>"} <= set(page.texts)
+    assert not page.tags & {"script", "img"}
+
+
+def test_a_plot_has_the_datas_shares_and_the_models_intervals(er_net, er_frame):
+    rows = er_frame[:500]
+    (panel,) = plot(er_net, "Hospitalized", ihh.encode(er_net, rows)).panels
+    fever, answer = (
+        rows[rows["Condition"] == "High Fever"],
+        ihh.query(er_net, "Hospitalized", by="Condition"),
+    )
+    expected = len(fever), fever["Hospitalized"].eq("Yes").mean(), *answer.loc["High Fever", "Yes"]
+    assert (panel.lines[3].label, panel.lines[3][1:6]) == ("High Fever", pytest.approx(expected))
+
+
+def test_a_continuous_plot_agrees_with_data_from_the_same_model():
+    net, frame = oracles.mixed_network(), oracles.mixed_frame(0, 4_000)
+    for name in "xyw":
+        for line in plot(net, name, ihh.encode(net, frame)).panels[0].lines:
+            assert line.lower < line.model < line.upper
+            assert line.data == pytest.approx(line.model, abs=line.upper - line.lower)
+            np.testing.assert_allclose(*line.quantiles, rtol=0.15, atol=0.3)
+
+
+def test_fidelity_tells_a_good_graph_from_independent_columns(er_net, er_frame):
+    def pairs(net):
+        return np.mean([pair[1:] for pair in distances(net, ihh.encode(net, er_frame))[1]], axis=0)
+
+    real, synthetic, independent = pairs(er_net)
+    assert synthetic < 1.3 * real < independent / 2
+    _, synthetic, independent = pairs(ihh.fit(er_frame, "; ".join(er_net.nodes)))
+    assert synthetic == pytest.approx(independent, rel=0.15)
+
+
+@pytest.mark.parametrize("chance", [1, 0.8])
+@pytest.mark.parametrize("holed", [["Hospitalized"], ["Hospitalized", "Antibiotics"]])
+def test_blanks_in_one_group_are_not_taken_for_a_bad_fit(holed, chance):
+    truth, frame = ihh.er.network(), oracles.visits(1, 20_000)
+    unlucky = np.random.default_rng(0).random(len(frame)) < chance
+    frame.loc[frame["Condition"].isin(["High Fever", "Allergic Reaction"]) & unlucky, holed] = None
+    by_column, by_pair = distances(truth, ihh.encode(truth, frame))
+    assert len(by_column + by_pair) == 10
+    assert max(found.synthetic for found in by_column + by_pair) < 0.05
+
+
+@pytest.mark.parametrize("rows", [1, 3, 400])
+def test_any_size_of_mixed_file_with_blanks_has_a_report(tmp_path, rows):
+    frame = pd.concat(
+        [oracles.mixed_frame(0, 1), oracles.blanked(oracles.mixed_frame(1, rows - 1), 0.2)]
+    )
+    page = Page(oracles.mixed_network(), frame, tmp_path)
+    assert "(lognormal, on a log scale)" in page.text
+    assert not re.search(r"\bnan\b", page.source)
+
+
+def test_the_books_file_shows_the_edge_that_is_left_out(public, tmp_path):
+    path = public / "IHH-ER.csv"
+    text = Page(ihh.fit(path, LACKING), path, tmp_path).text
+    assert "Net gain Hospitalized → Antibiotics (or the reverse) 1,561.6" in text
+    assert "No missing link was found" in Page(ihh.fit(path), path, tmp_path).text
+
+
+def test_ktas_is_learned_fitted_and_reported_in_spite_of_its_blanks(public, ktas_spec, tmp_path):
+    path = public / "ktas.csv"
+    graph = ihh.learn_graph(path, spec=ktas_spec)
+    assert not graph.independent("KTAS_RN", "KTAS_expert")
+    text = Page(ihh.fit(path, graph, spec=ktas_spec), path, tmp_path).text
+    assert "1,267 rows" in text
+    assert "No missing link" in text

@@ -1,0 +1,54 @@
+import json
+
+import pytest
+
+from ihh_er import InputError
+from ihh_er.schema.spec import read_spec
+
+
+@pytest.mark.parametrize(
+    ("rules", "message"),
+    [
+        ({"lables": [1]}, '"lables" is not a key. Did you mean "labels"'),
+        ({"kind": "gaussian"}, "`kind` takes"),
+        ({"labels": "ab"}, "`labels` takes a list"),
+        ({"labels": ["a", " "]}, "cannot be blank"),
+        ({"bins": [5, 1]}, "rising order"),
+        ({"bins": [0, 1, 2], "labels": ["low"]}, "each of the 2 bins"),
+        ({"bins": [0, 1, 2], "labels": [1, 2]}, "cannot be a number"),
+        ({"bins": [0, 1], "groups": {"a": [1]}}, "cannot go together"),
+        ({"kind": "normal", "labels": [1]}, "has no labels"),
+        ({"groups": {"a": [1], "b": [1]}}, "in two groups"),
+        ({"groups": {"1": [1, 2], "2": [3]}}, "member of another"),
+        ({"labels": ["a"], "aliases": {"b": ["B"]}}, "not among its `labels`"),
+    ],
+)
+def test_a_fault_in_a_column_names_the_column(rules, message):
+    with pytest.raises(InputError, match=f'column "Age": .*{message}'):
+        read_spec({"columns": {"Age": rules}})
+
+
+def test_a_fault_in_a_file_names_the_file(write):
+    with pytest.raises(InputError, match=r's\.toml: "grpah" is not a key. Did you mean "graph"'):
+        read_spec(write('grpah = "A"', "s.toml"))
+    with pytest.raises(InputError, match=r"s\.toml: .*line 2"):
+        read_spec(write('graph = "A"\nmissing = ??\n', "s.toml"))
+
+
+def test_a_spec_survives_json(write):
+    text = """
+    graph = "A -> B"
+    tiers = ["A", ["B", "C"]]
+    require = "A -> B; B -> C"
+    forbid = ["C -> A", "A -> C"]
+    max_parents = 0
+    [columns.A]
+    bins = [-inf, 0.5, inf]
+    [columns.B]
+    from = "b"
+    groups = { No = [1, "x"], Yes = [2] }
+    """
+    spec = read_spec(write(text, "s.toml"))
+    assert read_spec(json.loads(json.dumps(spec.as_dict(), allow_nan=False))) == spec
+    assert spec.forbid == (("C", "A"), ("A", "C"))
+    assert spec.column("a").declared_labels == ("[-inf, 0.5)", "[0.5, inf)")
