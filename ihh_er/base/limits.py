@@ -2,7 +2,7 @@
 
 MAX_FILE_COLUMNS = 10_000
 MAX_NODES = 2_000
-MAX_LABELS = 1_000  # of one column
+MAX_LABELS = 30_000  # of one column, whose codes are int16
 MAX_PARENTS = 30  # of one column
 MAX_TABLE_CELLS = 10_000_000  # of all of a network's tables together
 MAX_FILLED_CELLS = 250_000  # of the tables that have blanks to fill

@@ -70,7 +70,7 @@ def survey(
         if profile is None:
             columns[name] = own.column(name, own.kind or "categorical", own.declared_labels or ())
         elif profile.verdict == "categorical" or (own.kind and profile.verdict != "empty"):
-            if len(profile.labels) > MAX_LABELS:
+            if profile.overflowed or len(profile.labels) > MAX_LABELS:
                 raise InputError(
                     f"{tables[0].name}, column {quoted(name)} has more than {MAX_LABELS:,} labels, "
                     "the limit. Merge them with `groups` or `bins` in the spec."
@@ -87,7 +87,8 @@ def settle_columns(tables: Sequence[Table], names: Sequence[str], spec: Spec) ->
     """The named columns, all of which must be fit to model."""
     check_spec_names(tables, names, spec)
     columns, unfit = survey(tables, names, spec)
-    for name, verdict in unfit.items():
+    if unfit:
+        name, verdict = next(iter(unfit.items()))
         raise _unfit(tables[0], name, verdict, spec)
     return columns
 
@@ -101,8 +102,8 @@ def widened_columns(
     for name, profile in profile_columns(tables, names, spec).items():
         old = columns[name]
         labels = old.labels + tuple(x for x in profile.labels if old.lookup.find(x) is None)
-        new = labels[old.size :]
-        few_codes = profile.verdict == "continuous" and len(new) < old.size
+        new = labels[len(old.labels) :]
+        few_codes = profile.verdict == "continuous" and len(new) < len(old.labels)
         if new and profile.verdict in _REMEDIES and not (few_codes or spec.column(name).kind):
             raise _unfit(tables[0], name, profile.verdict, spec)
         in_order = old.labels == natural_order(old.labels)
@@ -134,5 +135,8 @@ def column_names(table: Table, spec: Spec) -> list[str]:
     names = []
     for position, heading in enumerate(table.header):
         own = [name for name, origin in made.items() if origin == position]
-        names += own or [heading] * bool(heading and not matching_names(heading, made))
+        if own:
+            names += own
+        elif heading and not matching_names(heading, made):
+            names.append(heading)
     return [name for name in names if not matching_names(name, spec.ignore)]

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any, Literal
 
@@ -14,15 +15,15 @@ from ihh_er.base.limits import MAX_LABELS
 from ihh_er.base.text import fold, number_key
 from ihh_er.schema.column import Label, natural_order
 from ihh_er.schema.spec import ColumnSpec
-from ihh_er.tables import parsing
+from ihh_er.tables import identifiers, parsing
 from ihh_er.tables.cell_reader import Blanks, distinct_cells, is_dated, is_numeric
+from ihh_er.tables.identifiers import FEW
 from ihh_er.tables.table import Table
 
 Verdict = Literal["categorical", "continuous", "timestamp", "identifier", "free text", "empty"]
 
-_FEW = 20  # up to this many distinct whole numbers are labels
-_MOST_KEPT = 5 * MAX_LABELS  # spellings, of which several may be one label
-_IDENTIFYING = re.compile(r"^$|^unnamed|\b(id|identifier|mrn|name|surname|ssn|index)\b")
+_MOST_KEPT = 2 * MAX_LABELS  # spellings, of which several may be one label
+_ENOUGH_NUMBERS = 5_000  # distinct ones, after which a column of measurements is not counted
 _MISSING_TEXT = re.compile(r"n/?a|n\.a|nan|null|nil|missing|unknown|unk|[-?.*]+|#.*[!?]|#n/a")
 _MISSING_NUMBERS = (-9999, -999, -99, -9, -8, -7, -1, 99, 999, 9999, 99999)
 
@@ -37,6 +38,7 @@ class ColumnProfile:
         self.categories: list[Any] | None = None  # of a pandas Categorical
         self._late: Counter[Any] = Counter()  # after overflow: what might be a missing code
         self._blank = Blanks(rules)
+        self._may_be_continuous = rules.kind != "categorical"
         self._ordered = self._dated = self._from_text = False
 
     def add(self, cells: pa.Array, table: Table) -> None:
@@ -55,19 +57,20 @@ class ColumnProfile:
             )
             values, counts = values.filter(notable), counts[notable]
         for value, count in zip(values.to_pylist(), counts.tolist(), strict=True):
-            if value in self._blank:
+            if value not in self.counts and value in self._blank:
                 self.blanks += count
             elif count and not self.overflowed:
                 self.counts[value] += count
             elif count and (value in self._late or len(self._late) < 100):
                 self._late[value] += count
         self.overflowed |= len(self.counts) > _MOST_KEPT
+        if self._may_be_continuous and len(self.counts) > _ENOUGH_NUMBERS:
+            self._may_be_continuous = False  # it is asked once
+            self.overflowed |= self._looks_measured(_numbers_among(self.counts))
 
     @cached_property
     def _numbers(self) -> dict[Any, float]:
-        """The values that are numbers, under either decimal mark."""
-        numbers = _as_numbers(pa.array(list(map(str, self.counts)), pa.string()))
-        return {v: x for v, x in zip(self.counts, numbers.tolist(), strict=True) if x == x}
+        return _numbers_among(self.counts)
 
     @cached_property
     def labels(self) -> tuple[Label, ...]:
@@ -99,24 +102,23 @@ class ColumnProfile:
         rows, different = self.counts.total(), len(self.counts)
         if not different and not self.categories:
             return "empty"
-        once = sum(count == 1 for count in self.counts.values())
         numbers = list(self._numbers.values())
         whole = all(x.is_integer() for x in numbers)
-        words = fold(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", self.name))
-        if whole and _IDENTIFYING.search(words) and (different > _FEW or once == rows > 2):
+        if whole and identifiers.is_personal(self.name, self.counts, bool(numbers)):
             return "identifier"
-        if len(self.categories or ()) > max(_FEW, rows) and not self._ordered:
+        if len(self.categories or ()) > max(FEW, rows) and not self._ordered:
             return "identifier"  # as in a few rows picked from a frame of names
         if self._looks_dated():
             return "timestamp"
-        if self._looks_measured(whole):
+        if self._looks_measured(self._numbers):
             serial = max(numbers) - min(numbers) < 1.1 * different or min(numbers) >= 100_000
-            return "identifier" if whole and once == rows and serial else "continuous"
-        if different > _FEW and once > 0.9 * rows:
-            wordy = np.mean([len(str(value).split()) for value in self.counts]) > 3
-            return "free text" if wordy else "identifier"
-        if len(self.labels) > MAX_LABELS or (different > 50 and once > different / 3):
-            return "free text"
+            return "identifier" if whole and different == rows and serial else "continuous"
+        if (
+            self.overflowed
+            or identifiers.are_open_ended(self.name, self.counts)
+            or len(self.labels) > MAX_LABELS
+        ):
+            return "free text" if identifiers.is_free_text(self.counts) else "identifier"
         return "categorical"
 
     def _looks_dated(self) -> bool:
@@ -125,18 +127,23 @@ class ColumnProfile:
             return self._dated
         return bool(np.isfinite(parsing.weekdays(pa.array(texts))).any(0).mean() > 0.5)
 
-    def _looks_measured(self, whole: bool) -> bool:
-        numbers, others = self._numbers, len(self.counts) - len(self._numbers)
-        if self.categories is not None or others >= len(numbers):
+    def _looks_measured(self, numbers: dict[Any, float]) -> bool:
+        others = [str(value).strip() for value in self.counts if value not in numbers]
+        if self.categories is not None or len(others) >= len(numbers):
             return False
-        if others > max(10, len(numbers) / 20):
+        if len(others) > max(10, len(numbers) / 20):
             return False
+        if any(re.fullmatch(r"[A-Z]\d{2,}(\.\d+)?", text) for text in others):
+            return False  # V57 is a code, and so are the numbers beside it
         if any(re.fullmatch(r"0\d+(\.\d+)?", str(value).strip()) for value in numbers):
             return False  # 02134 is a code
-        if len(set(numbers.values())) > _FEW:
-            return True
+        counts: Counter[float] = Counter()
+        for value, x in numbers.items():
+            counts[x] += self.counts[value]
+        if all(x.is_integer() for x in counts):
+            return len(counts) > FEW and not identifiers.are_numeric_codes(self.name, counts)
         pointed = {str(value).strip(): x for value, x in numbers.items() if "." in str(value)}
-        return not whole and len(set(pointed.values())) == len(pointed)  # 250.0 is not 250.00
+        return len(counts) > FEW or len(set(pointed.values())) == len(pointed)  # 250.0, 250.00
 
     def suspects(self) -> dict[Any, int]:
         """The values that look like codes for a missing value, with their counts."""
@@ -152,6 +159,12 @@ class ColumnProfile:
             return x in _MISSING_NUMBERS and (x < 0 <= low or x > 2 * high > 0)
 
         return {v: n for v, n in (self.counts + self._late).most_common() if is_suspect(v)}
+
+
+def _numbers_among(values: Collection[Any]) -> dict[Any, float]:
+    """The values that are numbers, under either decimal mark."""
+    numbers = _as_numbers(pa.array(list(map(str, values)), pa.string()))
+    return {v: x for v, x in zip(values, numbers.tolist(), strict=True) if x == x}
 
 
 def _as_numbers(values: pa.Array) -> Array:

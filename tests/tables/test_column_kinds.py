@@ -75,8 +75,9 @@ def test_update_does_not_take_measurements_for_new_labels():
 
 
 def test_too_many_labels_are_refused_with_the_limit():
-    with pytest.raises(ihh.InputError, match="more than 1,000 labels"):
-        ihh.fit(FRAME, "Who", spec={"columns": {"Who": {"kind": "categorical"}}})
+    frame = pd.DataFrame({"Who": np.arange(30_001)})
+    with pytest.raises(ihh.InputError, match="more than 30,000 labels"):
+        ihh.fit(frame, "Who", spec={"columns": {"Who": {"kind": "categorical"}}})
 
 
 def test_a_mistyped_column_in_the_spec_is_refused():
