@@ -1,8 +1,9 @@
 """`release`: a network with a differential-privacy guarantee. docs/privacy.md states it."""
 
+import contextlib
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from ihh_er.base.arrays import Array, is_blank, take
 from ihh_er.base.errors import InputError, counted, quoted
 from ihh_er.base.limits import MAX_RELEASE_CELLS
+from ihh_er.base.text import matching_names
 from ihh_er.families.categorical import DEFAULT_PRIOR, Categorical, count
 from ihh_er.network.network import Network
 from ihh_er.network.provenance import Measurement, Privacy, source_of
@@ -52,7 +54,8 @@ def release(
     # A row falls in one cell of each table, so this bounds the L1 change that one unit makes.
     add_noise, scale = laplace_mechanism(max_rows * len(families), float(epsilon))
 
-    tables = open_tables(data, rules, graph.nodes)
+    needed = graph.nodes if unit == "row" else (*graph.nodes, unit)
+    tables = open_tables(data, rules, needed, isolated=True)
     check_spec_names(tables, graph.nodes, rules)
     exact = exact_counts(tables, shape.columns, families, rules)
     noisy = np.array(add_noise(np.concatenate(exact, axis=None).tolist()))
@@ -70,7 +73,21 @@ def release(
         counts = np.ascontiguousarray(measured[i].margin(node.family, consistent[i]))
         seen = np.maximum(counts.sum(-1) - measured[i].margin(node.groups, shares[i]), 0)
         released[name] = Categorical(counts, np.asarray(seen), DEFAULT_PRIOR)
-    return Network(graph, shape.columns, released, DEFAULT_PRIOR, rules, privacy=privacy)
+    shared = _for_the_recipient(rules, graph.nodes)
+    return Network(graph, shape.columns, released, DEFAULT_PRIOR, shared, privacy=privacy)
+
+
+def _for_the_recipient(spec: Spec, names: Sequence[str]) -> Spec:
+    """The part of the spec that reads rows into the released columns. The rest stays behind."""
+    keys = [key for name in names for key in matching_names(name, spec.columns)]
+    return Spec(
+        graph=spec.graph,
+        encoding=spec.encoding,
+        missing=spec.missing,
+        decimal=spec.decimal,
+        dates=spec.dates,
+        columns={key: spec.columns[key] for key in keys},
+    )
 
 
 def _declared(name: str, spec: Spec) -> Column:
@@ -111,17 +128,31 @@ def maximal_families(shape: Skeleton) -> list[Family]:
 def laplace_mechanism(sensitivity: int, epsilon: float) -> tuple[Callable[[list[int]], Any], float]:
     """OpenDP's measurement on a vector of counts, and the scale at which it certifies `epsilon`."""
     try:
-        from opendp import domains, measurements, metrics, mod
+        from opendp import domains, measurements, metrics
     except ImportError:
         raise InputError(
             'A release needs OpenDP. In the project\'s folder, run: pip install ".[privacy]"'
         ) from None
-    mod.enable_features("contrib")
     space = domains.vector_domain(domains.atom_domain(T="i64")), metrics.l1_distance(T="i64")
     scale = sensitivity / epsilon
-    while (mechanism := measurements.make_laplace(*space, scale=scale)).map(sensitivity) > epsilon:
-        scale *= 1 + 1e-15  # OpenDP rounds the loss upward
-    return mechanism, scale
+    with _contributed_features():
+        while (noise := measurements.make_laplace(*space, scale=scale)).map(sensitivity) > epsilon:
+            scale *= 1 + 1e-15  # OpenDP rounds the loss upward
+    return noise, scale
+
+
+@contextlib.contextmanager
+def _contributed_features() -> Iterator[None]:
+    """Turns on OpenDP's process-wide `contrib` flag, and leaves it as it was found."""
+    from opendp import mod
+
+    was_on = "contrib" in mod.GLOBAL_FEATURES
+    mod.enable_features("contrib")
+    try:
+        yield
+    finally:
+        if not was_on:
+            mod.disable_features("contrib")
 
 
 def exact_counts(
@@ -131,6 +162,8 @@ def exact_counts(
 
     A value outside the declared labels is a blank, so every kept row counts once in each table.
     """
+    if not all(table.isolated for table in tables):
+        raise ValueError("The bound on a unit's counts holds only for isolated tables.")
     unit, max_rows = _unit(spec)
     keep = None if unit == "row" else rows_to_keep(tables, spec, unit, max_rows)
     totals = [np.zeros([columns[name].size + 1 for name in own], np.int64) for own in families]

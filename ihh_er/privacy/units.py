@@ -1,7 +1,8 @@
 """Bounding what one person can contribute to a private release."""
 
 import logging
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -16,45 +17,83 @@ from ihh_er.tables.table import Table
 
 operator_log = logging.getLogger("ihh_er")
 
+_ROUNDED = r"^-?\d[.,]\d*[eE]\+\d+$"  # how `as_text` and spreadsheets write such a number
+
 
 def rows_to_keep(tables: Sequence[Table], spec: Spec, unit: str, max_rows: int) -> Array:
-    """A mask of each person's first `max_rows` rows. A row that names no one is not kept.
+    """A mask of each person's first `max_rows` rows.
 
-    Whether a row is kept depends on that person's rows alone.
+    A row that names no one is not kept, nor are those of a person whose identifier is written in
+    several ways. Whether a row is kept depends on that person's rows alone.
     """
-    keys = []
-    for table in tables:
-        position = table.position(unit)
-        if position is None:
-            raise InputError(
-                f"{table.name} has no column {quoted(unit)} to tell whose each row is. In a spec, "
-                'set `unit` to the column that names a person, or set unit = "row" to protect '
-                "single rows; a person with several rows then has less protection."
-            )
-        keys += [_keys(cells) for (cells,) in table.batches([position])]
-    people = pa.chunked_array(keys, pa.large_string()).combine_chunks()
-    nobody = _keys(pa.array(["", *map(str, spec.column(unit).missing)]))
-    unnamed = pc.is_in(people, nobody).to_numpy(zero_copy_only=False)
-    person = pd.Series(people.dictionary_encode().indices.to_numpy())
-    surplus = (person.groupby(person).cumcount().to_numpy() >= max_rows) & ~unnamed
+    parts = [part for table in tables for part in _identifiers(table, unit)]
+    encoded = pa.chunked_array(parts, pa.large_string()).combine_chunks().dictionary_encode()
+    spelling = encoded.indices.to_numpy()
+    people = _people(encoded.dictionary)
+    nobody = _people(_spelled(pa.array(["", *map(str, spec.column(unit).missing)])))
+    unnamed = pc.is_in(people, nobody).to_numpy(zero_copy_only=False)[spelling]
+    # "Ab3" and "aB3" may be one person or two. Keeping rows of both would double one person's
+    # share, and keeping the first few would let one person's rows push out the other's.
+    person = people.dictionary_encode().indices.to_numpy()
+    unclear = (np.bincount(person)[person] > 1)[spelling] & ~unnamed
+    earlier = pd.Series(spelling).groupby(spelling).cumcount().to_numpy()
+    surplus = (earlier >= max_rows) & ~unnamed & ~unclear
     for cut, reason in (
         (unnamed, f"with no {quoted(unit)}"),
+        (unclear, f"whose {quoted(unit)} differs from another only in case, spaces or zeros"),
         (surplus, f"past the first {max_rows:,} of one {quoted(unit)}"),
     ):
         if cut.any():
             tell_operator(f"left out {counted(int(np.sum(cut)), 'row')} {reason}")
-    return ~(unnamed | surplus)
+    return ~(unnamed | unclear | surplus)
 
 
-def _keys(cells: pa.Array) -> pa.Array:
-    """One spelling for each person, whatever the case and spacing, and for 7, 007 and 7.0."""
+def _identifiers(table: Table, unit: str) -> Iterator[pa.Array]:
+    """The unit's column as text, a batch at a time."""
+    position, start = table.position(unit), 0
+    if position is None:
+        raise InputError(
+            f"{table.name} has no column {quoted(unit)} to tell whose each row is. In a spec, "
+            'set `unit` to the column that names a person, or set unit = "row" to protect '
+            "single rows; a person with several rows then has less protection."
+        )
+    for (cells,) in table.batches([position]):
+        texts = _spelled(table.as_typed(cells))
+        row = pc.index(pc.match_substring_regex(texts, _ROUNDED), True).as_py()
+        if row >= 0:
+            raise InputError(
+                f"{table.place(start + row, position)}: {texts[row].as_py()} was stored as a "
+                "floating-point number and has lost digits, so different people may share it. "
+                "Export the column as text, or read it with dtype=str."
+            )
+        start += len(texts)
+        yield texts
+
+
+def _spelled(cells: pa.Array) -> pa.Array:
+    """Identifiers as trimmed text. 7, "007" and 7.0 are all "7", as the type of a column varies."""
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
-    if pa.types.is_floating(cells.type):  # Arrow would write a long one with an exponent
+    if pa.types.is_floating(cells.type):  # Arrow would give an exponent to exact ones too
         cells = pa.array([None if pd.isna(x) else as_text(x, ".") for x in cells.to_pylist()])
-    texts = pc.utf8_normalize(cells.cast(pa.large_string()).fill_null(""), "NFKC")
-    texts = pc.replace_substring_regex(pc.utf8_lower(texts), r"\s+", "")
-    return pc.replace_substring_regex(texts, r"^0*(\d+)([.,]0*)?$", r"\1")
+    texts = pc.utf8_trim_whitespace(cells.cast(pa.large_string()).fill_null(""))
+    return pc.replace_substring_regex(texts, r"^(-?)0*(\d+)([.,]0*)?$", r"\1\2")
+
+
+def _people(identifiers: pa.Array) -> pa.Array:
+    """One key for all the identifiers that differ only in case, spaces or leading zeros."""
+    if pc.all(pc.ascii_is_decimal(identifiers)).as_py():
+        return identifiers
+    beyond_ascii = pc.invert(pc.string_is_ascii(identifiers))
+    folded = [  # Arrow's lower case would keep "Weiß" apart from "WEISS"
+        "".join(unicodedata.normalize("NFKC", text).casefold().split())
+        for text in identifiers.filter(beyond_ascii).to_pylist()
+    ]
+    keys = pc.replace_with_mask(
+        pc.ascii_lower(identifiers), beyond_ascii, pa.array(folded, identifiers.type)
+    )
+    keys = pc.replace_substring_regex(keys, r"\s+", "")
+    return pc.replace_substring_regex(keys, r"(^|\D)0+(\d)", r"\1\2")
 
 
 def tell_operator(message: str) -> None:

@@ -12,6 +12,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+EXACT_IN_FLOAT = 2**53  # from here on, a float64 cannot hold every whole number
+
 _UNIFORM = ("string", "integer", "floating", "mixed-integer-float", "boolean", "empty")
 _MINUTE = {"s": 60, "ms": 60e3, "us": 60e6, "ns": 60e9}
 _PLAIN = ("string", "large_string", "integer", "float64", "boolean", "temporal", "decimal", "null")
@@ -23,19 +25,21 @@ def as_text(value: object, mark: str) -> str:
         value = value.total_seconds() / 60
     if not isinstance(value, float | np.floating):
         return str(value).encode(errors="backslashreplace").decode()
-    text = str(int(value)) if value.is_integer() else str(value)
+    text = np.format_float_scientific(value) if abs(float(value)) >= EXACT_IN_FLOAT else str(value)
     if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text):
         text += "0"  # or 1.234 could be taken for thousands
     return text.replace(".", mark)
 
 
-def from_pandas(values: pd.api.extensions.ExtensionArray, mark: str) -> pa.Array:
+def from_pandas(values: pd.api.extensions.ExtensionArray, mark: str, isolated: bool) -> pa.Array:
+    """A column of a frame. If `isolated`, its objects are text even when all have one type."""
     if isinstance(values, pd.Categorical):
         codes = pa.array(values.codes, mask=values.isna() if values.codes.min() < 0 else None)
-        labels = from_pandas(values.categories.array, mark)
+        labels = from_pandas(values.categories.array, mark, isolated)
         return pa.DictionaryArray.from_arrays(codes, labels, ordered=values.ordered, safe=False)
     series = pd.Series(values, dtype=object if str(values.dtype) == "object" else None, copy=False)
-    if series.dtype != object or pd.api.types.infer_dtype(series) in _UNIFORM:
+    uniform = ("string",) if isolated else _UNIFORM
+    if series.dtype != object or pd.api.types.infer_dtype(series) in uniform:
         with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError):
             cells = pa.array(series)
             if not isinstance(cells.type, pa.BaseExtensionType):

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from ihh_er.base.arrays import BLANK, Array, first
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.text import number_key, tidy
-from ihh_er.schema.column import Column, Lookup
+from ihh_er.schema.column import Column, Label, Lookup
 from ihh_er.schema.spec import ColumnSpec
 from ihh_er.tables import parsing
 from ihh_er.tables.table import Table
@@ -84,7 +84,7 @@ class CellReader:
         self._dates = _Convention(
             "dates", ("day-first", "month-first"), parsing.weekdays, rules.dates
         )
-        self._known: dict[Any, int] = {}
+        self._known: dict[str, int] = {}
         self._start = 0
 
     def read(self, cells: pa.Array) -> Array:
@@ -96,6 +96,8 @@ class CellReader:
             if rules.bins or rules.weekday_of or not self._column.is_categorical:
                 meaning, unreadable = self._parse(values, index)
             else:
+                if self._lenient and not self._start and is_numeric(values):
+                    self._refuse_numbers_for_codes()
                 meaning = np.array(list(map(self._code, values.to_pylist())), np.int16)
                 unreadable = meaning == _UNREADABLE
                 meaning[unreadable] = BLANK
@@ -108,19 +110,43 @@ class CellReader:
         return result
 
     def _code(self, value: object) -> int:
-        code = self._known.get(value)
-        if code is None:
-            if value is not None and not self._rules.groups and str(value) in self._labels:
-                code = self._labels[str(value)]
-            elif value in self._blanks:
-                code = BLANK
-            elif (code := self._groups.find(value)) is None:
-                code = self._column.lookup.find(value) if self._takes_labels else None
-            if code is None:
+        if value is None or value != value:
+            return BLANK
+        text = str(value)  # True, 1 and 1.0 are one key of a dict, and need not be one label
+        if text not in self._known:
+            if (code := self._find(text)) is None:
                 return _UNREADABLE
-            if value == value:
-                self._known[value] = code
+            self._known[text] = code
+        return self._known[text]
+
+    def _find(self, text: str) -> int | None:
+        if not self._rules.groups and text in self._labels:
+            return self._labels[text]
+        if text in self._blanks:
+            return BLANK
+        code = self._groups.find(text)
+        if code is None and self._takes_labels:
+            code = self._column.lookup.find(text)
         return code
+
+    def _refuse_numbers_for_codes(self) -> None:
+        """Raises if the labels need a spelling that a column of numbers has lost.
+
+        Whether pandas or Arrow gives a column a numeric type can turn on one row.
+        """
+        spellings = [*self._rules.members(), *((code, BLANK) for code in self._rules.missing)]
+        for code, label in enumerate(self._column.labels if self._takes_labels else ()):
+            spellings += [(way, code) for way in (label, *self._column.aliases.get(label, ()))]
+        seen: dict[float, tuple[Label, int]] = {}
+        for spelling, code in spellings:
+            if key := number_key(spelling):
+                other, other_code = seen.setdefault(float(key), (spelling, code))
+                if other_code != code and str(other) != str(spelling):
+                    raise InputError(
+                        f"{self._table.name}, column {quoted(self._table.header[self.position])} "
+                        f"holds numbers, and as numbers {quoted(other)} and {quoted(spelling)} are "
+                        "the same. Pass the CSV file itself, or read the column with dtype=str."
+                    )
 
     @property
     def _takes_labels(self) -> bool:
@@ -158,7 +184,7 @@ class CellReader:
             readable &= [value not in self._blanks for value in values.to_pylist()]
         if rules.bins:
             parsed = np.searchsorted(rules.bins, parsed, side="right") - 1
-            readable &= (parsed >= 0) & (parsed < self._column.size)
+            readable &= (parsed >= 0) & (parsed < len(self._column.labels))
         rest = np.full(len(values), BLANK, np.int16)
         rest[~readable] = [self._code(v) for v in values.filter(~readable).to_pylist()]
         if not self._column.is_categorical:

@@ -1,11 +1,12 @@
 """CSV and TSV files. Arrow parses them; `csv` looks at the first rows, and finds lines."""
 
+import contextlib
 import csv
 import gzip
 import itertools
 import re
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,10 +17,11 @@ from pyarrow import csv as arrow_csv
 
 from ihh_er.base.errors import InputError, counted, quoted
 from ihh_er.tables import formulas, layout
-from ihh_er.tables.layout import Record, filled
+from ihh_er.tables.layout import Record, Wanted, filled
 from ihh_er.tables.table import Table, check_width
 
 _SEPARATORS = ",;\t|"
+_NO_SEPARATOR = "\x1f"  # for a single column, whose cells may hold any of those
 _BLOCK_BYTES = 1 << 20  # also the limit on one row
 
 
@@ -27,22 +29,27 @@ class DelimitedTable(Table):
     row_word = "line"
     is_text = True
 
-    def __init__(self, path: Path, encoding: str | None, wanted: Collection[str]) -> None:
+    def __init__(self, path: Path, encoding: str | None, wanted: Wanted, isolated: bool) -> None:
         self.name, self._path, self._encoding = str(path), path, encoding or "utf-8"
         self._gzipped = path.suffix.lower() == ".gz"
-        self._separator, (_, header), body = self._sniff(wanted)
+        self.isolated = isolated
+        self._separator, ((line, header), *body) = self._sniff(wanted)
+        if isolated and (fixed := self._fixed_header(wanted)):
+            layout.refuse_other_header(self.name, self.row_word, fixed[0], line)
+            self._separator = fixed[1]
+            head = itertools.dropwhile(lambda r: r[0] < line, self._records(self._separator))
+            (_, header), *body = itertools.islice(head, layout.HEAD_ROWS)
         self.decimal_point_is_usual = self._separator != ";"
         self._first_line = body[0][0] if body else None
         # A trailing separator may be on the header alone, or on the rows alone.
-        named = max(i for i, heading in enumerate(header) if heading.strip()) + 1
         widths = [len(row) for _, row in body if filled(row)] or [0]
-        self._width = max(named, max(widths, key=widths.count))
+        self._width = max(layout.extent(header), max(widths, key=widths.count))
         self._headed = min(len(header), self._width)
         names = self.as_typed(pa.array(header[: self._headed], pa.string()))
         super().__init__(str(path), names.to_pylist())
 
-    def _sniff(self, wanted: Collection[str]) -> tuple[str, Record, list[Record]]:
-        """The separator, the header and the first rows under it."""
+    def _sniff(self, wanted: Wanted) -> tuple[str, list[Record]]:
+        """The likeliest separator, and the header with the first rows under it."""
         tables, faults = {}, []
         for separator in _SEPARATORS:
             try:
@@ -57,46 +64,63 @@ class DelimitedTable(Table):
         best = max(tables, key=lambda separator: _merit(tables[separator], wanted), default=None)
         if best is None or (faults and len(tables[best][0][1]) == 1):
             raise faults[0]
-        return best, tables[best][0], tables[best][1:]
+        return best, tables[best]
+
+    def _fixed_header(self, wanted: Wanted) -> tuple[int, str] | None:
+        """The first line that names every wanted column, and the separator that splits it most."""
+        found = []
+        for separator in _SEPARATORS:
+            with contextlib.suppress(InputError):  # as in `_sniff`
+                if header := layout.first_naming_all(self._records(separator), wanted):
+                    found.append((header[0], len(header[1]), separator))
+        if not found:
+            return None
+        line, width, separator = min(found, key=lambda own: (own[0], -own[1]))
+        return line, separator if width > 1 else _NO_SEPARATOR
 
     def as_typed(self, cells: pa.Array) -> pa.Array:
         """Arrow takes quotes that follow a space, as in `a, "b"`, to be part of the cell."""
         return formulas.unescape(pc.replace_substring_regex(cells, r'^ +"([^"]*)" *$', r"\1"))
 
     def batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
-        self.empty_rows, rows, last = 0, 0, None
+        self.empty_rows, rows, last, has_breaks = 0, 0, None, False
         for batch in self._parsed():
             batch = self._without_empty_rows(batch)
             if not all(_blank(cells).all() for cells in batch.columns[self._headed :]):
                 raise self._fault()
-            if batch.num_rows:
-                last = batch.columns
-                self._refuse_swallowed_rows(last, rows)
+            if not batch.num_rows:
+                continue
+            last = batch.columns
+            for position, cells in enumerate(last[: self._headed]):
+                for row in _with_line_breaks(cells):
+                    self._refuse_swallowed_rows(cells[row].as_py(), rows + row, position)
+                    has_breaks = True
+            if not self.isolated:
                 layout.refuse_second_header(self, last, rows)
-                rows += batch.num_rows
-                yield [last[position] for position in positions]
-        if last:
+            rows += batch.num_rows
+            yield [last[position] for position in positions]
+        if last and not self.isolated:
             layout.refuse_footer(self, last, rows)
-            if len(last[-1][-1].as_py().splitlines()) > 1:
+            # With one column, no row of the wrong width gives a stray quote away.
+            if len(last[-1][-1].as_py().splitlines()) > 1 or (has_breaks and self._width == 1):
                 self._check_quotes()
 
-    def _refuse_swallowed_rows(self, batch: list[pa.Array], start: int) -> None:
+    def _refuse_swallowed_rows(self, cell: str, row: int, position: int) -> None:
         """Two stray quotes are valid CSV, and make one cell of all the rows between them."""
-        for position, cells in enumerate(batch[: self._headed] if self._width > 1 else ()):
-            raw = bytes(cells.buffers()[2] or b"")
-            if b"\n" not in raw and b"\r" not in raw:
-                continue
-            broken = pc.indices_nonzero(pc.match_substring_regex(cells, r"[\r\n]")).to_pylist()
-            for row in broken:
-                lines = re.split(r"[\r\n]+", cells[row].as_py())
-                first, *whole, last = (line.count(self._separator) for line in lines)
-                rows_within = sum(n >= self._width - 1 for n in whole)
-                ends_fit = first >= self._width - 1 - position and last == position
-                if rows_within >= 0.9 * len(whole) and (ends_fit or rows_within > 1):
-                    raise InputError(
-                        f"{self.place(start + row, position)}: a stray quote makes one cell of "
-                        f"{len(whole) + 2:,} lines that look like rows. Remove it."
-                    )
+        if self.isolated:
+            raise InputError(
+                f"{self.place(row, position)}: this cell runs over several lines, and a release "
+                "cannot tell that from a stray quote that hides other people's rows. Remove the "
+                "quote, or export the file without this column, or as Parquet."
+            )
+        first, *whole, last = (line.count(self._separator) for line in re.split(r"[\r\n]+", cell))
+        rows_within = sum(n >= self._width - 1 for n in whole)
+        ends_fit = self._width > 1 and first >= self._width - 1 - position and last == position
+        if rows_within >= 0.9 * len(whole) and (ends_fit or rows_within > 1):
+            raise InputError(
+                f"{self.place(row, position)}: a stray quote makes one cell of "
+                f"{len(whole) + 2:,} lines that look like rows. Remove it."
+            )
 
     def row_numbers(self, rows: Sequence[int]) -> list[object]:
         kept = (line for line, cells in self._body() if filled(cells))
@@ -198,11 +222,18 @@ class DelimitedTable(Table):
         return InputError(f"{self.name} has a row of more than {_BLOCK_BYTES:,} bytes. Mend it.")
 
 
-def _merit(records: list[Record], wanted: Collection[str]) -> tuple[int, bool, int, int]:
+def _merit(records: list[Record], wanted: Wanted) -> tuple[int, bool, int, int]:
     """How well a separator explains the header, and then the rows under it."""
     header = records[0][1]
     regular = sum(len(row) == len(header) for _, row in records)
     return layout.matches(header, wanted), filled(header) > 1, regular, len(header)
+
+
+def _with_line_breaks(cells: pa.Array) -> list[int]:
+    raw = bytes(cells.buffers()[2] or b"")
+    if b"\n" not in raw and b"\r" not in raw:
+        return []
+    return pc.indices_nonzero(pc.match_substring_regex(cells, r"[\r\n]")).to_pylist()
 
 
 def _blank(cells: pa.Array) -> np.ndarray:

@@ -12,33 +12,63 @@ from ihh_er.base.text import fold, name_key, number_key
 from ihh_er.tables.table import Table
 
 HEAD_ROWS = 100  # the header is looked for among these
-_TOTALS = re.compile(r"((grand )?totals?|sum)\s*(:.*|\(.*\)|\d.*)?")
+_TOTALS = re.compile(r"((grand )?totals?|sum)( ?:.*| ?\(.*\)| \d.*)?")
 
 Record = tuple[int, list[str]]  # a row's number, and its cells
+Wanted = Collection[Collection[str]]  # the columns to look for, each by any of its names
 
 
 def filled(row: Iterable[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
-def matches(row: Iterable[str], wanted: Collection[str]) -> int:
+def extent(row: Sequence[str]) -> int:
+    """The number of cells up to the last one that is filled."""
+    return max((i + 1 for i, cell in enumerate(row) if cell.strip()), default=0)
+
+
+def _places(row: Sequence[str], wanted: Wanted) -> list[int | None]:
+    """Where the row names each wanted column. Quotes and escapes may still be on its cells."""
+
+    def key(text: str) -> str:
+        return name_key(text.strip(" \"'"))
+
+    place = {key(cell): i for i, cell in enumerate(row)} if wanted else {}
+    return [next((place[key(n)] for n in names if key(n) in place), None) for names in wanted]
+
+
+def matches(row: Sequence[str], wanted: Wanted) -> int:
     """How many of the wanted columns the row names."""
-    return len(set(map(name_key, wanted)).intersection(map(name_key, row))) if wanted else 0
+    return sum(place is not None for place in _places(row, wanted))
 
 
-def find_header(records: Sequence[Record], wanted: Collection[str]) -> int:
+def first_naming_all(records: Iterable[Record], wanted: Wanted) -> Record | None:
+    """The header of an isolated table. No row under it is looked at, so none can move it."""
+    head = itertools.islice(records, HEAD_ROWS)
+    return next((record for record in head if matches(record[1], wanted) == len(wanted)), None)
+
+
+def refuse_other_header(name: str, row_word: str, first: int, likeliest: int) -> None:
+    """Raises if an isolated table's header is not the row that a fit would take."""
+    if first != likeliest:
+        raise InputError(
+            f"{name}: {row_word}s {first} and {likeliest} could each be the header. "
+            "Remove everything above the true one."
+        )
+
+
+def find_header(records: Sequence[Record], wanted: Wanted) -> int:
     """The position of the header among a table's first rows.
 
-    It is the first row that names the most wanted columns and is about as full as any. A note
-    can be that too, so the next such row wins if it reads more like a header.
+    It is the first row that names the most wanted columns, unless that row is a note. If none is
+    named, it is the first row that is about as full as any, unless the next reads more like one.
     """
     rows = [row for _, row in records]
     width = max(map(filled, rows))
 
-    def merit(row: Sequence[str]) -> tuple[int, bool]:
-        unnamed = len(list(itertools.takewhile(lambda cell: not cell.strip(), row)))  # an index
-        is_full = filled(row) > 0.7 * width or width - unnamed == filled(row) >= unnamed
-        return matches(row, wanted), is_full
+    def is_full(i: int) -> bool:
+        unnamed = len(list(itertools.takewhile(lambda cell: not cell.strip(), rows[i])))  # an index
+        return filled(rows[i]) > 0.7 * width or width - unnamed == filled(rows[i]) >= unnamed
 
     def is_plausible(i: int) -> bool:
         below = [row for row in rows[i + 1 :] if row != rows[i]]
@@ -48,14 +78,27 @@ def find_header(records: Sequence[Record], wanted: Collection[str]) -> int:
             if cell.strip()
         )
 
-    merits = list(map(merit, rows))
-    best = max(merits)
-    first, *others = (i for i, own in enumerate(merits) if own == best)
-    for second in others[:1]:
-        is_apart = records[second][0] - records[first][0] > sum(map(any, rows[first:second]))
-        is_doubtful = is_apart if best[0] else not is_plausible(first)
-        if is_doubtful and rows[second] != rows[first] and is_plausible(second):
-            return second
+    def is_note_above(i: int, j: int) -> bool:
+        """A visit can name columns too, as tick boxes do, but only in the header's own places."""
+        if any(map(is_full, range(i + 1, j))):
+            return False
+        if extent(rows[i]) < extent(rows[j]):
+            return True
+        is_apart = records[j][0] - records[i][0] > sum(map(any, rows[i:j]))
+        is_moved = _places(rows[i], wanted) != _places(rows[j], wanted)
+        return is_moved and (not is_full(i) or (is_apart and is_plausible(j)))
+
+    named = [matches(row, wanted) for row in rows]
+    if most := max(named):
+        first, *others = (i for i, own in enumerate(named) if own == most)
+        for later in others:
+            if not is_note_above(first, later):
+                break
+            first = later
+        return first
+    first, *others = filter(is_full, range(len(rows)))
+    if others and rows[others[0]] != rows[first] and not is_plausible(first):
+        return others[0] if is_plausible(others[0]) else first
     return first
 
 
@@ -68,6 +111,12 @@ def refuse_second_header(table: Table, batch: Sequence[pa.Array], start: int) ->
         same = pc.and_(same, pc.equal(cells, heading))
         if not pc.any(same).as_py():
             return
+    elsewhere = (
+        pc.any(pc.and_not(pc.equal(cells, heading), same)).as_py()
+        for heading, cells in zip(table.header, batch, strict=False)
+    )
+    if all(elsewhere):
+        return  # tick boxes, whose values are their headings
     raise InputError(
         f"{table.place(start + pc.index(same, True).as_py())}: this row repeats the header. "
         "Remove it, or pass the files separately."

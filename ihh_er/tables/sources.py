@@ -10,36 +10,50 @@ import pyarrow as pa
 
 from ihh_er.base.atomic import PathLike
 from ihh_er.base.errors import InputError
+from ihh_er.base.text import matching_names
 from ihh_er.schema.spec import Spec
 from ihh_er.tables.arrow_types import from_pandas, plain
 from ihh_er.tables.delimited import DelimitedTable
+from ihh_er.tables.layout import Wanted
 from ihh_er.tables.table import BATCH_ROWS, Table
 
 Data: TypeAlias = pd.DataFrame | PathLike | Sequence[pd.DataFrame | PathLike]
 
 
 class FrameTable(Table):
-    def __init__(self, frame: pd.DataFrame, spec: Spec) -> None:
-        super().__init__("The frame", list(map(str, frame.columns)))
-        self.frame, self._spec = frame, spec
+    """A pandas frame. Each named level of its index counts as a column, after the others."""
+
+    def __init__(self, frame: pd.DataFrame, spec: Spec, isolated: bool) -> None:
+        headings = list(map(str, frame.columns))
+        self._levels = [
+            level
+            for level, name in enumerate(frame.index.names)
+            if name is not None and not matching_names(str(name), headings)
+        ]
+        super().__init__("The frame", headings + [str(frame.index.names[i]) for i in self._levels])
+        self._frame, self._spec, self.isolated = frame, spec, isolated
+
+    def _values(self, position: int) -> pd.api.extensions.ExtensionArray:
+        width = len(self._frame.columns)
+        if position < width:
+            return self._frame.iloc[:, position].array
+        return self._frame.index.get_level_values(self._levels[position - width]).array
 
     def batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
-        columns = [
-            (self.frame.iloc[:, i].array, self._spec.decimal_mark(self.header[i]))
-            for i in positions
-        ]
-        for start in range(0, len(self.frame), BATCH_ROWS):
-            yield [from_pandas(own[start : start + BATCH_ROWS], mark) for own, mark in columns]
+        columns = [(self._values(i), self._spec.decimal_mark(self.header[i])) for i in positions]
+        for start in range(0, len(self._frame), BATCH_ROWS):
+            rows = slice(start, start + BATCH_ROWS)
+            yield [from_pandas(own[rows], mark, self.isolated) for own, mark in columns]
 
     def row_numbers(self, rows: Sequence[int]) -> list[object]:
-        return list(self.frame.index[list(rows)])
+        return list(self._frame.index[list(rows)])
 
 
 class ParquetTable(Table):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, isolated: bool) -> None:
         from pyarrow import parquet
 
-        self.name = str(path)
+        self.name, self.isolated = str(path), isolated
         try:
             self._file = parquet.ParquetFile(path, pre_buffer=False)
         except (pa.ArrowException, OSError) as error:
@@ -58,20 +72,29 @@ class ParquetTable(Table):
         return InputError(f"{self.name}: cannot read it as Parquet: {error}")
 
 
-def open_tables(data: Data, spec: Spec, names: Collection[str] = ()) -> list[Table]:
-    """A table for each frame or file. `names` are columns to expect, which help find a header."""
-    wanted = {*names, *filter(None, (spec.column(name).origin for name in names))}
+def open_tables(
+    data: Data, spec: Spec, names: Collection[str] = (), *, isolated: bool = False
+) -> list[Table]:
+    """A table for each frame or file.
+
+    Args:
+        names: Columns to expect, which help find a header.
+        isolated: Let no row change how another is read. The header must then have all of `names`.
+    """
+    wanted = [(spec.column(name).origin or name, name) for name in names]
     sources = list(data) if isinstance(data, list | tuple) else [data]
     if not sources:
         raise InputError("The list of data is empty. Pass at least one frame or file.")
-    return [_open(source, spec, wanted) for source in sources]
+    return [_open(source, spec, wanted, isolated) for source in sources]
 
 
-def _open(source: object, spec: Spec, wanted: Collection[str]) -> Table:
+def _open(source: object, spec: Spec, wanted: Wanted, isolated: bool) -> Table:
     if isinstance(source, pd.DataFrame):
-        return FrameTable(source, spec)
+        return FrameTable(source, spec, isolated)
     if not isinstance(source, str | os.PathLike):
-        advice = " `decode(net, rows)` makes a frame of codes." * isinstance(source, Mapping)
+        advice = (
+            " `decode(net, rows)` makes a frame of codes." if isinstance(source, Mapping) else ""
+        )
         raise InputError(
             f"Data is a pandas frame or a path, not a {type(source).__name__}.{advice}"
         )
@@ -81,11 +104,11 @@ def _open(source: object, spec: Spec, wanted: Collection[str]) -> Table:
         raise InputError(f"{path} {problem}. Give the path of a CSV, TSV, Parquet or xlsx file.")
     match path.suffix.lower():
         case ".parquet" | ".pq":
-            return ParquetTable(path)
+            return ParquetTable(path, isolated)
         case ".ods":  # its merged cells cannot be told from blanks
             raise InputError(f"{path} is an OpenDocument sheet. Save it as xlsx or CSV.")
         case ".xlsx" | ".xlsm" | ".xls":
             from ihh_er.tables.workbook import Worksheet
 
-            return Worksheet(path, spec, wanted)
-    return DelimitedTable(path, spec.encoding, wanted)
+            return Worksheet(path, spec, wanted, isolated)
+    return DelimitedTable(path, spec.encoding, wanted, isolated)

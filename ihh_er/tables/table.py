@@ -13,11 +13,17 @@ BATCH_ROWS = 1 << 17
 
 
 class Table(abc.ABC):
-    """A table that can be read more than once, a batch at a time."""
+    """A table that can be read more than once, a batch at a time.
+
+    In an `isolated` table no row has a say in how another is read: not in where the header is,
+    in the separator, in where a row ends, or in the type of a cell. A private release needs that.
+    Where a file does not allow it, the file is refused.
+    """
 
     row_word = "row"
     is_text = False  # every cell is text, so "2" may be the number 2
     decimal_point_is_usual = True
+    isolated = False
     empty_rows = 0  # skipped in the latest pass
 
     def __init__(self, name: str, header: Sequence[str]) -> None:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,7 +11,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 from ihh_er.base.errors import InputError, listing, quoted, suggestion
 from ihh_er.schema.spec import Spec
 from ihh_er.tables import layout
-from ihh_er.tables.arrow_types import as_text
+from ihh_er.tables.arrow_types import EXACT_IN_FLOAT, as_text
 from ihh_er.tables.table import Table
 
 _BATCH_ROWS = 1 << 14
@@ -23,8 +23,8 @@ class Worksheet(Table):
     is_text = True
     decimal_point_is_usual = False  # in a cell that is text; `as_text` keeps numbers clear
 
-    def __init__(self, path: Path, spec: Spec, wanted: Collection[str]) -> None:
-        sheet = spec.sheet
+    def __init__(self, path: Path, spec: Spec, wanted: layout.Wanted, isolated: bool) -> None:
+        sheet, self.isolated = spec.sheet, isolated
         try:
             with CalamineWorkbook.from_path(path) as book:
                 if sheet and sheet not in book.sheet_names:
@@ -36,11 +36,11 @@ class Worksheet(Table):
                 }
         except (CalamineError, OSError) as error:
             raise InputError(f"{path}: cannot read it as a workbook: {error}.") from None
-        headers = {}
-        for name, cells in sheets.items():
-            head = list(itertools.islice(_rows(cells, itertools.repeat(".")), layout.HEAD_ROWS))
-            if head:
-                headers[name] = head[layout.find_header(head, wanted)]
+        heads = {
+            name: list(itertools.islice(_rows(cells, itertools.repeat(".")), layout.HEAD_ROWS))
+            for name, cells in sheets.items()
+        }
+        headers = {n: head[layout.find_header(head, wanted)] for n, head in heads.items() if head}
         if not headers:
             raise InputError(f"{path} is empty. Export it again.")
         merit = {name: layout.matches(header, wanted) for name, (_, header) in headers.items()}
@@ -52,15 +52,17 @@ class Worksheet(Table):
             )
         self._sheet, (self._header_row, header) = sheets[best[0]], headers[best[0]]
         super().__init__(str(path), header)
+        if isolated and (fixed := layout.first_naming_all(heads[best[0]], wanted)):
+            layout.refuse_other_header(self.name, self.row_word, fixed[0], self._header_row)
+        self._left = (self._sheet.start or (0, 0))[1]
         self._marks = list(map(spec.decimal_mark, self.header))
 
     def _body(self) -> Iterator[layout.Record]:
         """The rows under the header. A cell that is merged down several rows is in each."""
-        left = (self._sheet.start or (0, 0))[1]
         merges = defaultdict(list)  # by the number of their first row
         for (top, column), (bottom, _) in self._sheet.merged_cell_ranges:
-            if 0 <= column - left < len(self.header):
-                merges[top + 1].append((column - left, bottom + 1))
+            if 0 <= column - self._left < len(self.header):
+                merges[top + 1].append((column - self._left, bottom + 1))
         held: dict[int, tuple[int, str]] = {}  # by column: the last row of a merge, and its text
         for number, row in _rows(self._sheet, self._marks):
             if number <= self._header_row:
@@ -72,15 +74,27 @@ class Worksheet(Table):
             yield number, row
 
     def batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
+        if self.isolated:
+            self._refuse_merges(positions)
         body, rows, columns = self._body(), 0, None
         while batch := list(itertools.islice(body, _BATCH_ROWS)):
             rows += len(batch)
             self.empty_rows = batch[-1][0] - self._header_row - rows
             columns = [pa.array(cells) for cells in zip(*(row for _, row in batch), strict=True)]
-            layout.refuse_second_header(self, columns, rows - len(batch))
+            if not self.isolated:
+                layout.refuse_second_header(self, columns, rows - len(batch))
             yield [columns[position] for position in positions]
-        if columns:
+        if columns and not self.isolated:
             layout.refuse_footer(self, columns, rows)
+
+    def _refuse_merges(self, positions: Sequence[int]) -> None:
+        for (top, column), (bottom, _) in self._sheet.merged_cell_ranges:
+            if column - self._left in positions and self._header_row <= top < bottom:
+                raise InputError(
+                    f"{self.name}, row {top + 1}, column "
+                    f"{quoted(self.header[column - self._left])}: this cell is merged down, and in "
+                    "a release no row may lend its value to another. Unmerge it, and fill each row."
+                )
 
     def row_numbers(self, rows: Sequence[int]) -> list[object]:
         numbers = [number for number, _ in self._body()]
@@ -90,6 +104,13 @@ class Worksheet(Table):
 def _rows(sheet: CalamineSheet, marks: Iterable[str]) -> Iterator[layout.Record]:
     """The rows that are not empty, with each column's decimal mark in its numbers."""
     for number, cells in enumerate(sheet.iter_rows() if sheet.height else (), 1):
-        row = list(map(as_text, cells, marks))
+        row = list(map(_text, cells, marks))
         if layout.filled(row):
             yield number, row
+
+
+def _text(value: object, mark: str) -> str:
+    """A workbook has one type of number, so a whole one is shown without a fraction."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < EXACT_IN_FLOAT:
+        return str(int(value))
+    return as_text(value, mark)
