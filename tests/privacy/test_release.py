@@ -4,10 +4,11 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from opendp import mod
 from scipy import optimize, stats
 
 import ihh_er as ihh
-from ihh_er.formats.model_json import dumps
+from ihh_er.formats.model_json import dumps, loads
 from ihh_er.network.provenance import Measurement
 from ihh_er.privacy import release
 from ihh_er.privacy.reconcile import reconcile
@@ -104,17 +105,43 @@ def test_two_files_differ_only_in_their_noisy_numbers(write):
     assert ihh.release(files[0], 1.0) != ihh.release(files[0], 1.0)
 
 
-@pytest.mark.parametrize("epsilon", [0.1, 1.0])
-def test_intervals_include_the_noise(monkeypatch, epsilon):
+@pytest.mark.parametrize(("epsilon", "slack"), [(0.1, 3.5), (1.0, 1.5)])
+def test_intervals_include_the_noise_and_no_more(monkeypatch, epsilon, slack):
     rng = np.random.default_rng(0)  # the same distribution as OpenDP's, but repeatable
 
     def seeded(noise, scale):
         return (lambda x: x + stats.dlaplace.rvs(1 / scale, size=len(x), random_state=rng)), scale
 
     with_noise(monkeypatch, seeded)
-    nets = (ihh.release(oracles.visits(seed, 1_000), epsilon) for seed in range(100))
-    rates = oracles.coverage(nets, [*oracles.QUESTIONS, ("Antibiotics", {}, "Yes")])
-    assert (rates >= 0.9).all(), rates
+    nets = [ihh.release(oracles.visits(seed, 1_000), epsilon) for seed in range(100)]
+    for target, given, label in [*oracles.QUESTIONS, ("Antibiotics", {}, "Yes")]:
+        truth = ihh.query(ihh.er.network(), target, given).loc[label, "probability"]
+        answer, lower, upper = np.transpose([ihh.query(n, target, given).loc[label] for n in nets])
+        assert np.mean((lower <= truth) & (truth <= upper)) >= 0.9
+        needed = 2 * np.quantile(np.abs(answer - truth), 0.95)  # to cover 95% from the answer
+        assert np.mean(upper - lower) < slack * needed
+
+
+def test_a_released_file_holds_only_the_rules_for_its_own_columns(er_frame):
+    spec = {
+        "ignore": ["HIV status"],
+        "tiers": [["HIV status"], ["Condition"]],
+        "sheet": "Oncology",
+        "missing": ["??"],
+        "columns": {"Patient ID": {"missing": ["MRN-4411"]}, "HIV status": {"labels": ["AIDS"]}},
+    }
+    net = ihh.release(er_frame.assign(**{"HIV status": 0}), 1.0, spec)
+    assert [word for word in ("HIV", "AIDS", "MRN", "Oncology") if word in dumps(net)] == []
+    row = pd.DataFrame({"Day-of-Week": ["Sat"], "Condition": ["??"]})
+    codes = ihh.encode(loads(dumps(net).encode()), row)
+    assert (codes["Day-of-Week"].item(), codes["Condition"].item()) == (5, -1)
+
+
+@pytest.mark.parametrize("features", [set(), {"contrib"}])
+def test_a_release_leaves_opendps_flags_as_they_were(er_frame, monkeypatch, features):
+    monkeypatch.setattr(mod, "GLOBAL_FEATURES", set(features))
+    ihh.release(er_frame, 1.0)
+    assert features == mod.GLOBAL_FEATURES
 
 
 def test_rows_with_blanks_still_count(er_frame):
