@@ -19,7 +19,7 @@ from ihh_er.network.skeleton import Skeleton, bins_hint
 from ihh_er.privacy.reconcile import reconcile, share_out_blanks
 from ihh_er.privacy.units import rows_to_keep, tell_operator
 from ihh_er.schema.column import Column
-from ihh_er.schema.er_spec import spec_with_graph
+from ihh_er.schema.er_spec import spec_with_graph, with_er_spellings
 from ihh_er.schema.spec import Spec, SpecLike
 from ihh_er.tables.chunks import read_chunks
 from ihh_er.tables.column_kinds import check_spec_names
@@ -98,7 +98,7 @@ def _declared(name: str, spec: Spec) -> Column:
             f"from the data. Add\n    [columns.{quoted(name)}]\n"
             f'    labels = ["first", "second"]\nor, for numbers,\n{bins_hint(name)}'
         )
-    return rules.column(name, "categorical", rules.declared_labels)
+    return with_er_spellings(rules.column(name, "categorical", rules.declared_labels), spec)
 
 
 def _unit(spec: Spec) -> tuple[str, int]:

@@ -1,10 +1,10 @@
-"""The spec of the IHH ER file, which applies whenever no graph is given."""
+"""The spec of the IHH ER file. It applies when no graph is given, and its labels under any."""
 
 import dataclasses
 
 from ihh_er.base.text import matching_names
 from ihh_er.graph.graph import Graph
-from ihh_er.schema.column import WEEKDAYS
+from ihh_er.schema.column import WEEKDAYS, Column, Label
 from ihh_er.schema.spec import Spec, SpecLike, read_spec
 
 CONDITIONS = (
@@ -38,6 +38,32 @@ ER_COLUMNS = {
     name: rules.column(name, "categorical", rules.declared_labels or ())
     for name, rules in ER_SPEC.columns.items()
 }
+
+
+def _er_column(name: str) -> Column | None:
+    return next((ER_COLUMNS[own] for own in matching_names(name, ER_COLUMNS)), None)
+
+
+def er_labels(name: str, seen: tuple[Label, ...]) -> tuple[Label, ...]:
+    """The labels of the ER column of this name if each one seen spells one, and else those seen.
+
+    A network then has the codes of the ER encoders, whatever its graph.
+    """
+    built_in = _er_column(name)
+    if built_in and all(built_in.lookup.find(label) is not None for label in seen):
+        return built_in.labels
+    return seen
+
+
+def with_er_spellings(column: Column, spec: Spec) -> Column:
+    """The column with spellings such as "Sat" and "Y", if it has an ER column's name and labels."""
+    built_in, rules = _er_column(column.name), spec.column(column.name)
+    if column.aliases or rules.groups or rules.bins or not built_in or not built_in.aliases:
+        return column
+    spelled = {label for label in column.labels if built_in.lookup.find(label) is not None}
+    if spelled != set(built_in.labels):
+        return column
+    return dataclasses.replace(column, aliases=built_in.aliases)
 
 
 def spec_with_graph(spec: SpecLike, graph: str | Graph | None = None) -> tuple[Spec, Graph]:

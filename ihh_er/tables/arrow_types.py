@@ -5,6 +5,7 @@ Each value is converted by itself, so that no row changes how another is read.
 
 import contextlib
 import datetime
+import decimal
 import re
 
 import numpy as np
@@ -23,9 +24,11 @@ def as_text(value: object, mark: str) -> str:
     """A value among others of other types, with `mark` as its decimal mark."""
     if isinstance(value, datetime.timedelta):
         value = value.total_seconds() / 60
-    if not isinstance(value, float | np.floating):
+    if not isinstance(value, float | np.floating | decimal.Decimal):
         return str(value).encode(errors="backslashreplace").decode()
-    text = np.format_float_scientific(value) if abs(float(value)) >= EXACT_IN_FLOAT else str(value)
+    text = str(value)
+    if not isinstance(value, decimal.Decimal) and abs(float(value)) >= EXACT_IN_FLOAT:
+        text = np.format_float_scientific(value)  # not digits that look exact
     if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text):
         text += "0"  # or 1.234 could be taken for thousands
     return text.replace(".", mark)
@@ -37,6 +40,8 @@ def from_pandas(values: pd.api.extensions.ExtensionArray, mark: str, isolated: b
         codes = pa.array(values.codes, mask=values.isna() if values.codes.min() < 0 else None)
         labels = from_pandas(values.categories.array, mark, isolated)
         return pa.DictionaryArray.from_arrays(codes, labels, ordered=values.ordered, safe=False)
+    if isinstance(values, pd.arrays.SparseArray):
+        values = values.to_dense()
     series = pd.Series(values, dtype=object if str(values.dtype) == "object" else None, copy=False)
     uniform = ("string",) if isolated else _UNIFORM
     if series.dtype != object or pd.api.types.infer_dtype(series) in uniform:
@@ -58,6 +63,8 @@ def plain(cells: pa.Array) -> pa.Array:
         )
     if pa.types.is_duration(kind):
         return pc.divide(cells.cast(pa.int64()).cast(pa.float64(), safe=False), _MINUTE[kind.unit])
+    if pa.types.is_decimal32(kind) or pa.types.is_decimal64(kind):  # few kernels take these
+        return cells.cast(pa.decimal128(kind.precision, kind.scale))
     if pa.types.is_float32(kind):
         return cells.cast(pa.string()).cast(pa.float64())
     if any(getattr(pa.types, f"is_{name}")(kind) for name in _PLAIN):

@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 
 from ihh_er.base.arrays import BLANK, Array, first
 from ihh_er.base.errors import InputError, quoted
-from ihh_er.base.text import number_key, tidy
-from ihh_er.schema.column import Column, Label, Lookup
+from ihh_er.schema.column import Column
 from ihh_er.schema.spec import ColumnSpec
 from ihh_er.tables import parsing
+from ihh_er.tables.blanks import Blanks
+from ihh_er.tables.label_reader import UNREADABLE, LabelReader
 from ihh_er.tables.table import Table
 
-_UNREADABLE = -2
 _LARGEST = 1e100  # so that sums of squares stay finite
 
 
@@ -41,19 +41,6 @@ def is_dated(cells: pa.Array) -> bool:
     return bool(pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type))
 
 
-class Blanks:
-    """Which values stand for no value: the empty ones, and the spec's `missing` codes."""
-
-    def __init__(self, rules: ColumnSpec) -> None:
-        self._codes = Lookup((code, 0) for code in rules.missing) if rules.missing else None
-        self.numbers = [float(key) for key in map(number_key, rules.missing) if key]
-
-    def __contains__(self, value: object) -> bool:
-        if value is None or value != value or not tidy(str(value)):
-            return True
-        return self._codes is not None and self._codes.find(value) is not None
-
-
 @dataclass
 class _Convention:
     """Which of two rival ways of writing a column follows, such as day first or month first."""
@@ -69,22 +56,32 @@ class CellReader:
     """Reads a column's batches, in order.
 
     A `lenient` reader treats each cell by itself: what it cannot read is blank, and it never
-    looks at other rows to learn how the column is written.
+    looks at other rows to learn how the column is written. With `nearest`, a number that is not
+    among a column's numeric, undeclared labels is read as the nearest of them.
+
+    Attributes:
+        remark: What was done with the first cell that only `lenient` or `nearest` let pass.
     """
 
     def __init__(
-        self, table: Table, position: int, column: Column, rules: ColumnSpec, lenient: bool
+        self,
+        table: Table,
+        position: int,
+        column: Column,
+        rules: ColumnSpec,
+        lenient: bool,
+        nearest: bool,
     ) -> None:
         self.position = position
+        self.remark: str | None = None
         self._table, self._column, self._rules, self._lenient = table, column, rules, lenient
         self._blanks = Blanks(rules)
-        self._labels = {str(label): code for code, label in enumerate(column.labels)}
-        self._groups = Lookup(rules.members())
+        self._labels = LabelReader(column, rules)
         self._decimal = _Convention("decimal", (".", ","), parsing.numbers, rules.decimal)
         self._dates = _Convention(
             "dates", ("day-first", "month-first"), parsing.weekdays, rules.dates
         )
-        self._known: dict[str, int] = {}
+        self._nearest = nearest
         self._start = 0
 
     def read(self, cells: pa.Array) -> Array:
@@ -96,62 +93,48 @@ class CellReader:
             if rules.bins or rules.weekday_of or not self._column.is_categorical:
                 meaning, unreadable = self._parse(values, index)
             else:
-                if self._lenient and not self._start and is_numeric(values):
-                    self._refuse_numbers_for_codes()
-                meaning = np.array(list(map(self._code, values.to_pylist())), np.int16)
-                unreadable = meaning == _UNREADABLE
-                meaning[unreadable] = BLANK
+                meaning, unreadable = self._look_up(values, index)
             if unreadable.any() and not self._lenient:
-                self._refuse(unreadable, values, index, self._complaint)
+                self._refuse(unreadable, values, index, self._labels.complaint)
+            elif unreadable.any() and not self.remark:
+                self._remark_on(unreadable, values, index)
             unchanged = meaning.dtype.kind == "i" and not cells.null_count
             unchanged = unchanged and np.array_equal(meaning[:-1], np.arange(len(meaning) - 1))
             result = index.astype(np.int16) if unchanged else meaning.take(index)
         self._start += len(cells)
         return result
 
-    def _code(self, value: object) -> int:
-        if value is None or value != value:
-            return BLANK
-        text = str(value)  # True, 1 and 1.0 are one key of a dict, and need not be one label
-        if text not in self._known:
-            if (code := self._find(text)) is None:
-                return _UNREADABLE
-            self._known[text] = code
-        return self._known[text]
+    def _look_up(self, values: pa.Array, index: Array) -> tuple[Array, Array]:
+        """The code of each distinct label, and which of them have none."""
+        if self._lenient and not self._start and is_numeric(values):
+            self._refuse_lost_spellings()
+        distinct = values.to_pylist()
+        codes = np.array(list(map(self._labels.code, distinct)), np.int16)
+        for i in np.flatnonzero(codes == UNREADABLE) if self._nearest else ():
+            codes[i] = self._labels.nearest(distinct[i])
+            if codes[i] != UNREADABLE and not self.remark and i in index:
+                self.remark = (
+                    f"{self._heading()}: the model has no label {distinct[i]}, so it is read as "
+                    f"the nearest, {self._column.labels[codes[i]]}. Other new numbers are too."
+                )
+        return np.maximum(codes, BLANK), codes == UNREADABLE
 
-    def _find(self, text: str) -> int | None:
-        if not self._rules.groups and text in self._labels:
-            return self._labels[text]
-        if text in self._blanks:
-            return BLANK
-        code = self._groups.find(text)
-        if code is None and self._takes_labels:
-            code = self._column.lookup.find(text)
-        return code
+    def _refuse_lost_spellings(self) -> None:
+        """Whether pandas or Arrow turns a column of codes into numbers can depend on one row."""
+        if pair := self._labels.same_as_numbers():
+            raise InputError(
+                f"{self._heading()} holds numbers, and as numbers {quoted(pair[0])} and "
+                f"{quoted(pair[1])} are the same. Pass the CSV file itself, or read the column "
+                "with dtype=str."
+            )
 
-    def _refuse_numbers_for_codes(self) -> None:
-        """Raises if the labels need a spelling that a column of numbers has lost.
+    def _remark_on(self, unreadable: Array, values: pa.Array, index: Array) -> None:
+        if (row := first(unreadable[index])) is not None:
+            complaint = self._labels.complaint(values[int(index[row])].as_py()).splitlines()[0]
+            self.remark = f"Not for sharing: read as blank in {self._heading()}: {complaint}"
 
-        Whether pandas or Arrow gives a column a numeric type can turn on one row.
-        """
-        spellings = [*self._rules.members(), *((code, BLANK) for code in self._rules.missing)]
-        for code, label in enumerate(self._column.labels if self._takes_labels else ()):
-            spellings += [(way, code) for way in (label, *self._column.aliases.get(label, ()))]
-        seen: dict[float, tuple[Label, int]] = {}
-        for spelling, code in spellings:
-            if key := number_key(spelling):
-                other, other_code = seen.setdefault(float(key), (spelling, code))
-                if other_code != code and str(other) != str(spelling):
-                    raise InputError(
-                        f"{self._table.name}, column {quoted(self._table.header[self.position])} "
-                        f"holds numbers, and as numbers {quoted(other)} and {quoted(spelling)} are "
-                        "the same. Pass the CSV file itself, or read the column with dtype=str."
-                    )
-
-    @property
-    def _takes_labels(self) -> bool:
-        """In a column of another name, a group's label is not one of the groups' members."""
-        return not (self._rules.groups and self._rules.source)
+    def _heading(self) -> str:
+        return f"{self._table.name}, column {quoted(self._table.header[self.position])}"
 
     def _plain_numbers(self, cells: pa.Array) -> Array | None:
         """The quick way, for cells that are numbers or are written as Python writes them."""
@@ -186,11 +169,11 @@ class CellReader:
             parsed = np.searchsorted(rules.bins, parsed, side="right") - 1
             readable &= (parsed >= 0) & (parsed < len(self._column.labels))
         rest = np.full(len(values), BLANK, np.int16)
-        rest[~readable] = [self._code(v) for v in values.filter(~readable).to_pylist()]
+        rest[~readable] = [self._labels.code(v) for v in values.filter(~readable).to_pylist()]
         if not self._column.is_categorical:
-            return np.where(readable, parsed, np.nan), rest == _UNREADABLE
+            return np.where(readable, parsed, np.nan), rest == UNREADABLE
         codes = np.where(readable, parsed, np.maximum(rest, BLANK)).astype(np.int16)
-        return codes, rest == _UNREADABLE
+        return codes, rest == UNREADABLE
 
     def _choose(self, convention: _Convention, values: pa.Array, index: Array) -> Array:
         """Each value's reading. Where it has two, the spec or the rest of the column decides."""
@@ -216,9 +199,11 @@ class CellReader:
 
     def _shown(self, convention: _Convention) -> set[int]:
         """The conventions that alone can read some cell, in the first batch that has such cells."""
+        if self._lenient:
+            return set()
         if convention.shown is None:
             convention.shown = set()
-            for (cells,) in () if self._lenient else self._table.batches([self.position]):
+            for (cells,) in self._table.batches([self.position]):
                 texts = distinct_cells(cells, self._table)[0].cast(pa.string())
                 readable = np.isfinite(convention.read(texts))
                 for i in (0, 1):
@@ -235,27 +220,6 @@ class CellReader:
         if (row := first(bad[index])) is not None:
             place = self._table.place(self._start + int(row), self.position)
             raise InputError(f"{place}: {complaint(values[int(index[row])].as_py())}")
-
-    def _complaint(self, value: object) -> str:
-        rules = self._rules
-        if rules.groups:
-            problem = f"{quoted(value)} is in none of the spec's `groups`. Add it to one."
-        elif rules.weekday_of:
-            problem = f"{quoted(value)} is not a date. Write it like 2025-03-14, not as a number."
-            if rules.dates:
-                problem += f" The spec says that dates are {rules.dates}."
-        elif rules.bins and number_key(value):
-            problem = (
-                f"{quoted(value)} is outside the spec's `bins`, which run from {rules.bins[0]} to "
-                f"just under {rules.bins[-1]}. Widen them."
-            )
-        elif rules.bins or not self._column.is_categorical:
-            problem = f"{quoted(value)} is not a number."
-            if rules.decimal:
-                problem += f" The spec says that the decimal mark is {quoted(rules.decimal)}."
-        else:
-            problem = self._column.not_a_label(value)
-        return f"{problem}\nIf it stands for no value, put missing = [{quoted(value)}] in the spec."
 
 
 def _two_readings(value: object, convention: _Convention) -> str:

@@ -1,5 +1,6 @@
 """Tables as a stream of encoded chunks."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from ihh_er.schema.er_spec import ER_GRAPH
 from ihh_er.schema.spec import ColumnSpec, Spec
 from ihh_er.tables.cell_reader import CellReader
 from ihh_er.tables.table import Table
+
+_log = logging.getLogger("ihh_er")
 
 
 class Chunk(NamedTuple):
@@ -68,13 +71,16 @@ def read_chunks(
     *,
     partial: bool = False,
     lenient: bool = False,
+    nearest: bool = False,
     with_cells: bool = False,
 ) -> Iterator[Chunk]:
     """The tables' rows as codes and floats.
 
     Args:
         partial: Leave out the columns that a table lacks, so long as it has one of them.
-        lenient: Read as blank what cannot be read.
+        lenient: Read as blank what cannot be read, and log the first such cell of each column.
+        nearest: In a column whose labels are numbers that the spec does not declare, read any
+            other number as the nearest label, and log the first.
         with_cells: Also pass on the cells of all of the table's columns.
     """
     plans = []
@@ -84,8 +90,9 @@ def read_chunks(
         for name, column in columns.items():
             if name not in lacking or len(lacking) == len(columns):
                 position, rules = require(table, name, spec)
-                readers[name] = CellReader(table, position, column, rules, lenient)
+                readers[name] = CellReader(table, position, column, rules, lenient, nearest)
         plans.append((table, readers))
+    remarked = set()
     with progress("Reading") as bar:
         for table, readers in plans:
             positions = [reader.position for reader in readers.values()]
@@ -94,6 +101,10 @@ def read_chunks(
             for batch in table.batches(positions + others):
                 pairs = zip(readers.items(), batch, strict=False)
                 rows = {name: reader.read(cells) for (name, reader), cells in pairs}
+                for name, reader in readers.items():
+                    if reader.remark and name not in remarked:
+                        remarked.add(name)
+                        _log.warning("%s", reader.remark)
                 yield Chunk(rows, table, start, len(batch[0]), batch[len(positions) :])
                 start += len(batch[0])
                 bar.update(len(batch[0]))

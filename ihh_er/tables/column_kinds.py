@@ -3,14 +3,16 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 
-from ihh_er.base.errors import InputError, quoted
+from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.base.limits import MAX_LABELS
 from ihh_er.base.progress import progress
 from ihh_er.base.text import matching_names
 from ihh_er.schema.column import Column, natural_order
+from ihh_er.schema.er_spec import er_labels, with_er_spellings
 from ihh_er.schema.spec import Spec
 from ihh_er.tables.chunks import no_rows, require
 from ihh_er.tables.column_profile import ColumnProfile, Verdict
+from ihh_er.tables.label_reader import UNIT_REMEDY
 from ihh_er.tables.sources import FrameTable
 from ihh_er.tables.table import Table
 
@@ -23,6 +25,7 @@ _REMEDIES = {
     "weekday_of = {name}, and put that one in the graph.",
     "continuous": "holds measurements, but it is categorical in the model. Fit all of the data "
     "together instead.",
+    "number with unit": f"holds numbers with the unit {{units}}. {UNIT_REMEDY}",
     "empty": "has no values. Leave it out of the graph, or give it `labels` in the spec.",
 }
 
@@ -44,6 +47,8 @@ def profile_columns(
                 settled = (c.overflowed or (listed and c.categories) for c in found.values())
                 if not whole and all(settled):
                     break
+    for profile in found.values():
+        profile.finish()
     if found and not any(profile.counts or profile.blanks for profile in found.values()):
         raise no_rows(tables[0].name)
     return found
@@ -54,8 +59,16 @@ def survey(
 ) -> tuple[dict[str, Column], dict[str, Verdict]]:
     """The columns that can be fitted, and what each of the others looks like.
 
-    A continuous column of no stated kind comes back as normal.
+    A continuous column of no stated kind comes back as normal. A column of the ER model has that
+    model's labels and spellings, if its values fit them.
     """
+    columns, unfit = _survey(tables, names, spec)
+    return columns, {name: profile.verdict for name, profile in unfit.items()}
+
+
+def _survey(
+    tables: Sequence[Table], names: Sequence[str], spec: Spec
+) -> tuple[dict[str, Column], dict[str, ColumnProfile]]:
     rules = {name: spec.column(name) for name in names}
     open_names = [
         name
@@ -64,7 +77,7 @@ def survey(
     ]
     found = profile_columns(tables, open_names, spec)
     columns: dict[str, Column] = {}
-    unfit: dict[str, Verdict] = {}
+    unfit: dict[str, ColumnProfile] = {}
     for name, own in rules.items():
         profile = found.get(name)
         if profile is None:
@@ -75,21 +88,21 @@ def survey(
                     f"{tables[0].name}, column {quoted(name)} has more than {MAX_LABELS:,} labels, "
                     "the limit. Merge them with `groups` or `bins` in the spec."
                 )
-            columns[name] = Column(name, "categorical", profile.labels)
+            labels = profile.labels if profile.has_own_order else er_labels(name, profile.labels)
+            columns[name] = Column(name, "categorical", labels)
         elif profile.verdict == "continuous":
             columns[name] = Column(name, "normal")
         else:
-            unfit[name] = profile.verdict
-    return columns, unfit
+            unfit[name] = profile
+    return {name: with_er_spellings(column, spec) for name, column in columns.items()}, unfit
 
 
 def settle_columns(tables: Sequence[Table], names: Sequence[str], spec: Spec) -> dict[str, Column]:
     """The named columns, all of which must be fit to model."""
     check_spec_names(tables, names, spec)
-    columns, unfit = survey(tables, names, spec)
+    columns, unfit = _survey(tables, names, spec)
     if unfit:
-        name, verdict = next(iter(unfit.items()))
-        raise _unfit(tables[0], name, verdict, spec)
+        raise _unfit(tables[0], next(iter(unfit.values())), spec)
     return columns
 
 
@@ -105,7 +118,7 @@ def widened_columns(
         new = labels[len(old.labels) :]
         few_codes = profile.verdict == "continuous" and len(new) < len(old.labels)
         if new and profile.verdict in _REMEDIES and not (few_codes or spec.column(name).kind):
-            raise _unfit(tables[0], name, profile.verdict, spec)
+            raise _unfit(tables[0], profile, spec)
         in_order = old.labels == natural_order(old.labels)
         widened[name] = dataclasses.replace(
             old, labels=natural_order(labels) if in_order else labels
@@ -113,8 +126,10 @@ def widened_columns(
     return widened
 
 
-def _unfit(table: Table, name: str, verdict: Verdict, spec: Spec) -> InputError:
-    remedy = _REMEDIES[verdict].format(name=quoted(spec.column(name).origin or name))
+def _unfit(table: Table, profile: ColumnProfile, spec: Spec) -> InputError:
+    name = profile.name
+    origin = spec.column(name).origin or name
+    remedy = _REMEDIES[profile.verdict].format(name=quoted(origin), units=listing(profile.units))
     return InputError(f"{table.name}, column {quoted(name)} {remedy}")
 
 

@@ -16,11 +16,14 @@ from ihh_er.base.text import fold, number_key
 from ihh_er.schema.column import Label, natural_order
 from ihh_er.schema.spec import ColumnSpec
 from ihh_er.tables import identifiers, parsing
-from ihh_er.tables.cell_reader import Blanks, distinct_cells, is_dated, is_numeric
+from ihh_er.tables.blanks import Blanks, means_no_number
+from ihh_er.tables.cell_reader import distinct_cells, is_dated, is_numeric
 from ihh_er.tables.identifiers import FEW
 from ihh_er.tables.table import Table
 
-Verdict = Literal["categorical", "continuous", "timestamp", "identifier", "free text", "empty"]
+Verdict = Literal[
+    "categorical", "continuous", "timestamp", "identifier", "free text", "number with unit", "empty"
+]
 
 _MOST_KEPT = 2 * MAX_LABELS  # spellings, of which several may be one label
 _ENOUGH_NUMBERS = 5_000  # distinct ones, after which a column of measurements is not counted
@@ -68,6 +71,18 @@ class ColumnProfile:
             self._may_be_continuous = False  # it is asked once
             self.overflowed |= self._looks_measured(_numbers_among(self.counts))
 
+    def finish(self) -> None:
+        """Ends the counting. If the values are numbers, `NA` and its like become blanks."""
+        absent = list(filter(means_no_number, {*self.counts, *self._late}))
+        if not absent:
+            return
+        rest = [value for value in self.counts if value not in absent]
+        if all(map(number_key, rest)) or self._looks_measured(self._numbers):
+            for value in absent:
+                self.blanks += self.counts.pop(value, 0) + self._late.pop(value, 0)
+            if self.categories:
+                self.categories = [value for value in self.categories if value not in absent]
+
     @cached_property
     def _numbers(self) -> dict[Any, float]:
         return _numbers_among(self.counts)
@@ -92,10 +107,23 @@ class ColumnProfile:
         whole = all(re.fullmatch(r"(0|-?[1-9]\d{0,17})([.,]0)?", str(label)) for label in labels)
         if whole and (typed or self._from_text):
             labels = list(dict.fromkeys(int(re.sub("[.,]0", "", str(label))) for label in labels))
-        given = self.categories
-        if given and (self._ordered or given != sorted(given, key=None if typed else str)):
-            return tuple(labels)
-        return natural_order(labels)
+        return tuple(labels) if self.has_own_order else natural_order(labels)
+
+    @property
+    def has_own_order(self) -> bool:
+        """Whether the column is a Categorical whose categories were put in order on purpose."""
+        given = self.categories or []
+        typed = all(type(value) in (int, float) for value in given)
+        return bool(given) and (self._ordered or given != sorted(given, key=None if typed else str))
+
+    @cached_property
+    def units(self) -> list[str]:
+        """The units, commonest first, if the values are measurements written with a few of them."""
+        if len(self.counts) <= FEW or self.categories is not None:
+            return []  # "5 mg" and "10 mg" are labels
+        found = Counter(filter(None, (parsing.unit_of(str(value)) for value in self.counts)))
+        commonest = dict(found.most_common(3))
+        return list(commonest) if sum(commonest.values()) > 0.9 * len(self.counts) else []
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -113,6 +141,8 @@ class ColumnProfile:
         if self._looks_measured(self._numbers):
             serial = max(numbers) - min(numbers) < 1.1 * different or min(numbers) >= 100_000
             return "identifier" if whole and different == rows and serial else "continuous"
+        if self.units:
+            return "number with unit"
         if (
             self.overflowed
             or identifiers.are_open_ended(self.name, self.counts)
@@ -128,7 +158,11 @@ class ColumnProfile:
         return bool(np.isfinite(parsing.weekdays(pa.array(texts))).any(0).mean() > 0.5)
 
     def _looks_measured(self, numbers: dict[Any, float]) -> bool:
-        others = [str(value).strip() for value in self.counts if value not in numbers]
+        others = [
+            str(value).strip()
+            for value in self.counts
+            if value not in numbers and not means_no_number(value)
+        ]
         if self.categories is not None or len(others) >= len(numbers):
             return False
         if len(others) > max(10, len(numbers) / 20):

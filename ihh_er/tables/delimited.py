@@ -18,7 +18,7 @@ from pyarrow import csv as arrow_csv
 from ihh_er.base.errors import InputError, counted, quoted
 from ihh_er.tables import formulas, layout
 from ihh_er.tables.layout import Record, Wanted, filled
-from ihh_er.tables.table import Table, check_width
+from ihh_er.tables.table import FORMATS, Table, check_width
 
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"  # for a single column, whose cells may hold any of those
@@ -39,6 +39,7 @@ class DelimitedTable(Table):
             self._separator = fixed[1]
             head = itertools.dropwhile(lambda r: r[0] < line, self._records(self._separator))
             (_, header), *body = itertools.islice(head, layout.HEAD_ROWS)
+        layout.refuse_missing_header(self.name, self.row_word, [(line, header), *body], wanted)
         self.decimal_point_is_usual = self._separator != ";"
         self._first_line = body[0][0] if body else None
         # A trailing separator may be on the header alone, or on the rows alone.
@@ -192,6 +193,7 @@ class DelimitedTable(Table):
             raise InputError(
                 f"{self.name} is not {self._encoding} text. Name its encoding with the `encoding` "
                 'option or spec key, such as encoding = "cp1252" or "utf-16", or save it as UTF-8.'
+                f" If it is binary, its format is not supported: make it a {FORMATS} file."
             ) from None
         except csv.Error:
             raise InputError(

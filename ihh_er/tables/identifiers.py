@@ -41,10 +41,11 @@ def _words(heading: str) -> str:
 def is_personal(heading: str, counts: Counter[Any], numeric: bool) -> bool:
     """Whether the heading names a person, a record or a contact detail, and the values agree."""
     words = _words(heading)
-    varied = len(counts) > FEW or len(counts) == counts.total() > 2
+    unique = len(counts) == counts.total() > 2
+    varied = unique or len(counts) > FEW
     if _PERSONAL_DETAIL.fullmatch(words):
         return varied or (not numeric and len(counts) > 2)  # "Phone" may be yes or no
-    return varied and bool(_ROW_KEY.fullmatch(words))
+    return varied if _ROW_KEY.fullmatch(words) else unique and words.endswith(" id")
 
 
 def are_numeric_codes(heading: str, counts: Counter[float]) -> bool:

@@ -11,8 +11,8 @@ from ihh_er.tables.sources import Data, open_tables
 def inspect(data: Data, *, spec: SpecLike = None, encoding: str | None = None) -> pd.DataFrame:
     """A row for each column of the data: its `kind`, `blanks`, `labels` and a `note`.
 
-    The kind is categorical, continuous, timestamp, identifier, free text or empty, as judged from
-    the values. The note names the values that look like missing codes.
+    The kind is categorical, continuous, timestamp, identifier, free text, number with unit or
+    empty, as judged from the values. The note names the unit, or what looks like a missing code.
     """
     rules = read_spec(spec).but(encoding=encoding)
     tables = open_tables(data, rules, rules.columns)
@@ -25,7 +25,9 @@ def inspect(data: Data, *, spec: SpecLike = None, encoding: str | None = None) -
         is_fitted = profile.verdict in ("categorical", "continuous")
         suspects = profile.suspects() if is_fitted else {}
         note = f"missing codes? {listing(suspects, 5)} in {counted(sum(suspects.values()), 'row')}"
-        if not suspects:
+        if profile.verdict == "number with unit":
+            note = f"not fitted with its unit, {listing(profile.units)}"
+        elif not suspects:
             note = "" if is_fitted else "not fitted as it is"
         labels = profile.labels if profile.verdict == "categorical" else ()
         rows.append((profile.verdict, profile.blanks, labels, note))

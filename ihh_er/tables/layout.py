@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ihh_er.base.errors import InputError, quoted
+from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.base.text import fold, name_key, number_key
 from ihh_er.tables.table import Table
 
@@ -73,9 +73,7 @@ def find_header(records: Sequence[Record], wanted: Wanted) -> int:
     def is_plausible(i: int) -> bool:
         below = [row for row in rows[i + 1 :] if row != rows[i]]
         return not any(
-            number_key(cell) or any(row[j : j + 1] == [cell] for row in below)
-            for j, cell in enumerate(rows[i])
-            if cell.strip()
+            number_key(cell) or _is_value(cell, j, below) for j, cell in enumerate(rows[i])
         )
 
     def is_note_above(i: int, j: int) -> bool:
@@ -97,9 +95,45 @@ def find_header(records: Sequence[Record], wanted: Wanted) -> int:
             first = later
         return first
     first, *others = filter(is_full, range(len(rows)))
-    if others and rows[others[0]] != rows[first] and not is_plausible(first):
-        return others[0] if is_plausible(others[0]) else first
-    return first
+    if not others or is_plausible(first) or _is_data(rows[first], rows[first + 1 :]):
+        return first
+    return others[0] if rows[others[0]] != rows[first] and is_plausible(others[0]) else first
+
+
+def refuse_missing_header(
+    name: str, row_word: str, records: Sequence[Record], wanted: Wanted
+) -> None:
+    """Raises if the first of the records, taken for the header, is written like those under it."""
+    (number, header), *body = records
+    if matches(header, wanted) or _is_series([cell for cell in header if number_key(cell)]):
+        return
+
+    if _is_data(header, [row for _, row in body]):
+        raise InputError(
+            f"{name} has no header: {row_word} {number} holds values like those of the rows under "
+            f"it ({listing(header, 3)}). Add a first row that names the columns."
+        )
+
+
+def _is_data(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    return sum(_is_value(cell, j, below) for j, cell in enumerate(row)) > filled(row) / 2
+
+
+def _is_value(cell: str, position: int, below: Sequence[Sequence[str]]) -> bool:
+    """Whether the cell is written like one under it. A tick box's one value may be its heading."""
+
+    def pattern(text: str) -> str:
+        return "0" if number_key(text) else re.sub(r"\d+", "0", text.strip())
+
+    values = {row[position] for row in below if filled(row[position : position + 1])}
+    return len(values) > 1 and pattern(cell) in map(pattern, values)
+
+
+def _is_series(numbers: Sequence[str]) -> bool:
+    """Whether they could head columns, as years and pandas' 0, 1, 2 do."""
+    values = [float(number_key(text) or 0) for text in numbers]
+    steps = {b - a for a, b in itertools.pairwise(values)}
+    return values == [0] or steps == {1} or (len(values) > 2 and len(steps) == 1 and min(steps) > 0)
 
 
 def refuse_second_header(table: Table, batch: Sequence[pa.Array], start: int) -> None:

@@ -15,6 +15,10 @@ import pyarrow.compute as pc
 from ihh_er.base.arrays import Array
 
 _TIME = r"[T ,]+\d{1,2}:\d{2}.*$"
+_WITH_UNIT = re.compile(
+    r"-?(?P<before>[$€£¥])\s?-?\d[\d.,]*|"
+    r"[+-]?\d[\d.,]*(?P<after>\s?[%$€£¥]|\s?°[CF]?|(\s[^\W\d_]+|[a-zµ][A-Za-z]+|[gm])(/\w+)*)"
+)
 _CLEAR_DATES = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%d %b %y", "%b %d %Y", "%Y %b %d")
 _RIVAL_DATES = (("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y"))
 
@@ -38,7 +42,19 @@ def numbers(texts: pa.Array) -> Array:
     return np.where(np.isfinite(values), values, np.nan)
 
 
+def unit_of(text: str) -> str | None:
+    """The unit, if the text is a number with one.
+
+    >>> [unit_of(text) for text in ("1234.5 kg", "97%", "$1,200", "5 mmol/L", "12B", "7")]
+    ['kg', '%', '$', 'mmol/L', None, None]
+    """
+    found = _WITH_UNIT.fullmatch(text.strip())
+    return found and (found["before"] or found["after"].strip())
+
+
 def floats(cells: pa.Array) -> Array:
+    if pa.types.is_decimal(cells.type):  # Arrow's own cast can miss the nearest float
+        cells = cells.cast(pa.string())
     return pc.cast(cells, pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 

@@ -1,6 +1,7 @@
 """Opening whatever a caller passes as data: frames and files, one or several."""
 
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
@@ -15,22 +16,30 @@ from ihh_er.schema.spec import Spec
 from ihh_er.tables.arrow_types import from_pandas, plain
 from ihh_er.tables.delimited import DelimitedTable
 from ihh_er.tables.layout import Wanted
-from ihh_er.tables.table import BATCH_ROWS, Table
+from ihh_er.tables.sas_stata import read_sas_or_stata
+from ihh_er.tables.table import BATCH_ROWS, FORMATS, Table
 
 Data: TypeAlias = pd.DataFrame | PathLike | Sequence[pd.DataFrame | PathLike]
+
+_UNSUPPORTED = re.compile(
+    r"\.(sav|zsav|por|rds|rda|rdata|mat|pkl|pickle|npy|npz|h5|hdf5|feather|arrow|orc|avro|json|"
+    r"jsonl|db|sqlite|duckdb|mdb|accdb|dbf|xlsb|numbers|docx?|pdf|zip|7z|tar|bz2|xz|zst)"
+)
 
 
 class FrameTable(Table):
     """A pandas frame. Each named level of its index counts as a column, after the others."""
 
-    def __init__(self, frame: pd.DataFrame, spec: Spec, isolated: bool) -> None:
+    def __init__(
+        self, frame: pd.DataFrame, spec: Spec, isolated: bool, name: str = "The frame"
+    ) -> None:
         headings = list(map(str, frame.columns))
         self._levels = [
             level
-            for level, name in enumerate(frame.index.names)
-            if name is not None and not matching_names(str(name), headings)
+            for level, own in enumerate(frame.index.names)
+            if own is not None and not matching_names(str(own), headings)
         ]
-        super().__init__("The frame", headings + [str(frame.index.names[i]) for i in self._levels])
+        super().__init__(name, headings + [str(frame.index.names[i]) for i in self._levels])
         self._frame, self._spec, self.isolated = frame, spec, isolated
 
     def _values(self, position: int) -> pd.api.extensions.ExtensionArray:
@@ -101,8 +110,8 @@ def _open(source: object, spec: Spec, wanted: Wanted, isolated: bool) -> Table:
     path = Path(source).expanduser()
     if not path.is_file():
         problem = "is not a regular file" if path.exists() else "does not exist"
-        raise InputError(f"{path} {problem}. Give the path of a CSV, TSV, Parquet or xlsx file.")
-    match path.suffix.lower():
+        raise InputError(f"{path} {problem}. Give the path of a {FORMATS} file.")
+    match suffix := path.suffix.lower():
         case ".parquet" | ".pq":
             return ParquetTable(path, isolated)
         case ".ods":  # its merged cells cannot be told from blanks
@@ -111,4 +120,8 @@ def _open(source: object, spec: Spec, wanted: Wanted, isolated: bool) -> Table:
             from ihh_er.tables.workbook import Worksheet
 
             return Worksheet(path, spec, wanted, isolated)
+        case ".xpt" | ".sas7bdat" | ".dta":
+            return FrameTable(read_sas_or_stata(path, spec.encoding), spec, isolated, str(path))
+    if _UNSUPPORTED.fullmatch(suffix):
+        raise InputError(f"{path}: {suffix} files are not supported. Make it a {FORMATS} file.")
     return DelimitedTable(path, spec.encoding, wanted, isolated)

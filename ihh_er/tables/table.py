@@ -10,6 +10,7 @@ from ihh_er.base.limits import MAX_FILE_COLUMNS
 from ihh_er.base.text import matching_names
 
 BATCH_ROWS = 1 << 17
+FORMATS = "CSV, TSV, Parquet, xlsx, SAS or Stata"
 
 
 class Table(abc.ABC):

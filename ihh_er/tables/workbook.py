@@ -1,24 +1,29 @@
 """A worksheet of an xlsx file, with its cells as text."""
 
+import datetime
 import itertools
+import zipfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from xml.etree.ElementTree import ParseError
 
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from ihh_er.base.errors import InputError, listing, quoted, suggestion
 from ihh_er.schema.spec import Spec
 from ihh_er.tables import layout
 from ihh_er.tables.arrow_types import EXACT_IN_FLOAT, as_text
 from ihh_er.tables.table import Table
+from ihh_er.tables.xlsx_cells import Remarks, read_remarks
 
 _BATCH_ROWS = 1 << 14
+_DAY_ZERO = datetime.datetime(1899, 12, 31)  # of a spreadsheet's dates
 
 
 class Worksheet(Table):
-    """The sheet that the spec names, or else the one that has the most of the wanted columns."""
+    """The sheet that the spec names, or else the visible one with the most wanted columns."""
 
     is_text = True
     decimal_point_is_usual = False  # in a cell that is text; `as_text` keeps numbers clear
@@ -30,9 +35,14 @@ class Worksheet(Table):
                 if sheet and sheet not in book.sheet_names:
                     advice = suggestion(sheet, book.sheet_names)
                     raise InputError(f"{path} has no sheet {quoted(sheet)}. {advice}")
+                shown = [
+                    own.name
+                    for own in book.sheets_metadata
+                    if own.visible == SheetVisibleEnum.Visible
+                ]
                 sheets = {
                     name: book.get_sheet_by_name(name, load_merged_cells=True)
-                    for name in ([sheet] if sheet else book.sheet_names)
+                    for name in ([sheet] if sheet else shown)
                 }
         except (CalamineError, OSError) as error:
             raise InputError(f"{path}: cannot read it as a workbook: {error}.") from None
@@ -42,7 +52,7 @@ class Worksheet(Table):
         }
         headers = {n: head[layout.find_header(head, wanted)] for n, head in heads.items() if head}
         if not headers:
-            raise InputError(f"{path} is empty. Export it again.")
+            raise InputError(f"{path} is empty, or its table is hidden. Export it again.")
         merit = {name: layout.matches(header, wanted) for name, (_, header) in headers.items()}
         best = [name for name in merit if merit[name] == max(merit.values())]
         if len(best) > 1:
@@ -52,9 +62,15 @@ class Worksheet(Table):
             )
         self._sheet, (self._header_row, header) = sheets[best[0]], headers[best[0]]
         super().__init__(str(path), header)
+        head = [record for record in heads[best[0]] if record[0] >= self._header_row]
+        layout.refuse_missing_header(self.name, self.row_word, head, wanted)
+        try:
+            self._remarks = read_remarks(path, best[0])
+        except (KeyError, ValueError, ParseError, zipfile.BadZipFile) as error:
+            raise InputError(f"{path}: cannot read it as a workbook: {error}.") from None
         if isolated and (fixed := layout.first_naming_all(heads[best[0]], wanted)):
             layout.refuse_other_header(self.name, self.row_word, fixed[0], self._header_row)
-        self._left = (self._sheet.start or (0, 0))[1]
+        self._left = _left(self._sheet)
         self._marks = list(map(spec.decimal_mark, self.header))
 
     def _body(self) -> Iterator[layout.Record]:
@@ -64,7 +80,7 @@ class Worksheet(Table):
             if 0 <= column - self._left < len(self.header):
                 merges[top + 1].append((column - self._left, bottom + 1))
         held: dict[int, tuple[int, str]] = {}  # by column: the last row of a merge, and its text
-        for number, row in _rows(self._sheet, self._marks):
+        for number, row in _rows(self._sheet, self._marks, self._remarks):
             if number <= self._header_row:
                 continue
             held |= {column: (bottom, row[column]) for column, bottom in merges.get(number, ())}
@@ -74,6 +90,7 @@ class Worksheet(Table):
             yield number, row
 
     def batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
+        self._refuse_unsaved_formulas(positions)
         if self.isolated:
             self._refuse_merges(positions)
         body, rows, columns = self._body(), 0, None
@@ -86,6 +103,14 @@ class Worksheet(Table):
             yield [columns[position] for position in positions]
         if columns and not self.isolated:
             layout.refuse_footer(self, columns, rows)
+
+    def _refuse_unsaved_formulas(self, positions: Sequence[int]) -> None:
+        for number, column in self._remarks.unsaved:
+            if column - self._left in positions and number > self._header_row:
+                raise InputError(
+                    f"{self.name}, row {number}, column {quoted(self.header[column - self._left])}"
+                    ": this formula has no saved value. Open the file in a spreadsheet and save it."
+                )
 
     def _refuse_merges(self, positions: Sequence[int]) -> None:
         for (top, column), (bottom, _) in self._sheet.merged_cell_ranges:
@@ -101,16 +126,41 @@ class Worksheet(Table):
         return [numbers[row] for row in rows]
 
 
-def _rows(sheet: CalamineSheet, marks: Iterable[str]) -> Iterator[layout.Record]:
+def _left(sheet: CalamineSheet) -> int:
+    """The position of the first column that the sheet's rows have."""
+    return (sheet.start or (0, 0))[1]
+
+
+def _rows(
+    sheet: CalamineSheet, marks: Iterable[str], remarks: Remarks | None = None
+) -> Iterator[layout.Record]:
     """The rows that are not empty, with each column's decimal mark in its numbers."""
+    left = _left(sheet)
     for number, cells in enumerate(sheet.iter_rows() if sheet.height else (), 1):
         row = list(map(_text, cells, marks))
+        if remarks and (remarks.percentages or remarks.clock_times):
+            for i, (value, mark) in enumerate(zip(cells, marks, strict=False)):
+                if isinstance(value, float) and (number, left + i) in remarks.percentages:
+                    row[i] = f"{100 * value:.12g}%"
+                elif isinstance(value, datetime.date) and (number, left + i) in remarks.clock_times:
+                    row[i] = _hours_past_a_day(value, mark) or row[i]
         if layout.filled(row):
             yield number, row
 
 
+def _hours_past_a_day(value: datetime.date, mark: str) -> str | None:
+    """The minutes of an h:mm duration of 24 hours or more, which arrives as a date in 1900."""
+    if value.year > 1900:
+        return None  # a timestamp whose date is not shown
+    return _text(datetime.datetime.fromisoformat(value.isoformat()) - _DAY_ZERO, mark)
+
+
 def _text(value: object, mark: str) -> str:
-    """A workbook has one type of number, so a whole one is shown without a fraction."""
+    """A cell as text. Times are minutes, and a whole number has no fraction."""
+    if isinstance(value, datetime.time):
+        value = datetime.datetime.combine(_DAY_ZERO, value) - _DAY_ZERO
+    if isinstance(value, datetime.timedelta):
+        value = value.total_seconds() / 60
     if isinstance(value, float) and value.is_integer() and abs(value) < EXACT_IN_FLOAT:
         return str(int(value))
     return as_text(value, mark)

@@ -1,4 +1,5 @@
 import datetime
+import decimal
 import uuid
 
 import numpy as np
@@ -55,3 +56,20 @@ def test_other_parquet_types_pass_through_as_text(run):
 def test_booleans_are_also_zeros_and_ones():
     net = ihh.update(ihh.fit(pd.DataFrame({"x": [True, False]}), "x"), pd.DataFrame({"x": [1, 1]}))
     assert net.counts("x").to_numpy().tolist() == [[1, 3]]
+
+
+@pytest.mark.parametrize("kind", [pa.decimal32(9, 6), pa.decimal64(18, 6), pa.decimal128(18, 6)])
+def test_a_parquet_decimal_on_an_edge_is_in_the_upper_bin(tmp_path, kind):
+    edges = [round(35 + i / 10, 1) for i in range(60)]
+    cells = pa.array([decimal.Decimal(str(edge)) for edge in edges], kind)
+    parquet.write_table(pa.table({"x": cells}), tmp_path / "v.parquet")
+    for data in (tmp_path / "v.parquet", cells.to_pylist()):
+        assert read(data, **{"from": "x", "bins": [*edges, 45]}) == list(range(60))
+        assert read(data, **{"from": "x", "kind": "normal", "decimal": ","}) == edges
+        assert read(data, **{"from": "x"}) == edges
+
+
+@pytest.mark.parametrize("values", [[0, 0, 1], [np.nan, 2.0, 1.0], [False, True, False], [*"aab"]])
+def test_a_sparse_column_reads_as_a_dense_one(values):
+    sparse = pd.Series(pd.arrays.SparseArray(values))
+    assert read(sparse, **{"from": "x"}) == read(values, **{"from": "x"})

@@ -57,7 +57,7 @@ def test_a_later_block_can_settle_an_earlier_number(write, monkeypatch, separato
     assert numbers(write, ["1.234"] * 50 + ["0,5"], separator) == [1234] * 50 + [0.5]
 
 
-@pytest.mark.parametrize("cell", ["n/a", "NaN", "inf", "#DIV/0!", "about 3", "1e200"])
+@pytest.mark.parametrize("cell", ["??", "none", "inf", "#DIV/0!", "about 3", "1e200"])
 def test_what_is_not_a_number_is_refused_unless_it_is_a_missing_code(write, cell):
     with pytest.raises(ihh.InputError, match=r"line 3, .* is not a number\.\n.*missing = \["):
         numbers(write, ["1.5", cell, "2"], ",")

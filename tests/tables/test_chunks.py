@@ -9,7 +9,10 @@ import pandas as pd
 import pytest
 
 import ihh_er as ihh
+from ihh_er.schema.column import Column
+from ihh_er.schema.spec import read_spec
 from ihh_er.tables import delimited, sources
+from ihh_er.tables.chunks import read_chunks
 from tests import oracles
 
 FRAME = oracles.visits(0, 200)
@@ -245,3 +248,29 @@ def test_values_that_arrow_has_no_type_for_are_read_as_text():
     frame = pd.DataFrame({"age": pd.cut([20, 70, 30], [18, 65, 99]), "mixed": [1, "a", None]})
     net = ihh.fit(frame, "age; mixed")
     assert (net.labels("age"), net.labels("mixed")) == (("(18, 65]", "(65, 99]"), ("1", "a"))
+
+
+def codes_of(data, column, spec=None, **options):
+    spec = read_spec(spec)
+    chunks = read_chunks(sources.open_tables(data, spec), {column.name: column}, spec, **options)
+    return [code for chunk in chunks for code in chunk.rows[column.name].tolist()]
+
+
+def test_a_new_number_can_be_read_as_the_nearest_label_with_one_warning(write, caplog):
+    rate, path = Column("RR", "categorical", (16, 18, 24)), write("RR\n18\n14\n22.5\nNA\n90\n")
+    assert codes_of([path, pd.DataFrame({"RR": [19]})], rate, nearest=True) == [1, 0, 2, -1, 2, 1]
+    (warning,) = caplog.records
+    assert warning.name == "ihh_er"
+    assert '"RR": the model has no label 14, so it is read as the nearest, 16' in warning.message
+    with pytest.raises(ihh.InputError, match="not one of its 3 labels"):
+        codes_of(path, rate)
+
+
+@pytest.mark.parametrize(
+    ("labels", "cell", "rules"),
+    [((16, 18), "fast", {}), (("16", "fast"), 14, {}), ((16, 18), 14, {"labels": [16, 18]})],
+)
+def test_text_and_declared_labels_have_no_nearest(labels, cell, rules):
+    frame, column = pd.DataFrame({"RR": [cell]}), Column("RR", "categorical", labels)
+    with pytest.raises(ihh.InputError, match="not one of its 2 labels"):
+        codes_of(frame, column, {"columns": {"RR": rules}}, nearest=True)

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,3 +94,15 @@ def test_codes_that_look_like_numbers_stay_apart(write):
         "401.9",
     )
     assert ihh.fit(write("x\n10.0\n9\n9.0\n"), "x").labels("x") == (9, 10)
+
+
+@pytest.mark.parametrize(
+    ("layout", "unit"), [("{:.1f} kg", "kg"), ("{:.0f}%", "%"), ("${:.2f}", "$")]
+)
+def test_numbers_with_a_unit_get_a_message_that_names_it(layout, unit):
+    frame = pd.DataFrame({"x": map(layout.format, RNG.uniform(50, 150, 500))})
+    assert f'"{unit}"' in ihh.inspect(frame).loc["x", "note"]
+    for rules in ({}, {"kind": "normal"}, {"bins": [0, 200]}):
+        with pytest.raises(ihh.InputError, match=re.escape(f'the unit "{unit}". Keep the number')):
+            ihh.fit(frame, "x", spec={"columns": {"x": rules}})
+    assert len(ihh.fit(frame.loc[[0, 1, 1]], "x").labels("x")) == 2

@@ -1,0 +1,42 @@
+"""Which cells stand for no value."""
+
+import contextlib
+import re
+from datetime import datetime
+
+from ihh_er.base.text import fold, number_key, tidy
+from ihh_er.schema.column import Lookup
+from ihh_er.schema.spec import ColumnSpec
+
+# As R, SAS, SQL, pandas and spreadsheets write a number that is not there.
+_NO_NUMBER = frozenset(["na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", ".", "?"])
+
+
+def means_no_number(value: object) -> bool:
+    """Whether the value is a blank if it stands among numbers. Among labels it is a label."""
+    return isinstance(value, str) and fold(value) in _NO_NUMBER
+
+
+class Blanks:
+    """The values that are blank in any column: the empty ones, and the spec's `missing` codes."""
+
+    def __init__(self, rules: ColumnSpec) -> None:
+        self._codes = Lookup((code, 0) for code in rules.missing) if rules.missing else None
+        self._moments = set(filter(None, map(_moment, rules.missing)))
+        self.numbers = [float(key) for key in map(number_key, rules.missing) if key]
+
+    def __contains__(self, value: object) -> bool:
+        if value is None or value != value or not tidy(str(value)):
+            return True
+        if self._moments and _moment(value) in self._moments:
+            return True
+        return self._codes is not None and self._codes.find(value) is not None
+
+
+def _moment(value: object) -> datetime | None:
+    """The local time of an ISO date or timestamp, so that a date equals its midnight."""
+    text = str(value).strip()
+    if re.match(r"\d{4}-\d\d-\d\d", text):
+        with contextlib.suppress(ValueError):
+            return datetime.fromisoformat(text).replace(tzinfo=None)
+    return None

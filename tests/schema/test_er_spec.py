@@ -1,0 +1,38 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import ihh_er as ihh
+from ihh_er.schema.er_spec import ER_COLUMNS
+from ihh_er.schema.spec import Spec
+from ihh_er.tables.column_kinds import survey
+from ihh_er.tables.sources import open_tables
+
+
+def test_typing_out_the_er_graph_changes_nothing(er_frame, er_net):
+    typed = ihh.fit(er_frame, str(er_net.graph))
+    assert (typed.columns, typed.families) == (er_net.columns, er_net.families)
+    assert survey(open_tables(er_frame, Spec()), list(ER_COLUMNS), Spec())[0] == ER_COLUMNS
+
+
+def test_er_spellings_hold_under_another_graph_and_after_saving(write, tmp_path):
+    path = write("day of week,hospitalized\nSat,1\nMon,0\nSat,NA\n")
+    net = ihh.fit(path, "hospitalized -> day of week")
+    ihh.save(net, tmp_path / "m.json")
+    for own in (net, ihh.load(tmp_path / "m.json")):
+        assert own.labels("hospitalized") == ("No", "Yes")
+        codes = ihh.encode(own, path)
+        assert np.array([*codes.values()]).tolist() == [[1, 0, -1], [5, 0, 5]]
+
+
+def test_values_that_do_not_fit_the_er_labels_keep_their_own():
+    frame = pd.DataFrame({"Condition": ["Stroke", "High Fever"], "Hospitalized": [0, 2]})
+    net = ihh.fit(frame, "Condition -> Hospitalized")
+    assert net.labels("Condition") == ("High Fever", "Stroke")
+    assert net.labels("Hospitalized") == (0, 2)
+
+
+def test_er_spellings_do_not_add_members_to_groups():
+    spec = {"columns": {"Hospitalized": {"groups": {"No": [2], "Yes": [3]}}}}
+    with pytest.raises(ihh.InputError, match="none of the spec's `groups`"):
+        ihh.fit(pd.DataFrame({"Hospitalized": [1, 2, 3]}), "Hospitalized", spec=spec)

@@ -1,0 +1,54 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import ihh_er as ihh
+from ihh_er.tables import column_profile
+
+
+@pytest.mark.parametrize("absent", ["NA", "N/A", "NaN", "NULL", ".", "?", "null", "#N/A", r"\N"])
+def test_na_is_blank_among_numbers_and_a_label_among_labels(write, absent):
+    columns = {
+        "bmi": [20.5, 31.2, 24.9],
+        "died": [0, 1, 1],
+        "band": [10, 99, 96],
+        "outcome": [1, 2, 3],
+        "in": ["2025-03-04"] * 3,
+        "region": ["EU", "AS", "EU"],
+    }
+    frame = pd.DataFrame({name: [*values, absent] for name, values in columns.items()})
+    rules = {
+        "band": {"bins": [0, 95, 101]},
+        "outcome": {"groups": {"home": [1], "ward": [2, 3]}},
+        "day": {"weekday_of": "in"},
+    }
+    for data in (frame, write(frame.to_csv(index=False))):
+        net = ihh.fit(data, "bmi; died; band; outcome; day; region", spec={"columns": rules})
+        assert net.reading.blanks == dict.fromkeys(["bmi", "died", "band", "outcome", "day"], 1)
+        assert set(net.labels("region")) == {"EU", "AS", absent}
+        assert ihh.inspect(data)["blanks"][["bmi", "died", "region"]].tolist() == [1, 1, 0]
+    assert net.labels("died") == (0, 1)
+    assert "bmi 1" in str(net)
+
+
+def test_inspect_counts_na_after_it_has_stopped_counting_numbers(write, monkeypatch):
+    monkeypatch.setattr(column_profile, "_ENOUGH_NUMBERS", 30)
+    first = write("x\n" + "\n".join(map(str, np.arange(50) / 4)), "a.csv")
+    found = ihh.inspect([first, write("x\n1.5\nNA\nNA\n", "b.csv")])
+    assert found.loc["x", ["kind", "blanks", "note"]].tolist() == ["continuous", 2, ""]
+
+
+def test_a_declared_label_na_stays_a_label(write):
+    net = ihh.fit(write("x\n1\nNA\n"), "x", spec={"columns": {"x": {"labels": [1, "NA"]}}})
+    assert net.counts("x").iloc[0].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("zone", [None, "-05:00"])
+def test_a_missing_date_is_blank_in_a_column_of_timestamps(tmp_path, zone):
+    stamps = pd.DatetimeIndex(["1900-01-01 00:00", "2025-03-04 23:15"], tz=zone)
+    frame = pd.DataFrame({"in": stamps})
+    frame.to_parquet(tmp_path / "v.parquet")
+    frame.to_csv(tmp_path / "v.csv")
+    spec = {"graph": "Day", "missing": ["1900-01-01"], "columns": {"Day": {"weekday_of": "in"}}}
+    for data in (frame, frame.astype(object), tmp_path / "v.parquet", tmp_path / "v.csv"):
+        assert ihh.encode(ihh.fit(data, spec=spec), data)["Day"].tolist() == [-1, 1]
