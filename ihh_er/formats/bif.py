@@ -1,5 +1,6 @@
 """The Bayesian Interchange Format."""
 
+import itertools
 import math
 import re
 
@@ -13,26 +14,31 @@ from ihh_er.network.network import Network
 from ihh_er.network.skeleton import Skeleton
 
 _TOKEN = re.compile(
-    r"(?P<skip>\s+|//[^\n]*|/\*.*?(?:\*/|\Z)|property\s(?:\"[^\"]*\"|[^;\"])*;|,)"
-    r'|"(?P<quoted>[^"]*)"|[{}()\[\];|]|[^\s{}()\[\];|,"]+',
+    r"(?P<skip>\s+|//[^\n]*|/\*.*?(?:\*/|\Z))"
+    r'|"(?P<quoted>[^"]*)"|[{}()\[\];|,]|(?:(?!//|/\*)[^\s{}()\[\];|,"])+',
     re.DOTALL,
 )
 # What every reader that we test against takes as one word.
 _KEYWORDS = "network|variable|probability|property|type|discrete|default|table"
-_NAME = rf"(?!({_KEYWORDS})$)[A-Za-z_][A-Za-z0-9_.%?-]*"
-_LABEL = rf"{_NAME}|-?[0-9]+"
+_WORD = rf"(?!({_KEYWORDS})$)[A-Za-z_][A-Za-z0-9_.%?-]*"
+_NAME = rf"(?!.*(table|default)[0-9eE.-]){_WORD}"  # pgmpy finds a row of numbers in "table1"
+_LABEL = rf"{_WORD}|-?[0-9]+"
 
 
 def dumps(net: Network) -> str:
     interchange.check_writable(net, "BIF", _NAME, _LABEL, ".xmlbif or .json")
     lines = ["network ihh_er {", "}"]
     for name, column in net.columns.items():
-        if column.size == 1:
+        if len(column.labels) == 1:
             raise InputError(
                 f"BIF's readers refuse {quoted(name)}, which has one label. Save as .xmlbif."
             )
         labels = ", ".join(map(str, column.labels))
-        lines += [f"variable {name} {{", f"  type discrete [ {column.size} ] {{ {labels} }};", "}"]
+        lines += [
+            f"variable {name} {{",
+            f"  type discrete [ {len(column.labels)} ] {{ {labels} }};",
+            "}",
+        ]
     for name, node in net.nodes.items():
         given = f" | {', '.join(node.groups)}" if node.groups else ""
         lines.append(f"probability ( {name}{given} ) {{")
@@ -45,6 +51,9 @@ def dumps(net: Network) -> str:
     return "\n".join(lines) + "\n"
 
 
+_Token = re.Match[str]
+
+
 class _Tokens:
     def __init__(self, text: str) -> None:
         self._text = text
@@ -54,24 +63,79 @@ class _Tokens:
     def __bool__(self) -> bool:
         return bool(self._left)
 
-    def take(self, *expected: str) -> str:
+    def _next(self) -> _Token:
         if not self._left:
             raise self.error("the file ends in the middle of a block")
         token = self._left.pop()
         self._position = token.start()
-        if expected and token[0] not in expected:
-            raise self.error(f"expected {' or '.join(expected)}, and found {quoted(token[0])}")
-        return token[0] if token["quoted"] is None else token["quoted"]
+        return token
 
-    def until(self, end: str) -> list[str]:
-        return list(iter(self.take, end))
+    def take(self, *expected: str) -> str:
+        """The next token, which is one of those expected. Properties before it are skipped."""
+        while (found := self._next()[0]) == "property":
+            self.until(";")
+        if found not in expected:
+            raise self.error(f"expected {' or '.join(expected)}, and found {quoted(found)}")
+        return found
+
+    def until(self, end: str) -> list[_Token]:
+        found = []
+        while (token := self._next())[0] != end:
+            found.append(token)
+        return found
+
+    def in_parentheses(self, end: str) -> tuple[list[_Token], list[_Token]]:
+        """The tokens before and after the last ")" up to `end`. A label may hold an earlier one."""
+        found = self.until(end)
+        closing = [i for i, token in enumerate(found) if token[0] == ")"]
+        if not closing:
+            raise self.error(f"expected ), and found {quoted(end)}")
+        return found[: closing[-1]], found[closing[-1] + 1 :]
 
     def error(self, problem: str) -> InputError:
         line = self._text.count("\n", 0, self._position) + 1
         return InputError(f"line {line}: {problem}. Mend it.")
 
 
-_Entry = tuple[str, list[str], list[str]]  # "table", "default" or "(", a row's labels, its numbers
+def _words(tokens: list[_Token]) -> list[str]:
+    """A list whose items are parted by spaces or commas."""
+    return [_phrase([token]) for token in tokens if token[0] != ","]
+
+
+def _phrase(tokens: list[_Token]) -> str:
+    """Tokens as one name or label, with a space wherever they do not touch."""
+    text, end = "", None
+    for token in tokens:
+        if end not in (None, token.start()):
+            text += " "
+        text += token[0] if token["quoted"] is None else token["quoted"]
+        end = token.end()
+    return text
+
+
+def _phrases(tokens: list[_Token], marks: str = ",") -> list[str]:
+    """A list whose items are parted by the marks, and may hold spaces and brackets."""
+    runs = itertools.groupby(tokens, lambda token: token[0] in marks)
+    return [_phrase(list(run)) for is_mark, run in runs if not is_mark]
+
+
+def _items(tokens: list[_Token], expected: int) -> list[str]:
+    """A list of labels, parted by commas or, in the format's first version, by spaces alone."""
+    phrases = _phrases(tokens)
+    if len(phrases) < expected:
+        return _words(tokens)
+    if len(phrases) == expected:
+        return phrases
+    joined: list[str] = []
+    for phrase in phrases:  # pgmpy leaves the comma in an interval such as [0, 95)
+        if joined and re.fullmatch(r"[\[(][^\])]*", joined[-1]):
+            joined[-1] += f", {phrase}"
+        else:
+            joined.append(phrase)
+    return joined
+
+
+_Entry = tuple[str, list[_Token], list[str]]  # "table", "default" or "(", labels, and numbers
 
 
 def loads(content: bytes) -> Network:
@@ -80,23 +144,29 @@ def loads(content: bytes) -> Network:
     except UnicodeDecodeError:
         raise InputError("it is not UTF-8 text. Save it as UTF-8.") from None
     labels: dict[str, list[str]] = {}
-    parents: dict[str, list[str]] = {}
-    entries: dict[str, list[_Entry]] = {}
+    blocks: list[tuple[list[_Token], list[_Entry]]] = []
     while tokens:
         block = tokens.take("network", "variable", "probability")
         if block == "network":
             tokens.until("}")
         elif block == "variable":
-            name = " ".join(tokens.until("{"))
+            name = _phrase(tokens.until("{"))
             if name in labels:
                 raise tokens.error(f"{quoted(name)} is declared twice")
             labels[name] = _labels(tokens)
         else:
             tokens.take("(")
-            name, *given = [word for word in tokens.until(")") if word != "|"] or [""]
-            if name in parents:
-                raise tokens.error(f"{quoted(name)} has two tables")
-            parents[name], entries[name] = given, _entries(tokens)
+            blocks.append((tokens.in_parentheses("{")[0], _entries(tokens)))
+    parents: dict[str, list[str]] = {}
+    entries: dict[str, list[_Entry]] = {}
+    for family, own in blocks:
+        names = _phrases(family, "|,")
+        if not set(names) <= labels.keys():  # they may be parted by spaces alone
+            names = [word for word in _words(family) if word != "|"]
+        name, *given = names or [""]
+        if name in parents:
+            raise InputError(f"{quoted(name)} has two tables. Remove one.")
+        parents[name], entries[name] = given, own
     shape = interchange.skeleton(labels, parents)
     tables = {name: _table(node, shape, entries[name]) for name, node in shape.nodes.items()}
     return interchange.network(shape, tables)
@@ -106,9 +176,9 @@ def _labels(tokens: _Tokens) -> list[str]:
     tokens.take("type")
     tokens.take("discrete")
     tokens.take("[")
-    size = "".join(tokens.until("]"))
+    size = _phrase(tokens.until("]"))
     tokens.take("{")
-    labels = tokens.until("}")
+    labels = _items(tokens.until("}"), int(size) if size.isdecimal() else 0)
     if str(len(labels)) != size:
         raise tokens.error(f"{size} labels are announced, and {len(labels)} are listed")
     tokens.take(";")
@@ -117,10 +187,10 @@ def _labels(tokens: _Tokens) -> list[str]:
 
 
 def _entries(tokens: _Tokens) -> list[_Entry]:
-    tokens.take("{")
     entries = []
     while (start := tokens.take("(", "table", "default", "}")) != "}":
-        entries.append((start, tokens.until(")") if start == "(" else [], tokens.until(";")))
+        row, numbers = tokens.in_parentheses(";") if start == "(" else ([], tokens.until(";"))
+        entries.append((start, row, _words(numbers)))
     return entries
 
 
@@ -128,13 +198,14 @@ def _table(node: Node, shape: Skeleton, entries: list[_Entry]) -> Array:
     """The table, with each row placed by its labels and not by its position in the file."""
     table = np.full((*node.shape, node.size), np.nan)
     default = np.full(node.size, np.nan)
-    for start, row, texts in entries:
+    for start, given, texts in entries:
         if start == "table":  # the column's own label changes slowest
             values = interchange.numbers(node.name, texts, math.prod(table.shape))
             table = np.moveaxis(values.reshape(node.size, *node.shape), 0, -1)
         elif start == "default":
             default = interchange.numbers(node.name, texts, node.size)
         else:
+            row = _items(given, len(node.groups))
             where = f"the table of {quoted(node.name)}, row ({', '.join(row)})"
             codes = tuple(
                 shape.columns[p].lookup.find(x) for p, x in zip(node.groups, row, strict=False)

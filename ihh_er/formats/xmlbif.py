@@ -38,6 +38,8 @@ def loads(content: bytes) -> Network:
         root = ElementTree.fromstring(content)
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise InputError(f"it is not well-formed XML: {error}. Mend it.") from None
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2]  # without any namespace
     variables = _by_name(root.findall("NETWORK/VARIABLE"), "NAME")
     definitions = _by_name(root.findall("NETWORK/DEFINITION"), "FOR")
     shape = interchange.skeleton(
