@@ -4,6 +4,7 @@ import contextlib
 import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,14 +13,43 @@ from ihh_er.base.errors import InputError
 PathLike = str | os.PathLike[str]
 
 
+def is_stream(path: PathLike) -> bool:
+    """Whether the path is a device, a pipe or an open descriptor, and so is never replaced."""
+    given = Path(path)
+    return given.is_char_device() or given.is_fifo() or _descriptor(given) is not None
+
+
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` if the block ends without an error."""
+    """A path to write to, which takes the place of `path` if the block ends without an error.
+
+    A stream, such as /dev/stdout, is added to instead.
+    """
     given = Path(path)
-    if given.is_char_device() or given.is_fifo():
-        yield given
-        return
-    target = given.resolve()
+    try:
+        if given.is_char_device() or given.is_fifo():
+            yield given
+        else:
+            descriptor = _descriptor(given)
+            with (
+                _moved_to(given.resolve()) if descriptor is None else _sent_to(descriptor) as draft
+            ):
+                yield draft
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path}: cannot write it: {error.strerror or error}.") from None
+
+
+def _descriptor(path: Path) -> int | None:
+    """The open descriptor that a path such as /dev/stdout or /dev/fd/3 stands for."""
+    if path.name.isdecimal() and path.parent.resolve() == Path("/dev/fd").resolve():
+        return int(path.name)
+    return {"/dev/stdout": 1, "/dev/stderr": 2}.get(str(path.parent.resolve() / path.name))
+
+
+@contextlib.contextmanager
+def _moved_to(target: Path) -> Iterator[Path]:
     draft = target.with_name(f".{secrets.token_hex(6)}.partial")
     try:
         draft.touch(exist_ok=False)
@@ -29,11 +59,19 @@ def replacing(path: PathLike) -> Iterator[Path]:
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
         draft.replace(target)
-    except OSError as error:
-        raise InputError(f"{path}: cannot write it: {error.strerror or error}.") from None
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+@contextlib.contextmanager
+def _sent_to(descriptor: int) -> Iterator[Path]:
+    """Opening the descriptor's file by name would empty a log that the shell is appending to."""
+    with tempfile.TemporaryDirectory() as folder:
+        draft = Path(folder, "draft")
+        yield draft
+        with draft.open("rb") as written, open(descriptor, "wb", closefd=False) as stream:
+            shutil.copyfileobj(written, stream)
 
 
 def write_text(path: PathLike, text: str) -> None:

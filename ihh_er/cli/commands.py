@@ -177,8 +177,12 @@ def _assignments(net: Network, texts: Sequence[str]) -> Mapping[str, list[str]]:
             raise InputError(f"Write {quoted(text)} as COL=VALUE.")
         name, value = next((s for s in splits if matching_names(s[0], net.nodes)), splits[0])
         column = net.columns[net.graph.find(name)]
-        whole = not column.is_categorical or column.lookup.find(value) is not None
-        values.setdefault(column.name, []).extend([value] if whole else value.split(","))
+        rules, parts = net.spec.column(column.name), value.split(",")
+        if not column.is_categorical or column.lookup.find(value) is not None:
+            parts = [value]
+        elif rules.bins and rules.decimal == "," and None in map(column.lookup.find, parts):
+            parts = [value.replace(",", ".")]  # a number, and not a list of labels
+        values.setdefault(column.name, []).extend(parts)
     return values
 
 

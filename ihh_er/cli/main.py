@@ -1,8 +1,12 @@
 """The `ihh-er` command's arguments. Nothing heavy is imported until they are parsed."""
 
 import argparse
+import contextlib
 import os
+import signal
 import sys
+import threading
+from collections.abc import Iterator
 
 from ihh_er import __version__
 
@@ -127,13 +131,35 @@ def main(argv: list[str] | None = None) -> int:
     from ihh_er.cli import commands
 
     try:
-        commands.run(arguments)
-        sys.stdout.flush()
+        with _cleaning_up_when_stopped():
+            commands.run(arguments)
+            sys.stdout.flush()
     except InputError as error:
         print(f"ihh-er: {error}", file=sys.stderr)
         return 2
-    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        if error.filename:
+            print(f"ihh-er: {error.filename}: {error.strerror}.", file=sys.stderr)
+            return 2
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit flushes again
+        if not isinstance(error, BrokenPipeError):  # there, a reader such as `head` has enough
+            print(f"ihh-er: cannot write the output: {error.strerror or error}.", file=sys.stderr)
+            return 2
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+@contextlib.contextmanager
+def _cleaning_up_when_stopped() -> Iterator[None]:
+    """Turns SIGTERM and SIGHUP into SystemExit, so that a partly written file is removed."""
+    stops = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    is_main = threading.current_thread() is threading.main_thread()  # no other may set a handler
+    unhandled = [stop for stop in stops if is_main and signal.getsignal(stop) == signal.SIG_DFL]
+    for stop in unhandled:
+        signal.signal(stop, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        for stop in unhandled:
+            signal.signal(stop, signal.SIG_DFL)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ihh_er.base.arrays import is_blank, length
-from ihh_er.base.atomic import PathLike, write_text
+from ihh_er.base.atomic import PathLike, is_stream, write_text
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.limits import MAX_LEARNED_COLUMNS
 from ihh_er.inference.predict import score_rows
@@ -39,6 +39,8 @@ def report(net: Network, data: pd.DataFrame | PathLike, path: PathLike) -> None:
         raise InputError("A report points to the lines of one file. Pass one file or frame.")
     if not isinstance(data, pd.DataFrame) and Path(table.name).resolve() == Path(path).resolve():
         raise InputError(f"{path} is the data, and would be lost. Write the report elsewhere.")
+    if Path(path).suffix.lower() not in (".html", ".htm") and not is_stream(path):
+        raise InputError(f"{path}: a report is a web page. End the name in .html.")
     rows = read_rows([table], net.columns, net.spec)
     for name in [name for name, values in rows.items() if is_blank(values).all()]:
         raise InputError(f"{table.name}, column {quoted(name)} has no values to compare with.")
