@@ -49,7 +49,7 @@ def measure(monkeypatch):
 # For each column: its rules, the kinds of value that a crowd may have, and one person's oddities.
 COLUMNS = {
     "code": ({"labels": CODES}, [[250.0], CODES, [250]], ["V45", 250.0, 250.5, "250.00"]),
-    "flag": ({"labels": [0, 1]}, [[0, 1], [True, False], [1.0], [1, True]], [True, 1, "1", 0.5]),
+    "flag": ({"labels": [0, 1]}, [[0, 1], [1.0], [1, True], [0, False]], [True, 1, "1", 0.5]),
     "dose": ({"bins": [0, 2, 5_000]}, [[1.234, 3], ["1.234"], ["1,5", "3"]], ["0,5", "0.5", 7]),
     "seen": (
         {"weekday_of": "seen"},
@@ -74,16 +74,20 @@ def neighbours(rng):
     spec |= {"unit": "who", "max_rows": most} if by_person else {"unit": "row"}
     header = ["who", *names] if by_person or rng.random() < 0.6 else names
     usual = {name: rng.choice(COLUMNS[name][1]) for name in names}
-    identifier = rng.choice(CROWDS)
+    identifier, mimics_the_header = rng.choice(CROWDS), rng.random() < 0.2
 
     def row(who, values):
         return [who if name == "who" else rng.choice(values(name)) for name in header]
 
     def odd(name):
+        if mimics_the_header:
+            return [name]
         return rng.choice([COLUMNS[name][2], COLUMNS[name][2], ODD_CELLS, [name]])
 
     crowd = [row(identifier(i % 10), usual.get) for i in range(30)]
-    if rng.random() < 0.3:
+    if rng.random() < 0.5:  # runs of one value, so that whole batches have one type
+        crowd.sort(key=lambda cells: repr(cells[-1]))
+    if rng.random() < 0.3 and not mimics_the_header:
         crowd.append(row(identifier(10), odd))
     if rng.random() < 0.5:
         crowd.insert(rng.randrange(len(crowd)), [])
@@ -147,7 +151,7 @@ def test_one_person_moves_the_counts_by_no_more_than_the_sensitivity(
 ):
     monkeypatch.setattr(sources, "BATCH_ROWS", 8)
     monkeypatch.setattr(delimited, "_BLOCK_BYTES", 256)
-    pairs, reached = 300, 0
+    pairs, reached = 500, 0
     for seed in range(pairs):
         spec, header, *both = neighbours(random.Random(seed))
         try:
