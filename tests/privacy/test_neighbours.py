@@ -59,8 +59,9 @@ COLUMNS = {
     "Asthma": ({"labels": ["Asthma"]}, [["Asthma", None], [None]], ["Asthma"]),
     "Gout": ({"labels": ["Gout", "a;b"]}, [["Gout", None], [None], ["a;b", "Gout"]], ["Gout"]),
 }
-ODD_CELLS = [None, "NA", " ", '"', '"open', 'shut"', 'a "b"', "a,b", "x;y", "two\nlines", "Total"]
+ODD_CELLS = [None, "NA", " ", 'a "b"', "a,b", "x;y", "two\nlines", "Total"]
 ODD_CELLS += [decimal.Decimal("250.00"), -0.0, 1e300, "who", "code"]
+STRAY_QUOTES = ['"', '"open', '"open', 'shut"']
 CROWDS = [lambda i: i, lambda i: f"Ab{i}", lambda i: f"{i}-A", lambda i: 10**17 + i]
 STRANGERS = [999, 999.5, "0999", "SUM0423", "Total", "who", "aB3", "003-A", "Weiß", None]
 
@@ -82,7 +83,7 @@ def neighbours(rng):
     def odd(name):
         if mimics_the_header:
             return [name]
-        return rng.choice([COLUMNS[name][2], COLUMNS[name][2], ODD_CELLS, [name]])
+        return rng.choice([COLUMNS[name][2], COLUMNS[name][2], ODD_CELLS, STRAY_QUOTES])
 
     crowd = [row(identifier(i % 10), usual.get) for i in range(30)]
     if rng.random() < 0.5:  # runs of one value, so that whole batches have one type
@@ -106,10 +107,16 @@ def as_csv(header, rows, path):
 
 
 def as_unescaped_text(header, rows, path):
-    """As a careless exporter writes it: a cell is quoted only if it has a capital V."""
+    """As a careless exporter writes it: some cells are quoted, and nothing is escaped."""
 
     def text(cell):
-        return "" if cell is None else f'"{cell}"' if "V" in str(cell) else str(cell)
+        return (
+            ""
+            if cell is None
+            else f'"{cell}"'
+            if set(str(cell)) & set("Vt1") and '"' not in str(cell)
+            else str(cell)
+        )
 
     lines = (",".join(map(text, row)) + "\n" for row in [header, *rows])
     path.with_suffix(".csv").write_text("".join(lines), "utf-8")
