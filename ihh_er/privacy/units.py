@@ -58,16 +58,27 @@ def _identifiers(table: Table, unit: str) -> Iterator[pa.Array]:
             "single rows; a person with several rows then has less protection."
         )
     for (cells,) in table.batches([position]):
-        texts = _spelled(table.as_typed(cells))
-        row = pc.index(pc.match_substring_regex(texts, _ROUNDED), True).as_py()
-        if row >= 0:
-            raise InputError(
-                f"{table.place(start + row, position)}: {texts[row].as_py()} was stored as a "
-                "floating-point number and has lost digits, so different people may share it. "
-                "Export the column as text, or read it with dtype=str."
-            )
-        start += len(texts)
-        yield texts
+        if _are_plain_numbers(cells):
+            yield cells.cast(pa.large_string())
+        else:
+            texts = _spelled(table.as_typed(cells))
+            row = pc.index(pc.match_substring_regex(texts, _ROUNDED), True).as_py()
+            if row >= 0:
+                raise InputError(
+                    f"{table.place(start + row, position)}: {texts[row].as_py()} was stored as a "
+                    "floating-point number and has lost digits, so different people may share it. "
+                    "Export the column as text, or read it with dtype=str."
+                )
+            yield texts
+        start += len(cells)
+
+
+def _are_plain_numbers(cells: pa.Array) -> bool:
+    """Whether the cells are digits that `_spelled` would leave as they are, only more slowly."""
+    if not pa.types.is_string(cells.type) or cells.null_count:
+        return False
+    plain = pc.and_not(pc.ascii_is_decimal(cells), pc.starts_with(cells, "0"))
+    return bool(pc.all(plain).as_py())
 
 
 def _spelled(cells: pa.Array) -> pa.Array:

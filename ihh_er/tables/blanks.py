@@ -4,7 +4,7 @@ import contextlib
 import re
 from datetime import datetime
 
-from ihh_er.base.text import fold, number_key, tidy
+from ihh_er.base.text import number_key, tidy
 from ihh_er.schema.column import Lookup
 from ihh_er.schema.spec import ColumnSpec
 
@@ -14,7 +14,7 @@ _NO_NUMBER = frozenset(["na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", ".", 
 
 def means_no_number(value: object) -> bool:
     """Whether the value is a blank if it stands among numbers. Among labels it is a label."""
-    return isinstance(value, str) and fold(value) in _NO_NUMBER
+    return isinstance(value, str) and value.strip().lower() in _NO_NUMBER
 
 
 class Blanks:
