@@ -8,7 +8,7 @@ from .er.codes import convert_int_to_day_of_week as convert_int_to_day_of_week
 from .er.visit import IHH_ER_generative_model_log_prob as IHH_ER_generative_model_log_prob
 from .er.visit import IHH_ER_generative_model_sample as IHH_ER_generative_model_sample
 from .fitting.fit import fit as fit
-from .fitting.fit import update as update
+from .fitting.update import update as update
 from .formats.save_load import load as load
 from .formats.save_load import save as save
 from .gaussian.cond_normal import CondNormal as CondNormal
@@ -22,6 +22,7 @@ from .inference.query import query as query
 from .network.network import Network as Network
 from .privacy.release import release as release
 from .reporting.report import report as report
+from .search.learn import learn as learn
 from .search.learn import learn_graph as learn_graph
 from .tables.encode import decode as decode
 from .tables.encode import encode as encode

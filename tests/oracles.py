@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import pandas as pd
 from numpyro.infer.util import log_density
-from scipy import stats
+from scipy import special, stats
 
 import ihh_er as ihh
 from ihh_er.families.categorical import Fixed
@@ -105,6 +105,14 @@ def assert_follows(rows, cells):
 
 
 MIXED = "g -> h; g -> x; h, x -> y; x, y -> z; g, y -> w"
+NORMAL = {"columns": {name: {"kind": "normal"} for name in "xyz"} | {"w": {"kind": "lognormal"}}}
+
+
+def fit_normal(frame, graph=MIXED, **options):
+    """With tables for the labels, w lognormal and every other column of floats normal."""
+    floats = [name for name in frame.select_dtypes(float) if (frame[name].dropna() % 1).any()]
+    kinds = {name: {"kind": "lognormal" if name == "w" else "normal"} for name in floats}
+    return ihh.fit(frame, graph, spec={"columns": kinds}, **{"prior": 1} | options)
 
 
 def mixed_frame(seed, n):
@@ -121,7 +129,7 @@ def mixed_frame(seed, n):
 
 @functools.cache
 def mixed_network():
-    return ihh.fit(mixed_frame(0, 4_000), MIXED)
+    return fit_normal(mixed_frame(0, 4_000))
 
 
 def mixture(net, given):
@@ -170,6 +178,32 @@ def mixed_answer(net, target, given):
     return np.array([first, np.sqrt(second - first**2)])
 
 
+WARD = "site, age -> pulse; age, pulse -> admitted; site, admitted -> wait"
+
+
+def ward_frame(seed, n):
+    """Bounded, rounded, heaped and skewed numbers. Site C never records the wait."""
+    rng = np.random.default_rng(seed)
+    site, age = rng.choice(list("ABC"), n), np.minimum(rng.gamma(4, 11, n).round(), 90)
+    pulse = rng.normal(100 - 0.4 * age + 6 * (site == "B"), 11)
+    pulse = np.where(site == "A", pulse.round(-1), pulse.round())
+    admitted = rng.random(n) < special.expit(-1 + (age - 45) / 20 + (pulse - 85) / 15)
+    wait = rng.lognormal(3 + (site == "B") - admitted, 0.8).round(1) * (rng.random(n) > 0.1)
+    wait, admitted = np.where(site == "C", np.nan, wait), np.where(admitted, "Yes", "No")
+    return pd.DataFrame(
+        {"site": site, "age": age, "pulse": pulse, "admitted": admitted, "wait": wait}
+    )
+
+
+@functools.cache
+def ward_network():
+    return ihh.fit(ward_frame(0, 3_000), WARD)
+
+
+def synthetic(net, n=20_000, **evidence):
+    return ihh.decode(net, ihh.sample(jax.random.key(0), net, n, **evidence))
+
+
 def tutorial_pair():
     """The data of the tutorial "Conditional Bivariate Gaussians"."""
     rng = np.random.RandomState(37)
@@ -185,12 +219,15 @@ QUESTIONS = [
 
 
 def coverage(nets, questions=QUESTIONS):
-    """For each question, the share of the ER networks whose 95% interval holds the truth."""
+    """For each question, the share of the ER networks whose 95% interval holds the truth.
+
+    Also the intervals' mean width, over the width that the scatter of the estimates calls for.
+    """
     truth = [ihh.query(ihh.er.network(), t, given)["probability"][x] for t, given, x in questions]
-    bounds = np.array(
-        [[ihh.query(net, t, given).loc[x].iloc[1:] for t, given, x in questions] for net in nets]
-    )
-    return ((bounds[..., 0] <= truth) & (truth <= bounds[..., 1])).mean(0)
+    answers = [[ihh.query(net, t, given).loc[x] for t, given, x in questions] for net in nets]
+    estimate, lower, upper = np.transpose(answers, (2, 0, 1))
+    needed = 3.92 * np.sqrt(np.mean((estimate - truth) ** 2, axis=0))
+    return ((lower <= truth) & (truth <= upper)).mean(0), (upper - lower).mean(0) / needed
 
 
 def distance(one, other):

@@ -9,7 +9,7 @@ import ihh_er as ihh
 from tests.oracles import ROOT
 
 LAYERS = {
-    "base": ["numpy", "pandas", "tqdm"],
+    "base": ["numpy", "pandas", "threadpoolctl", "tqdm"],
     "graph": [],
     "schema": ["scipy"],
     "families": [],

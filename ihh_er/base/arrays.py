@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -96,3 +96,21 @@ def read_only(array: Array) -> Array:
 
 def _same(a: object, b: object) -> bool:
     return bool(np.array_equal(a, np.asarray(b)) if isinstance(a, np.ndarray) else a == b)
+
+
+def rounded(array: Array, digits: int = 7) -> Array:
+    """To significant digits, which keeps a model file short and lets it read back unchanged."""
+    with np.errstate(divide="ignore"):
+        scale = 10.0 ** np.clip(digits - 1 - np.floor(np.log10(np.abs(array))), 0, 15)
+    return np.round(array * scale) / scale + 0.0
+
+
+def map_arrays(change: Callable[..., Array], *values: Any) -> Any:
+    """The `Value` whose every array is `change` of the arrays of these, which are all alike."""
+    head = values[0]
+    if isinstance(head, np.ndarray):
+        return np.asarray(change(*values))
+    if not isinstance(head, Value):
+        return head
+    names = (field.name for field in dataclasses.fields(head))  # type: ignore[arg-type]
+    return type(head)(*(map_arrays(change, *(getattr(own, n) for own in values)) for n in names))

@@ -20,7 +20,7 @@ from ihh_er.formats.save_load import format_of
 from ihh_er.inference.predict import predict_chunks, score_rows
 from ihh_er.network.network import Network
 from ihh_er.schema.spec import read_spec
-from ihh_er.search.learn import learn
+from ihh_er.search.learn import learn_with_support
 from ihh_er.tables.chunks import Chunk, absent, no_rows
 from ihh_er.tables.encode import labelled, stream
 from ihh_er.tables.sources import open_tables
@@ -58,10 +58,10 @@ def _release(args: Namespace) -> None:
     )
 
 
-def _save_and_show(net: Network, path: str | None) -> None:
+def _save_and_show(net: Network, path: str | None, text: str | None = None) -> None:
     if path:
         ihh.save(net, path)
-    print(net)
+    print(text or net)
     _tell(f"Saved the model to {path}." if path else "The model was not saved: -o MODEL saves it.")
 
 
@@ -69,6 +69,10 @@ def _sample(args: Namespace) -> None:
     import jax
 
     net = _model(args)
+    if args.n is None:
+        if not net.reading:
+            raise InputError("This model records no number of rows. Say how many to draw with -n.")
+        args.n = net.reading.rows
     if args.n < 0 or not 0 <= args.seed < 2**32:
         raise InputError("-n is 0 or more, and --seed is from 0 to 4294967295.")
     if args.id and matching_names(args.id, net.columns):
@@ -153,9 +157,10 @@ def _query(args: Namespace) -> None:
 
 
 def _learn(args: Namespace) -> None:
-    learned = learn(args.data, read_spec(args.spec).but(encoding=args.encoding))
-    print(learned.graph)
-    print(f"\n{printing.learned(learned)}")
+    if args.output:
+        format_of(args.output)
+    learned = learn_with_support(args.data, read_spec(args.spec).but(encoding=args.encoding))
+    _save_and_show(learned.network, args.output, printing.learned(learned))
 
 
 def _report(args: Namespace) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from ihh_er import __version__
 
-_DATA = "a CSV, TSV, Parquet or xlsx file"
+_DATA = "a CSV, TSV, Parquet, xlsx, SAS or Stata file"
 _OPTIONS: dict[str, dict[str, object]] = {
     "model": {"metavar": "MODEL", "help": "a .json, .bif or .xmlbif file"},
     "target": {"metavar": "TARGET", "help": "the column to ask about"},
@@ -21,7 +21,7 @@ _OPTIONS: dict[str, dict[str, object]] = {
         "metavar": "COL=VALUE",
         "action": "append",
         "default": [],
-        "help": "what is seen; COL=A,B means either label",
+        "help": "what is seen; COL=A,B means either label, and COL= a blank",
     },
     "--do": {
         "metavar": "COL=VALUE",
@@ -50,6 +50,7 @@ def parser() -> argparse.ArgumentParser:
     def output(metavar: str, text: str, required: bool = False) -> tuple[str, dict[str, object]]:
         return "-o --output", {"metavar": metavar, "help": text, "required": required}
 
+    model_out = output("MODEL", "where to save it: .json, .bif or .xmlbif")
     rows_out = output("FILE", "a .csv, .tsv, .csv.gz or .parquet file (default: print CSV)")
     command("inspect", "show what each column of a file holds", "data", "--spec", "--encoding")
     command(
@@ -60,16 +61,16 @@ def parser() -> argparse.ArgumentParser:
         "--spec",
         (
             "--prior",
-            {"metavar": "N", "type": float, "default": 1.0, "help": "pseudo-rows (default: 1)"},
+            {"metavar": "N", "type": float, "help": "fit tables, with N pseudo-rows in each row"},
         ),
         "--encoding",
-        output("MODEL", "where to save it: .json, .bif or .xmlbif"),
+        model_out,
     )
     command(
         "sample",
         "draw synthetic rows",
         ("model", _OPTIONS["model"] | {"nargs": "?", "help": "default: the built-in ER model"}),
-        ("-n", {"type": int, "required": True, "help": "the number of rows"}),
+        ("-n", {"type": int, "help": "the number of rows (default: as many as were fitted)"}),
         ("--seed", {"metavar": "S", "type": int, "default": 0, "help": "default: 0"}),
         "--given",
         "--do",
@@ -87,7 +88,7 @@ def parser() -> argparse.ArgumentParser:
     )
     command(
         "query",
-        "answer a question exactly, with an interval",
+        "answer a question, with an interval",
         "model",
         ("target", _OPTIONS["target"] | {"nargs": "+", "help": "one column, or several"}),
         "--given",
@@ -102,7 +103,12 @@ def parser() -> argparse.ArgumentParser:
         *("model", "target", "data", "--encoding"),
         rows_out,
     )
-    command("learn", "learn a graph from a file", ("data", _SEVERAL), "--spec", "--encoding")
+    command(
+        "learn",
+        "find a graph in a file and fit it",
+        *(("data", _SEVERAL), "--spec", "--encoding"),
+        model_out,
+    )
     command(
         "report",
         "write one page on how well a model fits a file",

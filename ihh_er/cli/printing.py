@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 
 from ihh_er.base.errors import counted, listing, printable
+from ihh_er.network.summary import reading_statement
 from ihh_er.search.learn import Learned
 
 
@@ -58,10 +59,15 @@ def _labels(frame: pd.DataFrame) -> list[tuple[object, ...]]:
 
 
 def learned(result: Learned) -> str:
-    lines = [f"Learned from {counted(result.rows, 'row')}. The line above is for `fit --graph`."]
-    if result.left_out:
-        left_out = ", ".join(f"{name} ({looks})" for name, looks in result.left_out.items())
-        lines.append(printable(f"Left out: {left_out}."))
+    net = result.network
+    assert net.reading
+    others = reading_statement(net)[1:]
+    lines = [
+        str(net.graph),
+        "",
+        f"Learned from {counted(net.reading.rows, 'row')}. The line above is for `fit --graph`.",
+    ]
+    lines += map(printable, others)
     if not result.edges:
         return "\n".join([*lines, "The data supports no edge."])
     direction = {
@@ -74,4 +80,12 @@ def learned(result: Learned) -> str:
         for edge in result.edges
     ]
     table = _columns([("edge", "support", "direction"), *rows], right=[1])
-    return "\n".join([*lines, "", table, "", "Support is the BIC lost if the edge is removed."])
+    lines += ["", table, "", "Support is the BIC lost if the edge is removed."]
+    if regressions := [name for name, node in net.nodes.items() if node.is_regression]:
+        lines.append(
+            printable(
+                f"These columns are regressions, and the others tables: {', '.join(regressions)}."
+            )
+        )
+        lines.append("For an edge into one, support is the log Bayes factor that BIC approximates.")
+    return "\n".join(lines)

@@ -49,8 +49,8 @@ def _to_code(column: Column, value: object) -> int:
 
 
 def _to_label(column: Column, value: Any) -> object:
-    if value not in range(column.size):
-        raise InputError(f"{quoted(value)} is not one of its codes, 0 to {column.size - 1}.")
+    if value not in range(len(column.labels)):
+        raise InputError(f"{quoted(value)} is not one of its codes, 0 to {len(column.labels) - 1}.")
     return column.labels[int(value)]
 
 
@@ -76,7 +76,7 @@ def checked_codes(**codes: Any) -> dict[str, Any]:
     """The codes by site, as integers that are in range. Traced values cannot be checked."""
     checked: dict[str, Any] = {}
     for site, code in codes.items():
-        size = _SITES[site].size
+        size = len(_SITES[site].labels)
         if isinstance(code, jax.core.Tracer) or (type(code) is int and 0 <= code < size):
             checked[site] = code
             continue

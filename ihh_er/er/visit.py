@@ -119,7 +119,7 @@ def _sample(key: jax.Array) -> tuple[jax.Array, ...]:
 def _log_prob(*codes: jax.Array) -> jax.Array:
     visit, in_range = {}, jnp.array(True)
     for site, code, column in zip("DCHA", codes, ER_COLUMNS.values(), strict=True):
-        visit[site] = jnp.clip(code.astype(jnp.int32), 0, column.size - 1)
+        visit[site] = jnp.clip(code.astype(jnp.int32), 0, len(column.labels) - 1)
         in_range &= visit[site] == code
     with handlers.block():
         return jnp.where(in_range, log_density(model, (), {}, visit)[0], -jnp.inf)
@@ -134,7 +134,7 @@ def network() -> Network:
 
 def parameters(net: Network) -> Parameters:
     """The tables of a network that was fitted to an ER file, to pass to `model`."""
-    if dict(net.nodes) != dict(network().nodes) or dict(net.columns) != ER_COLUMNS:
+    if net.graph.edges != ER_GRAPH.edges or dict(net.columns) != ER_COLUMNS:
         raise InputError(
             "This network does not have the ER model's graph and labels. `fit(data)` gives one "
             "that does, and `numpyro_model(net)` is the model function of any network."

@@ -1,43 +1,92 @@
 """A column with its parents."""
 
 import math
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-from ihh_er.schema.column import Column, Kind
+import numpy as np
+import pandas as pd
+
+from ihh_er.base.arrays import Array
+from ihh_er.schema.column import Column, Kind, Label, label_index
 
 
 class Node(NamedTuple):
-    """One column with its parents, sorted by kind."""
+    """One column with its parents, sorted by how they act on it.
+
+    A column with states depends on the states of all its parents. A normal or lognormal column has
+    a line for each combination of its categorical parents, and its other parents are regressors.
+    """
 
     name: str
     kind: Kind
-    size: int  # its labels; 0 if it is continuous
-    groups: tuple[str, ...]  # its categorical parents
-    shape: tuple[int, ...]  # their numbers of labels
-    regressors: tuple[str, ...]  # its continuous parents
+    size: int  # its states; 0 if it is normal or lognormal
+    groups: tuple[str, ...]  # the parents that act through their states
+    shape: tuple[int, ...]  # their numbers of states
+    regressors: tuple[str, ...]  # the parents that act through their values
+    columns: Mapping[str, Column]  # its own and its parents'
+    is_regression: bool
 
     @classmethod
-    def of(cls, name: str, parents: tuple[str, ...], columns: Mapping[str, Column]) -> "Node":
-        groups = tuple(parent for parent in parents if columns[parent].is_categorical)
+    def of(
+        cls,
+        name: str,
+        parents: Sequence[str],
+        columns: Mapping[str, Column],
+        is_regression: bool = False,
+    ) -> "Node":
+        own = {member: columns[member] for member in (*parents, name)}
+        kind, size = own[name].kind, own[name].states
+        groups = tuple(p for p in parents if (own[p].states if size else own[p].is_categorical))
         regressors = tuple(parent for parent in parents if parent not in groups)
-        shape = tuple(columns[parent].size for parent in groups)
-        return cls(name, columns[name].kind, columns[name].size, groups, shape, regressors)
+        shape = tuple(own[parent].states for parent in groups)
+        return cls(name, kind, size, groups, shape, regressors, own, is_regression)
+
+    @property
+    def column(self) -> Column:
+        return self.columns[self.name]
 
     @property
     def parents(self) -> tuple[str, ...]:
         return self.groups + self.regressors
 
     @property
-    def family(self) -> tuple[str, ...]:
+    def members(self) -> tuple[str, ...]:
+        """Its parents, and then itself."""
         return (*self.parents, self.name)
 
     @property
     def cells(self) -> int:
-        """How many numbers the family's statistics hold."""
+        """How many numbers its table, or its statistics, would hold."""
         return math.prod(self.shape) * (self.size or (len(self.regressors) + 2) ** 2)
 
-    @property
-    def free_parameters(self) -> int:
-        own = len(self.regressors) + 2 + (self.kind == "lognormal")
-        return math.prod(self.shape) * (self.size - 1 if self.size else own)
+    def group(self, rows: Mapping[str, Any]) -> Any:
+        """For each row, the position of its `groups` among all their combinations."""
+        return combination([rows[parent] for parent in self.groups], self.shape)
+
+    def covariates(self, rows: Mapping[str, Any], xp: Any = np) -> list[Any]:
+        """Each regressor's values. `xp` is NumPy or jax.numpy."""
+        return [self.columns[parent].covariate(rows[parent], xp) for parent in self.regressors]
+
+    def frame(self, values: Array, headings: Sequence[Label]) -> pd.DataFrame:
+        """`values` with a row for each combination of `groups`."""
+        index = product_index({name: self.columns[name].state_names for name in self.groups})
+        columns = label_index(headings, self.name)
+        return pd.DataFrame(values.reshape(-1, len(headings)), index, columns, copy=True)
+
+
+def combination(states: Sequence[Any], shape: Sequence[int]) -> Any:
+    """Positions in a flattened table, for NumPy or JAX arrays that broadcast together."""
+    position: Any = np.zeros((), np.int32)
+    for own, size in zip(states, shape, strict=True):
+        position = position * size + own.astype(np.int32)
+    return position
+
+
+def product_index(labels: Mapping[str, Sequence[Label]]) -> pd.Index:
+    """Every combination of the columns' labels, with the last changing fastest."""
+    levels = [label_index(own, name) for name, own in labels.items()]
+    if len(levels) < 2:
+        return levels[0] if levels else pd.RangeIndex(1)
+    codes = np.indices([len(level) for level in levels], np.int16).reshape(len(levels), -1)
+    return pd.MultiIndex(levels, list(codes), names=list(labels), verify_integrity=False)

@@ -1,33 +1,24 @@
 """A normal column: one Bayesian linear regression per combination of categorical parents."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import chdtri, gammaln
 
-from ihh_er.base.arrays import Array, Value
+from ihh_er.base.arrays import Array, Rows
 from ihh_er.families.categorical import DEFAULT_PRIOR
+from ihh_er.families.features import Features
+from ihh_er.families.linear import Linear
 from ihh_er.families.moments import Moments
+from ihh_er.families.node import Node
+from ihh_er.families.protocol import Continuous, Counted, Expected, Rng, Saved, check_array
 
 _RIDGE = 1e-12  # keeps constant and collinear columns solvable
-
-
-class Linear(NamedTuple):
-    """y ~ Normal(intercept + slopes . x, sd), for G parent combinations and D parameter draws.
-
-    In a lognormal column that describes log y, and y is exactly 0 with probability `zero`.
-    """
-
-    intercept: Array  # (G, D)
-    slopes: Array  # (G, D, continuous parents)
-    sd: Array  # (G, D)
-    zero: Array | None = None  # (G, D)
-
-    def at(self, group: Any, xp: Any = np) -> "Linear":
-        """The first draw's parameters for each row's group. `xp` is NumPy or jax.numpy."""
-        return Linear._make(x if x is None else xp.asarray(x)[group, 0] for x in self)
 
 
 class Belief(NamedTuple):
@@ -44,7 +35,7 @@ class Belief(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Normal(Value):
+class Normal(Continuous, Counted):
     """The mean is linear in the continuous parents, and the posterior is conjugate.
 
     The prior takes its scale from the statistics, so that units do not matter, and has the weight
@@ -54,19 +45,64 @@ class Normal(Value):
 
     Attributes:
         moments: Of (*continuous parents, the column), by combination of categorical parents.
-        seen: Shape (*parents' labels). The rows in which no cell of the family was blank.
         prior: Pseudo-rows per parent combination.
     """
 
+    tag = "normal"
     moments: Moments
     seen: Array
     prior: float
 
-    def __add__(self, other: "Normal") -> "Normal":
-        return Normal(self.moments + other.moments, np.asarray(self.seen + other.seen), self.prior)
+    @classmethod
+    def tally(cls, node: Node, rows: Rows, prior: float) -> Self:
+        y = rows[node.name]
+        group = np.broadcast_to(node.group(rows), len(y))
+        moments = Moments.of(group, node.shape, [*node.covariates(rows), y])
+        return cls(moments, moments.n, prior)
 
-    def with_prior(self, prior: float) -> "Normal":
+    @classmethod
+    def expected(cls, node: Node, rows: Expected) -> Self:
+        moments = Moments.of(rows.group, node.shape, rows.values, rows.weights, rows.covariance)
+        return cls(moments, np.zeros(node.shape), 0)
+
+    @classmethod
+    def free_parameters(cls, node: Node) -> int:
+        return math.prod(node.shape) * (len(node.regressors) + 2)
+
+    def check(self, node: Node) -> None:
+        d, scatter = len(node.regressors) + 1, self.moments.scatter
+        check_array("n", self.moments.n, node.shape)
+        check_array("mean", self.moments.mean, (*node.shape, d), signed=True)
+        check_array("scatter", scatter, (*node.shape, d, d), signed=True)
+        check_array("seen", self.seen, node.shape)
+        check_array("prior", np.array(self.prior), ())
+        spread = np.linalg.eigvalsh(scatter)
+        if (spread[..., 0] < -1e-9 * np.abs(spread[..., -1])).any():
+            raise ValueError('"scatter" has a negative variance')
+
+    def __add__(self, other: Self) -> Self:
+        seen = np.asarray(self.seen + other.seen)
+        return replace(self, moments=self.moments + other.moments, seen=seen)
+
+    def with_prior(self, prior: float) -> Self:
         return replace(self, prior=prior)
+
+    def as_if_seen(self) -> Self:
+        return replace(self, seen=self.moments.n)
+
+    def total(self) -> float:
+        return float(self.moments.n.sum())
+
+    def row_counts(self, node: Node) -> pd.DataFrame:
+        return node.frame(self.moments.n, ["rows"])
+
+    def saved(self) -> dict[str, Any]:
+        return {"prior": self.prior, **vars(self.moments), "seen": self.seen}
+
+    @classmethod
+    def restored(cls, saved: Saved, node: Node, features: Mapping[str, Features]) -> Self:
+        moments = Moments(*(np.array(saved[key]) for key in ("n", "mean", "scatter")))
+        return cls(moments, np.array(saved["seen"]), float(saved["prior"]))
 
     @cached_property
     def units(self) -> tuple[Array, Array]:
@@ -88,16 +124,28 @@ class Normal(Value):
         return self._updated(self._belief(np.zeros(self.moments.n.size), 0.0)).squares
 
     @cached_property
+    def _spare_rows(self) -> Array:
+        """Each group's residual degrees of freedom."""
+        return np.maximum(self._standard.n - self._standard.mean.shape[-1], 0)
+
+    @cached_property
+    def _pooled_variance(self) -> float:
+        spare = self._spare_rows
+        return max(self._least_squares[spare > 0].sum() / spare.sum() if spare.any() else 1, _RIDGE)
+
+    @cached_property
     def prior_belief(self) -> Belief:
-        n, d = self._standard.n, self._standard.mean.shape[-1]
-        spare = np.maximum(n - d, 0)
-        pooled = self._least_squares[spare > 0].sum() / spare.sum() if spare.any() else 1.0
+        return self._vague_belief
+
+    @cached_property
+    def _vague_belief(self) -> Belief:
+        spare = self._spare_rows
         # Maximum likelihood has no answer for a group that it fits perfectly.
         perfect = (spare == 0) | (self._least_squares <= 1e3 * _RIDGE)
         own = np.where(perfect, 1, self._least_squares / np.maximum(spare, 1))
         trust = np.where(perfect, 0, spare / (spare + 2))
         weight = np.where(perfect, self.prior or DEFAULT_PRIOR, self.prior)
-        return self._belief(weight, own**trust * max(pooled, _RIDGE) ** (1 - trust))
+        return self._belief(weight, own**trust * self._pooled_variance ** (1 - trust))
 
     def _belief(self, weight: Array, variance: Array | float) -> Belief:
         d = self._standard.mean.shape[-1]
@@ -134,7 +182,7 @@ class Normal(Value):
         sd = np.sqrt(belief.squares / belief.dof)
         return self.in_own_units(belief.coefficients[:, None], sd[:, None])
 
-    def draw(self, rng: np.random.Generator, n: int) -> Linear:
+    def draw(self, rng: Rng, n: int) -> Linear:
         """`n` posterior draws.
 
         A group of a few rows would allow any sd at all, and a lognormal's mean grows as exp(sd²).
@@ -166,7 +214,9 @@ class Normal(Value):
 
     def log_marginal_likelihood(self) -> float:
         """The log-density of the rows, with coefficients and variances integrated out."""
+        return self._log_evidence(self.prior_belief)
 
+    def _log_evidence(self, prior: Belief) -> float:
         def log_normalizer(belief: Belief) -> float:
             volume = np.linalg.slogdet(belief.precision)[1]
             return np.sum(
@@ -174,5 +224,5 @@ class Normal(Value):
             )
 
         per_row = np.log(np.sqrt(np.pi) * self.units[1][-1])
-        change = log_normalizer(self.posterior) - log_normalizer(self.prior_belief)
+        change = log_normalizer(self._updated(prior)) - log_normalizer(prior)
         return float(change - self.moments.n.sum() * per_row)

@@ -4,20 +4,41 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from ihh_er.base.arrays import Array, Rows, has_blank
+from ihh_er.base.arrays import Array, Rows, distinct, has_blank, is_blank, take
+from ihh_er.base.errors import InputError, quoted
+from ihh_er.base.limits import MAX_FILLED_CELLS
 from ihh_er.families.categorical import Categorical
-from ihh_er.families.lognormal import Lognormal
-from ihh_er.families.moments import Moments
 from ihh_er.families.node import Node
-from ihh_er.families.normal import Normal
-from ihh_er.families.statistics import Fitted, merge
-from ihh_er.fitting.tallies import informative
+from ihh_er.families.protocol import Counted, Expected
+from ihh_er.families.registry import counted_family
 from ihh_er.inference.batches import Batch, batches
 from ihh_er.inference.elimination import beliefs
 from ihh_er.inference.linear_gaussian import Cluster, Solution
+from ihh_er.inference.parameters import Parameters
 from ihh_er.inference.problem import Outcome
-from ihh_er.inference.slicing import Parameters
 from ihh_er.network.network import Network
+
+
+def informative(nodes: Mapping[str, Node], rows: Rows) -> dict[str, Array]:
+    """For each column, the rows that know it or one of its descendants.
+
+    In any other row the column sums out to 1, so there is nothing to fill in or to learn.
+    """
+    known = {name: ~is_blank(rows[name]) for name in nodes}
+    for name, node in reversed(list(nodes.items())):
+        for parent in node.parents:
+            known[parent] |= known[name]
+    return known
+
+
+def rows_to_fill(nodes: Mapping[str, Node], rows: Rows) -> tuple[Rows, Array] | None:
+    """The distinct rows that need EM, and how often each occurs."""
+    matters = informative(nodes, rows)
+    needs_em = np.logical_or.reduce([is_blank(rows[name]) & matters[name] for name in nodes])
+    if not needs_em.any():
+        return None
+    unique, position = distinct(take(rows, needs_em))
+    return unique, np.bincount(position).astype(float)
 
 
 class Incomplete:
@@ -25,32 +46,42 @@ class Incomplete:
 
     Attributes:
         names: The families in which some row has a blank to fill.
+        cost: Roughly the cells of arithmetic in one pass.
     """
 
     def __init__(self, net: Network, rows: Rows, weights: Array) -> None:
         self.net, self.rows, self.weights = net, rows, weights
         matters, self._shares = informative(net.nodes, rows), {}
         for name, node in net.nodes.items():
-            self._shares[name] = weights * (matters[name] & has_blank(rows, node.family))
+            self._shares[name] = weights * (matters[name] & has_blank(rows, node.members))
         self.names = [name for name, share in self._shares.items() if share.any()]
         self._batches = list(batches(net, rows, filling=True))
+        self.cost = sum(len(batch.which) * batch.problem.cost for batch in self._batches)
 
-    def added_to(
-        self, counted: Mapping[str, Fitted], parameters: Parameters
-    ) -> tuple[dict[str, Fitted], Array]:
-        """The families with the expected statistics, and the rows' scores up to a constant."""
-        families, scores = dict(counted), np.empty(len(self.weights))
+    def check_size(self) -> None:
+        cells = {name: self.net.nodes[name].cells for name in self.names}
+        if sum(cells.values()) > MAX_FILLED_CELLS:
+            raise InputError(
+                f"The tables that have blanks to fill hold {sum(cells.values()):,} cells, and the "
+                f"limit is {MAX_FILLED_CELLS:,}. Remove edges into "
+                f'{quoted(max(cells, key=cells.__getitem__))}, or put blanks = "state" in the spec.'
+            )
+
+    def expected(self, parameters: Parameters) -> tuple[dict[str, Counted], Array]:
+        """The expected statistics, and the rows' scores up to a constant."""
+        families: dict[str, Counted] = {}
+        scores = np.empty(len(self.weights))
         for batch in self._batches:
             outcome = batch.problem.solve(batch.rows, parameters)
             scores[batch.which] = outcome.log_evidence()
-            for name, expected in _expectations(self.net, batch, outcome, self._shares):
-                families[name] = merge(families[name], expected)
+            for name, own in _expectations(self.net, batch, outcome, self._shares):
+                families[name] = families[name] + own if name in families else own
         return families, scores
 
 
 def _expectations(
     net: Network, batch: Batch, outcome: Outcome, shares: Mapping[str, Array]
-) -> Iterator[tuple[str, Fitted]]:
+) -> Iterator[tuple[str, Counted]]:
     """The expected statistics of each family, over the batch's rows in which it has a blank."""
     problem = batch.problem
     with np.errstate(all="ignore"):
@@ -58,40 +89,24 @@ def _expectations(
     for (name, slicer), posterior in zip(problem.tables.items(), posteriors, strict=False):
         node, share = net.nodes[name], shares[name][batch.which]
         if share.any():
-            counts = _spread(slicer.index(batch.rows), posterior, share, node.cells)
-            yield name, _unseen_counts(counts.reshape(*node.shape, node.size))
+            index, mass = slicer.index(batch.rows), posterior * share
+            mass = mass.sum(-1) if index.shape[-1] == 1 else mass
+            counts = np.bincount(index.ravel(), np.ravel(mass), node.cells)
+            unseen = np.zeros(node.shape, np.int64)
+            yield name, Categorical(counts.reshape(*node.shape, node.size), unseen, 0)
     for cluster, solution, posterior in zip(
         problem.clusters, outcome.solutions, posteriors, strict=False
     ):
         for node, slicer in zip(cluster.nodes, cluster.slicers, strict=True):
-            share, index = shares[node.name][batch.which], slicer.index(batch.rows)
-            if not share.any():
-                continue
-            if node.kind == "normal":
-                yield node.name, _unseen_moments(node, cluster, solution, index, posterior * share)
-                continue
-            zero, groups = batch.rows[node.name] == 0, int(np.prod(node.shape))
-            halves = [_spread(index, posterior, share * part, groups) for part in (~zero, zero)]
-            zeros = _unseen_counts(np.stack(halves, -1).reshape(*node.shape, 2))
-            logs = _unseen_moments(node, cluster, solution, index, posterior * share * ~zero)
-            yield node.name, Lognormal(zeros, logs)
+            if (share := shares[node.name][batch.which]).any():
+                group, is_zero = slicer.index(batch.rows), batch.rows[node.name] == 0
+                rows = _expected_rows(node, cluster, solution, group, is_zero, posterior * share)
+                yield node.name, counted_family(node).expected(node, rows)
 
 
-def _spread(index: Array, posterior: Array, share: Array, cells: int) -> Array:
-    """Adds each row's posterior, weighted by its share, into the cells that `index` names."""
-    mass = posterior * share
-    return np.bincount(
-        index.ravel(), np.ravel(mass.sum(-1) if index.shape[-1] == 1 else mass), cells
-    )
-
-
-def _unseen_counts(counts: Array) -> Categorical:
-    return Categorical(counts, np.zeros(counts.shape[:-1], np.int64), 0)
-
-
-def _unseen_moments(
-    node: Node, cluster: Cluster, solution: Solution, index: Array, weights: Array
-) -> Normal:
+def _expected_rows(
+    node: Node, cluster: Cluster, solution: Solution, group: Array, is_zero: Array, weights: Array
+) -> Expected:
     def flat(values: Array) -> Array:
         return np.broadcast_to(values, weights.shape).ravel()
 
@@ -104,5 +119,4 @@ def _unseen_moments(
         for j, other in hidden:
             covariance[:, i, j] = flat(solution.covariance[..., own, other])
     values = [flat(solution.values[name]) for name in names]
-    moments = Moments.of(flat(index), node.shape, values, weights.ravel(), covariance)
-    return Normal(moments, np.zeros(node.shape), 0)
+    return Expected(flat(group), values, weights.ravel(), covariance, flat(is_zero))

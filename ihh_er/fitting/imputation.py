@@ -1,23 +1,27 @@
-"""What the blanks leave unknown, kept as the statistics of several plausible fillings.
+"""Multiple imputation: the statistics under each of several plausible fillings of the blanks.
 
-Each completion is the end of a chain like EM's, but with parameters drawn from their posterior at
-every step. It starts from the rows that were seen, so what no row settles differs between chains.
+Each completion is the end of a data augmentation chain (Tanner and Wong 1987) that draws the
+parameters from their posterior and then adds the blanks' expected statistics. It starts from the
+rows that were seen, so what no row settles differs between chains. A regression is drawn once for
+each chain, from its Laplace approximation.
 """
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ihh_er.base.arrays import Array
+from ihh_er.base.arrays import Array, Rows, map_arrays
 from ihh_er.base.progress import progress
 from ihh_er.families.categorical import Categorical, Fixed
-from ihh_er.families.normal import Linear
-from ihh_er.families.statistics import as_if_seen, map_arrays
+from ihh_er.families.linear import Linear
+from ihh_er.families.protocol import Continuous, Counted, Family, Rng
+from ihh_er.families.regression import Regression
+from ihh_er.families.slicer import Slicer
 from ihh_er.fitting.e_step import Incomplete
-from ihh_er.fitting.em import MAX_ITERATIONS, Families
+from ihh_er.fitting.em import MAX_ITERATIONS
 from ihh_er.graph.graph import Graph
-from ihh_er.inference.slicing import Estimate
+from ihh_er.inference.parameters import Parameters
 from ihh_er.network.network import Network
 from ihh_er.schema.column import Column
 
@@ -25,34 +29,48 @@ COMPLETIONS = 20
 _CHAIN = "\0chain"  # no file has a column of this name
 _ROWS_AT_ONCE = 100_000
 
+Statistics = Mapping[str, Counted]
 
-def completions(rows: Incomplete, starts: Sequence[Families], iterations: int) -> list[Families]:
-    """Each start with the blanks added in. `iterations` is how many EM needed."""
+
+def completions(
+    rows: Incomplete, fitted: Mapping[str, Family], starts: Sequence[Statistics], iterations: int
+) -> list[Statistics]:
+    """Each start with the blanks added in. EM took `iterations` to reach `fitted`."""
     rng, together = np.random.default_rng(0), max(_ROWS_AT_ONCE // len(rows.weights), 1)
-    ends: list[Families] = []
-    with progress("Weighing the blanks", len(starts), " chains") as bar:
+    ends: list[Statistics] = []
+    with progress("Imputing", len(starts), " chains") as bar:
         for first in range(0, len(starts), together):
-            ends += _run(rows, starts[first : first + together], iterations, rng)
+            ends += _run(rows, fitted, starts[first : first + together], iterations, rng)
             bar.update(len(ends) - bar.n)
     return ends
 
 
 def _run(
-    rows: Incomplete, starts: Sequence[Families], iterations: int, rng: np.random.Generator
-) -> list[Families]:
-    """A chain forgets at the rate at which EM converges, but needs far less precision.
+    rows: Incomplete,
+    fitted: Mapping[str, Family],
+    starts: Sequence[Statistics],
+    iterations: int,
+    rng: Rng,
+) -> list[Statistics]:
+    """A chain mixes at the rate at which EM converges, but needs far less precision.
 
     So it runs a third as long, and then until its likelihood has stopped climbing.
     """
-    stacked = {
-        name: map_arrays(lambda *parts: np.stack(parts), *(start[name] for start in starts))
-        for name in rows.names
-    }
-    side_by_side, families = _side_by_side(rows, stacked, len(starts)), stacked
+    stacked: dict[str, Counted] = {}
+    drawn: dict[str, Family] = {}
+    for name in rows.names:
+        if isinstance(family := fitted[name], Regression):
+            every = np.indices(rows.net.nodes[name].shape, sparse=True)
+            drawn[name] = Fixed(
+                np.moveaxis(family.draw_probabilities(every, rng, len(starts)), -2, 0)
+            )
+        elif isinstance(family, Counted):
+            stacked[name] = map_arrays(lambda *x: np.stack(x), *(start[name] for start in starts))
+    side_by_side, families = _side_by_side(rows, drawn | stacked, len(starts)), stacked
     fits, settled = [np.full(len(starts), -np.inf)] * 2, np.zeros(len(starts), bool)
     for step in range(MAX_ITERATIONS):
-        drawn = _OneDraw(side_by_side.net, families, rng)
-        families, scores = side_by_side.added_to(stacked, drawn)
+        expected, scores = side_by_side.expected(_OneDraw(side_by_side.net, families, rng))
+        families = {name: own + expected[name] for name, own in stacked.items()}
         fits.append(scores.reshape(len(starts), -1) @ rows.weights)
         settled |= fits[-1] <= fits[-3]
         if step >= iterations / 3 and settled.all():
@@ -63,10 +81,11 @@ def _run(
     ]
 
 
-def _side_by_side(rows: Incomplete, stacked: Families, chains: int) -> Incomplete:
+def _side_by_side(rows: Incomplete, stacked: Mapping[str, Family], chains: int) -> Incomplete:
     """Many chains in one pass: the rows once for each, and its number as one more parent."""
     net = rows.net
-    graph = Graph({n: (_CHAIN,) * (n in stacked) + net.graph.parents(n) for n in net.nodes})
+    parents = {name: net.graph.parents(name) for name in net.nodes}
+    graph = Graph(parents | {name: (_CHAIN, *parents[name]) for name in stacked})
     columns = {**net.columns, _CHAIN: Column(_CHAIN, labels=tuple(range(chains)))}
     families = {**net.families, **stacked, _CHAIN: Fixed(np.full(chains, 1 / chains))}
     copies = {name: np.tile(values, chains) for name, values in rows.rows.items()}
@@ -74,23 +93,23 @@ def _side_by_side(rows: Incomplete, stacked: Families, chains: int) -> Incomplet
     return Incomplete(Network(graph, columns, families), copies, np.tile(rows.weights, chains))
 
 
-class _OneDraw(Estimate):
+class _OneDraw(Parameters):
     """One value of the parameters, which stays the same from one batch of rows to the next."""
 
-    def __init__(self, net: Network, families: Families, rng: np.random.Generator) -> None:
-        super().__init__(net)
+    def __init__(self, net: Network, families: Statistics, rng: Rng) -> None:
+        super().__init__(net.families)
         self._tables, self._linear = {}, {}
         for name, filled in families.items():
-            family = as_if_seen(filled)
+            family = filled.as_if_seen()
             if isinstance(family, Categorical):  # a cell of exactly 0 could make a row impossible
                 self._tables[name] = family.draw(rng, 1, np.arange(family.seen.size)) + 1e-12
-            else:
+            elif isinstance(family, Continuous):
                 self._linear[name] = family.draw(rng, 1)
 
-    def cells(self, name: str, index: Array) -> Array:
-        return (
-            self._tables[name].take(index) if name in self._tables else super().cells(name, index)
-        )
+    def cells(self, name: str, slicer: Slicer, rows: Rows) -> Array:
+        if name in self._tables:
+            return self._tables[name].take(slicer.index(rows))
+        return super().cells(name, slicer, rows)
 
     def linear(self, name: str) -> Linear:
         return self._linear.get(name) or super().linear(name)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ihh_er.base.arrays import Array
+from ihh_er.base.arrays import Array, first
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.families.categorical import Fixed
 from ihh_er.families.node import Node
@@ -52,8 +52,8 @@ def network(shape: Skeleton, tables: Mapping[str, Array]) -> Network:
     for name, node in shape.nodes.items():
         table = tables[name].reshape(*node.shape, node.size)
         sums = table.sum(-1, keepdims=True)
-        for codes in np.argwhere(~(np.abs(sums - 1) <= _ROUNDING) | (table < 0))[:1]:
-            row = tuple(codes[:-1])
+        if (cell := first(~(np.abs(sums - 1) <= _ROUNDING) | (table < 0))) is not None:
+            row = tuple(map(int, np.unravel_index(cell, table.shape)[:-1]))
             problem = f"holds {table[row].tolist()}, which are not probabilities that sum to 1"
             raise InputError(
                 f"the table of {quoted(name)}, row {row_name(node, shape.columns, row)} "
@@ -74,6 +74,11 @@ def check_writable(net: Network, format_name: str, names: str, labels: str, othe
         if not column.is_categorical:
             raise InputError(
                 f"{format_name} cannot carry the continuous column {quoted(name)}. Save as .json."
+            )
+        if column.has_blank_state:
+            raise InputError(
+                f"{format_name} cannot carry the blanks of {quoted(name)} as a state. Save as "
+                '.json, or fit with blanks = "fill" in the spec.'
             )
     for name, column in net.columns.items():
         if not re.fullmatch(names, name):

@@ -8,21 +8,20 @@ import numpy as np
 
 from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, quoted
-from ihh_er.families.categorical import Categorical, Fixed
-from ihh_er.families.lognormal import Lognormal
-from ihh_er.families.moments import Moments
+from ihh_er.families.features import Features
 from ihh_er.families.node import Node
-from ihh_er.families.normal import Normal
-from ihh_er.families.statistics import Fitted
+from ihh_er.families.protocol import check_array
+from ihh_er.families.registry import FAMILIES, counted_family
+from ihh_er.formats.migrations import MIGRATIONS
 from ihh_er.graph.graph import Graph
-from ihh_er.network.network import Family, Network
-from ihh_er.network.provenance import Measurement, Privacy, Reading, source_of
-from ihh_er.network.skeleton import Skeleton
+from ihh_er.network.network import Network
+from ihh_er.network.provenance import Measurement, Privacy, Reading
 from ihh_er.schema import checks
-from ihh_er.schema.column import Column
-from ihh_er.schema.spec import read_spec
+from ihh_er.schema.column import KINDS, Column
+from ihh_er.schema.ranges import Ranges
+from ihh_er.schema.spec import Spec, read_spec
 
-FORMAT, VERSION = "ihh_er", 1
+FORMAT, VERSION = "ihh_er", 2
 
 
 def dumps(net: Network) -> str:
@@ -35,17 +34,25 @@ def dumps(net: Network) -> str:
         "prior": net.prior,
         "reading": net.reading and dataclasses.asdict(net.reading),
         "spec": net.spec.as_dict(),
+        "order": list(net.columns),
     }
+    features: dict[str, Features] = {}
+    for name, node in net.nodes.items():
+        features |= net.families[name].features(node)
     columns = [
         {
             "name": name,
-            "kind": column.kind,
-            "labels": column.labels,
+            "kind": node.kind,
+            "labels": node.column.labels,
+            "ranges": node.column.ranges and dataclasses.asdict(node.column.ranges),
+            "blank_state": node.column.has_blank_state,
+            "features": features[name].saved() if name in features else None,
             "parents": net.graph.parents(name),
-            **_statistics(net.families[name]),
-            "completions": [_statistics(own[name]) for own in net.completions if name in own],
+            "family": net.families[name].tag,
+            "parameters": net.families[name].saved(),
+            "completions": [own[name].saved() for own in net.completions if name in own],
         }
-        for name, column in net.columns.items()
+        for name, node in net.nodes.items()
     ]
     lines = [f'"{key}": {_line(value)},' for key, value in head.items()]
     body = ",\n".join(f"    {_line(column)}" for column in columns)
@@ -56,18 +63,6 @@ def _line(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, allow_nan=False, default=lambda a: a.tolist())
 
 
-def _statistics(family: Family) -> dict[str, Any]:
-    match family:
-        case Fixed():
-            return {"table": family.table}
-        case Categorical():
-            return {"counts": family.counts, "seen": family.seen}
-        case Normal():
-            return dataclasses.asdict(family.moments) | {"seen": family.seen}
-        case Lognormal():
-            return {"zeros": _statistics(family.zeros), "logs": _statistics(family.logs)}
-
-
 def loads(content: bytes) -> Network:
     try:
         saved = json.loads(content)
@@ -76,12 +71,14 @@ def loads(content: bytes) -> Network:
         is_ours = False
     if not is_ours:
         raise InputError("it is not a whole ihh_er model. `ihh-er fit DATA -o MODEL` makes one.")
-    if saved.get("version") != VERSION:
+    if saved.get("version") not in (*MIGRATIONS, VERSION):
         raise InputError(
-            f"its format version is {quoted(saved.get('version'))}, and this release reads version "
-            f"{VERSION}. Upgrade ihh_er."
+            f"its format version is {quoted(saved.get('version'))}, and this release reads up to "
+            f"version {VERSION}. Upgrade ihh_er."
         )
     try:
+        while saved["version"] != VERSION:
+            saved = MIGRATIONS[saved["version"]](saved)
         return _network(saved)
     except InputError:
         raise
@@ -92,63 +89,48 @@ def loads(content: bytes) -> Network:
 
 
 def _network(saved: dict[str, Any]) -> Network:
-    spec, prior = read_spec(dict(saved["spec"])), saved["prior"]
+    spec = read_spec(dict(saved["spec"]))
     entries = {checks.text(entry["name"]): entry for entry in saved["columns"]}
     graph = Graph({name: checks.names(entry["parents"]) for name, entry in entries.items()})
-    columns: dict[str, Column] = {}
+    columns = {name: _column(entries[name], spec) for name in checks.names(saved["order"])}
+    features = {
+        n: Features.restored(own["features"]) for n, own in entries.items() if own["features"]
+    }
+    families, filled = {}, {}
     for name, entry in entries.items():
-        kind = checks.one_of("categorical", "normal", "lognormal")(entry["kind"])
-        columns[name] = spec.column(name).column(name, kind, checks.labels(entry["labels"]))
-    if prior is not None:
-        prior = float(_array(saved, "prior", ()))
-    nodes = Skeleton(graph, columns).nodes
-    families = {
-        name: _fixed(node, entries[name]) if prior is None else _fitted(node, entries[name], prior)
-        for name, node in nodes.items()
-    }
-    reading = saved["reading"] and Reading(**saved["reading"])
-    privacy = saved["privacy"] and _privacy(saved["privacy"], columns)
-    for node in nodes.values() if privacy else ():
-        source_of(node.family, privacy.measurements)
-    filled = {
-        name: [_fitted(node, part, prior) for part in entries[name]["completions"]]
-        for name, node in nodes.items()
-        if entries[name]["completions"]
-    }
+        node = Node.of(name, graph.parents(name), columns)
+        family = FAMILIES[checks.one_of(*FAMILIES)(entry["family"])]
+        families[name] = family.restored(entry["parameters"], node, features)
+        if entry["completions"]:
+            restore = counted_family(node).restored
+            filled[name] = [restore(own, node, features) for own in entry["completions"]]
     completions = tuple(
         dict(zip(filled, own, strict=True)) for own in zip(*filled.values(), strict=True)
     )
+    prior = None if saved["prior"] is None else float(_array(saved, "prior", ()))
+    reading = saved["reading"] and Reading(**saved["reading"])
+    privacy = saved["privacy"] and _privacy(saved["privacy"], columns)
     return Network(graph, columns, families, prior, spec, reading, privacy, completions)
 
 
-def _fixed(node: Node, entry: dict[str, Any]) -> Fixed:
-    table = _array(entry, "table", (*node.shape, node.size))
-    if not np.allclose(table.sum(-1), 1):
-        raise ValueError(f"a row of the table of {quoted(node.name)} does not sum to 1")
-    return Fixed(table.astype(float))
-
-
-def _fitted(node: Node, entry: dict[str, Any], prior: float) -> Fitted:
-    def categorical(part: dict[str, Any], size: int) -> Categorical:
-        counts = _array(part, "counts", (*node.shape, size))
-        return Categorical(counts, _array(part, "seen", node.shape), prior)
-
-    def normal(part: dict[str, Any]) -> Normal:
-        d = len(node.regressors) + 1
-        mean = _array(part, "mean", (*node.shape, d), signed=True)
-        scatter = _array(part, "scatter", (*node.shape, d, d), signed=True)
-        moments = Moments(_array(part, "n", node.shape), mean, scatter)
-        return Normal(moments, _array(part, "seen", node.shape), prior)
-
-    if node.kind == "lognormal":
-        return Lognormal(categorical(entry["zeros"], 2), normal(entry["logs"]))
-    return normal(entry) if node.kind == "normal" else categorical(entry, node.size)
+def _column(entry: dict[str, Any], spec: Spec) -> Column:
+    name, kind, ranges = entry["name"], checks.one_of(*KINDS)(entry["kind"]), None
+    if kind == "number":
+        saved = entry["ranges"]
+        pieces = (len(saved["low"]),)
+        low, high, rows = (_array(saved, key, pieces, True) for key in ("low", "high", "rows"))
+        state = _array(saved, "state", pieces).astype(int)
+        ranges = Ranges(checks.positive(saved["step"]), low, high, rows, state)
+    column = spec.column(name).column(name, kind, checks.labels(entry["labels"]))
+    return dataclasses.replace(
+        column, ranges=ranges, has_blank_state=checks.of(bool)(entry["blank_state"])
+    )
 
 
 def _privacy(saved: dict[str, Any], columns: dict[str, Column]) -> Privacy:
     tables = []
     for table in saved["measurements"]:
-        shape = tuple(columns[name].size for name in table["columns"])
+        shape = tuple(len(columns[name].labels) for name in table["columns"])
         tables.append(Measurement(tuple(table["columns"]), _array(table, "counts", shape, True)))
     epsilon, scale = (float(_array(saved, key, ())) for key in ("epsilon", "scale"))
     unit, mechanism = checks.text(saved["unit"]), checks.text(saved["mechanism"])
@@ -158,8 +140,5 @@ def _privacy(saved: dict[str, Any], columns: dict[str, Column]) -> Privacy:
 
 def _array(entry: dict[str, Any], key: str, shape: tuple[int, ...], signed: bool = False) -> Array:
     array = np.array(entry[key])
-    if array.shape != shape or array.dtype.kind not in "if":
-        raise ValueError(f'"{key}" should hold numbers in the shape {shape}')
-    if not np.isfinite(array).all() or (not signed and (array < 0).any()):
-        raise ValueError(f'"{key}" holds a number out of range')
+    check_array(key, array, shape, signed)
     return array

@@ -56,15 +56,25 @@ class Stream:
 
     def __init__(self, key: jax.Array, columns: int, n: int, tables: Packed) -> None:
         self._seeds, self._n, self._tables = _seeds(key, columns), n, tables
-        self._no_parent = jax.device_put(np.zeros(n, np.int16))
+        self._no_parent = jax.device_put(np.zeros(n, np.int32))
         self.is_traced = isinstance(self._seeds, jax.core.Tracer)
 
     def codes(self, i: int, parents: Sequence[jax.Array]) -> jax.Array:
         """From table `i`. Its parents are padded, so that one kernel serves every table."""
         table, layout, depth = self._tables
-        parents = [*parents, *[self._no_parent] * (layout.shape[1] - 2 - len(parents))]
+        parents = self.padded(parents, layout.shape[1] - 2)
         search = _search_inside_jit if self.is_traced else _search_alone
         return search(self._seeds, i, table, layout, parents, self._n, depth)
+
+    def padded(self, parents: Sequence[jax.Array], size: int) -> list[jax.Array]:
+        return [*parents, *[self._no_parent] * (size - len(parents))]
+
+    def seed(self, i: int) -> jax.Array:
+        return self._seeds[i]
+
+    def uniform(self, i: int) -> jax.Array:
+        """Two uniform values for each row."""
+        return _uniform(self._seeds, i, self._n)
 
     def noise(self, i: int) -> tuple[jax.Array, jax.Array]:
         """Standard normal values, and uniform ones."""
@@ -95,7 +105,7 @@ def _search(
         cell = table.at[row + code + jump]
         threshold = cell.get(mode="promise_in_bounds", wrap_negative_indices=False)
         code += jnp.where(threshold <= uniform, jump, 0)
-    return code.astype(jnp.int16)  # fresh memory for the result is a large part of the time
+    return code
 
 
 # XLA stops at 256-bit vectors unless asked, and only an outermost `jit` may ask.
@@ -109,3 +119,8 @@ _search_alone = jax.jit(
 def _noise(seeds: jax.Array, i: int, n: int) -> tuple[jax.Array, jax.Array]:
     normal, uniform = jax.random.split(jax.random.wrap_key_data(seeds[i], impl=_GENERATOR))
     return jax.random.normal(normal, (n,)), jax.random.uniform(uniform, (n,))
+
+
+@functools.partial(jax.jit, static_argnames="n")
+def _uniform(seeds: jax.Array, i: int, n: int) -> jax.Array:
+    return jax.random.uniform(jax.random.wrap_key_data(seeds[i], impl=_GENERATOR), (n, 2))

@@ -8,18 +8,24 @@ import jax.numpy as jnp
 import numpy as np
 
 from ihh_er.base.arrays import BLANK, Array, take
-from ihh_er.generative.numpyro_model import distribution, group_of
-from ihh_er.generative.precision import needs_numpy
+from ihh_er.families.determined import Determined
+from ihh_er.families.node import combination
+from ihh_er.families.regression import TABULATED_CELLS, Regression
+from ihh_er.generative.conditionals import conditional
+from ihh_er.generative.precision import needs_numpy, with_usual_arithmetic
 from ihh_er.inference.predict import score_rows, score_table
 from ihh_er.network.network import Network, check_network, per_network
 from ihh_er.tables.encode import check_dtype, checked_rows, common_shape
 from ihh_er.tables.sources import Data
 
 
+@with_usual_arithmetic
 def log_prob(net: Network, rows: Mapping[str, Any] | Data) -> Any:
-    """The log-probability of each row, with blank cells and absent columns summed out.
+    """The log-probability of each row, with absent columns summed out.
 
-    An impossible row scores -inf. A continuous column contributes its density.
+    A blank is summed out too, unless it is a state. An impossible row scores -inf, and a number
+    contributes its density. A row that lacks many parents of a regression is scored by sampling,
+    and a warning goes to the "ihh_er" log.
 
     Args:
         rows: A frame or a path, which holds labels and gives a NumPy float64 array. Or a dict of
@@ -53,26 +59,37 @@ def log_prob(net: Network, rows: Mapping[str, Any] | Data) -> Any:
 
 @per_network
 def _fused(net: Network) -> Callable[[dict[str, Any]], jax.Array]:
-    """The score of complete rows. It is NaN for a row with a blank or a code out of range."""
+    """The score of whole rows. It is NaN for one with a blank to sum out or a code out of range."""
+    untabled = net.columns_with(Regression) | net.columns_with(Determined)
+    tabulated = (
+        n
+        for n, x in net.nodes.items()
+        if x.size and (n not in untabled or x.cells <= TABULATED_CELLS)
+    )
     with np.errstate(divide="ignore"):
-        logs = {
-            n: np.log(net.probabilities(n)).ravel() for n, node in net.nodes.items() if node.size
-        }
+        logs = {name: np.log(net.probabilities(name)).ravel() for name in tabulated}
 
     @jax.jit
     def score(rows: dict[str, jax.Array]) -> jax.Array:
-        values = {n: x.astype(jnp.int32 if n in logs else float) for n, x in rows.items()}
-        total, sound = jnp.zeros(()), jnp.array(True)
+        total, sound, states = jnp.zeros(()), jnp.array(True), {}
         for name, node in net.nodes.items():
-            if node.size:
-                sound &= values[name].view(jnp.uint32) < node.size
-                cell = group_of(node.family, (*node.shape, node.size), values)
+            column = node.column
+            values = rows[name].astype(jnp.int32 if column.is_categorical else float)
+            states[name] = column.to_states(values, jnp)
+            if column.is_categorical:
+                sound &= (values + column.has_blank_state).view(jnp.uint32) < node.size
+            elif not column.has_blank_state:
+                sound &= ~jnp.isnan(values)
+            if name in logs:
+                cell = combination(
+                    [states[member] for member in node.members], (*node.shape, node.size)
+                )
                 total += (
                     jnp.asarray(logs[name]).at[cell].get(mode="clip", wrap_negative_indices=False)
                 )
+                total += column.log_density(values, jnp)
             else:
-                sound &= ~jnp.isnan(values[name])
-                total += distribution(node, net.linear(name), values).log_prob(values[name])
+                total += conditional(node, net.families[name], states).log_prob(values)
         return jnp.where(sound, total, jnp.nan)
 
     return score
@@ -89,8 +106,8 @@ def _traced(net: Network, rows: dict[str, jax.Array]) -> jax.Array:
         pending = np.isnan(mended)
         mended[pending] = -np.inf
         for name, values in flat.items():
-            if net.nodes[name].size:
-                pending &= (values >= BLANK) & (values < net.nodes[name].size)
+            if labels := net.columns[name].labels:
+                pending &= (values >= BLANK) & (values < len(labels))
         mended[pending] = score_rows(net, checked_rows(net, take(flat, pending)))
         return mended.reshape(scores.shape)
 

@@ -1,4 +1,8 @@
-"""Whether JAX's floats can hold a network's continuous columns."""
+"""Whether JAX's floats can hold a network's numbers, and the arithmetic that our kernels assume."""
+
+import functools
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +12,25 @@ from ihh_er.base.errors import InputError, quoted
 from ihh_er.network.network import Network, per_network
 
 _MOST_SDS_FROM_ZERO = 2**14  # float32 then resolves a thousandth of an sd
+_MOST_STEPS_FROM_ZERO = 2**21  # and a quarter of a step
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def with_usual_arithmetic(function: Callable[P, T]) -> Callable[P, T]:
+    """Shields a verb from the caller's debugging settings: to us a NaN is a blank, not a fault."""
+
+    @functools.wraps(function)
+    def shielded(*args: P.args, **kwargs: P.kwargs) -> T:
+        with (
+            jax.numpy_dtype_promotion("standard"),
+            jax.numpy_rank_promotion("allow"),
+            jax.debug_nans(False),
+        ):
+            return function(*args, **kwargs)
+
+    return shielded
 
 
 def needs_numpy(net: Network, traced: bool) -> bool:
@@ -17,8 +40,8 @@ def needs_numpy(net: Network, traced: bool) -> bool:
         return False
     if traced:
         raise InputError(
-            f"{quoted(names[0])} is too far from 0, for its spread, to be held in float32. Call "
-            "this outside `jit` and `vmap`, or set JAX_ENABLE_X64=1."
+            f"{quoted(names[0])} is too far from 0, for its spread or its step, to be held in "
+            "float32. Call this outside `jit` and `vmap`, or set JAX_ENABLE_X64=1."
         )
     return True
 
@@ -28,7 +51,11 @@ def _beyond_float32(net: Network) -> list[str]:
     reach: dict[str, float] = {}
     names = []
     for name, node in net.nodes.items():
-        if not node.size:
+        if ranges := node.column.ranges:
+            reach[name] = max(abs(ranges.low[0]), abs(ranges.high[-1]))
+            if reach[name] > min(_MOST_STEPS_FROM_ZERO * ranges.step, 1e30):
+                names.append(name)
+        elif not node.size:
             linear = net.linear(name)
             parents = np.array([reach[parent] for parent in node.regressors])
             size = np.abs(linear.intercept) + np.abs(linear.slopes) @ parents + linear.sd

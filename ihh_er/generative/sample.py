@@ -1,6 +1,6 @@
-"""`sample`: ancestral sampling from a network, or from its exact conditional."""
+"""`sample`: ancestral sampling from a network, or from its conditional given evidence."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,49 +8,87 @@ import numpy as np
 
 from ihh_er.base.errors import InputError
 from ihh_er.base.limits import MAX_SAMPLED_CELLS
-from ihh_er.families.normal import Linear
+from ihh_er.families.determined import Determined
+from ihh_er.families.linear import Linear
+from ihh_er.families.node import combination
+from ihh_er.families.regression import Regression
+from ihh_er.generative import tilted
 from ihh_er.generative.kernels import Packed, Stream
 from ihh_er.generative.keys import check_key, row_count
-from ihh_er.generative.numpyro_model import group_of
-from ihh_er.generative.precision import needs_numpy
-from ihh_er.inference.backward_sampling import Conditional, conditionals
+from ihh_er.generative.precision import needs_numpy, with_usual_arithmetic
+from ihh_er.inference.backward_sampling import Conditional, own_conditionals, posterior_chain
 from ihh_er.inference.evidence import Evidence, Values, read_evidence
+from ihh_er.inference.rejection import RejectionSampler
 from ihh_er.network.network import Network, check_network, per_network
 
+_EXACT = 3_000_000  # cells, past which evidence on regressions is met by rejection
 
+
+class _Program(NamedTuple):
+    rejection: RejectionSampler | None  # for the ancestors of the evidence, if `chain` lacks them
+    chain: list[Conditional]
+    tables: Packed
+    regressions: dict[int, tilted.Tilted]
+
+
+@with_usual_arithmetic
 def sample(
     key: jax.Array, net: Network, n: int, given: Values = None, do: Values = None
 ) -> dict[str, jax.Array]:
-    """`n` independent rows, drawn exactly from the network or from its conditional.
+    """`n` independent rows from the network, or from its conditional.
 
     A label of probability 0 is never drawn. This works under `jit` and `vmap` over `key`.
 
     Args:
-        given: What is seen: a label, a list of labels or a number for each column.
+        given: What is seen: a label, a list of labels or a number for each column, or None for a
+            blank. If it bears on large regressions, rows are drawn by rejection, which refuses
+            evidence that is too rare.
         do: What is set by intervention: a label or a number for each column.
 
     Returns:
-        An array of shape (n,) for each column: int16 codes, or floats. If float32 would blur a
-        continuous column, the continuous columns are NumPy float64 arrays.
+        An array of shape (n,) for each column: int32 codes with -1 for a blank, or floats with
+        NaN. If float32 would blur a column of numbers, all of those are NumPy float64 arrays.
     """
     n = _checked(key, net, n)
     evidence = read_evidence(net, given, do)
-    chain, tables = _program(net, evidence)
-    stream = Stream(key, len(chain), n, tables)
+    rejection, chain, tables, regressions = _program(net, evidence)
+    has_numbers = any(column.ranges for column in net.columns.values())
+    stream = Stream(
+        key, len(chain) + bool(rejection) + (len(net.nodes) if has_numbers else 0), n, tables
+    )
     xp = np if needs_numpy(net, stream.is_traced) else jnp
-    rows: dict[str, Any] = {
-        name: jnp.full(n, value, jnp.int16) if net.nodes[name].size else xp.full(n, value)
+    states: dict[str, Any] = {
+        name: jnp.full(n, value, jnp.int32) if net.nodes[name].size else xp.full(n, value)
         for name, value in evidence.values
     }
+    if rejection:
+        states |= _by_rejection(net, rejection, stream.seed(len(chain)), n, xp)
     for i, step in enumerate(chain):
+        parents = [states[name] for name in step.groups]
         if isinstance(step.parameters, Linear):
-            shape = tuple(net.nodes[parent].size for parent in step.groups)
-            group = group_of(step.groups, shape, rows)
-            regressors = [rows[name] for name in step.regressors]
-            rows[step.name] = _continuous(xp, step.parameters, group, regressors, *stream.noise(i))
+            group = combination(parents, [net.nodes[name].size for name in step.groups])
+            x = [net.columns[name].covariate(states[name], xp) for name in step.regressors]
+            states[step.name] = step.parameters.at(group, xp).value(x, *stream.noise(i), xp)
+        elif isinstance(step.parameters, Determined):
+            states[step.name] = jnp.asarray(step.parameters.image, jnp.int32)[parents[0]]
+        elif i in regressions:
+            padded = stream.padded(parents, len(regressions[i].starts))
+            states[step.name] = tilted.draw(regressions[i], padded, stream.uniform(i))
         else:
-            rows[step.name] = stream.codes(i, [rows[name] for name in step.groups])
-    return {name: rows[name] for name in net.nodes}
+            states[step.name] = stream.codes(i, parents)
+
+    rows, exact = {}, dict(evidence.numbers)
+    for i, (name, column) in enumerate(net.columns.items(), len(chain) + bool(rejection)):
+        if name in exact:
+            rows[name] = xp.full(n, exact[name])
+        elif not column.ranges:
+            rows[name] = column.from_states(states[name], xp=jnp)
+        elif stream.is_traced:
+            rows[name] = column.from_states(states[name], stream.uniform(i).T, jnp)
+        else:  # each column's pieces have their own shape, for which JAX would compile again
+            values = column.from_states(np.asarray(states[name]), np.asarray(stream.uniform(i)).T)
+            rows[name] = values if xp is np else jax.device_put(values)
+    return rows
 
 
 def _checked(key: object, net: Network, n: int) -> int:
@@ -66,18 +104,31 @@ def _checked(key: object, net: Network, n: int) -> int:
 
 
 @per_network
-def _program(net: Network, evidence: Evidence) -> tuple[list[Conditional], Packed]:
-    chain = conditionals(net, evidence)
-    tables = {i: x.parameters for i, x in enumerate(chain) if not isinstance(x.parameters, Linear)}
-    return chain, Packed.of(tables)
+def _program(net: Network, evidence: Evidence) -> _Program:
+    rejection = None if evidence.problem(net).is_exact(_EXACT) else RejectionSampler(net, evidence)
+    chain = [] if rejection else posterior_chain(net, evidence)
+    drawn = rejection.names if rejection else [step.name for step in chain]
+    chain += own_conditionals(net, {*evidence.rows(), *drawn})
+    steps = dict(enumerate(step.parameters for step in chain))
+    tables = Packed.of({i: own for i, own in steps.items() if isinstance(own, np.ndarray)})
+    regressions = tilted.pack({i: own for i, own in steps.items() if isinstance(own, Regression)})
+    return _Program(rejection, chain, tables, regressions)
 
 
-def _continuous(
-    xp: Any, linear: Linear, group: Any, regressors: list[Any], normal: Any, uniform: Any
-) -> Any:
-    """`xp` is NumPy or jax.numpy."""
-    intercept, slopes, sd, zero = linear.at(group, xp)
-    value = intercept + sd * xp.asarray(normal, sd.dtype)
-    for i, regressor in enumerate(regressors):
-        value += slopes[..., i] * regressor
-    return value if zero is None else xp.where(xp.asarray(uniform) < zero, 0, xp.exp(value))
+def _by_rejection(
+    net: Network, sampler: RejectionSampler, seed: jax.Array, n: int, xp: Any
+) -> dict[str, Any]:
+    sampler.check_size(n)
+    wide = np.float64 if xp is np else jax.dtypes.canonicalize_dtype(float)
+    dtypes = {name: np.int32 if net.nodes[name].size else wide for name in sampler.names}
+
+    def on_host(seed: Any) -> dict[str, Any]:
+        return {name: own.astype(dtypes[name]) for name, own in sampler.draw(seed, n).items()}
+
+    if isinstance(seed, jax.core.Tracer):
+        shapes = {name: jax.ShapeDtypeStruct((n,), dtype) for name, dtype in dtypes.items()}
+        return jax.pure_callback(on_host, shapes, seed, vmap_method="sequential")
+    return {
+        name: jnp.asarray(own) if net.nodes[name].size else xp.asarray(own)
+        for name, own in on_host(seed).items()
+    }

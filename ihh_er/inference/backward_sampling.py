@@ -1,13 +1,16 @@
-"""The distribution given evidence, rewritten as a chain of conditionals to draw from in order."""
+"""Backward sampling: each elimination step, in reverse order, gives a conditional to draw from."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from ihh_er.base.arrays import Array
-from ihh_er.families.normal import Linear
-from ihh_er.inference.elimination import Scope, Semiring, Step, product
+from ihh_er.families.determined import Determined
+from ihh_er.families.linear import Linear
+from ihh_er.families.regression import TABULATED_CELLS, Regression
+from ihh_er.families.slicer import Scope
+from ihh_er.inference.elimination import Semiring, Step, product
 from ihh_er.inference.evidence import Evidence
 from ihh_er.inference.linear_gaussian import Cluster, Solution
 from ihh_er.network.network import Network
@@ -17,17 +20,13 @@ class Conditional(NamedTuple):
     """How to draw one column, once its parents are drawn or fixed."""
 
     name: str
-    groups: Scope  # its categorical parents
-    regressors: Scope  # its continuous parents
-    parameters: Array | Linear  # a table has the shape (*groups, labels)
+    groups: Scope  # the parents that act through their states
+    regressors: Scope  # those that act through their values
+    parameters: Array | Linear | Regression | Determined  # a table has the shape (*groups, states)
 
 
-def conditionals(net: Network, evidence: Evidence) -> list[Conditional]:
-    """One for each column that the evidence does not fix. Their product is the exact posterior.
-
-    Undoing the elimination from its last step gives the ancestors of the evidence. All other
-    columns are untouched by it, and keep their own tables.
-    """
+def posterior_chain(net: Network, evidence: Evidence) -> list[Conditional]:
+    """One for each ancestor of the evidence that is not fixed. Their product is the posterior."""
     fixed = dict(evidence.values)
     chain: list[Conditional] = []
     if evidence.values or evidence.among:
@@ -36,12 +35,20 @@ def conditionals(net: Network, evidence: Evidence) -> list[Conditional]:
             chain += _eliminated_in(step, outcome.slots, outcome.ring)
         for cluster, solution in zip(problem.clusters, outcome.solutions, strict=True):
             chain += _hidden_in(cluster, solution, [h for h in cluster.hidden if h not in fixed])
-    done = {*fixed, *(conditional.name for conditional in chain)}
-    for name, node in net.nodes.items():
-        if name not in done:
-            parameters = net.probabilities(name) if node.size else net.linear(name)
-            chain.append(Conditional(name, node.groups, node.regressors, parameters))
     return chain
+
+
+def own_conditionals(net: Network, done: Collection[str]) -> Iterator[Conditional]:
+    """The other columns, which the evidence leaves with the conditionals that they have."""
+    for name, node in net.nodes.items():
+        family = net.families[name]
+        if name in done:
+            continue
+        if isinstance(family, Regression | Determined) and node.cells > TABULATED_CELLS:
+            yield Conditional(name, node.groups, (), family)
+        else:
+            parameters = net.probabilities(name) if node.size else net.linear(name)
+            yield Conditional(name, node.groups, node.regressors, parameters)
 
 
 def _eliminated_in(step: Step, slots: list[Array], ring: Semiring) -> Iterator[Conditional]:

@@ -11,6 +11,7 @@ from ihh_er.inference.problem import Problem, pattern_of, problem_for
 from ihh_er.network.network import Network
 
 _PLANNING = 30_000  # the overhead of one column in a plan, in cells of arithmetic
+_EXACT = 3_000_000  # cells for one row, past which sampling a regression is quicker
 _WORKING_SET = 1 << 22  # cells; a batch of this size stays in the processor's cache
 
 
@@ -18,6 +19,7 @@ class Batch(NamedTuple):
     which: Array  # the rows' positions
     rows: Rows
     problem: Problem
+    is_exact: bool  # otherwise its rows have one pattern of blanks, and are to be sampled
 
 
 def batches(
@@ -48,15 +50,16 @@ def batches(
         copies = np.bincount(pattern)
         holes = np.bincount(pattern, np.sum(list(blanks.values()), axis=0)) / copies
         columns = 2 * holes + 1 if filling else len(net.nodes)  # in a pattern's own plan
-        own = copies * float(shared.cost) > _PLANNING * columns
-        own |= shared.largest > MAX_QUESTION_CELLS
+        own = copies * float(min(shared.cost, 10**18)) > _PLANNING * columns
+        own |= shared.largest > MAX_QUESTION_CELLS or not shared.is_exact(_EXACT)
         key = np.where(own[pattern], pattern, -1)
         order = np.argsort(key, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(key[order])) + 1)
     for group in groups:
         problem = plan(rows if len(groups) == 1 else take(rows, group))
-        for which in blocks(group, problem):
-            yield Batch(which, take(rows, which), problem)
+        is_exact = filling or problem.is_exact(_EXACT)
+        for which in blocks(group, problem) if is_exact else [group]:
+            yield Batch(which, take(rows, which), problem, is_exact)
 
 
 def blocks(positions: Array, problem: Problem) -> list[Array]:

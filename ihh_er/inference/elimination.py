@@ -13,8 +13,8 @@ import numpy as np
 from opt_einsum.paths import greedy
 
 from ihh_er.base.arrays import Array
+from ihh_er.families.slicer import Scope
 
-Scope = tuple[str, ...]
 T = TypeVar("T")
 
 _CHEAP = 50_000  # cells; a plan under this is not worth a second try

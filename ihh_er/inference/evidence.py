@@ -1,4 +1,4 @@
-"""The `given` and `do` of a question, from labels to codes."""
+"""The `given` and `do` of a question, from labels and values to states."""
 
 import bisect
 import math
@@ -6,13 +6,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from ihh_er.base.arrays import Array, Rows
+from ihh_er.base.arrays import BLANK, Array, Rows
 from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.base.text import number_key
+from ihh_er.inference.parameters import Parameters
 from ihh_er.inference.problem import Outcome, Problem, pattern_of, problem_for
-from ihh_er.inference.slicing import Estimate
 from ihh_er.network.network import Network
+from ihh_er.schema.column import BLANK_NAME, Column
 
 Values = Mapping[str, Any] | None
 
@@ -20,9 +22,10 @@ Values = Mapping[str, Any] | None
 class Evidence(NamedTuple):
     """Hashable, so that what is derived from it can be cached."""
 
-    values: tuple[tuple[str, float], ...] = ()  # a code or a number for each fixed column
-    among: tuple[tuple[str, tuple[int, ...]], ...] = ()  # the codes that a column is among
+    values: tuple[tuple[str, float], ...] = ()  # each fixed column's state, or else its value
+    among: tuple[tuple[str, tuple[int, ...]], ...] = ()  # the states that a column is among
     cut: frozenset[str] = frozenset()  # the fixed columns that `do` set
+    numbers: tuple[tuple[str, float], ...] = ()  # the values behind the states of numbers
 
     def rows(self) -> Rows:
         return {name: np.array([value]) for name, value in self.values}
@@ -42,7 +45,7 @@ class Evidence(NamedTuple):
     def solve(self, net: Network, asked: Iterable[str] = ()) -> tuple[Problem, Outcome]:
         """The contraction under the network's own tables. Raises if the evidence is impossible."""
         problem = self.problem(net, asked)
-        outcome = problem.solve(self.rows(), Estimate(net), self.allowed(net))
+        outcome = problem.solve(self.rows(), Parameters(net.families), self.allowed(net))
         if not outcome.log_evidence()[0] > -math.inf:
             raise InputError(
                 f"The evidence {self.describe(net)} has probability 0 under the model, so nothing "
@@ -51,12 +54,23 @@ class Evidence(NamedTuple):
         return problem, outcome
 
     def describe(self, net: Network) -> str:
-        parts = []
+        parts, numbers = [], dict(self.numbers)
         for name, codes in [*((name, (value,)) for name, value in self.values), *self.among]:
-            labels = net.columns[name].labels
-            shown = " or ".join(quoted(labels[int(code)] if labels else code) for code in codes)
+            names = net.columns[name].state_names
+            shown = " or ".join(quoted(names[int(code)] if names else code) for code in codes)
+            shown = f"{numbers[name]:.15g}" if name in numbers else shown
             parts.append(f"do({name} = {shown})" if name in self.cut else f"{name} = {shown}")
         return ", ".join(parts)
+
+    def beyond(self, net: Network) -> list[str]:
+        """A sentence for each number that lies outside the range of the data."""
+        return [
+            f"{name} = {value:.15g} is outside the data's range, {ranges.low[0]:.15g} to "
+            f"{ranges.high[-1]:.15g}. The answer is that of the nearest values."
+            for name, value in self.numbers
+            if (ranges := net.columns[name].ranges)
+            and not ranges.low[0] <= value <= ranges.high[-1]
+        ]
 
 
 def read_evidence(net: Network, given: Values, do: Values, asked: Iterable[str] = ()) -> Evidence:
@@ -68,26 +82,30 @@ def read_evidence(net: Network, given: Values, do: Values, asked: Iterable[str] 
             )
     values: dict[str, float] = {}
     among: dict[str, tuple[int, ...]] = {}
-    cut = set()
+    cut, numbers = set(), {}
     for is_set, argument in ((False, given), (True, do)):
         for key, value in () if argument is None else argument.items():
             name = net.graph.find(key)
             if name in values or name in among:
                 raise InputError(f"{quoted(name)} is fixed twice in `given` and `do`. Keep one.")
             options = _options(name, value)
-            found = sorted({_code_or_number(net, name, option) for option in options})
-            is_categorical = net.nodes[name].size > 0
+            column, is_categorical = net.columns[name], net.columns[name].is_categorical
+            found = sorted({_code_or_number(net, column, option) for option in options})
             if not found or (len(found) > 1 and (is_set or not is_categorical)):
                 raise InputError(f"Give {quoted(name)} one value, not [{listing(options)}].")
             if name in asked and (is_set or not is_categorical):
                 raise InputError(f"{quoted(name)} is both asked about and fixed. Keep one.")
             if len(found) > 1 or name in asked:
-                among[name] = tuple(map(int, found))
+                among[name] = tuple(column.to_states(np.array(found)).tolist())
             else:
-                values[name] = found[0]
+                values[name] = column.to_states(np.array(found)).item()
+            if column.ranges and not math.isnan(found[0]):
+                numbers[name] = found[0]
             if is_set:
                 cut.add(name)
-    return Evidence(tuple(values.items()), tuple(among.items()), frozenset(cut))
+    return Evidence(
+        tuple(values.items()), tuple(among.items()), frozenset(cut), tuple(numbers.items())
+    )
 
 
 def _options(name: str, value: Any) -> list[Any]:
@@ -101,8 +119,15 @@ def _options(name: str, value: Any) -> list[Any]:
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
-def _code_or_number(net: Network, name: str, value: object) -> float:
-    column = net.columns[name]
+def _code_or_number(net: Network, column: Column, value: object) -> float:
+    name = column.name
+    if value is None or value is pd.NA or value != value or value in ("", BLANK_NAME):
+        if not column.has_blank_state:
+            raise InputError(
+                f"The model has no state for a blank {quoted(name)}. Leave it out of the evidence, "
+                'or fit data that has such blanks with blanks = "state" in the spec.'
+            )
+        return BLANK if column.is_categorical else math.nan
     code = column.lookup.find(value)
     if code is not None:
         return code

@@ -1,4 +1,4 @@
-"""Continuous columns, integrated out in closed form for each value of their categorical parents."""
+"""Normal and lognormal columns, integrated out in closed form for each state of their parents."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ihh_er.base.arrays import Array, Rows
+from ihh_er.families.linear import log_hurdle
 from ihh_er.families.node import Node
-from ihh_er.inference.slicing import Parameters, Slicer, pick
+from ihh_er.families.slicer import Slicer
+from ihh_er.inference.parameters import Parameters
 
 
 class Solution(NamedTuple):
@@ -32,9 +34,15 @@ class Cluster:
     ) -> None:
         self.nodes = nodes
         self.hidden = [node.name for node in nodes if node.name not in observed]
-        parents = {parent for node in nodes for parent in node.groups}
+        parents = {parent for node in nodes for parent in node.parents}
         self.scope = tuple(name for name in sizes if name in parents and name not in observed)
         self.slicers = [Slicer(node.groups, self.scope, observed, sizes) for node in nodes]
+        self._numbers = {
+            name: (node.columns[name], Slicer((name,), self.scope, observed, sizes))
+            for node in nodes
+            for name in node.regressors
+            if name in sizes
+        }
         per_value = len(nodes) * (4 + len(self.hidden)) + 20 * len(self.hidden)
         self.cost = math.prod(sizes[name] for name in self.scope) * per_value
 
@@ -46,16 +54,21 @@ class Cluster:
             for node in self.nodes
             for name in (*node.regressors, node.name)
         }
+        for name, (column, slicer) in self._numbers.items():
+            known[name] = column.covariate(slicer.index(rows))
         constant, zeros, equations = np.zeros(1), {}, []
         for node, slicer in zip(self.nodes, self.slicers, strict=True):
             index, linear = slicer.index(rows), parameters.linear(node.name)
             if linear.zero is not None:
-                zeros[node.name] = pick(linear.zero, index)
-                constant = constant + _log_hurdle(known[node.name], zeros[node.name])
-                known[node.name] = np.log(np.where(known[node.name] > 0, known[node.name], np.nan))
-            sd, slopes = pick(linear.sd, index), pick(linear.slopes, index)
+                zeros[node.name] = _pick(linear.zero, index)
+                y = known[node.name]
+                constant = constant + np.where(np.isnan(y), 0, log_hurdle(y, zeros[node.name]))
+                known[node.name] = np.log(np.where(y > 0, y, np.nan))
+            sd, slopes = _pick(linear.sd, index), _pick(linear.slopes, index)
             weights = {x: -slopes[..., i] for i, x in enumerate(node.regressors)}
-            equations.append((weights | {node.name: np.ones(1)}, pick(linear.intercept, index), sd))
+            equations.append(
+                (weights | {node.name: np.ones(1)}, _pick(linear.intercept, index), sd)
+            )
             constant = constant - np.log(sd * math.sqrt(2 * math.pi))
 
         values = {name: np.where(np.isnan(x), 0, x) for name, x in known.items()}
@@ -96,10 +109,9 @@ class Cluster:
         )
 
 
-def _log_hurdle(y: Array, zero: Array) -> Array:
-    """What a lognormal value adds to the normal log-density of its logarithm."""
-    cases = [np.isnan(y), y > 0, y == 0]
-    return np.select(cases, [0, np.log1p(-zero) - np.log(y), np.log(zero)], -np.inf)
+def _pick(values: Array, index: Array) -> Array:
+    """From parameters of shape (groups, draws, ...), those at a `Slicer`'s index."""
+    return values[:, 0][index] if values.shape[1] == 1 else values[index[..., 0]]
 
 
 def clusters(

@@ -1,64 +1,137 @@
 """Answers for every row of a table, whichever of its cells are blank."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ihh_er.base.arrays import Array, Rows, distinct, first, length
-from ihh_er.base.errors import InputError
-from ihh_er.inference.batches import batches
-from ihh_er.inference.slicing import Estimate
-from ihh_er.network.network import Network, check_network, label_index
+from ihh_er.base.arrays import Array, Rows, distinct, first, length, take
+from ihh_er.base.errors import InputError, counted, quoted
+from ihh_er.base.progress import progress
+from ihh_er.inference import likelihood_weighting as weighting
+from ihh_er.inference.batches import Batch, batches
+from ihh_er.inference.likelihood_weighting import Particles
+from ihh_er.inference.parameters import Parameters
+from ihh_er.inference.readout import is_never_recorded, readout
+from ihh_er.inference.sampled_answers import averaged, statistics
+from ihh_er.network.network import Network, check_network
+from ihh_er.schema.column import label_index
 from ihh_er.tables.chunks import Chunk
-from ihh_er.tables.encode import blank_column, decode, stream
+from ihh_er.tables.encode import decode, stream
 from ihh_er.tables.sources import Data
+
+_SAMPLES = (1_000, 10_000, 100_000)  # for each row; the next is tried if too few bear on it
+_ENOUGH, _FEWEST = 100, 10  # effective samples
+
+_log = logging.getLogger("ihh_er")
 
 
 def score_rows(net: Network, rows: Rows) -> Array:
-    """Each row's log-probability in float64, with blank and absent columns summed out."""
-    scores = np.empty(length(rows))
-    for which, part, problem in batches(net, rows):
-        scores[which] = problem.solve(part, Estimate(net)).log_evidence()
-    return scores
+    """Each row's log-probability in float64, with absent columns and filled blanks summed out."""
+    scores, sampled = np.empty(length(rows)), []
+    for batch in batches(net, net.states(rows)):
+        if batch.is_exact:
+            outcome = batch.problem.solve(batch.rows, Parameters(net.families))
+            scores[batch.which] = outcome.log_evidence()
+        else:
+            sampled.append(batch)
+    for which, drawn in _weighted(net, sampled):
+        scores[which] = drawn.log_evidence()
+    return scores + sum(net.columns[name].log_density(values) for name, values in rows.items())
 
 
 def score_table(net: Network, data: Data) -> Array:
     return np.concatenate([np.empty(0), *(score_rows(net, c.rows) for c in stream(net, data))])
 
 
-def predict_rows(net: Network, target: str, rows: Rows) -> Array:
-    """Shape (rows, labels), or (rows, 2) for a mean and an sd. NaN for an impossible row."""
+def predict_rows(net: Network, target: str, rows: Rows) -> tuple[Array, Array]:
+    """The answers, and the probability that each row records the target.
+
+    The answers have the shape (rows, labels), or (rows, 2) for a mean and an sd. Those of an
+    impossible row are NaN.
+    """
+    column = net.columns[target]
     unique, position = distinct(rows)
-    answers = np.empty((length(unique), net.nodes[target].size or 2))
-    for which, part, problem in batches(net, unique, frozenset([target])):
-        answers[which] = problem.distribution(problem.solve(part, Estimate(net)), (target,)).T
-    return answers.take(position, axis=0)
+    answers = np.empty((length(unique), len(column.labels) or 2))
+    recorded, sampled = np.ones(length(unique)), []
+    for batch in batches(net, unique, frozenset([target])):
+        if batch.is_exact:
+            outcome = batch.problem.solve(batch.rows, Parameters(net.families))
+            found = readout(net, (target,), (), batch.problem.distribution(outcome, (target,)))
+            answers[batch.which], recorded[batch.which] = found[0].T, found[1]
+        else:
+            sampled.append(batch)
+    for which, drawn in _weighted(net, sampled):
+        weights = drawn.weights()
+        terms, is_recorded = statistics(net, (target,), drawn.rows, smooth=True)
+        terms, is_recorded = terms.reshape(*weights.shape, -1), is_recorded.reshape(weights.shape)
+        answers[which] = averaged(terms, is_recorded, weights, not column.is_categorical)[0]
+        recorded[which] = (weights * is_recorded).sum(1)
+    return answers.take(position, axis=0), recorded.take(position)
+
+
+def _weighted(net: Network, sampled: list[Batch]) -> Iterator[tuple[Array, Particles]]:
+    """Weighted draws for the rows. A row comes again, with more, until enough bear on it."""
+    if not sampled:
+        return
+    rng, total = np.random.default_rng(weighting.SEED), sum(len(batch.which) for batch in sampled)
+    with progress("Sampling", total) as bar:
+        for which, rows, problem, _ in sampled:
+            effective = np.zeros(len(which))
+            for m in _SAMPLES:
+                pending, step = np.flatnonzero(effective < _ENOUGH), max(weighting.BLOCK // m, 1)
+                for part in (pending[i : i + step] for i in range(0, len(pending), step)):
+                    drawn = weighting.particles(net, problem.active, take(rows, part), m, rng)
+                    effective[part] = weighting.effective_size(drawn.weights())
+                    bar.update(np.count_nonzero(effective[part] >= _ENOUGH))
+                    yield which[part], drawn
+            if effective.min() < _FEWEST:
+                raise weighting.too_few_samples(effective.min(), _SAMPLES[-1])
+    _log.warning(
+        "The answers for %s come from %s or more weighted samples each, as they lack too many "
+        "columns to work out exactly.",
+        counted(total, "distinct row"),
+        f"{_SAMPLES[0]:,}",
+    )
 
 
 def predict_chunks(
     net: Network, target: str, data: Data, with_cells: bool = False
 ) -> Iterator[tuple[Chunk, Array]]:
-    for chunk in stream(net, data, skip=[target], with_cells=with_cells):
-        rows = chunk.rows | {target: blank_column(net.columns[target], chunk.size)}
-        answers = predict_rows(net, target, rows)
-        if (row := first(np.isnan(answers[:, 0]))) is not None:
+    unanswered = 0
+    for chunk in stream(net, data, skip=[target], with_cells=with_cells, nearest=True):
+        rows = net.states(chunk.rows)
+        if not rows:  # a column of unknowns still says how many rows there are
+            rows[target] = np.full(chunk.size, np.nan)
+        answers, recorded = predict_rows(net, target, rows)
+        never = is_never_recorded(net, (target,), recorded, 0)
+        if (row := first(np.isnan(answers[:, 0]) & ~never)) is not None:
             raise InputError(
                 f"{chunk.place(row)}: the model gives these values probability 0, so nothing "
                 "follows from them. Correct the row, or fit with a prior above 0."
             )
+        answers[never] = np.nan
+        unanswered += int(never.sum())
         yield chunk, answers
+    if unanswered:
+        rows_like = counted(unanswered, "row")
+        _log.warning(
+            "No prediction for %s: %s is blank in rows like them.", rows_like, quoted(target)
+        )
 
 
 def predict(net: Network, target: str, data: Data | Mapping[str, Any]) -> pd.DataFrame:
-    """The exact distribution of `target` given each row's other cells.
+    """The distribution of `target` given each row's other cells, if the row records it.
 
-    Blank cells and absent columns are summed out, and the target's own column is ignored.
+    Absent columns are summed out, and so are blanks unless they are a state. The target's own
+    column is ignored. A row that lacks many parents of a regression is answered by sampling, and a
+    warning goes to the "ihh_er" log.
 
     Returns:
-        A row per row of `data`, with a frame's own index. There is a column per label or, for a
-        continuous target, `mean` and `sd`.
+        A row per row of `data`, with a frame's own index. There is a column per label or, for
+        numbers, `mean` and `sd`. They are NaN where rows like it leave the target blank.
     """
     check_network(net)
     target = net.graph.find(target)

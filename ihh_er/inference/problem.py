@@ -1,5 +1,6 @@
 """One shape of question, reduced to factors and a plan that any values can then be put through."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -9,18 +10,16 @@ from ihh_er.base.arrays import Array, Rows, is_blank
 from ihh_er.base.errors import InputError
 from ihh_er.base.limits import MAX_QUESTION_CELLS
 from ihh_er.families.node import Node
+from ihh_er.families.regression import TABULATED_CELLS
+from ihh_er.families.slicer import Scope, Slicer
 from ihh_er.graph.graph import ancestral
-from ihh_er.inference.elimination import (
-    Scope,
-    Semiring,
-    aligned,
-    contract,
-    make_plan,
-    without_underflow,
-)
+from ihh_er.inference.elimination import Semiring, aligned, contract, make_plan, without_underflow
 from ihh_er.inference.linear_gaussian import Solution, clusters
-from ihh_er.inference.slicing import Parameters, Slicer
+from ihh_er.inference.parameters import Parameters
 from ihh_er.network.network import Network, per_network
+
+_EXACT = 20_000_000  # cells of arithmetic, past which a question with regressions is sampled
+_WORTH_PRUNING = 50_000
 
 
 class Pattern(NamedTuple):
@@ -29,7 +28,7 @@ class Pattern(NamedTuple):
     observed: frozenset[str]  # known in every row
     partial: frozenset[str]  # known in some rows, or only to be among some labels
     asked: frozenset[str] = frozenset()
-    cut: frozenset[str] = frozenset()  # observed because they were set, whatever their parents
+    cut: frozenset[str] = frozenset()  # observed, with no factor: they were set, or theirs cancels
 
 
 def pattern_of(nodes: Mapping[str, Node], rows: Rows, asked: frozenset[str]) -> Pattern:
@@ -66,10 +65,12 @@ class Problem:
     """Only the ancestors of what is known or asked take part: the rest sums to 1.
 
     Attributes:
-        tables: How to slice the table of each categorical column that takes part.
-        clusters: The continuous columns that take part.
+        active: The columns that take part, parents first.
+        tables: How to slice the conditional of each that has states.
+        clusters: The normal and lognormal ones.
         keep: The axes of the answer: what is asked, and what its continuous part depends on.
         cost: Roughly the arithmetic for one row.
+        logits: How many logits of regressions one draw of the parameters needs.
     """
 
     def __init__(self, nodes: Mapping[str, Node], pattern: Pattern) -> None:
@@ -77,12 +78,14 @@ class Problem:
         parents = {name: () if name in cut else node.parents for name, node in nodes.items()}
         needed = ancestral(parents, observed | partial | asked)
         active = [node for name, node in nodes.items() if name in needed and name not in cut]
+        self.active = tuple(node.name for node in active)
+        self.weighs_all_evidence = not cut
         self.sizes = {
             name: node.size for name, node in nodes.items() if name in needed and node.size
         }
         self.tables = {
             node.name: Slicer(
-                node.family, self._scope({*node.family} - observed), observed, self.sizes
+                node.members, self._scope({*node.members} - observed), observed, self.sizes
             )
             for node in active
             if node.size
@@ -97,6 +100,15 @@ class Problem:
         self.plan = make_plan(scopes + [()] * len(self._ones), self.keep, self.sizes)
         self.largest = max([self.plan.largest, *(cluster.cost for cluster in self.clusters)])
         self.cost = self.plan.cost + sum(cluster.cost for cluster in self.clusters)
+        self.logits, self._hidden = 0, len(needed - observed)
+        for node in (node for node in active if node.is_regression):
+            logits = math.prod(self.sizes[name] for name in {*node.groups} - observed) * node.size
+            self.logits += logits
+            self.cost += logits if node.cells > TABULATED_CELLS else 0
+
+    def is_exact(self, budget: int = _EXACT) -> bool:
+        """Whether to use elimination. Plain tables always do, and so does a single unknown."""
+        return not self.logits or self._hidden <= 1 or self.cost <= budget
 
     def _scope(self, names: set[str] | frozenset[str]) -> Scope:
         return tuple(name for name in self.sizes if name in names)
@@ -110,7 +122,7 @@ class Problem:
     ) -> Outcome:
         """`allowed` holds a mask over labels for each partial column that is not in `rows`."""
         self.check_size()
-        tables = [parameters.cells(name, part.index(rows)) for name, part in self.tables.items()]
+        tables = [parameters.cells(name, part, rows) for name, part in self.tables.items()]
         marks = []
         for name in self._marked:
             if allowed and name in allowed:
@@ -157,6 +169,14 @@ class Problem:
         moments = np.stack([mean.squeeze(axes), np.sqrt(variance)], -2)
         return moments.transpose(*map(in_order.index, by), -2, -1)
 
+    def shares(self, outcome: Outcome, by: Scope) -> Array:
+        """p(by, evidence) for one row, with shape (*by); 0 if some evidence had no factor."""
+        axes = tuple(axis for axis, name in enumerate(self.keep) if name not in by)
+        with np.errstate(all="ignore"):
+            shares = outcome.ring.to_linear(outcome.ring.total(outcome.joint, axes))[..., 0]
+        in_order = [name for name in self.keep if name in by]
+        return shares.transpose(tuple(map(in_order.index, by))) * self.weighs_all_evidence
+
     def requisite(self, targets: Scope, by: Scope) -> set[str]:
         """The columns whose parameters bear on the answer. The other factors cancel."""
         parts = [({name}, {*part.scope}) for name, part in self.tables.items()]
@@ -179,4 +199,10 @@ def too_large(cells: int, limit: int) -> InputError:
 
 @per_network
 def problem_for(net: Network, pattern: Pattern) -> Problem:
-    return Problem(net.nodes, pattern)
+    """Where regressions make it large, only the evidence that bears on what is asked is kept."""
+    problem = Problem(net.nodes, pattern)
+    if not (pattern.asked and problem.logits and problem.cost > _WORTH_PRUNING):
+        return problem
+    requisite = problem.requisite(tuple(pattern.asked), ())
+    cut = pattern.observed - requisite
+    return Problem(net.nodes, pattern._replace(partial=pattern.partial & requisite, cut=cut))

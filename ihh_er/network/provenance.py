@@ -1,7 +1,7 @@
 """What a network records of where it came from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ihh_er.base.arrays import Array, Value
 
@@ -16,6 +16,8 @@ class Reading:
         blanks: The blank cells of each column that had any.
         iterations: The rounds of EM; 0 if the closed form sufficed.
         converged: Whether EM settled before its limit.
+        blank_reasons: For each column with blanks, why they are a state or were filled.
+        left_out: The columns that `learn` did not model, and what each looks like.
     """
 
     rows: int
@@ -23,6 +25,8 @@ class Reading:
     blanks: Mapping[str, int]
     iterations: int
     converged: bool
+    blank_reasons: Mapping[str, str] = field(default_factory=dict)
+    left_out: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,4 +70,6 @@ class Privacy:
 def source_of(family: tuple[str, ...], tables: tuple[Measurement, ...]) -> int:
     """The position of the smallest table that contains the family, which has the least noise."""
     holders = [i for i, table in enumerate(tables) if set(family) <= set(table.columns)]
+    if not holders:
+        raise ValueError("no noisy table measures it")
     return min(holders, key=lambda i: tables[i].counts.size)

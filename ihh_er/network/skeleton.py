@@ -11,47 +11,65 @@ from ihh_er.graph.graph import Graph
 from ihh_er.schema.column import Column
 
 
+def can_parent(parent: Column, child: Column) -> bool:
+    """Whether the kinds of two columns allow the edge."""
+    fits = parent.has_states or (parent.kind == "normal" and not child.has_states)
+    return fits and parent.name != child.name
+
+
+def check_edges(graph: Graph, columns: Mapping[str, Column]) -> None:
+    """Raises for a graph that the columns' kinds do not allow, or that has too many parents."""
+    for parent, child in graph.edges:
+        if not can_parent(columns[parent], columns[child]):
+            raise InputError(
+                f"{quoted(parent)} is {columns[parent].kind}, so it cannot be a parent of "
+                f'{quoted(child)}. Remove its `kind` from the spec: the default, "number", can be '
+                "a parent of anything."
+            )
+    busiest = max(graph.nodes, key=lambda name: len(graph.parents(name)))
+    if len(graph.parents(busiest)) > MAX_PARENTS:
+        raise InputError(
+            f"{quoted(busiest)} has {len(graph.parents(busiest))} parents, and the limit is "
+            f"{MAX_PARENTS}. Remove edges into it."
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Skeleton:
-    """Checked at construction, so that nothing is allocated for a network that cannot be."""
+    """Checked at construction, so that nothing is allocated for a network that cannot be.
+
+    Attributes:
+        regressions: The columns whose conditional is a regression, and so needs no table.
+        determined: Those that one parent fixes, which need none either.
+    """
 
     graph: Graph
     columns: Mapping[str, Column]
+    regressions: frozenset[str] = frozenset()
+    determined: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
-        for node in self.nodes.values():
-            for parent in node.regressors:
-                if node.size:
-                    raise InputError(
-                        f"{quoted(parent)} is continuous, so it cannot be a parent of the "
-                        f"categorical {quoted(node.name)}. Cut it into bins in the spec:\n"
-                        f"{bins_hint(parent)}\n"
-                        'If its numbers are codes, write kind = "categorical" there instead.'
-                    )
-                if self.columns[parent].kind == "lognormal":
-                    raise InputError(
-                        f"{quoted(parent)} is lognormal, so it cannot be a parent of "
-                        f'{quoted(node.name)}. Give it kind = "normal" or `bins` in the spec.'
-                    )
-        largest = max(self.nodes.values(), key=lambda node: node.cells)
-        total = sum(node.cells for node in self.nodes.values())
-        if total > MAX_TABLE_CELLS:
+        check_edges(self.graph, self.columns)
+        tables = [
+            node
+            for name, node in self.nodes.items()
+            if name not in self.regressions | self.determined
+        ]
+        if sum(node.cells for node in tables) > MAX_TABLE_CELLS:
+            largest = max(tables, key=lambda node: node.cells)
             raise InputError(
                 f"The table of {quoted(largest.name)} given its {len(largest.parents)} parents "
                 f"would have {largest.cells:,} cells, and the limit for all tables together is "
                 f"{MAX_TABLE_CELLS:,}. Remove edges into it, or merge labels with `groups`."
             )
-        busiest = max(self.nodes.values(), key=lambda node: len(node.parents))
-        if len(busiest.parents) > MAX_PARENTS:
-            raise InputError(
-                f"{quoted(busiest.name)} has {len(busiest.parents)} parents, and the limit is "
-                f"{MAX_PARENTS}. Remove edges into it."
-            )
 
     @cached_property
     def nodes(self) -> dict[str, Node]:
         """By name, parents first."""
-        return {n: Node.of(n, self.graph.parents(n), self.columns) for n in self.graph.nodes}
+        return {
+            name: Node.of(name, self.graph.parents(name), self.columns, name in self.regressions)
+            for name in self.graph.nodes
+        }
 
 
 def bins_hint(name: str, edges: str = "0, 50, 100") -> str:

@@ -1,7 +1,8 @@
 """A network in words and tables, for a terminal or a notebook."""
 
 import html
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -11,7 +12,8 @@ from ihh_er.base.errors import counted, printable, quoted
 if TYPE_CHECKING:
     from ihh_er.network.network import Network
 
-_MOST_ROWS, _MOST_COLUMNS = 40, 12
+_FORMS = {"given": "", "determined": ", fixed by its parent"}
+_MOST_ROWS, _MOST_COLUMNS = 60, 12
 
 
 def privacy_statement(net: "Network") -> str:
@@ -32,39 +34,68 @@ def privacy_statement(net: "Network") -> str:
 
 
 def reading_statement(net: "Network") -> list[str]:
-    """Sentences on the rows read, their blanks and how EM ended."""
+    """Sentences on the rows read, the columns left out, and what became of the blanks."""
     reading = net.reading
     if not reading:
         return []
-    skipped = f", and skipped {counted(reading.empty_rows, 'empty row')}" * (reading.empty_rows > 0)
-    lines = [f"Read {counted(reading.rows, 'row')}{skipped}. The prior is {net.prior:g}."]
+    read = f"Read {counted(reading.rows, 'row')}"
+    if reading.empty_rows:
+        read += f", and skipped {counted(reading.empty_rows, 'empty row')}"
+    lines = [f"{read}. The prior is {net.prior:g}."]
+    if reading.left_out:
+        lines.append(left_out_statement(reading.left_out))
     if reading.blanks:
         blanks = ", ".join(f"{name} {number:,}" for name, number in reading.blanks.items())
         lines.append(f"Blank cells: {blanks}. No row was dropped for them.")
-        rounds = counted(reading.iterations, "iteration")
-        if not reading.converged:
-            lines.append(
-                f"EM did NOT converge in {rounds}: the blanks leave some tables unsettled."
-            )
-        else:
-            lines.append(f"EM converged in {rounds}.")
-    return lines
+    rounds = counted(reading.iterations, "iteration")
+    if not reading.converged:
+        lines.append(f"EM did NOT converge in {rounds}: the blanks leave some tables unsettled.")
+    elif reading.iterations:
+        lines.append(f"EM converged in {rounds}.")
+    alike = defaultdict(list)
+    for name, reason in reading.blank_reasons.items():
+        alike["a state" if net.columns[name].has_blank_state else "filled", reason].append(name)
+    return lines + [
+        f"Blanks are {fate} in {', '.join(names)}, because {reason}."
+        for (fate, reason), names in alike.items()
+    ]
+
+
+def left_out_statement(left_out: Mapping[str, str]) -> str:
+    return f"Left out: {', '.join(f'{name} ({looks})' for name, looks in left_out.items())}."
 
 
 def _sections(net: "Network") -> Iterator[tuple[str, pd.DataFrame]]:
     for name, node in net.nodes.items():
-        given = f" | {', '.join(net.graph.parents(name))}" if node.parents else ""
-        table = net.table(name).rename_axis(columns=None)
-        if net.prior is not None:
-            rows = net.counts(name).sum(axis=1).round().astype(int)
+        family, parents = net.families[name], ", ".join(net.graph.parents(name))
+        title = f"p({name} | {parents}), {node.kind}" if parents else f"p({name}), {node.kind}"
+        if parents and node.size:
+            title += _FORMS.get(family.tag, f", as a {family.tag}")
+        table, counts = net.table(name).rename_axis(columns=None), family.row_counts(node)
+        if counts is not None:
+            rows = counts.sum(axis=1).round().astype(int)
             table.insert(table.shape[1], "(rows)", rows, allow_duplicates=True)
-        yield f"p({name}{given}), {node.kind}", table
+        elif node.is_regression and len(node.parents) > 1:
+            title += (
+                "\nEach row sets one parent, with the others at their median or commonest label."
+            )
+        yield title, table
+
+
+def _figure(value: float) -> str:
+    return (
+        f"{value:z.4f}"
+        if abs(value) < 10
+        else f"{value:.2f}"
+        if abs(value) < 1e9
+        else f"{value:.6g}"
+    )
 
 
 def _layout(table: pd.DataFrame) -> dict[str, object]:
     return {
         "index": table.index.names != [None],
-        "float_format": "{:.4f}".format,
+        "float_format": _figure,
         "max_rows": _MOST_ROWS,
         "max_cols": _MOST_COLUMNS,
     }

@@ -69,8 +69,8 @@ def release(
     privacy = Privacy(float(epsilon), unit, max_rows, MECHANISM, scale, tuple(measured))
     consistent, released = reconcile(measured), {}
     for name, node in shape.nodes.items():
-        i = source_of(node.family, privacy.measurements)
-        counts = np.ascontiguousarray(measured[i].margin(node.family, consistent[i]))
+        i = source_of(node.members, privacy.measurements)
+        counts = np.ascontiguousarray(measured[i].margin(node.members, consistent[i]))
         seen = np.maximum(counts.sum(-1) - measured[i].margin(node.groups, shares[i]), 0)
         released[name] = Categorical(counts, np.asarray(seen), DEFAULT_PRIOR)
     shared = _for_the_recipient(rules, graph.nodes)
@@ -114,9 +114,9 @@ def _unit(spec: Spec) -> tuple[str, int]:
 
 def maximal_families(shape: Skeleton) -> list[Family]:
     """The families that no other contains. The others are their margins, and cost nothing."""
-    every = [node.family for node in shape.nodes.values()]
+    every = [node.members for node in shape.nodes.values()]
     families = [own for own in every if not any(set(own) < set(other) for other in every)]
-    cells = sum(math.prod(shape.columns[name].size + 1 for name in own) for own in families)
+    cells = sum(math.prod(len(shape.columns[name].labels) + 1 for name in own) for own in families)
     if cells > MAX_RELEASE_CELLS:
         raise InputError(
             f"The release would measure {cells:,} cells, and the limit is {MAX_RELEASE_CELLS:,}. "
@@ -166,7 +166,9 @@ def exact_counts(
         raise ValueError("The bound on a unit's counts holds only for isolated tables.")
     unit, max_rows = _unit(spec)
     keep = None if unit == "row" else rows_to_keep(tables, spec, unit, max_rows)
-    totals = [np.zeros([columns[name].size + 1 for name in own], np.int64) for own in families]
+    totals = [
+        np.zeros([len(columns[name].labels) + 1 for name in own], np.int64) for own in families
+    ]
     blanks: Counter[str] = Counter()
     start = 0
     for chunk in read_chunks(tables, columns, spec, lenient=True):
@@ -174,7 +176,9 @@ def exact_counts(
         start += chunk.size
         blanks.update({name: int(is_blank(codes).sum()) for name, codes in rows.items()})
         for own, total in zip(families, totals, strict=True):
-            total += count([rows[name] % (columns[name].size + 1) for name in own], total.shape)
+            total += count(
+                [rows[name] % (len(columns[name].labels) + 1) for name in own], total.shape
+            )
     for name, number in (+blanks).items():
         tell_operator(f"{quoted(name)} is blank or outside its labels in {counted(number, 'row')}")
     return totals

@@ -1,19 +1,22 @@
 """How close synthetic rows are to real ones, between two baselines that give that a meaning."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from ihh_er.base.arrays import BLANK, Array, Rows, has_blank, is_blank, length, take, without_blanks
-from ihh_er.families.categorical import DEFAULT_PRIOR, Categorical, count
+from ihh_er.base.arrays import BLANK, Array, Rows, is_blank, length, take, without_blanks
+from ihh_er.families.categorical import count
 from ihh_er.generative.sample import sample
 from ihh_er.network.network import Network
+from ihh_er.schema.column import Column
+from ihh_er.tables.encode import checked_rows
 
 _MOST_ROWS = 50_000  # in each half
-_BINS = 5
+_FEW_BLANKS = 0.05
+_BINS, _MOST_LABELS = 5, 50
 
 
 class Distance(NamedTuple):
@@ -24,84 +27,67 @@ class Distance(NamedTuple):
     synthetic: float
     independent: float  # to the other half with each column shuffled by itself
 
+    @property
+    def is_bad(self) -> bool:
+        """Whether synthetic rows are clearly off, and more like shuffled rows than real ones."""
+        return self.synthetic > max(1.3 * self.real + 0.005, (self.real + self.independent) / 2)
 
-def distances(net: Network, rows: Rows) -> tuple[list[Distance], list[Distance]]:
-    """By column and by pair of columns. A continuous column is cut at its real quintiles."""
+
+def synthetic_rows(net: Network, real: Rows) -> Rows:
+    return checked_rows(net, sample(jax.random.key(0), net, min(length(real), _MOST_ROWS)))
+
+
+def distances(net: Network, rows: Rows, drawn: Rows) -> tuple[list[Distance], list[Distance]]:
+    """By column and by pair of columns.
+
+    Numbers are cut at their real quintiles, and rare labels are pooled. A blank is one more value
+    where it is a state. A column with many filled blanks is left out: its synthetic values stand
+    for all rows, and its real ones only for those that record it.
+    """
     rng, half = np.random.default_rng(0), min(length(rows) // 2, _MOST_ROWS)
     picked = take(rows, rng.permutation(length(rows))[: 2 * half])
-    drawn = jax.device_get(sample(jax.random.key(0), net, half))
     real, synthetic = (
-        {name: _codes(part[name], rows[name], node.size) for name, node in net.nodes.items()}
+        {name: coarse(column, part[name], rows[name]) for name, column in net.columns.items()}
         for part in (picked, drawn)
     )
     halves = take(real, slice(half)), take(real, slice(half, None))
-    sizes = {name: node.size or _BINS for name, node in net.nodes.items()}
-    causes = {name: _cause_of_blanks(name, real, sizes) for name in real}
+    sizes = {name: int(np.append(real[name], synthetic[name]).max(initial=0)) + 1 for name in real}
 
     def measure(size: int) -> Iterator[Distance]:
-        for names in itertools.combinations(net.nodes, size):
+        for names in itertools.combinations(comparable(net, rows), size):
             first, second = (list(without_blanks(part, names).values()) for part in halves)
-            if not (len(first[0]) and len(second[0])):
-                continue
-            behind = {cause: sizes[cause] for name in names if (cause := causes[name])}
-            kept = rng.random(half) < _chance_seen(names, behind, real, synthetic)
-            shuffled = [second[0], *map(rng.permutation, second[1:])]
-            shape = [sizes[name] for name in names]
-            tables = [
-                count(first, shape),
-                count(second, shape),
-                count([synthetic[name] for name in names], shape, kept),
-                count(shuffled, shape),
-            ]
-            if all(table.any() for table in tables):
-                base, *rest = (table / table.sum() for table in tables)
+            if len(first[0]) and len(second[0]):
+                shuffled = [second[0], *map(rng.permutation, second[1:])]
+                parts = (
+                    first,
+                    second,
+                    [synthetic[name][: len(second[0])] for name in names],
+                    shuffled,
+                )
+                base, *rest = (count(own, [sizes[n] for n in names]) / len(own[0]) for own in parts)
                 yield Distance(names, *(np.abs(base - table).sum() / 2 for table in rest))
 
     return list(measure(1)), list(measure(2))
 
 
-def _cause_of_blanks(name: str, real: Rows, sizes: Mapping[str, int]) -> str | None:
-    """The column that best tells where this one is blank, if any does better than chance."""
-    blank = is_blank(real[name])
-    if not blank.any():
-        return None
-    best, cause = 0.0, None
-    for other in real:
-        if other == name:
-            continue
-        table = count([real[other] + 1, blank], [sizes[other] + 1, 2])[1:]
-        apart, pooled = (
-            Categorical.of(counts, DEFAULT_PRIOR).log_marginal_likelihood()
-            for counts in (table, table.sum(0))
-        )
-        if apart - pooled > best:
-            best, cause = apart - pooled, other
-    return cause
+def comparable(net: Network, rows: Rows) -> list[str]:
+    return [
+        n
+        for n, c in net.columns.items()
+        if c.has_blank_state or is_blank(rows[n]).mean() <= _FEW_BLANKS
+    ]
 
 
-def _chance_seen(
-    names: Sequence[str], causes: Mapping[str, int], real: Rows, synthetic: Rows
-) -> Array | float:
-    """For each synthetic row, how often real rows like it in `causes` have all of `names`.
-
-    Thinning by it makes like compare with like, as where only one hospital records a column.
-    """
-    seen = ~has_blank(real, names)
-    if not causes:
-        return float(seen.mean())
-    groups, shape = [real[name] + 1 for name in causes], [k + 1 for k in causes.values()]
-    rows = count(groups, shape)
-    share = np.where(rows, count(groups, shape, seen) / np.maximum(rows, 1), seen.mean())
-    chance = share[tuple(synthetic[name] + 1 for name in causes)]
-    return chance * seen.mean() / (chance.mean() or 1)  # a cause may have blanks of its own
-
-
-def _codes(values: Array, real: Array, labels: int) -> Array:
-    if labels:
-        return values.astype(np.int16)
-    # Each edge is midway between two real values, so that rounded data and draws compare fairly.
+def coarse(column: Column, values: Array, real: Array, bins: int = _BINS) -> Array:
+    """Each value's bin or label among the `real` values, from 1 up. A blank state is 0."""
     known = np.sort(real[~is_blank(real)])
-    below = known[np.arange(1, _BINS) * len(known) // _BINS]
-    above = np.append(known, np.inf)[np.searchsorted(known, below, side="right")]
-    codes = np.searchsorted((below + above) / 2, values)
-    return np.where(is_blank(values), BLANK, codes).astype(np.int16)
+    if column.is_categorical:
+        commonest = np.argsort(-np.bincount(known, minlength=len(column.labels)), kind="stable")
+        cells = np.minimum(commonest.argsort(), _MOST_LABELS)[values]
+    else:  # each edge is midway between two real values, so that rounding cannot cross it
+        below = known[np.arange(1, bins) * len(known) // bins]
+        above = np.append(known, np.inf)[np.searchsorted(known, below, side="right")]
+        cells = np.searchsorted((below + above) / 2, values)
+    return np.where(is_blank(values), 0 if column.has_blank_state else BLANK, cells + 1).astype(
+        np.int16
+    )

@@ -7,7 +7,6 @@ import numpy as np
 from ihh_er.base.arrays import Array, Rows, distinct, is_blank, length, take
 from ihh_er.inference.predict import score_rows
 from ihh_er.network.network import Network
-from ihh_er.tables.encode import blank_column
 from ihh_er.tables.table import Table
 
 _YARDSTICK = 200  # rows that show how surprising each column usually is
@@ -39,7 +38,9 @@ def least_likely(net: Network, table: Table, rows: Rows, scores: Array, most: in
         strict=True,
     )
     return [
-        Outlier(number, int(n) - 1, scores[row], {name: cell(name, row) for name in net.nodes}, odd)
+        Outlier(
+            number, int(n) - 1, scores[row], {name: cell(name, row) for name in net.columns}, odd
+        )
         for row, number, n, odd in details
     ]
 
@@ -49,11 +50,12 @@ def _oddest(net: Network, rows: Rows, scores: Array, picked: list[int]) -> list[
     which = np.append(picked, np.linspace(0, length(rows) - 1, _YARDSTICK).astype(int))
     some, excess = take(rows, which), []
     for name, column in net.columns.items():
-        without = score_rows(net, some | {name: blank_column(column, len(which))})
+        others = {other: values for other, values in some.items() if other != name}
+        without = score_rows(net, others) if others else np.zeros(len(which))
         surprise = np.maximum(without, -1e30) - np.maximum(scores[which], -1e30)
-        known = ~is_blank(some[name])
+        known = ~is_blank(some[name]) | column.has_blank_state
         usual = np.median(surprise[known]) if known.any() else 0
         excess.append(np.where(known, surprise - usual, 0)[: len(picked)])
     return [
-        list(net.nodes)[row.argmax()] if row.max() > 0 else None for row in np.transpose(excess)
+        list(net.columns)[row.argmax()] if row.max() > 0 else None for row in np.transpose(excess)
     ]

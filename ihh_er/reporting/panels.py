@@ -1,98 +1,80 @@
 """The numbers behind the report's plots: each conditional, the data beside the model."""
 
-import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from ihh_er.base.arrays import Array, Rows, flat_index, length, take, without_blanks
+from ihh_er.base.arrays import Array, Rows, flat_index, has_blank, length, take
 from ihh_er.families.categorical import count
+from ihh_er.families.determined import Determined
+from ihh_er.families.linear import Linear
 from ihh_er.families.node import Node
-from ihh_er.families.normal import Linear
-from ihh_er.inference.draws import Draws, posteriors
+from ihh_er.families.regression import is_listed
 from ihh_er.inference.intervals import bounds
+from ihh_er.inference.parameters import Draws, posteriors
 from ihh_er.inference.query import query
 from ihh_er.network.network import Network
+from ihh_er.reporting.by_parent import plot_by_parent
+from ihh_er.reporting.plots import (
+    QUANTILES,
+    Line,
+    Panel,
+    Plot,
+    commonest,
+    share_axis,
+    title,
+    value_axis,
+)
 
 _MOST_PANELS, _MOST_LINES, _MOST_LABELS = 12, 24, 12
-_QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 _POINTS = 4_000  # drawn from the model for one group's quantiles
 
 
-class Line(NamedTuple):
-    """A share or a mean, in the data and in the model. NaN stands for what there is none of."""
+def plot(net: Network, name: str, values: Rows, data: Rows) -> Plot:
+    """Shows the commonest parent combinations, over the rows in which the family is known.
 
-    label: str
-    rows: int | None
-    data: float
-    model: float
-    lower: float
-    upper: float
-    quantiles: tuple[Array, Array] | None = None  # of the data and of the model
-
-
-class Panel(NamedTuple):
-    title: str
-    rows: int
-    lines: list[Line]
-
-
-class Plot(NamedTuple):
-    node: Node
-    panels: list[Panel]
-    axis: tuple[float, ...]  # its ends and, for a log scale, the least value that it tells from 0
-    omitted: int  # the parent combinations that are not shown
-
-
-def plot(net: Network, name: str, data: Rows) -> Plot:
-    """Shows the commonest parent combinations, over the rows in which the family has no blank."""
+    `data` holds the states of `values`. A number, a column with a blank state and a large
+    regression are shown by one parent at a time.
+    """
     node = net.nodes[name]
-    rows = without_blanks(data, node.family)
+    known = ~has_blank(data, node.members)
+    rows = take({member: data[member] for member in node.members}, known)
+    is_plain = node.column.is_categorical and not node.column.has_blank_state
+    if isinstance(net.families[name], Determined):
+        return Plot(node, [], (0, 1), 0, f"Each {node.groups[0]} has just one {name}.")
+    if node.size and not (is_plain and (is_listed(node) or not node.is_regression)):
+        return plot_by_parent(net, node, rows, values[name][known])
     group = flat_index([rows[parent] for parent in node.groups], node.shape, length(rows))
     sizes = np.bincount(group, minlength=int(np.prod(node.shape)))
     most = _MOST_LINES if node.size == 2 else _MOST_PANELS
-    shown = _commonest(sizes, most)
+    shown = commonest(sizes, most)
     if not node.size:
         shown = shown[sizes[shown] > 0]
         lines = [line for g in shown for line in _means(net, node, g, take(rows, group == g))]
-        values = [x for line in lines for q in line.quantiles or () for x in (*q, line.model)] or [
-            0
-        ]
-        axis: tuple[float, ...] = (
-            min(values),
-            max(values) if max(values) > min(values) else min(values) + 1,
-        )
+        axis = value_axis(lines)
         if node.kind == "lognormal":
-            axis += (min((x for x in values if x > 0), default=1),)
+            shown_values = (x for line in lines for q in line.quantiles or () for x in q)
+            axis += (min((x for x in shown_values if x > 0), default=1),)
         return Plot(node, [Panel("", length(rows), lines)], axis, len(sizes) - len(shown))
 
     counts = count([group, rows[name]], (len(sizes), node.size))
-    labels = _commonest(counts.sum(0), _MOST_LABELS)
+    labels = commonest(counts.sum(0), _MOST_LABELS)
     panels = [_shares(net, node, g, counts[g], labels) for g in shown]
     if node.size == 2 and node.groups:  # one label tells all, so the groups can share a panel
         lines = [panel.lines[1]._replace(label=panel.title, rows=panel.rows) for panel in panels]
         panels = [Panel(f"Share with {name} = {net.labels(name)[1]}", length(rows), lines)]
-    top = np.nanmax([(x.data, x.model, x.upper) for panel in panels for x in panel.lines])
-    return Plot(node, panels, (0, max(np.ceil(top * 10) / 10, 0.1)), len(sizes) - len(shown))
-
-
-def _commonest(counts: Array, most: int) -> Array:
-    return np.sort(np.argsort(-counts, kind="stable")[:most])
+    return Plot(
+        node,
+        panels,
+        share_axis(panels),
+        len(sizes) - len(shown),
+        labels_omitted=len(labels) < node.size,
+    )
 
 
 def _setting(net: Network, node: Node, group: int) -> dict[str, object]:
     codes = np.unravel_index(group, node.shape)
-    return {p: net.labels(p)[code] for p, code in zip(node.groups, codes, strict=True)}
-
-
-def _title(setting: dict[str, object]) -> str:
-    """A label such as 2 or Yes means nothing without its column's name."""
-    words = (
-        str(x) if re.search(r"[^\W\d]{4}", str(x)) and x not in (True, False) else f"{name} {x}"
-        for name, x in setting.items()
-    )
-    return ", ".join(words) or "All rows"
+    return {p: net.columns[p].state_names[code] for p, code in zip(node.groups, codes, strict=True)}
 
 
 def _shares(net: Network, node: Node, group: int, counts: Array, labels: Array) -> Panel:
@@ -102,19 +84,20 @@ def _shares(net: Network, node: Node, group: int, counts: Array, labels: Array) 
         Line(str(net.labels(node.name)[i]), None, counts[i] / n if n else np.nan, *answer[i])
         for i in labels
     ]
-    return Panel(_title(setting), n, lines)
+    return Panel(title(setting), n, lines)
 
 
 def _means(net: Network, node: Node, group: int, rows: Rows) -> Iterator[Line]:
     """The model at the rows' own continuous parents, split at the first one's median."""
     estimate, rng = net.linear(node.name), np.random.default_rng(0)
     setting = _setting(net, node, group)
-    parts = [(_title(setting), rows)]
-    for parent in node.regressors[:1]:
-        middle = np.median(rows[parent])
-        low = rows[parent] <= middle
+    parts = [(title(setting), rows)]
+    if node.regressors:
+        parent = node.regressors[0]
+        middle = np.median(x := node.covariates(rows)[0])
+        low = x <= middle
         parts = [
-            (_title(setting | {parent: f"{word} {middle:g}"}), take(rows, half))
+            (title(setting | {parent: f"{word} {middle:g}"}), take(rows, half))
             for word, half in (("≤", low), (">", ~low))
             if half.any()
         ]
@@ -127,26 +110,17 @@ def _means(net: Network, node: Node, group: int, rows: Rows) -> Iterator[Line]:
             if length(part) > _POINTS
             else np.arange(length(part))
         )
-        x = np.array([part[parent][picked] for parent in node.regressors]).reshape(-1, len(picked))
+        x = np.array([own[picked] for own in node.covariates(part)]).reshape(-1, len(picked))
         means = np.concatenate([_mean(own, group, x) for own in draws])
         lower, upper = map(float, bounds(means, 0.025, len(draws)))
-        values = _simulate(estimate, group, x[:, np.arange(_POINTS) % len(picked)], rng)
+        noise = rng.standard_normal(_POINTS), rng.random(_POINTS)
+        values = estimate.at(group).value(list(x[:, np.arange(_POINTS) % len(picked)]), *noise)
         y, model = part[node.name], _mean(estimate, group, x)[0]
-        quantiles = np.quantile(y, _QUANTILES), np.quantile(values, _QUANTILES)
+        quantiles = np.quantile(y, QUANTILES), np.quantile(values, QUANTILES)
         yield Line(label, len(y), y.mean(), model, lower, upper, quantiles)
 
 
 def _mean(linear: Linear, group: int, x: Array) -> Array:
     """For each parameter draw, the column's mean over rows with the continuous parents `x`."""
-    location = linear.intercept[group, :, None] + linear.slopes[group] @ x
-    if linear.zero is None:
-        return location.mean(1)
-    positive = np.exp(np.minimum(location + linear.sd[group, :, None] ** 2 / 2, 600))
-    return (1 - linear.zero[group]) * positive.mean(1)
-
-
-def _simulate(linear: Linear, group: int, x: Array, rng: np.random.Generator) -> Array:
-    values = rng.normal(linear.intercept[group] + linear.slopes[group, 0] @ x, linear.sd[group])
-    if linear.zero is None:
-        return values
-    return np.exp(values) * (rng.random(len(values)) >= linear.zero[group])
+    draws = Linear._make(own if own is None else own[group, :, None] for own in linear)
+    return np.mean(draws.mean(list(x)), axis=1)

@@ -14,11 +14,12 @@ from ihh_er.base.limits import MAX_LEARNED_COLUMNS
 from ihh_er.inference.predict import score_rows
 from ihh_er.network.network import Network, check_network
 from ihh_er.network.summary import privacy_statement
-from ihh_er.reporting.fidelity import Distance, distances
+from ihh_er.reporting.fidelity import Distance, comparable, distances, synthetic_rows
+from ihh_er.reporting.missing_links import missing_links
 from ihh_er.reporting.outliers import least_likely
 from ihh_er.reporting.panels import plot
-from ihh_er.search.edge_gains import Appraiser
-from ihh_er.tables.chunks import read_rows, require
+from ihh_er.reporting.realism import detection, nearness
+from ihh_er.tables.chunks import read_rows
 from ihh_er.tables.sources import open_tables
 
 _LISTED = 10  # missing edges, pairs and rows
@@ -44,8 +45,10 @@ def report(net: Network, data: pd.DataFrame | PathLike, path: PathLike) -> None:
     rows = read_rows([table], net.columns, net.spec)
     for name in [name for name, values in rows.items() if is_blank(values).all()]:
         raise InputError(f"{table.name}, column {quoted(name)} has no values to compare with.")
-    in_file_order = sorted(net.nodes, key=lambda name: require(table, name, net.spec)[0])
-    by_column, by_pair = distances(net, rows)
+    states = net.states(rows)
+    drawn = synthetic_rows(net, rows)
+    by_column, by_pair = distances(net, rows, drawn)
+    compared = comparable(net, rows)
     scores = score_rows(net, rows)
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("ihh_er.reporting", "."),
@@ -61,11 +64,12 @@ def report(net: Network, data: pd.DataFrame | PathLike, path: PathLike) -> None:
         rows=length(rows),
         row_word=table.row_word,
         privacy=privacy_statement(net).replace("`release`", "A release"),
-        plots=[plot(net, name, rows) for name in net.nodes],
-        gaps=Appraiser({name: net.columns[name] for name in in_file_order}, rows).missing(
-            net.graph
-        ),
+        plots=[plot(net, name, rows, states) for name in net.nodes],
+        gaps=missing_links(net, states),
+        detection=detection(net, rows, drawn),
+        nearness=nearness(net, rows, drawn),
         by_column=by_column,
+        uncompared=[name for name in net.columns if name not in compared],
         by_pair=sorted(by_pair, key=lambda pair: pair.real - pair.synthetic),
         column_average=_average(by_column),
         pair_average=_average(by_pair),

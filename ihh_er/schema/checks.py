@@ -64,6 +64,19 @@ def edge_of_bin(value: Any) -> float:
     return float(value) if value in ("inf", "-inf") else of(int, float)(value)
 
 
+def interval(value: Any) -> tuple[float, ...]:
+    ends = list_of(edge_of_bin)(value)
+    if len(ends) != 2 or ends[0] >= ends[1]:
+        raise TypeError
+    return tuple(ends)
+
+
+def positive(value: Any) -> float:
+    if not 1e-100 < of(int, float)(value) < 1e100:
+        raise TypeError
+    return float(value)
+
+
 def label_lists(value: Any) -> dict[Label, tuple[Label, ...]]:
     if not isinstance(value, Mapping):
         raise TypeError

@@ -1,18 +1,27 @@
 """A column of a network: its kind, its labels, and which spellings mean which label."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, get_args
 
+import numpy as np
+import pandas as pd
+
+from ihh_er.base.arrays import BLANK
 from ihh_er.base.errors import InputError, counted, quoted, suggestion
 from ihh_er.base.limits import MAX_LABELS
 from ihh_er.base.text import fold, number_key
+from ihh_er.schema.ranges import Ranges, span
 
 Label = str | int | float | bool
-Kind = Literal["categorical", "normal", "lognormal"]
+Kind = Literal["categorical", "number", "normal", "lognormal"]
+
+KINDS = get_args(Kind)
+BLANK_NAME = "(blank)"  # of the blank state, in tables
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _BITS = {"False": (0,), "True": (1,)}  # other spellings of the two booleans
@@ -43,20 +52,29 @@ class Lookup:
 
 @dataclass(frozen=True)
 class Column:
-    """A named variable. A categorical one has labels, and a label's code is its position."""
+    """A named variable, and its states.
+
+    A categorical column has a state for each label, and a label's code is its position. A number
+    has a state for each of its `ranges`. In either, one last state may stand for a blank. A normal
+    or lognormal column has no states. Methods that take `xp` run on NumPy or on jax.numpy.
+    """
 
     name: str
     kind: Kind = "categorical"
     labels: tuple[Label, ...] = ()
     aliases: Mapping[Label, Sequence[Label]] = field(default_factory=dict, compare=False)
+    ranges: Ranges | None = field(default=None, hash=False)  # a number's, once it is fitted
+    has_blank_state: bool = False
 
     def __post_init__(self) -> None:
-        if self.is_categorical and not 0 < self.size <= MAX_LABELS:
+        if self.is_categorical and not 0 < len(self.labels) <= MAX_LABELS:
             raise InputError(
-                f"Column {quoted(self.name)} has {counted(self.size, 'label')}, and it needs "
-                f"between 1 and {MAX_LABELS:,}. The spec's `groups` and `bins` merge labels."
+                f"Column {quoted(self.name)} has {counted(len(self.labels), 'label')}, and it "
+                f"needs between 1 and {MAX_LABELS:,}. The spec's `groups` and `bins` merge labels."
             )
-        if len(set(map(str, self.labels))) < self.size or len(set(self.labels)) < self.size:
+        if len(set(map(str, self.labels))) < len(self.labels) or len(set(self.labels)) < len(
+            self.labels
+        ):
             raise InputError(f"Column {quoted(self.name)} has the same label twice. Remove one.")
 
     @property
@@ -64,9 +82,69 @@ class Column:
         return self.kind == "categorical"
 
     @property
-    def size(self) -> int:
-        """The number of labels; 0 for a continuous column."""
-        return len(self.labels)
+    def has_states(self) -> bool:
+        return self.kind in ("categorical", "number")
+
+    @property
+    def recorded_states(self) -> int:
+        """The number of states, apart from the blank one."""
+        return self.ranges.size if self.ranges else len(self.labels)
+
+    @property
+    def states(self) -> int:
+        return self.recorded_states + self.has_blank_state
+
+    @property
+    def is_discrete(self) -> bool:
+        """Whether each state is a single label or value."""
+        return self.is_categorical or bool(self.ranges and np.array_equal(*self.ranges.bounds))
+
+    @cached_property
+    def is_ordered(self) -> bool:
+        """Whether its states hold numbers in rising order, as 2, "Level 2" and "[40, 50)" do."""
+        found = [re.search(r"(?:(?<!\w)-)?\d+(?:\.\d+)?", str(label)) for label in self.labels]
+        numbers = [float(number[0]) for number in found if number]
+        return len(numbers) == len(found) and all(a < b for a, b in itertools.pairwise(numbers))
+
+    @cached_property
+    def state_names(self) -> tuple[Label, ...]:
+        names = self.labels
+        if self.ranges:
+            names = tuple(map(span, *self.ranges.bounds))
+        return (*names, BLANK_NAME) if self.has_blank_state else names
+
+    def to_states(self, values: Any, xp: Any = np) -> Any:
+        """The state of each code or value. A blank is its own state, or else stays blank."""
+        blank = self.recorded_states if self.has_blank_state else BLANK
+        if self.ranges:
+            states = xp.where(xp.isnan(values), blank, self.ranges.states(values, xp))
+            return states.astype(np.int16)
+        return xp.where(values == BLANK, blank, values) if self.has_blank_state else values
+
+    def from_states(self, states: Any, uniform: Any = (), xp: Any = np) -> Any:
+        """The code of each state or, for a number, a value that two uniform draws pick in it."""
+        if self.ranges:
+            values = self.ranges.values(
+                xp.minimum(states, self.ranges.size - 1), uniform[0], uniform[1], xp
+            )
+            return xp.where(states == self.ranges.size, xp.nan, values)
+        return (
+            xp.where(states == len(self.labels), BLANK, states) if self.has_blank_state else states
+        )
+
+    def log_density(self, values: Any, xp: Any = np) -> Any:
+        """log p(value | its state), which is 0 for a label or a blank."""
+        if not self.ranges:
+            return 0.0
+        is_blank = xp.isnan(values)
+        return xp.where(is_blank, 0, self.ranges.log_density(xp.where(is_blank, 0, values), xp))
+
+    def covariate(self, states: Any, xp: Any = np) -> Any:
+        """The value that a normal child is linear in. A number's is the mean of its state."""
+        if not self.ranges:
+            return states
+        overall = np.average(self.ranges.means, weights=self.ranges.counts)
+        return xp.asarray(np.append(self.ranges.means, overall))[states]
 
     @cached_property
     def lookup(self) -> Lookup:
@@ -85,9 +163,15 @@ class Column:
 
     def not_a_label(self, value: object) -> str:
         return (
-            f"{quoted(value)} is not one of its {counted(self.size, 'label')}. "
+            f"{quoted(value)} is not one of its {counted(len(self.labels), 'label')}. "
             f"{suggestion(value, self.labels)}"
         )
+
+
+def label_index(labels: Sequence[Label], name: str | None = None) -> pd.Index:
+    """An index in which each label keeps its type."""
+    mixed = len(set(map(type, labels))) > 1
+    return pd.Index(labels, dtype=object if mixed else None, name=name)
 
 
 def natural_order(labels: Iterable[Label]) -> tuple[Label, ...]:

@@ -14,7 +14,7 @@ from ihh_er.base.errors import InputError, listing, quoted, suggestion
 from ihh_er.base.text import matching_names, number_key
 from ihh_er.graph.graph import Graph
 from ihh_er.schema import checks
-from ihh_er.schema.column import WEEKDAYS, Column, Kind, Label, Lookup
+from ihh_er.schema.column import KINDS, WEEKDAYS, Column, Kind, Label, Lookup
 
 
 def _key(check: checks.Check, wants: str, default: Any = None) -> Any:
@@ -34,13 +34,16 @@ def _dates() -> Any:
     return _key(checks.one_of("day-first", "month-first"), '"day-first" or "month-first"')
 
 
+def _blanks() -> Any:
+    return _key(checks.one_of("state", "fill"), '"state" or "fill"')
+
+
 @dataclass(frozen=True)
 class ColumnSpec:
     """One `[columns.NAME]` table. docs/data.md describes each key."""
 
     kind: Kind | None = _key(
-        checks.one_of("categorical", "normal", "lognormal"),
-        '"categorical", "normal" or "lognormal"',
+        checks.one_of(*KINDS), '"categorical", "number", "normal" or "lognormal"'
     )
     source: str | None = _key(checks.text, "a column's name")
     labels: tuple[Label, ...] | None = _key(checks.labels, 'a list such as ["Low", "High"]')
@@ -52,6 +55,10 @@ class ColumnSpec:
     )
     bins: tuple[float, ...] | None = _key(checks.list_of(checks.edge_of_bin), "a list of numbers")
     weekday_of: str | None = _key(checks.text, "the name of a column of dates")
+    range: tuple[float, ...] | None = _key(checks.interval, "two rising numbers, such as [0, 100]")
+    step: float | None = _key(checks.positive, "a number above 0, such as 0.1")
+    conditional: str | None = _key(checks.one_of("table", "regression"), '"table" or "regression"')
+    blanks: str | None = _blanks()
     missing: tuple[Label, ...] = _missing()
     decimal: str | None = _decimal()
     dates: str | None = _dates()
@@ -88,8 +95,15 @@ class ColumnSpec:
         labels = [str(label) for label in self.declared_labels or ()]
         if len(makers) > 1 or (self.weekday_of and self.source):
             return f"{listing([*makers, 'from'][:2])} cannot go together. Keep one."
-        if self.kind in ("normal", "lognormal") and self.declared_labels is not None:
+        if self.kind not in (None, "categorical") and self.declared_labels is not None:
             return f'a {self.kind} column has no labels. Remove `kind`, or make it "categorical".'
+        if (self.range or self.step) and (self.kind not in (None, "number") or labels):
+            return '`range` and `step` are for kind = "number". Remove them, or the other keys.'
+        if self.kind in ("normal", "lognormal") and (self.conditional or self.blanks == "state"):
+            return (
+                f"a {self.kind} column has no states, so it takes neither `conditional` nor "
+                'blanks = "state". Remove `kind`.'
+            )
         if self.bins is not None:
             if len(self.bins) < 2 or any(a >= b for a, b in itertools.pairwise(self.bins)):
                 return "`bins` needs two or more edges, in rising order."
@@ -126,6 +140,7 @@ class Spec:
     missing: tuple[Label, ...] = _missing()
     decimal: str | None = _decimal()
     dates: str | None = _dates()
+    blanks: str | None = _blanks()
     ignore: tuple[str, ...] = _key(checks.names, "a list of column names", ())
     tiers: tuple[tuple[str, ...], ...] = _key(
         checks.tiers, 'a list such as [["Age"], ["Acuity"]]', ()
@@ -143,6 +158,8 @@ class Spec:
         own = self.columns[found[0]] if len(found) == 1 else ColumnSpec()
         return dataclasses.replace(
             own,
+            kind="number" if own.range or own.step else own.kind,
+            blanks=own.blanks or self.blanks,
             missing=self.missing + own.missing,
             decimal=own.decimal or self.decimal,
             dates=own.dates or self.dates,

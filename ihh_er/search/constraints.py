@@ -31,6 +31,18 @@ class Constraints:
     def bars(self, parent: str, child: str) -> bool:
         return bool(self.barred[self.names.index(child)] >> self.names.index(parent) & 1)
 
+    def with_only_parent(self, parent: str, child: str) -> "Constraints | None":
+        """These constraints with just that edge into the child, if they allow it."""
+        a, b = self.names.index(parent), self.names.index(child)
+        is_later = child in self.graph(self.earlier).ancestors(parent)
+        if is_later or self.bars(parent, child) or self.required[b] or not self.max_parents:
+            return None
+        required, barred, earlier = (
+            list(own) for own in (self.required, self.barred, self.earlier)
+        )
+        required[b], barred[b], earlier[b] = 1 << a, ~(1 << a), earlier[b] | 1 << a
+        return Constraints(self.names, required, barred, earlier, self.max_parents)
+
     def additions(self, graph: Graph) -> Callable[[str, str], bool]:
         """A test of whether an edge may be added to the graph."""
         in_time = self.graph(self.earlier)
@@ -54,11 +66,12 @@ def constraints_of(spec: Spec, names: Sequence[str]) -> Constraints:
     require = {(number(a), number(b)) for a, b in spec.require}
     forbid = {(number(a), number(b)) for a, b in spec.forbid}
     tiers = [list(map(number, tier)) for tier in spec.tiers]
-    for a, b in sorted(require & forbid):
+    if require & forbid:
+        a, b = min(require & forbid)
         raise InputError(f"{names[a]} -> {names[b]} is both required and forbidden. Keep one.")
     for one, other in itertools.combinations(tiers, 2):
-        for i in sorted({*one} & {*other}):
-            raise InputError(f"{quoted(names[i])} is in two tiers. Keep it in one.")
+        if twice := {*one} & {*other}:
+            raise InputError(f"{quoted(names[min(twice)])} is in two tiers. Keep it in one.")
     in_time = {
         (a, b) for pair in itertools.combinations(tiers, 2) for a, b in itertools.product(*pair)
     }

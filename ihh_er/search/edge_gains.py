@@ -11,7 +11,7 @@ from ihh_er.base.limits import MAX_TABLE_CELLS
 from ihh_er.families.node import Node
 from ihh_er.graph.graph import Graph
 from ihh_er.schema.column import Column
-from ihh_er.search.bic import can_parent, log_likelihood
+from ihh_er.search.bic import free_parameters, is_counted_edge, log_likelihood
 
 
 class Worth(NamedTuple):
@@ -35,11 +35,11 @@ class Appraiser:
 
     def _compared(self, parent: str, child: str, others: tuple[str, ...]) -> Worth:
         narrow, wide = (Node.of(child, own, self._columns) for own in (others, (*others, parent)))
-        rows = without_blanks(self._rows, wide.family)
+        rows = without_blanks(self._rows, wide.members)
         if not length(rows) or wide.cells > MAX_TABLE_CELLS:
             return Worth(parent, child, 0, 0)
         gain = log_likelihood(wide, rows) - log_likelihood(narrow, rows)
-        penalty = (wide.free_parameters - narrow.free_parameters) * math.log(length(rows)) / 2
+        penalty = (free_parameters(wide) - free_parameters(narrow)) * math.log(length(rows)) / 2
         return Worth(parent, child, gain, round(gain - penalty, 6))
 
     def missing(
@@ -51,7 +51,7 @@ class Appraiser:
             ways = [
                 self.worth(parent, child, graph)
                 for parent, child in (pair, pair[::-1])
-                if can_parent(self._columns[parent], self._columns[child])
+                if is_counted_edge(self._columns[parent], self._columns[child])
                 and parent not in graph.parents(child)
                 and child not in above[parent]
                 and allowed(parent, child)

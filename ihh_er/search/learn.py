@@ -1,36 +1,29 @@
-"""`learn_graph`: the graph that the data supports, within what the analyst knows."""
+"""`learn`: the graph that the data supports, within what the analyst knows, and its fit."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+import logging
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from ihh_er.base.arrays import Array, Rows, is_blank, length
-from ihh_er.base.errors import InputError
+from ihh_er.base.arrays import is_blank
+from ihh_er.base.errors import InputError, printable
 from ihh_er.base.limits import MAX_LEARNED_COLUMNS
-from ihh_er.families.lognormal import lognormal_gain
-from ihh_er.families.node import Node
-from ihh_er.families.statistics import tally
+from ihh_er.fitting import held_rows
+from ihh_er.fitting.fit import fit_values
 from ihh_er.graph.equivalence import reversible_edges
 from ihh_er.graph.graph import Graph
-from ihh_er.network.skeleton import Skeleton
-from ihh_er.schema.column import Column
+from ihh_er.network.network import Network
+from ihh_er.network.skeleton import can_parent, check_edges
+from ihh_er.network.summary import left_out_statement
 from ihh_er.schema.spec import Spec, SpecLike, read_spec
-from ihh_er.search.bic import Scores, can_parent
-from ihh_er.search.completion import complete
 from ihh_er.search.constraints import Constraints, constraints_of
 from ihh_er.search.edge_gains import Appraiser
-from ihh_er.search.orderings import search
-from ihh_er.tables.chunks import read_rows
+from ihh_er.search.structure import Structure, find_structure
 from ihh_er.tables.column_kinds import column_names, survey
 from ihh_er.tables.sources import Data, open_tables
 
 Edges = str | Iterable[str | tuple[str, str]] | None
-
-_RESTARTS, _PATIENCE = 6, 60
-_ROUNDS = 3  # of learning a rough graph and filling the blanks under it
-_SKEWED = 0.1  # log-likelihood per row that a lognormal must gain, as it cannot be a parent
+Tiers = Sequence[str | Sequence[str]] | None
 
 
 class Support(NamedTuple):
@@ -38,31 +31,30 @@ class Support(NamedTuple):
 
     parent: str
     child: str
-    score: float  # the BIC that the graph would lose without it
+    score: float  # its log Bayes factor: for a table, the BIC that the graph would lose without it
     oriented_by: str | None  # "data", "constraints", or None if it could point either way
 
 
 class Learned(NamedTuple):
-    graph: Graph
+    network: Network
     edges: list[Support]  # strongest first
-    rows: int
-    left_out: Mapping[str, str]  # columns, and what they look like
 
 
-def learn_graph(
+def learn(
     data: Data,
-    tiers: Sequence[str | Sequence[str]] | None = None,
+    tiers: Tiers = None,
     require: Edges = None,
     forbid: Edges = None,
     *,
     max_parents: int | None = None,
     spec: SpecLike = None,
     encoding: str | None = None,
-) -> Graph:
-    """The graph with the best BIC that a search over orderings finds. It repeats from run to run.
+) -> Network:
+    """A network whose graph is found in the data and then fitted. It repeats from run to run.
 
-    It takes every column but identifiers, free text, dates and the spec's `ignore`. Blanks are
-    allowed. Each argument takes the place of the spec's key of that name.
+    It takes every column but identifiers, free text, dates and the spec's `ignore`, and names
+    those that it leaves out in a warning to the "ihh_er" log. Blanks are a state, so samples have
+    them where real rows do. Each argument takes the place of the spec's key of that name.
 
     Args:
         tiers: Groups of columns in order of time. Nothing depends on a later tier.
@@ -73,10 +65,31 @@ def learn_graph(
     rules = read_spec(spec).but(
         tiers=tiers, require=require, forbid=forbid, max_parents=max_parents, encoding=encoding
     )
-    return learn(data, rules).graph
+    net = learn_with_support(data, rules).network
+    if net.reading and net.reading.left_out:
+        logging.getLogger("ihh_er").warning(
+            "%s", printable(left_out_statement(net.reading.left_out))
+        )
+    return net
 
 
-def learn(data: Data, spec: Spec) -> Learned:
+def learn_graph(
+    data: Data,
+    tiers: Tiers = None,
+    require: Edges = None,
+    forbid: Edges = None,
+    *,
+    max_parents: int | None = None,
+    spec: SpecLike = None,
+    encoding: str | None = None,
+) -> Graph:
+    """The graph of `learn`, which takes the same arguments."""
+    return learn(
+        data, tiers, require, forbid, max_parents=max_parents, spec=spec, encoding=encoding
+    ).graph
+
+
+def learn_with_support(data: Data, spec: Spec) -> Learned:
     tables = open_tables(
         data, spec, [*spec.columns, *(name for tier in spec.tiers for name in tier)]
     )
@@ -86,58 +99,72 @@ def learn(data: Data, spec: Spec) -> Learned:
             f"{tables[0].name} has {len(names):,} columns, and a graph is learned over "
             f"{MAX_LEARNED_COLUMNS} at most. List some in the spec's `ignore`."
         )
-    columns, left_out = survey(tables, names, spec)
+    columns, unfit = survey(tables, names, spec)
+    values = held_rows.read_values(tables, columns, spec) if columns else {}
+    left_out = {**unfit, **{name: "empty" for name in columns if is_blank(values[name]).all()}}
+    columns = {name: column for name, column in columns.items() if name not in left_out}
+    values = {name: values[name] for name in columns}
     if not columns:
         raise InputError(f"{tables[0].name} has no column to model. `ihh-er inspect` shows why.")
-    rows = read_rows(tables, columns, spec)
-    for name in [name for name in columns if is_blank(rows[name]).all()]:
-        left_out[name] = "empty"
-        del columns[name], rows[name]
     rules = constraints_of(spec, list(columns))
-    for i, (name, column) in enumerate(columns.items()):
-        is_free = not spec.column(name).kind and not any(mask >> i & 1 for mask in rules.required)
-        if column.kind == "normal" and is_free and _is_skewed(name, rows[name]):
-            columns[name] = dataclasses.replace(column, kind="lognormal")
+    check_edges(rules.graph(rules.required), columns)
 
-    appraiser = Appraiser(columns, rows)
-    filled = complete(Skeleton(rules.graph(rules.required), columns), rows)
-    has_blanks = any(is_blank(values).any() for values in rows.values())
-    for _ in range(_ROUNDS if has_blanks else 0):
-        rough = search(Scores(columns, rows, filled, rough=True), rules, restarts=1, patience=0)
-        filled = complete(Skeleton(rules.graph(rough), columns), rows, filled)
-    graph = rules.graph(search(Scores(columns, rows, filled), rules, _RESTARTS, _PATIENCE))
-    if has_blanks:
-        graph = _confirmed(graph, appraiser, rules)
-    return Learned(graph, _supports(graph, appraiser, columns, rules), length(rows), left_out)
+    # The search takes every blank as a state. Any that are to be filled are filled in the fit.
+    columns = held_rows.with_ranges(columns, values, spec)
+    blanks = [name for name in held_rows.blank_counts(values) if columns[name].has_states]
+    searched = held_rows.with_blank_states(columns, blanks)
+    structure = find_structure(searched, held_rows.states_of(searched, values), rules, spec)
+    kept = held_rows.with_blank_states(
+        columns, [n for n in blanks if spec.column(n).blanks != "fill"]
+    )
+    rows = held_rows.states_of(kept, values)
+    appraiser = Appraiser(kept, rows)
+    if held_rows.blank_counts(rows):
+        structure = _confirmed(structure, appraiser, rules)
+
+    graph, whole = structure.graph, spec.but(graph=structure.graph, blanks=spec.blanks or "state")
+    net = fit_values(tables, graph, columns, values, whole, ready=structure.families)
+    assert net.reading
+    by_default = {name: "`learn` keeps them" for name in blanks if not spec.column(name).blanks}
+    reasons = {**net.reading.blank_reasons, **by_default}
+    reading = dataclasses.replace(net.reading, blank_reasons=reasons, left_out=left_out)
+    return Learned(
+        dataclasses.replace(net, reading=reading), _supports(net, structure, appraiser, rules)
+    )
 
 
-def _confirmed(graph: Graph, appraiser: Appraiser, rules: Constraints) -> Graph:
-    """Drops the edges that only filled-in cells support, and adds those that they hid."""
-    required, tried = set(rules.graph(rules.required).edges), set()
+def _confirmed(structure: Structure, appraiser: Appraiser, rules: Constraints) -> Structure:
+    """Where blanks are to be filled, weighs the edges into tables again on the rows without any.
+
+    A blank in a column hides what it knows, so that the search links its neighbours directly.
+    """
+    graph, tried = structure.graph, set()
+    settled = {*rules.graph(rules.required).edges, *structure.evidence}
+    regressions = {child for _, child in structure.evidence}
     while graph not in tried:  # edges are weighed on different rows, so this could go round
         tried.add(graph)
-        present = [appraiser.worth(*edge, graph) for edge in graph.edges if edge not in required]
-        weakest = sorted((edge for edge in present if edge.score <= 0), key=lambda edge: edge.score)
-        for edge in (weakest or appraiser.missing(graph, rules.additions(graph)))[:1]:
-            edges = {*graph.edges} ^ {(edge.parent, edge.child)}
-            graph = Graph({b: [a for a in rules.names if (a, b) in edges] for b in rules.names})
-    return graph
-
-
-def _is_skewed(name: str, values: Array) -> bool:
-    rows: Rows = {name: values[~is_blank(values)]}
-    if rows[name].min() < 0:
-        return False
-    normal, lognormal = (
-        tally(Node(name, kind, 0, (), (), ()), rows, 1) for kind in ("normal", "lognormal")
+        present = [appraiser.worth(*edge, graph) for edge in graph.edges if edge not in settled]
+        changes = sorted((edge for edge in present if edge.score <= 0), key=lambda edge: edge.score)
+        missing = [] if changes else appraiser.missing(graph, rules.additions(graph))
+        if changes := changes or [edge for edge in missing if edge.child not in regressions]:
+            parent, child = changes[0][:2]
+            parents = {name: list(graph.parents(name)) for name in rules.names}
+            parents[child] = [
+                name for name in rules.names if (name in parents[child]) != (name == parent)
+            ]
+            graph = Graph(parents)
+    unchanged = (
+        name for name in structure.families if graph.parents(name) == structure.graph.parents(name)
     )
-    least = rows[name].min(where=rows[name] > 0, initial=np.inf)
-    return lognormal_gain(normal, lognormal, least) > _SKEWED * length(rows)  # type: ignore[arg-type]
+    return Structure(
+        graph, {name: structure.families[name] for name in unchanged}, structure.evidence
+    )
 
 
 def _supports(
-    graph: Graph, appraiser: Appraiser, columns: Mapping[str, Column], rules: Constraints
+    net: Network, structure: Structure, appraiser: Appraiser, rules: Constraints
 ) -> list[Support]:
+    graph, columns = net.graph, net.columns
     one_way = [
         (a, b) for a, b in graph.edges if rules.bars(b, a) or not can_parent(columns[b], columns[a])
     ]
@@ -145,5 +172,10 @@ def _supports(
     supports = []
     for edge in graph.edges:
         by = None if edge in still_open else "constraints" if edge in open_to_data else "data"
-        supports.append(Support(*edge, appraiser.worth(*edge, graph).score, by))
+        if edge in structure.evidence:  # the order of the columns set it, and was not searched
+            supports.append(
+                Support(*edge, structure.evidence[edge], "constraints" if edge in one_way else None)
+            )
+        else:
+            supports.append(Support(*edge, appraiser.worth(*edge, graph).score, by))
     return sorted(supports, key=lambda support: -support.score)

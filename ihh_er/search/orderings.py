@@ -11,7 +11,7 @@ import operator
 import random
 
 from ihh_er.base.progress import progress
-from ihh_er.search.bic import Scores, can_parent, mask_of, members
+from ihh_er.search.bic import Scores, is_counted_edge, mask_of, members
 from ihh_er.search.constraints import Constraints
 
 _NOTHING = 1e-7  # a smaller change of score is rounding
@@ -27,7 +27,7 @@ class _Menu:
         self._possible = [
             x
             for x, column in enumerate(scores.columns)
-            if can_parent(column, scores.columns[child]) and not rules.barred[child] >> x & 1
+            if is_counted_edge(column, scores.columns[child]) and not rules.barred[child] >> x & 1
         ]
         self._offers: dict[int, float] = {}
         self._extended: set[int] = set()

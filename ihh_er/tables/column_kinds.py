@@ -18,7 +18,7 @@ from ihh_er.tables.table import Table
 
 _REMEDIES = {
     "identifier": "looks like an identifier, and the model would hold its values. Leave it out of "
-    'the graph or, to fit it anyway, give it kind = "categorical" or "normal" in the spec.',
+    'the graph or, to fit it anyway, give it kind = "categorical" or "number" in the spec.',
     "free text": "looks like free text, and the model would hold its values. Leave it out of the "
     'graph, merge its values with `groups`, or give it kind = "categorical" in the spec.',
     "timestamp": "holds dates. To model their weekday, give the spec a column with "
@@ -59,8 +59,7 @@ def survey(
 ) -> tuple[dict[str, Column], dict[str, Verdict]]:
     """The columns that can be fitted, and what each of the others looks like.
 
-    A continuous column of no stated kind comes back as normal. A column of the ER model has that
-    model's labels and spellings, if its values fit them.
+    A column of the ER model has that model's labels and spellings, if its values fit them.
     """
     columns, unfit = _survey(tables, names, spec)
     return columns, {name: profile.verdict for name, profile in unfit.items()}
@@ -91,7 +90,7 @@ def _survey(
             labels = profile.labels if profile.has_own_order else er_labels(name, profile.labels)
             columns[name] = Column(name, "categorical", labels)
         elif profile.verdict == "continuous":
-            columns[name] = Column(name, "normal")
+            columns[name] = Column(name, "number")
         else:
             unfit[name] = profile
     return {name: with_er_spellings(column, spec) for name, column in columns.items()}, unfit

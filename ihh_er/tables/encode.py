@@ -7,21 +7,27 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ihh_er.base.arrays import BLANK, Array, Rows, concatenate, first
+from ihh_er.base.arrays import BLANK, Array, Rows, first, is_blank
 from ihh_er.base.errors import InputError, quoted
-from ihh_er.network.network import Network, check_network, label_index
-from ihh_er.schema.column import Column
+from ihh_er.network.network import Network, check_network
+from ihh_er.schema.column import Column, label_index
 from ihh_er.tables.chunks import Chunk, read_chunks
 from ihh_er.tables.sources import Data, open_tables
 
 
 def stream(
-    net: Network, data: Data, skip: Collection[str] = (), with_cells: bool = False
+    net: Network,
+    data: Data,
+    skip: Collection[str] = (),
+    with_cells: bool = False,
+    nearest: bool = False,
 ) -> Iterator[Chunk]:
     """The data in chunks, read as the network's spec says. Absent columns are left out."""
     columns = {name: column for name, column in net.columns.items() if name not in skip}
     tables = open_tables(data, net.spec, net.columns)
-    return read_chunks(tables, columns, net.spec, partial=True, with_cells=with_cells)
+    return read_chunks(
+        tables, columns, net.spec, partial=True, with_cells=with_cells, nearest=nearest
+    )
 
 
 def blank_column(column: Column, n: int) -> Array:
@@ -29,19 +35,27 @@ def blank_column(column: Column, n: int) -> Array:
 
 
 def encode(net: Network, data: Data) -> Rows:
-    """A frame or file as a dict with an array per column: int16 codes and float64 values.
+    """A frame or file as a dict with an array per column: int32 codes and float64 values.
 
-    A blank is -1 or NaN, and so is all of a column that the data lacks. An unknown label raises.
+    A blank is -1 or NaN, and so is all of a column that the data lacks. Where blanks are a state,
+    that would be evidence, so such a column is left out instead. An unknown label raises.
     """
     check_network(net)
-    columns = net.columns
-    chunks = [{name: blank_column(column, 0) for name, column in columns.items()}]
-    for chunk in stream(net, data):
-        lacking = {
-            n: blank_column(c, chunk.size) for n, c in columns.items() if n not in chunk.rows
-        }
-        chunks.append(chunk.rows | lacking)
-    return concatenate(chunks)
+    chunks = [(chunk.rows, chunk.size, chunk.table.name) for chunk in stream(net, data)]
+    encoded = {}
+    for name, column in net.columns.items():
+        lacking = [source for rows, _, source in chunks if name not in rows]
+        if lacking and column.has_blank_state:
+            if len(lacking) < len(chunks):
+                raise InputError(
+                    f"{lacking[0]} lacks {quoted(name)}, which other data has. One dict cannot "
+                    "tell that from its blanks, so encode them separately."
+                )
+            continue
+        parts = [rows[name] if name in rows else blank_column(column, n) for rows, n, _ in chunks]
+        dtype = np.int32 if column.is_categorical else float
+        encoded[name] = np.concatenate([blank_column(column, 0), *parts], dtype=dtype)
+    return encoded
 
 
 def decode(net: Network, rows: Mapping[str, Any]) -> pd.DataFrame:
@@ -66,14 +80,22 @@ def checked_rows(net: Network, rows: Mapping[str, Any]) -> Rows:
             continue
         values = np.broadcast_to(named[name], shape).ravel()
         check_dtype(column, values.dtype)
-        outside = column.is_categorical and (values < BLANK) | (values >= column.size)
+        outside = column.is_categorical and (values < BLANK) | (values >= len(column.labels))
         if (row := first(np.asarray(outside))) is not None:
             raise InputError(
                 f"Row {row}, column {quoted(name)}: {values[row]} is not a code. Its codes are "
-                f"0 to {column.size - 1}, and -1 for a blank. Labels go in a frame, not a dict."
+                f"0 to {len(column.labels) - 1}, and -1 for a blank. Labels go in a frame, not a "
+                "dict."
             )
-        checked[name] = values.astype(np.int16 if column.is_categorical else float)
+        checked[name] = values.astype(np.int16) if column.is_categorical else _wide(column, values)
     return checked
+
+
+def _wide(column: Column, values: Array) -> Array:
+    """As float64, with 36.6 and not the 36.599998 that float32 holds for it."""
+    if column.ranges and values.dtype == np.float32:
+        return column.ranges.restored(values)
+    return values.astype(float)
 
 
 def common_shape(rows: Mapping[str, Any]) -> tuple[int, ...]:
@@ -96,12 +118,14 @@ def check_dtype(column: Column, dtype: np.dtype[Any]) -> None:
 
 
 def labelled(net: Network, rows: Mapping[str, Any]) -> pa.Table:
-    """Sampled rows as an Arrow table of labels."""
+    """Sampled rows as an Arrow table of labels and numbers, with a null for a blank."""
     columns = {}
-    for name, values in rows.items():
-        columns[name], labels = pa.array(np.asarray(values)), net.columns[name].labels
-        if labels:
-            one_type = len(set(map(type, labels))) == 1
-            labels = pa.array(labels if one_type else list(map(str, labels)))
+    for name, drawn in rows.items():
+        column, values = net.columns[name], np.asarray(drawn)
+        values = _wide(column, values) if column.ranges else values
+        columns[name] = pa.array(values, mask=is_blank(values) if column.has_blank_state else None)
+        if column.is_categorical:
+            one_type = len(set(map(type, column.labels))) == 1
+            labels = pa.array(column.labels if one_type else list(map(str, column.labels)))
             columns[name] = pa.DictionaryArray.from_arrays(columns[name], labels)
     return pa.table(columns)

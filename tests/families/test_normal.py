@@ -7,6 +7,7 @@ from scipy import stats
 
 import ihh_er as ihh
 from ihh_er.families.moments import Moments
+from tests import oracles
 from tests.oracles import MIXED, mixed_frame, mixed_network
 
 
@@ -14,11 +15,11 @@ from tests.oracles import MIXED, mixed_frame, mixed_network
 def test_the_log_joint_less_the_log_posterior_is_the_marginal_likelihood(seed):
     """Bayes' rule at parameter values drawn from the posterior, with NumPyro for the joint."""
     frame = mixed_frame(1, 40)
-    net = ihh.fit(frame, MIXED, prior=2, spec={"columns": {"w": {"kind": "lognormal"}}})
+    net = ihh.fit(frame, MIXED, prior=2, spec=oracles.NORMAL)
     rng, point, posterior = np.random.default_rng(seed), {}, 0.0
 
     def dirichlet(site, family):
-        alpha = (family.counts + 2 / family.counts.shape[-1]).reshape(-1, family.counts.shape[-1])
+        alpha = (family.counts + 2 * family.base).reshape(-1, family.counts.shape[-1])
         table = [rng.dirichlet(row) for row in alpha]
         point[site] = np.reshape(table, family.counts.shape)
         return sum(map(stats.dirichlet.logpdf, table, alpha))
@@ -46,7 +47,7 @@ def test_the_log_joint_less_the_log_posterior_is_the_marginal_likelihood(seed):
 
 def test_without_a_prior_each_group_is_least_squares():
     frame = mixed_frame(0, 500)
-    table = ihh.fit(frame, "h, x, z -> y", prior=0).table("y")
+    table = oracles.fit_normal(frame, "h, x, z -> y", prior=0).table("y")
     for h, rows in frame.groupby("h"):
         design = np.column_stack([np.ones(len(rows)), rows["x"], rows["z"]])
         beta, squares, *_ = np.linalg.lstsq(design, rows["y"])
@@ -65,7 +66,7 @@ def test_the_default_prior_does_not_blur_groups_that_are_far_apart():
     group = np.repeat([0, 1], 500)
     frame = pd.DataFrame({"g": group, "y": rng.normal(1e4 * group - 5, 1)})
     expected = frame.groupby("g")["y"].agg(["mean", "std"])
-    np.testing.assert_allclose(ihh.fit(frame, "g -> y").table("y"), expected, atol=0.01)
+    np.testing.assert_allclose(oracles.fit_normal(frame, "g -> y").table("y"), expected, atol=0.01)
 
 
 @pytest.mark.parametrize("wide", [5, 1_000])
@@ -73,23 +74,46 @@ def test_the_default_prior_does_not_let_a_wide_group_blur_a_narrow_one(wide):
     rng = np.random.default_rng(0)
     group = np.repeat([0, 1], [60, 1_000])
     frame = pd.DataFrame({"g": group, "y": rng.normal(0, np.where(group, wide, 1))})
-    sd = ihh.fit(frame, "g -> y").table("y").loc[0, "sd"]
+    sd = oracles.fit_normal(frame, "g -> y").table("y").loc[0, "sd"]
     assert sd == pytest.approx(frame["y"][:60].std(), rel=0.02)
 
 
 def test_a_tiny_group_does_not_blow_up_a_lognormal_mean():
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame({"g": rng.geometric(0.5, 2_000), "y": rng.lognormal(3, 1, 2_000)})
-    mean, lower, upper = ihh.query(ihh.fit(frame, "g -> y"), "y").loc["mean"]
+    frame = pd.DataFrame({"g": rng.geometric(0.5, 2_000), "w": rng.lognormal(3, 1, 2_000)})
+    mean, lower, upper = ihh.query(oracles.fit_normal(frame, "g -> w"), "w").loc["mean"]
     assert 0.85 * mean < lower < upper < 1.3 * mean
+
+
+def test_a_lognormal_column_with_no_zeros_is_given_none():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"g": rng.geometric(0.4, 200), "w": rng.lognormal(3.6, 0.02, 200)})
+    net = oracles.fit_normal(frame, "g -> w")
+    assert oracles.synthetic(net, 200_000)["w"].min() > 30
+    assert ihh.query(net, "w").loc["sd", "upper"] < 1.3 * frame["w"].std()
+
+
+@pytest.mark.parametrize("apart", [0, 0.7])
+def test_thin_lognormal_groups_borrow_from_the_rest(apart):
+    shares = np.arange(1, 36) ** -1.5 / np.sum(np.arange(1, 36) ** -1.5)
+    centres = 3 + apart * np.random.default_rng(0).normal(size=35)
+    mean = shares @ np.exp(centres + 0.5)
+    truth, bounds = np.array([mean, np.sqrt(shares @ np.exp(2 * centres + 2) - mean**2)]), []
+    for rng in map(np.random.default_rng, range(50)):
+        g = rng.choice(35, 1_000, p=shares)
+        frame = pd.DataFrame({"g": [f"ward {i}" for i in g], "w": rng.lognormal(centres[g], 1)})
+        bounds.append(ihh.query(oracles.fit_normal(frame, "g -> w"), "w")[["lower", "upper"]])
+    lower, upper = np.transpose(bounds, (2, 0, 1))
+    assert (((lower < truth) & (truth < upper)).mean(0) >= 0.9).all()
+    assert (np.median(upper, 0) < [1.2, 1.6] * truth).all()
 
 
 def test_units_do_not_matter():
     frame = mixed_frame(0, 30)
-    plain = ihh.query(ihh.fit(frame, "g, x -> y"), "y", {"x": 1.0})
+    plain = ihh.query(oracles.fit_normal(frame, "g, x -> y"), "y", {"x": 1.0})
     scaled = frame.assign(x=frame["x"] * 1e-6, y=frame["y"] * 1e6)
     np.testing.assert_allclose(
-        ihh.query(ihh.fit(scaled, "g, x -> y"), "y", {"x": 1e-6}), plain * 1e6
+        ihh.query(oracles.fit_normal(scaled, "g, x -> y"), "y", {"x": 1e-6}), plain * 1e6
     )
 
 
@@ -99,7 +123,10 @@ def test_degenerate_continuous_columns_stay_finite(prior):
     frame = pd.DataFrame(
         {"g": [0] * 49 + [1], "x": x, "copy": x, "flat": -2.5, "y": x + x[::-1] ** 2}
     )
-    spec = {"columns": {"g": {"labels": [0, 1, 2]}}}
+    spec = {
+        "columns": {"g": {"labels": [0, 1, 2]}}
+        | {name: {"kind": "normal"} for name in frame.columns[1:]}
+    }
     net = ihh.fit(frame, "x -> copy; g, x, copy, flat -> y", spec=spec, prior=prior)
     assert np.isfinite(ihh.log_prob(net, frame)).all()
     assert np.isfinite(ihh.query(net, "y", do={"g": 2})["value"]).all()

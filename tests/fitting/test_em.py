@@ -22,13 +22,13 @@ def test_the_counts_are_a_fixed_point_of_brute_force_em(seed):
     truth = oracles.random_network(seed)
     frame = blanked(oracles.draw(oracles.joint(truth), np.random.default_rng(seed), 60), 0.3)
     labels = {name: {"labels": truth.labels(name)} for name in truth.nodes}
-    net = ihh.fit(frame, truth.graph, spec={"columns": labels})
+    net = ihh.fit(frame, truth.graph, spec={"columns": labels}, prior=1)
     cells, expected = oracles.joint(net), 0
     for _, row in frame.iterrows():
         mass = oracles.agreeing(cells, row.dropna())["p"]
         expected += mass / mass.sum()
     for name, node in net.nodes.items():
-        counts = expected.groupby([cells[n] for n in node.family]).sum().to_numpy()
+        counts = expected.groupby([cells[n] for n in node.members]).sum().to_numpy()
         mass = counts.reshape(-1, node.size) + 1 / node.size
         np.testing.assert_allclose(net.table(name), mass / mass.sum(1, keepdims=True), atol=1e-4)
 
@@ -52,7 +52,7 @@ def test_em_finds_the_maximum_likelihood_of_a_mixed_network():
             total = total + (g != 1 - k) * [1 - p, p][k] * of_x * of_w
         return np.log(total).sum()
 
-    net = ihh.fit(frame, "g -> x; g, x -> w", prior=0)
+    net = oracles.fit_normal(frame, "g -> x; g, x -> w", prior=0)
     zero, *of_w = net.table("w").to_numpy().T
     logits = special.logit([net.table("g")[1].item(), *zero])
     theta = np.concatenate([logits, *net.table("x").to_numpy().T, *of_w])
@@ -63,7 +63,9 @@ def test_em_finds_the_maximum_likelihood_of_a_mixed_network():
 def test_with_blanks_intervals_cover_and_estimates_beat_complete_rows():
     frames = [blanked(oracles.visits(seed, 500), 0.3, seed + 1_000) for seed in range(100)]
     nets = [ihh.fit(frame) for frame in frames]
-    assert (oracles.coverage(nets) >= 0.92).all()
+    rates, widths = oracles.coverage(nets)
+    assert (rates >= 0.92).all()
+    assert (widths < 1.35).all()
     complete = [ihh.fit(frame.iloc[:, 1:].dropna()) for frame in frames]
     errors = [
         np.mean([oracles.distance(net, ihh.er.network()) for net in own])
@@ -108,7 +110,7 @@ def test_a_continuous_interval_allows_for_blanks_that_depend_on_another_column()
     for seed in range(12):
         x, noise = np.random.default_rng(seed).normal(size=(2, 600))
         y = 0.5 * x + noise
-        net = ihh.fit(pd.DataFrame({"X": np.where(y > 0, np.nan, x), "Y": y}), "X -> Y")
+        net = oracles.fit_normal(pd.DataFrame({"X": np.where(y > 0, np.nan, x), "Y": y}), "X -> Y")
         mean, lower, upper = ihh.query(net, "X").loc["mean"]
         errors.append(mean / ((upper - lower) / 4))
     assert 0.4 < np.sqrt(np.mean(np.square(errors))) < 1.4  # in standard errors
@@ -126,7 +128,10 @@ def test_too_many_cells_to_fill_are_refused():
     labels = {name: {"labels": range(100)} for name in "abc"}
     with pytest.raises(ihh.InputError, match=r'limit is 250,000\. Remove edges into "c"'):
         ihh.fit(
-            pd.DataFrame({"a": [0, None], "b": 0, "c": 0}), "a, b -> c", spec={"columns": labels}
+            pd.DataFrame({"a": [0, None], "b": 0, "c": 0}),
+            "a, b -> c",
+            spec={"columns": labels},
+            prior=1,
         )
 
 

@@ -24,8 +24,8 @@ def test_two_halves_with_update_equal_the_whole(er_frame, er_net):
 
 def test_update_takes_new_labels_and_continuous_columns():
     frame = oracles.mixed_frame(0, 900).sort_values("h", ascending=False)
-    whole = ihh.fit(frame, oracles.MIXED)
-    first = ihh.fit(frame[:150], oracles.MIXED)
+    whole = oracles.fit_normal(frame)
+    first = oracles.fit_normal(frame[:150])
     assert first.labels("h") == (2,)
     both = ihh.update(first, frame[150:])
     for name in whole.nodes:
@@ -37,28 +37,6 @@ def test_update_takes_new_labels_and_continuous_columns():
 def test_given_tables_cannot_be_updated(er_frame):
     with pytest.raises(ihh.InputError, match="no counts"):
         ihh.update(ihh.er.network(), er_frame)
-
-
-def test_a_continuous_column_takes_the_kind_that_fits_better():
-    rng = np.random.default_rng(0)
-    frame = pd.DataFrame(
-        {
-            "bell": rng.normal(10, 2, 2_000).clip(0.1),
-            "skewed": rng.lognormal(0, 1, 2_000),
-            "often zero": rng.normal(50, 5, 2_000) * (rng.random(2_000) < 0.7),
-            "signed": rng.lognormal(0, 1, 2_000) - 0.2,
-        }
-    )
-    for unit in (1e-3, 1e3):
-        net = ihh.fit(frame * unit, "; ".join(frame))
-        assert [c.kind for c in net.columns.values()] == [
-            "normal",
-            "lognormal",
-            "lognormal",
-            "normal",
-        ]
-    assert "p(skewed), lognormal" in str(net)
-    assert ihh.fit(frame, "skewed -> bell").columns["skewed"].kind == "normal"
 
 
 def test_degenerate_columns_survive_learning_and_sampling():
@@ -78,7 +56,12 @@ def test_the_books_er_file(public):
 
 
 def test_the_books_continuous_file(public):
-    net = ihh.fit(public / "IHH-CTR.csv", "Condition -> Telekinetic-Ability", prior=0)
+    net = ihh.fit(
+        public / "IHH-CTR.csv",
+        "Condition -> Telekinetic-Ability",
+        prior=0,
+        spec={"columns": {"Telekinetic-Ability": {"kind": "normal"}}},
+    )
     mean, sd = net.table("Telekinetic-Ability").loc["Intoxication"]
     assert (round(mean, 5), round(sd, 4)) == (1.99147, 0.4029)
     answer = ihh.query(net, "Condition", {"Telekinetic-Ability": 1.0})
@@ -103,3 +86,25 @@ def test_sampled_waits_look_like_waits(public):
     assert waits.min() == 0
     assert (waits == 0).mean() == pytest.approx(0.048, abs=0.005)
     assert np.median(waits) == pytest.approx(21, abs=2)
+
+
+def test_each_years_mean_wait_is_the_datas(public):
+    frame = pd.read_csv(public / "nhamcs-waits.csv")
+    answer = ihh.query(ihh.fit(frame, "YEAR -> WAITTIME"), "WAITTIME", by="YEAR").xs(
+        "mean", level=1
+    )
+    real = frame.groupby("YEAR")["WAITTIME"].agg(["mean", "sem"])
+    assert ((answer["value"] - real["mean"]).abs() < 0.2 * real["sem"]).all()
+    np.testing.assert_allclose(answer["upper"] - answer["lower"], 3.92 * real["sem"], rtol=0.15)
+
+
+def test_ktas_admission_is_predicted_as_well_as_by_logistic_regression(public):
+    frame = pd.read_csv(public / "ktas.csv", sep=";", encoding="cp1254", na_values="??")
+    frame["Admitted"] = frame["Disposition"].isin([2, 3])
+    graph = "Age, SBP, HR, RR, BT, KTAS_RN, Arrival mode, Group, Sex -> Admitted"
+    fold, losses = np.random.default_rng(0).permutation(len(frame)) % 5, []
+    for held in (fold == i for i in range(5)):
+        found = ihh.predict(ihh.fit(frame[~held], graph), "Admitted", frame[held])
+        losses += list(-np.log(np.where(frame["Admitted"][held], found[True], found[False])))
+    assert np.mean(losses) <= 0.53
+    assert ihh.query(ihh.fit(frame, graph), "Admitted", {"KTAS_RN": 5})["probability"][True] < 0.15

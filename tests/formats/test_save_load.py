@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,9 @@ def networks():
     yield ihh.er.network()
     yield ihh.fit(oracles.visits(0, 100))
     yield ihh.release(oracles.visits(0, 100), 1.0)
-    yield ihh.fit(oracles.blanked(oracles.mixed_frame(0, 200), 0.1), oracles.MIXED)
+    yield oracles.fit_normal(oracles.blanked(oracles.mixed_frame(0, 200), 0.1))
+    yield ihh.fit(oracles.blanked(oracles.mixed_frame(0, 200), 0.1), "g -> h, x")
+    yield ihh.learn(oracles.blanked(oracles.mixed_frame(0, 400), 0.1))
     yield ihh.fit(
         pd.DataFrame({"one": "only", "alone": [1, 2], "y": 0}), "one -> y; alone", prior=0
     )
@@ -35,10 +38,20 @@ def test_saving_and_loading_changes_nothing(tmp_path):
 @pytest.mark.parametrize("version", range(1, model_json.VERSION + 1))
 @pytest.mark.parametrize("kind", ["fitted", "private", "given"])
 def test_a_file_of_every_format_version_opens_whole(version, kind, tmp_path):
-    """Beside each saved file are rows, with the scores that its own release gave them."""
+    """Beside each saved file are the scores and the answers that its own release gave."""
     path = SAVED / f"v{version}-{kind}.json"
     net, rows = ihh.load(path), path.with_suffix(".csv")
     np.testing.assert_allclose(ihh.log_prob(net, rows), pd.read_csv(rows)["log_prob"])
+    for asked in json.loads((SAVED / f"v{version}-answers.json").read_bytes())[kind]:
+        answer, expected = (
+            ihh.query(net, asked["target"], asked["given"]).fillna(-1),
+            np.array(asked["answer"]),
+        )
+        np.testing.assert_allclose(answer.iloc[:, 0], expected[:, 0])
+        widths = (
+            expected[:, 2] - expected[:, 1]
+        )  # the bounds come from draws, whose stream may change
+        assert (np.abs(answer.to_numpy() - expected).max(1) <= 0.06 * widths + 1e-6).all()
     if version == model_json.VERSION:
         assert json.loads(model_json.dumps(net)) == json.loads(path.read_bytes())
 
@@ -48,7 +61,7 @@ def test_a_file_of_every_format_version_opens_whole(version, kind, tmp_path):
     [
         (lambda text: text[:200], "not a whole ihh_er model"),
         (lambda text: "[]", "not a whole ihh_er model"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "Upgrade"),
         (lambda text: text.replace('"counts": [', '"counts": [1, '), "shape"),
         (lambda text: text.replace('"counts": [', '"counts": [-', 1), "out of range"),
         (lambda text: text.replace('"seen"', '"other"'), "'seen' is missing"),
@@ -59,6 +72,30 @@ def test_a_file_of_every_format_version_opens_whole(version, kind, tmp_path):
 def test_a_damaged_file_is_refused(write, er_net, damage, message):
     with pytest.raises(ihh.InputError, match=f"m.json: .*{message}"):
         ihh.load(write(damage(model_json.dumps(er_net)), "m.json"))
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "change", "message"),
+    [
+        ("x", "scatter", np.negative, "negative variance"),
+        ("h", "counts", lambda counts: 2 * counts, "its completions count other rows"),
+    ],
+)
+def test_statistics_that_no_rows_could_give_are_refused(write, name, key, change, message):
+    saved = json.loads(
+        model_json.dumps(oracles.fit_normal(oracles.blanked(oracles.mixed_frame(0, 99), 0.1)))
+    )
+    parameters = next(own for own in saved["columns"] if own["name"] == name)["parameters"]
+    parameters[key] = change(np.array(parameters[key])).tolist()
+    with pytest.raises(ihh.InputError, match=f'm.json: The conditional of "{name}".*{message}'):
+        ihh.load(write(json.dumps(saved), "m.json"))
+
+
+@pytest.mark.parametrize("key", ["weights", "intercepts", "shape", "smooth", "low", "state"])
+def test_a_damaged_regression_or_number_is_refused(write, key):
+    text = re.sub(rf'("{key}": \[+)[^,\]]+, ', r"\1", model_json.dumps(oracles.ward_network()))
+    with pytest.raises(ihh.InputError, match=r"m\.json: .*(damaged|not valid)"):
+        ihh.load(write(text, "m.json"))
 
 
 def assert_same_tables(net, other):
@@ -86,7 +123,7 @@ def test_pyagrum_and_pgmpy_read_what_we_write_and_we_theirs(tmp_path, seed, suff
         labels = list(map(str, net.labels(name)))
         assert list(agrum.variable(name).labels()) == model.states[name] == labels
         for cell in np.ndindex(*node.shape, node.size):
-            at = dict(zip(node.family, cell, strict=True))
+            at = dict(zip(node.members, cell, strict=True))
             cpd = model.get_cpds(name)
             found = agrum.cpt(name)[at], cpd.values[tuple(at[v] for v in cpd.variables)]
             assert found == pytest.approx((net.probabilities(name)[cell],) * 2, abs=1e-7)

@@ -59,7 +59,7 @@ def test_rare_evidence_needs_no_rejection():
 
 
 def test_the_key_alone_decides_the_rows_also_under_jit_and_vmap():
-    net = ihh.fit(oracles.mixed_frame(3, 200), oracles.MIXED)
+    net = oracles.fit_normal(oracles.mixed_frame(3, 200), oracles.MIXED)
 
     def draw(key):
         return ihh.sample(key, net, 50, given={"z": 0.0})
@@ -97,14 +97,14 @@ def test_hidden_continuous_columns_keep_their_correlation():
 def test_a_variance_is_not_taken_for_an_sd():
     z = stats.zscore(np.linalg.qr(stats.zscore(np.random.default_rng(0).normal(size=(99, 2))))[0])
     frame = pd.DataFrame({"X": 4 * z[:, 0], "Y": 1 + 8 * z[:, 0] + 3 * z[:, 1]})
-    net = ihh.fit(frame, "X -> Y", prior=0)
+    net = oracles.fit_normal(frame, "X -> Y", prior=0)
     assert ihh.query(net, "Y").loc["sd", "value"] ** 2 == pytest.approx(73)
     assert ihh.sample(KEY, net, N)["Y"].var() == pytest.approx(73, rel=0.03)
 
 
 def test_a_large_offset_keeps_its_sd():
     x = np.random.default_rng(0).normal(1e9, 1, 5_000)
-    net = ihh.fit(pd.DataFrame({"x": x, "y": x + x[::-1] - 1e9}), "x -> y")
+    net = oracles.fit_normal(pd.DataFrame({"x": x, "y": x + x[::-1] - 1e9}), "x -> y")
     assert net.table("x")["sd"].item() == pytest.approx(1, abs=0.03)
     assert ihh.query(net, "x", {"y": 1e9}).loc["sd", "value"] == pytest.approx(0.707, abs=0.03)
     rows = ihh.sample(KEY, net, N)
@@ -132,3 +132,21 @@ def test_a_drawn_value_can_be_evidence_but_a_traced_one_cannot():
 def test_bad_arguments_are_refused(key, n):
     with pytest.raises(ihh.InputError):
         ihh.sample(key, ihh.er.network(), n)
+
+
+def test_codes_are_wide_enough_to_be_added_up():
+    net = ihh.er.network()
+    rows = ihh.sample(KEY, net, 200_000, given={"Day-of-Week": "Sun"})
+    for own in (rows, ihh.encode(net, ihh.decode(net, rows))):
+        assert {values.dtype.name for values in own.values()} == {"int32"}
+    h = rows["Hospitalized"]
+    assert h.cumsum()[-1] == h @ h == np.sum(np.asarray(h), dtype=np.int64) > 2**15
+
+
+def test_the_verbs_work_under_strict_promotion_and_with_nans_trapped():
+    for net in (oracles.mixed_network(), oracles.ward_network()):
+        with jax.numpy_dtype_promotion("strict"), jax.debug_nans(True):
+            rows = ihh.sample(KEY, net, 33)
+            name = next(iter(rows))
+            scores = ihh.log_prob(net, rows | {name: rows[name].at[0].set(-1)})
+        assert np.isfinite(scores).all()

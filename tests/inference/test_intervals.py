@@ -24,7 +24,7 @@ def test_maximum_likelihood_is_no_surer_than_the_default():
 
 def test_an_interval_is_the_posterior_pushed_through_the_question():
     frame = oracles.visits(0, 150)
-    net, rng = ihh.fit(frame, "Condition -> Hospitalized"), np.random.default_rng(1)
+    net, rng = ihh.fit(frame, "Condition -> Hospitalized", prior=1), np.random.default_rng(1)
     condition = rng.dirichlet(net.counts("Condition").iloc[0] + 0.2, 200_000)
     no, yes = net.counts("Hospitalized").to_numpy().T
     joint = condition * rng.beta(yes + 0.5, no + 0.5, condition.shape)
@@ -36,7 +36,7 @@ def test_an_interval_is_the_posterior_pushed_through_the_question():
 
 def test_a_mean_gets_students_interval():
     x = np.random.default_rng(0).normal(-5, 2, 40)
-    answer = ihh.query(ihh.fit(pd.DataFrame({"x": x}), "x"), "x")
+    answer = ihh.query(oracles.fit_normal(pd.DataFrame({"x": x}), "x"), "x")
     expected = stats.t.interval(0.95, 39, x.mean(), stats.sem(x))
     np.testing.assert_allclose(answer.loc["mean", ["lower", "upper"]], expected, atol=0.05)
     expected = x.std(ddof=1) * np.sqrt(39 / stats.chi2.ppf([0.975, 0.025], 39))
@@ -44,8 +44,9 @@ def test_a_mean_gets_students_interval():
 
 
 def test_intervals_cover_the_truth_as_often_as_they_say():
-    rates = oracles.coverage(ihh.fit(oracles.visits(seed, 500)) for seed in range(500))
+    rates, widths = oracles.coverage(ihh.fit(oracles.visits(seed, 500)) for seed in range(500))
     assert ((rates >= 0.92) & (rates <= 0.98)).all(), rates
+    assert (widths < 1.1).all()
 
 
 @pytest.mark.parametrize("prior", [0, 1e-6, 1])
@@ -67,3 +68,14 @@ def test_an_unseen_combination_gets_the_priors_answer_and_a_note(prior):
 def test_an_unseen_row_of_no_weight_earns_no_note(er_net):
     assert er_net.counts("Antibiotics").loc["Entangled Antennas", "Yes"].sum() == 0
     assert ihh.query(er_net, "Antibiotics").attrs["notes"] == []
+
+
+def test_a_level_that_the_draws_cannot_resolve_is_refused(er_net):
+    widths = [np.ptp(ihh.query(er_net, "Hospitalized", level=x).iloc[0, 1:]) for x in (0.99, 0.999)]
+    assert widths[1] > 1.15 * widths[0]
+    with pytest.raises(ihh.InputError, match=r"resolve a `level` of 0\.999 at most"):
+        ihh.query(er_net, "Hospitalized", level=0.9999)
+    exact = [
+        np.ptp(ihh.query(er_net, "Day-of-Week", level=x).iloc[0, 1:]) for x in (0.9999, 0.999999)
+    ]
+    assert exact[1] > 1.15 * exact[0]

@@ -50,3 +50,11 @@ def test_an_impossible_row_is_named():
     frame = pd.DataFrame({"Hospitalized": ["Yes", "No"], "Antibiotics": "Yes"}, index=["a", "b"])
     with pytest.raises(ihh.InputError, match=r"row b: .* probability 0"):
         ihh.predict(ihh.er.network(), "Condition", frame)
+
+
+def test_a_number_between_a_columns_labels_is_read_as_the_nearest(caplog):
+    rate = np.tile([12, 15, 16, 18, 20, 22, 24, 28, 30], 40)
+    net = ihh.fit(pd.DataFrame({"rate": rate, "admitted": rate > 20}), "rate -> admitted")
+    answer = ihh.predict(net, "admitted", pd.DataFrame({"rate": [14, 15, 44, 30]})).to_numpy()
+    assert (answer[::2] == answer[1::2]).all()
+    assert "nearest" in caplog.text

@@ -1,10 +1,13 @@
 import copy
 import dataclasses
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import ihh_er as ihh
+from ihh_er.families.categorical import Fixed
+from ihh_er.schema.column import Column
 from tests.oracles import mixed_frame
 
 
@@ -29,14 +32,38 @@ def test_counts_are_a_crosstab(er_net, er_frame):
 
 
 def test_a_table_too_large_is_refused_with_its_node_and_size():
-    frame = pd.DataFrame({name: [0, 1] for name in [*map("p{}".format, range(40)), "child"]})
-    with pytest.raises(ihh.InputError, match=f'"child" given its 40 parents .* {2**41:,} cells'):
-        ihh.fit(frame, {"child": list(frame.columns[:-1])})
+    frame = pd.DataFrame({name: [0, 1] for name in [*map("p{}".format, range(30)), "child"]})
+    with pytest.raises(ihh.InputError, match=f'"child" given its 30 parents .* {2**31:,} cells'):
+        ihh.fit(frame, {"child": list(frame.columns[:-1])}, prior=1)
 
 
-def test_a_continuous_parent_of_a_categorical_column_shows_the_line_to_add():
-    with pytest.raises(ihh.InputError, match=r'\[columns\."x"\]\n +bins = \['):
-        ihh.fit(mixed_frame(0, 50), "x -> g")
+def test_the_most_parents_and_a_blank_are_fitted_and_one_more_is_refused():
+    frame = pd.DataFrame(np.random.default_rng(0).integers(2, size=(200, 32))).add_prefix("p")
+    frame = frame.mask((frame.index == 0)[:, None] & (frame.columns == "p1"))
+    assert ihh.fit(frame, {"p0": list(frame.columns[1:31])}).reading.blanks == {"p1": 1}
+    with pytest.raises(ihh.InputError, match='"p0" has 31 parents, and the limit is 30'):
+        ihh.fit(frame, {"p0": list(frame.columns[1:])})
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [([3, 4, 5], "does not sum to 1"), ([0.5, 0.5], "shape"), ([2, -1, 0], "out of range")],
+)
+def test_a_network_checks_its_tables_when_it_is_made(table, message):
+    with pytest.raises(ihh.InputError, match=f'"a" is not valid.*{message}'):
+        ihh.Network(
+            ihh.Graph("a"), {"a": Column("a", labels=(0, 1, 2))}, {"a": Fixed(np.array(table))}
+        )
+
+
+def test_a_network_needs_a_conditional_for_each_node(er_net):
+    with pytest.raises(ihh.InputError, match='do not match: "Extra"'):
+        dataclasses.replace(er_net, graph=ihh.Graph(f"{er_net.graph}; Extra"))
+
+
+def test_a_normal_parent_of_a_categorical_column_says_what_to_change():
+    with pytest.raises(ihh.InputError, match=r'"x" is normal, .* Remove its `kind`'):
+        ihh.fit(mixed_frame(0, 50), "x -> g", spec={"columns": {"x": {"kind": "normal"}}})
 
 
 def test_a_lognormal_column_cannot_be_a_parent():

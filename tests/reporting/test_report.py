@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import ihh_er as ihh
-from ihh_er.reporting.fidelity import distances
+from ihh_er.reporting.fidelity import distances, synthetic_rows
 from ihh_er.reporting.panels import plot
 from tests import oracles
 
@@ -27,6 +27,16 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.texts += [data.strip()] * bool(data.strip())
+
+
+def distances_of(net, frame):
+    rows = ihh.encode(net, frame)
+    return distances(net, rows, synthetic_rows(net, rows))
+
+
+def plot_of(net, name, frame):
+    rows = ihh.encode(net, frame)
+    return plot(net, name, rows, net.states(rows))
 
 
 def test_a_missing_edge_comes_first_with_its_worth(er_frame, tmp_path):
@@ -68,7 +78,7 @@ def test_markup_and_maths_appear_as_typed(tmp_path):
 
 def test_a_plot_has_the_datas_shares_and_the_models_intervals(er_net, er_frame):
     rows = er_frame[:500]
-    (panel,) = plot(er_net, "Hospitalized", ihh.encode(er_net, rows)).panels
+    (panel,) = plot_of(er_net, "Hospitalized", rows).panels
     fever, answer = (
         rows[rows["Condition"] == "High Fever"],
         ihh.query(er_net, "Hospitalized", by="Condition"),
@@ -80,7 +90,7 @@ def test_a_plot_has_the_datas_shares_and_the_models_intervals(er_net, er_frame):
 def test_a_continuous_plot_agrees_with_data_from_the_same_model():
     net, frame = oracles.mixed_network(), oracles.mixed_frame(0, 4_000)
     for name in "xyw":
-        for line in plot(net, name, ihh.encode(net, frame)).panels[0].lines:
+        for line in plot_of(net, name, frame).panels[0].lines:
             assert line.lower < line.model < line.upper
             assert line.data == pytest.approx(line.model, abs=line.upper - line.lower)
             np.testing.assert_allclose(*line.quantiles, rtol=0.15, atol=0.3)
@@ -88,7 +98,7 @@ def test_a_continuous_plot_agrees_with_data_from_the_same_model():
 
 def test_fidelity_tells_a_good_graph_from_independent_columns(er_net, er_frame):
     def pairs(net):
-        return np.mean([pair[1:] for pair in distances(net, ihh.encode(net, er_frame))[1]], axis=0)
+        return np.mean([pair[1:] for pair in distances_of(net, er_frame)[1]], axis=0)
 
     real, synthetic, independent = pairs(er_net)
     assert synthetic < 1.3 * real < independent / 2
@@ -96,15 +106,53 @@ def test_fidelity_tells_a_good_graph_from_independent_columns(er_net, er_frame):
     assert synthetic == pytest.approx(independent, rel=0.15)
 
 
-@pytest.mark.parametrize("chance", [1, 0.8])
-@pytest.mark.parametrize("holed", [["Hospitalized"], ["Hospitalized", "Antibiotics"]])
-def test_blanks_in_one_group_are_not_taken_for_a_bad_fit(holed, chance):
-    truth, frame = ihh.er.network(), oracles.visits(1, 20_000)
-    unlucky = np.random.default_rng(0).random(len(frame)) < chance
-    frame.loc[frame["Condition"].isin(["High Fever", "Allergic Reaction"]) & unlucky, holed] = None
-    by_column, by_pair = distances(truth, ihh.encode(truth, frame))
-    assert len(by_column + by_pair) == 10
-    assert max(found.synthetic for found in by_column + by_pair) < 0.05
+def test_blanks_in_one_group_are_not_taken_for_a_bad_fit(tmp_path):
+    frame = oracles.visits(1, 20_000).iloc[:, 1:]
+    frame.loc[frame["Condition"].isin(["High Fever", "Allergic Reaction"]), "Hospitalized"] = None
+    for net, compared in ((ihh.fit(frame), 10), (ihh.er.network(), 6)):  # as a state, and filled
+        by_column, by_pair = distances_of(net, frame)
+        assert len(by_column + by_pair) == compared
+        assert max(found.synthetic for found in by_column + by_pair) < 0.05
+    assert "Not compared: Hospitalized." in Page(ihh.er.network(), frame[:500], tmp_path).text
+
+
+def test_a_regressions_plot_agrees_with_the_data_that_it_was_fitted_to():
+    net, frame = oracles.ward_network(), oracles.ward_frame(0, 3_000)
+    for name in ("pulse", "admitted", "wait"):
+        lines = [line for panel in plot_of(net, name, frame).panels for line in panel.lines]
+        assert len(lines) >= 4
+        for line in lines:
+            assert line.lower < line.model < line.upper
+            assert line.data == pytest.approx(line.model, abs=1.5 * (line.upper - line.lower))
+    by_site = plot_of(net, "wait", frame).panels[0].lines
+    assert [x.data for x in by_site] == pytest.approx(
+        frame.groupby("site")["wait"].mean().dropna().tolist()
+    )
+
+
+def test_bad_verdicts_look_bad_and_good_ones_do_not(tmp_path):
+    frame = oracles.ward_frame(0, 3_000)
+    good = Page(oracles.ward_network(), frame, tmp_path)
+    assert "Synthetic rows pass for real ones" in good.text
+    assert 'class="card bad"' not in good.source
+    bad = Page(ihh.fit(frame, "; ".join(frame), spec={"blanks": "state"}), frame, tmp_path)
+    for title in ("Synthetic rows can be told from real ones", "Pairs of columns are far"):
+        assert f'class="card bad"><b>{title}' in bad.source
+
+
+def test_a_model_that_copies_its_rows_is_said_to(tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).integers(6, size=(300, 6))).add_prefix("c")
+    everything = {name: list(frame.columns[:i]) for i, name in enumerate(frame)}
+    copier = Page(ihh.fit(frame, everything, prior=0), frame, tmp_path)
+    assert 'class="card bad"><b>Synthetic rows sit too near' in copier.source
+    assert "No sign of copied rows" in Page(ihh.fit(frame, everything), frame, tmp_path).text
+
+
+def test_a_link_between_numbers_that_the_graph_lacks_is_found(tmp_path):
+    frame = oracles.ward_frame(0, 3_000)
+    assert "No missing link" in Page(oracles.ward_network(), frame, tmp_path).text
+    lacking = ihh.fit(frame, oracles.WARD.replace("site, age -> pulse", "site -> pulse"))
+    assert re.search("strongest is (age → pulse|pulse → age)", Page(lacking, frame, tmp_path).text)
 
 
 @pytest.mark.parametrize("rows", [1, 3, 400])
@@ -128,6 +176,6 @@ def test_ktas_is_learned_fitted_and_reported_in_spite_of_its_blanks(public, ktas
     path = public / "ktas.csv"
     graph = ihh.learn_graph(path, spec=ktas_spec)
     assert not graph.independent("KTAS_RN", "KTAS_expert")
-    text = Page(ihh.fit(path, graph, spec=ktas_spec), path, tmp_path).text
+    text = Page(ihh.learn(path, spec=ktas_spec), path, tmp_path).text
     assert "1,267 rows" in text
-    assert "No missing link" in text
+    assert "Share with Admitted" in text

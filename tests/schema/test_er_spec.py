@@ -22,7 +22,7 @@ def test_er_spellings_hold_under_another_graph_and_after_saving(write, tmp_path)
     for own in (net, ihh.load(tmp_path / "m.json")):
         assert own.labels("hospitalized") == ("No", "Yes")
         codes = ihh.encode(own, path)
-        assert np.array([*codes.values()]).tolist() == [[1, 0, -1], [5, 0, 5]]
+        assert np.array([*codes.values()]).tolist() == [[5, 0, 5], [1, 0, -1]]
 
 
 def test_values_that_do_not_fit_the_er_labels_keep_their_own():

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import ihh_er as ihh
+from ihh_er.search import structure
 from tests import oracles
 
 ER = ihh.er.network().graph
@@ -61,20 +62,22 @@ def test_tiers_give_the_er_graph(er_frame):
 @pytest.mark.parametrize("seed", range(3))
 def test_blanks_neither_hide_edges_nor_add_them(seed):
     frame = oracles.blanked(oracles.visits(seed, 8_000), 0.3)
-    assert ihh.learn_graph(frame, tiers=list(ER.nodes)) == ER
+    assert ihh.learn_graph(frame, tiers=list(ER.nodes), spec={"blanks": "fill"}) == ER
 
 
 @pytest.mark.parametrize("share", [0, 0.1])
 def test_a_mixed_graph_is_recovered(share):
     frame = oracles.blanked(oracles.mixed_frame(0, 3_000), share)
-    assert ihh.learn_graph(frame, tiers=["g", "h"]) == ihh.Graph(oracles.MIXED)
+    spec = oracles.NORMAL | {"blanks": "fill"}
+    assert ihh.learn_graph(frame, tiers=["g", "h"], spec=spec) == ihh.Graph(oracles.MIXED)
 
 
 def test_no_edge_rests_on_filled_in_cells_alone():
     rng = np.random.default_rng(0)
     site = rng.integers(2, size=1_500)
     frame = pd.DataFrame({"site": site, "low": np.where(site, rng.random(1_500) < 0.1, None)})
-    assert not ihh.learn_graph(frame).edges
+    assert not ihh.learn_graph(frame, spec={"blanks": "fill"}).edges
+    assert ihh.learn_graph(frame).edges == (("site", "low"),)
 
 
 @pytest.mark.parametrize("share", [0, 0.1])
@@ -100,7 +103,7 @@ def test_constraints_hold_against_the_data(er_frame, share):
         ({"require": "g -> x; x -> y", "tiers": ["y", "g"]}, "contradict"),
         ({"tiers": ["g", ["g", "h"]]}, "in two tiers"),
         ({"require": "g, h -> x", "max_parents": 1}, "`max_parents` is 1"),
-        ({"require": "x -> g"}, "is continuous"),
+        ({"require": "x -> g", "spec": oracles.NORMAL}, "is normal"),
         ({"tiers": ["gg"]}, "not a column"),
         ({"require": "g"}, "takes edges"),
     ],
@@ -108,6 +111,45 @@ def test_constraints_hold_against_the_data(er_frame, share):
 def test_contradictory_constraints_are_refused(constraints, message):
     with pytest.raises(ihh.InputError, match=message):
         ihh.learn_graph(oracles.mixed_frame(0, 100), **constraints)
+
+
+def test_rows_from_a_network_of_tables_give_back_its_graph_and_tables():
+    frame = oracles.visits(0, 20_000).iloc[:, 1:]
+    net = ihh.learn(frame, tiers=list(ER.nodes))
+    assert (net.graph, {family.tag for family in net.families.values()}) == (ER, {"table"})
+    for name in ER.nodes:
+        pd.testing.assert_frame_equal(net.table(name), ihh.fit(frame, ER).table(name))
+
+
+def test_a_graph_with_numbers_is_recovered():
+    tiers = ["site", "age", "pulse", "admitted", "wait"]
+    assert ihh.learn_graph(oracles.ward_frame(0, 3_000), tiers) == ihh.Graph(oracles.WARD)
+
+
+def test_independent_numbers_get_no_edge():
+    frame = pd.DataFrame(np.random.default_rng(0).lognormal(size=(1_000, 8)).round(2))
+    assert ihh.learn_graph(frame).edges == ()
+
+
+def test_constraints_hold_among_numbers():
+    frame = oracles.ward_frame(0, 1_500)
+    graph = ihh.learn_graph(frame, ["wait", "age"], "age -> site", "age -> pulse", max_parents=2)
+    assert ("age", "site") in graph.edges
+    assert ("age", "pulse") not in graph.edges
+    assert "age" not in graph.ancestors("wait")
+    assert max(len(graph.parents(name)) for name in graph.nodes) == 2
+
+
+def test_the_columns_left_out_are_named(er_frame, caplog):
+    net = ihh.learn(er_frame.assign(Nothing=None))
+    assert "Left out: Patient ID (identifier), Nothing (empty)." in caplog.text
+    assert "Left out: Patient ID (identifier), Nothing (empty)." in str(net)
+
+
+def test_parents_chosen_on_a_part_of_the_rows_are_fitted_to_all(monkeypatch):
+    monkeypatch.setattr(structure, "_MOST_ROWS", 500)
+    frame = oracles.ward_frame(0, 3_000)[["age", "pulse"]]
+    assert ihh.learn(frame).families["pulse"] == ihh.fit(frame, "age -> pulse").families["pulse"]
 
 
 def test_too_many_columns_are_refused():

@@ -52,7 +52,7 @@ def test_rows_are_written_as_the_model_reads_them(run, write):
 
 
 def test_a_sample_with_a_column_and_its_bins_is_read_back(run):
-    spec = {"columns": {"Band": {"from": "Age", "bins": [0, 50, 100]}}}
+    spec = {"columns": {"Band": {"from": "Age", "bins": [0, 50, 100]}, "Age": {"kind": "normal"}}}
     ihh.save(ihh.fit(pd.DataFrame({"Age": [*range(100)] * 2}), "Band -> Age", spec=spec), "m.json")
     run("sample", "m.json", "-n", 2_000, "-o", "rows.csv")
     assert pd.read_csv("rows.csv")["Age"].max() > 100

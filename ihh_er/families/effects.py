@@ -1,0 +1,81 @@
+"""A regression as an epidemiologist reads it: each parent at a few values, the others typical."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ihh_er.base.arrays import Array
+from ihh_er.families.node import Node
+from ihh_er.families.protocol import described
+from ihh_er.schema.column import BLANK_NAME, Column, Label, label_index
+
+if TYPE_CHECKING:
+    from ihh_er.families.regression import Regression
+
+_LEVELS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
+_MOST_LABELS = 8
+_DRAWS = 2_000
+
+
+def effects_frame(node: Node, regression: "Regression") -> pd.DataFrame:
+    """A row for each of a few values of each parent, with every other parent at its reference.
+
+    The reference is a number's median or the commonest label. A yes/no column gets odds ratios
+    against it and a number differences in the mean, each with its 95% interval.
+    """
+    settings = [
+        _settings(node.columns[parent], features.counts)
+        for parent, features in zip(node.groups, regression.design.parents, strict=True)
+    ]
+    shown = [(i, *setting) for i, (own, _) in enumerate(settings) for setting in own]
+    states = np.tile([reference for _, reference in settings], (1 + len(shown), 1))
+    for row, (parent, _, state) in enumerate(shown, 1):
+        states[row, parent] = state
+    estimate, column = regression.probabilities(list(states.T)), node.column
+    values, headings = described(node, estimate[1:])
+    frame = pd.DataFrame(values, columns=label_index(headings))
+    if column.ranges or column.recorded_states == 2:
+        rng, parents = np.random.default_rng(0), list(states.T)
+        if column.ranges:
+            draws = regression.draw_probabilities(parents, rng, _DRAWS)
+        else:  # Wald's interval, as is usual for an odds ratio
+            errors = regression.logit_errors(parents, rng, _DRAWS)
+            draws = estimate[:, None] * np.exp(np.clip(errors, -15, 15))
+        contrast = "difference" if column.ranges else "odds ratio"
+        frame[contrast] = _contrasts(column, estimate)
+        frame["lower"], frame["upper"] = np.quantile(_contrasts(column, draws), [0.025, 0.975], 1)
+    if column.ranges:
+        frame = frame.drop(columns=["min", "5%", "95%", "max"])
+    frame.index = pd.MultiIndex.from_arrays(
+        [[node.groups[parent] for parent, *_ in shown], label_index([x for _, x, _ in shown])],
+        names=["parent", "value"],
+    )
+    return frame.rename_axis(columns=node.name)
+
+
+def _settings(column: Column, counts: Array) -> tuple[list[tuple[Label, int]], int]:
+    """The values to show with their states, and the reference state."""
+    recorded = counts[: column.recorded_states]
+    shown: list[tuple[Label, int]]
+    if column.ranges:
+        values = column.ranges.quantiles(recorded / recorded.sum(), _LEVELS)
+        states = column.ranges.states(values)
+        whole = [int(x) if x.is_integer() else x for x in values.tolist()]
+        shown, reference = list(dict(zip(whole, states, strict=True)).items()), states[2]
+    else:
+        commonest = np.argsort(-recorded, kind="stable")[:_MOST_LABELS]
+        shown, reference = [(column.labels[i], i) for i in sorted(commonest)], commonest[0]
+    if column.has_blank_state:
+        shown.append((BLANK_NAME, column.recorded_states))
+    return shown, int(reference)
+
+
+def _contrasts(column: Column, probabilities: Array) -> Array:
+    """Of each row against the first, among the values that are recorded."""
+    recorded = probabilities[..., : column.recorded_states]
+    if column.ranges:
+        means = recorded @ column.ranges.means / recorded.sum(-1)
+        return means[1:] - means[0]
+    log_odds = np.log(recorded[..., 1]) - np.log(recorded[..., 0])
+    return np.exp(np.minimum(log_odds[1:] - log_odds[0], 700))

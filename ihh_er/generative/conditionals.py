@@ -1,0 +1,101 @@
+"""The NumPyro side of each family: its distribution, and the prior on its parameters.
+
+Parameters may have leading axes, as they do inside a plate, which broadcast against the rows.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+from numpyro.ops.indexing import Vindex
+
+from ihh_er.families.categorical import Categorical
+from ihh_er.families.determined import Determined
+from ihh_er.families.linear import Linear
+from ihh_er.families.lognormal import Lognormal
+from ihh_er.families.node import Node
+from ihh_er.families.normal import Normal
+from ihh_er.families.protocol import Continuous, Discrete, Family
+from ihh_er.families.regression import Regression
+from ihh_er.generative.distributions import LogNormalOrZero, OverStates
+
+_INTERCEPT_SD = 5.0  # the fit's prior is flat, and a model function needs a proper one
+
+
+def conditional(
+    node: Node, family: Family, states: Mapping[str, Any], drawn: Any = None
+) -> dist.Distribution:
+    """p(column | its parents' states), under the parameters in `drawn` or else the family's."""
+    if isinstance(family, Continuous):
+        return _linear(node, family.linear if drawn is None else drawn, states)
+    assert isinstance(family, Discrete)
+    if isinstance(family, Regression):
+        over_states = dist.Categorical(
+            logits=_logits(family, [states[p] for p in node.groups], drawn)
+        )
+    elif isinstance(family, Determined):
+        parent = states[node.groups[0]][..., None]
+        over_states = dist.Categorical(family.probability(parent, jnp.arange(node.size), jnp))
+    else:
+        table = jnp.asarray(family.table) if drawn is None else drawn
+        table = table.reshape(*table.shape[: table.ndim - len(node.members)], -1, node.size)
+        over_states = dist.Categorical(Vindex(table)[..., node.group(states), :])
+    is_plain = node.column.is_categorical and not node.column.has_blank_state
+    return over_states if is_plain else OverStates(over_states, node.column)
+
+
+def _logits(family: Regression, parents: list[Any], drawn: Any) -> jax.Array:
+    if drawn is None:
+        return family.logits(parents, jnp)
+    (intercepts, weights), phi = drawn, family.child.as_child
+    psi = family.design.times(jnp.eye(family.design.size), parents, jnp)
+    return intercepts + jnp.einsum("...d,...dp->...p", psi, weights) @ phi.T
+
+
+def _linear(node: Node, linear: Linear, states: Mapping[str, Any]) -> dist.Distribution:
+    def of_rows(parameter: Any) -> Any:
+        return Vindex(jnp.asarray(parameter))[..., node.group(states), 0]
+
+    slopes = Vindex(jnp.asarray(linear.slopes)[..., 0, :])[..., node.group(states), :]
+    line = Linear(of_rows(linear.intercept), slopes, of_rows(linear.sd))
+    mean, sd = line.location(node.covariates(states, jnp)), jnp.asarray(line.sd)
+    if linear.zero is None:
+        return dist.Normal(mean, sd)
+    return LogNormalOrZero(of_rows(linear.zero), mean, sd)
+
+
+def draw_parameters(name: str, family: Family) -> Any:
+    """Sample sites for a fitted family's parameters, in the form that `conditional` takes."""
+    match family:
+        case Categorical():
+            return _dirichlet(f"{name}/table", family)
+        case Regression():
+            around = dist.Normal(family.intercepts, _INTERCEPT_SD)
+            intercepts = numpyro.sample(f"{name}/intercepts", around.to_event())
+            return intercepts, numpyro.sample(
+                f"{name}/weights", dist.Normal(0, family.prior_sd).to_event()
+            )
+        case Normal():
+            return _normal_inverse_gamma(name, family)
+        case Lognormal(zeros=zeros, logs=logs):
+            table = _dirichlet(f"{name}/zero", zeros)
+            zero = table[..., 1].reshape(*table.shape[: table.ndim - zeros.counts.ndim], -1, 1)
+            return _normal_inverse_gamma(name, logs)._replace(zero=zero)
+
+
+def _dirichlet(site: str, family: Categorical) -> Any:
+    base = family.base.clip(0.1 / len(family.base))  # NUTS cannot follow a concentration near 0
+    prior = dist.Dirichlet(jnp.broadcast_to(family.proper_prior * base, family.counts.shape))
+    return numpyro.sample(site, prior.to_event())
+
+
+def _normal_inverse_gamma(name: str, family: Normal) -> Linear:
+    belief = family.prior_belief
+    prior = dist.InverseGamma(belief.dof / 2, belief.squares / 2)
+    variance = numpyro.sample(f"{name}/variance", prior.to_event())[..., None]
+    spread = jnp.sqrt(variance / belief.precision.diagonal(axis1=1, axis2=2))
+    coefficients = numpyro.sample(f"{name}/coefficients", dist.Normal(0, spread).to_event(2))
+    return family.in_own_units(coefficients[..., None, :], jnp.sqrt(variance))  # type: ignore[arg-type]

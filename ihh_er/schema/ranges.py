@@ -1,0 +1,190 @@
+"""The states of a number column, and the distribution of its values within each state.
+
+Methods that take `xp` run on NumPy or on jax.numpy.
+"""
+
+import math
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ihh_er.base.arrays import Array, Value
+
+_POINTS_PER_PIECE = 4  # that stand for a piece in `weighted_values`
+
+
+@dataclass(frozen=True, eq=False)
+class Ranges(Value):
+    """Ordered pieces of a grid. Each is uniform on its points, and a state is a run of pieces.
+
+    Attributes:
+        step: The distance between grid points.
+        low, high: Each piece's first and last point, which are equal for a single value.
+        rows: The rows in each piece.
+        state: The state of each piece: 0, and then the same as the one before or one more.
+    """
+
+    step: float
+    low: Array
+    high: Array
+    rows: Array
+    state: Array
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (
+            self.step > 0
+            and self.low.shape == self.high.shape == self.rows.shape == self.state.shape
+            and self.state[:1].tolist() == [0]
+            and np.isin(np.diff(self.state), (0, 1)).all()
+            and (self.low <= self.high).all()
+            and (self.high[:-1] < self.low[1:]).all()
+            and (self.rows > 0).all()
+        ):
+            raise ValueError("the ranges of a number are not in order, or one has no rows")
+
+    @property
+    def size(self) -> int:
+        """The number of states."""
+        return int(self.state[-1]) + 1
+
+    @cached_property
+    def points(self) -> Array:
+        """The number of grid points in each piece."""
+        return np.round((self.high - self.low) / self.step) + 1
+
+    @cached_property
+    def counts(self) -> Array:
+        """The rows in each state."""
+        return np.bincount(self.state, self.rows)
+
+    @cached_property
+    def _shares(self) -> Array:
+        """Each piece's share of its state."""
+        return self.rows / self.counts[self.state]
+
+    @cached_property
+    def _end_pieces(self) -> tuple[Array, Array]:
+        """Each state's first piece and its last."""
+        starts = np.searchsorted(self.state, np.arange(self.size + 1))
+        return starts[:-1], starts[1:] - 1
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:
+        """Each state's least value and its greatest."""
+        return self.low[self._end_pieces[0]], self.high[self._end_pieces[1]]
+
+    @cached_property
+    def means(self) -> Array:
+        """The mean within each state."""
+        return np.bincount(self.state, self._shares * (self.low + self.high) / 2)
+
+    @cached_property
+    def variances(self) -> Array:
+        """The variance within each state."""
+        between = ((self.low + self.high) / 2 - self.means[self.state]) ** 2
+        within = self.step**2 * (self.points**2 - 1) / 12
+        return np.bincount(self.state, self._shares * (between + within))
+
+    @cached_property
+    def _per_unit(self) -> float:
+        """The power of ten that makes a whole number of every point of a piece with several."""
+        return power_of_ten(self.step, *self.low[self.points > 1][:1])
+
+    def states(self, values: Any, xp: Any = np) -> Any:
+        """The state that holds each value, or else the nearest."""
+        low, high = self.bounds
+        return xp.searchsorted(xp.asarray((high[:-1] + low[1:]) / 2), values, side="right")
+
+    def values(self, states: Any, piece_draw: Any, point_draw: Any, xp: Any = np) -> Any:
+        """A value in each state, picked by two uniform draws."""
+        start, end = (xp.asarray(pieces)[states] for pieces in self._end_pieces)
+        piece = xp.searchsorted(xp.asarray(self._shares.cumsum()), piece_draw + states, "right")
+        piece = xp.clip(piece, start, end)
+        return self._point(piece, xp.floor(point_draw * xp.asarray(self.points)[piece]), xp)
+
+    def _point(self, piece: Any, steps: Any, xp: Any = np) -> Any:
+        """The grid point that is `steps` into each piece, as the float nearest to its decimal."""
+        low, high = xp.asarray(self.low)[piece], xp.asarray(self.high)[piece]
+        rounded = xp.round((low + steps * self.step) * self._per_unit) / self._per_unit
+        return xp.where(low == high, low, xp.clip(rounded, low, high))
+
+    def _nearest_piece(self, values: Any, xp: Any = np) -> Any:
+        return xp.searchsorted(xp.asarray((self.high[:-1] + self.low[1:]) / 2), values, "right")
+
+    def restored(self, values: Array) -> Array:
+        """Float32 values as float64, without the rounding error of those that are grid points."""
+        wide = values.astype(float)
+        piece = self._nearest_piece(wide)
+        exact = self._point(piece, np.round((wide - self.low[piece]) / self.step))
+        return np.where(np.abs(exact - wide) <= 2 * np.abs(np.spacing(values)), exact, wide)
+
+    def log_density(self, values: Any, xp: Any = np) -> Any:
+        """log p(value | its state), as mass over step.
+
+        The weight of one more row is kept for values outside every piece. Within a state of width
+        w, at a distance d from it, that has the density w / (3 (w + d)²), whose integral is 1.
+        """
+        spare = 1 / (self.rows.sum() + 2)
+        piece = self._nearest_piece(values, xp)
+        low, high = xp.asarray(self.low)[piece], xp.asarray(self.high)[piece]
+        is_inside = xp.maximum(low - values, values - high) <= self.step / 2
+        inside = np.log((1 - spare) * self._shares / (self.points * self.step))
+
+        least, greatest = (ends[self.state] for ends in self.bounds)
+        widths = np.maximum(greatest - least, (self.high[-1] - self.low[0]) / 100) + self.step
+        width, least, greatest = (xp.asarray(x)[piece] for x in (widths, least, greatest))
+        distance = xp.maximum(xp.maximum(least - values, values - greatest), 0)
+        outside = xp.log(width) - 2 * xp.log(width + distance) + math.log(spare / 3)
+        return xp.where(is_inside, xp.asarray(inside)[piece], outside)
+
+    def moments(self, probabilities: Array) -> Array:
+        """The mean and the sd, shape (..., 2), under state probabilities of shape (..., states)."""
+        centre = self.means[self.size // 2]
+        offsets = self.means - centre
+        shift = probabilities @ offsets
+        variance = probabilities @ (self.variances + offsets**2) - shift**2
+        return np.stack([centre + shift, np.sqrt(np.maximum(variance, 0))], -1)
+
+    def quantiles(self, probabilities: Array, levels: Array) -> Array:
+        """Shape (..., levels): the least grid point at which each level is reached."""
+        mass = probabilities[..., self.state] * self._shares
+        cumulative = mass.cumsum(-1)
+        piece = (cumulative[..., None, :-1] < levels[:, None] - 1e-12).sum(-1)
+        own, total = (np.take_along_axis(x, piece, -1) for x in (mass, cumulative))
+        along = 1 - (total - levels) / np.maximum(own, 1e-300)
+        return self._point(piece, np.ceil(np.clip(along, 0, 1) * self.points[piece]) - 1)
+
+    def parts(self, most: int) -> tuple[Array, list[str]]:
+        """Runs of states with about equal rows: each state's run, and each run's span in words."""
+        below = (self.counts.cumsum() - self.counts / 2) / self.counts.sum()
+        part, (low, high) = (
+            np.unique((below * most).astype(int), return_inverse=True)[1],
+            self.bounds,
+        )
+        return part, [span(low[part == i][0], high[part == i][-1]) for i in range(part[-1] + 1)]
+
+    def weighted_values(self) -> tuple[Array, Array]:
+        """Evenly spread grid points that stand for the rows, and the rows at each."""
+        along = (np.arange(_POINTS_PER_PIECE) + 0.5) / _POINTS_PER_PIECE
+        lower_half = np.floor(self.points[:, None] * along[: _POINTS_PER_PIECE // 2])
+        steps = np.hstack([lower_half, self.points[:, None] - 1 - lower_half])
+        values = self._point(np.arange(len(self.low))[:, None], steps)
+        return values.ravel(), np.repeat(self.rows / _POINTS_PER_PIECE, _POINTS_PER_PIECE)
+
+
+def span(low: float, high: float) -> str:
+    return f"{low:.15g}" if low == high else f"{low:.15g} to {high:.15g}"
+
+
+def power_of_ten(*numbers: float) -> float:
+    """The least one, from 1 up, that makes whole numbers of these as they are written.
+
+    >>> power_of_ten(36.5, 0.25), power_of_ten(500.0)
+    (100.0, 1.0)
+    """
+    exponents = (Decimal(repr(float(x))).normalize().as_tuple().exponent for x in numbers)
+    return 10.0 ** max(0, *(-int(exponent) for exponent in exponents))
