@@ -21,9 +21,10 @@ lint: .venv-test/installed
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/mypy
 
-# NETWORKS is a folder of BIF files. Without one, generated networks stand in.
+# NETWORKS is a folder of BIF files, and TABLES one of real tables. Without them, generated ones
+# stand in.
 bench: .venv-bench/installed
-	.venv-bench/bin/python -m benchmarks $(NETWORKS)
+	.venv-bench/bin/python -m benchmarks $(NETWORKS) $(if $(TABLES),--tables $(TABLES))
 
 # Runs the notebooks again and saves their outputs.
 notebooks: .venv-test/installed

@@ -1,6 +1,7 @@
 """Measures ihh_er beside its peers, checks that the answers agree, and prints Markdown tables."""
 
 import argparse
+import functools
 import os
 import platform
 import tempfile
@@ -9,26 +10,36 @@ from pathlib import Path
 from benchmarks import inputs
 from benchmarks.accuracy import accuracy
 from benchmarks.launch import version
+from benchmarks.realism import PEERS, realism
 from benchmarks.timings import growth, learning, speed, start_up
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (speed, learning, growth, start_up, accuracy)}
+    tables = {
+        table.__name__: table for table in (realism, speed, learning, growth, start_up, accuracy)
+    }
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("networks", nargs="?", type=Path, help="a folder with alarm.bif and others")
+    parser.add_argument("--tables", type=Path, help="a folder of real tables, with targets.json")
     parser.add_argument("--only", choices=tables, action="append", help="print this table alone")
     parser.add_argument("--scale", type=float, default=1, help="use this share of the stated rows")
     args = parser.parse_args()
-    if args.networks and not args.networks.is_dir():
-        parser.error(f"{args.networks} is not a folder")
+    for folder in (args.networks, args.tables):
+        if folder and not folder.is_dir():
+            parser.error(f"{folder} is not a folder")
+    tables["realism"] = functools.partial(realism, folder=args.tables)
 
-    names = ["ihh_er", "jax", "numpyro", "pandas", "pgmpy", "pyagrum", "bnlearn", "duckdb"]
+    names = ["ihh_er", "jax", "numpyro", "pandas", "pgmpy", "pyagrum", "bnlearn", "duckdb", *PEERS]
     print(f"Python {platform.python_version()} on {os.cpu_count()} {platform.machine()} cores.")
     print(", ".join(f"{name} {version(name)}" for name in names if version(name)) + ".")
     if absent := [name for name in names if not version(name)]:
         print(f"Skipped, because absent: {', '.join(absent)}.")
     with tempfile.TemporaryDirectory() as work:
-        if made_up := inputs.prepare(Path(work), args.networks, args.scale):
+        if not args.tables:
+            print("Generated tables stand in for real ones.")
+        if args.only != ["realism"] and (
+            made_up := inputs.prepare(Path(work), args.networks, args.scale)
+        ):
             print(f"Generated networks of the same size stand in for {', '.join(made_up)}.")
         for name in args.only or tables:
             print()

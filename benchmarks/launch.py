@@ -1,8 +1,6 @@
 """Finding the contenders, and running one job of one of them."""
 
 import functools
-import importlib.metadata
-import importlib.util
 import json
 import os
 import shutil
@@ -12,13 +10,22 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).parent
+_DISTRIBUTIONS = {"mostlyai": "mostlyai-engine"}
+
+
+def _python(contender: str) -> str:
+    """Peers whose requirements clash with ours can live in another environment."""
+    is_synthesizer = contender in ("mostlyai", "arfpy", "sdv")
+    return (is_synthesizer and os.environ.get("PEERS_PYTHON")) or sys.executable
 
 
 @functools.cache
 def version(contender: str) -> str | None:
     """None if the contender is absent."""
     if contender != "bnlearn":
-        return importlib.util.find_spec(contender) and importlib.metadata.version(contender)
+        code = "import sys, importlib.metadata as m; print(m.version(sys.argv[1]))"
+        asked = [_python(contender), "-c", code, _DISTRIBUTIONS.get(contender, contender)]
+        return subprocess.run(asked, capture_output=True, text=True).stdout.strip() or None
     if not shutil.which("Rscript"):
         return None
     asked = ["Rscript", "-e", 'cat(format(packageVersion("bnlearn")))']
@@ -26,7 +33,7 @@ def version(contender: str) -> str | None:
 
 
 def measure(work: Path, contender: str, *job: object) -> dict[str, Any]:
-    command = [sys.executable, "-m", "benchmarks.worker", contender]
+    command = [_python(contender), "-m", "benchmarks.worker", contender]
     if contender == "bnlearn":
         command = ["Rscript", str(HERE / "contenders" / "with_bnlearn.R")]
     environment = os.environ | {"PYTHONPATH": str(HERE.parent)}

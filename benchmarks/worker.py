@@ -43,6 +43,29 @@ def labels(name: str, sizes: dict[str, int]) -> pd.DataFrame:
     )
 
 
+def read_table(path: str | Path) -> pd.DataFrame:
+    return pd.read_csv(path, keep_default_na=False, na_values=[""])
+
+
+def synthesis(
+    learn: Callable[..., Any],
+    draw: Callable[..., pd.DataFrame],
+    path: str,
+    seeds: str,
+    repeats: int = 0,
+) -> Job:
+    """Times `learn` on a table. The answer names a file of synthetic rows for each seed."""
+    train = read_table(path)
+
+    def files(model: Any) -> list[str]:
+        names = [f"synthetic-{seed}.csv" for seed in range(int(seeds))]
+        for seed, name in enumerate(names):
+            draw(model, seed).to_csv(name, index=False)
+        return names
+
+    return Job(lambda: learn(train), files, len(train), repeats)
+
+
 def peak_megabytes() -> float:
     """On Linux `ru_maxrss` starts from the parent's peak, so /proc is asked instead."""
     status = Path("/proc/self/status")

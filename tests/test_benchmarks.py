@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 import ihh_er as ihh
-from benchmarks import inputs
+from benchmarks import fidelity, hospital, inputs
 from benchmarks.launch import measure
+from benchmarks.realism import scores
 from benchmarks.timings import bic
+from benchmarks.worker import read_table
 from tests import oracles
 
 
@@ -22,3 +24,29 @@ def test_contenders_answer_alike_on_generated_inputs(tmp_path):
     assert inputs.prepare(tmp_path, None, scale=0.002) == list(inputs.STAND_INS)
     ours, theirs = (measure(tmp_path, name, "predict", "blanks") for name in ("ihh_er", "pyagrum"))
     np.testing.assert_allclose(ours["answer"], theirs["answer"], atol=1e-5)
+
+
+def test_the_realism_scores_tell_new_rows_from_copies_and_from_shuffled_columns():
+    rng = np.random.default_rng(0)
+    train, test, new = (hospital.visits(rng, 800) for _ in range(3))
+    shuffled = train.apply(
+        lambda values: values.sample(frac=1, random_state=rng, ignore_index=True)
+    )
+    fresh, copied, broken = (
+        scores(rows, train, test, "admitted") for rows in (new, train, shuffled)
+    )
+    assert fresh[:2] == pytest.approx([0.5, 0.5], abs=0.05)
+    assert (copied[1] > 0.95, copied[2]) == (True, 0)
+    assert broken[0] > 0.8
+    assert broken[3] < 0.65 < fresh[3]
+
+
+def test_learned_rows_pass_for_real_ones_on_the_generated_tables(tmp_path):
+    hospital.write_tables(tmp_path, scale=0.3)
+    for name, target in (("visits", "admitted"), ("blood_tests", "ill")):
+        train, test = (read_table(tmp_path / f"{name}.{part}.csv") for part in ("train", "test"))
+        rows = oracles.synthetic(ihh.learn(train), len(test))
+        detect, nearer, _, auc = scores(rows, train, test, target)
+        assert detect < 0.6
+        assert nearer < 0.55
+        assert auc == pytest.approx(fidelity.auc(train, train, test, target), abs=0.02)

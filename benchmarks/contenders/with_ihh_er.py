@@ -3,7 +3,7 @@
 import numpy as np
 
 import ihh_er as ihh
-from benchmarks.worker import Job, codes, labels, question
+from benchmarks.worker import Job, codes, labels, question, synthesis
 from ihh_er.cli.main import main
 
 
@@ -63,6 +63,15 @@ def query():
 def learn(network, seed):
     frame, learn = _frame(f"{network}-{seed}", ihh.load(f"{network}.bif")), ihh.learn_graph
     return Job(lambda: learn(frame), lambda graph: graph.edges, repeats=0)
+
+
+def synthesize(path, rows, seeds):
+    import jax
+
+    def draw(net, seed):
+        return ihh.decode(net, ihh.sample(jax.random.key(seed), net, int(rows)))
+
+    return synthesis(ihh.learn, draw, path, seeds, repeats=1)
 
 
 def student(function):

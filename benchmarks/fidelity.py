@@ -1,0 +1,89 @@
+"""Scores of synthetic rows against real ones. They share no code with the package."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+from scipy.spatial.distance import cdist
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import KFold, cross_val_predict
+
+
+def _is_number(values: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(values)
+
+
+def _rank(values: pd.Series, train: pd.Series, most: int) -> np.ndarray:
+    """Each label's place among the `most` commonest in training; -1 for the rest and for blanks."""
+    return train.value_counts().index[:most].get_indexer(values)
+
+
+def _cells(rows: pd.DataFrame, train: pd.DataFrame) -> np.ndarray:
+    """Shape (rows, columns), from 0 to 10: a decile or a common label, and 10 for a blank."""
+    columns = []
+    for name, real in train.items():
+        if _is_number(real):
+            cells = np.searchsorted(real.quantile(np.linspace(0.1, 0.9, 9)).unique(), rows[name])
+        else:
+            cells = _rank(rows[name], real, 9) % 10
+        columns.append(np.where(rows[name].isna(), 10, cells))
+    return np.column_stack(columns)
+
+
+def detect(synthetic: pd.DataFrame, train: pd.DataFrame, test: pd.DataFrame) -> float:
+    """The two-fold AUC of boosted trees that tell synthetic rows from held-out ones."""
+    both, is_synthetic = (
+        pd.concat([test, synthetic]),
+        np.repeat([0, 1], [len(test), len(synthetic)]),
+    )
+    is_label = [not _is_number(real) for _, real in train.items()]
+    columns = [
+        _rank(both[name], train[name], 200) if labelled else both[name]
+        for name, labelled in zip(train, is_label, strict=True)
+    ]
+    trees = HistGradientBoostingClassifier(categorical_features=is_label, early_stopping=False)
+    folds, x = KFold(2, shuffle=True, random_state=0), np.column_stack(columns).astype(float)
+    return roc_auc_score(
+        is_synthetic,
+        cross_val_predict(trees, x, is_synthetic, cv=folds, method="predict_proba")[:, 1],
+    )
+
+
+def nearer(synthetic: pd.DataFrame, train: pd.DataFrame, test: pd.DataFrame) -> float:
+    """The share of synthetic rows that are nearer to a training row than to a held-out one."""
+    own, size = _cells(synthetic[:1_500], train), min(len(train), len(test))
+    seen, unseen = (
+        cdist(own, _cells(real[:size], train), "hamming").min(1) for real in (train, test)
+    )
+    return float(np.mean(np.sign(unseen - seen) + 1) / 2)
+
+
+def pairs(synthetic: pd.DataFrame, train: pd.DataFrame) -> float:
+    """The mean total variation distance from the training rows, over all pairs of columns."""
+    cells, distances = [_cells(rows, train) for rows in (synthetic, train)], []
+    for i, j in itertools.combinations(range(train.shape[1]), 2):
+        own, real = (np.bincount(11 * x[:, i] + x[:, j], minlength=121) / len(x) for x in cells)
+        distances.append(np.abs(own - real).sum() / 2)
+    return float(np.mean(distances))
+
+
+def auc(rows: pd.DataFrame, train: pd.DataFrame, test: pd.DataFrame, target: str) -> float:
+    """On held-out rows, of a logistic regression for the commonest label, trained on `rows`."""
+
+    def design(frame: pd.DataFrame) -> np.ndarray:
+        blocks = []
+        for name, real in train.drop(columns=target).items():
+            if _is_number(real):
+                standard = ((frame[name] - real.median()) / (real.std() or 1)).clip(-4, 4)
+                blocks += [standard.fillna(0), standard.isna()]
+            else:
+                blocks.append(_rank(frame[name], real, 10)[:, None] == np.arange(10))
+        return np.column_stack(blocks).astype(float)
+
+    label = train[target].mode()[0]
+    if (rows[target] == label).nunique() < 2:
+        return 0.5
+    model = LogisticRegression(max_iter=300).fit(design(rows), rows[target] == label)
+    return roc_auc_score(test[target] == label, model.decision_function(design(test)))
