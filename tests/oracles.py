@@ -204,6 +204,10 @@ def synthetic(net, n=20_000, **evidence):
     return ihh.decode(net, ihh.sample(jax.random.key(0), net, n, **evidence))
 
 
+def compiled_scores(net, frame):
+    return jax.jit(lambda rows: ihh.log_prob(net, rows))(ihh.encode(net, frame))
+
+
 def tutorial_pair():
     """The data of the tutorial "Conditional Bivariate Gaussians"."""
     rng = np.random.RandomState(37)

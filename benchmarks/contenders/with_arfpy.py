@@ -7,6 +7,8 @@ from benchmarks.worker import read_table, synthesis
 
 _BLANK = "(blank)"
 
+np.in1d = np.isin  # arfpy 0.1.1 calls it, and NumPy 2.4 no longer has it
+
 
 def synthesize(path, rows, seeds):
     numbers = read_table(path).select_dtypes("number")

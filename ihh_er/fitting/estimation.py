@@ -7,18 +7,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ihh_er.base.arrays import Array, Rows, without_blanks
+from ihh_er.base.arrays import Array, Rows, length, take, without_blanks
 from ihh_er.base.threads import for_each_column
 from ihh_er.families.categorical import DEFAULT_PRIOR
 from ihh_er.families.features import Features
 from ihh_er.families.node import Node
 from ihh_er.families.protocol import Counted, Family
 from ihh_er.families.registry import counted_family
-from ihh_er.families.regression import Regression, is_listed
+from ihh_er.families.regression import TABULATED_CELLS, Regression, is_listed
 from ihh_er.fitting.e_step import Incomplete, rows_to_fill
 from ihh_er.fitting.em import Refit, fill_blanks
 from ihh_er.fitting.imputation import COMPLETIONS, completions
-from ihh_er.fitting.regression import RegressionFit, one_hot
+from ihh_er.fitting.regression import RegressionFit, one_hot, some_rows
 from ihh_er.network.network import Network
 
 
@@ -31,6 +31,9 @@ class Cases(NamedTuple):
     @classmethod
     def of_rows(cls, node: Node, rows: Rows) -> "Cases":
         known = without_blanks(rows, node.members)
+        if not length(known):  # one row of no weight, so that the fit is the prior
+            known = {name: np.zeros(1, np.int16) for name in known}
+            return cls(known, one_hot(known[node.name], node.size, np.zeros(1)))
         return cls(known, one_hot(known[node.name], node.size))
 
     @classmethod
@@ -51,9 +54,11 @@ def tally(node: Node, rows: Rows, prior: float | None) -> Counted:
 
 
 def regression_fit(node: Node, features: Mapping[str, Features], cases: Cases) -> RegressionFit:
-    fit = RegressionFit(features[node.name], features, cases.parents, cases.outcomes)
+    part = None if node.cells <= TABULATED_CELLS else some_rows(cases.outcomes.shape[0])
+    some = cases if part is None else Cases(take(cases.parents, part), cases.outcomes[part])
+    fit = RegressionFit(features[node.name], features, *some)
     fit.add_parents(node.groups)
-    fit.complete()
+    fit.complete(None if some is cases else cases)
     return fit
 
 

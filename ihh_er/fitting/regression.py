@@ -23,8 +23,14 @@ _MOST_EXACT = 500  # weights whose whole covariance is kept
 _IN_FLOAT64 = 50_000  # logits; a larger fit is in float32
 _TIGHT = 3.0  # a prior scale that marks a tight link
 _NEWTON = 3e9  # multiplications in a Hessian
+_MOST_ROWS = 30_000
 _RULE_ROUNDS = 2
 _FEWEST_FOR_INDEX, _FOR_INDEX = 100, 5.0  # combinations of parents, and a log Bayes factor
+
+
+def some_rows(n: int) -> Array | None:
+    """A random part of many rows, on which to choose parents and interactions."""
+    return np.random.default_rng(0).choice(n, _MOST_ROWS, replace=False) if n > _MOST_ROWS else None
 
 
 def one_hot(states: Array, size: int, weights: Array | None = None) -> sparse.csr_array:
@@ -256,13 +262,21 @@ class RegressionFit:
             self._add_rules(rules)
             self.optimize(2, 0.3)
 
-    def complete(self) -> None:
-        """Everything that is left to do once the parents are all there."""
+    def complete(self, everything: tuple[Rows, sparse.csr_array] | None = None) -> None:
+        """All that is left to do once the parents are there.
+
+        Args:
+            everything: The rows and outcomes to finish on, if those so far were a part of them.
+        """
         self.optimize(3, 0.3)
         self.add_index()
         self.add_interactions()
-        self.optimize(3, 0.1)
-        self.optimize(4, 0.05, rescale=False)
+        if everything:
+            self._rows, outcomes = everything
+            self._use(outcomes)
+            self._regroup()
+        self.optimize(1 if everything else 3, 0.1)
+        self.optimize(4, 0.2 if everything else 0.05, rescale=False)
         for _ in range(3):  # iterative scaling, for a margin that is exact
             margin = self._likelihood.evaluate(self._theta, self._weights)[1].margin
             self._theta = self._theta + np.log(self._likelihood.counts / margin)

@@ -11,7 +11,8 @@ from ihh_er.inference.problem import Problem, pattern_of, problem_for
 from ihh_er.network.network import Network
 
 _PLANNING = 30_000  # the overhead of one column in a plan, in cells of arithmetic
-_EXACT = 3_000_000  # cells for one row, past which sampling a regression is quicker
+# Past both of these, in cells for one row and for all rows alike, regressions are sampled.
+_EXACT, _EXACT_IN_ALL = 300_000, 30_000_000
 _WORKING_SET = 1 << 22  # cells; a batch of this size stays in the processor's cache
 
 
@@ -57,7 +58,7 @@ def batches(
         groups = np.split(order, np.flatnonzero(np.diff(key[order])) + 1)
     for group in groups:
         problem = plan(rows if len(groups) == 1 else take(rows, group))
-        is_exact = filling or problem.is_exact(_EXACT)
+        is_exact = filling or problem.is_exact(max(_EXACT, _EXACT_IN_ALL // max(len(group), 3)))
         for which in blocks(group, problem) if is_exact else [group]:
             yield Batch(which, take(rows, which), problem, is_exact)
 

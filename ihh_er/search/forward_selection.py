@@ -44,6 +44,7 @@ def select_parents(
             break
         fit.add_parents(chosen)
         fit.optimize(1, 0.3)
+    confirmed: dict[str, float] = {}
     while True:
         present, support = residuals(), dict[str, float]()
         for parent, effect in fit.effects().items():
@@ -51,9 +52,15 @@ def select_parents(
             values = present.values + (effect @ present.covariance)[rows[parent]]
             others = [other for other in fit.parents if other != parent]
             support |= test.evidence(present._replace(values=values), others, [parent])
+        support |= confirmed
         optional = [parent for parent in support if parent not in choices.required]
         weakest = min(optional, key=support.__getitem__, default=None)
         if weakest is None or support[weakest] > 0:
             return fit, support
         fit.remove_parent(weakest)
         fit.optimize(1, 0.3)
+        # The first order misses an effect among rows of high variance, so test it properly.
+        if restored := test.select(residuals(), fit.parents, [weakest], 1):
+            confirmed |= restored
+            fit.add_parents(restored)
+            fit.optimize(1, 0.3)

@@ -137,6 +137,7 @@ class _Scores:
 
     def evidence(self, name: str) -> float:
         spread, axes = self._left_over(name)
-        scores = (axes.T @ self._scores[self._test.spans[name]]).ravel()
+        scores = self._scores[self._test.spans[name]]
+        singly = scores.ravel(), np.outer(axes**2 @ spread, self._information).ravel()
         information = np.outer(spread, self._information).ravel()
-        return float(evidence(scores, information))
+        return float(evidence((axes.T @ scores).ravel(), information, singly))

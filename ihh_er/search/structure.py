@@ -20,6 +20,7 @@ from ihh_er.families.regression import is_listed
 from ihh_er.fitting import held_rows
 from ihh_er.fitting.choices import as_determined, as_table
 from ihh_er.fitting.estimation import Cases, tally
+from ihh_er.fitting.regression import some_rows
 from ihh_er.graph.graph import Edge, Graph
 from ihh_er.schema.column import Column
 from ihh_er.schema.spec import Spec
@@ -30,7 +31,6 @@ from ihh_er.search.forward_selection import Choices, select_parents
 from ihh_er.search.orderings import search
 from ihh_er.search.score_test import Residuals, ScoreTest
 
-_MOST_ROWS = 50_000  # on which the parents of regressions are chosen
 _THOROUGH, _QUICK = (6, 60), (2, 10)  # restarts and patience, for tables alone and otherwise
 _GLANCE = 1_000  # rows, which are enough to rule out most pairs as determined
 _WORTH_REGRESSIONS = 0.01  # of the log-likelihood, where tables could serve every column
@@ -54,9 +54,8 @@ def find_structure(
     features = held_rows.features_of(columns, held_rows.state_counts(columns, rows))
     if not features:
         return Structure(counted, {}, {})
-    some, n = rows, length(rows)
-    if n > _MOST_ROWS:
-        some = take(rows, np.random.default_rng(0).choice(n, _MOST_ROWS, replace=False))
+    n = length(rows)
+    some = rows if (part := some_rows(n)) is None else take(rows, part)
     links = link_strengths(features, some)
     order = _ordered(counted, rules, by_centrality(list(features), links))
     nodes = {
@@ -104,11 +103,12 @@ def find_structure(
 
     def regression(name: str) -> tuple[dict[str, float], Family | None]:
         fit, support = select_parents(name, parents[name], choices[name], test, features, some)
-        if not fit.parents or some is not rows:
+        if not fit.parents:
             return support, None
-        fit.complete()
         node = Node.of(name, fit.parents, columns)
-        counts = Cases.of_rows(node, rows).counts(node) if is_listed(node) else None
+        cases = Cases.of_rows(node, rows)
+        fit.complete(None if some is rows else cases)
+        counts = cases.counts(node) if is_listed(node) else None
         return support, fit.family(fit.laplace(compact=True), counts)
 
     evidence: dict[Edge, float] = {}

@@ -97,7 +97,8 @@ def test_every_row_scores_as_in_the_numpyro_model(net):
     cells = cells_of(net)
     assert net.families["b"].design.rules
     rows = {name: cells[name].to_numpy() for name in net.columns}
-    for scores in (ihh.log_prob(net, rows), ihh.log_prob(net, ihh.decode(net, rows))):
+    compiled = jax.jit(lambda rows: ihh.log_prob(net, rows))
+    for scores in (compiled(rows), ihh.log_prob(net, ihh.decode(net, rows))):
         np.testing.assert_allclose(scores, cells["log"], atol=2e-4)
     assert cells["p"].sum() == pytest.approx(1, abs=2e-3)
 
@@ -356,5 +357,5 @@ def test_a_number_can_be_the_parent_of_a_normal_column():
         mass @ ages["age"], abs=0.5
     )
     np.testing.assert_allclose(
-        ihh.log_prob(net, ihh.encode(net, ages)), ihh.log_prob(net, ages), atol=1e-4
+        oracles.compiled_scores(net, ages), ihh.log_prob(net, ages), atol=1e-4
     )

@@ -122,3 +122,9 @@ def test_em_through_a_regression_undoes_blanks_that_depend_on_another_column():
     assert frame["age"].mean() < lower < whole["age"].mean() < upper < mean + 2
     share = ihh.query(net, "admitted")["probability"]["Yes"]
     assert share == pytest.approx((whole["admitted"] == "Yes").mean(), abs=0.003)
+
+
+def test_a_regression_whose_columns_are_never_recorded_together_knows_nothing_of_their_link():
+    frame = pd.DataFrame({"x": [0.5, 1.5, None, None] * 9, "y": [None, None, "a", "b"] * 9})
+    share, lower, upper = ihh.query(ihh.fit(frame, "x -> y"), "y", {"x": 0.5}).loc["a"]
+    assert lower < 0.3 < share < 0.7 < upper

@@ -8,6 +8,7 @@ from scipy import stats
 
 import ihh_er as ihh
 from ihh_er.formats.model_json import dumps
+from tests import oracles
 from tests.oracles import synthetic
 
 SHAPES = {
@@ -97,5 +98,7 @@ def test_under_jit_the_values_are_on_the_grid_too():
     assert drawn.equals(drawn.round(1))
     assert (drawn == synthetic(net, 5_000)["x"]).mean() > 0.995
     np.testing.assert_allclose(
-        ihh.log_prob(net, rows), ihh.log_prob(net, drawn.to_frame()), atol=1e-4
+        oracles.compiled_scores(net, drawn.to_frame()),
+        ihh.log_prob(net, drawn.to_frame()),
+        atol=1e-4,
     )

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import ihh_er as ihh
-from ihh_er.search import structure
+from ihh_er.fitting import estimation, regression
 from tests import oracles
 
 ER = ihh.er.network().graph
@@ -126,6 +126,16 @@ def test_a_graph_with_numbers_is_recovered():
     assert ihh.learn_graph(oracles.ward_frame(0, 3_000), tiers) == ihh.Graph(oracles.WARD)
 
 
+def test_a_blank_that_matters_only_among_the_old_is_kept_as_a_parent():
+    rng = np.random.default_rng(0)
+    age = rng.integers(90, size=3_000)
+    is_blank = rng.random(len(age)) < np.where(age > 60, 0.1, 0.01)
+    stroke = rng.logistic(size=len(age)) < (age - 100) / 12 + 1.5 * is_blank
+    bmi = np.where(is_blank, np.nan, rng.normal(27, 5, len(age)).round(1))
+    frame = pd.DataFrame({"age": age, "bmi": bmi, "stroke": stroke})
+    assert set(ihh.learn_graph(frame, list(frame)).parents("stroke")) == {"age", "bmi"}
+
+
 def test_independent_numbers_get_no_edge():
     frame = pd.DataFrame(np.random.default_rng(0).lognormal(size=(1_000, 8)).round(2))
     assert ihh.learn_graph(frame).edges == ()
@@ -147,9 +157,15 @@ def test_the_columns_left_out_are_named(er_frame, caplog):
 
 
 def test_parents_chosen_on_a_part_of_the_rows_are_fitted_to_all(monkeypatch):
-    monkeypatch.setattr(structure, "_MOST_ROWS", 500)
-    frame = oracles.ward_frame(0, 3_000)[["age", "pulse"]]
-    assert ihh.learn(frame).families["pulse"] == ihh.fit(frame, "age -> pulse").families["pulse"]
+    frame = oracles.ward_frame(0, 3_000)
+    whole = ihh.query(oracles.ward_network(), "pulse", {"age": 20})
+    monkeypatch.setattr(regression, "_MOST_ROWS", 700)
+    monkeypatch.setattr(estimation, "TABULATED_CELLS", 0)
+    for net in (ihh.learn(frame, ["site", "age", "pulse"]), ihh.fit(frame, oracles.WARD)):
+        np.testing.assert_allclose(ihh.query(net, "pulse", {"age": 20}), whole, atol=0.7)
+        assert ihh.query(net, "pulse")["value"]["mean"] == pytest.approx(
+            frame["pulse"].mean(), abs=0.1
+        )
 
 
 def test_too_many_columns_are_refused():

@@ -126,7 +126,7 @@ def test_thousands_of_codes_keep_their_texts(rng, make, tmp_path):
         zip(frame["icd"], frame["text"], strict=True)
     )
     np.testing.assert_allclose(
-        ihh.log_prob(net, ihh.encode(net, rows)), ihh.log_prob(net, rows), atol=1e-4
+        oracles.compiled_scores(net, rows), ihh.log_prob(net, rows), atol=1e-4
     )
     assert set(synthetic(net, 500, given={"text": "illness 1"})["icd"]) == {"A2.1", "A3.1"}
     more = pd.DataFrame({"icd": ["Z9"], "text": ["new"], "admitted": [True]})
@@ -152,6 +152,6 @@ def test_a_curve_along_a_sum_of_parents_is_kept(rng):
     total = rows[list("abc")].sum(axis=1)
     assert (rows["y"] - total - np.sin(3 * total)).abs().median() < 0.25
     np.testing.assert_allclose(
-        ihh.log_prob(net, ihh.encode(net, rows)), ihh.log_prob(net, rows), atol=2e-3
+        oracles.compiled_scores(net, rows), ihh.log_prob(net, rows), atol=2e-3
     )
     assert net.families["y"].design.index
