@@ -15,7 +15,7 @@ def synthesize(path, rows, seeds):
         model = GaussianCopulaSynthesizer(
             Metadata.load_from_dict({"tables": {"t": {"columns": kinds}}})
         )
-        model.fit(train)
+        model.fit({"t": train})
         return model
 
-    return synthesis(learn, lambda model, seed: model.sample(int(rows)), path, seeds)
+    return synthesis(learn, lambda model, seed: model.sample(int(rows))["t"], path, seeds)
