@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks import inputs
 from benchmarks.accuracy import accuracy
+from benchmarks.coverage import coverage
 from benchmarks.launch import version
 from benchmarks.realism import PEERS, realism
 from benchmarks.timings import growth, learning, speed, start_up
@@ -16,7 +17,8 @@ from benchmarks.timings import growth, learning, speed, start_up
 
 def main() -> None:
     tables = {
-        table.__name__: table for table in (realism, speed, learning, growth, start_up, accuracy)
+        table.__name__: table
+        for table in (realism, speed, learning, growth, start_up, accuracy, coverage)
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("networks", nargs="?", type=Path, help="a folder with alarm.bif and others")
@@ -27,7 +29,10 @@ def main() -> None:
     for folder in (args.networks, args.tables):
         if folder and not folder.is_dir():
             parser.error(f"{folder} is not a folder")
-    tables["realism"] = functools.partial(realism, folder=args.tables)
+    on_tables = {
+        own.__name__: functools.partial(own, folder=args.tables) for own in (realism, coverage)
+    }
+    tables |= on_tables
 
     names = ["ihh_er", "jax", "numpyro", "pandas", "pgmpy", "pyagrum", "bnlearn", "duckdb", *PEERS]
     print(f"Python {platform.python_version()} on {os.cpu_count()} {platform.machine()} cores.")
@@ -37,7 +42,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as work:
         if not args.tables:
             print("Generated tables stand in for real ones.")
-        if args.only != ["realism"] and (
+        if not {*(args.only or tables)} <= {*on_tables} and (
             made_up := inputs.prepare(Path(work), args.networks, args.scale)
         ):
             print(f"Generated networks of the same size stand in for {', '.join(made_up)}.")

@@ -17,6 +17,7 @@ from .generative.log_prob import log_prob as log_prob
 from .generative.numpyro_model import numpyro_model as numpyro_model
 from .generative.sample import sample as sample
 from .graph.graph import Graph as Graph
+from .inference.compare import compare as compare
 from .inference.predict import predict as predict
 from .inference.query import query as query
 from .network.network import Network as Network

@@ -1,6 +1,7 @@
 """Sizes past which input is refused before anything is allocated for it."""
 
 MAX_FILE_COLUMNS = 10_000
+MAX_COUNTED_ROWS = 200_000_000  # that a table of counts stands for
 MAX_NODES = 2_000
 MAX_LABELS = 30_000  # of one column, whose codes are int16
 MAX_PARENTS = 30  # of one column

@@ -6,8 +6,10 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 import ihh_er as ihh
@@ -17,7 +19,10 @@ from ihh_er.base.progress import progress
 from ihh_er.base.text import matching_names
 from ihh_er.cli import printing
 from ihh_er.formats.save_load import format_of
+from ihh_er.inference.compare import quiet_compare
 from ihh_er.inference.predict import predict_chunks, score_rows
+from ihh_er.inference.query import quiet_query
+from ihh_er.inference.views import parse_span
 from ihh_er.network.network import Network
 from ihh_er.schema.spec import read_spec
 from ihh_er.search.learn import learn_with_support
@@ -151,9 +156,35 @@ def _beside_the_input(
 def _query(args: Namespace) -> None:
     net = ihh.load(args.model)
     given, do = _assignments(net, args.given), _assignments(net, args.do)
-    answer = ihh.query(net, args.target, given, do, args.by, args.level)
+    quantiles = args.quantiles and args.quantiles.split(",")
+    answer = quiet_query(
+        net, args.target, given, do, args.by, args.level, quantiles=quantiles, bins=_bins(args.bins)
+    )
+    _show(net, answer, args)
+
+
+def _compare(args: Namespace) -> None:
+    net = ihh.load(args.model)
+    given, bins = _assignments(net, args.given), _bins(args.bins)
+    _show(
+        net,
+        quiet_compare(
+            net, args.target, args.by, args.against, given, bins, args.adjust, args.level
+        ),
+        args,
+    )
+
+
+def _show(net: Network, answer: pd.DataFrame, args: Namespace) -> None:
     level = None if net.prior is None else args.level
     print((printing.answer_json if args.json else printing.answer)(answer, level))
+
+
+def _bins(texts: Sequence[str]) -> dict[str, Any]:
+    for text in texts:
+        if "=" not in text:
+            raise InputError(f"Write {quoted(text)} as COL=E,E,E.")
+    return {name: edges.split(",") for name, _, edges in (text.rpartition("=") for text in texts)}
 
 
 def _learn(args: Namespace) -> None:
@@ -178,12 +209,13 @@ def _assignments(net: Network, texts: Sequence[str]) -> Mapping[str, list[str]]:
     values: dict[str, list[str]] = {}
     for text in texts:
         splits = [(text[:i], text[i + 1 :]) for i, mark in enumerate(text) if mark == "="]
+        splits += [(text[:i], text[i:]) for i, mark in enumerate(text) if mark in "<>≤≥"]
         if not splits:
             raise InputError(f"Write {quoted(text)} as COL=VALUE.")
         name, value = next((s for s in splits if matching_names(s[0], net.nodes)), splits[0])
         column = net.columns[net.graph.find(name)]
         rules, parts = net.spec.column(column.name), value.split(",")
-        if not column.is_categorical or column.lookup.find(value) is not None:
+        if not column.is_categorical or column.lookup.find(value) is not None or parse_span(value):
             parts = [value]
         elif rules.bins and rules.decimal == "," and None in map(column.lookup.find, parts):
             parts = [value.replace(",", ".")]  # a number, and not a list of labels
@@ -208,6 +240,7 @@ _COMMANDS = {
     "sample": _sample,
     "score": _score,
     "query": _query,
+    "compare": _compare,
     "predict": _predict,
     "learn": _learn,
     "report": _report,

@@ -21,8 +21,16 @@ _OPTIONS: dict[str, dict[str, object]] = {
         "metavar": "COL=VALUE",
         "action": "append",
         "default": [],
-        "help": "what is seen; COL=A,B means either label, and COL= a blank",
+        "help": "what is seen; COL=A,B is either label, COL= a blank, and 'COL>=65' a range",
     },
+    "--bins": {
+        "metavar": "COL=E,E,E",
+        "action": "append",
+        "default": [],
+        "help": "cut a number at these edges; inf is allowed",
+    },
+    "--level": {"metavar": "P", "type": float, "default": 0.95, "help": "default: 0.95"},
+    "--json": {"action": "store_true", "help": "print JSON"},
     "--do": {
         "metavar": "COL=VALUE",
         "action": "append",
@@ -94,8 +102,20 @@ def parser() -> argparse.ArgumentParser:
         "--given",
         "--do",
         ("--by", {"metavar": "COL", "action": "append", "help": "answer within each group"}),
-        ("--level", {"metavar": "P", "type": float, "default": 0.95, "help": "default: 0.95"}),
-        ("--json", {"action": "store_true", "help": "print JSON"}),
+        ("--quantiles", {"metavar": "P,P", "help": "for a number, such as 0.5,0.9"}),
+        *("--bins", "--level", "--json"),
+    )
+    command(
+        "compare",
+        "set groups against each other, with intervals",
+        *("model", "target"),
+        ("--by", {"metavar": "COL", "required": True, "help": "the column that makes the groups"}),
+        ("--against", {"metavar": "V", "help": "the reference group (default: the first)"}),
+        (
+            "--adjust",
+            {"metavar": "COL", "action": "append", "help": "make its mix the same in all groups"},
+        ),
+        *("--given", "--bins", "--level", "--json"),
     )
     command(
         "predict",

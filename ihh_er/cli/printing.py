@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from ihh_er.base.errors import counted, listing, printable
+from ihh_er.base.errors import counted, listing, printable, quoted
 from ihh_er.network.summary import reading_statement
 from ihh_er.search.learn import Learned
 
@@ -41,6 +41,10 @@ def answer(frame: pd.DataFrame, level: float | None) -> str:
     meaning = "This network has no counts, so there is no interval."
     if level:
         meaning = f"lower and upper bound a {100 * level:g}% credible interval."
+    if "against" in frame.attrs:
+        meaning = printable(
+            f"Each group is set against {quoted(frame.attrs['against'])}. {meaning}"
+        )
     return "\n".join([table, "", meaning, *map(printable, frame.attrs["notes"])])
 
 
@@ -50,7 +54,7 @@ def answer_json(frame: pd.DataFrame, level: float | None) -> str:
         | {key: value if abs(value) < float("inf") else None for key, value in numbers.items()}
         for labels, numbers in zip(_labels(frame), frame.to_dict("records"), strict=True)
     ]
-    result = {"answer": rows, "level": level, "notes": frame.attrs["notes"]}
+    result = {"answer": rows, "level": level, **frame.attrs}
     return json.dumps(result, indent=2, ensure_ascii=False, default=lambda label: label.item())
 
 

@@ -111,6 +111,9 @@ class Categorical(Discrete, Counted):
     def as_if_seen(self) -> Self:
         return self.of(self.counts, self.prior)
 
+    def tempered(self, effect: float) -> Self:
+        return replace(self, counts=self.counts / effect, seen=np.asarray(self.seen / effect))
+
     def total(self) -> float:
         return float(self.counts.sum())
 

@@ -43,6 +43,12 @@ class Linear(NamedTuple):
             return self.location(x)
         return (1 - self.zero) * np.exp(np.minimum(self.location(x) + self.sd**2 / 2, 600))
 
+    def residual(self, y: Array, x: Sequence[Array]) -> Array:
+        """In standard deviations, on the linear scale. That of a lognormal's zero is 0."""
+        if self.zero is None:
+            return (y - self.location(x)) / self.sd
+        return np.where(y > 0, np.log(np.where(y > 0, y, 1)) - self.location(x), 0) / self.sd
+
     def log_density(self, y: Any, x: Sequence[Any], xp: Any = np) -> Any:
         latent = y if self.zero is None else xp.log(xp.where(y > 0, y, 1))
         z = (latent - self.location(x)) / self.sd

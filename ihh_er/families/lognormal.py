@@ -70,6 +70,9 @@ class Lognormal(Continuous, Counted):
     def as_if_seen(self) -> Self:
         return replace(self, zeros=self.zeros.as_if_seen(), logs=self.logs.as_if_seen())
 
+    def tempered(self, effect: float) -> Self:
+        return replace(self, zeros=self.zeros.tempered(effect), logs=self.logs.tempered(effect))
+
     def total(self) -> float:
         return self.zeros.total()
 

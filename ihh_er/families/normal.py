@@ -90,6 +90,11 @@ class Normal(Continuous, Counted):
     def as_if_seen(self) -> Self:
         return replace(self, seen=self.moments.n)
 
+    def tempered(self, effect: float) -> Self:
+        n, mean, scatter = self.moments.n, self.moments.mean, self.moments.scatter
+        moments = Moments(np.asarray(n / effect), mean, scatter / effect)
+        return replace(self, moments=moments, seen=np.asarray(self.seen / effect))
+
     def total(self) -> float:
         return float(self.moments.n.sum())
 

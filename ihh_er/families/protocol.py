@@ -71,6 +71,10 @@ class Family(Value, ABC):
         """The numbers in one posterior draw, apart from those that a question slices out."""
         return 0
 
+    def tempered(self, effect: float) -> Self:
+        """With the posterior that it would have from `effect` times fewer rows."""
+        return self
+
     def features(self, node: Node) -> dict[str, Features]:
         """The columns' features that it uses. Families share them, so a file holds them once."""
         return {}

@@ -6,7 +6,7 @@ regression. For a number, the parents tilt the column's own shape.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -118,6 +118,12 @@ class Regression(Discrete):
     def draw_size(self) -> int:
         return 4 * self.laplace.sd.size
 
+    def tempered(self, effect: float) -> Self:
+        laplace = replace(self.laplace, sd=self.laplace.sd * math.sqrt(effect))
+        return replace(
+            self, laplace=laplace, child=replace(self.child, counts=self.child.counts / effect)
+        )
+
     def errors(self, rng: Rng, n: int) -> tuple[Array, Array]:
         """`n` posterior draws of the errors in θ and W: shapes (n, states) and (n, *W.shape).
 
@@ -157,7 +163,10 @@ class Regression(Discrete):
         surprise = -self.probabilities(parents)
         surprise[np.arange(len(surprise)), rows[node.name]] += 1
         psi, residuals = self.design.matrix(parents)[:, 1:], surprise @ self.child.as_child
-        slopes = np.array([(psi.T @ (residuals * own[:, None])).ravel() for own in influence.T])
+        slopes = np.empty((influence.shape[1], self.weights.size))
+        for i, own in enumerate(influence.T):
+            used = np.flatnonzero(own)
+            slopes[i] = (psi[used].T @ (residuals[used] * own[used, None])).ravel()
         intercepts, weights = self.errors(rng, n)
         return influence.T @ surprise @ intercepts.T + slopes @ weights.reshape(n, -1).T
 

@@ -15,6 +15,7 @@ from ihh_er.families.node import Node
 from ihh_er.families.protocol import Counted, Family
 from ihh_er.families.registry import counted_family
 from ihh_er.families.regression import TABULATED_CELLS, Regression, is_listed
+from ihh_er.fitting.choices import is_well_filled
 from ihh_er.fitting.e_step import Incomplete, rows_to_fill
 from ihh_er.fitting.em import Refit, fill_blanks
 from ihh_er.fitting.imputation import COMPLETIONS, completions
@@ -56,7 +57,9 @@ def tally(node: Node, rows: Rows, prior: float | None) -> Counted:
 def regression_fit(node: Node, features: Mapping[str, Features], cases: Cases) -> RegressionFit:
     part = None if node.cells <= TABULATED_CELLS else some_rows(cases.outcomes.shape[0])
     some = cases if part is None else Cases(take(cases.parents, part), cases.outcomes[part])
-    fit = RegressionFit(features[node.name], features, *some)
+    # Groups that would fill a table speak for themselves: like ones must not pull in an odd one.
+    is_filled = is_listed(node) and is_well_filled(cases.counts(node))
+    fit = RegressionFit(features[node.name], features, *some, may_tighten=not is_filled)
     fit.add_parents(node.groups)
     fit.complete(None if some is cases else cases)
     return fit

@@ -13,6 +13,7 @@ from ihh_er.families.node import Node
 from ihh_er.families.protocol import Counted, Family
 from ihh_er.families.regression import TABULATED_CELLS
 from ihh_er.fitting import choices, estimation, held_rows
+from ihh_er.fitting.design_effects import with_units
 from ihh_er.fitting.e_step import Incomplete, rows_to_fill
 from ihh_er.fitting.estimation import Cases
 from ihh_er.fitting.tallies import streamed_tallies
@@ -22,10 +23,12 @@ from ihh_er.network.provenance import Reading
 from ihh_er.network.skeleton import Skeleton, check_edges
 from ihh_er.schema.column import Column
 from ihh_er.schema.er_spec import spec_with_graph
-from ihh_er.schema.spec import Spec, SpecLike
+from ihh_er.schema.spec import Spec, SpecLike, read_spec
 from ihh_er.tables.column_kinds import settle_columns
+from ihh_er.tables.counted import as_counted
 from ihh_er.tables.sources import Data, open_tables
 from ihh_er.tables.table import Table
+from ihh_er.tables.time_columns import with_named_time_columns
 
 _QUICK_EM = 5_000_000  # cells of arithmetic in one E-step with regressions
 
@@ -46,7 +49,8 @@ def fit(
 
     Args:
         graph: Takes the place of the spec's. With neither, the graph is the ER model's.
-        spec: A TOML file or a dict that says how the data's columns become the network's.
+        spec: A TOML file or a dict that says how the data's columns become the network's. With its
+            `unit`, intervals allow for the rows of one person being alike.
         prior: Pseudo-rows per row of a table, spread evenly over the labels; 0 is maximum
             likelihood. Passing it makes a table of every conditional among categorical columns.
             Otherwise tables have 1, which is Jeffreys' prior for a yes/no column.
@@ -56,16 +60,29 @@ def fit(
         if not isinstance(prior, numbers.Real) or not 0 <= float(prior) < math.inf:
             raise InputError(f"`prior` is a number of pseudo-rows, 0 or more, not {prior!r}.")
         prior = float(prior)
-    rules, graph = spec_with_graph(spec, graph)
+    stated = read_spec(spec)
+    rules, graph = spec_with_graph(stated, graph)
     rules = rules.but(encoding=encoding)
-    tables = open_tables(data, rules, graph.nodes)
+    tables = as_counted(open_tables(data, rules, graph.nodes), rules)
+    rules = with_named_time_columns(tables[0].header, graph.nodes, rules)
     columns = settle_columns(tables, graph.nodes, rules)
     columns = {
         name: columns[name] for name in held_rows.in_file_order(tables[0], graph.nodes, rules)
     }
     check_edges(graph, columns)
-    if net := _streamed(tables, graph, columns, rules, prior):
-        return net
+    net = _streamed(tables, graph, columns, rules, prior) or _held(
+        tables, graph, columns, rules, prior
+    )
+    return with_units(net, tables, stated.unit)
+
+
+def _held(
+    tables: Sequence[Table],
+    graph: Graph,
+    columns: Mapping[str, Column],
+    rules: Spec,
+    prior: float | None,
+) -> Network:
     values = held_rows.read_values(tables, columns, rules)
     for name, number in held_rows.blank_counts(values).items():
         if number == length(values):

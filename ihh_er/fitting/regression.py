@@ -56,6 +56,7 @@ class RegressionFit:
     Args:
         rows: The states of any columns that may become parents.
         outcomes: Shape (rows, states of the child): the weight of each row in each state.
+        may_tighten: Whether the evidence may make a prior sd smaller than usual, or only larger.
     """
 
     def __init__(
@@ -64,7 +65,9 @@ class RegressionFit:
         features: Mapping[str, Features],
         rows: Rows,
         outcomes: sparse.csr_array,
+        may_tighten: bool = True,
     ) -> None:
+        self._least_scale = 0 if may_tighten else 1
         self._child, self._features, self._rows = child, features, rows
         # States with the same features differ only in their intercepts, so they are fitted as one.
         self._phi, self._merged = np.unique(child.as_child, axis=0, return_inverse=True)
@@ -145,6 +148,7 @@ class RegressionFit:
         squares = np.bincount(block, np.ravel(self._weights[1:] * scales / prior_sd) ** 2)
         determined = np.clip(1 - laplace.variances()[1:] / prior_sd**2, 0, 1)
         new = np.sqrt((squares + 1) / (np.bincount(block, determined.ravel()) + 1))[block]
+        new = np.maximum(new, self._least_scale)
         change = np.abs(np.log(new / scales.ravel())).max(initial=0)
         scales[:] = new.reshape(scales.shape)
         return float(change)

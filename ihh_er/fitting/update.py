@@ -20,6 +20,7 @@ from ihh_er.families.node import Node
 from ihh_er.families.protocol import Counted, Rng
 from ihh_er.families.regression import TABULATED_CELLS, Regression
 from ihh_er.fitting import choices, estimation, held_rows
+from ihh_er.fitting.design_effects import with_units
 from ihh_er.fitting.estimation import Cases
 from ihh_er.fitting.tallies import streamed_tallies
 from ihh_er.inference.likelihood_weighting import particles
@@ -28,6 +29,7 @@ from ihh_er.network.provenance import Reading
 from ihh_er.network.skeleton import Skeleton
 from ihh_er.schema.column import Column
 from ihh_er.tables.column_kinds import widened_columns
+from ihh_er.tables.counted import as_counted
 from ihh_er.tables.encode import decode
 from ihh_er.tables.sources import Data, open_tables
 
@@ -54,6 +56,7 @@ def update(net: Network, data: Data | Mapping[str, Any], *, encoding: str | None
         )
     data = decode(net, data) if isinstance(data, Mapping) else data
     tables = open_tables(data, net.spec.but(encoding=encoding), net.graph.nodes)
+    tables = as_counted(tables, net.spec)
     columns = widened_columns(tables, net.columns, net.spec)
     regressions, determined = net.columns_with(Regression), net.columns_with(Determined)
     nodes, before = Skeleton(net.graph, columns, regressions, determined).nodes, net.reading
@@ -115,7 +118,8 @@ def update(net: Network, data: Data | Mapping[str, Any], *, encoding: str | None
     merged = Network(
         net.graph, columns, families, net.prior, net.spec, reading, None, tuple(earlier)
     )
-    return merged if streamed else estimation.with_blanks_filled(merged, rows, cases, earlier)
+    merged = merged if streamed else estimation.with_blanks_filled(merged, rows, cases, earlier)
+    return with_units(merged, tables, net.spec.unit if before.design_effects else None)
 
 
 def _blank_choice(net: Network, name: str) -> tuple[bool, str]:

@@ -1,5 +1,6 @@
 """`sample`: ancestral sampling from a network, or from its conditional given evidence."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import jax
@@ -40,9 +41,9 @@ def sample(
     A label of probability 0 is never drawn. This works under `jit` and `vmap` over `key`.
 
     Args:
-        given: What is seen: a label, a list of labels or a number for each column, or None for a
-            blank. If it bears on large regressions, rows are drawn by rejection, which refuses
-            evidence that is too rare.
+        given: What is seen: for each column a label, a list of labels, a number, a range such as
+            ">=65", or None for a blank. If it bears on large regressions, rows are drawn by
+            rejection, which refuses evidence that is too rare.
         do: What is set by intervention: a label or a number for each column.
 
     Returns:
@@ -77,8 +78,11 @@ def sample(
         else:
             states[step.name] = stream.codes(i, parents)
 
-    rows, exact = {}, dict(evidence.numbers)
+    rows, exact, spans = {}, dict(evidence.numbers), dict(evidence.spans)
     for i, (name, column) in enumerate(net.columns.items(), len(chain) + bool(rejection)):
+        if column.ranges and name in spans:  # a state on the edge of the range is partly outside it
+            inside, start = column.ranges.clipped(spans[name])
+            column, states[name] = dataclasses.replace(column, ranges=inside), states[name] - start
         if name in exact:
             rows[name] = xp.full(n, exact[name])
         elif not column.ranges:

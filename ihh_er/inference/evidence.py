@@ -13,8 +13,10 @@ from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.base.text import number_key
 from ihh_er.inference.parameters import Parameters
 from ihh_er.inference.problem import Outcome, Problem, pattern_of, problem_for
+from ihh_er.inference.views import numeric, parse_span
 from ihh_er.network.network import Network
 from ihh_er.schema.column import BLANK_NAME, Column
+from ihh_er.schema.ranges import Span
 
 Values = Mapping[str, Any] | None
 
@@ -26,15 +28,21 @@ class Evidence(NamedTuple):
     among: tuple[tuple[str, tuple[int, ...]], ...] = ()  # the states that a column is among
     cut: frozenset[str] = frozenset()  # the fixed columns that `do` set
     numbers: tuple[tuple[str, float], ...] = ()  # the values behind the states of numbers
+    spans: tuple[tuple[str, Span], ...] = ()  # the ranges behind `among`
 
     def rows(self) -> Rows:
         return {name: np.array([value]) for name, value in self.values}
 
     def allowed(self, net: Network) -> dict[str, Array]:
-        return {
-            name: np.bincount(codes, minlength=net.nodes[name].size) > 0
-            for name, codes in self.among
+        """For each column in `among`, the share of each state that the evidence allows."""
+        masks = {
+            name: 1.0 * (np.bincount(own, minlength=net.nodes[name].size) > 0)
+            for name, own in self.among
         }
+        for name, span in self.spans:
+            shares = numeric(net.columns[name]).shares(span)
+            masks[name][: len(shares)] = shares
+        return masks
 
     def problem(self, net: Network, asked: Iterable[str] = ()) -> Problem:
         pattern = pattern_of(net.nodes, self.rows(), frozenset(asked))
@@ -59,6 +67,8 @@ class Evidence(NamedTuple):
             names = net.columns[name].state_names
             shown = " or ".join(quoted(names[int(code)] if names else code) for code in codes)
             shown = f"{numbers[name]:.15g}" if name in numbers else shown
+            if span := dict(self.spans).get(name):
+                shown = f"{span.low:.15g} to {span.high:.15g}"
             parts.append(f"do({name} = {shown})" if name in self.cut else f"{name} = {shown}")
         return ", ".join(parts)
 
@@ -82,7 +92,7 @@ def read_evidence(net: Network, given: Values, do: Values, asked: Iterable[str] 
             )
     values: dict[str, float] = {}
     among: dict[str, tuple[int, ...]] = {}
-    cut, numbers = set(), {}
+    cut, numbers, spans = set(), {}, {}
     for is_set, argument in ((False, given), (True, do)):
         for key, value in () if argument is None else argument.items():
             name = net.graph.find(key)
@@ -90,6 +100,9 @@ def read_evidence(net: Network, given: Values, do: Values, asked: Iterable[str] 
                 raise InputError(f"{quoted(name)} is fixed twice in `given` and `do`. Keep one.")
             options = _options(name, value)
             column, is_categorical = net.columns[name], net.columns[name].is_categorical
+            if len(options) == 1 and (span := _span(column, options[0])):
+                among[name], spans[name] = _states_within(column, span, options[0], is_set), span
+                continue
             found = sorted({_code_or_number(net, column, option) for option in options})
             if not found or (len(found) > 1 and (is_set or not is_categorical)):
                 raise InputError(f"Give {quoted(name)} one value, not [{listing(options)}].")
@@ -104,8 +117,31 @@ def read_evidence(net: Network, given: Values, do: Values, asked: Iterable[str] 
             if is_set:
                 cut.add(name)
     return Evidence(
-        tuple(values.items()), tuple(among.items()), frozenset(cut), tuple(numbers.items())
+        tuple(values.items()),
+        tuple(among.items()),
+        frozenset(cut),
+        tuple(numbers.items()),
+        tuple(spans.items()),
     )
+
+
+def _span(column: Column, value: object) -> Span | None:
+    """The range that text such as ">=65" or "[90, 140)" stands for, unless it is a label."""
+    return (
+        parse_span(value) if isinstance(value, str) and column.lookup.find(value) is None else None
+    )
+
+
+def _states_within(column: Column, span: Span, text: str, is_set: bool) -> tuple[int, ...]:
+    if is_set:
+        raise InputError(f"`do` sets {quoted(column.name)} to one value, not to {quoted(text)}.")
+    ranges = numeric(column)
+    if not (states := tuple(np.flatnonzero(ranges.shares(span)).tolist())):
+        raise InputError(
+            f"No value of {quoted(column.name)} is in {quoted(text)}. They run from "
+            f"{ranges.low[0]:.15g} to {ranges.high[-1]:.15g}."
+        )
+    return states
 
 
 def _options(name: str, value: Any) -> list[Any]:

@@ -1,4 +1,4 @@
-"""How sure an answer is: the posterior over the tables, carried through the same elimination."""
+"""How sure an answer is: from draws of the parameters, or from the rows that it rests on."""
 
 import math
 
@@ -8,12 +8,11 @@ from scipy.special import betaincinv, ndtri, stdtrit
 from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError
 from ihh_er.families.categorical import Categorical
-from ihh_er.families.slicer import Scope
 from ihh_er.inference.elimination import aligned
-from ihh_er.inference.evidence import Evidence
+from ihh_er.inference.exact_answers import exact_answer
 from ihh_er.inference.parameters import Draws, posteriors
 from ihh_er.inference.problem import Problem
-from ihh_er.inference.readout import readout
+from ihh_er.inference.question import Question
 from ihh_er.network.network import Network
 
 _SEED = 20_240_607
@@ -29,38 +28,66 @@ def is_quick(problem: Problem) -> bool:
     return not problem.logits or problem.cost + problem.logits <= _QUICK
 
 
-def interval(
-    net: Network, problem: Problem, evidence: Evidence, targets: Scope, by: Scope, tail: float
-) -> tuple[Array, Array]:
-    """The equal-tailed credible bounds of each answer, each with shape (*by, *targets)."""
-    names, rows, allowed = problem.requisite(targets, by), evidence.rows(), evidence.allowed(net)
-    node, family, parts = net.nodes[targets[0]], net.families[targets[0]], posteriors(net, names)
-    one_row = len(targets) == 1 and names == {node.name} and node.name not in allowed
-    one_row = one_row and node.column.is_categorical and len(parts) == 1 and not net.privacy
-    if one_row and isinstance(family, Categorical):
-        return _one_row_bounds(net, problem, evidence, family, (*by, node.name), tail)
-    if tail < _FINEST_TAIL * 0.999:
+def _draw_count(tail: float | None, cells: int) -> int:
+    if tail is None or tail < _FINEST_TAIL * 0.999:
         raise InputError(
             f"This interval comes from draws, which resolve a `level` of {1 - 2 * _FINEST_TAIL} at "
             "most. Lower it."
         )
+    return int(np.clip(_BUDGET // cells, max(_FEWEST_DRAWS, math.ceil(4 / tail)), _MOST_DRAWS))
 
-    measurements = net.privacy.measurements if net.privacy else ()
+
+def parameter_draws(net: Network, question: Question, problem: Problem) -> tuple[Array, int]:
+    """The answer's cells under posterior draws, shape (G, C, draws); and the completions."""
+    is_pooled = question.adjust or any(question.views[n].matrix is not None for n in question.by)
+    names = (
+        problem.requisite(question.asked, ())
+        if is_pooled
+        else problem.requisite(question.targets, question.by)
+    )
+    parts, measurements = posteriors(net, names), net.privacy.measurements if net.privacy else ()
     cells = problem.cost + problem.logits + sum(table.counts.size for table in measurements)
     cells += sum(family.draw_size for family in parts[0].values())
-    fewest = max(_FEWEST_DRAWS, math.ceil(4 / tail))
-    each = int(np.clip(_BUDGET // cells, fewest, _MOST_DRAWS)) // len(parts)
+    each = _draw_count(question.tail, cells) // len(parts)
+    rows, allowed = question.evidence.rows(), question.evidence.allowed(net)
     block, rng, answers = max(min(_BLOCK // cells, each), 1), np.random.default_rng(_SEED), []
     for families in parts:
         for _ in range(-(-each // block)):
             outcome = problem.solve(rows, Draws(net, families, rng, block), allowed)
-            answers.append(readout(net, targets, by, problem.distribution(outcome, targets, by))[0])
-    draws = np.concatenate(answers, axis=-1)
-    if not node.column.is_categorical:
-        lower, upper = bounds(draws, tail, len(parts))
-        return np.maximum(lower, [0 if node.kind == "lognormal" else -np.inf, 0]), upper
-    # After the arcsine transform, a probability's variance hardly depends on its size.
-    lower, upper = bounds(np.arcsin(np.sqrt(np.clip(draws, 0, 1))), tail, len(parts))
+            answers.append(exact_answer(question, problem, outcome, with_shares=False).cells)
+    return np.concatenate(answers, axis=-1), len(parts)
+
+
+def count_draws(question: Question, cells: Array, rows: Array) -> Array:
+    """The posterior of each group's cells, had so many rows been counted: shape (G, C, draws)."""
+    rng, view = np.random.default_rng(_SEED), question.view
+    shape = *cells.shape, _draw_count(question.tail, 10 * cells.size)
+    rows = np.clip(np.nan_to_num(rows), 0, 1e12)[:, None]
+    if not view.column.has_states:
+        dof = np.maximum(rows - 1, 0.5)
+        sd = cells[:, 1:] * np.sqrt(dof / (rng.chisquare(dof, shape[::2]) + 1e-300))
+        return np.stack(
+            [cells[:, :1] + sd * rng.standard_normal(shape[::2]) / np.sqrt(dof + 1), sd], 1
+        )
+    # One pseudo-row. For two labels that is Jeffreys' prior.
+    prior = view.ranges.counts if view.ranges else np.ones(cells.shape[1])
+    gamma = (
+        rng.standard_gamma((np.nan_to_num(cells) * rows + prior / prior.sum())[..., None], shape)
+        + 1e-300
+    )
+    return gamma / gamma.sum(1, keepdims=True)
+
+
+def jeffreys(shares: Array, rows: Array, tail: float) -> tuple[Array, Array]:
+    """The interval of shares, shape (G, labels), that were counted among so many rows."""
+    rows = np.clip(np.nan_to_num(rows), 0, 1e12)[:, None]
+    a, b = shares * rows + 0.5, np.maximum(1 - shares, 0) * rows + 0.5
+    return betaincinv(a, b, tail), betaincinv(a, b, 1 - tail)
+
+
+def probability_bounds(draws: Array, tail: float, completions: int) -> tuple[Array, Array]:
+    """After the arcsine transform, a probability's variance hardly depends on its size."""
+    lower, upper = bounds(np.arcsin(np.sqrt(np.clip(draws, 0, 1))), tail, completions)
     return np.sin(np.clip(lower, 0, np.pi / 2)) ** 2, np.sin(np.clip(upper, 0, np.pi / 2)) ** 2
 
 
@@ -88,16 +115,24 @@ def bounds(draws: Array, tail: float, completions: int) -> tuple[Array, Array]:
     return middle + stretch * (lower - middle), middle + stretch * (upper - middle)
 
 
-def _one_row_bounds(
-    net: Network,
-    problem: Problem,
-    evidence: Evidence,
-    family: Categorical,
-    axes: Scope,
-    tail: float,
-) -> tuple[Array, Array]:
+def of_one_row(
+    net: Network, question: Question, problem: Problem, tail: float
+) -> tuple[Array, Array] | None:
     """An answer that is one cell of a table has a beta posterior, so it needs no draws."""
-    slicer = problem.tables[axes[-1]]
+    evidence, axes, target = question.evidence, question.asked, question.targets[0]
+    if net.privacy or any(
+        view.matrix is not None or not view.labels for view in question.views.values()
+    ):
+        return None
+    if {*question.targets, *problem.requisite(question.targets, question.by)} != {target}:
+        return None
+    (families, *others), slicer = posteriors(net, [target]), problem.tables[target]
+    if (
+        others
+        or target in dict(evidence.among)
+        or not isinstance(family := families[target], Categorical)
+    ):
+        return None
     index = slicer.index(evidence.rows()).reshape(
         aligned(slicer.scope, problem.keep, problem.sizes)
     )

@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from scipy.special import logsumexp
 
-from ihh_er.base.arrays import Array, Rows, concatenate, is_blank, length, take
+from ihh_er.base.arrays import Array, Rows, concatenate, is_blank, length
 from ihh_er.base.errors import InputError
 from ihh_er.families.protocol import Discrete, Rng, pick_states
 from ihh_er.network.network import Network
@@ -80,14 +80,10 @@ def joined(parts: list[Particles]) -> Particles:
     return Particles(concatenate([part.rows for part in parts]), log_weights)
 
 
-def resampled(drawn: Particles, n: int, rng: Rng) -> Particles:
-    """At most `n` of one row's draws that stand for all of them, by systematic resampling."""
-    weights = drawn.weights()[0]
-    if len(weights) <= n:
-        return drawn
-    picks = np.searchsorted(weights.cumsum()[:-1], (np.arange(n) + rng.random()) / n)
-    kept, copies = np.unique(picks, return_counts=True)
-    return Particles(take(drawn.rows, kept), np.log(copies)[None])
+def thinned(weights: Array, n: int, rng: Rng) -> tuple[Array, Array]:
+    """The positions and weights of at most `n` draws that stand for all (systematic resampling)."""
+    points = (np.arange(n) + rng.random()) / n * weights.sum()
+    return np.unique(np.searchsorted(weights.cumsum()[:-1], points, "right"), return_counts=True)
 
 
 def too_few_samples(effective: float, drawn: int) -> InputError:

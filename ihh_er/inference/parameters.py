@@ -29,11 +29,19 @@ class Parameters:
 
 
 def posteriors(net: Network, names: Collection[str]) -> list[dict[str, Family]]:
-    """The named families: once for each completion of the blanks, if blanks bear on them."""
+    """The named families: once for each completion of the blanks, if blanks bear on them.
+
+    Where the rows of one unit are alike, each counts for less by its design effect.
+    """
     own = {name: family for name, family in net.families.items() if name in names}
-    if not net.completions or own.keys().isdisjoint(net.completions[0]):
-        return [own]
-    return [{name: filled.get(name, own[name]) for name in own} for filled in net.completions]
+    parts = [own]
+    if net.completions and not own.keys().isdisjoint(net.completions[0]):
+        parts = [{name: filled.get(name, own[name]) for name in own} for filled in net.completions]
+    if effects := net.reading and net.reading.design_effects:
+        return [
+            {name: x.tempered(effects.get(name, 1)) for name, x in part.items()} for part in parts
+        ]
+    return parts
 
 
 class Draws(Parameters):

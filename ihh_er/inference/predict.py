@@ -12,10 +12,13 @@ from ihh_er.base.errors import InputError, counted, quoted
 from ihh_er.base.progress import progress
 from ihh_er.inference import likelihood_weighting as weighting
 from ihh_er.inference.batches import Batch, batches
+from ihh_er.inference.evidence import Evidence
+from ihh_er.inference.exact_answers import exact_answer
 from ihh_er.inference.likelihood_weighting import Particles
 from ihh_er.inference.parameters import Parameters
-from ihh_er.inference.readout import is_never_recorded, readout
-from ihh_er.inference.sampled_answers import averaged, statistics
+from ihh_er.inference.question import Question, is_never_recorded
+from ihh_er.inference.sampled_answers import terms
+from ihh_er.inference.views import View
 from ihh_er.network.network import Network, check_network
 from ihh_er.schema.column import label_index
 from ihh_er.tables.chunks import Chunk
@@ -52,23 +55,32 @@ def predict_rows(net: Network, target: str, rows: Rows) -> tuple[Array, Array]:
     The answers have the shape (rows, labels), or (rows, 2) for a mean and an sd. Those of an
     impossible row are NaN.
     """
-    column = net.columns[target]
+    view = View.of(net.columns[target])
+    question = Question((target,), (), (), Evidence(), {target: view}, None)
     unique, position = distinct(rows)
-    answers = np.empty((length(unique), len(column.labels) or 2))
+    answers = np.empty((length(unique), len(view.labels) or 2))
     recorded, sampled = np.ones(length(unique)), []
     for batch in batches(net, unique, frozenset([target])):
         if batch.is_exact:
             outcome = batch.problem.solve(batch.rows, Parameters(net.families))
-            found = readout(net, (target,), (), batch.problem.distribution(outcome, (target,)))
-            answers[batch.which], recorded[batch.which] = found[0].T, found[1]
+            found = exact_answer(question, batch.problem, outcome, view.column.has_blank_state)
+            cells, recorded[batch.which] = found.cells[0].T, found.recorded[0]
+            answers[batch.which] = view.ranges.moments(cells) if view.ranges else cells
         else:
             sampled.append(batch)
     for which, drawn in _weighted(net, sampled):
         weights = drawn.weights()
-        terms, is_recorded = statistics(net, (target,), drawn.rows, smooth=True)
-        terms, is_recorded = terms.reshape(*weights.shape, -1), is_recorded.reshape(weights.shape)
-        answers[which] = averaged(terms, is_recorded, weights, not column.is_categorical)[0]
-        recorded[which] = (weights * is_recorded).sum(1)
+        own = terms(net, question, drawn.rows, np.random.default_rng(0), smooth=True)
+        own = own if isinstance(own, np.ndarray) else own.toarray()
+        sums = np.einsum("rm,rmc->rc", weights, own.reshape(*weights.shape, -1))
+        if view.column.has_states:
+            recorded[which] = sums.sum(1)
+            cells = sums / np.maximum(recorded[which, None], 1e-300)
+            answers[which] = view.ranges.moments(cells) if view.ranges else cells
+        else:
+            answers[which] = np.column_stack(
+                [sums[:, 0], np.sqrt(np.maximum(sums[:, 1] - sums[:, 0] ** 2, 0))]
+            )
     return answers.take(position, axis=0), recorded.take(position)
 
 

@@ -170,12 +170,11 @@ class Problem:
         return moments.transpose(*map(in_order.index, by), -2, -1)
 
     def shares(self, outcome: Outcome, by: Scope) -> Array:
-        """p(by, evidence) for one row, with shape (*by); 0 if some evidence had no factor."""
-        axes = tuple(axis for axis, name in enumerate(self.keep) if name not in by)
-        with np.errstate(all="ignore"):
-            shares = outcome.ring.to_linear(outcome.ring.total(outcome.joint, axes))[..., 0]
+        """p(by | evidence), with shape (*by, batch)."""
+        joint = outcome.ring.conditional(outcome.joint, tuple(range(len(self.keep))))
+        shares = joint.sum(tuple(axis for axis, name in enumerate(self.keep) if name not in by))
         in_order = [name for name in self.keep if name in by]
-        return shares.transpose(tuple(map(in_order.index, by))) * self.weighs_all_evidence
+        return shares.transpose(*map(in_order.index, by), -1)
 
     def requisite(self, targets: Scope, by: Scope) -> set[str]:
         """The columns whose parameters bear on the answer. The other factors cancel."""

@@ -1,182 +1,218 @@
-"""The answer to a question by likelihood weighting, with its standard errors.
+"""The answer to a question by likelihood weighting, with its errors.
 
 The error from the parameters is by the delta method. To first order, a change in them moves the
-answer by Σ w (f - answer) Δ log p(row), over the weighted draws.
+answer by Σ w (f - answer) Δ log p(row), over the weighted draws. Both errors are given as a number
+of rows: as many as would, if simply counted, leave the same variance.
 """
 
 import math
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
-from scipy.special import betaincinv, ndtri
+from scipy import sparse
 
-from ihh_er.base.arrays import Array, Rows, flat_index, length
+from ihh_er.base.arrays import Array, Rows, length, take
 from ihh_er.base.errors import InputError
 from ihh_er.base.limits import MAX_SAMPLED_ANSWER_ROWS
 from ihh_er.base.progress import progress
 from ihh_er.families.protocol import Discrete, Rng
-from ihh_er.families.slicer import Scope
 from ihh_er.inference import likelihood_weighting as weighting
-from ihh_er.inference.evidence import Evidence
-from ihh_er.inference.likelihood_weighting import Particles, effective_size
+from ihh_er.inference.likelihood_weighting import Particles
 from ihh_er.inference.parameters import posteriors
 from ihh_er.inference.problem import Problem
+from ihh_er.inference.question import Answer, Question, adjusted_share
 from ihh_er.network.network import Network
 
-_WANTED, _WANTED_IN_A_GROUP, _FEWEST = 40_000, 4_000, 100  # effective samples
-_PATIENCE = 10  # at most this many times the wanted samples are drawn
-ENOUGH_FOR_SHIFTS = 2_000
-_FOR_SHIFTS, _DRAWS = 20_000, 400
+_WANTED, _WANTED_IN_A_GROUP, _MOST_DRAWN = 40_000, 500, 200_000
+_FOR_SHIFTS, _DRAWS, _MOST_WATCHED = 20_000, 400, 3
+_STRATA = 24  # that the numbers in `adjust` are cut into, between them
 
 
-class SampledAnswer(NamedTuple):
-    """Arrays have the shape (groups, answers), or (groups,). An impossible group is NaN."""
+class Sampled(NamedTuple):
+    """Arrays have the shape (G,)."""
 
-    value: Array
-    sampling_variance: Array
-    parameter_variance: Array
-    recorded: Array  # the probability that the targets are not blank
-    share: Array  # the probability of the group and the evidence
-    effective: Array
-    drawn: Array
+    answer: Answer
+    effective: Array  # samples
+    drawn: int
+    error: Array  # the largest standard error of sampling
+    sampling_rows: Array
+    parameter_rows: Array
 
 
-def statistics(net: Network, targets: Scope, rows: Rows, smooth: bool) -> tuple[Array, Array]:
-    """For each draw, what the answer is an average of, and whether the targets are recorded.
+def terms(
+    net: Network, question: Question, rows: Rows, rng: Rng, smooth: bool
+) -> Array | sparse.csr_array:
+    """Shape (draws, C): the cell of each draw, or a normal target's value and its square.
 
-    That is an indicator for each label, or a value and its square. With `smooth`, a target that
-    nothing else was drawn from gives their expectations instead (Rao-Blackwellization).
+    A draw with a blank target is all 0. With `smooth`, a target that nothing else was drawn from
+    gives its conditional probabilities instead (Rao-Blackwellization).
     """
-    node, columns = net.nodes[targets[0]], [net.columns[name] for name in targets]
+    node, n = net.nodes[question.targets[0]], length(rows)
     if not node.size:
-        values = rows[node.name]
-        return np.column_stack([values, values**2]), np.ones(len(values))
-    shape = [column.states for column in columns]
-    labelled = tuple(slice(column.recorded_states) for column in columns)
-    recorded_cells = np.arange(math.prod(shape)).reshape(shape)[labelled].ravel()
-    by_cell = (np.arange(math.prod(shape))[:, None] == recorded_cells).astype(float)
-    is_recorded = by_cell.sum(1)
-    if ranges := node.column.ranges:
-        by_cell = by_cell @ np.column_stack([ranges.means, ranges.means**2 + ranges.variances])
-    is_last = not rows.keys() & set(net.graph.children(node.name))
-    if smooth and len(targets) == 1 and is_last and node.groups:
+        return np.column_stack([rows[node.name], rows[node.name] ** 2])
+    is_last = not {*rows} & {*net.graph.children(node.name)} and node.name not in dict(
+        question.evidence.among
+    )
+    if smooth and len(question.targets) == 1 and is_last and node.groups:
         family = cast(Discrete, net.families[node.name])
-        probabilities = family.probabilities([rows[name] for name in node.groups])
-        return probabilities @ by_cell, probabilities @ is_recorded
-    cells = flat_index([rows[name] for name in targets], shape, length(rows))
-    return by_cell[cells], is_recorded[cells]
+        return question.view.cells(family.probabilities([rows[name] for name in node.groups]), 1)
+    picked = [question.views[name].pick(rows[name], rng.random(n)) for name in question.targets]
+    return _indicators(_flat(picked, question.cells, n), math.prod(question.cells), np.ones(n))
 
 
-def averaged(
-    terms: Array, recorded: Array, weights: Array, as_moments: bool
-) -> tuple[Array, Array]:
-    """The answer, and each draw's influence on it: shapes (..., answers) and (..., m, answers)."""
-    with np.errstate(all="ignore"):
-        weights = (weights / (weights * recorded).sum(-1, keepdims=True))[..., None]
-        value = (weights * terms).sum(-2)
-        influence = weights * (terms - recorded[..., None] * value[..., None, :])
-        if as_moments:
-            mean = value[..., :1]
-            sd = np.sqrt(np.maximum(value[..., 1:] - mean**2, 0))
-            influence[..., 1] = np.nan_to_num(
-                (influence[..., 1] / 2 - mean * influence[..., 0]) / sd
-            )
-            value = np.concatenate([mean, sd], -1)
-    return value, influence
+def _flat(cells: list[Array], shape: tuple[int, ...], n: int) -> Array:
+    """Each draw's position among all combinations of cells, or -1 if it is outside them."""
+    position, is_inside = np.zeros(n, int), np.ones(n, bool)
+    for own, size in zip(cells, shape, strict=True):
+        position, is_inside = position * size + own, is_inside & (own >= 0) & (own < size)
+    return np.where(is_inside, position, -1)
+
+
+def _indicators(position: Array, size: int, weights: Array) -> sparse.csr_array:
+    rows = np.flatnonzero(position >= 0)
+    return sparse.csr_array((weights[rows], (rows, position[rows])), (len(position), size))
+
+
+def _strata(net: Network, question: Question, rows: Rows) -> Array:
+    numbers = sum(bool(net.columns[name].ranges) for name in question.adjust)
+    parts = [np.zeros(length(rows), int)]
+    for name in question.adjust:
+        states = rows[name]
+        if ranges := net.columns[name].ranges:
+            states = np.append(ranges.parts(max(round(_STRATA ** (1 / numbers)), 5))[0], -1)[states]
+        parts.append(states)
+    return (
+        np.unique(np.column_stack(parts), axis=0, return_inverse=True)[1]
+        if question.adjust
+        else parts[0]
+    )
 
 
 def sampled_answer(
-    net: Network, problem: Problem, evidence: Evidence, targets: Scope, by: Scope, with_errors: bool
-) -> SampledAnswer:
-    """Each group of `by` is taken as more evidence, so that a rare one gets its share of draws."""
-    groups = list(np.ndindex(*(net.columns[name].recorded_states for name in by)))
-    answers = len(groups) * math.prod(len(net.columns[name].labels) or 2 for name in targets)
-    if answers > MAX_SAMPLED_ANSWER_ROWS:
+    net: Network, question: Question, active: tuple[str, ...], problem: Problem | None = None
+) -> Sampled:
+    """From draws of the `active` columns. With `problem`, it has the parameters' error too."""
+    size = math.prod(question.groups)
+    if (
+        answers := size * math.prod(len(question.views[n].labels) or 2 for n in question.targets)
+    ) > MAX_SAMPLED_ANSWER_ROWS:
         raise InputError(
             f"This answer has {answers:,} rows, and is too large to work out exactly. Sampling "
             f"gives {MAX_SAMPLED_ANSWER_ROWS:,} at most. Ask about fewer columns."
         )
-    rng, found = np.random.default_rng(weighting.SEED), list[tuple[Any, ...]]()
-    wanted, allowed = max(_WANTED // len(groups), _WANTED_IN_A_GROUP), evidence.allowed(net)
-    as_moments = not net.columns[targets[0]].is_categorical
-    unknown = np.full(answers // len(groups), np.nan)
-    with progress("Sampling", len(groups), " groups") as bar:
-        for group in groups:
-            bar.update()
-            chosen = dict(zip(by, group, strict=True))
-            if any(name in allowed and not allowed[name][code] for name, code in chosen.items()):
-                found.append((unknown, unknown, unknown, np.nan, 0, np.inf, 0))
-                continue
-            known = evidence.rows() | {name: np.array([code]) for name, code in chosen.items()}
-            drawn = _enough(net, problem, known, allowed, wanted, rng)
-            weights = drawn.weights()[0]
-            terms, recorded = statistics(net, targets, drawn.rows, targets[0] not in allowed)
-            value, influence = averaged(terms, recorded, weights, as_moments)
-            variance = np.zeros_like(value)
-            if with_errors and np.isfinite(value).all():
-                variance = _parameter_variance(net, problem, targets, by, drawn, rng)
-            sizes = effective_size(weights * recorded), len(weights)
-            shares = weights @ recorded, np.exp(drawn.log_evidence()[0])
-            found.append((value, (influence**2).sum(0), variance, *shares, *sizes))
-    return SampledAnswer(*map(np.array, zip(*found, strict=True)))
+    rng = np.random.default_rng(weighting.SEED)
+    drawn, group = _enough(net, question, active, rng)
+    weights, found = (
+        np.nan_to_num(drawn.weights()[0]),
+        terms(net, question, drawn.rows, rng, smooth=True),
+    )
+    is_recorded = found.sum(1) if question.view.column.has_states else np.ones(len(group))
+    strata = _strata(net, question, drawn.rows)
+    mass = (
+        _indicators(group, size, weights * is_recorded).T
+        @ _indicators(strata, strata.max() + 1, np.ones(len(group)))
+    ).toarray()
+    mix, share = adjusted_share(mass)
+    with np.errstate(all="ignore"):
+        recorded = mass.sum(1) / _indicators(group, size, weights).sum(0)
+        weights = np.where(
+            group >= 0, np.nan_to_num(weights * (mix / mass)[group, strata], posinf=0), 0
+        )
+        members = _indicators(group, size, weights).T
+        cells = members @ found
+        cells = cells.toarray() if sparse.issparse(cells) else cells
+        effective = np.nan_to_num(1 / ((members * members) @ is_recorded**2), posinf=0)
+        cells[effective == 0] = np.nan
+
+        watched, spread = _watched(question, cells)
+        influence = weights[:, None] * (
+            found @ watched - is_recorded[:, None] * np.nan_to_num(cells @ watched)[group]
+        )
+        sampling = _indicators(group, size, np.ones(len(group))).T @ influence**2
+        parameters = np.zeros(size)
+        if problem and effective.any():
+            parameters = _parameter_variance(
+                net, question, problem, drawn.rows, group, weights, watched, rng
+            )
+        if not question.view.column.has_states:
+            cells = np.column_stack([cells[:, 0], np.sqrt(spread)])
+        answer = Answer(cells, recorded, np.nan_to_num(share) * np.exp(drawn.log_evidence()[0]))
+        # Where every draw agrees there is no variance to go by, so the counts themselves are used.
+        rows = answer.share * (net.reading.rows if net.reading else 0)
+        pairs = (sampling.sum(1), effective), (parameters, rows)
+        as_rows = (np.where(spread > 1e-9, spread / variance, own) for variance, own in pairs)
+        return Sampled(answer, effective, len(group), np.sqrt(sampling.max(1)), *as_rows)
 
 
 def _enough(
-    net: Network, problem: Problem, known: Rows, allowed: dict[str, Array], wanted: int, rng: Rng
-) -> Particles:
-    parts: list[Particles] = []
-    size, log_weights = min(wanted, weighting.BLOCK), np.empty((1, 0))
-    while log_weights.size < _PATIENCE * wanted:
-        parts.append(weighting.particles(net, problem.active, known, size, rng, allowed))
-        log_weights = np.hstack([log_weights, parts[-1].log_weights])
-        if effective_size(Particles({}, log_weights).weights())[0] >= 0.99 * wanted:
-            break
-    return weighting.joined(parts)
+    net: Network, question: Question, active: tuple[str, ...], rng: Rng
+) -> tuple[Particles, Array]:
+    """Draws until each group has its effective samples, and the group of each."""
+    known, allowed = question.evidence.rows(), question.evidence.allowed(net)
+    parts, groups = list[Particles](), list[Array]()
+    with progress("Sampling", _MOST_DRAWN, " draws") as bar:
+        while len(parts) * weighting.BLOCK < _MOST_DRAWN:
+            parts.append(weighting.particles(net, active, known, weighting.BLOCK, rng, allowed))
+            picked = [
+                question.views[n].pick(parts[-1].rows[n], rng.random(weighting.BLOCK))
+                for n in question.by
+            ]
+            groups.append(_flat(picked, question.groups, weighting.BLOCK))
+            bar.update(weighting.BLOCK)
+            weights = np.nan_to_num(
+                Particles({}, np.hstack([own.log_weights for own in parts])).weights()[0]
+            )
+            members = _indicators(np.concatenate(groups), math.prod(question.groups), weights)
+            squares = (members * members).sum(0)
+            effective = members.sum(0)[squares > 0] ** 2 / squares[squares > 0]
+            if effective.sum() >= 0.99 * _WANTED and effective.min() >= _WANTED_IN_A_GROUP:
+                break
+    return weighting.joined(parts), np.concatenate(groups)
+
+
+def _watched(question: Question, cells: Array) -> tuple[Array, Array]:
+    """The few statistics whose errors stand for all, shape (C, m), and one row's variance."""
+    if ranges := question.view.ranges:
+        return ranges.means[:, None], ranges.moments(cells)[:, 1] ** 2
+    if not question.view.labels:
+        return np.array([[1.0], [0.0]]), np.maximum(cells[:, 1] - cells[:, 0] ** 2, 0)
+    commonest = np.argsort(-np.nansum(cells, 0))[: np.clip(cells.shape[1] - 1, 1, _MOST_WATCHED)]
+    shares = cells[:, commonest]
+    return 1.0 * (np.arange(cells.shape[1])[:, None] == commonest), (shares * (1 - shares)).sum(1)
 
 
 def _parameter_variance(
-    net: Network, problem: Problem, targets: Scope, by: Scope, drawn: Particles, rng: Rng
+    net: Network,
+    question: Question,
+    problem: Problem,
+    rows: Rows,
+    group: Array,
+    weights: Array,
+    watched: Array,
+    rng: Rng,
 ) -> Array:
-    drawn = weighting.resampled(drawn, _FOR_SHIFTS, rng)
-    as_moments = not net.columns[targets[0]].is_categorical
-    terms, recorded = statistics(net, targets, drawn.rows, smooth=False)
-    influence = np.nan_to_num(averaged(terms, recorded, drawn.weights()[0], as_moments)[1])
+    """Summed over the watched statistics, for each group."""
+    kept, weights = weighting.thinned(weights, _FOR_SHIFTS, rng)
+    rows, group, size = take(rows, kept), group[kept], math.prod(question.groups)
+    found = terms(net, question, rows, rng, smooth=False)
+    is_recorded = found.sum(1) if question.view.column.has_states else np.ones(len(group))
+    members = _indicators(group, size, weights * is_recorded).toarray()
+    members /= np.maximum(members.sum(0), 1e-300)
+    values = found @ watched
+    influence = (members[:, :, None] * (values[:, None] - members.T @ values)).reshape(
+        len(kept), -1
+    )
     variance = np.zeros(influence.shape[1])
-    for name in filter(problem.requisite(targets, by).__contains__, net.nodes):
+    for name in filter(
+        problem.requisite(question.targets + question.adjust, ()).__contains__, net.nodes
+    ):
         parts = [families[name] for families in posteriors(net, [name])]
         node, n = net.nodes[name], _DRAWS // len(parts)
-        shifts = [part.shifts(node, drawn.rows, influence, rng, n) for part in parts]
+        shifts = [part.shifts(node, rows, influence, rng, n) for part in parts]
         if len(parts) > 1:  # each completion has its own estimate
             shifts = [
-                own + (part.log_prob(node, drawn.rows) @ influence)[:, None]
+                own + (part.log_prob(node, rows) @ influence)[:, None]
                 for part, own in zip(parts, shifts, strict=True)
             ]
         variance += np.hstack(shifts).var(1)
-    return variance
-
-
-def check_enough(answer: SampledAnswer, wanted: Array) -> None:
-    """Raises if too few samples bear on one of the `wanted` groups."""
-    worst = np.where(wanted, answer.effective, np.inf).argmin()
-    if wanted[worst] and answer.effective[worst] < _FEWEST:
-        raise weighting.too_few_samples(answer.effective[worst], int(answer.drawn[worst]))
-
-
-def bounds(
-    net: Network, target: str, value: Array, variance: Array, answer: SampledAnswer, tail: float
-) -> tuple[Array, Array]:
-    """A normal interval for a mean or an sd. For a probability, Jeffreys' of the same variance."""
-    column = net.columns[target]
-    if not column.is_categorical:
-        reach = -ndtri(tail) * np.sqrt(variance)
-        least = (
-            column.ranges.low[0] if column.ranges else 0 if column.kind == "lognormal" else -np.inf
-        )
-        return np.maximum(value - reach, [least, 0]), value + reach
-    rows = net.reading.rows if net.reading else 0
-    with np.errstate(all="ignore"):  # a label that was never drawn has no variance to go by
-        trials = value * (1 - value) / variance
-    fallback = np.minimum(answer.effective, rows * answer.share)[:, None]
-    trials = np.where(np.isfinite(trials) & (trials > 0), trials, fallback)
-    a, b = value * trials + 0.5, (1 - value) * trials + 0.5
-    return betaincinv(a, b, tail), betaincinv(a, b, 1 - tail)
+    return variance.reshape(size, -1).sum(1)

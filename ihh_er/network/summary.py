@@ -2,7 +2,7 @@
 
 import html
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -42,8 +42,13 @@ def reading_statement(net: "Network") -> list[str]:
     if reading.empty_rows:
         read += f", and skipped {counted(reading.empty_rows, 'empty row')}"
     lines = [f"{read}. The prior is {net.prior:g}."]
-    if reading.left_out:
-        lines.append(left_out_statement(reading.left_out))
+    lines += columns_statement(net)
+    if reading.design_effects:
+        lines.append(
+            f"Intervals allow for the rows of one {quoted(net.spec.unit)} being alike, "
+            "which widens "
+            f"them by up to {max(reading.design_effects.values()) ** 0.5:.1f} times."
+        )
     if reading.blanks:
         blanks = ", ".join(f"{name} {number:,}" for name, number in reading.blanks.items())
         lines.append(f"Blank cells: {blanks}. No row was dropped for them.")
@@ -61,8 +66,21 @@ def reading_statement(net: "Network") -> list[str]:
     ]
 
 
-def left_out_statement(left_out: Mapping[str, str]) -> str:
-    return f"Left out: {', '.join(f'{name} ({looks})' for name, looks in left_out.items())}."
+def columns_statement(net: "Network") -> list[str]:
+    """Sentences on the columns that were left out or made, and on identifiers that repeat."""
+    reading, lines = net.reading, []
+    if reading and reading.left_out:
+        left_out = ", ".join(f"{name} ({looks})" for name, looks in reading.left_out.items())
+        lines.append(f"Left out: {left_out}.")
+    if reading and reading.from_times:
+        lines.append(f"Made from timestamps: {', '.join(reading.from_times)}.")
+    for name in map(quoted, reading.repeated if reading else ()):
+        lines.append(
+            f"{name} repeats, and the intervals take every row to be independent. "
+            f"Put unit = {name} "
+            "in the spec to allow for that."
+        )
+    return lines
 
 
 def _sections(net: "Network") -> Iterator[tuple[str, pd.DataFrame]]:

@@ -102,6 +102,10 @@ def _declared(name: str, spec: Spec) -> Column:
 
 
 def _unit(spec: Spec) -> tuple[str, int]:
+    if spec.count:
+        raise InputError(
+            "A release protects a person's rows, so it takes no `count`. Pass the rows."
+        )
     if not spec.unit:
         raise InputError(
             'The spec must say whom the release protects. Add unit = "Patient ID", with the '

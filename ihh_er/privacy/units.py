@@ -1,7 +1,6 @@
 """Bounding what one person can contribute to a private release."""
 
 import logging
-import unicodedata
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -12,7 +11,7 @@ import pyarrow.compute as pc
 from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, counted, quoted
 from ihh_er.schema.spec import Spec
-from ihh_er.tables.arrow_types import as_text
+from ihh_er.tables.identifiers import people_of, spelled
 from ihh_er.tables.table import Table
 
 operator_log = logging.getLogger("ihh_er")
@@ -29,8 +28,8 @@ def rows_to_keep(tables: Sequence[Table], spec: Spec, unit: str, max_rows: int) 
     parts = [part for table in tables for part in _identifiers(table, unit)]
     encoded = pa.chunked_array(parts, pa.large_string()).combine_chunks().dictionary_encode()
     spelling = encoded.indices.to_numpy()
-    people = _people(encoded.dictionary)
-    nobody = _people(_spelled(pa.array(["", *map(str, spec.column(unit).missing)])))
+    people = people_of(encoded.dictionary)
+    nobody = people_of(spelled(pa.array(["", *map(str, spec.column(unit).missing)])))
     unnamed = pc.is_in(people, nobody).to_numpy(zero_copy_only=False)[spelling]
     # "Ab3" and "aB3" may be one person or two. Keeping rows of both would double one person's
     # share, and keeping the first few would let one person's rows push out the other's.
@@ -61,7 +60,7 @@ def _identifiers(table: Table, unit: str) -> Iterator[pa.Array]:
         if _are_plain_numbers(cells):
             yield cells.cast(pa.large_string())
         else:
-            texts = _spelled(table.as_typed(cells))
+            texts = spelled(table.as_typed(cells))
             row = pc.index(pc.match_substring_regex(texts, _ROUNDED), True).as_py()
             if row >= 0:
                 raise InputError(
@@ -74,37 +73,11 @@ def _identifiers(table: Table, unit: str) -> Iterator[pa.Array]:
 
 
 def _are_plain_numbers(cells: pa.Array) -> bool:
-    """Whether the cells are digits that `_spelled` would leave as they are, only more slowly."""
+    """Whether the cells are digits that `spelled` would leave as they are, only more slowly."""
     if not pa.types.is_string(cells.type) or cells.null_count:
         return False
     plain = pc.and_not(pc.ascii_is_decimal(cells), pc.starts_with(cells, "0"))
     return bool(pc.all(plain).as_py())
-
-
-def _spelled(cells: pa.Array) -> pa.Array:
-    """Identifiers as trimmed text. 7, "007" and 7.0 are all "7", as the type of a column varies."""
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.dictionary_decode()
-    if pa.types.is_floating(cells.type):  # Arrow would give an exponent to exact ones too
-        cells = pa.array([None if pd.isna(x) else as_text(x, ".") for x in cells.to_pylist()])
-    texts = pc.utf8_trim_whitespace(cells.cast(pa.large_string()).fill_null(""))
-    return pc.replace_substring_regex(texts, r"^(-?)0*(\d+)([.,]0*)?$", r"\1\2")
-
-
-def _people(identifiers: pa.Array) -> pa.Array:
-    """One key for all the identifiers that differ only in case, spaces or leading zeros."""
-    if pc.all(pc.ascii_is_decimal(identifiers)).as_py():
-        return identifiers
-    beyond_ascii = pc.invert(pc.string_is_ascii(identifiers))
-    folded = [  # Arrow's lower case would keep "Weiß" apart from "WEISS"
-        "".join(unicodedata.normalize("NFKC", text).casefold().split())
-        for text in identifiers.filter(beyond_ascii).to_pylist()
-    ]
-    keys = pc.replace_with_mask(
-        pc.ascii_lower(identifiers), beyond_ascii, pa.array(folded, identifiers.type)
-    )
-    keys = pc.replace_substring_regex(keys, r"\s+", "")
-    return pc.replace_substring_regex(keys, r"(^|\D)0+(\d)", r"\1\2")
 
 
 def tell_operator(message: str) -> None:

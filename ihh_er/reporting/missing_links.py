@@ -7,11 +7,12 @@ from ihh_er.base.arrays import Rows, length
 from ihh_er.families.determined import Determined
 from ihh_er.families.protocol import Discrete
 from ihh_er.fitting import held_rows
+from ihh_er.fitting.residuals import Residuals
 from ihh_er.network.network import Network
 from ihh_er.search.bic import is_counted_edge
 from ihh_er.search.column_order import PER_ROW
 from ihh_er.search.edge_gains import Appraiser, Worth
-from ihh_er.search.score_test import Residuals, ScoreTest
+from ihh_er.search.score_test import ScoreTest
 
 
 def missing_links(net: Network, rows: Rows) -> list[Worth]:

@@ -12,7 +12,7 @@ from ihh_er.families.node import Node
 from ihh_er.families.regression import is_listed
 from ihh_er.inference.intervals import bounds
 from ihh_er.inference.parameters import Draws, posteriors
-from ihh_er.inference.query import query
+from ihh_er.inference.query import quiet_query
 from ihh_er.network.network import Network
 from ihh_er.reporting.by_parent import plot_by_parent
 from ihh_er.reporting.plots import (
@@ -79,7 +79,7 @@ def _setting(net: Network, node: Node, group: int) -> dict[str, object]:
 
 def _shares(net: Network, node: Node, group: int, counts: Array, labels: Array) -> Panel:
     setting, n = _setting(net, node, group), int(counts.sum())
-    answer = query(net, node.name, do=setting).to_numpy()
+    answer = quiet_query(net, node.name, do=setting).to_numpy()
     lines = [
         Line(str(net.labels(node.name)[i]), None, counts[i] / n if n else np.nan, *answer[i])
         for i in labels

@@ -1,6 +1,7 @@
 """`report`: one self-contained page on how well a network fits the real rows."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import jinja2
@@ -15,18 +16,20 @@ from ihh_er.inference.predict import score_rows
 from ihh_er.network.network import Network, check_network
 from ihh_er.network.summary import privacy_statement
 from ihh_er.reporting.fidelity import Distance, comparable, distances, synthetic_rows
+from ihh_er.reporting.findings import edge_strengths, findings, legible
 from ihh_er.reporting.missing_links import missing_links
 from ihh_er.reporting.outliers import least_likely
 from ihh_er.reporting.panels import plot
 from ihh_er.reporting.realism import detection, nearness
 from ihh_er.tables.chunks import read_rows
+from ihh_er.tables.counted import as_counted
 from ihh_er.tables.sources import open_tables
 
 _LISTED = 10  # missing edges, pairs and rows
 
 
 def report(net: Network, data: pd.DataFrame | PathLike, path: PathLike) -> None:
-    """Writes an HTML page: the graph, each conditional, missing edges, fidelity and odd rows.
+    """Writes an HTML page: the strongest links, verdicts on the fit, the graph and the detail.
 
     The page is made from the real rows and shows some of them, even when `net` is private.
     """
@@ -35,7 +38,7 @@ def report(net: Network, data: pd.DataFrame | PathLike, path: PathLike) -> None:
         raise InputError(
             f"A report covers {MAX_LEARNED_COLUMNS} columns at most, not {len(net.nodes):,}."
         )
-    table, *others = open_tables(data, net.spec, net.nodes)
+    table, *others = as_counted(open_tables(data, net.spec, net.nodes), net.spec)
     if others:
         raise InputError("A report points to the lines of one file. Pass one file or frame.")
     if not isinstance(data, pd.DataFrame) and Path(table.name).resolve() == Path(path).resolve():
@@ -49,7 +52,10 @@ def report(net: Network, data: pd.DataFrame | PathLike, path: PathLike) -> None:
     drawn = synthetic_rows(net, rows)
     by_column, by_pair = distances(net, rows, drawn)
     compared = comparable(net, rows)
+    strengths = edge_strengths(net, rows)
     scores = score_rows(net, rows)
+    # A plot shows one conditional, whose interval is its own posterior however the graph was found.
+    as_given = replace(net, reading=net.reading and replace(net.reading, is_learned=False))
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("ihh_er.reporting", "."),
         autoescape=True,
@@ -64,10 +70,12 @@ def report(net: Network, data: pd.DataFrame | PathLike, path: PathLike) -> None:
         rows=length(rows),
         row_word=table.row_word,
         privacy=privacy_statement(net).replace("`release`", "A release"),
-        plots=[plot(net, name, rows, states) for name in net.nodes],
+        plots=[plot(as_given, name, rows, states) for name in net.nodes],
         gaps=missing_links(net, states),
         detection=detection(net, rows, drawn),
         nearness=nearness(net, rows, drawn),
+        findings=findings(net, rows, strengths),
+        drawn_graph=legible(net.graph, strengths),
         by_column=by_column,
         uncompared=[name for name in net.columns if name not in compared],
         by_pair=sorted(by_pair, key=lambda pair: pair.real - pair.synthetic),

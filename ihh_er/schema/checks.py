@@ -71,6 +71,12 @@ def interval(value: Any) -> tuple[float, ...]:
     return tuple(ends)
 
 
+def two_names(value: Any) -> tuple[str, ...]:
+    if len(found := names(value)) != 2:
+        raise TypeError
+    return tuple(found)
+
+
 def positive(value: Any) -> float:
     if not 1e-100 < of(int, float)(value) < 1e100:
         raise TypeError

@@ -24,6 +24,20 @@ KINDS = get_args(Kind)
 BLANK_NAME = "(blank)"  # of the blank state, in tables
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+MONTHS = (
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+)
 _BITS = {"False": (0,), "True": (1,)}  # other spellings of the two booleans
 
 
@@ -105,6 +119,15 @@ class Column:
         found = [re.search(r"(?:(?<!\w)-)?\d+(?:\.\d+)?", str(label)) for label in self.labels]
         numbers = [float(number[0]) for number in found if number]
         return len(numbers) == len(found) and all(a < b for a, b in itertools.pairwise(numbers))
+
+    @cached_property
+    def labels_as_ranges(self) -> Ranges | None:
+        """A state for each label, if they are numbers in rising order."""
+        if not self.labels or any(type(label) not in (int, float) for label in self.labels):
+            return None
+        values, states = np.array(self.labels, float), np.arange(len(self.labels))
+        step = np.diff(values).min(initial=1)
+        return Ranges(step, values, values, np.ones(len(values)), states) if step > 0 else None
 
     @cached_property
     def state_names(self) -> tuple[Label, ...]:

@@ -7,13 +7,26 @@ import math
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ihh_er.base.arrays import Array, Value
 
 _POINTS_PER_PIECE = 4  # that stand for a piece in `weighted_values`
+
+
+class Span(NamedTuple):
+    """The numbers from `low`, which is in it, up to `high`, which is not."""
+
+    low: float
+    high: float
+
+    def intersection(self, other: "Span") -> "Span":
+        return Span(max(self.low, other.low), min(self.high, other.high))
+
+
+EVERYTHING = Span(-math.inf, math.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,12 +164,39 @@ class Ranges(Value):
 
     def quantiles(self, probabilities: Array, levels: Array) -> Array:
         """Shape (..., levels): the least grid point at which each level is reached."""
-        mass = probabilities[..., self.state] * self._shares
-        cumulative = mass.cumsum(-1)
-        piece = (cumulative[..., None, :-1] < levels[:, None] - 1e-12).sum(-1)
-        own, total = (np.take_along_axis(x, piece, -1) for x in (mass, cumulative))
-        along = 1 - (total - levels) / np.maximum(own, 1e-300)
-        return self._point(piece, np.ceil(np.clip(along, 0, 1) * self.points[piece]) - 1)
+        cumulative = probabilities.cumsum(-1)
+        state = (cumulative[..., None, :-1] < levels[:, None] - 1e-12).sum(-1)
+        own, total = (np.take_along_axis(x, state, -1) for x in (probabilities, cumulative))
+        along = state + np.nan_to_num(np.clip(1 - (total - levels) / np.maximum(own, 1e-300), 0, 1))
+        ends = self._shares.cumsum()
+        piece = np.clip(
+            np.searchsorted(ends, along), *(pieces[state] for pieces in self._end_pieces)
+        )
+        share = np.clip(1 - (ends[piece] - along) / self._shares[piece], 0, 1)
+        return np.where(
+            np.isnan(own), np.nan, self._point(piece, np.ceil(share * self.points[piece]) - 1)
+        )
+
+    def _steps_under(self, limit: float) -> Array:
+        """How many of each piece's points are under a limit."""
+        pieces = np.arange(len(self.low))
+        nearest = np.round((np.clip(limit, self.low, self.high) - self.low) / self.step)
+        return nearest + (self._point(pieces, nearest) < limit)
+
+    def shares(self, within: Span) -> Array:
+        """The share of each state that is within a span."""
+        inside = np.maximum(self._steps_under(within.high) - self._steps_under(within.low), 0)
+        return np.bincount(self.state, self._shares * inside / self.points)
+
+    def clipped(self, within: Span) -> tuple["Ranges", int]:
+        """The part within a span that holds some of it, and the state at which that starts."""
+        if within == EVERYTHING:
+            return self, 0
+        start, end = self._steps_under(within.low), self._steps_under(within.high)
+        kept = np.flatnonzero(end > start)
+        low, high = self._point(kept, start[kept]), self._point(kept, end[kept] - 1)
+        rows, first = (self.rows * (end - start) / self.points)[kept], int(self.state[kept[0]])
+        return Ranges(self.step, low, high, rows, self.state[kept] - first), first
 
     def parts(self, most: int) -> tuple[Array, list[str]]:
         """Runs of states with about equal rows: each state's run, and each run's span in words."""
@@ -176,8 +216,8 @@ class Ranges(Value):
         return values.ravel(), np.repeat(self.rows / _POINTS_PER_PIECE, _POINTS_PER_PIECE)
 
 
-def span(low: float, high: float) -> str:
-    return f"{low:.15g}" if low == high else f"{low:.15g} to {high:.15g}"
+def span(low: float, high: float, digits: int = 15) -> str:
+    return f"{low:.{digits}g}" if low == high else f"{low:.{digits}g} to {high:.{digits}g}"
 
 
 def power_of_ten(*numbers: float) -> float:

@@ -8,13 +8,27 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ihh_er.base.errors import InputError, listing, quoted, suggestion
 from ihh_er.base.text import matching_names, number_key
 from ihh_er.graph.graph import Graph
 from ihh_er.schema import checks
-from ihh_er.schema.column import KINDS, WEEKDAYS, Column, Kind, Label, Lookup
+from ihh_er.schema.column import KINDS, MONTHS, WEEKDAYS, Column, Kind, Label, Lookup
+
+DatePart = Literal["weekday", "hour", "month", "instant"]
+
+_DATE_PARTS: dict[str, DatePart] = {
+    "weekday_of": "weekday",
+    "hour_of": "hour",
+    "month_of": "month",
+    "minutes_between": "instant",
+}
+_DATE_LABELS: dict[DatePart | None, tuple[Label, ...]] = {
+    "weekday": WEEKDAYS,
+    "hour": tuple(range(24)),
+    "month": MONTHS,
+}
 
 
 def _key(check: checks.Check, wants: str, default: Any = None) -> Any:
@@ -55,6 +69,11 @@ class ColumnSpec:
     )
     bins: tuple[float, ...] | None = _key(checks.list_of(checks.edge_of_bin), "a list of numbers")
     weekday_of: str | None = _key(checks.text, "the name of a column of dates")
+    hour_of: str | None = _key(checks.text, "the name of a column of dates and times")
+    month_of: str | None = _key(checks.text, "the name of a column of dates")
+    minutes_between: tuple[str, ...] | None = _key(
+        checks.two_names, 'two columns of dates, such as ["in", "out"]'
+    )
     range: tuple[float, ...] | None = _key(checks.interval, "two rising numbers, such as [0, 100]")
     step: float | None = _key(checks.positive, "a number above 0, such as 0.1")
     conditional: str | None = _key(checks.one_of("table", "regression"), '"table" or "regression"')
@@ -64,9 +83,19 @@ class ColumnSpec:
     dates: str | None = _dates()
 
     @property
+    def origins(self) -> tuple[str, ...]:
+        """The file's columns that this one is made from, if they have other names."""
+        named = self.weekday_of or self.hour_of or self.month_of or self.source
+        return self.minutes_between or ((named,) if named else ())
+
+    @property
     def origin(self) -> str | None:
-        """The file's column that this one is made from, if it has another name."""
-        return self.weekday_of or self.source
+        return next(iter(self.origins), None)
+
+    @property
+    def date_part(self) -> DatePart | None:
+        """What is read from each cell, if those are dates."""
+        return next((part for key, part in _DATE_PARTS.items() if getattr(self, key)), None)
 
     @property
     def declared_labels(self) -> tuple[Label, ...] | None:
@@ -77,7 +106,7 @@ class ColumnSpec:
             return tuple(self.groups)
         if self.bins is not None:
             return tuple(f"[{low}, {high})" for low, high in itertools.pairwise(self.bins))
-        return WEEKDAYS if self.weekday_of else None
+        return _DATE_LABELS.get(self.date_part)
 
     def column(self, name: str, kind: Kind, labels: tuple[Label, ...] = ()) -> Column:
         own = {str(label): label for label in labels}
@@ -91,9 +120,11 @@ class ColumnSpec:
 
     def conflict(self) -> str | None:
         """What is wrong with the keys taken together, if anything."""
-        makers = [key for key in ("groups", "bins", "weekday_of") if getattr(self, key) is not None]
+        makers = [key for key in ("groups", "bins", *_DATE_PARTS) if getattr(self, key) is not None]
         labels = [str(label) for label in self.declared_labels or ()]
-        if len(makers) > 1 or (self.weekday_of and self.source):
+        if makers == ["bins", "minutes_between"]:
+            del makers[0]
+        if len(makers) > 1 or (self.date_part and self.source):
             return f"{listing([*makers, 'from'][:2])} cannot go together. Keep one."
         if self.kind not in (None, "categorical") and self.declared_labels is not None:
             return f'a {self.kind} column has no labels. Remove `kind`, or make it "categorical".'
@@ -113,8 +144,10 @@ class ColumnSpec:
                 return (
                     "a bin's label cannot be a number, or it could be read as a value. Use words."
                 )
-        if self.weekday_of and len(labels) != len(WEEKDAYS):
-            return "`labels` needs one label for each weekday, from Monday."
+        if (parts := _DATE_LABELS.get(self.date_part)) and len(labels) != len(parts):
+            return f"`labels` needs one label for each {self.date_part}, from {parts[0]}."
+        if self.minutes_between and not self.bins and (labels or self.kind == "categorical"):
+            return "`minutes_between` gives numbers. For labels, add `bins`."
         if any(not label.strip() for label in labels):
             return "a label cannot be blank."
         for label in (*(self.groups or ()), *(self.aliases or ())):
@@ -149,6 +182,7 @@ class Spec:
     forbid: tuple[tuple[str, str], ...] = _key(checks.edges, 'edges such as "A -> B; B -> C"', ())
     max_parents: int | None = _key(checks.at_least(0), "a whole number, 0 or more")
     unit: str | None = _key(checks.text, '"row" or the name of the column that names a person')
+    count: str | None = _key(checks.text, "the name of the column that counts each row's visits")
     max_rows: int | None = _key(checks.at_least(1), "a whole number from 1 to 1,000,000")
     columns: Mapping[str, ColumnSpec] = field(default_factory=dict)
 
@@ -156,9 +190,10 @@ class Spec:
         """The rules for one column, with the file-wide ones filled in."""
         found = matching_names(name, self.columns)
         own = self.columns[found[0]] if len(found) == 1 else ColumnSpec()
+        usual_kind: Kind | None = "number" if own.minutes_between and not own.bins else None
         return dataclasses.replace(
             own,
-            kind="number" if own.range or own.step else own.kind,
+            kind="number" if own.range or own.step else own.kind or usual_kind,
             blanks=own.blanks or self.blanks,
             missing=self.missing + own.missing,
             decimal=own.decimal or self.decimal,

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from ihh_er.base.arrays import Rows
 from ihh_er.families.features import Features
 from ihh_er.fitting.regression import RegressionFit, one_hot
-from ihh_er.search.score_test import Residuals, ScoreTest
+from ihh_er.fitting.residuals import Residuals
+from ihh_er.search.score_test import ScoreTest
 
 _ROUNDS, _PER_ROUND = 4, 4
 

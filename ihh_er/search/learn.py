@@ -8,19 +8,23 @@ from typing import NamedTuple
 from ihh_er.base.arrays import is_blank
 from ihh_er.base.errors import InputError, printable
 from ihh_er.base.limits import MAX_LEARNED_COLUMNS
+from ihh_er.base.text import matching_names
 from ihh_er.fitting import held_rows
+from ihh_er.fitting.design_effects import with_units
 from ihh_er.fitting.fit import fit_values
 from ihh_er.graph.equivalence import reversible_edges
 from ihh_er.graph.graph import Graph
 from ihh_er.network.network import Network
 from ihh_er.network.skeleton import can_parent, check_edges
-from ihh_er.network.summary import left_out_statement
+from ihh_er.network.summary import columns_statement
 from ihh_er.schema.spec import Spec, SpecLike, read_spec
 from ihh_er.search.constraints import Constraints, constraints_of
 from ihh_er.search.edge_gains import Appraiser
 from ihh_er.search.structure import Structure, find_structure
 from ihh_er.tables.column_kinds import column_names, survey
+from ihh_er.tables.counted import as_counted
 from ihh_er.tables.sources import Data, open_tables
+from ihh_er.tables.time_columns import with_time_columns
 
 Edges = str | Iterable[str | tuple[str, str]] | None
 Tiers = Sequence[str | Sequence[str]] | None
@@ -52,8 +56,11 @@ def learn(
 ) -> Network:
     """A network whose graph is found in the data and then fitted. It repeats from run to run.
 
-    It takes every column but identifiers, free text, dates and the spec's `ignore`, and names
-    those that it leaves out in a warning to the "ihh_er" log. Blanks are a state, so samples have
+    It takes every column but identifiers, free text and the spec's `ignore` and `unit`. Of
+    timestamps it takes the first one's weekday and hour, and the minutes to each later one. A
+    warning to the "ihh_er" log says what it left out or made.
+
+    Blanks are a state, so samples have
     them where real rows do. Each argument takes the place of the spec's key of that name.
 
     Args:
@@ -66,10 +73,8 @@ def learn(
         tiers=tiers, require=require, forbid=forbid, max_parents=max_parents, encoding=encoding
     )
     net = learn_with_support(data, rules).network
-    if net.reading and net.reading.left_out:
-        logging.getLogger("ihh_er").warning(
-            "%s", printable(left_out_statement(net.reading.left_out))
-        )
+    for line in columns_statement(net):
+        logging.getLogger("ihh_er").warning("%s", printable(line))
     return net
 
 
@@ -93,13 +98,26 @@ def learn_with_support(data: Data, spec: Spec) -> Learned:
     tables = open_tables(
         data, spec, [*spec.columns, *(name for tier in spec.tiers for name in tier)]
     )
-    names = column_names(tables[0], spec)
+    tables = as_counted(tables, spec)
+    names = [
+        name
+        for name in column_names(tables[0], spec)
+        if not matching_names(name, [spec.unit or ""])
+    ]
     if len(names) > MAX_LEARNED_COLUMNS:
         raise InputError(
             f"{tables[0].name} has {len(names):,} columns, and a graph is learned over "
             f"{MAX_LEARNED_COLUMNS} at most. List some in the spec's `ignore`."
         )
     columns, unfit = survey(tables, names, spec)
+    timed = with_time_columns(tables, [name for name in unfit if unfit[name] == "timestamp"], spec)
+    if made := [name for name in timed.columns if name not in spec.columns]:
+        spec, columns = timed, columns | survey(tables, made, timed)[0]
+        columns = {
+            name: columns[name] for name in held_rows.in_file_order(tables[0], list(columns), spec)
+        }
+        used = {origin for name in made for origin in spec.columns[name].origins}
+        unfit = {name: looks for name, looks in unfit.items() if name not in used}
     values = held_rows.read_values(tables, columns, spec) if columns else {}
     left_out = {**unfit, **{name: "empty" for name in columns if is_blank(values[name]).all()}}
     columns = {name: column for name, column in columns.items() if name not in left_out}
@@ -127,9 +145,12 @@ def learn_with_support(data: Data, spec: Spec) -> Learned:
     assert net.reading
     by_default = {name: "`learn` keeps them" for name in blanks if not spec.column(name).blanks}
     reasons = {**net.reading.blank_reasons, **by_default}
-    reading = dataclasses.replace(net.reading, blank_reasons=reasons, left_out=left_out)
+    reading = dataclasses.replace(
+        net.reading, blank_reasons=reasons, left_out=left_out, is_learned=True, from_times=made
+    )
     return Learned(
-        dataclasses.replace(net, reading=reading), _supports(net, structure, appraiser, rules)
+        with_units(dataclasses.replace(net, reading=reading), tables, spec.unit),
+        _supports(net, structure, appraiser, rules),
     )
 
 

@@ -21,6 +21,7 @@ from ihh_er.fitting import held_rows
 from ihh_er.fitting.choices import as_determined, as_table
 from ihh_er.fitting.estimation import Cases, tally
 from ihh_er.fitting.regression import some_rows
+from ihh_er.fitting.residuals import Residuals
 from ihh_er.graph.graph import Edge, Graph
 from ihh_er.schema.column import Column
 from ihh_er.schema.spec import Spec
@@ -29,7 +30,7 @@ from ihh_er.search.column_order import by_centrality, edge_threshold, link_stren
 from ihh_er.search.constraints import Constraints
 from ihh_er.search.forward_selection import Choices, select_parents
 from ihh_er.search.orderings import search
-from ihh_er.search.score_test import Residuals, ScoreTest
+from ihh_er.search.score_test import ScoreTest
 
 _THOROUGH, _QUICK = (6, 60), (2, 10)  # restarts and patience, for tables alone and otherwise
 _GLANCE = 1_000  # rows, which are enough to rule out most pairs as determined

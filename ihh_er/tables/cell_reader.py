@@ -1,7 +1,9 @@
 """One column of one table, from its cells to codes or numbers."""
 
 import contextlib
-from collections.abc import Callable
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +15,7 @@ from ihh_er.base.arrays import BLANK, Array, first
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.schema.column import Column
 from ihh_er.schema.spec import ColumnSpec
-from ihh_er.tables import parsing
+from ihh_er.tables import parsing, times
 from ihh_er.tables.blanks import Blanks
 from ihh_er.tables.label_reader import UNREADABLE, LabelReader
 from ihh_er.tables.table import Table
@@ -72,14 +74,17 @@ class CellReader:
         lenient: bool,
         nearest: bool,
     ) -> None:
-        self.position = position
+        self.position, self.positions = position, [position]
         self.remark: str | None = None
         self._table, self._column, self._rules, self._lenient = table, column, rules, lenient
         self._blanks = Blanks(rules)
         self._labels = LabelReader(column, rules)
         self._decimal = _Convention("decimal", (".", ","), parsing.numbers, rules.decimal)
         self._dates = _Convention(
-            "dates", ("day-first", "month-first"), parsing.weekdays, rules.dates
+            "dates",
+            ("day-first", "month-first"),
+            functools.partial(times.from_texts, part=rules.date_part or "weekday"),
+            rules.dates,
         )
         self._nearest = nearest
         self._start = 0
@@ -87,10 +92,14 @@ class CellReader:
     def read(self, cells: pa.Array) -> Array:
         """The batch as int16 codes or as float64 values."""
         rules = self._rules
-        result = self._plain_numbers(cells) if not self._column.is_categorical else None
+        result = (
+            self._plain_numbers(cells)
+            if not (self._column.is_categorical or rules.date_part)
+            else None
+        )
         if result is None:
             values, index = distinct_cells(cells, self._table)
-            if rules.bins or rules.weekday_of or not self._column.is_categorical:
+            if rules.bins or rules.date_part or not self._column.is_categorical:
                 meaning, unreadable = self._parse(values, index)
             else:
                 meaning, unreadable = self._look_up(values, index)
@@ -154,14 +163,14 @@ class CellReader:
     def _parse(self, values: pa.Array, index: Array) -> tuple[Array, Array]:
         """The meaning of each distinct number or date, and which of them have none."""
         rules = self._rules
-        if rules.weekday_of and is_dated(values):
-            parsed = parsing.floats(pc.day_of_week(values))
-        elif is_numeric(values) and not rules.weekday_of:
+        if rules.date_part and is_dated(values):
+            parsed = times.from_typed(values, rules.date_part)
+        elif is_numeric(values) and not rules.date_part:
             parsed = parsing.floats(values)
         else:
-            parsed = self._choose(self._dates if rules.weekday_of else self._decimal, values, index)
+            parsed = self._choose(self._dates if rules.date_part else self._decimal, values, index)
         readable = np.abs(parsed) < _LARGEST
-        if not rules.weekday_of:
+        if not rules.date_part:
             readable &= ~np.isin(parsed, self._blanks.numbers)
         elif rules.missing:
             readable &= [value not in self._blanks for value in values.to_pylist()]
@@ -228,3 +237,39 @@ def _two_readings(value: object, convention: _Convention) -> str:
         f"{quoted(value)} can be read in two ways, and the column does not settle which. "
         f"Put {first} or {second} in the spec."
     )
+
+
+class DurationReader:
+    """Reads the minutes from one column's timestamps to another's."""
+
+    def __init__(
+        self, table: Table, positions: Sequence[int], rules: ColumnSpec, lenient: bool
+    ) -> None:
+        self.positions, self._table, self._bins, self._lenient = (
+            list(positions),
+            table,
+            rules.bins,
+            lenient,
+        )
+        instants = Column("", "number"), dataclasses.replace(rules, bins=None, labels=None)
+        self._ends = [CellReader(table, i, *instants, lenient, False) for i in positions]
+        self._start = 0
+
+    @property
+    def remark(self) -> str | None:
+        return self._ends[0].remark or self._ends[1].remark
+
+    def read(self, starts: pa.Array, ends: pa.Array) -> Array:
+        minutes = np.round(self._ends[1].read(ends) - self._ends[0].read(starts), 2)
+        start, self._start = self._start, self._start + len(minutes)
+        if not self._bins:
+            return minutes
+        is_inside = (minutes >= self._bins[0]) & (minutes < self._bins[-1])
+        if not self._lenient and (row := first(~is_inside & ~np.isnan(minutes))) is not None:
+            raise InputError(
+                f"{self._table.place(start + row, self.positions[1])}: {minutes[row]:g} minutes is "
+                "outside the spec's `bins`. Widen them."
+            )
+        return np.where(is_inside, np.searchsorted(self._bins, minutes, "right") - 1, BLANK).astype(
+            np.int16
+        )

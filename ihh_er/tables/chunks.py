@@ -1,5 +1,6 @@
 """Tables as a stream of encoded chunks."""
 
+import itertools
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from ihh_er.base.text import matching_names
 from ihh_er.schema.column import Column
 from ihh_er.schema.er_spec import ER_GRAPH
 from ihh_er.schema.spec import ColumnSpec, Spec
-from ihh_er.tables.cell_reader import CellReader
+from ihh_er.tables.cell_reader import CellReader, DurationReader
 from ihh_er.tables.table import Table
 
 _log = logging.getLogger("ihh_er")
@@ -41,6 +42,8 @@ def locate(table: Table, name: str, spec: Spec) -> tuple[int | None, ColumnSpec]
     if not rules.origin:
         return table.position(name), rules
     position = table.position(rules.origin)
+    if rules.minutes_between and table.position(rules.minutes_between[1]) is None:
+        position = None
     is_sampled_too = spec.graph and matching_names(rules.origin, spec.graph.nodes)
     if position is not None and not (
         is_sampled_too and table.position(name) not in (None, position)
@@ -53,7 +56,9 @@ def locate(table: Table, name: str, spec: Spec) -> tuple[int | None, ColumnSpec]
 def require(table: Table, name: str, spec: Spec) -> tuple[int, ColumnSpec]:
     position, rules = locate(table, name, spec)
     if position is None:
-        error = table.lacks(spec.column(name).origin or name)
+        error = table.lacks(
+            next((x for x in spec.column(name).origins if table.position(x) is None), name)
+        )
         if spec.graph is ER_GRAPH:
             raise InputError(f"{error} With no graph given, the ER model's columns are expected.")
         raise error
@@ -86,21 +91,28 @@ def read_chunks(
     plans = []
     for table in tables:
         lacking = absent(table, list(columns), spec) if partial else []
-        readers = {}
+        readers: dict[str, CellReader | DurationReader] = {}
         for name, column in columns.items():
             if name not in lacking or len(lacking) == len(columns):
                 position, rules = require(table, name, spec)
-                readers[name] = CellReader(table, position, column, rules, lenient, nearest)
+                if rules.minutes_between:
+                    ends = [require(table, end, Spec())[0] for end in rules.minutes_between]
+                    readers[name] = DurationReader(table, ends, rules, lenient)
+                else:
+                    readers[name] = CellReader(table, position, column, rules, lenient, nearest)
         plans.append((table, readers))
     remarked = set()
     with progress("Reading") as bar:
         for table, readers in plans:
-            positions = [reader.position for reader in readers.values()]
+            positions = [position for reader in readers.values() for position in reader.positions]
             others = list(range(len(table.header))) if with_cells or not positions else []
             start = 0
             for batch in table.batches(positions + others):
-                pairs = zip(readers.items(), batch, strict=False)
-                rows = {name: reader.read(cells) for (name, reader), cells in pairs}
+                cells = iter(batch)
+                rows = {
+                    name: own.read(*itertools.islice(cells, len(own.positions)))
+                    for name, own in readers.items()
+                }
                 for name, reader in readers.items():
                     if reader.remark and name not in remarked:
                         remarked.add(name)

@@ -21,8 +21,8 @@ _REMEDIES = {
     'the graph or, to fit it anyway, give it kind = "categorical" or "number" in the spec.',
     "free text": "looks like free text, and the model would hold its values. Leave it out of the "
     'graph, merge its values with `groups`, or give it kind = "categorical" in the spec.',
-    "timestamp": "holds dates. To model their weekday, give the spec a column with "
-    "weekday_of = {name}, and put that one in the graph.",
+    "timestamp": "holds dates. To model their weekday, hour or month, give the spec a column with "
+    "weekday_of = {name}, `hour_of` or `month_of`, and put that one in the graph.",
     "continuous": "holds measurements, but it is categorical in the model. Fit all of the data "
     "together instead.",
     "number with unit": f"holds numbers with the unit {{units}}. {UNIT_REMEDY}",
@@ -153,4 +153,5 @@ def column_names(table: Table, spec: Spec) -> list[str]:
             names += own
         elif heading and not matching_names(heading, made):
             names.append(heading)
-    return [name for name in names if not matching_names(name, spec.ignore)]
+    used = [spec.count or "", *(end for own in spec.columns.values() for end in own.origins[1:])]
+    return [name for name in names if not matching_names(name, [*spec.ignore, *used])]

@@ -15,7 +15,7 @@ from ihh_er.base.limits import MAX_LABELS
 from ihh_er.base.text import fold, number_key
 from ihh_er.schema.column import Label, natural_order
 from ihh_er.schema.spec import ColumnSpec
-from ihh_er.tables import identifiers, parsing
+from ihh_er.tables import identifiers, parsing, times
 from ihh_er.tables.blanks import Blanks, means_no_number
 from ihh_er.tables.cell_reader import distinct_cells, is_dated, is_numeric
 from ihh_er.tables.identifiers import FEW
@@ -155,7 +155,7 @@ class ColumnProfile:
         texts = [str(value) for value in self.counts if value not in self._numbers][:50]
         if self._dated or len(texts) <= len(self._numbers):
             return self._dated
-        return bool(np.isfinite(parsing.weekdays(pa.array(texts))).any(0).mean() > 0.5)
+        return bool(np.isfinite(times.from_texts(pa.array(texts), "weekday")).any(0).mean() > 0.5)
 
     def _looks_measured(self, numbers: dict[Any, float]) -> bool:
         others = [

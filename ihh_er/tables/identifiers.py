@@ -5,13 +5,18 @@ heading decides only where they cannot: 100 patients with 80 rows each look like
 """
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ihh_er.base.text import fold
+from ihh_er.tables.arrow_types import as_text
 
 FEW = 20  # up to this many distinct whole numbers are labels
 _MANY = 50  # with fewer distinct values, a small file's clinics are as rare as its patients
@@ -106,3 +111,37 @@ def _are_short_codes(texts: list[str]) -> bool:
 def _most(findings: Iterable[object]) -> bool:
     found = list(map(bool, findings))
     return sum(found) > 0.9 * len(found)
+
+
+def names_a_person(heading: str) -> bool:
+    """Whether the heading is that of a number which one person's rows would share."""
+    words = _words(heading)
+    return bool(
+        re.fullmatch(rf"(.* )?(({_PERSON}) ?({_NUMBER})|mrn|ssn)|patient|person|subject", words)
+    )
+
+
+def spelled(cells: pa.Array) -> pa.Array:
+    """Identifiers as trimmed text. 7, "007" and 7.0 are all "7", as the type of a column varies."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    if pa.types.is_floating(cells.type):  # Arrow would give an exponent to exact ones too
+        cells = pa.array([None if pd.isna(x) else as_text(x, ".") for x in cells.to_pylist()])
+    texts = pc.utf8_trim_whitespace(cells.cast(pa.large_string()).fill_null(""))
+    return pc.replace_substring_regex(texts, r"^(-?)0*(\d+)([.,]0*)?$", r"\1\2")
+
+
+def people_of(identifiers: pa.Array) -> pa.Array:
+    """One key for all the identifiers that differ only in case, spaces or leading zeros."""
+    if pc.all(pc.ascii_is_decimal(identifiers)).as_py():
+        return identifiers
+    beyond_ascii = pc.invert(pc.string_is_ascii(identifiers))
+    folded = [  # Arrow's lower case would keep "Weiß" apart from "WEISS"
+        "".join(unicodedata.normalize("NFKC", text).casefold().split())
+        for text in identifiers.filter(beyond_ascii).to_pylist()
+    ]
+    keys = pc.replace_with_mask(
+        pc.ascii_lower(identifiers), beyond_ascii, pa.array(folded, identifiers.type)
+    )
+    keys = pc.replace_substring_regex(keys, r"\s+", "")
+    return pc.replace_substring_regex(keys, r"(^|\D)0+(\d)", r"\1\2")

@@ -56,7 +56,7 @@ class LabelReader:
     def _holds_numbers(self) -> bool:
         """Whether the model expects numbers or dates in the cells."""
         rules, column = self._rules, self._column
-        if rules.bins or rules.weekday_of or not column.is_categorical:
+        if rules.bins or rules.date_part or not column.is_categorical:
             return True
         if rules.groups:
             return _are_numbers([member for member, _ in rules.members()])
@@ -97,7 +97,7 @@ class LabelReader:
             return f"{shown} is a number with the unit {quoted(unit)}. {UNIT_REMEDY}"
         if rules.groups:
             problem = f"{shown} is in none of the spec's `groups`. Add it to one."
-        elif rules.weekday_of:
+        elif rules.date_part:
             problem = f"{shown} is not a date. Write it like 2025-03-14, not as a number."
             if rules.dates:
                 problem += f" The spec says that dates are {rules.dates}."

@@ -96,7 +96,7 @@ def test_an_answer_is_among_the_rows_that_record_its_target():
         ihh.query(net, "wait", {"site": "C"})
     by_site = ihh.query(net, "wait", by="site")
     assert by_site.index.unique("site").tolist() == ["A", "B"]
-    assert "Left out: 1 group" in by_site.attrs["notes"][1]
+    assert "Left out: 1 group" in by_site.attrs["notes"][-1]
     assert ihh.predict(net, "wait", frame[:50])["mean"].isna().equals(frame["wait"][:50].isna())
 
 

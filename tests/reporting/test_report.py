@@ -7,6 +7,7 @@ import pytest
 
 import ihh_er as ihh
 from ihh_er.reporting.fidelity import distances, synthetic_rows
+from ihh_er.reporting.findings import edge_strengths, legible
 from ihh_er.reporting.panels import plot
 from tests import oracles
 
@@ -128,6 +129,27 @@ def test_a_regressions_plot_agrees_with_the_data_that_it_was_fitted_to():
     assert [x.data for x in by_site] == pytest.approx(
         frame.groupby("site")["wait"].mean().dropna().tolist()
     )
+
+
+def test_the_page_opens_with_the_strongest_link_and_folds_the_detail_away(
+    er_net, er_frame, tmp_path
+):
+    page = Page(er_net, er_frame, tmp_path)
+    shares = er_frame["Antibiotics"].eq("Yes").groupby(er_frame["Condition"]).mean()
+    sentence = f"Antibiotics is Yes in {shares.max():.1%} where Condition is Allergic Reaction"
+    sentence += ", against 0.0%"
+    assert page.text.index(sentence) < page.text.index("How well the model fits")
+    assert page.source.count("<details>") >= len(er_net.columns)
+
+
+def test_a_dense_graph_is_drawn_with_each_columns_strongest_parent():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        (rng.random((1_000, 10)) < np.r_[0.5, [0.1] * 9]).cumsum(1) % 2
+    ).add_prefix("c")
+    net = ihh.fit(frame, {name: list(frame.columns[:i]) for i, name in enumerate(frame)}, prior=1)
+    drawn = legible(net.graph, edge_strengths(net, ihh.encode(net, frame)))
+    assert drawn == ihh.Graph(" -> ".join(frame))
 
 
 def test_bad_verdicts_look_bad_and_good_ones_do_not(tmp_path):
