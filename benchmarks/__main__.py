@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import logging
 import os
 import platform
 import tempfile
@@ -33,6 +34,7 @@ def main() -> None:
         own.__name__: functools.partial(own, folder=args.tables) for own in (realism, coverage)
     }
     tables |= on_tables
+    logging.getLogger("ihh_er").setLevel(logging.ERROR)  # the notes on thousands of answers
 
     names = ["ihh_er", "jax", "numpyro", "pandas", "pgmpy", "pyagrum", "bnlearn", "duckdb", *PEERS]
     print(f"Python {platform.python_version()} on {os.cpu_count()} {platform.machine()} cores.")
@@ -40,7 +42,7 @@ def main() -> None:
     if absent := [name for name in names if not version(name)]:
         print(f"Skipped, because absent: {', '.join(absent)}.")
     with tempfile.TemporaryDirectory() as work:
-        if not args.tables:
+        if not args.tables and {*(args.only or tables)} & {*on_tables}:
             print("Generated tables stand in for real ones.")
         if not {*(args.only or tables)} <= {*on_tables} and (
             made_up := inputs.prepare(Path(work), args.networks, args.scale)

@@ -1,7 +1,6 @@
 """How often the intervals of a model learned on 1,000 rows hold the whole table's answer."""
 
 import json
-import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -47,7 +46,6 @@ def coverage(work: Path, scale: float, folder: Path | None = None) -> Iterator[S
     """On each table of 10,000 rows or more, so that the whole can stand for the truth."""
     if folder is None:
         hospital.write_tables(folder := work, 1)
-    logging.getLogger("ihh_er").setLevel(logging.ERROR)
     yield "Table", "Questions", "Covered", "Width, over that from the raw counts"
     for name in json.loads((folder / "targets.json").read_text()):
         halves = [read_table(folder / f"{name}.{part}.csv") for part in ("train", "test")]
