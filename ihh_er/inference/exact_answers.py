@@ -31,15 +31,14 @@ def exact_answer(
             ]
         return array.reshape(math.prod(question.groups), -1, *array.shape[len(outer) :])
 
-    is_pooled = question.adjust or any(views[name].matrix is not None for name in question.by)
-    if not (is_pooled or with_shares):
+    if not (question.is_pooled or with_shares):
         return Answer(by_group(cells)[:, 0], np.ones(1), np.ones(1))
     mass = problem.shares(outcome, outer)
     weights = mass * np.nan_to_num(recorded)
     totals = by_group(weights)
     with np.errstate(all="ignore"):
         share, recorded = totals.sum(1), totals.sum(1) / by_group(mass).sum(1)
-        if is_pooled:
+        if question.is_pooled:
             has_states, centre = question.view.column.has_states, np.nanmedian(cells[..., 0, :])
             linear = cells if has_states else _raw_moments(cells, centre)
             cells = by_group(np.nan_to_num(linear) * weights[..., None, :]) / totals[:, :, None]

@@ -39,10 +39,9 @@ def _draw_count(tail: float | None, cells: int) -> int:
 
 def parameter_draws(net: Network, question: Question, problem: Problem) -> tuple[Array, int]:
     """The answer's cells under posterior draws, shape (G, C, draws); and the completions."""
-    is_pooled = question.adjust or any(question.views[n].matrix is not None for n in question.by)
     names = (
         problem.requisite(question.asked, ())
-        if is_pooled
+        if question.is_pooled
         else problem.requisite(question.targets, question.by)
     )
     parts, measurements = posteriors(net, names), net.privacy.measurements if net.privacy else ()

@@ -41,6 +41,11 @@ class Question(NamedTuple):
         return self.views[self.targets[0]]
 
     @property
+    def is_pooled(self) -> bool:
+        """Whether a group's answer is an average over states, which needs their shares."""
+        return bool(self.adjust) or any(self.views[name].matrix is not None for name in self.by)
+
+    @property
     def groups(self) -> tuple[int, ...]:
         return tuple(len(self.views[name].labels) for name in self.by)
 

@@ -60,8 +60,8 @@ def learn(
     timestamps it takes the first one's weekday and hour, and the minutes to each later one. A
     warning to the "ihh_er" log says what it left out or made.
 
-    Blanks are a state, so samples have
-    them where real rows do. Each argument takes the place of the spec's key of that name.
+    Blanks are a state, so samples have them where real rows do. Each argument takes the place of
+    the spec's key of that name.
 
     Args:
         tiers: Groups of columns in order of time. Nothing depends on a later tier.
