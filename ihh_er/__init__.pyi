@@ -30,6 +30,6 @@ from .search.learn import learn_graph as learn_graph
 from .tables.encode import decode as decode
 from .tables.encode import encode as encode
 from .tables.example import example_export as example_export
-from .tables.inspect import inspect as inspect
+from .tables.kinds.inspect import inspect as inspect
 
 __version__: str

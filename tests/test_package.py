@@ -14,8 +14,8 @@ LAYERS = {
     "schema": ["scipy"],
     "families": [],
     "network": ["wrapt"],
-    "tables": ["pyarrow", "python_calamine"],
-    "formats": [],
+    "tables": ["pyarrow", "pyreadstat", "python_calamine"],
+    "formats": ["msgspec"],
     "inference": [],
     "fitting": [],
     "search": [],
@@ -40,7 +40,7 @@ def test_imports_point_up_the_layers_only(layer):
     allowed = {f"ihh_er.{name}" for name in above} | {lib for name in above for lib in LAYERS[name]}
     allowed |= sys.stdlib_module_names | ({"ihh_er"} if layer == "cli" else set())
     imported = set()
-    for path in (ROOT / "ihh_er" / layer).glob("*.py"):
+    for path in (ROOT / "ihh_er" / layer).rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.Import):
                 imported |= {alias.name for alias in node.names}

@@ -27,9 +27,9 @@ from ihh_er.network.network import Network
 from ihh_er.privacy.template import spec_template
 from ihh_er.schema.spec import read_spec
 from ihh_er.search.learn import learn_with_support
-from ihh_er.tables.chunks import Chunk, absent, no_rows
+from ihh_er.tables.cells.chunks import Chunk, absent, no_rows
 from ihh_er.tables.encode import labelled, stream
-from ihh_er.tables.sources import open_tables
+from ihh_er.tables.readers.sources import open_tables
 from ihh_er.tables.writing import write_table
 
 _BLOCK_CELLS = 1 << 21  # sampled at a time

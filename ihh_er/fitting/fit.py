@@ -24,11 +24,11 @@ from ihh_er.network.skeleton import Skeleton, check_edges
 from ihh_er.schema.column import Column
 from ihh_er.schema.er_spec import spec_with_graph
 from ihh_er.schema.spec import Spec, SpecLike, read_spec
-from ihh_er.tables.column_kinds import settle_columns
 from ihh_er.tables.counted import as_counted
-from ihh_er.tables.sources import Data, open_tables
-from ihh_er.tables.table import Table
-from ihh_er.tables.time_columns import with_named_time_columns
+from ihh_er.tables.kinds.survey import in_file_order, settle_columns
+from ihh_er.tables.kinds.time_columns import with_named_time_columns
+from ihh_er.tables.readers.sources import Data, open_tables
+from ihh_er.tables.readers.table import Table
 
 _QUICK_EM = 5_000_000  # cells of arithmetic in one E-step with regressions
 
@@ -66,9 +66,7 @@ def fit(
     tables = as_counted(open_tables(data, rules, graph.nodes), rules)
     rules = with_named_time_columns(tables[0].header, graph.nodes, rules)
     columns = settle_columns(tables, graph.nodes, rules)
-    columns = {
-        name: columns[name] for name in held_rows.in_file_order(tables[0], graph.nodes, rules)
-    }
+    columns = {name: columns[name] for name in in_file_order(tables[0], graph.nodes, rules)}
     check_edges(graph, columns)
     net = _streamed(tables, graph, columns, rules, prior) or _held(
         tables, graph, columns, rules, prior

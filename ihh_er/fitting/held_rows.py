@@ -8,11 +8,11 @@ import numpy as np
 from ihh_er.base.arrays import BLANK, Array, Rows, concatenate, first, is_blank
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.families.features import Features
-from ihh_er.fitting.binning import ranges_of
+from ihh_er.schema.binning import ranges_of
 from ihh_er.schema.column import Column
 from ihh_er.schema.spec import Spec
-from ihh_er.tables.chunks import no_rows, read_chunks, refuse_negatives, require
-from ihh_er.tables.table import Table
+from ihh_er.tables.cells.chunks import no_rows, read_chunks, refuse_negatives
+from ihh_er.tables.readers.table import Table
 
 
 def read_values(tables: Sequence[Table], columns: Mapping[str, Column], spec: Spec) -> Rows:
@@ -73,7 +73,3 @@ def state_counts(columns: Mapping[str, Column], rows: Rows) -> dict[str, Array]:
 
 def features_of(columns: Mapping[str, Column], counts: Mapping[str, Array]) -> dict[str, Features]:
     return {name: Features.of(columns[name], own) for name, own in counts.items()}
-
-
-def in_file_order(table: Table, names: Sequence[str], spec: Spec) -> list[str]:
-    return sorted(names, key=lambda name: require(table, name, spec)[0])

@@ -9,7 +9,7 @@ from ihh_er.base.arrays import Array
 from ihh_er.families.design import Design
 from ihh_er.families.features import Features
 from ihh_er.families.index import Index
-from ihh_er.fitting.binning import ranges_of
+from ihh_er.schema.binning import ranges_of
 from ihh_er.schema.column import Column
 from ihh_er.schema.spec import ColumnSpec
 

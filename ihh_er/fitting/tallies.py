@@ -11,8 +11,8 @@ from ihh_er.families.node import Node
 from ihh_er.families.protocol import Counted
 from ihh_er.families.registry import counted_family
 from ihh_er.schema.spec import Spec
-from ihh_er.tables.chunks import no_rows, read_chunks, refuse_negatives
-from ihh_er.tables.table import Table
+from ihh_er.tables.cells.chunks import no_rows, read_chunks, refuse_negatives
+from ihh_er.tables.readers.table import Table
 
 _ROWS_PER_CELL = 10  # of a chunk, in a joint table that several families share
 _MOST_TRIED, _MOST_AXES = 10, 30

@@ -30,10 +30,10 @@ from ihh_er.network.network import Network, check_network
 from ihh_er.network.provenance import Reading
 from ihh_er.network.skeleton import Skeleton
 from ihh_er.schema.column import Column
-from ihh_er.tables.column_kinds import widened_columns
 from ihh_er.tables.counted import as_counted
 from ihh_er.tables.encode import decode
-from ihh_er.tables.sources import Data, open_tables
+from ihh_er.tables.kinds.survey import widened_columns
+from ihh_er.tables.readers.sources import Data, open_tables
 
 _FEWEST_REPLAYED, _MOST_REPLAYED = 5_000, 50_000
 

@@ -14,7 +14,7 @@ from ihh_er.generative.precision import needs_numpy, with_usual_arithmetic
 from ihh_er.inference.predict import score_rows, score_table
 from ihh_er.network.network import Network, check_network
 from ihh_er.tables.encode import check_dtype, checked_rows, common_shape
-from ihh_er.tables.sources import Data
+from ihh_er.tables.readers.sources import Data
 
 _MANY_ROWS = 200_000
 

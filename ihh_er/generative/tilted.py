@@ -15,8 +15,8 @@ import numpy as np
 
 from ihh_er.base.arrays import Array
 from ihh_er.families.regression import Regression
-from ihh_er.fitting.binning import MOST_STATES
 from ihh_er.generative.kernels import kernel, lookup
+from ihh_er.schema.binning import MOST_STATES
 
 T = TypeVar("T")
 

@@ -23,9 +23,9 @@ from ihh_er.inference.sampled_answers import terms
 from ihh_er.inference.views import View
 from ihh_er.network.network import Network, check_network
 from ihh_er.schema.column import label_index
-from ihh_er.tables.chunks import Chunk
+from ihh_er.tables.cells.chunks import Chunk
 from ihh_er.tables.encode import checked_rows, stream
-from ihh_er.tables.sources import Data
+from ihh_er.tables.readers.sources import Data
 
 _SAMPLES = (1_000, 10_000, 100_000)  # for each row; the next is tried if too few bear on it
 _ENOUGH, _FEWEST = 100, 10  # effective samples

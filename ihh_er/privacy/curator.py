@@ -19,8 +19,8 @@ from ihh_er.privacy.accountant import Accountant
 from ihh_er.privacy.declared import Declared, protected_unit
 from ihh_er.privacy.units import rows_to_keep, tell_operator
 from ihh_er.schema.spec import Spec
-from ihh_er.tables.chunks import read_chunks
-from ihh_er.tables.table import Table
+from ihh_er.tables.cells.chunks import read_chunks
+from ihh_er.tables.readers.table import Table
 
 Cuts = Mapping[str, Array]  # for each column, the tick at which each of its cells starts
 

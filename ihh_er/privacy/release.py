@@ -20,8 +20,8 @@ from ihh_er.privacy.learned import learn_privately, learning_shares
 from ihh_er.schema.er_spec import ER_GRAPH, spec_with_graph
 from ihh_er.schema.spec import Spec, SpecLike, read_spec
 from ihh_er.search.constraints import constraints_of
-from ihh_er.tables.column_kinds import check_spec_names
-from ihh_er.tables.sources import Data, open_tables
+from ihh_er.tables.kinds.survey import check_spec_names
+from ihh_er.tables.readers.sources import Data, open_tables
 
 DEFAULT_DELTA = 1e-9
 _MOST_DELTA, _MOST_LEARNING_EPSILON = 1e-3, 1_000

@@ -5,7 +5,7 @@ import json
 from ihh_er.base.errors import InputError
 from ihh_er.base.text import number_key
 from ihh_er.schema.spec import Spec
-from ihh_er.tables.sources import Data, open_tables
+from ihh_er.tables.readers.sources import Data, open_tables
 
 _HEAD = """\
 # Fill this in from a code book or from what you know, and not from the rows. Then run:

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, counted, quoted
 from ihh_er.schema.spec import Spec
-from ihh_er.tables.identifiers import people_of, spelled
-from ihh_er.tables.table import Table
+from ihh_er.tables.kinds.identifiers import people_of, spelled
+from ihh_er.tables.readers.table import Table
 
 operator_log = logging.getLogger("ihh_er")
 

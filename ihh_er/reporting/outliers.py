@@ -7,7 +7,7 @@ import numpy as np
 from ihh_er.base.arrays import Array, Rows, distinct, is_blank, length, take
 from ihh_er.inference.predict import score_rows
 from ihh_er.network.network import Network
-from ihh_er.tables.table import Table
+from ihh_er.tables.readers.table import Table
 
 _YARDSTICK = 200  # rows that show how surprising each column usually is
 

@@ -24,10 +24,10 @@ from ihh_er.reporting.missing_links import missing_links
 from ihh_er.reporting.outliers import least_likely
 from ihh_er.reporting.panels import plot
 from ihh_er.reporting.realism import detection, nearness
-from ihh_er.tables.chunks import read_rows
+from ihh_er.tables.cells.chunks import read_rows
 from ihh_er.tables.counted import as_counted
-from ihh_er.tables.sources import open_tables
-from ihh_er.tables.table import Table
+from ihh_er.tables.readers.sources import open_tables
+from ihh_er.tables.readers.table import Table
 
 _LISTED = 10  # missing edges, pairs and rows
 

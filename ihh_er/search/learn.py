@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 from ihh_er.base.arrays import is_blank
 from ihh_er.base.errors import InputError, printable
-from ihh_er.base.limits import MAX_LEARNED_COLUMNS
-from ihh_er.base.text import matching_names
 from ihh_er.fitting import held_rows
 from ihh_er.fitting.design_effects import with_units
 from ihh_er.fitting.fit import fit_values
@@ -21,10 +19,9 @@ from ihh_er.schema.spec import Spec, SpecLike, read_spec
 from ihh_er.search.constraints import Constraints, constraints_of
 from ihh_er.search.edge_gains import Appraiser
 from ihh_er.search.structure import Structure, find_structure
-from ihh_er.tables.column_kinds import column_names, survey
 from ihh_er.tables.counted import as_counted
-from ihh_er.tables.sources import Data, open_tables
-from ihh_er.tables.time_columns import with_time_columns
+from ihh_er.tables.kinds.survey import learnable_columns
+from ihh_er.tables.readers.sources import Data, open_tables
 
 Edges = str | Iterable[str | tuple[str, str]] | None
 Tiers = Sequence[str | Sequence[str]] | None
@@ -99,25 +96,7 @@ def learn_with_support(data: Data, spec: Spec) -> Learned:
         data, spec, [*spec.columns, *(name for tier in spec.tiers for name in tier)]
     )
     tables = as_counted(tables, spec)
-    names = [
-        name
-        for name in column_names(tables[0], spec)
-        if not matching_names(name, [spec.unit or ""])
-    ]
-    if len(names) > MAX_LEARNED_COLUMNS:
-        raise InputError(
-            f"{tables[0].name} has {len(names):,} columns, and a graph is learned over "
-            f"{MAX_LEARNED_COLUMNS} at most. List some in the spec's `ignore`."
-        )
-    columns, unfit = survey(tables, names, spec)
-    timed = with_time_columns(tables, [name for name in unfit if unfit[name] == "timestamp"], spec)
-    if made := [name for name in timed.columns if name not in spec.columns]:
-        spec, columns = timed, columns | survey(tables, made, timed)[0]
-        columns = {
-            name: columns[name] for name in held_rows.in_file_order(tables[0], list(columns), spec)
-        }
-        used = {origin for name in made for origin in spec.columns[name].origins}
-        unfit = {name: looks for name, looks in unfit.items() if name not in used}
+    columns, spec, unfit, made = learnable_columns(tables, spec)
     values = held_rows.read_values(tables, columns, spec) if columns else {}
     left_out = {**unfit, **{name: "empty" for name in columns if is_blank(values[name]).all()}}
     columns = {name: column for name, column in columns.items() if name not in left_out}

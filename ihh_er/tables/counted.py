@@ -10,8 +10,8 @@ from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.limits import MAX_COUNTED_ROWS
 from ihh_er.schema.column import Column
 from ihh_er.schema.spec import Spec
-from ihh_er.tables.chunks import read_chunks
-from ihh_er.tables.table import BATCH_ROWS, Table
+from ihh_er.tables.cells.chunks import read_chunks
+from ihh_er.tables.readers.table import BATCH_ROWS, Table
 
 
 class CountedTable(Table):

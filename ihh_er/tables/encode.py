@@ -11,8 +11,8 @@ from ihh_er.base.arrays import BLANK, Array, Rows, first, is_blank
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.network.network import Network, check_network
 from ihh_er.schema.column import Column, label_index
-from ihh_er.tables.chunks import Chunk, read_chunks
-from ihh_er.tables.sources import Data, open_tables
+from ihh_er.tables.cells.chunks import Chunk, read_chunks
+from ihh_er.tables.readers.sources import Data, open_tables
 
 
 def stream(

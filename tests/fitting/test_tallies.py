@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 
 import ihh_er as ihh
-from ihh_er.tables import sources
+from ihh_er.tables.readers import sources
 
 
 def test_families_that_are_counted_together_each_get_their_own_counts(monkeypatch):

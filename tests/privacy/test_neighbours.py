@@ -22,7 +22,7 @@ from benchmarks import hospital
 from benchmarks.code_books import CODE_BOOKS
 from ihh_er.privacy.declared import declared_columns
 from ihh_er.schema.spec import read_spec
-from ihh_er.tables import delimited, sources
+from ihh_er.tables.readers import delimited, sources
 from tests.privacy.recorder import Recorder, record
 
 CODES = ["250.0", "250.00", "V45"]

@@ -5,8 +5,8 @@ import pytest
 import ihh_er as ihh
 from ihh_er.schema.er_spec import ER_COLUMNS
 from ihh_er.schema.spec import Spec
-from ihh_er.tables.column_kinds import survey
-from ihh_er.tables.sources import open_tables
+from ihh_er.tables.kinds.survey import survey
+from ihh_er.tables.readers.sources import open_tables
 
 
 def test_typing_out_the_er_graph_changes_nothing(er_frame, er_net):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import ihh_er as ihh
-from ihh_er.tables import delimited
+from ihh_er.tables.readers import delimited
 
 
 def numbers(write, cells, separator=";", **spec):

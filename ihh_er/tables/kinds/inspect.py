@@ -4,8 +4,8 @@ import pandas as pd
 
 from ihh_er.base.errors import counted, listing
 from ihh_er.schema.spec import Spec, SpecLike, read_spec
-from ihh_er.tables.column_kinds import profile_columns
-from ihh_er.tables.sources import Data, open_tables
+from ihh_er.tables.kinds.survey import profile_columns
+from ihh_er.tables.readers.sources import Data, open_tables
 
 
 def inspect(data: Data, *, spec: SpecLike = None, encoding: str | None = None) -> pd.DataFrame:

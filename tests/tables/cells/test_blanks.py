@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import ihh_er as ihh
-from ihh_er.tables import column_profile
+from ihh_er.tables.kinds import profile as column_profile
 
 
 @pytest.mark.parametrize("absent", ["NA", "N/A", "NaN", "NULL", ".", "?", "null", "#N/A", r"\N"])

@@ -15,11 +15,12 @@ from ihh_er.base.limits import MAX_LABELS
 from ihh_er.base.text import fold, number_key
 from ihh_er.schema.column import Label, natural_order
 from ihh_er.schema.spec import ColumnSpec
-from ihh_er.tables import identifiers, parsing, times
-from ihh_er.tables.blanks import Blanks, means_no_number
-from ihh_er.tables.cell_reader import distinct_cells, is_dated, is_numeric
-from ihh_er.tables.identifiers import FEW
-from ihh_er.tables.table import Table
+from ihh_er.tables.cells import parsing, times
+from ihh_er.tables.cells.blanks import Blanks, means_no_number
+from ihh_er.tables.cells.cell_reader import distinct_cells, is_dated, is_numeric
+from ihh_er.tables.kinds import identifiers
+from ihh_er.tables.kinds.identifiers import FEW
+from ihh_er.tables.readers.table import Table
 
 Verdict = Literal[
     "categorical", "continuous", "timestamp", "identifier", "free text", "number with unit", "empty"

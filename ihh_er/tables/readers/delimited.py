@@ -16,9 +16,10 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from ihh_er.base.errors import InputError, counted, quoted
-from ihh_er.tables import formulas, layout
-from ihh_er.tables.layout import Record, Wanted, filled
-from ihh_er.tables.table import FORMATS, Table, check_width
+from ihh_er.tables import formulas
+from ihh_er.tables.readers import layout
+from ihh_er.tables.readers.layout import Record, Wanted, filled
+from ihh_er.tables.readers.table import FORMATS, Table, check_width
 
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"  # for a single column, whose cells may hold any of those

@@ -2,19 +2,21 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from ihh_er.base.errors import InputError, listing, quoted
-from ihh_er.base.limits import MAX_LABELS
+from ihh_er.base.limits import MAX_LABELS, MAX_LEARNED_COLUMNS
 from ihh_er.base.progress import progress
 from ihh_er.base.text import matching_names
 from ihh_er.schema.column import Column, natural_order
 from ihh_er.schema.er_spec import er_labels, with_er_spellings
 from ihh_er.schema.spec import Spec
-from ihh_er.tables.chunks import no_rows, require
-from ihh_er.tables.column_profile import ColumnProfile, Verdict
-from ihh_er.tables.label_reader import UNIT_REMEDY
-from ihh_er.tables.sources import FrameTable
-from ihh_er.tables.table import Table
+from ihh_er.tables.cells.chunks import no_rows, require
+from ihh_er.tables.cells.label_reader import UNIT_REMEDY
+from ihh_er.tables.kinds.profile import ColumnProfile, Verdict
+from ihh_er.tables.kinds.time_columns import with_time_columns
+from ihh_er.tables.readers.sources import FrameTable
+from ihh_er.tables.readers.table import Table
 
 _REMEDIES = {
     "identifier": "looks like an identifier, and the model would hold its values. Leave it out of "
@@ -155,3 +157,45 @@ def column_names(table: Table, spec: Spec) -> list[str]:
             names.append(heading)
     used = [spec.count or "", *(end for own in spec.columns.values() for end in own.origins[1:])]
     return [name for name in names if not matching_names(name, [*spec.ignore, *used])]
+
+
+def in_file_order(table: Table, names: Sequence[str], spec: Spec) -> list[str]:
+    return sorted(names, key=lambda name: require(table, name, spec)[0])
+
+
+class Survey(NamedTuple):
+    """What a model of a whole table is made of.
+
+    Attributes:
+        columns: In the file's order.
+        spec: With the rules that read the columns in `from_times`.
+        left_out: The other columns, and what each looks like.
+        from_times: The columns that are made of timestamps.
+    """
+
+    columns: dict[str, Column]
+    spec: Spec
+    left_out: dict[str, Verdict]
+    from_times: list[str]
+
+
+def learnable_columns(tables: Sequence[Table], spec: Spec) -> Survey:
+    """Every column that can be modelled, but for the spec's `ignore` and `unit`."""
+    names = [
+        name
+        for name in column_names(tables[0], spec)
+        if not matching_names(name, [spec.unit or ""])
+    ]
+    if len(names) > MAX_LEARNED_COLUMNS:
+        raise InputError(
+            f"{tables[0].name} has {len(names):,} columns, and a graph is learned over "
+            f"{MAX_LEARNED_COLUMNS} at most. List some in the spec's `ignore`."
+        )
+    columns, unfit = survey(tables, names, spec)
+    timed = with_time_columns(tables, [name for name in unfit if unfit[name] == "timestamp"], spec)
+    if made := [name for name in timed.columns if name not in spec.columns]:
+        spec, columns = timed, columns | survey(tables, made, timed)[0]
+        columns = {name: columns[name] for name in in_file_order(tables[0], list(columns), spec)}
+        used = {origin for name in made for origin in spec.columns[name].origins}
+        unfit = {name: looks for name, looks in unfit.items() if name not in used}
+    return Survey(columns, spec, unfit, made)

@@ -13,11 +13,11 @@ from ihh_er.base.atomic import PathLike
 from ihh_er.base.errors import InputError
 from ihh_er.base.text import matching_names
 from ihh_er.schema.spec import Spec
-from ihh_er.tables.arrow_types import from_pandas, plain
-from ihh_er.tables.delimited import DelimitedTable
-from ihh_er.tables.layout import Wanted
-from ihh_er.tables.sas_stata import read_sas_or_stata
-from ihh_er.tables.table import BATCH_ROWS, FORMATS, Table
+from ihh_er.tables.readers.arrow_types import from_pandas, plain
+from ihh_er.tables.readers.delimited import DelimitedTable
+from ihh_er.tables.readers.layout import Wanted
+from ihh_er.tables.readers.sas_stata import read_sas_or_stata
+from ihh_er.tables.readers.table import BATCH_ROWS, FORMATS, Table
 
 Data: TypeAlias = pd.DataFrame | PathLike | Sequence[pd.DataFrame | PathLike]
 
@@ -126,7 +126,7 @@ def _open(source: object, spec: Spec, wanted: Wanted, isolated: bool) -> Table:
         case ".ods":  # its merged cells cannot be told from blanks
             raise InputError(f"{path} is an OpenDocument sheet. Save it as xlsx or CSV.")
         case ".xlsx" | ".xlsm" | ".xls":
-            from ihh_er.tables.workbook import Worksheet
+            from ihh_er.tables.readers.workbook import Worksheet
 
             return Worksheet(path, spec, wanted, isolated)
         case ".xpt" | ".sas7bdat" | ".dta":

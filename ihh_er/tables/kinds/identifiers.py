@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ihh_er.base.text import fold
-from ihh_er.tables.arrow_types import as_text
+from ihh_er.tables.readers.arrow_types import as_text
 
 FEW = 20  # up to this many distinct whole numbers are labels
 _MANY = 50  # with fewer distinct values, a small file's clinics are as rare as its patients

@@ -9,8 +9,8 @@ import numpy as np
 from ihh_er.base.errors import InputError
 from ihh_er.base.text import matching_names
 from ihh_er.schema.spec import ColumnSpec, Spec
-from ihh_er.tables.chunks import read_chunks
-from ihh_er.tables.table import Table
+from ihh_er.tables.cells.chunks import read_chunks
+from ihh_er.tables.readers.table import Table
 
 
 def _made_from(start: str, later: Sequence[str]) -> dict[str, ColumnSpec]:

@@ -11,8 +11,8 @@ import pytest
 import ihh_er as ihh
 from ihh_er.schema.column import Column
 from ihh_er.schema.spec import read_spec
-from ihh_er.tables import delimited, sources
-from ihh_er.tables.chunks import read_chunks
+from ihh_er.tables.cells.chunks import read_chunks
+from ihh_er.tables.readers import delimited, sources
 from tests import oracles
 
 FRAME = oracles.visits(0, 200)

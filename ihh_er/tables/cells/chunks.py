@@ -14,8 +14,8 @@ from ihh_er.base.text import matching_names
 from ihh_er.schema.column import Column
 from ihh_er.schema.er_spec import ER_GRAPH
 from ihh_er.schema.spec import ColumnSpec, Spec
-from ihh_er.tables.cell_reader import CellReader, DurationReader
-from ihh_er.tables.table import Table
+from ihh_er.tables.cells.cell_reader import CellReader, DurationReader
+from ihh_er.tables.readers.table import Table
 
 _log = logging.getLogger("ihh_er")
 

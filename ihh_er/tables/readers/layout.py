@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.base.text import fold, name_key, number_key
-from ihh_er.tables.table import Table
+from ihh_er.tables.readers.table import Table
 
 HEAD_ROWS = 100  # the header is looked for among these
 _TOTALS = re.compile(r"((grand )?totals?|sum)( ?:.*| ?\(.*\)| \d.*)?")

@@ -15,10 +15,10 @@ from ihh_er.base.arrays import BLANK, Array, first
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.schema.column import Column
 from ihh_er.schema.spec import ColumnSpec
-from ihh_er.tables import parsing, times
-from ihh_er.tables.blanks import Blanks
-from ihh_er.tables.label_reader import UNREADABLE, LabelReader
-from ihh_er.tables.table import Table
+from ihh_er.tables.cells import parsing, times
+from ihh_er.tables.cells.blanks import Blanks
+from ihh_er.tables.cells.label_reader import UNREADABLE, LabelReader
+from ihh_er.tables.readers.table import Table
 
 _LARGEST = 1e100  # so that sums of squares stay finite
 

@@ -10,8 +10,8 @@ from ihh_er.base.errors import quoted
 from ihh_er.base.text import number_key
 from ihh_er.schema.column import Column, Label, Lookup
 from ihh_er.schema.spec import ColumnSpec
-from ihh_er.tables import parsing
-from ihh_er.tables.blanks import Blanks, means_no_number
+from ihh_er.tables.cells import parsing
+from ihh_er.tables.cells.blanks import Blanks, means_no_number
 
 UNREADABLE = -2
 UNIT_REMEDY = "Keep the number alone in each cell; in a workbook, format it as a plain number."

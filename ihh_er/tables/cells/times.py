@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from ihh_er.base.arrays import Array
 from ihh_er.schema.spec import DatePart
-from ihh_er.tables.parsing import floats, trimmed
+from ihh_er.tables.cells.parsing import floats, trimmed
 
 _TIME = r"[T ,]+\d{1,2}:\d{2}.*$"
 _CLOCK = (

@@ -13,10 +13,10 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from ihh_er.base.errors import InputError, listing, quoted, suggestion
 from ihh_er.schema.spec import Spec
-from ihh_er.tables import layout
-from ihh_er.tables.arrow_types import EXACT_IN_FLOAT, as_text
-from ihh_er.tables.table import Table
-from ihh_er.tables.xlsx_cells import Remarks, read_remarks
+from ihh_er.tables.readers import layout
+from ihh_er.tables.readers.arrow_types import EXACT_IN_FLOAT, as_text
+from ihh_er.tables.readers.table import Table
+from ihh_er.tables.readers.xlsx_cells import Remarks, read_remarks
 
 _BATCH_ROWS = 1 << 14
 _DAY_ZERO = datetime.datetime(1899, 12, 31)  # of a spreadsheet's dates

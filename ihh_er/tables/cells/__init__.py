@@ -1,0 +1,1 @@
+"""From cells to codes and numbers, for columns whose kinds are settled."""
