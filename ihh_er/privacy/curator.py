@@ -12,15 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ihh_er.base.arrays import Array, Rows, concatenate, length, take
-from ihh_er.base.errors import counted, quoted
+from ihh_er.base.arrays import Array, Rows, length, take
 from ihh_er.families.categorical import count
 from ihh_er.privacy.accountant import Accountant
-from ihh_er.privacy.declared import Declared, protected_unit
-from ihh_er.privacy.units import rows_to_keep, tell_operator
+from ihh_er.privacy.declared import Declared
+from ihh_er.privacy.reading import read_ticks
 from ihh_er.schema.spec import Spec
-from ihh_er.tables.cells.chunks import read_chunks
-from ihh_er.tables.readers.table import Table
+from ihh_er.tables.readers.sources import Data
 
 Cuts = Mapping[str, Array]  # for each column, the tick at which each of its cells starts
 
@@ -110,14 +108,10 @@ class Curator:
     """Reads the rows, hands them to the accountant, and keeps none."""
 
     def __init__(
-        self,
-        tables: Sequence[Table],
-        columns: Mapping[str, Declared],
-        spec: Spec,
-        accountant: Accountant,
+        self, data: Data, columns: Mapping[str, Declared], spec: Spec, accountant: Accountant
     ) -> None:
         self.accountant = accountant
-        accountant.hold(_kept_rows(tables, columns, spec))
+        accountant.hold(read_ticks(data, columns, spec))
 
     def counts(self, what: str, query: Counts) -> list[Noisy]:
         """Each table, with its weight divided out."""
@@ -134,22 +128,3 @@ class Curator:
         noisy, scale = self.accountant.measure(what, query, query.bound())
         weights = FULL_WEIGHT * query.weights[query.weights > 0]
         return Noisy(noisy / weights, scale / weights)
-
-
-def _kept_rows(tables: Sequence[Table], columns: Mapping[str, Declared], spec: Spec) -> Rows:
-    """Each unit's first rows, as ticks. A value that the spec does not allow is a blank."""
-    if not all(table.isolated for table in tables):
-        raise ValueError("The bound on a unit's rows holds only for isolated tables.")
-    unit, max_rows = protected_unit(spec)
-    keep = slice(None) if unit == "row" else rows_to_keep(tables, spec, unit, max_rows)
-    chunks = [{name: own.ticks(np.zeros(0, np.int16)) for name, own in columns.items()}]
-    for chunk in read_chunks(tables, {n: c.column for n, c in columns.items()}, spec, lenient=True):
-        chunks.append({name: own.ticks(chunk.rows[name]) for name, own in columns.items()})
-    rows = take(concatenate(chunks), keep)
-    for name, own in columns.items():
-        if blanks := int(np.count_nonzero(rows[name] == own.points)):
-            allowed = "labels" if own.column.is_categorical else "range"
-            tell_operator(
-                f"{quoted(name)} is blank or outside its {allowed} in {counted(blanks, 'row')}"
-            )
-    return rows

@@ -34,9 +34,13 @@ class Declared:
     high: float = 0.0
     step: float = 1.0
 
+    @property
+    def is_labelled(self) -> bool:
+        return self.column.is_categorical
+
     def ticks(self, values: Array) -> Array:
         """Of codes, or of numbers at their nearest grid points. One outside the range is blank."""
-        if self.column.is_categorical:
+        if self.is_labelled:
             ticks, is_allowed = values, values >= 0
         else:
             steps = (values - float(self.low)) / self.step

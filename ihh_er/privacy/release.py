@@ -20,8 +20,7 @@ from ihh_er.privacy.learned import learn_privately, learning_shares
 from ihh_er.schema.er_spec import ER_GRAPH, spec_with_graph
 from ihh_er.schema.spec import Spec, SpecLike, read_spec
 from ihh_er.search.constraints import constraints_of
-from ihh_er.tables.kinds.survey import check_spec_names
-from ihh_er.tables.readers.sources import Data, open_tables
+from ihh_er.tables.readers.sources import Data
 
 DEFAULT_DELTA = 1e-9
 _MOST_DELTA, _MOST_LEARNING_EPSILON = 1e-3, 1_000
@@ -55,9 +54,7 @@ def release(
     shares = table_shares(graph, declared) if graph else learning_shares(len(names))
     accountant = Accountant(Budget(epsilon, delta, max_rows), shares)
 
-    tables = open_tables(data, rules, names if unit == "row" else (*names, unit), isolated=True)
-    check_spec_names(tables, names, rules)
-    curator = Curator(tables, declared, rules, accountant)
+    curator = Curator(data, declared, rules, accountant)
     measured: tuple[Measurement, ...] = ()
     accuracy: Accuracy | None
     if graph:

@@ -1,11 +1,13 @@
 """A spec for a release, to be filled in. It holds a table's headings, and nothing from its rows."""
 
 import json
+import re
 
 from ihh_er.base.errors import InputError
-from ihh_er.base.text import number_key
 from ihh_er.schema.spec import Spec
-from ihh_er.tables.readers.sources import Data, open_tables
+from ihh_er.tables.readers.delimited import DelimitedTable
+from ihh_er.tables.readers.layout import Sheet, matches, reads_like_names
+from ihh_er.tables.readers.sources import Data, open_tables, wanted_columns
 
 _HEAD = """\
 # Fill this in from a code book or from what you know, and not from the rows. Then run:
@@ -21,16 +23,48 @@ _HEAD = """\
 # Delete the line of a column that is not to be released. Fewer columns mean less noise.
 [columns]"""
 
+_NUMBER_OR_DATE = re.compile(r"[-+]?\d[-\d.,/: T]*")
+# What a patient's row may hold in place of a number.
+_NO_VALUE = re.compile(
+    r"(?i)n/?a|nan|nil|null|none|no|unk(nown)?|missing|pending|refused|declined|(not|no) .*"
+)
+
 
 def spec_template(data: Data, spec: Spec) -> str:
-    # Isolated, so that a row is never taken for the header because it looks more like one.
-    table = open_tables(data, spec, spec.columns, isolated=True)[0]
-    header = table.header
-    if any(map(number_key, header)):
+    names = [*spec.columns, *([spec.unit] if spec.unit not in (None, "row") else [])]
+    table = open_tables(data, spec, names)[0]
+    if isinstance(table, DelimitedTable) and re.search(r"[\r\n]", "".join(table.head[0].cells)):
         raise InputError(
-            f"{table.name}: its first row has a number in it, so it may be a patient and not the "
-            "header. Start the file with a row of names."
+            f"{table.name}, line {table.head[0].number}: a heading runs over several lines, so it "
+            "may hold rows behind a stray quote. Put the header on one line."
+        )
+    if isinstance(table, Sheet) and not (
+        matches(table.header, wanted_columns(spec, names)) or _is_plainly_a_header(table)
+    ):
+        raise InputError(
+            f"{table.name}: {table.row_word} {table.head[0].number} may be the header or a "
+            "patient, and a template shows nothing of a patient. If the file has no header, add "
+            "one. If it has, name one of its columns in a spec, and pass that with --spec: "
+            'unit = "Patient ID", or [columns.Sex].'
         )
     # A JSON string is a TOML string, once the one control character that JSON allows is escaped.
-    keys = (json.dumps(name, ensure_ascii=False) for name in dict.fromkeys(header) if name)
+    keys = (json.dumps(name, ensure_ascii=False) for name in dict.fromkeys(table.header) if name)
     return "\n".join([_HEAD, *(key.replace("\x7f", "\\u007f") + " = {}" for key in keys)])
+
+
+def _is_plainly_a_header(sheet: Sheet) -> bool:
+    """Whether no heading is written like a value, and a name stands over numbers or dates.
+
+    Among text alone, nothing tells a row of names from a patient whose values are rare.
+    """
+    header, *rows = (record.cells for record in sheet.head)
+
+    def heads_numbers(position: int, heading: str) -> bool:
+        cells = [row[position].strip() for row in rows if position < len(row)]
+        values = [cell for cell in cells if cell and not _NO_VALUE.fullmatch(cell)]
+        is_name = heading[:1].isalpha() and not _NO_VALUE.fullmatch(heading)
+        return is_name and bool(values) and all(map(_NUMBER_OR_DATE.fullmatch, values))
+
+    return reads_like_names(header, rows) and any(
+        heads_numbers(position, heading) for position, heading in enumerate(sheet.header)
+    )

@@ -1,85 +1,115 @@
-"""Bounding what one person can contribute to a private release."""
+"""Who is one person, and which of a person's rows a release keeps.
+
+A person is the exact text of an identifier. Two texts are never joined into one person: if they
+were two people, one's rows would push out the other's.
+"""
 
 import logging
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ihh_er.base.arrays import Array
+from ihh_er.base.arrays import Array, first
 from ihh_er.base.errors import InputError, counted, quoted
 from ihh_er.schema.spec import Spec
-from ihh_er.tables.kinds.identifiers import people_of, spelled
+from ihh_er.tables.readers.arrow_types import exact_below, plain
 from ihh_er.tables.readers.table import Table
 
-operator_log = logging.getLogger("ihh_er")
+_log = logging.getLogger("ihh_er")
 
-_ROUNDED = r"^-?\d[.,]\d*[eE]\+\d+$"  # how `as_text` and spreadsheets write such a number
+_ROUNDED = r"^\s*-?\d([.,]\d*)?[eE]\+\d+\s*$"  # how `as_text` and spreadsheets write such a number
 
-
-def rows_to_keep(tables: Sequence[Table], spec: Spec, unit: str, max_rows: int) -> Array:
-    """A mask of each person's first `max_rows` rows.
-
-    A row that names no one is not kept, nor are those of a person whose identifier is written in
-    several ways. Whether a row is kept depends on that person's rows alone.
-    """
-    parts = [part for table in tables for part in _identifiers(table, unit)]
-    encoded = pa.chunked_array(parts, pa.large_string()).combine_chunks().dictionary_encode()
-    spelling = encoded.indices.to_numpy()
-    people = people_of(encoded.dictionary)
-    nobody = people_of(spelled(pa.array(["", *map(str, spec.column(unit).missing)])))
-    unnamed = pc.is_in(people, nobody).to_numpy(zero_copy_only=False)[spelling]
-    # "Ab3" and "aB3" may be one person or two. Keeping rows of both would double one person's
-    # share, and keeping the first few would let one person's rows push out the other's.
-    person = people.dictionary_encode().indices.to_numpy()
-    unclear = (np.bincount(person)[person] > 1)[spelling] & ~unnamed
-    earlier = pd.Series(spelling).groupby(spelling).cumcount().to_numpy()
-    surplus = (earlier >= max_rows) & ~unnamed & ~unclear
-    for cut, reason in (
-        (unnamed, f"with no {quoted(unit)}"),
-        (unclear, f"whose {quoted(unit)} differs from another only in case, spaces or zeros"),
-        (surplus, f"past the first {max_rows:,} of one {quoted(unit)}"),
-    ):
-        if cut.any():
-            tell_operator(f"left out {counted(int(np.sum(cut)), 'row')} {reason}")
-    return ~(unnamed | unclear | surplus)
+# What is taken out of a text, in this order, to see whether it looks like another.
+_INCIDENTAL = (
+    (r"[\s\"']+", ""),  # spaces and quotes
+    (r"(\d)[.,]0{1,2}$", r"\1"),  # the fraction of 7.0
+    (r"[.,](\d{3})", r"\1"),  # the marks of 1,234,567
+    (r"(^|\D)0+(\d)", r"\1\2"),  # the zeros of 007-A
+)
 
 
-def _identifiers(table: Table, unit: str) -> Iterator[pa.Array]:
-    """The unit's column as text, a batch at a time."""
-    position, start = table.position(unit), 0
+def unit_position(table: Table, unit: str) -> int:
+    position = table.position(unit)
     if position is None:
         raise InputError(
             f"{table.name} has no column {quoted(unit)} to tell whose each row is. In a spec, "
             'set `unit` to the column that names a person, or set unit = "row" to protect '
             "single rows; a person with several rows then has less protection."
         )
-    for (cells,) in table.batches([position]):
-        if _are_plain_numbers(cells):
-            yield cells.cast(pa.large_string())
-        else:
-            texts = spelled(table.as_typed(cells))
-            row = pc.index(pc.match_substring_regex(texts, _ROUNDED), True).as_py()
-            if row >= 0:
-                raise InputError(
-                    f"{table.place(start + row, position)}: {texts[row].as_py()} was stored as a "
-                    "floating-point number and has lost digits, so different people may share it. "
-                    "Export the column as text, or read it with dtype=str."
-                )
-            yield texts
-        start += len(cells)
+    return position
 
 
-def _are_plain_numbers(cells: pa.Array) -> bool:
-    """Whether the cells are digits that `spelled` would leave as they are, only more slowly."""
-    if not pa.types.is_string(cells.type) or cells.null_count:
-        return False
-    plain = pc.and_not(pc.ascii_is_decimal(cells), pc.starts_with(cells, "0"))
-    return bool(pc.all(plain).as_py())
+def identifiers(cells: pa.Array, table: Table, position: int, start: int) -> pa.Array:
+    """A batch of the unit's column as text. In a column of numbers, 7.0 is written "7"."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    if pa.types.is_floating(cells.type):
+        numbers = cells.to_numpy(zero_copy_only=False)
+        is_rounded = np.abs(numbers) >= exact_below(numbers.dtype.type)
+        is_whole = ~is_rounded & (np.floor(numbers) == numbers)
+        whole = pa.array(np.where(is_whole, numbers, 0).astype(np.int64)).cast(pa.string())
+        texts = pc.if_else(is_whole, whole, pa.array(numbers, from_pandas=True).cast(pa.string()))
+    else:
+        texts = plain(cells).cast(pa.large_string()).fill_null("")
+        is_rounded = pc.match_substring_regex(texts, _ROUNDED).to_numpy(zero_copy_only=False)
+    if (row := first(is_rounded)) is not None:
+        raise InputError(
+            f"{table.place(start + row, position)}: {texts[row].as_py()} was stored as a "
+            "floating-point number and has lost digits, so different people may share it. "
+            "Export the column as text, or read it with dtype=str."
+        )
+    return texts.cast(pa.large_string()).fill_null("")
+
+
+def rows_to_keep(batches: Sequence[pa.Array], spec: Spec, unit: str, max_rows: int) -> Array:
+    """A mask of each person's first `max_rows` rows, from all of the `identifiers`.
+
+    A row that names no one is left out. So are all the rows of identifiers that look alike, such
+    as "Ab3" and "aB3". If they are one person, that person then adds nothing. If they are two,
+    adding one takes away at most `max_rows` rows of the other. Either way the bound holds.
+    """
+    encoded = pa.chunked_array(batches, pa.large_string()).combine_chunks().dictionary_encode()
+    person, looks = encoded.indices.to_numpy(), _looks(encoded.dictionary)
+    nobody = _looks(pa.array(["", *map(str, spec.column(unit).missing)], pa.large_string()))
+    is_unnamed = pc.is_in(looks, nobody).to_numpy(zero_copy_only=False)[person]
+    look = looks.dictionary_encode().indices.to_numpy()
+    is_unclear = (np.bincount(look)[look] > 1)[person] & ~is_unnamed
+    earlier_rows = pd.Series(person).groupby(person).cumcount().to_numpy()
+    is_surplus = (earlier_rows >= max_rows) & ~is_unnamed & ~is_unclear
+    name = quoted(unit)
+    for is_cut, reason in (
+        (is_unnamed, f"with no {name}"),
+        (is_unclear, f"whose {name} differs from another only in case, spaces, zeros or marks"),
+        (is_surplus, f"past the first {max_rows:,} of one {name}"),
+    ):
+        if is_cut.any():
+            tell_operator(f"left out {counted(int(is_cut.sum()), 'row')} {reason}")
+    return ~(is_unnamed | is_unclear | is_surplus)
+
+
+def _looks(texts: pa.Array) -> pa.Array:
+    """One key for the texts that could be spellings of one identifier."""
+    is_plain = pc.and_not(pc.ascii_is_decimal(texts), pc.starts_with(texts, "0"))
+    keys = _folded(texts.filter(pc.invert(is_plain)))
+    for pattern, replacement in _INCIDENTAL:
+        keys = pc.replace_substring_regex(keys, pattern, replacement)
+    return pc.replace_with_mask(texts, pc.invert(is_plain), keys)
+
+
+def _folded(texts: pa.Array) -> pa.Array:
+    """In one case and Unicode form. Arrow's lower case would keep "Weiß" apart from "WEISS"."""
+    is_beyond_ascii = pc.invert(pc.string_is_ascii(texts))
+    beyond = texts.filter(is_beyond_ascii).to_pylist()
+    folded = [unicodedata.normalize("NFKC", text).casefold() for text in beyond]
+    return pc.replace_with_mask(
+        pc.ascii_lower(texts), is_beyond_ascii, pa.array(folded, texts.type)
+    )
 
 
 def tell_operator(message: str) -> None:
     """Exact figures go to the log, and never into the released network."""
-    operator_log.warning("Not for sharing: %s.", message)
+    _log.warning("Not for sharing: %s.", message)

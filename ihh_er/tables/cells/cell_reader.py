@@ -57,12 +57,11 @@ class _Convention:
 class CellReader:
     """Reads a column's batches, in order.
 
-    A `lenient` reader treats each cell by itself: what it cannot read is blank, and it never
-    looks at other rows to learn how the column is written. With `nearest`, a number that is not
-    among a column's numeric, undeclared labels is read as the nearest of them.
+    With `nearest`, a number that is not among a column's numeric, undeclared labels is read as the
+    nearest of them.
 
     Attributes:
-        remark: What was done with the first cell that only `lenient` or `nearest` let pass.
+        remark: What was done with the first cell that only `nearest` let pass.
     """
 
     def __init__(
@@ -71,12 +70,11 @@ class CellReader:
         position: int,
         column: Column,
         rules: ColumnSpec,
-        lenient: bool,
         nearest: bool,
     ) -> None:
         self.position, self.positions = position, [position]
         self.remark: str | None = None
-        self._table, self._column, self._rules, self._lenient = table, column, rules, lenient
+        self._table, self._column, self._rules = table, column, rules
         self._blanks = Blanks(rules)
         self._labels = LabelReader(column, rules)
         self._decimal = _Convention("decimal", (".", ","), parsing.numbers, rules.decimal)
@@ -94,7 +92,7 @@ class CellReader:
         rules = self._rules
         result = (
             self._plain_numbers(cells)
-            if not (self._column.is_categorical or rules.date_part or self._lenient)
+            if not (self._column.is_categorical or rules.date_part)
             else None
         )
         if result is None:
@@ -103,10 +101,8 @@ class CellReader:
                 meaning, unreadable = self._parse(values, index)
             else:
                 meaning, unreadable = self._look_up(values, index)
-            if unreadable.any() and not self._lenient:
+            if unreadable.any():
                 self._refuse(unreadable, values, index, self._labels.complaint)
-            elif unreadable.any() and not self.remark:
-                self._remark_on(unreadable, values, index)
             unchanged = meaning.dtype.kind == "i" and not cells.null_count
             unchanged = unchanged and np.array_equal(meaning[:-1], np.arange(len(meaning) - 1))
             result = index.astype(np.int16) if unchanged else meaning.take(index)
@@ -115,8 +111,6 @@ class CellReader:
 
     def _look_up(self, values: pa.Array, index: Array) -> tuple[Array, Array]:
         """The code of each distinct label, and which of them have none."""
-        if self._lenient and not self._start and is_numeric(values):
-            self._refuse_lost_spellings()
         distinct = values.to_pylist()
         codes = np.array(list(map(self._labels.code, distinct)), np.int16)
         for i in np.flatnonzero(codes == UNREADABLE) if self._nearest else ():
@@ -127,20 +121,6 @@ class CellReader:
                     f"the nearest, {self._column.labels[codes[i]]}. Other new numbers are too."
                 )
         return np.maximum(codes, BLANK), codes == UNREADABLE
-
-    def _refuse_lost_spellings(self) -> None:
-        """Whether pandas or Arrow turns a column of codes into numbers can depend on one row."""
-        if pair := self._labels.same_as_numbers():
-            raise InputError(
-                f"{self._heading()} holds numbers, and as numbers {quoted(pair[0])} and "
-                f"{quoted(pair[1])} are the same. Pass the CSV file itself, or read the column "
-                "with dtype=str."
-            )
-
-    def _remark_on(self, unreadable: Array, values: pa.Array, index: Array) -> None:
-        if (row := first(unreadable[index])) is not None:
-            complaint = self._labels.complaint(values[int(index[row])].as_py()).splitlines()[0]
-            self.remark = f"Not for sharing: read as blank in {self._heading()}: {complaint}"
 
     def _heading(self) -> str:
         return f"{self._table.name}, column {quoted(self._table.header[self.position])}"
@@ -208,8 +188,6 @@ class CellReader:
 
     def _shown(self, convention: _Convention) -> set[int]:
         """The conventions that alone can read some cell, in the first batch that has such cells."""
-        if self._lenient:
-            return set()
         if convention.shown is None:
             convention.shown = set()
             for (cells,) in self._table.batches([self.position]):
@@ -242,17 +220,10 @@ def _two_readings(value: object, convention: _Convention) -> str:
 class DurationReader:
     """Reads the minutes from one column's timestamps to another's."""
 
-    def __init__(
-        self, table: Table, positions: Sequence[int], rules: ColumnSpec, lenient: bool
-    ) -> None:
-        self.positions, self._table, self._bins, self._lenient = (
-            list(positions),
-            table,
-            rules.bins,
-            lenient,
-        )
+    def __init__(self, table: Table, positions: Sequence[int], rules: ColumnSpec) -> None:
+        self.positions, self._table, self._bins = list(positions), table, rules.bins
         instants = Column("", "number"), dataclasses.replace(rules, bins=None, labels=None)
-        self._ends = [CellReader(table, i, *instants, lenient, False) for i in positions]
+        self._ends = [CellReader(table, i, *instants, False) for i in positions]
         self._start = 0
 
     @property
@@ -265,7 +236,7 @@ class DurationReader:
         if not self._bins:
             return minutes
         is_inside = (minutes >= self._bins[0]) & (minutes < self._bins[-1])
-        if not self._lenient and (row := first(~is_inside & ~np.isnan(minutes))) is not None:
+        if (row := first(~is_inside & ~np.isnan(minutes))) is not None:
             raise InputError(
                 f"{self._table.place(start + row, self.positions[1])}: {minutes[row]:g} minutes is "
                 "outside the spec's `bins`. Widen them."

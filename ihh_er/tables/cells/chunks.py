@@ -75,7 +75,6 @@ def read_chunks(
     spec: Spec,
     *,
     partial: bool = False,
-    lenient: bool = False,
     nearest: bool = False,
     with_cells: bool = False,
 ) -> Iterator[Chunk]:
@@ -83,7 +82,6 @@ def read_chunks(
 
     Args:
         partial: Leave out the columns that a table lacks, so long as it has one of them.
-        lenient: Read as blank what cannot be read, and log the first such cell of each column.
         nearest: In a column whose labels are numbers that the spec does not declare, read any
             other number as the nearest label, and log the first.
         with_cells: Also pass on the cells of all of the table's columns.
@@ -97,9 +95,9 @@ def read_chunks(
                 position, rules = require(table, name, spec)
                 if rules.minutes_between:
                     ends = [require(table, end, Spec())[0] for end in rules.minutes_between]
-                    readers[name] = DurationReader(table, ends, rules, lenient)
+                    readers[name] = DurationReader(table, ends, rules)
                 else:
-                    readers[name] = CellReader(table, position, column, rules, lenient, nearest)
+                    readers[name] = CellReader(table, position, column, rules, nearest)
         plans.append((table, readers))
     remarked = set()
     with progress("Reading") as bar:

@@ -77,19 +77,6 @@ class LabelReader:
             return UNREADABLE
         return int(np.abs(self._values - number).argmin())
 
-    def same_as_numbers(self) -> tuple[Label, Label] | None:
-        """Two spellings that mean different things and are one number, as 250.0 and 250.00 are."""
-        spellings = [*self._rules.members(), *((code, BLANK) for code in self._rules.missing)]
-        for code, label in enumerate(self._column.labels if self._takes_labels else ()):
-            spellings += [(way, code) for way in (label, *self._column.aliases.get(label, ()))]
-        seen: dict[float, tuple[Label, int]] = {}
-        for spelling, code in spellings:
-            if key := number_key(spelling):
-                other, other_code = seen.setdefault(float(key), (spelling, code))
-                if other_code != code and str(other) != str(spelling):
-                    return other, spelling
-        return None
-
     def complaint(self, value: object) -> str:
         """What is wrong with an unreadable value, and the remedy."""
         rules, shown = self._rules, quoted(value)

@@ -1,60 +1,74 @@
-"""Typed values, as the few Arrow types that the rest of the package reads.
-
-Each value is converted by itself, so that no row changes how another is read.
-"""
+"""Typed values, as the few Arrow types that the rest of the package reads."""
 
 import contextlib
 import datetime
 import decimal
+import enum
 import re
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.api.extensions import ExtensionArray
 
 EXACT_IN_FLOAT = 2**53  # from here on, a float64 cannot hold every whole number
 
-_UNIFORM = ("string", "integer", "floating", "mixed-integer-float", "boolean", "empty")
+_ONE_TYPE = ("integer", "floating", "mixed-integer-float", "boolean")  # as pandas infers them
 _MINUTE = {"s": 60, "ms": 60e3, "us": 60e6, "ns": 60e9}
 _PLAIN = ("string", "large_string", "integer", "float64", "boolean", "temporal", "decimal", "null")
 
 
+def exact_below(float_type: type[float | np.floating]) -> int:
+    """From here on, the type cannot hold every whole number."""
+    return 2 ** (np.finfo(float_type).nmant + 1)
+
+
 def as_text(value: object, mark: str) -> str:
     """A value among others of other types, with `mark` as its decimal mark."""
+    if isinstance(value, enum.Enum) and isinstance(value, str | int | float):
+        value = value.value
     if isinstance(value, datetime.timedelta):
         value = value.total_seconds() / 60
     if not isinstance(value, float | np.floating | decimal.Decimal):
         return str(value).encode(errors="backslashreplace").decode()
     text = str(value)
-    if not isinstance(value, decimal.Decimal) and abs(float(value)) >= EXACT_IN_FLOAT:
+    if not isinstance(value, decimal.Decimal) and abs(float(value)) >= exact_below(type(value)):
         text = np.format_float_scientific(value)  # not digits that look exact
     if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text):
         text += "0"  # or 1.234 could be taken for thousands
     return text.replace(".", mark)
 
 
-def from_pandas(values: pd.api.extensions.ExtensionArray, mark: str, isolated: bool) -> pa.Array:
-    """A column of a frame. If `isolated`, its objects are text even when all have one type."""
+def from_pandas(values: ExtensionArray, mark: str) -> pa.Array:
+    """A column of a frame, in its own type. Python objects become text, each by itself."""
     if isinstance(values, pd.Categorical):
         codes = pa.array(values.codes, mask=values.isna() if values.codes.min() < 0 else None)
-        labels = from_pandas(values.categories.array, mark, isolated)
+        labels = from_pandas(values.categories.array, mark)
         return pa.DictionaryArray.from_arrays(codes, labels, ordered=values.ordered, safe=False)
-    if isinstance(values, pd.arrays.ArrowStringArray):
-        cells = pa.array(values)
-        return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
     if isinstance(values, pd.arrays.SparseArray):
-        values = values.to_dense()
-    series = pd.Series(values, dtype=object if str(values.dtype) == "object" else None, copy=False)
-    uniform = ("string",) if isolated else _UNIFORM
-    if series.dtype != object or pd.api.types.infer_dtype(series) in uniform:
+        values = pd.arrays.NumpyExtensionArray(values.to_dense())
+    series = pd.Series(values, dtype=object if _holds_objects(values) else None, copy=False)
+    if not _holds_objects(values) or set(map(type, series.dropna().to_numpy())) == {str}:
         with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError):
             cells = pa.array(series)
             if not isinstance(cells.type, pa.BaseExtensionType):
-                return plain(
-                    cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-                )
+                return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
     return pa.array([as_text(value, mark) for value in values], pa.string(), mask=pd.isna(values))
+
+
+def with_inferred_type(values: ExtensionArray) -> ExtensionArray:
+    """Python objects that are all numbers or all booleans, as a column of that type."""
+    if isinstance(values, pd.Categorical):
+        return values.rename_categories(values.categories.infer_objects())
+    if _holds_objects(values) and pd.api.types.infer_dtype(np.asarray(values)) in _ONE_TYPE:
+        with contextlib.suppress(pa.ArrowException, OverflowError):
+            return pd.arrays.ArrowExtensionArray(pa.array(np.asarray(values), from_pandas=True))
+    return values
+
+
+def _holds_objects(values: ExtensionArray) -> bool:
+    return str(values.dtype) == "object"
 
 
 def plain(cells: pa.Array) -> pa.Array:
@@ -62,7 +76,7 @@ def plain(cells: pa.Array) -> pa.Array:
     kind = cells.type
     if pa.types.is_dictionary(kind):
         return pa.DictionaryArray.from_arrays(
-            cells.indices, plain(cells.dictionary), ordered=kind.ordered
+            cells.indices, plain(cells.dictionary), ordered=kind.ordered, safe=False
         )
     if pa.types.is_duration(kind):
         return pc.divide(cells.cast(pa.int64()).cast(pa.float64(), safe=False), _MINUTE[kind.unit])
@@ -72,8 +86,10 @@ def plain(cells: pa.Array) -> pa.Array:
         return cells.cast(pa.string()).cast(pa.float64())
     if any(getattr(pa.types, f"is_{name}")(kind) for name in _PLAIN):
         return cells
-    texts = (
-        x.decode(errors="backslashreplace") if isinstance(x, bytes) else x
-        for x in cells.to_pylist()
-    )
-    return pa.array([None if x is None else as_text(x, ".") for x in texts], pa.string())
+    return pa.array(list(map(_text_or_null, cells.to_pylist())), pa.string())
+
+
+def _text_or_null(value: object) -> str | None:
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    return None if value is None else as_text(value, ".")

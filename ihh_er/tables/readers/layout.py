@@ -1,21 +1,125 @@
-"""Where the table is in a sheet of text: under any title, and over any totals or footer."""
+"""Where the table is in a sheet of text: under any title, and over any totals or notes."""
 
+import abc
 import itertools
-import re
-from collections.abc import Collection, Iterable, Sequence
+import logging
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ihh_er.base.errors import InputError, listing, quoted
-from ihh_er.base.text import fold, name_key, number_key
-from ihh_er.tables.readers.table import Table
+from ihh_er.base.errors import InputError, counted
+from ihh_er.base.text import name_key, number_key
+from ihh_er.tables.readers.footer import footer_rows, pattern_of
+from ihh_er.tables.readers.table import Batch, Table
 
 HEAD_ROWS = 100  # the header is looked for among these
-_TOTALS = re.compile(r"((grand )?totals?|sum)( ?:.*| ?\(.*\)| \d.*)?")
+FOOTER_ROWS = 500  # and a footer among these, which is room for pages of notes
+_FULL = 0.7  # of the fullest row's cells: a header may lack a few names, and a title lacks most
+_SHORTEST_NAME = 3  # letters; a row of shorter ones, such as A and B, could well be a visit
 
-Record = tuple[int, list[str]]  # a row's number, and its cells
+_log = logging.getLogger("ihh_er")
+
 Wanted = Collection[Collection[str]]  # the columns to look for, each by any of its names
+
+
+class Record(NamedTuple):
+    """A row, with the number that a person would give it."""
+
+    number: int
+    cells: list[str]
+
+
+class Sheet(Table):
+    """A table in a CSV file or a worksheet, where nothing but the text marks its end.
+
+    Attributes:
+        head: The header, and the first rows under it.
+        loose_rows: Rows of another width after the last block, once `blocks` has reached them.
+    """
+
+    is_text = True
+    loose_rows: Sequence[Sequence[str]] = ()
+
+    def __init__(self, name: str, header: Sequence[str], head: Sequence[Record]) -> None:
+        super().__init__(name, header)
+        self.head = head
+        self._visits: int | None = None  # known once a pass has reached the end
+
+    @abc.abstractmethod
+    def blocks(self, positions: Sequence[int]) -> Iterator[Batch]:
+        """Every column of the rows that are not empty. Only those at `positions` will be used."""
+
+    def misshapen(self) -> InputError:
+        """The error for a row of another width."""
+        return InputError(f"{self.name} has a row that does not fit its header. Mend it.")
+
+    def stored(self, positions: Sequence[int]) -> Iterator[Batch]:
+        for block in self.blocks(positions):
+            yield [block[position] for position in positions]
+        if self.loose_rows:
+            raise self.misshapen()
+
+    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+        start = 0
+        for block in self._above_the_footer(positions):
+            self._refuse_second_header(block, start)
+            start += len(block[0])
+            yield [block[position] for position in positions]
+
+    def _above_the_footer(self, positions: Sequence[int]) -> Iterator[Batch]:
+        """The blocks, of which the last rows are held back until more are seen to follow."""
+        start, tail = 0, None
+        for block in self.blocks(positions):
+            if tail:
+                cut = max(len(tail[0]) - FOOTER_ROWS, 0)
+                if cut:
+                    yield [cells[:cut] for cells in tail]
+                start += cut
+                pairs = zip(tail, block, strict=True)
+                block = [pa.concat_arrays([held[cut:], cells]) for held, cells in pairs]
+            tail = block
+        if not tail and self.loose_rows:
+            raise self.misshapen()
+        if tail:
+            self._visits = self._visits or self._count_visits(tail, start, positions)
+            yield [cells[: self._visits - start] for cells in tail]
+
+    def _count_visits(self, tail: Batch, start: int, positions: Sequence[int]) -> int:
+        loose_rows = self.loose_rows
+        footer = footer_rows(self, tail, start, loose_rows, lambda: self.blocks(positions))
+        if footer < len(loose_rows):
+            raise self.misshapen()
+        visits = start + len(tail[0]) + len(loose_rows) - footer
+        if footer:
+            _log.warning(
+                "%s: left out %s of totals or notes under the table's %s.",
+                self.name,
+                counted(footer, self.row_word),
+                counted(visits, "row"),
+            )
+        return visits
+
+    def _refuse_second_header(self, block: Batch, start: int) -> None:
+        """Raises at a row that repeats the header, as where two exports were joined."""
+        if len(self.header) < 2 or max(map(len, self.header)) < _SHORTEST_NAME:
+            return
+        columns = list(zip(self.header, block, strict=False))
+        is_header = pa.scalar(True)
+        for heading, cells in columns:
+            is_header = pc.and_(is_header, pc.equal(cells, heading))
+            if not pc.any(is_header).as_py():
+                return
+        are_tick_boxes = all(
+            pc.any(pc.and_not(pc.equal(cells, heading), is_header)).as_py()
+            for heading, cells in columns
+        )
+        if not are_tick_boxes:
+            raise InputError(
+                f"{self.place(start + pc.index(is_header, True).as_py())}: this row repeats the "
+                "header. Remove it, or pass the files separately."
+            )
 
 
 def filled(row: Iterable[str]) -> int:
@@ -27,7 +131,7 @@ def extent(row: Sequence[str]) -> int:
     return max((i + 1 for i, cell in enumerate(row) if cell.strip()), default=0)
 
 
-def _places(row: Sequence[str], wanted: Wanted) -> list[int | None]:
+def places(row: Sequence[str], wanted: Wanted) -> list[int | None]:
     """Where the row names each wanted column. Quotes and escapes may still be on its cells."""
 
     def key(text: str) -> str:
@@ -39,65 +143,69 @@ def _places(row: Sequence[str], wanted: Wanted) -> list[int | None]:
 
 def matches(row: Sequence[str], wanted: Wanted) -> int:
     """How many of the wanted columns the row names."""
-    return sum(place is not None for place in _places(row, wanted))
-
-
-def first_naming_all(records: Iterable[Record], wanted: Wanted) -> Record | None:
-    """The header of an isolated table. No row under it is looked at, so none can move it."""
-    head = itertools.islice(records, HEAD_ROWS)
-    return next((record for record in head if matches(record[1], wanted) == len(wanted)), None)
-
-
-def refuse_other_header(name: str, row_word: str, first: int, likeliest: int) -> None:
-    """Raises if an isolated table's header is not the row that a fit would take."""
-    if first != likeliest:
-        raise InputError(
-            f"{name}: {row_word}s {first} and {likeliest} could each be the header. "
-            "Remove everything above the true one."
-        )
+    return sum(place is not None for place in places(row, wanted))
 
 
 def find_header(records: Sequence[Record], wanted: Wanted) -> int:
-    """The position of the header among a table's first rows.
+    """The position of the header among a sheet's first rows.
 
     It is the first row that names the most wanted columns, unless that row is a note. If none is
     named, it is the first row that is about as full as any, unless the next reads more like one.
     """
-    rows = [row for _, row in records]
-    width = max(map(filled, rows))
+    head = _Head(records, wanted)
+    named = [matches(cells, wanted) for _, cells in records]
+    if not any(named):
+        return head.likeliest_by_shape()
+    header, *rivals = (i for i, count in enumerate(named) if count == max(named))
+    for rival in rivals:
+        if not head.is_note_above(header, rival):
+            break
+        header = rival
+    return header
 
-    def is_full(i: int) -> bool:
-        unnamed = len(list(itertools.takewhile(lambda cell: not cell.strip(), rows[i])))  # an index
-        return filled(rows[i]) > 0.7 * width or width - unnamed == filled(rows[i]) >= unnamed
 
-    def is_plausible(i: int) -> bool:
-        below = [row for row in rows[i + 1 :] if row != rows[i]]
-        return not any(
-            number_key(cell) or _is_value(cell, j, below) for j, cell in enumerate(rows[i])
-        )
+class _Head:
+    """A sheet's first rows, any of which may be the header."""
 
-    def is_note_above(i: int, j: int) -> bool:
+    def __init__(self, records: Sequence[Record], wanted: Wanted) -> None:
+        self._numbers = [number for number, _ in records]
+        self._rows, self._wanted = [cells for _, cells in records], wanted
+        self._width = max(map(filled, self._rows))
+
+    def likeliest_by_shape(self) -> int:
+        rows = self._rows
+        first, *others = filter(self._is_full, range(len(rows)))
+        if not others or self._reads_like_names(first) or _is_data(rows[first], rows[first + 1 :]):
+            return first
+        second = others[0]
+        return second if rows[second] != rows[first] and self._reads_like_names(second) else first
+
+    def is_note_above(self, upper: int, lower: int) -> bool:
         """A visit can name columns too, as tick boxes do, but only in the header's own places."""
-        if any(map(is_full, range(i + 1, j))):
+        rows = self._rows
+        if any(map(self._is_full, range(upper + 1, lower))):
             return False
-        if extent(rows[i]) < extent(rows[j]):
+        if extent(rows[upper]) < extent(rows[lower]):
             return True
-        is_apart = records[j][0] - records[i][0] > sum(map(any, rows[i:j]))
-        is_moved = _places(rows[i], wanted) != _places(rows[j], wanted)
-        return is_moved and (not is_full(i) or (is_apart and is_plausible(j)))
+        if places(rows[upper], self._wanted) == places(rows[lower], self._wanted):
+            return False
+        is_apart = self._numbers[lower] - self._numbers[upper] > sum(map(any, rows[upper:lower]))
+        return not self._is_full(upper) or (is_apart and self._reads_like_names(lower))
 
-    named = [matches(row, wanted) for row in rows]
-    if most := max(named):
-        first, *others = (i for i, own in enumerate(named) if own == most)
-        for later in others:
-            if not is_note_above(first, later):
-                break
-            first = later
-        return first
-    first, *others = filter(is_full, range(len(rows)))
-    if not others or is_plausible(first) or _is_data(rows[first], rows[first + 1 :]):
-        return first
-    return others[0] if rows[others[0]] != rows[first] and is_plausible(others[0]) else first
+    def _is_full(self, i: int) -> bool:
+        """The columns of an index, which come first, may have no names."""
+        cells = filled(self._rows[i])
+        unnamed = len(list(itertools.takewhile(lambda cell: not cell.strip(), self._rows[i])))
+        return cells > _FULL * self._width or self._width - unnamed == cells >= unnamed
+
+    def _reads_like_names(self, i: int) -> bool:
+        return reads_like_names(self._rows[i], self._rows[i + 1 :])
+
+
+def reads_like_names(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether no cell is a number, or is written like one under it."""
+    below = [other for other in below if other != row]
+    return not any(number_key(cell) or _is_value(cell, i, below) for i, cell in enumerate(row))
 
 
 def refuse_missing_header(
@@ -107,23 +215,22 @@ def refuse_missing_header(
     (number, header), *body = records
     if matches(header, wanted) or _is_series([cell for cell in header if number_key(cell)]):
         return
-
-    if _is_data(header, [row for _, row in body]):
+    if _is_data(header, [cells for _, cells in body]):
         raise InputError(
             f"{name} has no header: {row_word} {number} holds values like those of the rows under "
-            f"it ({listing(header, 3)}). Add a first row that names the columns."
+            "it. Add a first row that names the columns."
         )
 
 
 def _is_data(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    return sum(_is_value(cell, j, below) for j, cell in enumerate(row)) > filled(row) / 2
+    return sum(_is_value(cell, i, below) for i, cell in enumerate(row)) > filled(row) / 2
 
 
 def _is_value(cell: str, position: int, below: Sequence[Sequence[str]]) -> bool:
     """Whether the cell is written like one under it. A tick box's one value may be its heading."""
 
     def pattern(text: str) -> str:
-        return "0" if number_key(text) else re.sub(r"\d+", "0", text.strip())
+        return "0" if number_key(text) else pattern_of(text)
 
     values = {row[position] for row in below if filled(row[position : position + 1])}
     return len(values) > 1 and pattern(cell) in map(pattern, values)
@@ -134,38 +241,3 @@ def _is_series(numbers: Sequence[str]) -> bool:
     values = [float(number_key(text) or 0) for text in numbers]
     steps = {b - a for a, b in itertools.pairwise(values)}
     return values == [0] or steps == {1} or (len(values) > 2 and len(steps) == 1 and min(steps) > 0)
-
-
-def refuse_second_header(table: Table, batch: Sequence[pa.Array], start: int) -> None:
-    """Raises at a row that repeats the header, as where two exports were joined."""
-    if len(table.header) < 2 or max(map(len, table.header)) < 3:
-        return  # such a row could be data
-    same = pa.scalar(True)
-    for heading, cells in zip(table.header, batch, strict=False):
-        same = pc.and_(same, pc.equal(cells, heading))
-        if not pc.any(same).as_py():
-            return
-    elsewhere = (
-        pc.any(pc.and_not(pc.equal(cells, heading), same)).as_py()
-        for heading, cells in zip(table.header, batch, strict=False)
-    )
-    if all(elsewhere):
-        return  # tick boxes, whose values are their headings
-    raise InputError(
-        f"{table.place(start + pc.index(same, True).as_py())}: this row repeats the header. "
-        "Remove it, or pass the files separately."
-    )
-
-
-def refuse_footer(table: Table, last_batch: Sequence[pa.Array], rows: int) -> None:
-    """Raises if the table ends in totals or a note, which would be read as one more visit."""
-    for back in reversed(range(1, min(len(last_batch[0]), 3) + 1)):
-        row = [cells[-back].as_py() for cells in last_batch]
-        position, text = next((i, cell) for i, cell in enumerate(row) if cell.strip())
-        is_note = position == 0 and filled(row) == 1 < len(row) and len(text.split()) > 3
-        is_total = _TOTALS.fullmatch(fold(text))
-        if (is_note or is_total) and last_batch[position].to_pylist().count(text) == 1:
-            looks = "a row of totals" if is_total else "a note under the table"
-            raise InputError(
-                f"{table.place(rows - back)}: {quoted(text)} looks like {looks}. Remove it."
-            )

@@ -10,22 +10,18 @@ from ihh_er.base.errors import InputError, listing, quoted, suggestion
 from ihh_er.base.limits import MAX_FILE_COLUMNS
 from ihh_er.base.text import matching_names
 
-BATCH_ROWS = 1 << 17
+BATCH_ROWS = 1 << 17  # a megabyte of each numeric column
 FORMATS = "CSV, TSV, Parquet, xlsx, SAS or Stata"
+
+Batch = list[pa.Array]  # some columns of consecutive rows
 
 
 class Table(abc.ABC):
-    """A table that can be read more than once, a batch at a time.
-
-    In an `isolated` table no row has a say in how another is read: not in where the header is,
-    in the separator, in where a row ends, or in the type of a cell. A private release needs that.
-    Where a file does not allow it, the file is refused.
-    """
+    """A table that can be read more than once, a batch at a time."""
 
     row_word = "row"
     is_text = False  # every cell is text, so "2" may be the number 2
     decimal_point_is_usual = True
-    isolated = False
     empty_rows = 0  # skipped in the latest pass
 
     def __init__(self, name: str, header: Sequence[str]) -> None:
@@ -34,8 +30,15 @@ class Table(abc.ABC):
         self.header = [heading.strip() for heading in header]
 
     @abc.abstractmethod
-    def batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
-        """The cells of the columns at `positions`, without the table's empty rows."""
+    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+        """The cells of the columns at `positions`, without empty rows, totals or notes."""
+
+    def stored(self, positions: Sequence[int]) -> Iterator[Batch]:
+        """The same columns of every row that is not empty, in the types that they are stored in.
+
+        Nothing is inferred, so no row changes what is given for another. A release needs that.
+        """
+        raise NotImplementedError
 
     def row_numbers(self, rows: Sequence[int]) -> list[object]:
         """What a person would call the rows at these positions of the batches."""
@@ -54,13 +57,13 @@ class Table(abc.ABC):
         """Where the column that `name` means is, if there is one."""
         if len(exact := self._positions.get(name, [])) == 1:
             return exact[0]
-        found = matching_names(name, self.header)
-        if len(found) > 1:
+        headings = matching_names(name, self.header)
+        if len(headings) > 1:
             raise InputError(
-                f"{self.name}: the columns {listing(found)} could each be {quoted(name)}. "
+                f"{self.name}: the columns {listing(headings)} could each be {quoted(name)}. "
                 "Rename all but one."
             )
-        return self.header.index(found[0]) if found else None
+        return self.header.index(headings[0]) if headings else None
 
     @cached_property
     def _positions(self) -> dict[str, list[int]]:

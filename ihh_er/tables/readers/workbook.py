@@ -15,21 +15,24 @@ from ihh_er.base.errors import InputError, listing, quoted, suggestion
 from ihh_er.schema.spec import Spec
 from ihh_er.tables.readers import layout
 from ihh_er.tables.readers.arrow_types import EXACT_IN_FLOAT, as_text
-from ihh_er.tables.readers.table import Table
+from ihh_er.tables.readers.table import Batch
 from ihh_er.tables.readers.xlsx_cells import Remarks, read_remarks
 
 _BATCH_ROWS = 1 << 14
 _DAY_ZERO = datetime.datetime(1899, 12, 31)  # of a spreadsheet's dates
 
 
-class Worksheet(Table):
-    """The sheet that the spec names, or else the visible one with the most wanted columns."""
+class Worksheet(layout.Sheet):
+    """The sheet that the spec names, or else the visible one with the most wanted columns.
 
-    is_text = True
+    Attributes:
+        heads: The first rows of each sheet that the table was looked for on.
+    """
+
     decimal_point_is_usual = False  # in a cell that is text; `as_text` keeps numbers clear
 
-    def __init__(self, path: Path, spec: Spec, wanted: layout.Wanted, isolated: bool) -> None:
-        sheet, self.isolated = spec.sheet, isolated
+    def __init__(self, path: Path, spec: Spec, wanted: layout.Wanted) -> None:
+        sheet = spec.sheet
         try:
             with CalamineWorkbook.from_path(path) as book:
                 if sheet and sheet not in book.sheet_names:
@@ -46,7 +49,7 @@ class Worksheet(Table):
                 }
         except (CalamineError, OSError) as error:
             raise InputError(f"{path}: cannot read it as a workbook: {error}.") from None
-        heads = {
+        self.heads = heads = {
             name: list(itertools.islice(_rows(cells, itertools.repeat(".")), layout.HEAD_ROWS))
             for name, cells in sheets.items()
         }
@@ -61,15 +64,13 @@ class Worksheet(Table):
                 f"Name one in the spec: sheet = {quoted(best[0])}."
             )
         self._sheet, (self._header_row, header) = sheets[best[0]], headers[best[0]]
-        super().__init__(str(path), header)
         head = [record for record in heads[best[0]] if record[0] >= self._header_row]
+        super().__init__(str(path), header, head)
         layout.refuse_missing_header(self.name, self.row_word, head, wanted)
         try:
             self._remarks = read_remarks(path, best[0])
         except (KeyError, ValueError, ParseError, zipfile.BadZipFile) as error:
             raise InputError(f"{path}: cannot read it as a workbook: {error}.") from None
-        if isolated and (fixed := layout.first_naming_all(heads[best[0]], wanted)):
-            layout.refuse_other_header(self.name, self.row_word, fixed[0], self._header_row)
         self._left = _left(self._sheet)
         self._marks = list(map(spec.decimal_mark, self.header))
 
@@ -87,22 +88,15 @@ class Worksheet(Table):
             for column, (bottom, text) in held.items():
                 if number <= bottom:
                     row[column] = text
-            yield number, row
+            yield layout.Record(number, row)
 
-    def batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
+    def blocks(self, positions: Sequence[int]) -> Iterator[Batch]:
         self._refuse_unsaved_formulas(positions)
-        if self.isolated:
-            self._refuse_merges(positions)
-        body, rows, columns = self._body(), 0, None
+        body, rows = self._body(), 0
         while batch := list(itertools.islice(body, _BATCH_ROWS)):
             rows += len(batch)
             self.empty_rows = batch[-1][0] - self._header_row - rows
-            columns = [pa.array(cells) for cells in zip(*(row for _, row in batch), strict=True)]
-            if not self.isolated:
-                layout.refuse_second_header(self, columns, rows - len(batch))
-            yield [columns[position] for position in positions]
-        if columns and not self.isolated:
-            layout.refuse_footer(self, columns, rows)
+            yield [pa.array(cells) for cells in zip(*(row for _, row in batch), strict=True)]
 
     def _refuse_unsaved_formulas(self, positions: Sequence[int]) -> None:
         for number, column in self._remarks.unsaved:
@@ -112,14 +106,11 @@ class Worksheet(Table):
                     ": this formula has no saved value. Open the file in a spreadsheet and save it."
                 )
 
-    def _refuse_merges(self, positions: Sequence[int]) -> None:
+    def merged_down(self) -> Iterator[tuple[int, int]]:
+        """The row's number and the column's position, of each cell that lends its value below."""
         for (top, column), (bottom, _) in self._sheet.merged_cell_ranges:
-            if column - self._left in positions and self._header_row <= top < bottom:
-                raise InputError(
-                    f"{self.name}, row {top + 1}, column "
-                    f"{quoted(self.header[column - self._left])}: this cell is merged down, and in "
-                    "a release no row may lend its value to another. Unmerge it, and fill each row."
-                )
+            if 0 <= column - self._left < len(self.header) and self._header_row <= top < bottom:
+                yield top + 1, column - self._left
 
     def row_numbers(self, rows: Sequence[int]) -> list[object]:
         numbers = [number for number, _ in self._body()]
@@ -145,7 +136,7 @@ def _rows(
                 elif isinstance(value, datetime.date) and (number, left + i) in remarks.clock_times:
                     row[i] = _hours_past_a_day(value, mark) or row[i]
         if layout.filled(row):
-            yield number, row
+            yield layout.Record(number, row)
 
 
 def _hours_past_a_day(value: datetime.date, mark: str) -> str | None:

@@ -1,0 +1,168 @@
+"""A cell of a release, as a tick. Its meaning comes from that cell and the spec, and nothing else.
+
+`fit` settles a doubtful cell by looking at the rest of its column. Here such a cell is an error,
+and one that cannot be read is a blank.
+"""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ihh_er.base.arrays import BLANK, Array, first
+from ihh_er.base.errors import InputError, quoted
+from ihh_er.base.text import number_key
+from ihh_er.privacy.declared import Declared
+from ihh_er.privacy.units import tell_operator
+from ihh_er.schema.column import Column
+from ihh_er.schema.spec import ColumnSpec, Spec
+from ihh_er.tables.cells import parsing, times
+from ihh_er.tables.cells.blanks import Blanks
+from ihh_er.tables.cells.cell_reader import distinct_cells, is_dated, is_numeric
+from ihh_er.tables.cells.chunks import require
+from ihh_er.tables.cells.label_reader import UNREADABLE, LabelReader
+from ihh_er.tables.readers.arrow_types import plain
+from ihh_er.tables.readers.table import Table
+
+_CONVENTIONS = {"decimal": (".", ","), "dates": ("day-first", "month-first")}
+_YEAR_MAY_BE_FIRST = r"^\s*\d\d-\d\d-\d\d\b"  # as in 25-03-14
+
+Refuse = Callable[[Array, str], None]  # takes a mask of the distinct values, and a spec key
+
+
+class TickReader:
+    """Reads one released column from the one or two columns of a table that it is made of."""
+
+    def __init__(self, table: Table, declared: Declared, spec: Spec) -> None:
+        position, rules = require(table, declared.column.name, spec)
+        self._declared, self._rules, column = declared, rules, declared.column
+        self.positions = [position]
+        if rules.minutes_between:
+            self.positions = [require(table, end, Spec())[0] for end in rules.minutes_between]
+            column = Column(column.name, "number")
+            rules = dataclasses.replace(rules, bins=None, labels=None)
+        self._sources = [_Source(table, position, column, rules) for position in self.positions]
+
+    def __call__(self, cells: Mapping[int, pa.Array], start: int) -> Array:
+        """The ticks of a batch, whose first row is the table's row `start`."""
+        meanings = [source.read(cells[source.position], start) for source in self._sources]
+        if not self._rules.minutes_between:
+            return self._declared.ticks(meanings[0])
+        minutes = np.round(meanings[1] - meanings[0], 2)  # as `fit` rounds them
+        return self._declared.ticks(_binned(minutes, self._rules) if self._rules.bins else minutes)
+
+
+class _Source:
+    """One column of a table, read as codes or as numbers."""
+
+    def __init__(self, table: Table, position: int, column: Column, rules: ColumnSpec) -> None:
+        self.position, self._table, self._column, self._rules = position, table, column, rules
+        self._name = f"{table.name}, column {quoted(table.header[position])}"
+        self._blanks, self._labels = Blanks(rules), LabelReader(column, rules)
+        self._has_told = False
+
+    def read(self, cells: pa.Array, start: int) -> Array:
+        values, index = distinct_cells(plain(cells), self._table)
+
+        def refuse(is_doubtful: Array, key: str) -> None:
+            if is_doubtful.any() and (row := first(is_doubtful[index])) is not None:
+                choices = " or ".join(f"{key} = {quoted(name)}" for name in _CONVENTIONS[key])
+                raise InputError(
+                    f"{self._table.place(start + row, self.position)}: "
+                    f"{quoted(values[int(index[row])].as_py())} can be read in two ways. "
+                    f"Put {choices} in the spec."
+                )
+
+        return self._meanings(values, refuse).take(index)
+
+    def _meanings(self, values: pa.Array, refuse: Refuse) -> Array:
+        rules = self._rules
+        if self._column.is_categorical and not (rules.bins or rules.date_part):
+            if is_numeric(values):
+                self._refuse_labels_that_are_one_number()
+            return self._codes(values)
+        numbers = self._dates(values, refuse) if rules.date_part else self._numbers(values, refuse)
+        if rules.bins:
+            numbers = _binned(numbers, rules)
+        is_unread = ~np.isfinite(numbers)
+        codes = self._codes(values.filter(is_unread))  # a bin's or a weekday's own label
+        numbers[is_unread] = codes if self._column.is_categorical else np.nan
+        return numbers
+
+    def _codes(self, values: pa.Array) -> Array:
+        codes = np.array(list(map(self._labels.code, values.to_pylist())), np.int16)
+        if not self._has_told and (unread := first(codes == UNREADABLE)) is not None:
+            complaint = self._labels.complaint(values[unread].as_py()).splitlines()[0]
+            tell_operator(f"read as blank in {self._name}: {complaint.removesuffix('.')}")
+            self._has_told = True
+        return np.maximum(codes, BLANK)
+
+    def _numbers(self, values: pa.Array, refuse: Refuse) -> Array:
+        if is_numeric(values):
+            numbers = parsing.floats(values)
+        else:
+            texts = values.cast(pa.string())
+            with_point, with_comma = parsing.numbers(texts)
+            if self._table.decimal_point_is_usual and not self._rules.decimal:
+                is_plain = ~_matching(texts, ",") & np.isfinite(with_point)
+                with_comma = np.where(is_plain, with_point, with_comma)
+            numbers = self._one_reading(texts, (with_point, with_comma), "decimal", refuse)
+        return np.where(np.isin(numbers, self._blanks.numbers), np.nan, numbers)
+
+    def _dates(self, values: pa.Array, refuse: Refuse) -> Array:
+        rules, part = self._rules, self._rules.date_part
+        assert part
+        if is_dated(values):
+            numbers = times.from_typed(values, part)
+        else:
+            texts = values.cast(pa.string())
+            day_first, month_first = times.from_texts(texts, part)
+            if not rules.dates:
+                is_date = np.isfinite(day_first) | np.isfinite(month_first)
+                refuse(is_date & _matching(texts, _YEAR_MAY_BE_FIRST), "dates")
+            numbers = self._one_reading(texts, (day_first, month_first), "dates", refuse)
+        is_missing = bool(rules.missing) and [value in self._blanks for value in values.to_pylist()]
+        return np.where(is_missing, np.nan, numbers)
+
+    def _one_reading(
+        self, texts: pa.Array, readings: tuple[Array, Array], key: str, refuse: Refuse
+    ) -> Array:
+        """The reading that the spec states under `key`, or else the only one that a text has."""
+        if stated := getattr(self._rules, key):
+            return readings[_CONVENTIONS[key].index(stated)]
+        has_two = np.isfinite(readings).all(0) & (readings[0] != readings[1])
+        is_missing = [text in self._blanks for text in texts.filter(has_two).to_pylist()]
+        is_doubtful = has_two.copy()
+        is_doubtful[has_two] = np.logical_not(is_missing)
+        refuse(is_doubtful, key)
+        return np.where(has_two, np.nan, np.fmax(*readings))
+
+    def _refuse_labels_that_are_one_number(self) -> None:
+        """Whether pandas or Arrow turns a column of codes into numbers can depend on one row."""
+        rules, column = self._rules, self._column
+        spellings = [*rules.members(), *((code, BLANK) for code in rules.missing)]
+        for code, label in enumerate(() if rules.groups and rules.source else column.labels):
+            spellings += [(way, code) for way in (label, *column.aliases.get(label, ()))]
+        earliest: dict[float, tuple[object, int]] = {}
+        for spelling, code in spellings:
+            if key := number_key(spelling):
+                other, other_code = earliest.setdefault(float(key), (spelling, code))
+                if other_code != code and str(other) != str(spelling):
+                    raise InputError(
+                        f"{self._name} holds numbers, and as numbers {quoted(other)} and "
+                        f"{quoted(spelling)} are the same. Pass the CSV file itself, or read the "
+                        "column with dtype=str."
+                    )
+
+
+def _binned(numbers: Array, rules: ColumnSpec) -> Array:
+    """The bin of each number, or NaN outside the bins."""
+    edges = np.array(rules.bins)
+    is_inside = (numbers >= edges[0]) & (numbers < edges[-1]) & np.isfinite(numbers)
+    return np.where(is_inside, np.searchsorted(edges, numbers, "right") - 1, np.nan)
+
+
+def _matching(texts: pa.Array, pattern: str) -> Array:
+    return pc.match_substring_regex(texts.fill_null(""), pattern).to_numpy(zero_copy_only=False)

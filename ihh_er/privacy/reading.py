@@ -1,0 +1,161 @@
+"""From files and frames to the rows that a release sums. No row has a say in how another is read.
+
+1. The header is the first row that names every column that the spec needs.
+2. In a CSV file, each line under it is one row.
+3. A cell's meaning comes from that cell and the spec.
+4. Whether a row is kept comes from the identifiers, by the rule in units.py.
+
+A file that does not allow this is refused.
+"""
+
+import contextlib
+import csv
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from ihh_er.base.arrays import Array, Rows, concatenate, take
+from ihh_er.base.errors import InputError, counted, quoted
+from ihh_er.base.progress import progress
+from ihh_er.privacy.cells import TickReader
+from ihh_er.privacy.declared import Declared, protected_unit
+from ihh_er.privacy.units import identifiers, rows_to_keep, tell_operator, unit_position
+from ihh_er.schema.spec import Spec
+from ihh_er.tables.kinds.survey import check_spec_names
+from ihh_er.tables.readers.delimited import SEPARATORS, DelimitedTable, TextFile
+from ihh_er.tables.readers.layout import HEAD_ROWS, Record, Wanted, extent, filled, matches, places
+from ihh_er.tables.readers.sources import Data, open_tables, wanted_columns
+from ihh_er.tables.readers.table import Table
+from ihh_er.tables.readers.workbook import Worksheet
+
+_NO_SEPARATOR = "\x1f"  # for a single column, whose cells may hold any of the usual ones
+
+
+def read_ticks(data: Data, columns: Mapping[str, Declared], spec: Spec) -> Rows:
+    """Each person's first rows, as ticks. A value that the spec does not allow is a blank."""
+    unit, max_rows = protected_unit(spec)
+    units = [] if unit == "row" else [unit]
+    batches = [{name: column.ticks(np.zeros(0, np.int16)) for name, column in columns.items()}]
+    people = []
+    with progress("Reading") as bar:
+        for table in _open_strictly(data, list(columns), units, spec):
+            unit_positions = [unit_position(table, name) for name in units]
+            readers = {name: TickReader(table, column, spec) for name, column in columns.items()}
+            needed = (position for reader in readers.values() for position in reader.positions)
+            positions, start = sorted({*unit_positions, *needed}), 0
+            for batch in table.stored(positions):
+                cells = dict(zip(positions, batch, strict=True))
+                batches.append({name: read(cells, start) for name, read in readers.items()})
+                people += [identifiers(cells[i], table, i, start) for i in unit_positions]
+                start += len(batch[0])
+                bar.update(len(batch[0]))
+    rows = concatenate(batches)
+    if units:
+        rows = take(rows, rows_to_keep(people, spec, unit, max_rows))
+    for name, column in columns.items():
+        _tell_of_blanks(column, rows[name])
+    return rows
+
+
+def _tell_of_blanks(declared: Declared, ticks: Array) -> None:
+    if blanks := int(np.count_nonzero(ticks == declared.points)):
+        name, allowed = declared.column.name, "labels" if declared.is_labelled else "range"
+        tell_operator(
+            f"{quoted(name)} is blank or outside its {allowed} in {counted(blanks, 'row')}"
+        )
+
+
+def _open_strictly(data: Data, names: list[str], units: list[str], spec: Spec) -> list[Table]:
+    tables = open_tables(data, spec, names + units, open_text=_open_lines)
+    check_spec_names(tables, names, spec)
+    for table in tables:
+        if isinstance(table, Worksheet):
+            _check_worksheet(table, wanted_columns(spec, names + units))
+    return tables
+
+
+class _Lines(DelimitedTable):
+    """A CSV file in which no cell, and no heading, may run past the end of its line."""
+
+    def hides_rows(self, cell: str, position: int) -> bool:
+        return "\n" in cell or "\r" in cell
+
+    def stray_quote(self, place: str) -> InputError:
+        return InputError(
+            f"{place}: this cell runs over several lines, and a release cannot tell that from a "
+            "stray quote that hides other people's rows. Remove the quote, or export the file "
+            "without this column, or as Parquet."
+        )
+
+
+def _open_lines(file: TextFile, wanted: Wanted) -> DelimitedTable:
+    """Each of the first lines is split by itself, so the header alone sets the separator."""
+    separators, records = {}, []
+    for number, line in enumerate(itertools.islice(file.lines(), HEAD_ROWS), 1):
+        splits = dict(_splits(line))
+        separator = max(splits, key=lambda s: (matches(splits[s], wanted), len(splits[s])))
+        separators[number] = separator
+        records.append(Record(number, splits[separator]))
+    header = _header(str(file.path), "line", records, wanted)
+    separator = separators[header.number]
+    return _Lines(file, separator, file.head(separator, header.number))
+
+
+def _splits(line: str) -> Iterator[tuple[str, list[str]]]:
+    """The line's cells under each separator."""
+    yield _NO_SEPARATOR, [line.strip()]
+    for separator in SEPARATORS:
+        with contextlib.suppress(csv.Error):  # a long line is one huge cell to the wrong separator
+            yield separator, next(csv.reader([line], delimiter=separator), [])
+
+
+def _header(name: str, row_word: str, records: Sequence[Record], wanted: Wanted) -> Record:
+    """The first row that names the most wanted columns. If it lacks one, the release stops later.
+
+    A patient's ticks can spell the header. So a second such row is a patient only where it has the
+    header's layout, and the header is at the very top, where it cannot be a patient itself.
+    """
+    records = [record for record in records if filled(record.cells)]
+    if not records:
+        raise InputError(f"{name} is empty. Export it again.")
+    header = max(records, key=lambda record: matches(record.cells, wanted))
+    for rival in records:
+        if rival is header or matches(rival.cells, wanted) < len(wanted):
+            continue
+        is_alike = places(rival.cells, wanted) == places(header.cells, wanted)
+        if not (is_alike and header is records[0] and extent(rival.cells) <= extent(header.cells)):
+            raise _two_headers(name, row_word, header, rival)
+    return header
+
+
+def _two_headers(name: str, row_word: str, upper: Record, lower: Record) -> InputError:
+    return InputError(
+        f"{name}: {row_word}s {upper.number} and {lower.number} could each be the header. "
+        "Remove everything above the true one."
+    )
+
+
+def _check_worksheet(sheet: Worksheet, wanted: Wanted) -> None:
+    """Raises unless the sheet and the header that `fit` would take are the only ones possible."""
+    naming_all = [
+        name
+        for name, head in sheet.heads.items()
+        if any(matches(record.cells, wanted) == len(wanted) for record in head)
+    ]
+    if len(naming_all) > 1:
+        raise InputError(
+            f"{sheet.name}: the table could be on several sheets. "
+            f"Name one in the spec: sheet = {quoted(naming_all[0])}."
+        )
+    for name in naming_all:
+        header = _header(sheet.name, sheet.row_word, sheet.heads[name], wanted)
+        if header != sheet.head[0]:
+            raise _two_headers(sheet.name, sheet.row_word, header, sheet.head[0])
+    for number, position in sheet.merged_down():
+        if matches([sheet.header[position]], wanted):
+            raise InputError(
+                f"{sheet.name}, row {number}, column {quoted(sheet.header[position])}: this cell "
+                "is merged down, and in a release no row may lend its value to another. Unmerge "
+                "it, and fill each row."
+            )
