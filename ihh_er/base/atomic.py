@@ -29,11 +29,11 @@ def replacing(path: PathLike) -> Iterator[Path]:
     try:
         if given.is_char_device() or given.is_fifo():
             yield given
+        elif (descriptor := _descriptor(given)) is not None:
+            with _sent_to(descriptor) as draft:
+                yield draft
         else:
-            descriptor = _descriptor(given)
-            with (
-                _moved_to(given.resolve()) if descriptor is None else _sent_to(descriptor) as draft
-            ):
+            with _moved_to(_followed(given)) as draft:
                 yield draft
     except BrokenPipeError:
         raise
@@ -43,9 +43,17 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 def _descriptor(path: Path) -> int | None:
     """The open descriptor that a path such as /dev/stdout or /dev/fd/3 stands for."""
-    if path.name.isdecimal() and path.parent.resolve() == Path("/dev/fd").resolve():
+    folder = os.path.realpath(path.parent)
+    if path.name.isdecimal() and folder == os.path.realpath("/dev/fd"):
         return int(path.name)
-    return {"/dev/stdout": 1, "/dev/stderr": 2}.get(str(path.parent.resolve() / path.name))
+    return {"/dev/stdout": 1, "/dev/stderr": 2}.get(str(Path(folder, path.name)))
+
+
+def _followed(path: Path) -> Path:
+    """Where the path's links lead, which need not exist yet. A loop of links is an OSError."""
+    with contextlib.suppress(FileNotFoundError):
+        path.stat()
+    return path.resolve()
 
 
 @contextlib.contextmanager

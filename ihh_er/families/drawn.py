@@ -18,7 +18,7 @@ from ihh_er.families.features import Features
 from ihh_er.families.linear import Linear
 from ihh_er.families.node import Node, combination
 from ihh_er.families.protocol import Continuous, Discrete, Family, Rng, Saved, check_array
-from ihh_er.families.regression import Regression
+from ihh_er.families.regression import Regression, check_factor
 from ihh_er.families.slicer import Slicer
 
 
@@ -100,8 +100,8 @@ class DrawnRegression(Regression, Drawn):
     def check(self, node: Node) -> None:
         super().check(node)
         held = max(len(self.weight_errors), 1)
-        check_array("intercept_errors", self.intercept_errors, (held, node.size), signed=True)
-        check_array("weight_errors", self.weight_errors, (held, *self.weights.shape), signed=True)
+        check_factor("intercept_errors", self.intercept_errors, (held, node.size))
+        check_factor("weight_errors", self.weight_errors, (held, *self.weights.shape))
 
     def tempered(self, effect: float) -> Self:
         return self

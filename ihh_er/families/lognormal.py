@@ -60,6 +60,10 @@ class Lognormal(Continuous, Counted):
     def check(self, node: Node) -> None:
         self.zeros.check(node._replace(size=2))
         self.logs.check(node)
+        moments = self.logs.moments
+        squares = moments.scatter[..., -1, -1] / np.maximum(moments.n, 1)
+        if (moments.mean[..., -1] ** 2 + squares > 745**2).any():  # no float's log is beyond 745
+            raise ValueError('"logs" holds a number out of range')
 
     def __add__(self, other: Self) -> Self:
         return replace(self, zeros=self.zeros + other.zeros, logs=self.logs + other.logs)

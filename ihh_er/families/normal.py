@@ -19,6 +19,7 @@ from ihh_er.families.node import Node
 from ihh_er.families.protocol import Continuous, Counted, Expected, Rng, Saved, check_array
 
 _RIDGE = 1e-12  # keeps constant and collinear columns solvable
+_LARGEST_SCATTER = 1e220  # the square of the largest value, times more rows than there can be
 
 
 class Belief(NamedTuple):
@@ -73,7 +74,7 @@ class Normal(Continuous, Counted):
         d, scatter = len(node.regressors) + 1, self.moments.scatter
         check_array("n", self.moments.n, node.shape)
         check_array("mean", self.moments.mean, (*node.shape, d), signed=True)
-        check_array("scatter", scatter, (*node.shape, d, d), signed=True)
+        check_array("scatter", scatter, (*node.shape, d, d), signed=True, largest=_LARGEST_SCATTER)
         check_array("seen", self.seen, node.shape)
         check_array("prior", np.array(self.prior), ())
         spread = np.linalg.eigvalsh(scatter)

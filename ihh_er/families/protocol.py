@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from ihh_er.base.arrays import Array, Rows, Value, length
+from ihh_er.base.limits import MAX_MAGNITUDE
 from ihh_er.families.features import Features
 from ihh_er.families.linear import Linear
 from ihh_er.families.node import Node
@@ -235,15 +236,16 @@ def described(node: Node, probabilities: Array) -> tuple[Array, list[Any]]:
     return np.concatenate([ranges.moments(recorded), quantiles, blank], -1), headings
 
 
-def check_array(name: str, array: Array, shape: Sequence[int], signed: bool = False) -> None:
+def check_array(
+    name: str,
+    array: Array,
+    shape: Sequence[int],
+    signed: bool = False,
+    largest: float = MAX_MAGNITUDE,
+) -> None:
+    """Raises unless the array has this shape, and no number in it is beyond `largest`."""
     if array.shape != tuple(shape) or array.dtype.kind not in "iuf":
         raise ValueError(f'"{name}" should hold numbers in the shape {tuple(shape)}')
-    if not np.isfinite(array).all() or (not signed and (array < 0).any()):
+    least, greatest = float(array.min(initial=0)), float(array.max(initial=0))
+    if not (least >= (-largest if signed else 0) and greatest <= largest):
         raise ValueError(f'"{name}" holds a number out of range')
-
-
-def saved_array(saved: Saved, key: str, shape: Sequence[int], signed: bool = False) -> Array:
-    """An array from an entry of a model file, checked."""
-    array = np.array(saved[key])
-    check_array(key, array, shape, signed)
-    return array

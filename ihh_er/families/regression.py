@@ -32,6 +32,11 @@ _IN_CACHE = 1 << 17  # logits
 _LEAST_LOGIT = -700  # so that no probability underflows to 0
 
 
+def check_factor(name: str, array: Array, shape: Sequence[int]) -> None:
+    """A logit sums products of three such numbers, and must stay finite in float32."""
+    check_array(name, array, shape, signed=True, largest=1e9)
+
+
 def is_listed(node: Node) -> bool:
     """Whether a regression is small enough to show as a row for each combination of labels."""
     has_labels = all(node.columns[parent].is_categorical for parent in node.groups)
@@ -75,14 +80,14 @@ class Regression(Discrete):
             )
         sizes = [len(own.counts) for own in self.design.sources]
         for own in (*self.design.sources, self.child):
-            check_array("smooth", own.matrix, (len(own.counts), len(own.is_curved)), signed=True)
+            check_factor("smooth", own.matrix, (len(own.counts), len(own.is_curved)))
             check_array("counts", own.counts, own.counts.shape)
         for parent, states in (condition for rule in self.design.rules for condition in rule):
             if not (0 <= parent < len(sizes) and set(states) <= set(range(sizes[parent]))):
                 raise ValueError("a rule names a parent or a state that it does not have")
         d, p = self.design.size, self.child.as_child.shape[1]
-        check_array("intercepts", self.intercepts, [node.size], signed=True)
-        check_array("weights", self.weights, (d, p), signed=True)
+        check_factor("intercepts", self.intercepts, [node.size])
+        check_factor("weights", self.weights, (d, p))
         check_array("prior_sd", self.prior_sd, (d, p))
         across = 1 if self.laplace.right.size == 1 else p
         down = (d + 1) * p // across

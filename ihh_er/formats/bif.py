@@ -8,10 +8,13 @@ import numpy as np
 
 from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, quoted
+from ihh_er.base.limits import MAX_BIF_BYTES
 from ihh_er.families.node import Node
 from ihh_er.formats import interchange
 from ihh_er.network.network import Network
 from ihh_er.network.skeleton import Skeleton
+
+MAX_BYTES = MAX_BIF_BYTES
 
 _TOKEN = re.compile(
     r"(?P<skip>\s+|//[^\n]*|/\*.*?(?:\*/|\Z))"
@@ -57,16 +60,17 @@ _Token = re.Match[str]
 class _Tokens:
     def __init__(self, text: str) -> None:
         self._text = text
-        self._left = [token for token in _TOKEN.finditer(text) if token["skip"] is None][::-1]
+        self._rest = (token for token in _TOKEN.finditer(text) if token["skip"] is None)
+        self._upcoming = next(self._rest, None)
         self._position = 0
 
     def __bool__(self) -> bool:
-        return bool(self._left)
+        return self._upcoming is not None
 
     def _next(self) -> _Token:
-        if not self._left:
+        if self._upcoming is None:
             raise self.error("the file ends in the middle of a block")
-        token = self._left.pop()
+        token, self._upcoming = self._upcoming, next(self._rest, None)
         self._position = token.start()
         return token
 

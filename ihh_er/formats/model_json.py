@@ -1,126 +1,233 @@
-"""The JSON model format, which holds all of a network. docs/formats.md describes it."""
+"""The JSON model format, which holds all of a network. docs/formats.md describes it.
 
+The types of `_SavedNetwork` declare the format, and msgspec checks a file against them. Only a
+family's `parameters` are left for the family itself to check.
+"""
+
+import codecs
 import dataclasses
+import itertools
 import json
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ihh_er.base.errors import InputError, quoted
+import msgspec
+import numpy as np
+
+from ihh_er.base.arrays import Array
+from ihh_er.base.errors import InputError, printable, quoted
+from ihh_er.base.limits import MAX_JSON_BYTES, MAX_MAGNITUDE
 from ihh_er.families.features import Features
 from ihh_er.families.node import Node
-from ihh_er.families.protocol import saved_array
+from ihh_er.families.protocol import check_array
 from ihh_er.families.registry import FAMILIES, counted_family
+from ihh_er.formats import packing
 from ihh_er.formats.migrations import MIGRATIONS
-from ihh_er.formats.packing import packed, unpacked
-from ihh_er.formats.privacy_json import restored_privacy, saved_privacy
 from ihh_er.graph.graph import Graph
 from ihh_er.network.network import Network
-from ihh_er.network.provenance import Reading
-from ihh_er.schema import checks
-from ihh_er.schema.column import KINDS, Column
+from ihh_er.network.provenance import Accuracy, Amount, Privacy, Reading
+from ihh_er.schema.column import Column, Kind, Label
 from ihh_er.schema.ranges import Ranges
 from ihh_er.schema.spec import Spec, read_spec
 
 FORMAT, VERSION = "ihh_er", 3
+MAX_BYTES = MAX_JSON_BYTES
+
+
+class _Header(msgspec.Struct):
+    """What every version has."""
+
+    format: str
+    version: int
+
+
+class _SavedColumn(msgspec.Struct):
+    name: str
+    kind: Kind
+    labels: tuple[Label, ...]
+    ranges: Ranges | None
+    blank_state: bool
+    features: dict[str, Array] | None
+    parents: tuple[str, ...]
+    family: str
+    parameters: dict[str, Any]
+    completions: list[dict[str, Any]]
+
+
+class _SavedNetwork(_Header):
+    private: bool
+    privacy: Privacy | None
+    prior: Amount | None
+    reading: Reading | None
+    spec: dict[str, Any]
+    order: list[str]
+    columns: list[_SavedColumn]
 
 
 def dumps(net: Network) -> str:
     """One line for each top-level key, and one for each column."""
-    head = {
-        "format": FORMAT,
-        "version": VERSION,
-        "private": net.privacy is not None,
-        "privacy": net.privacy and saved_privacy(net.privacy),
-        "prior": net.prior,
-        "reading": net.reading and dataclasses.asdict(net.reading),
-        "spec": net.spec.as_dict(),
-        "order": list(net.columns),
-    }
+    saved = _SavedNetwork(
+        format=FORMAT,
+        version=VERSION,
+        private=net.privacy is not None,
+        privacy=net.privacy,
+        prior=net.prior,
+        reading=net.reading,
+        spec=net.spec.as_dict(),
+        order=list(net.columns),
+        columns=list(_saved_columns(net)),
+    )
+    _check_packed_size(saved)
+    head = msgspec.structs.asdict(saved)
+    columns = ",\n".join(f"    {_line(column)}" for column in head.pop("columns"))
+    lines = "".join(f'  "{key}": {_line(value)},\n' for key, value in head.items())
+    return f'{{\n{lines}  "columns": [\n{columns}\n  ]\n}}\n'
+
+
+def _saved_columns(net: Network) -> Iterator[_SavedColumn]:
     features: dict[str, Features] = {}
     for name, node in net.nodes.items():
         features |= net.families[name].features(node)
-    columns = [
-        {
-            "name": name,
-            "kind": node.kind,
-            "labels": node.column.labels,
-            "ranges": node.column.ranges and dataclasses.asdict(node.column.ranges),
-            "blank_state": node.column.has_blank_state,
-            "features": features[name].saved() if name in features else None,
-            "parents": net.graph.parents(name),
-            "family": net.families[name].tag,
-            "parameters": packed(net.families[name].saved()),
-            "completions": [packed(own[name].saved()) for own in net.completions if name in own],
-        }
-        for name, node in net.nodes.items()
-    ]
-    lines = [f'"{key}": {_line(value)},' for key, value in head.items()]
-    body = ",\n".join(f"    {_line(column)}" for column in columns)
-    return "{\n  " + "\n  ".join(lines) + f'\n  "columns": [\n{body}\n  ]\n}}\n'
+    for name, node in net.nodes.items():
+        completions = [families[name] for families in net.completions if name in families]
+        yield _SavedColumn(
+            name=name,
+            kind=node.kind,
+            labels=node.column.labels,
+            ranges=node.column.ranges,
+            blank_state=node.column.has_blank_state,
+            features=features[name].saved() if name in features else None,
+            parents=net.graph.parents(name),
+            family=net.families[name].tag,
+            parameters=packing.packed(net.families[name].saved()),
+            completions=[packing.packed(family.saved()) for family in completions],
+        )
 
 
 def _line(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, allow_nan=False, default=lambda a: a.tolist())
+    """By the standard library, since msgspec would write a NaN as null and say nothing."""
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, default=_as_json)
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, msgspec.Struct):
+        return msgspec.structs.asdict(value)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return value.tolist()
 
 
 def loads(content: bytes) -> Network:
+    content = content.removeprefix(codecs.BOM_UTF8)
+    version = _version(content)
     try:
-        saved = json.loads(content)
-        is_ours = saved["format"] == FORMAT
-    except (ValueError, KeyError, TypeError, RecursionError):
-        is_ours = False
-    if not is_ours:
-        raise InputError("it is not a whole ihh_er model. `ihh-er fit DATA -o MODEL` makes one.")
-    if saved.get("version") not in (*MIGRATIONS, VERSION):
-        raise InputError(
-            f"its format version is {quoted(saved.get('version'))}, and this release reads up to "
-            f"version {VERSION}. Upgrade ihh_er."
-        )
-    try:
-        while saved["version"] != VERSION:
-            saved = MIGRATIONS[saved["version"]](saved)
-        return _network(saved)
+        document = msgspec.json.decode(content)
+        for earlier in range(version, VERSION):
+            document = MIGRATIONS[earlier](document)
+        with np.errstate(over="raise", invalid="raise"):
+            return _network(msgspec.convert(document, _SavedNetwork, dec_hook=_array))
     except InputError:
         raise
-    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+    # Migrations and families read parts that have no declared type, and fail in their own ways.
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         detail = f"{error} is missing" if isinstance(error, KeyError) else str(error)
-        detail = detail or "a value is of the wrong kind"
-        raise InputError(f"it is damaged ({detail}). Restore it, or fit it again.") from None
+    except (msgspec.DecodeError, RecursionError) as error:
+        detail = str(error)
+    raise InputError(f"it is damaged ({printable(detail)}). Restore it, or fit it again.")
 
 
-def _network(saved: dict[str, Any]) -> Network:
-    spec = read_spec(dict(saved["spec"]))
-    entries = {checks.text(entry["name"]): entry for entry in saved["columns"]}
-    graph = Graph({name: checks.names(entry["parents"]) for name, entry in entries.items()})
-    columns = {name: _column(entries[name], spec) for name in checks.names(saved["order"])}
+def _version(content: bytes) -> int:
+    try:
+        header = msgspec.json.decode(content, type=_Header)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        header = None
+    if header is None or header.format != FORMAT:
+        raise InputError("it is not a whole ihh_er model. `ihh-er fit DATA -o MODEL` makes one.")
+    if not 1 <= header.version <= VERSION:
+        raise InputError(
+            f"its format version is {header.version}, and this release reads up to "
+            f"version {VERSION}. Upgrade ihh_er."
+        )
+    return header.version
+
+
+def _array(_: type, nested_lists: object) -> Array:
+    """Arrays are the one declared type that msgspec does not know."""
+    array = np.array(nested_lists)
+    if array.dtype.kind not in "biuf" or not array.ndim:
+        raise ValueError("Expected an array of numbers")
+    if not (np.abs(array) <= MAX_MAGNITUDE).all():
+        raise ValueError("A number is out of range")
+    return array
+
+
+def _network(saved: _SavedNetwork) -> Network:
+    _check_packed_size(saved)
+    spec = read_spec(saved.spec)
+    entries = {entry.name: entry for entry in saved.columns}
+    graph = Graph({name: entry.parents for name, entry in entries.items()})
+    columns = {name: _column(entries[name], spec) for name in saved.order}
+    _check_provenance(saved, columns)
     features = {
-        n: Features.restored(own["features"]) for n, own in entries.items() if own["features"]
+        name: Features.restored(entry.features) for name, entry in entries.items() if entry.features
     }
-    families, filled = {}, {}
+    families, completions_of = {}, {}
     for name, entry in entries.items():
-        node = Node.of(name, graph.parents(name), columns)
-        family = FAMILIES[checks.one_of(*FAMILIES)(entry["family"])]
-        families[name] = family.restored(unpacked(entry["parameters"]), node, features)
-        if entry["completions"]:
-            restore = counted_family(node).restored
-            filled[name] = [restore(unpacked(own), node, features) for own in entry["completions"]]
+        node = Node.of(name, entry.parents, columns)
+        parameters = packing.unpacked(entry.parameters)
+        families[name] = FAMILIES[entry.family].restored(parameters, node, features)
+        if entry.completions:
+            completions_of[name] = [
+                counted_family(node).restored(packing.unpacked(completion), node, features)
+                for completion in entry.completions
+            ]
     completions = tuple(
-        dict(zip(filled, own, strict=True)) for own in zip(*filled.values(), strict=True)
+        dict(zip(completions_of, imputation, strict=True))
+        for imputation in zip(*completions_of.values(), strict=True)
     )
-    prior = None if saved["prior"] is None else float(saved_array(saved, "prior", ()))
-    reading = saved["reading"] and Reading(**saved["reading"])
-    privacy = saved["privacy"] and restored_privacy(saved["privacy"], columns)
-    return Network(graph, columns, families, prior, spec, reading, privacy, completions)
+    return Network(
+        graph, columns, families, saved.prior, spec, saved.reading, saved.privacy, completions
+    )
 
 
-def _column(entry: dict[str, Any], spec: Spec) -> Column:
-    name, kind, ranges = entry["name"], checks.one_of(*KINDS)(entry["kind"]), None
-    if kind == "number":
-        saved = entry["ranges"]
-        pieces = (len(saved["low"]),)
-        low, high, rows = (saved_array(saved, key, pieces, True) for key in ("low", "high", "rows"))
-        state = saved_array(saved, "state", pieces).astype(int)
-        ranges = Ranges(checks.positive(saved["step"]), low, high, rows, state)
-    column = spec.column(name).column(name, kind, checks.labels(entry["labels"]))
-    return dataclasses.replace(
-        column, ranges=ranges, has_blank_state=checks.of(bool)(entry["blank_state"])
+def _column(entry: _SavedColumn, spec: Spec) -> Column:
+    if (entry.kind == "number") != (entry.ranges is not None):
+        raise ValueError(f"{quoted(entry.name)} must have ranges if it is a number, and only then")
+    column = spec.column(entry.name).column(entry.name, entry.kind, entry.labels)
+    return dataclasses.replace(column, ranges=entry.ranges, has_blank_state=entry.blank_state)
+
+
+def _check_packed_size(saved: _SavedNetwork) -> None:
+    packing.check_size(
+        parameters
+        for entry in saved.columns
+        for parameters in (entry.parameters, *entry.completions)
     )
+
+
+def _check_provenance(saved: _SavedNetwork, columns: Mapping[str, Column]) -> None:
+    """Raises unless the records of the fit or release agree with the columns."""
+    if saved.private != (saved.privacy is not None):
+        raise ValueError('"private" and "privacy" disagree')
+    if saved.prior is None and (saved.reading or saved.privacy):
+        raise ValueError('a fitted model needs a "prior"')
+    if saved.privacy:
+        for table in saved.privacy.measurements:
+            shape = [columns[name].states for name in table.columns]
+            check_array("counts", table.counts, shape, signed=True)
+    if saved.privacy and saved.privacy.accuracy:
+        _check_accuracy(saved.privacy.accuracy, columns)
+
+
+def _check_accuracy(accuracy: Accuracy, columns: Mapping[str, Column]) -> None:
+    measured = accuracy.count_sd.keys()
+    named = {*accuracy.coarse, *accuracy.resolved, *itertools.chain(*accuracy.links)}
+    if accuracy.visible.keys() != measured or not {*measured, *named} <= columns.keys():
+        raise ValueError('"accuracy" names other columns than the model has')
+    for name, states in accuracy.resolved.items():
+        if not set(states) <= set(range(columns[name].states)):
+            raise ValueError(f'"resolved" names a state that {quoted(name)} does not have')
+    if accuracy.correlation_sd is not None:
+        check_array("correlation_sd", accuracy.correlation_sd, (len(columns), len(columns)))
+        if list(measured) != list(columns):
+            raise ValueError('"count_sd" must list every column, in order')

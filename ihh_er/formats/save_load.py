@@ -2,6 +2,7 @@
 
 import dataclasses
 import gzip
+import io
 import zlib
 from pathlib import Path
 from types import ModuleType
@@ -32,9 +33,10 @@ def save(net: Network, path: PathLike) -> None:
     A further `.gz` compresses the file.
     """
     check_network(net)
-    dumps = format_of(path).dumps
+    file_format = format_of(path)
     try:
-        content = dumps(net).encode()
+        content = file_format.dumps(net).encode()
+        _check_size(len(content), file_format)  # or it could never be loaded
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     with replacing(path) as draft:
@@ -43,10 +45,9 @@ def save(net: Network, path: PathLike) -> None:
 
 def load(path: PathLike) -> Network:
     """The network in a `.json`, `.bif` or `.xmlbif` file, or in one of those with `.gz`."""
-    loads = format_of(path).loads
+    file_format = format_of(path)
     try:
-        content = Path(path).read_bytes()
-        net = loads(gzip.decompress(content) if _is_gzipped(path) else content)
+        net = file_format.loads(_read(path, file_format))
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"{path}: cannot read it: {reason}.") from None
@@ -54,3 +55,21 @@ def load(path: PathLike) -> Network:
         raise InputError(f"{path}: {error}") from None
     columns = {name: with_er_spellings(column, net.spec) for name, column in net.columns.items()}
     return dataclasses.replace(net, columns=columns)
+
+
+def _read(path: PathLike, file_format: ModuleType) -> bytes:
+    """In blocks, so that a small file takes little memory and a huge one is never read whole."""
+    content = io.BytesIO()
+    with gzip.open(path) if _is_gzipped(path) else Path(path).open("rb") as file:
+        while block := file.read(1 << 20):
+            content.write(block)
+            _check_size(content.tell(), file_format)
+    return content.getvalue()
+
+
+def _check_size(size: int, file_format: ModuleType) -> None:
+    if size > file_format.MAX_BYTES:
+        raise InputError(
+            f"it is over the limit of {file_format.MAX_BYTES:,} bytes for a model in this format, "
+            "uncompressed. Large tables take the least room as .json."
+        )

@@ -4,8 +4,11 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from ihh_er.base.errors import InputError, quoted
+from ihh_er.base.limits import MAX_BIF_BYTES
 from ihh_er.formats import interchange
 from ihh_er.network.network import Network
+
+MAX_BYTES = MAX_BIF_BYTES
 
 # XML has no control characters, and its readers trim and collapse spaces.
 _WORD = r"[^\x00-\x20\ufffe\uffff]+"

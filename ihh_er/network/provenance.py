@@ -2,10 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 
 from ihh_er.base.arrays import Array, Value
+from ihh_er.base.limits import MAX_COUNTED_ROWS, MAX_MAGNITUDE
+
+# These records are saved as they are declared, and `load` holds a file to their types and bounds.
+Count = Annotated[int, Meta(ge=0, lt=2**63 - 1)]
+PositiveCount = Annotated[int, Meta(ge=1, lt=2**63 - 1)]
+Amount = Annotated[float, Meta(ge=0, le=MAX_MAGNITUDE)]
+Inflation = Annotated[float, Meta(ge=1, le=MAX_COUNTED_ROWS)]
 
 
 @dataclass(frozen=True)
@@ -27,16 +36,16 @@ class Reading:
         repeated: Without a `unit`, the identifiers that were seen to repeat.
     """
 
-    rows: int
-    empty_rows: int
-    blanks: Mapping[str, int]
-    iterations: int
+    rows: Count
+    empty_rows: Count
+    blanks: Mapping[str, Count]
+    iterations: Count
     converged: bool
     blank_reasons: Mapping[str, str] = field(default_factory=dict)
     left_out: Mapping[str, str] = field(default_factory=dict)
     from_times: list[str] = field(default_factory=list)
     is_learned: bool = False
-    design_effects: Mapping[str, float] = field(default_factory=dict)
+    design_effects: Mapping[str, Inflation] = field(default_factory=dict)
     repeated: list[str] = field(default_factory=list)
 
 
@@ -71,10 +80,10 @@ class Charge:
     """
 
     what: str
-    values: int
-    sensitivity: int
-    scale: float
-    cost: float
+    values: Count
+    sensitivity: Count
+    scale: Amount
+    cost: Amount
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,12 +103,12 @@ class Accuracy(Value):
         links: The pairs whose link is clear of the noise, strongest first.
     """
 
-    rows: int
-    count_sd: Mapping[str, float]
-    visible: Mapping[str, int]
+    rows: PositiveCount
+    count_sd: Mapping[str, Amount]
+    visible: Mapping[str, Count]
     coarse: tuple[str, ...] = ()
     correlation_sd: Array | None = None
-    faintest: float = 0.0
+    faintest: Amount = 0.0
     resolved: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     links: tuple[tuple[str, str], ...] = ()
 
@@ -116,13 +125,13 @@ class Privacy:
         charges: Every query that was made. Files before format version 3 do not list them.
     """
 
-    epsilon: float
+    epsilon: Amount
     unit: str
-    max_rows: int
+    max_rows: PositiveCount
     mechanism: str
-    scale: float
+    scale: Amount
     measurements: tuple[Measurement, ...]
-    delta: float = 0.0
+    delta: Amount = 0.0
     charges: tuple[Charge, ...] = ()
     accuracy: Accuracy | None = None
 

@@ -7,13 +7,16 @@ import math
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+from msgspec import Meta
 
 from ihh_er.base.arrays import Array, Value
+from ihh_er.base.limits import MAX_MAGNITUDE
 
 _POINTS_PER_PIECE = 4  # that stand for a piece in `weighted_values`
+_MOST_DECIMALS = 200  # so that the largest value, as a whole number, is still a finite float
 
 
 class Span(NamedTuple):
@@ -40,7 +43,7 @@ class Ranges(Value):
         state: The state of each piece: 0, and then the same as the one before or one more.
     """
 
-    step: float
+    step: Annotated[float, Meta(ge=1 / MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
     low: Array
     high: Array
     rows: Array
@@ -50,6 +53,7 @@ class Ranges(Value):
         super().__post_init__()
         if not (
             self.step > 0
+            and self.state.dtype.kind == "i"
             and self.low.shape == self.high.shape == self.rows.shape == self.state.shape
             and self.state[:1].tolist() == [0]
             and np.isin(np.diff(self.state), (0, 1)).all()
@@ -227,4 +231,5 @@ def power_of_ten(*numbers: float) -> float:
     (100.0, 1.0)
     """
     exponents = (Decimal(repr(float(x))).normalize().as_tuple().exponent for x in numbers)
-    return 10.0 ** max(0, *(-int(exponent) for exponent in exponents))
+    decimals = max(0, *(-int(exponent) for exponent in exponents))
+    return 10.0 ** min(decimals, _MOST_DECIMALS)

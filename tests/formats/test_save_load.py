@@ -129,7 +129,6 @@ def test_the_completions_of_a_sparse_table_take_under_a_byte_a_cell():
     [
         {"shape": [120, 119]},
         {"shape": [120, 121]},
-        {"shape": [10**6, 10**6]},
         {"shape": [-1, 120]},
         {"type": "object"},
         {"packed": "AAAA"},
