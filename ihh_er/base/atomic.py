@@ -19,6 +19,11 @@ def is_stream(path: PathLike) -> bool:
     return given.is_char_device() or given.is_fifo() or _descriptor(given) is not None
 
 
+def is_same_file(path: PathLike, other: PathLike) -> bool:
+    """Whether both lead to one place. Unlike `Path.resolve`, it allows a loop of links."""
+    return os.path.realpath(path) == os.path.realpath(other)
+
+
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` if the block ends without an error.

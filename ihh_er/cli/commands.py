@@ -14,6 +14,7 @@ import pyarrow as pa
 
 import ihh_er as ihh
 from ihh_er.base.arrays import Array
+from ihh_er.base.atomic import is_same_file
 from ihh_er.base.errors import InputError, counted, listing, quoted
 from ihh_er.base.progress import progress
 from ihh_er.base.text import matching_names
@@ -40,7 +41,7 @@ def run(args: Namespace) -> None:
         sys.stdout.reconfigure(encoding="utf-8")
     given = vars(args)
     inputs = filter(None, [*given.get("data", ()), given.get("model"), given.get("spec")])
-    if given.get("output") and Path(args.output).resolve() in [Path(p).resolve() for p in inputs]:
+    if given.get("output") and any(is_same_file(args.output, path) for path in inputs):
         raise InputError(f"{args.output} is also an input, and would be lost. Choose another -o.")
     _COMMANDS[args.command](args)
 

@@ -215,6 +215,8 @@ def _check_provenance(saved: _SavedNetwork, columns: Mapping[str, Column]) -> No
         for table in saved.privacy.measurements:
             shape = [columns[name].states for name in table.columns]
             check_array("counts", table.counts, shape, signed=True)
+            if table.counts.min() < -1_000 * saved.privacy.scale:  # a chance of exp(-1000)
+                raise ValueError('a count is further below 0 than noise of this "scale" takes it')
     if saved.privacy and saved.privacy.accuracy:
         _check_accuracy(saved.privacy.accuracy, columns)
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ihh_er.base.arrays import Rows, is_blank, length
-from ihh_er.base.atomic import PathLike, is_stream, write_text
+from ihh_er.base.atomic import PathLike, is_same_file, is_stream, write_text
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.limits import MAX_LEARNED_COLUMNS
 from ihh_er.base.progress import progress
@@ -45,7 +45,7 @@ def report(net: Network, data: pd.DataFrame | PathLike, path: PathLike) -> None:
     table, *others = as_counted(open_tables(data, net.spec, net.nodes), net.spec)
     if others:
         raise InputError("A report points to the lines of one file. Pass one file or frame.")
-    if not isinstance(data, pd.DataFrame) and Path(table.name).resolve() == Path(path).resolve():
+    if not isinstance(data, pd.DataFrame) and is_same_file(table.name, path):
         raise InputError(f"{path} is the data, and would be lost. Write the report elsewhere.")
     if Path(path).suffix.lower() not in (".html", ".htm") and not is_stream(path):
         raise InputError(f"{path}: a report is a web page. End the name in .html.")

@@ -79,3 +79,14 @@ def test_a_replaced_file_keeps_its_permissions(write, er_net):
     assert path.stat().st_mode & 0o777 == 0o600
     with pytest.raises(ihh.InputError, match="cannot write it"):
         ihh.save(er_net, path.parent / "no such folder" / "m.json")
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [("sample -n 5", "o.csv"), ("fit rows.csv", "o.json"), ("report m.json rows.csv", "o.html")],
+)
+def test_output_to_a_link_that_leads_to_itself_is_refused(run, tmp_path, command, name):
+    run("sample", "-n", 50, "-o", "rows.csv")
+    run("fit", "rows.csv", "-o", "m.json")
+    (tmp_path / name).symlink_to(name)
+    assert "Too many levels of symbolic links" in run(*command.split(), "-o", name, status=2).err
