@@ -1,4 +1,4 @@
-"""The only code of a release that sees the rows' values. Only noisy sums leave it.
+"""The keeper of a release's rows. Only noisy sums leave it.
 
 There are two queries. Each is a vector of integers that is a sum over the rows, and a row's term
 depends on that row alone and has a bounded norm. docs/privacy.md derives the bounds.

@@ -62,14 +62,15 @@ def test_svi_draws_are_in_the_datas_units_and_near_the_closed_form():
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning:arviz")
-def test_a_run_saves_through_arviz(nuts, tmp_path):
+def test_a_run_saves_through_arviz_without_its_rows(nuts, tmp_path):
     import arviz
+    import xarray
 
     mcmc = nuts[1]
-    arviz.from_numpyro(mcmc, log_likelihood=False).to_netcdf(tmp_path / "run.nc")
-    saved = arviz.from_netcdf(tmp_path / "run.nc")
-    np.testing.assert_array_equal(saved.posterior["y_z.sd"][0], mcmc.get_samples()["y_z.sd"])
-    assert saved.observed_data["y_z"].size == 600
+    arviz.from_numpyro(mcmc).posterior.to_netcdf(tmp_path / "run.nc")
+    saved = xarray.open_datatree(tmp_path / "run.nc")
+    np.testing.assert_array_equal(saved["y_z.sd"][0], mcmc.get_samples()["y_z.sd"])
+    assert (set(saved.data_vars), list(saved.children)) == (set(mcmc.get_samples()), [])
 
 
 def test_the_model_function_can_be_pickled():

@@ -13,12 +13,12 @@ class Recorder(accountant.Accountant):
     """It draws from OpenDP's distributions, but with NumPy. With no `rng` there is no noise."""
 
     rng = None
-    made = ()
+    instances = ()
 
     def __init__(self, budget, shares):
         self.budget, self._shares, self.charges, self.asked = budget, tuple(shares), [], []
         self.total = accountant._largest_total(budget, self._shares)
-        self.made.append(self)
+        self.instances.append(self)
 
     def hold(self, rows):
         self.rows = rows
@@ -38,6 +38,15 @@ class Recorder(accountant.Accountant):
 def record(monkeypatch, seed=None, base=Recorder):
     """Makes releases use a `Recorder`, and returns the list that will hold them."""
     rng = None if seed is None else np.random.default_rng(seed)
-    own = type("Own", (base,), {"rng": rng, "made": []})
-    monkeypatch.setattr(release, "Accountant", own)
-    return own.made
+    seeded = type("Seeded", (base,), {"rng": rng, "instances": []})
+    monkeypatch.setattr(release, "Accountant", seeded)
+    return seeded.instances
+
+
+class MeasuredError(Exception):
+    """Ends a release at the point where it would add noise."""
+
+
+class Stopper(Recorder):
+    def measure(self, what, query, bound):
+        raise MeasuredError(query(self.rows), bound * self.budget.max_rows, self.rows)

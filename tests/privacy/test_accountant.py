@@ -1,6 +1,7 @@
 """OpenDP's own noise, which takes no seed. Each bound fails by chance less than once in 10^4."""
 
 import math
+import tomllib
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from scipy import optimize, stats
 import ihh_er as ihh
 from ihh_er.privacy import accountant
 from ihh_er.privacy.accountant import Accountant, Budget
+from tests.oracles import ROOT
 
 LABELS = {"labels": ["x", "y"]}
 NUMBERS = {"range": [0, 5], "step": 1}
@@ -48,6 +50,21 @@ def test_the_costs_of_all_queries_add_up_to_the_stated_budget(monkeypatch, tmp_p
     spent = epsilon_of(costs.sum(), 1e-6) if learn else costs.sum()
     assert 0.7 - 1e-6 < spent <= 0.7
     assert (privacy.epsilon, privacy.delta, len(costs)) == (0.7, 1e-6 * learn, 7 if learn else 6)
+
+
+@pytest.mark.parametrize(("rows", "epsilon"), [(2, 2.1), (5, 5.6), (10, 12), (50, 92)])
+def test_a_group_of_rows_is_protected_as_the_manual_says(rows, epsilon):
+    rho = Accountant(Budget(1.0, 1e-9, 1), [1.0]).total
+    assert 0.98 * epsilon < epsilon_of(rows**2 * rho, 1e-9) <= epsilon
+    assert f"| {rows} | {epsilon} |" in (ROOT / "docs/privacy.md").read_text("utf-8")
+
+
+def test_the_oldest_opendp_allowed_has_an_unbiased_sampler():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    (oldest,) = (requirement.removeprefix("opendp>=") for requirement in extras["privacy"])
+    assert tuple(map(int, oldest.split("."))) >= (0, 14, 2)
 
 
 def test_opendp_refuses_a_query_past_the_budget():

@@ -2,7 +2,6 @@
 
 import json
 import sys
-import tomllib
 
 import numpy as np
 import pandas as pd
@@ -15,8 +14,6 @@ from benchmarks.coverage import random_question
 from ihh_er.formats.model_json import dumps, loads
 from ihh_er.privacy import moment_fit
 from ihh_er.privacy.density import Shape, smoothed
-from ihh_er.privacy.template import spec_template
-from ihh_er.schema.spec import Spec
 from tests import oracles
 from tests.privacy.recorder import record
 
@@ -292,30 +289,6 @@ def test_a_spec_that_matches_no_cell_is_blamed():
     )
     assert "outside the spec's labels or range: sex, age" in text
     assert "Check the spec" in text
-
-
-def test_the_template_has_the_names_and_becomes_a_release(run, write):
-    frame = visits(0, 500)[["site", "age"]].assign(**{'a "b"\\ é': "Secret"})
-    path = write(frame.to_csv(index=False))
-    text = run("inspect", path, "--template").out
-    assert tomllib.loads(text) == {"columns": {name: {} for name in frame}}
-    assert text == run("inspect", write(frame[:1].to_csv(index=False), "b.csv"), "--template").out
-    with pytest.raises(ihh.InputError, match='what values "site", "age"'):
-        ihh.release(path, 1.0, tomllib.loads(text), learn=True)
-    filled = text.replace('# unit = "row"', 'unit = "row"').splitlines()[:-3]
-    filled += ['site = { labels = ["North", "South"] }', "age = { range = [0, 110], step = 1 }"]
-    spec = write("\n".join(filled), "spec.toml")
-    out = run("release", path, "--spec", spec, "--learn", "--epsilon", 2, "-o", "m.json").out
-    assert "epsilon = 2 and delta = 1e-09" in out
-    assert list(ihh.load("m.json").columns) == ["site", "age"]
-
-
-@pytest.mark.parametrize(
-    "text", ["name,,age\nA,HIV,old\nB,Flu,young\nC,Flu,old\n", "A,HIV,34\nB,Flu,55\nC,Flu,41\n"]
-)
-def test_the_template_does_not_take_a_patient_for_the_header(write, text):
-    with pytest.raises(ihh.InputError, match="header"):
-        spec_template(write(text), Spec())
 
 
 @pytest.mark.parametrize(

@@ -32,9 +32,12 @@ def as_text(value: object, mark: str) -> str:
         value = value.total_seconds() / 60
     if not isinstance(value, float | np.floating | decimal.Decimal):
         return str(value).encode(errors="backslashreplace").decode()
-    text = str(value)
-    if not isinstance(value, decimal.Decimal) and abs(float(value)) >= exact_below(type(value)):
+    if isinstance(value, decimal.Decimal):
+        text = str(value)
+    elif abs(float(value)) >= exact_below(type(value)):
         text = np.format_float_scientific(value)  # not digits that look exact
+    else:
+        text = str(float(str(value)))  # NumPy writes a float32 of seven digits with an exponent
     if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text):
         text += "0"  # or 1.234 could be taken for thousands
     return text.replace(".", mark)

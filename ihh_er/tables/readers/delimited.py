@@ -20,6 +20,7 @@ from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, counted, quoted
 from ihh_er.tables import formulas
 from ihh_er.tables.readers import layout
+from ihh_er.tables.readers.footer import FOOTER_ROWS
 from ihh_er.tables.readers.layout import Record, Sheet, Wanted, filled
 from ihh_er.tables.readers.table import FORMATS, Batch, check_width
 
@@ -221,7 +222,7 @@ class _RaggedRows:
             self.empty += 1
             return "skip"
         is_line = len(row.text.splitlines()) == 1 and len(row.text) < csv.field_size_limit()
-        if not is_line or len(self.rows) == layout.FOOTER_ROWS:
+        if not is_line or len(self.rows) == FOOTER_ROWS:
             return "error"
         if not self.rows:
             self.rows_before = row.number - self._first_line - self.empty

@@ -11,11 +11,10 @@ import pyarrow.compute as pc
 
 from ihh_er.base.errors import InputError, counted
 from ihh_er.base.text import name_key, number_key
-from ihh_er.tables.readers.footer import footer_rows, pattern_of
+from ihh_er.tables.readers.footer import FOOTER_ROWS, Tail, footer_rows, pattern_of
 from ihh_er.tables.readers.table import Batch, Table
 
 HEAD_ROWS = 100  # the header is looked for among these
-FOOTER_ROWS = 500  # and a footer among these, which is room for pages of notes
 _FULL = 0.7  # of the fullest row's cells: a header may lack a few names, and a title lacks most
 _SHORTEST_NAME = 3  # letters; a row of shorter ones, such as A and B, could well be a visit
 
@@ -88,7 +87,7 @@ class Sheet(Table):
 
     def _count_visits(self, tail: Batch, start: int, positions: Sequence[int]) -> int:
         loose_rows = self.loose_rows
-        footer = footer_rows(self, tail, start, loose_rows, lambda: self.blocks(positions))
+        footer = footer_rows(self, Tail(tail, start, loose_rows), lambda: self.blocks(positions))
         if footer < len(loose_rows):
             raise self.misshapen()
         visits = start + len(tail[0]) + len(loose_rows) - footer

@@ -39,3 +39,13 @@ def test_headings_may_be_numbers_or_ticks(write, text):
 def test_a_row_with_every_box_ticked_is_not_a_second_header(write):
     path = write("Gout,Asthma\nGout,\n,Asthma\n\nGout,Asthma\n")
     assert ihh.fit(path, "Gout; Asthma").reading.rows == 3
+
+
+@pytest.mark.parametrize("end", ["", '2,b,cut of 3"\n3,a,ok\n'])
+def test_a_stray_quote_in_the_header_never_swallows_rows(write, end):
+    with pytest.raises(ihh.InputError, match="line 1: a stray quote"):
+        ihh.fit(write('id,X,"Notes\n' + "1,a,ok\n" * 5 + end), "X")
+
+
+def test_a_heading_may_run_over_two_lines(write):
+    assert ihh.fit(write('X,"Wait\n(minutes)"\na,1\nb,2\n'), "X").reading.rows == 2
