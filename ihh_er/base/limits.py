@@ -17,6 +17,7 @@ MAX_SAMPLING_ORDERS = 100_000
 MAX_LEARNED_COLUMNS = 250
 MAX_RELEASE_CELLS = 1_000_000  # of all the tables that a private release measures
 MAX_MAGNITUDE = 1e100  # of a value, so that sums of squares stay finite
+MIN_MAGNITUDE = 1e-90  # of a column's typical value, so that its variance stays above 0
 MAX_JSON_BYTES = 250_000_000  # of a model file, once any .gz is undone
 MAX_BIF_BYTES = 50_000_000  # the same for BIF and XMLBIF, which take far more memory to parse
 MAX_PACKED_NUMBERS = 40_000_000  # of all the packed arrays in a model file

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.special import chdtri, gammaln
 
 from ihh_er.base.arrays import Array, Rows
+from ihh_er.base.limits import MIN_MAGNITUDE
 from ihh_er.families.categorical import DEFAULT_PRIOR
 from ihh_er.families.features import Features
 from ihh_er.families.linear import Linear
@@ -77,6 +78,8 @@ class Normal(Continuous, Counted):
         check_array("scatter", scatter, (*node.shape, d, d), signed=True, largest=_LARGEST_SCATTER)
         check_array("seen", self.seen, node.shape)
         check_array("prior", np.array(self.prior), ())
+        if 0 < np.abs(self.moments.mean[..., -1]).max() < MIN_MAGNITUDE:
+            raise ValueError(f"its values are under {MIN_MAGNITUDE:g}, so change their unit")
         spread = np.linalg.eigvalsh(scatter)
         if (spread[..., 0] < -1e-9 * np.abs(spread[..., -1])).any():
             raise ValueError('"scatter" has a negative variance')

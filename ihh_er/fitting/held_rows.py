@@ -43,7 +43,7 @@ def with_ranges(columns: Mapping[str, Column], values: Rows, spec: Spec) -> dict
     """The columns, with each number's ranges fitted to these values and to any that it had."""
     return {
         name: dataclasses.replace(
-            column, ranges=ranges_of(values[name], spec.column(name), column.ranges)
+            column, ranges=ranges_of(values[name], spec.column(name), column.ranges, name=name)
         )
         if column.kind == "number"
         else column

@@ -53,7 +53,7 @@ def _beyond_float32(net: Network) -> list[str]:
     for name, node in net.nodes.items():
         if ranges := node.column.ranges:
             reach[name] = max(abs(ranges.low[0]), abs(ranges.high[-1]))
-            if reach[name] > min(_MOST_STEPS_FROM_ZERO * ranges.step, 1e30):
+            if reach[name] > min(_MOST_STEPS_FROM_ZERO * ranges.step, 1e30) or ranges.step < 1e-30:
                 names.append(name)
         elif not node.size:
             linear = net.linear(name)

@@ -8,9 +8,9 @@ import numpy as np
 
 from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, listing, quoted
-from ihh_er.schema.binning import grid_value
 from ihh_er.schema.column import Column
 from ihh_er.schema.er_spec import with_er_spellings
+from ihh_er.schema.grid import grid_value
 from ihh_er.schema.spec import Spec
 
 _MOST_POINTS = 10**12

@@ -103,7 +103,8 @@ class Ranges(Value):
     def variances(self) -> Array:
         """The variance within each state."""
         between = ((self.low + self.high) / 2 - self.means[self.state]) ** 2
-        within = self.step**2 * (self.points**2 - 1) / 12
+        widths = self.high - self.low
+        within = widths * (widths + 2 * self.step) / 12
         return np.bincount(self.state, self._shares * (between + within))
 
     @cached_property
@@ -170,16 +171,16 @@ class Ranges(Value):
         """Shape (..., levels): the least grid point at which each level is reached."""
         cumulative = probabilities.cumsum(-1)
         state = (cumulative[..., None, :-1] < levels[:, None] - 1e-12).sum(-1)
-        own, total = (np.take_along_axis(x, state, -1) for x in (probabilities, cumulative))
-        along = state + np.nan_to_num(np.clip(1 - (total - levels) / np.maximum(own, 1e-300), 0, 1))
+        mass, total = (np.take_along_axis(x, state, -1) for x in (probabilities, cumulative))
+        within_state = np.clip(1 - (total - levels) / np.maximum(mass, 1e-300), 0, 1)
+        along = state + np.nan_to_num(within_state)
         ends = self._shares.cumsum()
         piece = np.clip(
             np.searchsorted(ends, along), *(pieces[state] for pieces in self._end_pieces)
         )
         share = np.clip(1 - (ends[piece] - along) / self._shares[piece], 0, 1)
-        return np.where(
-            np.isnan(own), np.nan, self._point(piece, np.ceil(share * self.points[piece]) - 1)
-        )
+        values = self._point(piece, np.ceil(share * self.points[piece]) - 1)
+        return np.where(np.isnan(mass), np.nan, values)
 
     def _steps_under(self, limit: float) -> Array:
         """How many of each piece's points are under a limit."""
@@ -197,18 +198,16 @@ class Ranges(Value):
         if within == EVERYTHING:
             return self, 0
         start, end = self._steps_under(within.low), self._steps_under(within.high)
-        kept = np.flatnonzero(end > start)
-        low, high = self._point(kept, start[kept]), self._point(kept, end[kept] - 1)
-        rows, first = (self.rows * (end - start) / self.points)[kept], int(self.state[kept[0]])
-        return Ranges(self.step, low, high, rows, self.state[kept] - first), first
+        pieces = np.flatnonzero(end > start)
+        low, high = self._point(pieces, start[pieces]), self._point(pieces, end[pieces] - 1)
+        rows, first = (self.rows * (end - start) / self.points)[pieces], int(self.state[pieces[0]])
+        return Ranges(self.step, low, high, rows, self.state[pieces] - first), first
 
     def parts(self, most: int) -> tuple[Array, list[str]]:
         """Runs of states with about equal rows: each state's run, and each run's span in words."""
         below = (self.counts.cumsum() - self.counts / 2) / self.counts.sum()
-        part, (low, high) = (
-            np.unique((below * most).astype(int), return_inverse=True)[1],
-            self.bounds,
-        )
+        part = np.unique((below * most).astype(int), return_inverse=True)[1]
+        low, high = self.bounds
         return part, [span(low[part == i][0], high[part == i][-1]) for i in range(part[-1] + 1)]
 
     def weighted_values(self) -> tuple[Array, Array]:

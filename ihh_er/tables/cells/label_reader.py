@@ -7,6 +7,7 @@ import numpy as np
 
 from ihh_er.base.arrays import BLANK, Array
 from ihh_er.base.errors import quoted
+from ihh_er.base.limits import MAX_MAGNITUDE
 from ihh_er.base.text import number_key
 from ihh_er.schema.column import Column, Label, Lookup
 from ihh_er.schema.spec import ColumnSpec
@@ -82,6 +83,7 @@ class LabelReader:
         rules, shown = self._rules, quoted(value)
         if self._holds_numbers and (unit := parsing.unit_of(str(value))):
             return f"{shown} is a number with the unit {quoted(unit)}. {UNIT_REMEDY}"
+        is_too_large = abs(float(number_key(value) or 0)) >= MAX_MAGNITUDE
         if rules.groups:
             problem = f"{shown} is in none of the spec's `groups`. Add it to one."
         elif rules.date_part:
@@ -93,6 +95,8 @@ class LabelReader:
                 f"{shown} is outside the spec's `bins`, which run from {rules.bins[0]} to "
                 f"just under {rules.bins[-1]}. Widen them."
             )
+        elif is_too_large and not self._column.is_categorical:
+            problem = f"{shown} is beyond the limit of {MAX_MAGNITUDE:g}. Change the column's unit."
         elif rules.bins or not self._column.is_categorical:
             problem = f"{shown} is not a number."
             if rules.decimal:
