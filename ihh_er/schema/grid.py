@@ -28,22 +28,41 @@ def decimal_step(values: Array, counts: Array, share: float) -> float | None:
     0.5
     """
     votes = np.minimum(counts, np.sort(counts)[-_LEADING_VALUES:][0])
-    slack = _Slack(values)
+    # Most grids are ruled out by a few of the values, at a fraction of the cost.
+    most_off_grid, thinned = (1 - share) * votes.sum(), slice(None, None, 16)
     most_decimals = _MOST_DIGITS - 1 - math.floor(math.log10(size_at(values, 0.5)))
     for decimals in range(min(most_decimals, 0), most_decimals + 1):
-        scaled = values * 10.0**decimals
-        is_held = slack.is_whole(scaled)
-        if votes[is_held].sum() < share * votes.sum():
+        per_unit = 10.0**decimals
+        if votes[thinned][~_is_whole(values[thinned], per_unit)].sum() > most_off_grid:
             continue
-        ticks = np.round(scaled[is_held & (np.abs(scaled) < 2.0**_EXACT_BITS)]).astype(np.int64)
+        is_held = _is_whole(values, per_unit)
+        if votes[~is_held].sum() > most_off_grid:
+            continue
+        ticks = np.round(values[is_held] * per_unit)
+        ticks = ticks[np.abs(ticks) < 2.0**_EXACT_BITS].astype(np.int64)
         if ticks.any() and not _is_collapsed(ticks):
             return max(float(f"{np.gcd.reduce(ticks)}e{-decimals}"), FINEST_STEP)
     return None
 
 
+def _is_whole(values: Array, per_unit: float) -> Array:
+    """Whether each value, times a power of ten, is a whole number but for the error of a float.
+
+    The error of float32 is allowed up to a quarter in what is still a float32, and up to a
+    hundredth in what may once have been one.
+    """
+    with np.errstate(over="ignore"):
+        is_float32 = values.astype(np.float32) == values
+    size = np.abs(values * per_unit)
+    float32_error = _FLOAT32_ERROR * size
+    is_allowed = float32_error < np.where(is_float32, 0.25, 0.01)
+    error = np.where(is_allowed, float32_error, _FLOAT64_ERROR * size)
+    return np.abs(size - np.round(size)) <= error
+
+
 def _is_collapsed(ticks: Array) -> bool:
     """Whether so many distinct values share each tick that they differ by more than an error."""
-    distinct = 1 + np.count_nonzero(np.diff(ticks))
+    distinct = 1 + int(np.count_nonzero(np.diff(ticks)))
     return len(ticks) > (_MOST_VARIANTS * distinct if distinct > 1 else 1)
 
 
@@ -74,25 +93,8 @@ def without_float_error(values: Array, step: float) -> Array:
     """The values, with 36.6 in place of 36.599998 if the grid has that point."""
     per_unit = power_of_ten(step)
     scaled = values * per_unit
-    is_mended = _Slack(values).is_whole(scaled) & (np.abs(scaled) < 2.0**_EXACT_BITS)
+    is_mended = _is_whole(values, per_unit) & (np.abs(scaled) < 2.0**_EXACT_BITS)
     return np.where(is_mended, np.round(scaled) / per_unit, values)
-
-
-class _Slack:
-    """How far each value may be from the decimal that it stands for."""
-
-    def __init__(self, values: Array) -> None:
-        with np.errstate(over="ignore"):
-            is_float32 = values.astype(np.float32) == values
-        # The error of float32 is allowed up to a quarter of a tick in what is still a float32. In
-        # what may once have been one, it is allowed up to a hundredth.
-        self._most_float32_ticks = np.where(is_float32, 0.25, 0.01) / _FLOAT32_ERROR
-
-    def is_whole(self, scaled: Array) -> Array:
-        """Whether each value, scaled by a power of ten, is a whole number but for its error."""
-        size = np.abs(scaled)
-        error = np.where(size < self._most_float32_ticks, _FLOAT32_ERROR, _FLOAT64_ERROR)
-        return np.abs(scaled - np.round(scaled)) <= error * size
 
 
 def tick_spacing(ticks: Array) -> Array:
