@@ -31,12 +31,16 @@ Sex = enum.Enum("Sex", {"FEMALE": "F", "MALE": "M"}, type=str)
 
 # For each column: its rules, the kinds of value that a crowd may have, and one person's oddities.
 COLUMNS = {
-    "code": ({"labels": CODES}, [[250.0], CODES, [250]], ["V45", 250.0, 250.5, "250.00"]),
+    "code": ({"labels": CODES}, [CODES, [250.0], [250]], ["V45", 250.0, 250.5, "250.00"]),
     "flag": ({"labels": [0, 1]}, [[0, 1], [1.0], [1, True], [0, False]], [True, 1, "1", 0.5]),
-    "dose": ({"bins": [0, 2, 5_000]}, [[1.234, 3], ["1.234"], ["1,5", "3"]], ["0,5", "0.5", 7]),
+    "dose": (
+        {"bins": [0, 2, 5_000]},
+        [[1.25, 3], [1.234, 3], ["1.234"], ["1,5", "3"]],
+        ["0,5", "0.5", 7],
+    ),
     "heat": (
         {"range": [0, 2_000], "step": 0.001},
-        [[1.234, 37], ["1.234", "37"], ["1e3", "+5", ".5", "5."], ["1,5", "3"]],
+        [[1.25, 37], [1.234, 37], ["1.234", "37"], ["1e3", "+5", ".5", "5."], ["1,5", "3"]],
         ["0,5", "0.5", "1.250", "inf", "0x10", 7, -3],
     ),
     "seen": (
@@ -51,7 +55,7 @@ COLUMNS = {
 ODD_CELLS = [None, "NA", " ", 'a "b"', "a,b", "x;y", "two\nlines", "Total"]
 ODD_CELLS += [decimal.Decimal("250.00"), -0.0, 1e300, "who", "code"]
 STRAY_QUOTES = ['"', '"open', '"open', 'shut"']
-NOTES = ["ok", 'cut of 3"', '"', "who"]
+NOTES = ['cut of 3"', '"']
 
 # For each way to name a crowd: other people whose identifiers look like one of the crowd's.
 CROWDS = [
@@ -71,8 +75,12 @@ STRANGERS = [
     ["Weiß", "WEISS"],
     *([name] for name in (999.5, "SUM0423", "Total", "who", None)),
 ]
+# A crowd's identifiers, and the spellings of one more person's.
+ORDINARY = [(crowd, [crowd(10)]) for crowd, _ in CROWDS]
+PEOPLE = [(crowd, [lookalike]) for crowd, lookalikes in CROWDS for lookalike in lookalikes]
+PEOPLE += [(CROWDS[0][0], spellings) for spellings in STRANGERS] + ORDINARY
 TITLES = [[["Visits of 2025"], []], [['A "title']], [["Filter:", "who"]], [["sep=;"]]]
-HEADINGS = [str.upper, " {} ".format, "{}?".format, '"{}'.format, '{}"'.format, "{}\n".format]
+HEADINGS = [" {} ", "{}?", '"{}', '"{}', '"{}""', '{}"', "{}\n"]
 
 
 class Export(NamedTuple):
@@ -84,52 +92,60 @@ class Export(NamedTuple):
     identifier_type: type  # in a format that has types, if they are all whole numbers
 
 
-def some_spec(rng):
+def some_spec(rng, by_person):
     names = rng.sample(sorted(COLUMNS), rng.randint(1, 3))
     spec = {"graph": "; ".join(names), "columns": {name: COLUMNS[name][0] for name in names}}
-    by_person = {"unit": "who", "max_rows": rng.randint(1, 3)}
-    return spec | (by_person if rng.random() < 0.65 else {"unit": "row"})
+    return spec | ({"unit": "who", "max_rows": rng.randint(1, 3)} if by_person else {"unit": "row"})
 
 
-def some_export(rng, names):
-    header = [rng.choice(['"Notes', "Notes"]) if name == "Notes" else name for name in names]
-    if rng.random() < 0.25:
-        position = rng.randrange(len(header))
-        header[position] = rng.choice(HEADINGS)(header[position])
-    titles = rng.choice(TITLES) if rng.random() < 0.2 else []
+def some_export(rng, names, varies_header):
+    header, titles = list(names), []
+    if varies_header:
+        position = rng.choice([-1, rng.randrange(len(header))])
+        header[position] = rng.choice(HEADINGS).format(header[position])
+        titles = rng.choice([[], rng.choice(TITLES)])
     return Export(titles, header, rng.choice(",,,;\t"), rng.choice([int, float, np.float32]))
 
 
-def neighbours(rng):
-    """A spec, an export, and two lists of rows. The second has one more person. [] is a gap."""
-    spec = some_spec(rng)
+def neighbours(seed):
+    """A spec, an export, and two lists of rows. The second has one more person. [] is a gap.
+
+    Each pair is hard in one way, since most that were hard in several would only be refused.
+    """
+    rng, hard = random.Random(seed), ("cells", "header", "identifiers")[seed % 3]
+    in_turn = PEOPLE[seed // 3 % len(PEOPLE)]
+    identifier, spellings = in_turn if hard == "identifiers" else rng.choice(ORDINARY)
+    spec = some_spec(rng, by_person=hard == "identifiers" or rng.random() < 0.5)
     names = ["who"] * (spec["unit"] == "who" or rng.random() < 0.6) + list(spec["columns"])
-    names += ["Notes"] * (rng.random() < 0.2)
-    usual = {name: rng.choice(COLUMNS[name][1]) for name in spec["columns"]} | {"Notes": ["ok"]}
-    (identifier, lookalikes), spells_the_header = rng.choice(CROWDS), rng.random() < 0.15
+    names += ["Notes"] * (hard == "header" and rng.random() < 0.6)
+    # The first kind of value of each column is one that is never refused.
+    kinds = {name: COLUMNS[name][1][: None if hard == "cells" else 1] for name in spec["columns"]}
+    usual = {name: rng.choice(kinds[name]) for name in kinds} | {"Notes": ["ok"]}
+    spells_the_header = hard == "header" and "Notes" not in names
 
     def row(who, values):
         return [who if name == "who" else rng.choice(values(name)) for name in names]
 
     def odd(name):
-        if spells_the_header or name == "Notes":
-            return [name] if spells_the_header else NOTES
-        return rng.choice([COLUMNS[name][2]] * 4 + [ODD_CELLS, STRAY_QUOTES])
+        if hard == "cells":
+            return rng.choice([COLUMNS[name][2]] * 3 + [ODD_CELLS, STRAY_QUOTES])
+        if spells_the_header:
+            return [name]
+        return NOTES if name == "Notes" else [None]
 
     crowd = [row(identifier(i % 10), usual.get) for i in range(30)]
     if rng.random() < 0.5:  # runs of one value, so that whole batches have one type
         crowd.sort(key=lambda cells: repr(cells[-1]))
-    if rng.random() < 0.3:
+    if rng.random() < (0.7 if spells_the_header else 0.3):
         crowd.insert(rng.randrange(len(crowd)), row(identifier(20), odd))
     if rng.random() < 0.5:
         crowd.insert(rng.randrange(len(crowd)), [])
-    spellings = rng.choice([[identifier(10)], [rng.choice(lookalikes)], rng.choice(STRANGERS)])
     everyone = list(crowd)
-    for _ in range(rng.randint(1, 4) if spec["unit"] == "who" else 1):
+    for who in spellings * rng.randint(1, 4) if spec["unit"] == "who" else spellings[:1]:
         after_gap = everyone.index([]) + 1 if [] in everyone else 0
-        place = rng.choice([0, after_gap, len(everyone), rng.randrange(len(everyone))])
-        everyone.insert(place, row(rng.choice(spellings), odd))
-    return spec, some_export(rng, names), crowd, everyone
+        place = rng.choice([0, 0, after_gap, len(everyone), rng.randrange(len(everyone))])
+        everyone.insert(place, row(who, odd))
+    return spec, some_export(rng, names, hard == "header"), crowd, everyone
 
 
 def text_of(cell):
@@ -148,7 +164,7 @@ def as_unescaped_text(export, rows, folder):
 
     def written(cell):
         text = text_of(cell)
-        return f'"{text}"' if set(text) & set("V1,;") and '"' not in text else text
+        return f'"{text}"' if set(text) & set("V,;") and '"' not in text else text
 
     lines = (export.separator.join(map(written, r)) for r in [*export.titles, export.header, *rows])
     (folder / "v.csv").write_text("\n".join(lines) + "\n", "utf-8")
@@ -197,9 +213,9 @@ def as_parquet(export, rows, folder):
     return folder / "v.parquet"
 
 
-QUICK = [(form, 200) for form in (as_unescaped_text, as_objects, as_parquet)]
-FULL = [(form, 1_500) for form in (as_csv, as_unescaped_text, as_objects, as_parquet)]
-FULL += [(form, 500) for form in (as_workbook, as_typed_frame, as_categories)]
+QUICK = [(form, 300) for form in (as_unescaped_text, as_objects, as_parquet)]
+FULL = [(form, 2_000) for form in (as_csv, as_unescaped_text, as_objects, as_parquet)]
+FULL += [(form, 700) for form in (as_workbook, as_typed_frame, as_categories)]
 
 
 @pytest.mark.parametrize(
@@ -212,7 +228,7 @@ def test_one_person_moves_the_counts_by_no_more_than_the_sensitivity(
     monkeypatch.setattr(delimited, "_BLOCK_BYTES", 512)
     reached = 0
     for seed in range(pairs):
-        spec, export, *both = neighbours(random.Random(seed))
+        spec, export, *both = neighbours(seed)
         try:
             (fewer, bound, crowd), (more, _, everyone) = (
                 measure(form(export, rows, tmp_path), spec) for rows in both

@@ -14,7 +14,7 @@ from pandas.api.extensions import ExtensionArray
 
 EXACT_IN_FLOAT = 2**53  # from here on, a float64 cannot hold every whole number
 
-_ONE_TYPE = ("integer", "floating", "mixed-integer-float", "boolean")  # as pandas infers them
+_ONE_TYPE = ("string", "integer", "floating", "mixed-integer-float", "boolean")
 _MINUTE = {"s": 60, "ms": 60e3, "us": 60e6, "ns": 60e9}
 _PLAIN = ("string", "large_string", "integer", "float64", "boolean", "temporal", "decimal", "null")
 
@@ -61,11 +61,11 @@ def from_pandas(values: ExtensionArray, mark: str) -> pa.Array:
 
 
 def with_inferred_type(values: ExtensionArray) -> ExtensionArray:
-    """Python objects that are all numbers or all booleans, as a column of that type."""
+    """Python objects that are all text, all numbers or all booleans, as a column of that type."""
     if isinstance(values, pd.Categorical):
         return values.rename_categories(values.categories.infer_objects())
     if _holds_objects(values) and pd.api.types.infer_dtype(np.asarray(values)) in _ONE_TYPE:
-        with contextlib.suppress(pa.ArrowException, OverflowError):
+        with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError):
             return pd.arrays.ArrowExtensionArray(pa.array(np.asarray(values), from_pandas=True))
     return values
 
