@@ -3,8 +3,10 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_FORMULA = r"('*[=+\-@\t\r])"
-_NUMBER = r"^[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?$"
+# A spreadsheet may skip spaces and invisible characters first, and may take a full-width sign for
+# the plain one. Apostrophes are skipped too, so that text which starts with one reads back whole.
+_FORMULA = r"(['\pZ\pC]*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}]|'*[\t\r])"
+_NUMBER = r"^ *[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)? *$"
 
 
 def escape(texts: pa.Array) -> pa.Array:

@@ -1,6 +1,5 @@
 """Rows out to CSV or Parquet, a block at a time."""
 
-import csv
 import gzip
 import itertools
 import sys
@@ -17,6 +16,8 @@ from ihh_er.base.errors import InputError
 from ihh_er.schema.spec import Spec
 from ihh_er.tables import formulas
 
+_SPLITS_A_CELL = '[",;\t\r\n]'  # in some spreadsheet, whatever our separator is
+
 
 def write_table(path: PathLike | None, blocks: Iterable[pa.Table], spec: Spec) -> None:
     """Writes the blocks to `path`, in the format of its suffix, or as CSV to standard output.
@@ -26,18 +27,18 @@ def write_table(path: PathLike | None, blocks: Iterable[pa.Table], spec: Spec) -
     if path is None:
         return _write_csv(sys.stdout, blocks, ",", spec)
     name = Path(path).name.lower()
-    plain = Path(name.removesuffix(".gz")).suffix
-    if plain not in ("", ".csv", ".tsv", ".txt") and not name.endswith(".parquet"):
+    suffix = Path(name.removesuffix(".gz")).suffix
+    if suffix not in ("", ".csv", ".tsv", ".txt") and not name.endswith(".parquet"):
         raise InputError(
             f"{path}: rows are written to .csv, .tsv, .csv.gz or .parquet. Choose one."
         )
     with replacing(path) as draft:
-        if plain == ".parquet":
+        if suffix == ".parquet":
             return _write_parquet(draft, blocks)
         opener = gzip.open if name.endswith(".gz") else open
         try:
             with opener(draft, "wt", encoding=spec.encoding or "utf-8", newline="") as file:
-                _write_csv(file, blocks, "\t" if plain == ".tsv" else ",", spec)
+                _write_csv(file, blocks, "\t" if suffix == ".tsv" else ",", spec)
         except UnicodeEncodeError as error:
             raise InputError(
                 f"{path}: {error.object[error.start]!r} cannot be written in {spec.encoding}, the "
@@ -57,22 +58,35 @@ def _write_parquet(path: Path, blocks: Iterable[pa.Table]) -> None:
 
 def _write_csv(file: TextIO, blocks: Iterable[pa.Table], separator: str, spec: Spec) -> None:
     for i, block in enumerate(blocks):
+        names = block.column_names
         if i == 0:
-            header = formulas.escape(pa.array(block.column_names)).to_pylist()
-            csv.writer(file, delimiter=separator, lineterminator="\n").writerow(header)
-        columns = [_inert(cells.combine_chunks()) for cells in block.columns]
-        for j, name in enumerate(block.column_names):
-            if pa.types.is_floating(columns[j].type) and spec.column(name).decimal == ",":
-                columns[j] = pc.replace_substring(columns[j].cast(pa.string()), ".", ",")
-        # Arrow quotes either all text or none of it. A spreadsheet may split at any of these.
-        marked = (pc.any(pc.match_substring_regex(_texts(c), '[",;\t\r\n]')) for c in columns)
-        quoting = "needed" if any(found.as_py() for found in marked) else "none"
-        options = arrow_csv.WriteOptions(
-            include_header=False, delimiter=separator, quoting_style=quoting
-        )
-        text = pa.BufferOutputStream()
-        arrow_csv.write_csv(pa.table(columns, block.column_names), text, options)
-        file.write(str(text.getvalue(), "utf-8"))
+            file.write(_as_lines([_inert(pa.array([name])) for name in names], separator))
+        columns = [
+            _with_decimal_mark(_inert(cells.combine_chunks()), spec.column(name).decimal)
+            for name, cells in zip(names, block.columns, strict=True)
+        ]
+        file.write(_as_lines(columns, separator))
+
+
+def _as_lines(columns: list[pa.Array], separator: str) -> str:
+    """Arrow quotes either all text or none of it."""
+    needs_quotes = any(
+        pc.any(pc.match_substring_regex(_texts(cells), _SPLITS_A_CELL)).as_py() for cells in columns
+    )
+    options = arrow_csv.WriteOptions(
+        include_header=False,
+        delimiter=separator,
+        quoting_style="needed" if needs_quotes else "none",
+    )
+    lines = pa.BufferOutputStream()
+    arrow_csv.write_csv(pa.table(columns, [""] * len(columns)), lines, options)
+    return str(lines.getvalue(), "utf-8")
+
+
+def _with_decimal_mark(cells: pa.Array, mark: str | None) -> pa.Array:
+    if pa.types.is_floating(cells.type) and mark == ",":
+        return pc.replace_substring(cells.cast(pa.string()), ".", ",")
+    return cells
 
 
 def _is_text(cells: pa.Array) -> bool:
@@ -85,6 +99,7 @@ def _texts(cells: pa.Array) -> pa.Array:
 
 
 def _inert(cells: pa.Array) -> pa.Array:
+    """The cells with no text that a spreadsheet would run, and booleans as Python spells them."""
     if pa.types.is_dictionary(cells.type):
         return pa.DictionaryArray.from_arrays(cells.indices, _inert(cells.dictionary))
     if pa.types.is_boolean(cells.type):

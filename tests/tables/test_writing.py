@@ -90,3 +90,16 @@ def test_output_to_a_link_that_leads_to_itself_is_refused(run, tmp_path, command
     run("fit", "rows.csv", "-o", "m.json")
     (tmp_path / name).symlink_to(name)
     assert "Too many levels of symbolic links" in run(*command.split(), "-o", name, status=2).err
+
+
+@pytest.mark.parametrize("start", [" ", "\t ", "\n", "\xa0", "\u200b", "\ufeff", "' ", ""])
+@pytest.mark.parametrize("sign", ["=", "@", "\N{FULLWIDTH EQUALS SIGN}"])
+def test_a_formula_behind_spaces_is_written_as_text_and_reads_back(run, start, sign):
+    label = f"{start}{sign}2+2"
+    frame = pd.DataFrame({"x": ["a", label, label]})
+    frame.to_parquet("rows.parquet")
+    net = ihh.fit(frame, "x", spec={"columns": {"x": {"labels": ["a", label]}}})
+    ihh.save(net, "m.json")
+    run("score", "m.json", "rows.parquet", "-o", "scores.csv")
+    assert pd.read_csv("scores.csv")["x"].tolist() == ["a", f"'{label}", f"'{label}"]
+    assert ihh.encode(net, "scores.csv")["x"].tolist() == [0, 1, 1]

@@ -17,14 +17,14 @@ from ihh_er.schema.spec import Spec
 from ihh_er.tables.readers.arrow_types import from_pandas, plain, with_inferred_type
 from ihh_er.tables.readers.delimited import TextFile, open_delimited
 from ihh_er.tables.readers.layout import Wanted
-from ihh_er.tables.readers.sas_stata import read_sas_or_stata
+from ihh_er.tables.readers.sas_stata_spss import read_sas_stata_spss
 from ihh_er.tables.readers.table import BATCH_ROWS, FORMATS, Batch, Table
 
 Data: TypeAlias = pd.DataFrame | PathLike | Sequence[pd.DataFrame | PathLike]
 OpenText: TypeAlias = Callable[[TextFile, Wanted], Table]
 
 _UNSUPPORTED = re.compile(
-    r"\.(sav|zsav|por|rds|rda|rdata|mat|pkl|pickle|npy|npz|h5|hdf5|feather|arrow|orc|avro|json|"
+    r"\.(por|rds|rda|rdata|mat|pkl|pickle|npy|npz|h5|hdf5|feather|arrow|orc|avro|json|"
     r"jsonl|db|sqlite|duckdb|mdb|accdb|dbf|xlsb|numbers|docx?|pdf|zip|7z|tar|bz2|xz|zst)"
 )
 
@@ -138,8 +138,8 @@ def _open(source: object, spec: Spec, wanted: Wanted, open_text: OpenText) -> Ta
             from ihh_er.tables.readers.workbook import Worksheet
 
             return Worksheet(path, spec, wanted)
-        case ".xpt" | ".sas7bdat" | ".dta":
-            return FrameTable(read_sas_or_stata(path, spec.encoding), spec, str(path))
+        case ".xpt" | ".sas7bdat" | ".dta" | ".sav" | ".zsav":
+            return FrameTable(read_sas_stata_spss(path, spec), spec, str(path))
     if _UNSUPPORTED.fullmatch(suffix):
         raise InputError(f"{path}: {suffix} files are not supported. Make it a {FORMATS} file.")
     return open_text(TextFile(path, spec.encoding or "utf-8"), wanted)

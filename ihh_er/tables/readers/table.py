@@ -11,7 +11,7 @@ from ihh_er.base.limits import MAX_FILE_COLUMNS
 from ihh_er.base.text import matching_names
 
 BATCH_ROWS = 1 << 17  # a megabyte of each numeric column
-FORMATS = "CSV, TSV, Parquet, xlsx, SAS or Stata"
+FORMATS = "CSV, TSV, Parquet, xlsx, SAS, Stata or SPSS"
 
 Batch = list[pa.Array]  # some columns of consecutive rows
 

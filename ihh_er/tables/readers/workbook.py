@@ -4,7 +4,7 @@ import datetime
 import itertools
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
@@ -12,14 +12,15 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from ihh_er.base.errors import InputError, listing, quoted, suggestion
+from ihh_er.base.text import name_key
 from ihh_er.schema.spec import Spec
 from ihh_er.tables.readers import layout
 from ihh_er.tables.readers.arrow_types import EXACT_IN_FLOAT, as_text
 from ihh_er.tables.readers.table import Batch
-from ihh_er.tables.readers.xlsx_cells import Remarks, read_remarks
+from ihh_er.tables.readers.xlsx_cells import CellDetails, read_details
 
 _BATCH_ROWS = 1 << 14
-_DAY_ZERO = datetime.datetime(1899, 12, 31)  # of a spreadsheet's dates
+_NOTES_SHARE = 0.1  # of a table's cells: the most that a sheet of notes beside it is taken to have
 
 
 class Worksheet(layout.Sheet):
@@ -32,43 +33,23 @@ class Worksheet(layout.Sheet):
     decimal_point_is_usual = False  # in a cell that is text; `as_text` keeps numbers clear
 
     def __init__(self, path: Path, spec: Spec, wanted: layout.Wanted) -> None:
-        sheet = spec.sheet
-        try:
-            with CalamineWorkbook.from_path(path) as book:
-                if sheet and sheet not in book.sheet_names:
-                    advice = suggestion(sheet, book.sheet_names)
-                    raise InputError(f"{path} has no sheet {quoted(sheet)}. {advice}")
-                shown = [
-                    own.name
-                    for own in book.sheets_metadata
-                    if own.visible == SheetVisibleEnum.Visible
-                ]
-                sheets = {
-                    name: book.get_sheet_by_name(name, load_merged_cells=True)
-                    for name in ([sheet] if sheet else shown)
-                }
-        except (CalamineError, OSError) as error:
-            raise InputError(f"{path}: cannot read it as a workbook: {error}.") from None
-        self.heads = heads = {
-            name: list(itertools.islice(_rows(cells, itertools.repeat(".")), layout.HEAD_ROWS))
-            for name, cells in sheets.items()
+        sheets = _candidates(path, spec.sheet)
+        self.heads = {
+            name: list(itertools.islice(_rows(sheet, itertools.repeat(".")), layout.HEAD_ROWS))
+            for name, sheet in sheets.items()
         }
-        headers = {n: head[layout.find_header(head, wanted)] for n, head in heads.items() if head}
-        if not headers:
-            raise InputError(f"{path} is empty, or its table is hidden. Export it again.")
-        merit = {name: layout.matches(header, wanted) for name, (_, header) in headers.items()}
-        best = [name for name in merit if merit[name] == max(merit.values())]
-        if len(best) > 1:
-            raise InputError(
-                f"{path}: the table could be on any of the sheets {listing(best)}. "
-                f"Name one in the spec: sheet = {quoted(best[0])}."
-            )
-        self._sheet, (self._header_row, header) = sheets[best[0]], headers[best[0]]
-        head = [record for record in heads[best[0]] if record[0] >= self._header_row]
+        headers = {
+            name: head[layout.find_header(head, wanted)]
+            for name, head in self.heads.items()
+            if head
+        }
+        name = _sheet_of_table(path, sheets, headers, wanted)
+        self._sheet, (self._header_row, header) = sheets[name], headers[name]
+        head = [record for record in self.heads[name] if record[0] >= self._header_row]
         super().__init__(str(path), header, head)
         layout.refuse_missing_header(self.name, self.row_word, head, wanted)
         try:
-            self._remarks = read_remarks(path, best[0])
+            self._details = read_details(path, name)
         except (KeyError, ValueError, ParseError, zipfile.BadZipFile) as error:
             raise InputError(f"{path}: cannot read it as a workbook: {error}.") from None
         self._left = _left(self._sheet)
@@ -80,12 +61,12 @@ class Worksheet(layout.Sheet):
         for (top, column), (bottom, _) in self._sheet.merged_cell_ranges:
             if 0 <= column - self._left < len(self.header):
                 merges[top + 1].append((column - self._left, bottom + 1))
-        held: dict[int, tuple[int, str]] = {}  # by column: the last row of a merge, and its text
-        for number, row in _rows(self._sheet, self._marks, self._remarks):
+        merged: dict[int, tuple[int, str]] = {}  # by column: the last row of a merge, and its text
+        for number, row in _rows(self._sheet, self._marks, self._details):
             if number <= self._header_row:
                 continue
-            held |= {column: (bottom, row[column]) for column, bottom in merges.get(number, ())}
-            for column, (bottom, text) in held.items():
+            merged |= {column: (bottom, row[column]) for column, bottom in merges.get(number, ())}
+            for column, (bottom, text) in merged.items():
                 if number <= bottom:
                     row[column] = text
             yield layout.Record(number, row)
@@ -99,7 +80,7 @@ class Worksheet(layout.Sheet):
             yield [pa.array(cells) for cells in zip(*(row for _, row in batch), strict=True)]
 
     def _refuse_unsaved_formulas(self, positions: Sequence[int]) -> None:
-        for number, column in self._remarks.unsaved:
+        for number, column in self._details.unsaved:
             if column - self._left in positions and number > self._header_row:
                 raise InputError(
                     f"{self.name}, row {number}, column {quoted(self.header[column - self._left])}"
@@ -117,39 +98,83 @@ class Worksheet(layout.Sheet):
         return [numbers[row] for row in rows]
 
 
+def _candidates(path: Path, named: str | None) -> dict[str, CalamineSheet]:
+    """The named sheet, or else all that are visible."""
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            if named and named not in book.sheet_names:
+                advice = suggestion(named, book.sheet_names)
+                raise InputError(f"{path} has no sheet {quoted(named)}. {advice}")
+            visible = [
+                sheet.name
+                for sheet in book.sheets_metadata
+                if sheet.visible == SheetVisibleEnum.Visible
+            ]
+            return {
+                name: book.get_sheet_by_name(name, load_merged_cells=True)
+                for name in ([named] if named else visible)
+            }
+    except (CalamineError, OSError) as error:
+        raise InputError(f"{path}: cannot read it as a workbook: {error}.") from None
+
+
+def _sheet_of_table(
+    path: Path,
+    sheets: Mapping[str, CalamineSheet],
+    headers: Mapping[str, layout.Record],
+    wanted: layout.Wanted,
+) -> str:
+    """The sheet with the most wanted columns. Among equals, the largest, if the others are notes.
+
+    A sheet that shares a heading with the largest may hold more of its rows, however small it is.
+    """
+    if not headers:
+        raise InputError(f"{path} is empty, or its table is hidden. Export it again.")
+    matches = {name: layout.matches(header, wanted) for name, (_, header) in headers.items()}
+    best = [name for name in matches if matches[name] == max(matches.values())]
+    cells = {name: sheets[name].height * sheets[name].width for name in best}
+    headings = {name: set(map(name_key, headers[name][1])) - {""} for name in best}
+    largest, *others = sorted(best, key=cells.__getitem__, reverse=True)
+    rivals = [
+        name
+        for name in others
+        if cells[name] > _NOTES_SHARE * cells[largest] or headings[name] & headings[largest]
+    ]
+    if rivals:
+        raise InputError(
+            f"{path}: the table could be on any of the sheets {listing([largest, *rivals])}. "
+            f"Name one in the spec: sheet = {quoted(largest)}."
+        )
+    return largest
+
+
 def _left(sheet: CalamineSheet) -> int:
     """The position of the first column that the sheet's rows have."""
     return (sheet.start or (0, 0))[1]
 
 
 def _rows(
-    sheet: CalamineSheet, marks: Iterable[str], remarks: Remarks | None = None
+    sheet: CalamineSheet, marks: Iterable[str], details: CellDetails | None = None
 ) -> Iterator[layout.Record]:
     """The rows that are not empty, with each column's decimal mark in its numbers."""
     left = _left(sheet)
     for number, cells in enumerate(sheet.iter_rows() if sheet.height else (), 1):
         row = list(map(_text, cells, marks))
-        if remarks and (remarks.percentages or remarks.clock_times):
+        if details and (details.percentages or details.durations):
             for i, (value, mark) in enumerate(zip(cells, marks, strict=False)):
-                if isinstance(value, float) and (number, left + i) in remarks.percentages:
+                place = number, left + i
+                if place in details.durations:
+                    row[i] = _text(details.durations[place], mark)
+                elif place in details.percentages and isinstance(value, float):
                     row[i] = f"{100 * value:.12g}%"
-                elif isinstance(value, datetime.date) and (number, left + i) in remarks.clock_times:
-                    row[i] = _hours_past_a_day(value, mark) or row[i]
         if layout.filled(row):
             yield layout.Record(number, row)
-
-
-def _hours_past_a_day(value: datetime.date, mark: str) -> str | None:
-    """The minutes of an h:mm duration of 24 hours or more, which arrives as a date in 1900."""
-    if value.year > 1900:
-        return None  # a timestamp whose date is not shown
-    return _text(datetime.datetime.fromisoformat(value.isoformat()) - _DAY_ZERO, mark)
 
 
 def _text(value: object, mark: str) -> str:
     """A cell as text. Times are minutes, and a whole number has no fraction."""
     if isinstance(value, datetime.time):
-        value = datetime.datetime.combine(_DAY_ZERO, value) - _DAY_ZERO
+        value = datetime.datetime.combine(datetime.date.min, value) - datetime.datetime.min
     if isinstance(value, datetime.timedelta):
         value = value.total_seconds() / 60
     if isinstance(value, float) and value.is_integer() and abs(value) < EXACT_IN_FLOAT:

@@ -3,60 +3,81 @@
 import posixpath
 import re
 import zipfile
+from collections.abc import Iterator
+from datetime import timedelta
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
 Place = tuple[int, int]  # a row's number from 1, and a column's position from 0
 
 _BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%", "20": "h:mm", "21": "h:mm:ss"}
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')  # parts of a format that scale nothing
 _FORMULA = re.compile(rb"<(\w+:)?f[ />]")
+_LONGEST_DURATION = 366  # days; a greater number is a timestamp whose date is not shown
 
 
-class Remarks(NamedTuple):
+class CellDetails(NamedTuple):
     percentages: set[Place]  # shown as 100 times their value
-    clock_times: set[Place]  # shown as hours and minutes, with no date
+    durations: dict[Place, timedelta]  # shown as hours and minutes; calamine takes some for dates
     unsaved: list[Place]  # formulas that no spreadsheet has calculated
 
 
-def read_remarks(path: Path, sheet: str) -> Remarks:
-    """Raises KeyError or ParseError for a damaged file. The older xls format has no remarks."""
-    found = Remarks(set(), set(), [])
+def read_details(path: Path, sheet: str) -> CellDetails:
+    """Raises KeyError or ParseError for a damaged file. The older xls format gives no details."""
+    details = CellDetails(set(), {}, [])
     if not zipfile.is_zipfile(path) or path.suffix.lower() == ".xls":
-        return found
+        return details
     with zipfile.ZipFile(path) as book:
-        formats, member = _formats(book), _member(book, sheet)
+        workbook = ElementTree.fromstring(book.read("xl/workbook.xml"))
+        formats, member = _formats(book), _member(book, workbook, sheet)
         percent = {style for style, code in formats.items() if "%" in code}
         clock = {style for style, code in formats.items() if re.match(r"h+:m+[^dy]*$", code)}
         if not (percent or clock or _FORMULA.search(book.read(member))):
-            return found
-        number = 0
+            return details
+        stand_ins = ("", "0") if _awaits_calculation(workbook) else ("",)
         with book.open(member) as xml:
-            for _, row in ElementTree.iterparse(xml):
-                if row.tag.rpartition("}")[2] != "row":
-                    continue
-                number, position = int(row.get("r", number + 1)), -1
-                for cell in row:
-                    position = _position(cell.attrib["r"]) if cell.get("r") else position + 1
-                    if cell.get("s") in percent:
-                        found.percentages.add((number, position))
-                    if cell.get("s") in clock:
-                        found.clock_times.add((number, position))
-                    is_saved = cell.findtext("{*}v") or cell.get("t") in ("str", "inlineStr")
-                    if not is_saved and cell.find("{*}f") is not None:
-                        found.unsaved.append((number, position))
-                row.clear()
-    return found
+            for place, cell in _cells(xml):
+                style, value = cell.get("s"), cell.findtext("{*}v", "")
+                is_number = cell.get("t", "n") == "n"
+                if style in percent:
+                    details.percentages.add(place)
+                if style in clock and is_number and value and 0 <= float(value) < _LONGEST_DURATION:
+                    details.durations[place] = timedelta(milliseconds=round(float(value) * 864e5))
+                if is_number and value in stand_ins and cell.find("{*}f") is not None:
+                    details.unsaved.append(place)
+    return details
 
 
-def _member(book: zipfile.ZipFile, sheet: str) -> str:
+def _awaits_calculation(workbook: Element) -> bool:
+    """Whether no spreadsheet has calculated it. XlsxWriter then gives each formula the value 0."""
+    return any(
+        settings.get("fullCalcOnLoad") in ("1", "true") or settings.get("calcOnSave") == "0"
+        for settings in workbook.iterfind("{*}calcPr")
+    )
+
+
+def _cells(xml: IO[bytes]) -> Iterator[tuple[Place, Element]]:
+    """A row or cell that does not give its place follows the one before."""
+    number = 0
+    for _, row in ElementTree.iterparse(xml):
+        if row.tag.rpartition("}")[2] != "row":
+            continue
+        number, position = int(row.get("r", number + 1)), -1
+        for cell in row:
+            position = _position(cell.attrib["r"]) if cell.get("r") else position + 1
+            yield (number, position), cell
+        row.clear()
+
+
+def _member(book: zipfile.ZipFile, workbook: Element, sheet: str) -> str:
     """The sheet's file in the archive."""
-    sheets = ElementTree.fromstring(book.read("xl/workbook.xml")).iterfind("{*}sheets/{*}sheet")
+    sheets = workbook.iterfind("{*}sheets/{*}sheet")
     links = ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))
-    link = {s.get("name"): s.get(key) for s in sheets for key in s.attrib if key.endswith("}id")}
-    targets = {own.get("Id"): own.attrib["Target"] for own in links}
-    return posixpath.join("xl", targets[link[sheet]]).lstrip("/")
+    ids = {s.get("name"): s.get(key) for s in sheets for key in s.attrib if key.endswith("}id")}
+    targets = {link.get("Id"): link.attrib["Target"] for link in links}
+    return posixpath.join("xl", targets[ids[sheet]]).lstrip("/")
 
 
 def _formats(book: zipfile.ZipFile) -> dict[str, str]:
@@ -65,10 +86,10 @@ def _formats(book: zipfile.ZipFile) -> dict[str, str]:
         return {}
     styles = ElementTree.fromstring(book.read("xl/styles.xml"))
     codes = _BUILT_IN_FORMATS | {
-        own.attrib["numFmtId"]: _LITERAL.sub("", own.attrib["formatCode"]).lower()
-        for own in styles.iterfind("{*}numFmts/{*}numFmt")
+        custom.attrib["numFmtId"]: _LITERAL.sub("", custom.attrib["formatCode"]).lower()
+        for custom in styles.iterfind("{*}numFmts/{*}numFmt")
     }
-    used = (own.get("numFmtId", "") for own in styles.iterfind("{*}cellXfs/{*}xf"))
+    used = (style.get("numFmtId", "") for style in styles.iterfind("{*}cellXfs/{*}xf"))
     return {str(style): codes.get(key, "") for style, key in enumerate(used)}
 
 
