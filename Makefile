@@ -43,11 +43,11 @@ bench: .venv-bench/installed
 notebooks: .venv-test/installed
 	.venv-test/bin/python .ci/notebooks.py
 
-# The tests, on the lowest version of each dependency that pyproject.toml allows.
+# `make test`, on the lowest version of each dependency that pyproject.toml allows.
 test-lowest: .venv-test/installed
 	.venv-test/bin/uv venv -q --clear --python .venv-test/bin/python .venv-lowest
 	.venv-test/bin/uv pip install -q --python .venv-lowest --resolution lowest-direct --compile-bytecode -e ".[test]"
-	.venv-lowest/bin/pytest -q -n auto --maxprocesses 4
+	OMP_NUM_THREADS=1 .venv-lowest/bin/pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not study"
 
 # A wheel and a git URL of the last commit, each installed and run outside the checkout.
 test-install: .venv-test/installed

@@ -67,8 +67,8 @@ def distinct(rows: Mapping[str, Array]) -> tuple[Rows, Array]:
         if bound * size >= 2**62:
             key, bound = np.unique(key, return_inverse=True)[1], len(key)
         key, bound = key * size + (values + 1), bound * size
-    position, found = pd.factorize(key)
-    example = np.empty(len(found), np.intp)
+    position, keys = pd.factorize(key)
+    example = np.empty(len(keys), np.intp)
     example[position] = np.arange(len(key))
     return take(rows, example), position
 
@@ -113,4 +113,4 @@ def map_arrays(change: Callable[..., Array], *values: Any) -> Any:
     if not isinstance(head, Value):
         return head
     names = (field.name for field in dataclasses.fields(head))  # type: ignore[arg-type]
-    return type(head)(*(map_arrays(change, *(getattr(own, n) for own in values)) for n in names))
+    return type(head)(*(map_arrays(change, *(getattr(v, n) for v in values)) for n in names))

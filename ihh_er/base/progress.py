@@ -6,7 +6,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-_DELAY = 1.0  # seconds
+_DELAY = 1.0  # seconds; quicker work shows no bar
 
 
 def progress(task: str, total: int | None = None, unit: str = " rows") -> tqdm:

@@ -52,9 +52,9 @@ def find_name(name: object, names: Iterable[str], among: str = "the model") -> s
     names = list(names)
     if name in names:
         return str(name)
-    found = matching_names(str(name), names)
-    if not found:
+    matches = matching_names(str(name), names)
+    if not matches:
         raise InputError(f"{quoted(name)} is not a column of {among}. {suggestion(name, names)}")
-    if len(found) > 1:
-        raise InputError(f"{quoted(name)} could mean any of {listing(found)}. Spell it exactly.")
-    return found[0]
+    if len(matches) > 1:
+        raise InputError(f"{quoted(name)} could mean any of {listing(matches)}. Spell it exactly.")
+    return matches[0]

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -13,9 +13,9 @@ from ihh_er.base.progress import progress
 
 T = TypeVar("T")
 
-_MOST_THREADS = 8
-_MOST_ROWS = 4_000_000  # in all threads together
-_TICK = 0.5  # seconds
+_MOST_THREADS = 8  # leaves the rest of a shared server to others
+_MOST_ROWS = 4_000_000  # in all threads together, which bounds their memory
+_TICK = 0.5  # seconds between updates of the bar
 
 _libraries = functools.cache(ThreadpoolController)  # finding them takes milliseconds
 
@@ -43,9 +43,9 @@ def for_each_column(
             futures = [pool.submit(work, name) for name in names]
             for future in futures:
                 while wait([future], _TICK).not_done:
-                    bar.update(sum(own.done() for own in futures) - bar.n)
+                    bar.update(sum(map(Future.done, futures)) - bar.n)
                 future.result()  # raises the first error without waiting for the rest
-                bar.update(sum(own.done() for own in futures) - bar.n)
+                bar.update(sum(map(Future.done, futures)) - bar.n)
         finally:
             pool.shutdown(cancel_futures=True)
     return {name: future.result() for name, future in zip(names, futures, strict=True)}

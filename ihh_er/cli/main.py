@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from ihh_er import __version__
 
-_DATA = "a CSV, TSV, Parquet, xlsx, SAS or Stata file"
+_DATA = "a CSV, TSV, Parquet, xlsx, SAS, Stata or SPSS file"
 _OPTIONS: dict[str, dict[str, object]] = {
     "model": {"metavar": "MODEL", "help": "a .json, .bif or .xmlbif file"},
     "target": {"metavar": "TARGET", "help": "the column to ask about"},

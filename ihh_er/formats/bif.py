@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from typing import NamedTuple
 
 import numpy as np
 
@@ -76,25 +77,25 @@ class _Tokens:
 
     def take(self, *expected: str) -> str:
         """The next token, which is one of those expected. Properties before it are skipped."""
-        while (found := self._next()[0]) == "property":
+        while (word := self._next()[0]) == "property":
             self.until(";")
-        if found not in expected:
-            raise self.error(f"expected {' or '.join(expected)}, and found {quoted(found)}")
-        return found
+        if word not in expected:
+            raise self.error(f"expected {' or '.join(expected)}, and found {quoted(word)}")
+        return word
 
     def until(self, end: str) -> list[_Token]:
-        found = []
+        tokens = []
         while (token := self._next())[0] != end:
-            found.append(token)
-        return found
+            tokens.append(token)
+        return tokens
 
     def in_parentheses(self, end: str) -> tuple[list[_Token], list[_Token]]:
         """The tokens before and after the last ")" up to `end`. A label may hold an earlier one."""
-        found = self.until(end)
-        closing = [i for i, token in enumerate(found) if token[0] == ")"]
+        tokens = self.until(end)
+        closing = [i for i, token in enumerate(tokens) if token[0] == ")"]
         if not closing:
             raise self.error(f"expected ), and found {quoted(end)}")
-        return found[: closing[-1]], found[closing[-1] + 1 :]
+        return tokens[: closing[-1]], tokens[closing[-1] + 1 :]
 
     def error(self, problem: str) -> InputError:
         line = self._text.count("\n", 0, self._position) + 1
@@ -142,38 +143,48 @@ def _items(tokens: list[_Token], expected: int) -> list[str]:
 _Entry = tuple[str, list[_Token], list[str]]  # "table", "default" or "(", labels, and numbers
 
 
+class _Probability(NamedTuple):
+    family: list[_Token]  # a column and its parents
+    entries: list[_Entry]
+
+
 def loads(content: bytes) -> Network:
     try:
-        tokens = _Tokens(content.decode("utf-8-sig"))
+        labels, blocks = _declarations(_Tokens(content.decode("utf-8-sig")))
     except UnicodeDecodeError:
         raise InputError("it is not UTF-8 text. Save it as UTF-8.") from None
+    parents: dict[str, list[str]] = {}
+    entries: dict[str, list[_Entry]] = {}
+    for block in blocks:
+        names = _phrases(block.family, "|,")
+        if not set(names) <= labels.keys():  # they may be parted by spaces alone
+            names = [word for word in _words(block.family) if word != "|"]
+        name, *given = names or [""]
+        if name in parents:
+            raise InputError(f"{quoted(name)} has two tables. Remove one.")
+        parents[name], entries[name] = given, block.entries
+    shape = interchange.skeleton(labels, parents)
+    tables = {name: _table(node, shape, entries[name]) for name, node in shape.nodes.items()}
+    return interchange.network(shape, tables)
+
+
+def _declarations(tokens: _Tokens) -> tuple[dict[str, list[str]], list[_Probability]]:
+    """Each variable's labels, and the blocks of probabilities, which may come before them."""
     labels: dict[str, list[str]] = {}
-    blocks: list[tuple[list[_Token], list[_Entry]]] = []
+    blocks = []
     while tokens:
-        block = tokens.take("network", "variable", "probability")
-        if block == "network":
+        keyword = tokens.take("network", "variable", "probability")
+        if keyword == "network":
             tokens.until("}")
-        elif block == "variable":
+        elif keyword == "variable":
             name = _phrase(tokens.until("{"))
             if name in labels:
                 raise tokens.error(f"{quoted(name)} is declared twice")
             labels[name] = _labels(tokens)
         else:
             tokens.take("(")
-            blocks.append((tokens.in_parentheses("{")[0], _entries(tokens)))
-    parents: dict[str, list[str]] = {}
-    entries: dict[str, list[_Entry]] = {}
-    for family, own in blocks:
-        names = _phrases(family, "|,")
-        if not set(names) <= labels.keys():  # they may be parted by spaces alone
-            names = [word for word in _words(family) if word != "|"]
-        name, *given = names or [""]
-        if name in parents:
-            raise InputError(f"{quoted(name)} has two tables. Remove one.")
-        parents[name], entries[name] = given, own
-    shape = interchange.skeleton(labels, parents)
-    tables = {name: _table(node, shape, entries[name]) for name, node in shape.nodes.items()}
-    return interchange.network(shape, tables)
+            blocks.append(_Probability(tokens.in_parentheses("{")[0], _entries(tokens)))
+    return labels, blocks
 
 
 def _labels(tokens: _Tokens) -> list[str]:

@@ -43,7 +43,9 @@ def from_tables(
         raise InputError(f"Every node needs a table. Add one for {listing(missing)}.")
     columns = {name: _column(name, frame) for name, frame in frames.items()}
     nodes = Skeleton(graph, columns).nodes
-    frames = {name: own.iloc[_row_order(nodes[name], own.index)] for name, own in frames.items()}
+    frames = {
+        name: frame.iloc[_row_order(nodes[name], frame.index)] for name, frame in frames.items()
+    }
     lines = {name: _line(node, frames[name]) for name, node in nodes.items() if not node.size}
     labelled = [node for node in nodes.values() if node.size]
     return Network(graph, columns, {**_tables(labelled, frames), **lines})
@@ -120,7 +122,10 @@ def _tables(nodes: list[Node], frames: Mapping[str, pd.DataFrame]) -> Mapping[st
         return {}
     columns = {node.name: Column(node.name, labels=node.column.state_names) for node in nodes}
     shape = Skeleton(Graph({node.name: node.parents for node in nodes}), columns)
-    tables = {n: _numbers(n, frames[n].reindex(columns=own.labels)) for n, own in columns.items()}
+    tables = {
+        name: _numbers(name, frames[name].reindex(columns=column.labels))
+        for name, column in columns.items()
+    }
     try:
         return interchange.network(shape, tables).families
     except InputError as error:

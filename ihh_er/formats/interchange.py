@@ -1,5 +1,6 @@
 """What BIF and XMLBIF share: categorical networks as bare tables."""
 
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 
@@ -21,7 +22,7 @@ def skeleton(labels: Mapping[str, Sequence[str]], parents: Mapping[str, Sequence
     """The shape of a network from its variables' labels and its tables' parents."""
     if not labels:
         raise InputError("it declares no variable. Is it a model file?")
-    for name in [*parents, *(parent for own in parents.values() for parent in own)]:
+    for name in itertools.chain(parents, *parents.values()):
         if name not in labels:
             raise InputError(f"a table uses {quoted(name)}, which is not declared. Declare it.")
     columns = {}

@@ -69,9 +69,9 @@ class CondNormal(Value):
     @classmethod
     def tree_unflatten(cls, _: None, leaves: Any) -> Self:
         """With no checks, since JAX also makes trees of gradients and of placeholders."""
-        made = object.__new__(cls)
-        made._set(leaves)
-        return made
+        conditional = object.__new__(cls)
+        conditional._set(leaves)
+        return conditional
 
     @property
     def p(self) -> Any:

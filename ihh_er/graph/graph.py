@@ -2,6 +2,7 @@
 
 import graphlib
 import heapq
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
 from ihh_er.base.errors import InputError
@@ -35,8 +36,8 @@ class Graph:
             structure = notation.parse(structure)
         elif not isinstance(structure, Mapping):
             raise InputError(f'A graph is text such as "A -> B; A, B -> C", not {structure!r}.')
-        parents = {node: tuple(dict.fromkeys(as_names(own))) for node, own in structure.items()}
-        parents |= {p: () for own in parents.values() for p in own if p not in parents}
+        parents = {node: tuple(dict.fromkeys(as_names(structure[node]))) for node in structure}
+        parents |= {node: () for node in itertools.chain(*parents.values()) if node not in parents}
         if not 0 < len(parents) <= MAX_NODES:
             raise InputError(
                 f"The graph has {len(parents):,} nodes, and it needs between 1 and {MAX_NODES:,}."
@@ -54,7 +55,9 @@ class Graph:
     @property
     def edges(self) -> tuple[Edge, ...]:
         """Pairs of (parent, child)."""
-        return tuple((parent, node) for node, own in self._parents.items() for parent in own)
+        return tuple(
+            (parent, node) for node, parents in self._parents.items() for parent in parents
+        )
 
     def find(self, name: str) -> str:
         """The node that `name` means, whatever its letter case and spacing."""
@@ -74,8 +77,8 @@ class Graph:
     def factorization(self) -> str:
         """The joint distribution as a product of one conditional per node."""
         return " ".join(
-            f"p({node} | {', '.join(own)})" if own else f"p({node})"
-            for node, own in self._parents.items()
+            f"p({node} | {', '.join(parents)})" if parents else f"p({node})"
+            for node, parents in self._parents.items()
         )
 
     def sampling_orders(self) -> list[tuple[str, ...]]:
@@ -84,7 +87,7 @@ class Graph:
         >>> Graph("A -> B, C").sampling_orders()
         [('A', 'B', 'C'), ('A', 'C', 'B')]
         """
-        roots = tuple(node for node, own in self._parents.items() if not own)
+        roots = tuple(node for node, parents in self._parents.items() if not parents)
         begun: list[tuple[tuple[str, ...], tuple[str, ...]]] = [((), roots)]
         for _ in self._parents:
             if sum(len(ready) for _, ready in begun) > MAX_SAMPLING_ORDERS:

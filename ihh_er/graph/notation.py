@@ -70,7 +70,7 @@ def unparse(parents: Mapping[str, Sequence[str]]) -> str:
     """The text that `parse` reads back to the same families."""
     tails = set(itertools.chain.from_iterable(parents.values()))
     return "; ".join(
-        f"{', '.join(map(spell, own))} -> {spell(node)}" if own else spell(node)
-        for node, own in parents.items()
-        if own or node not in tails
+        f"{', '.join(map(spell, parents[node]))} -> {spell(node)}" if parents[node] else spell(node)
+        for node in parents
+        if parents[node] or node not in tails
     )

@@ -7,7 +7,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-_CHAR, _HEIGHT, _GAP, _LAYER = 7.8, 30, 16, 72  # pixels
+# In pixels: a character's width, a box's height, the gap between boxes and a layer's height.
+_CHAR, _HEIGHT, _GAP, _LAYER = 7.8, 30, 16, 72
 _INK, _FILL = "#33475b", "#eef4fa"
 
 # A place in a layer holds a node, or is where the edge (parent, child) crosses that depth.
@@ -19,8 +20,8 @@ def svg(parents: Mapping[str, Sequence[str]]) -> str:
     depth = _depths(parents)
     routes: list[list[_Place]] = [
         [parent, *((parent, node, d) for d in range(depth[parent] + 1, depth[node])), node]
-        for node, own in parents.items()
-        for parent in own
+        for node in parents
+        for parent in parents[node]
     ]
     layers: list[list[_Place]] = [[] for _ in range(max(depth.values()) + 1)]
     for place in dict.fromkeys(itertools.chain(parents, *routes)):
@@ -42,10 +43,10 @@ def svg(parents: Mapping[str, Sequence[str]]) -> str:
 def _depths(parents: Mapping[str, Sequence[str]]) -> dict[str, int]:
     """Each node one layer under its lowest parent, and each root just over its highest child."""
     depth: dict[str, int] = {}
-    for node, own in parents.items():
-        depth[node] = max((depth[parent] + 1 for parent in own), default=0)
-    for root in [node for node, own in parents.items() if not own]:
-        depth[root] = min((depth[n] - 1 for n, own in parents.items() if root in own), default=0)
+    for node in parents:
+        depth[node] = max((depth[parent] + 1 for parent in parents[node]), default=0)
+    for root in [node for node in parents if not parents[node]]:
+        depth[root] = min((depth[n] - 1 for n in parents if root in parents[n]), default=0)
     return depth
 
 
