@@ -11,11 +11,11 @@ from tests.oracles import ROOT
 LAYERS = {
     "base": ["numpy", "pandas", "threadpoolctl", "tqdm"],
     "graph": [],
-    "schema": ["scipy"],
+    "schema": ["msgspec", "scipy"],
     "families": [],
     "network": ["wrapt"],
     "tables": ["pyarrow", "pyreadstat", "python_calamine"],
-    "formats": ["msgspec"],
+    "formats": [],
     "inference": [],
     "fitting": [],
     "search": [],

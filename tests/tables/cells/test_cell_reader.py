@@ -59,7 +59,8 @@ def test_a_later_block_can_settle_an_earlier_number(write, monkeypatch, separato
 
 @pytest.mark.parametrize("cell", ["??", "none", "inf", "#DIV/0!", "about 3", "1e200"])
 def test_what_is_not_a_number_is_refused_unless_it_is_a_missing_code(write, cell):
-    with pytest.raises(ihh.InputError, match=r"line 3, .* is not a number\.\n.*missing = \["):
+    problem = "beyond the limit .*" if cell == "1e200" else "not a number"
+    with pytest.raises(ihh.InputError, match=rf"line 3, .* is {problem}\.\n.*missing = \["):
         numbers(write, ["1.5", cell, "2"], ",")
     assert np.isnan(numbers(write, ["1.5", cell.upper(), "2"], ",", missing=[cell])[1])
 
