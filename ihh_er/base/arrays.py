@@ -13,6 +13,7 @@ Array = NDArray[Any]
 Rows = dict[str, Array]  # per column: integer codes, or float64 values
 
 BLANK = -1  # the code of a blank categorical cell; a blank number is NaN
+UNKNOWN = -2  # where blanks are a state, the code of a cell that is to be summed out
 
 
 def first(mask: Array) -> int | None:
@@ -21,7 +22,7 @@ def first(mask: Array) -> int | None:
 
 
 def is_blank(values: Array) -> Array:
-    return np.isnan(values) if values.dtype.kind == "f" else values == BLANK
+    return np.isnan(values) if values.dtype.kind == "f" else values <= BLANK
 
 
 def length(rows: Mapping[str, Array]) -> int:
@@ -63,10 +64,10 @@ def distinct(rows: Mapping[str, Array]) -> tuple[Rows, Array]:
     for values in rows.values():
         if values.dtype.kind == "f":
             values = np.unique(values, return_inverse=True)[1]
-        size = int(values.max(initial=0)) + 2  # room for BLANK
+        size = int(values.max(initial=0)) + 1 - UNKNOWN
         if bound * size >= 2**62:
             key, bound = np.unique(key, return_inverse=True)[1], len(key)
-        key, bound = key * size + (values + 1), bound * size
+        key, bound = key * size + (values - UNKNOWN), bound * size
     position, keys = pd.factorize(key)
     example = np.empty(len(keys), np.intp)
     example[position] = np.arange(len(key))

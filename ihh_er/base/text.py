@@ -21,6 +21,17 @@ def fold(value: object) -> str:
     return text.removesuffix(".") if text[-2:-1].isalpha() else text
 
 
+def words_of(heading: str) -> str:
+    """A heading's words, in lower case and without accents.
+
+    >>> words_of("PatientID"), words_of("Código_postal"), words_of("MRNNumber (old)")
+    ('patient id', 'codigo postal', 'mrn number old')
+    """
+    letters = (c for c in unicodedata.normalize("NFKD", heading) if not unicodedata.combining(c))
+    breaks = r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[^\w#]|_"
+    return tidy(re.sub(breaks, " ", "".join(letters))).casefold()
+
+
 def number_key(value: object) -> str | None:
     """One spelling for all of 2, "2.0" and "2,00"; None for what is not a number."""
     text = fold(value)

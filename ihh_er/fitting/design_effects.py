@@ -24,7 +24,8 @@ from ihh_er.fitting.residuals import Residuals
 from ihh_er.network.network import Network
 from ihh_er.network.provenance import Reading
 from ihh_er.schema.spec import Spec
-from ihh_er.tables.kinds.identifiers import names_a_person, people_of, spelled
+from ihh_er.tables.kinds.headings import names_a_person
+from ihh_er.tables.kinds.identifiers import people_of, spelled
 from ihh_er.tables.readers.table import Table
 
 _LEADING = 6  # straight features of the child and of each parent

@@ -25,7 +25,7 @@ from ihh_er.schema.column import Column
 from ihh_er.schema.er_spec import spec_with_graph
 from ihh_er.schema.spec import Spec, SpecLike, read_spec
 from ihh_er.tables.counted import as_counted
-from ihh_er.tables.kinds.survey import in_file_order, settle_columns
+from ihh_er.tables.kinds.survey import settle_columns
 from ihh_er.tables.kinds.time_columns import with_named_time_columns
 from ihh_er.tables.readers.sources import Data, open_tables
 from ihh_er.tables.readers.table import Table
@@ -65,8 +65,7 @@ def fit(
     rules = rules.but(encoding=encoding)
     tables = as_counted(open_tables(data, rules, graph.nodes), rules)
     rules = with_named_time_columns(tables[0].header, graph.nodes, rules)
-    columns = settle_columns(tables, graph.nodes, rules)
-    columns = {name: columns[name] for name in in_file_order(tables[0], graph.nodes, rules)}
+    columns, rules = settle_columns(tables, graph.nodes, rules)
     check_edges(graph, columns)
     net = _streamed(tables, graph, columns, rules, prior) or _held(
         tables, graph, columns, rules, prior

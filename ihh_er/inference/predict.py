@@ -157,7 +157,7 @@ def predict_chunks(
     net: Network, target: str, data: Data, with_cells: bool = False
 ) -> Iterator[tuple[Chunk, Array]]:
     unanswered = 0
-    for chunk in stream(net, data, skip=[target], with_cells=with_cells, nearest=True):
+    for chunk in stream(net, data, skip=[target], with_cells=with_cells, new_labels="nearest"):
         answers = _checked_answers(net, target, chunk.rows, chunk.size, chunk.place)
         unanswered += int(np.isnan(answers[:, 0]).sum())
         yield chunk, answers

@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ihh_er.base.arrays import BLANK, Array, first
 from ihh_er.base.errors import InputError, quoted
@@ -20,7 +19,7 @@ from ihh_er.schema.column import Column
 from ihh_er.schema.spec import ColumnSpec, Spec
 from ihh_er.tables.cells import parsing, times
 from ihh_er.tables.cells.blanks import Blanks
-from ihh_er.tables.cells.cell_reader import distinct_cells, is_dated, is_numeric
+from ihh_er.tables.cells.cell_reader import distinct_cells
 from ihh_er.tables.cells.chunks import require
 from ihh_er.tables.cells.label_reader import UNREADABLE, LabelReader
 from ihh_er.tables.readers.arrow_types import plain
@@ -39,8 +38,8 @@ class TickReader:
         position, rules = require(table, declared.column.name, spec)
         self._declared, self._rules, column = declared, rules, declared.column
         self.positions = [position]
-        if rules.minutes_between:
-            self.positions = [require(table, end, Spec())[0] for end in rules.minutes_between]
+        if rules.between:
+            self.positions = [require(table, end, Spec())[0] for end in rules.between]
             column = Column(column.name, "number")
             rules = dataclasses.replace(rules, bins=None, labels=None)
         self._sources = [_Source(table, position, column, rules) for position in self.positions]
@@ -48,10 +47,10 @@ class TickReader:
     def __call__(self, cells: Mapping[int, pa.Array], start: int) -> Array:
         """The ticks of a batch, whose first row is the table's row `start`."""
         meanings = [source.read(cells[source.position], start) for source in self._sources]
-        if not self._rules.minutes_between:
+        if not self._rules.between:
             return self._declared.ticks(meanings[0])
-        minutes = np.round(meanings[1] - meanings[0], 2)  # as `fit` rounds them
-        return self._declared.ticks(_binned(minutes, self._rules) if self._rules.bins else minutes)
+        elapsed = times.elapsed(meanings[0], meanings[1], self._rules)
+        return self._declared.ticks(_binned(elapsed, self._rules) if self._rules.bins else elapsed)
 
 
 class _Source:
@@ -80,7 +79,7 @@ class _Source:
     def _meanings(self, values: pa.Array, refuse: Refuse) -> Array:
         rules = self._rules
         if self._column.is_categorical and not (rules.bins or rules.date_part):
-            if is_numeric(values):
+            if parsing.is_numeric(values):
                 self._refuse_labels_that_are_one_number()
             return self._codes(values)
         numbers = self._dates(values, refuse) if rules.date_part else self._numbers(values, refuse)
@@ -100,28 +99,29 @@ class _Source:
         return np.maximum(codes, BLANK)
 
     def _numbers(self, values: pa.Array, refuse: Refuse) -> Array:
-        if is_numeric(values):
+        if parsing.is_numeric(values):
             numbers = parsing.floats(values)
         else:
             texts = values.cast(pa.string())
             with_point, with_comma = parsing.numbers(texts)
             if self._table.decimal_point_is_usual and not self._rules.decimal:
-                is_plain = ~_matching(texts, ",") & np.isfinite(with_point)
+                is_plain = ~parsing.matching(texts, ",") & np.isfinite(with_point)
                 with_comma = np.where(is_plain, with_point, with_comma)
             numbers = self._one_reading(texts, (with_point, with_comma), "decimal", refuse)
+            numbers = parsing.with_censored(numbers, texts, self._rules.censored)
         return np.where(np.isin(numbers, self._blanks.numbers), np.nan, numbers)
 
     def _dates(self, values: pa.Array, refuse: Refuse) -> Array:
         rules, part = self._rules, self._rules.date_part
         assert part
-        if is_dated(values):
-            numbers = times.from_typed(values, part)
+        if times.is_dated(values):
+            numbers = times.from_typed(values).part(part)
         else:
             texts = values.cast(pa.string())
-            day_first, month_first = times.from_texts(texts, part)
+            day_first, month_first = times.from_texts(texts).part(part)
             if not rules.dates:
                 is_date = np.isfinite(day_first) | np.isfinite(month_first)
-                refuse(is_date & _matching(texts, _YEAR_MAY_BE_FIRST), "dates")
+                refuse(is_date & parsing.matching(texts, _YEAR_MAY_BE_FIRST), "dates")
             numbers = self._one_reading(texts, (day_first, month_first), "dates", refuse)
         is_missing = bool(rules.missing) and [value in self._blanks for value in values.to_pylist()]
         return np.where(is_missing, np.nan, numbers)
@@ -162,7 +162,3 @@ def _binned(numbers: Array, rules: ColumnSpec) -> Array:
     edges = np.array(rules.bins)
     is_inside = (numbers >= edges[0]) & (numbers < edges[-1]) & np.isfinite(numbers)
     return np.where(is_inside, np.searchsorted(edges, numbers, "right") - 1, np.nan)
-
-
-def _matching(texts: pa.Array, pattern: str) -> Array:
-    return pc.match_substring_regex(texts.fill_null(""), pattern).to_numpy(zero_copy_only=False)

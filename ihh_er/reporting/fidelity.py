@@ -97,11 +97,10 @@ def coarse(column: Column, values: Array, real: Array, bins: int = _BINS) -> Arr
     known = np.sort(real[~is_blank(real)])
     if column.is_categorical:
         commonest = np.argsort(-np.bincount(known, minlength=len(column.labels)), kind="stable")
-        cells = np.minimum(commonest.argsort(), _MOST_LABELS)[values]
+        cells = np.minimum(commonest.argsort(), _MOST_LABELS).take(values, mode="clip")
     else:  # each edge is midway between two real values, so that rounding cannot cross it
         below = known[np.arange(1, bins) * len(known) // bins]
         above = np.append(known, np.inf)[np.searchsorted(known, below, side="right")]
         cells = np.searchsorted((below + above) / 2, values)
-    return np.where(is_blank(values), 0 if column.has_blank_state else BLANK, cells + 1).astype(
-        np.int16
-    )
+    cells = np.where(is_blank(values), 0, cells + 1)
+    return np.where(is_blank(column.to_states(values)), BLANK, cells).astype(np.int16)

@@ -53,7 +53,7 @@ def _oddest(net: Network, rows: Rows, scores: Array, picked: list[int]) -> list[
         others = {other: values for other, values in some.items() if other != name}
         without = score_rows(net, others) if others else np.zeros(len(which))
         surprise = np.maximum(without, -1e30) - np.maximum(scores[which], -1e30)
-        known = ~is_blank(some[name]) | column.has_blank_state
+        known = ~is_blank(column.to_states(some[name]))
         usual = np.median(surprise[known]) if known.any() else 0
         excess.append(np.where(known, surprise - usual, 0)[: len(picked)])
     return [

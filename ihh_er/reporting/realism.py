@@ -40,7 +40,7 @@ def _outranks(first: Array, second: Array) -> Score:
 def _cells(net: Network, real: Rows, synthetic: Rows, bins: int) -> tuple[Rows, Rows] | None:
     """Both in coarse cells, without the real rows whose blanks the model would have filled."""
     names = comparable(net, real)
-    filled = [is_blank(real[name]) for name in names if not net.columns[name].has_blank_state]
+    filled = [is_blank(net.columns[name].to_states(real[name])) for name in names]
     whole = np.flatnonzero(~np.any([np.zeros(length(real), bool), *filled], axis=0))
     if not names or len(whole) < _FEWEST_ROWS:
         return None

@@ -9,7 +9,7 @@ from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.limits import MIN_MAGNITUDE
 from ihh_er.schema import grid
-from ihh_er.schema.ranges import Ranges
+from ihh_er.schema.ranges import Ranges, Span
 from ihh_er.schema.spec import ColumnSpec
 
 # The most states and pieces bound the work of a regression and the size of a model file. The rows
@@ -29,8 +29,36 @@ def ranges_of(
     weights: Array | None = None,
     name: str = "",
 ) -> Ranges:
-    """The ranges of the values that are not blank, together with the rows behind `earlier`."""
+    """The ranges of the values that are not blank, together with the rows behind `earlier`.
+
+    Each number that stands for a censored value is a state by itself.
+    """
     values, counts = _tallied(values, weights, earlier)
+    is_censored = np.isin(values, list((rules.censored or {}).values()))
+    if is_censored.all():
+        return Ranges(1.0, values, values, counts, np.arange(len(values)))
+    ranges = _of_measurements(values[~is_censored], counts[~is_censored], rules, earlier, name)
+    for value, rows in zip(values[is_censored], counts[is_censored], strict=True):
+        ranges = _with_state_at(ranges, value, rows)
+    return ranges
+
+
+def _with_state_at(ranges: Ranges, value: float, rows: float) -> Ranges:
+    below, above = (
+        [ranges.clipped(side)[0]] if ranges.shares(side).any() else []
+        for side in (Span(-math.inf, value), Span(math.nextafter(value, math.inf), math.inf))
+    )
+    point = np.array([value])
+    parts = [*below, Ranges(ranges.step, point, point, np.array([rows]), np.array([0])), *above]
+    first_states = np.cumsum([0, *(part.size for part in parts)])
+    pieces = [(p.low, p.high, p.rows, p.state + first_states[i]) for i, p in enumerate(parts)]
+    low, high, counts, state = map(np.concatenate, zip(*pieces, strict=True))
+    return Ranges(ranges.step, low, high, counts, state)
+
+
+def _of_measurements(
+    values: Array, counts: Array, rules: ColumnSpec, earlier: Ranges | None, name: str
+) -> Ranges:
     if (size := grid.size_at(values, 0.5)) < MIN_MAGNITUDE:
         raise InputError(
             f"Column {quoted(name)} has values near {size:.0e}, and the least that can be modelled "

@@ -1,5 +1,6 @@
 """The types of a spec's values. A check returns its value frozen, or raises TypeError."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -72,9 +73,10 @@ def interval(value: Any) -> tuple[float, ...]:
 
 
 def two_names(value: Any) -> tuple[str, ...]:
-    if len(found := names(value)) != 2:
+    pair = names(value)
+    if len(pair) != 2:
         raise TypeError
-    return tuple(found)
+    return tuple(pair)
 
 
 def positive(value: Any) -> float:
@@ -89,17 +91,26 @@ def label_lists(value: Any) -> dict[Label, tuple[Label, ...]]:
     return {str(label(key)): labels(members) for key, members in value.items()}
 
 
+def numbers_by_text(value: Any) -> dict[str, float]:
+    if not isinstance(value, Mapping):
+        raise TypeError
+    if not all(math.isfinite(of(int, float)(number)) for number in value.values()):
+        raise TypeError
+    return {text(key): float(number) for key, number in value.items()}
+
+
 def edges(value: Any) -> tuple[tuple[str, str], ...]:
     """Edges from the graph notation, or from a list of such texts or of (parent, child) pairs."""
     pairs: list[tuple[str, str]] = []
     for item in [value] if isinstance(value, str | Graph) else value:
         if isinstance(item, str | Graph):
-            found = [(p, node) for node, own in parse(str(item)).items() for p in own]
+            parents = parse(str(item))
+            stated = [(parent, child) for child in parents for parent in parents[child]]
         else:
-            found = [names(item)]
-        if not found or any(len(edge) != 2 for edge in found):
+            stated = [names(item)]
+        if not stated or any(len(edge) != 2 for edge in stated):
             raise TypeError
-        pairs += found
+        pairs += stated
     return tuple(pairs)
 
 

@@ -11,7 +11,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 
-from ihh_er.base.arrays import BLANK
+from ihh_er.base.arrays import BLANK, UNKNOWN
 from ihh_er.base.errors import InputError, counted, quoted, suggestion
 from ihh_er.base.limits import MAX_LABELS
 from ihh_er.base.text import fold, number_key
@@ -58,9 +58,9 @@ class Lookup:
 
     def find(self, value: object) -> int | None:
         for key, codes in zip(self._KEYS, self._codes, strict=True):
-            found = codes.get(key(value), ())
-            if len(found) == 1:
-                return next(iter(found))
+            matches = codes.get(key(value), ())
+            if len(matches) == 1:
+                return next(iter(matches))
         return None
 
 
@@ -86,9 +86,7 @@ class Column:
                 f"Column {quoted(self.name)} has {counted(len(self.labels), 'label')}, and it "
                 f"needs between 1 and {MAX_LABELS:,}. The spec's `groups` and `bins` merge labels."
             )
-        if len(set(map(str, self.labels))) < len(self.labels) or len(set(self.labels)) < len(
-            self.labels
-        ):
+        if min(len(set(self.labels)), len(set(map(str, self.labels)))) < len(self.labels):
             raise InputError(f"Column {quoted(self.name)} has the same label twice. Remove one.")
 
     @property
@@ -116,9 +114,9 @@ class Column:
     @cached_property
     def is_ordered(self) -> bool:
         """Whether its states hold numbers in rising order, as 2, "Level 2" and "[40, 50)" do."""
-        found = [re.search(r"(?:(?<!\w)-)?\d+(?:\.\d+)?", str(label)) for label in self.labels]
-        numbers = [float(number[0]) for number in found if number]
-        return len(numbers) == len(found) and all(a < b for a, b in itertools.pairwise(numbers))
+        matches = [re.search(r"(?:(?<!\w)-)?\d+(?:\.\d+)?", str(label)) for label in self.labels]
+        numbers = [float(match[0]) for match in matches if match]
+        return len(numbers) == len(matches) and all(a < b for a, b in itertools.pairwise(numbers))
 
     @cached_property
     def labels_as_ranges(self) -> Ranges | None:
@@ -137,12 +135,17 @@ class Column:
         return (*names, BLANK_NAME) if self.has_blank_state else names
 
     def to_states(self, values: Any, xp: Any = np) -> Any:
-        """The state of each code or value. A blank is its own state, or else stays blank."""
+        """The state of each code or value. A blank is its own state, or else stays blank.
+
+        An UNKNOWN cell has no state, so it is BLANK even where blanks are a state.
+        """
         blank = self.recorded_states if self.has_blank_state else BLANK
         if self.ranges:
             states = xp.where(xp.isnan(values), blank, self.ranges.states(values, xp))
             return states.astype(np.int16)
-        return xp.where(values == BLANK, blank, values) if self.has_blank_state else values
+        if not self.has_blank_state:
+            return values
+        return xp.where(values == BLANK, blank, xp.where(values == UNKNOWN, BLANK, values))
 
     def from_states(self, states: Any, uniform: Any = (), xp: Any = np) -> Any:
         """The code of each state or, for a number, a value that two uniform draws pick in it."""
@@ -209,6 +212,9 @@ def natural_order(labels: Iterable[Label]) -> tuple[Label, ...]:
         return tuple(sorted(labels, key=lambda label: days[fold(label)]))
     if all(number_key(label) for label in labels):
         return tuple(sorted(labels, key=lambda x: (float(number_key(x) or 0), str(x))))
-    return tuple(
-        sorted(labels, key=lambda x: (re.sub(r"\d+", lambda m: m[0].zfill(20), fold(x)), str(x)))
-    )
+    return tuple(sorted(labels, key=lambda label: (_padded(label), str(label))))
+
+
+def _padded(label: Label) -> str:
+    """With each number as long as the longest int64, so that the alphabet sorts it by value."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), fold(label))

@@ -41,7 +41,7 @@ ER_COLUMNS = {
 
 
 def _er_column(name: str) -> Column | None:
-    return next((ER_COLUMNS[own] for own in matching_names(name, ER_COLUMNS)), None)
+    return next((ER_COLUMNS[match] for match in matching_names(name, ER_COLUMNS)), None)
 
 
 def er_labels(name: str, seen: tuple[Label, ...]) -> tuple[Label, ...]:
@@ -71,10 +71,10 @@ def spec_with_graph(spec: SpecLike, graph: str | Graph | None = None) -> tuple[S
 
     In the last case the ER spec supplies the labels and the unit that `spec` does not state.
     """
-    own = read_spec(spec).but(graph=graph)
-    if own.graph:
-        return own, own.graph
-    columns = dict(own.columns)
+    stated = read_spec(spec).but(graph=graph)
+    if stated.graph:
+        return stated, stated.graph
+    columns = dict(stated.columns)
     for name, built_in in ER_SPEC.columns.items():
         key = next(iter(matching_names(name, columns)), name)
         rules = columns.setdefault(key, built_in)
@@ -82,5 +82,5 @@ def spec_with_graph(spec: SpecLike, graph: str | Graph | None = None) -> tuple[S
             columns[key] = dataclasses.replace(
                 rules, labels=built_in.labels, aliases=rules.aliases or built_in.aliases
             )
-    unit = own.unit or ER_SPEC.unit
-    return dataclasses.replace(own, graph=ER_GRAPH, columns=columns, unit=unit), ER_GRAPH
+    unit = stated.unit or ER_SPEC.unit
+    return dataclasses.replace(stated, graph=ER_GRAPH, columns=columns, unit=unit), ER_GRAPH

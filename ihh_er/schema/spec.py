@@ -5,7 +5,7 @@ import itertools
 import math
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,13 +17,15 @@ from ihh_er.graph.graph import Graph
 from ihh_er.schema import checks
 from ihh_er.schema.column import KINDS, MONTHS, WEEKDAYS, Column, Kind, Label, Lookup
 
-DatePart = Literal["weekday", "hour", "month", "instant"]
+DatePart = Literal["weekday", "hour", "month", "day", "instant"]
 
 _DATE_PARTS: dict[str, DatePart] = {
     "weekday_of": "weekday",
     "hour_of": "hour",
     "month_of": "month",
     "minutes_between": "instant",
+    "days_between": "day",
+    "years_between": "day",
 }
 _DATE_LABELS: dict[DatePart | None, tuple[Label, ...]] = {
     "weekday": WEEKDAYS,
@@ -49,6 +51,10 @@ def _dates() -> Any:
     return _key(checks.one_of("day-first", "month-first"), '"day-first" or "month-first"')
 
 
+def _between() -> Any:
+    return _key(checks.two_names, 'two columns of dates, such as ["in", "out"]')
+
+
 def _blanks() -> Any:
     return _key(checks.one_of("state", "fill"), '"state" or "fill"')
 
@@ -70,13 +76,16 @@ class ColumnSpec:
     )
     bins: tuple[float, ...] | None = _key(checks.list_of(checks.edge_of_bin), "a list of numbers")
     weekday_of: str | None = _key(checks.text, "the name of a column of dates")
-    hour_of: str | None = _key(checks.text, "the name of a column of dates and times")
+    hour_of: str | None = _key(checks.text, "the name of a column of times")
     month_of: str | None = _key(checks.text, "the name of a column of dates")
-    minutes_between: tuple[str, ...] | None = _key(
-        checks.two_names, 'two columns of dates, such as ["in", "out"]'
-    )
+    minutes_between: tuple[str, ...] | None = _between()
+    days_between: tuple[str, ...] | None = _between()
+    years_between: tuple[str, ...] | None = _between()
     range: tuple[float, ...] | None = _key(checks.interval, "two rising numbers, such as [0, 100]")
     step: float | None = _key(checks.positive, "a number above 0, such as 0.1")
+    censored: Mapping[str, float] | None = _key(
+        checks.numbers_by_text, 'a table such as { "> 89" = 90 }'
+    )
     conditional: str | None = _key(checks.one_of("table", "regression"), '"table" or "regression"')
     blanks: str | None = _blanks()
     missing: tuple[Label, ...] = _missing()
@@ -84,10 +93,15 @@ class ColumnSpec:
     dates: str | None = _dates()
 
     @property
+    def between(self) -> tuple[str, ...] | None:
+        """The columns at which this one starts and ends, if it is a duration."""
+        return self.minutes_between or self.days_between or self.years_between
+
+    @property
     def origins(self) -> tuple[str, ...]:
         """The file's columns that this one is made from, if they have other names."""
         named = self.weekday_of or self.hour_of or self.month_of or self.source
-        return self.minutes_between or ((named,) if named else ())
+        return self.between or ((named,) if named else ())
 
     @property
     def origin(self) -> str | None:
@@ -110,58 +124,71 @@ class ColumnSpec:
         return _DATE_LABELS.get(self.date_part)
 
     def column(self, name: str, kind: Kind, labels: tuple[Label, ...] = ()) -> Column:
-        own = {str(label): label for label in labels}
-        aliases = {own[str(k)]: others for k, others in (self.aliases or {}).items()}
+        label_of = {str(label): label for label in labels}
+        aliases = {label_of[str(text)]: others for text, others in (self.aliases or {}).items()}
         return Column(name, kind, labels, aliases)
 
     def members(self) -> list[tuple[Label, int]]:
         """Each member of `groups`, with the code of its group."""
         code = {str(label): i for i, label in enumerate(self.declared_labels or ())}
-        return [(m, code[str(group)]) for group, own in (self.groups or {}).items() for m in own]
+        groups = self.groups or {}
+        return [(member, code[str(group)]) for group in groups for member in groups[group]]
 
-    def conflict(self) -> str | None:
-        """What is wrong with the keys taken together, if anything."""
+    def conflicts(self) -> Iterator[str]:
+        """What is wrong with the keys taken together. Each test relies on those before it."""
+        yield from self._conflicts_of_keys()
+        yield from self._conflicts_of_bins()
+        yield from self._conflicts_of_labels()
+
+    def _conflicts_of_keys(self) -> Iterator[str]:
         makers = [key for key in ("groups", "bins", *_DATE_PARTS) if getattr(self, key) is not None]
-        labels = [str(label) for label in self.declared_labels or ()]
-        if makers == ["bins", "minutes_between"]:
-            del makers[0]
+        if self.between and self.bins is not None:
+            makers.remove("bins")
         if len(makers) > 1 or (self.date_part and self.source):
-            return f"{listing([*makers, 'from'][:2])} cannot go together. Keep one."
-        if self.kind not in (None, "categorical") and self.declared_labels is not None:
-            return f'a {self.kind} column has no labels. Remove `kind`, or make it "categorical".'
-        if (self.range or self.step) and (self.kind not in (None, "number") or labels):
-            return '`range` and `step` are for kind = "number". Remove them, or the other keys.'
+            yield f"{listing([*makers, 'from'][:2])} cannot go together. Keep one."
+        has_labels = self.declared_labels is not None
+        if self.kind not in (None, "categorical") and has_labels:
+            yield f'a {self.kind} column has no labels. Remove `kind`, or make it "categorical".'
+        if (self.range or self.step) and (self.kind not in (None, "number") or has_labels):
+            yield '`range` and `step` are for kind = "number". Remove them, or the other keys.'
         if self.kind in ("normal", "lognormal") and (self.conditional or self.blanks == "state"):
-            return (
+            yield (
                 f"a {self.kind} column has no states, so it takes neither `conditional` nor "
                 'blanks = "state". Remove `kind`.'
             )
-        if self.bins is not None:
-            if len(self.bins) < 2 or any(a >= b for a, b in itertools.pairwise(self.bins)):
-                return "`bins` needs two or more edges, in rising order."
-            if len(labels) != len(self.bins) - 1:
-                return f"`labels` needs one label for each of the {len(self.bins) - 1} bins."
-            if not self.source and any(map(number_key, labels)):
-                return (
-                    "a bin's label cannot be a number, or it could be read as a value. Use words."
-                )
-        if (parts := _DATE_LABELS.get(self.date_part)) and len(labels) != len(parts):
-            return f"`labels` needs one label for each {self.date_part}, from {parts[0]}."
-        if self.minutes_between and not self.bins and (labels or self.kind == "categorical"):
-            return "`minutes_between` gives numbers. For labels, add `bins`."
+        is_labelled = not self.bins and (has_labels or self.kind == "categorical")
+        if self.between and is_labelled:
+            yield f"`{makers[-1]}` gives numbers. For labels, add `bins`."
+        if self.censored and (is_labelled or self.date_part):
+            yield "`censored` is for a column of numbers. Remove it, or the other keys."
+
+    def _conflicts_of_bins(self) -> Iterator[str]:
+        if self.bins is None:
+            return
+        if len(self.bins) < 2 or any(a >= b for a, b in itertools.pairwise(self.bins)):
+            yield "`bins` needs two or more edges, in rising order."
+        if self.labels is not None and len(self.labels) != len(self.bins) - 1:
+            yield f"`labels` needs one label for each of the {len(self.bins) - 1} bins."
+        if not self.source and any(map(number_key, self.labels or ())):
+            yield "a bin's label cannot be a number, or it could be read as a value. Use words."
+
+    def _conflicts_of_labels(self) -> Iterator[str]:
+        labels = [str(label) for label in self.declared_labels or ()]
+        parts = _DATE_LABELS.get(self.date_part)
+        if parts and len(labels) != len(parts):
+            yield f"`labels` needs one label for each {self.date_part}, from {parts[0]}."
         if any(not label.strip() for label in labels):
-            return "a label cannot be blank."
+            yield "a label cannot be blank."
         for label in (*(self.groups or ()), *(self.aliases or ())):
             if str(label) not in labels:
-                return f"{quoted(label)} is not among its `labels`. Add it there."
+                yield f"{quoted(label)} is not among its `labels`. Add it there."
         group_of = Lookup(self.members())
         for member, code in self.members():
             if group_of.find(member) != code:
-                return f"{quoted(member)} is in two groups. Keep it in one."
+                yield f"{quoted(member)} is in two groups. Keep it in one."
         for code, label in enumerate(labels):
             if not self.source and group_of.find(label) not in (None, code):
-                return f"{quoted(label)} names one group and is a member of another. Rename it."
-        return None
+                yield f"{quoted(label)} names one group and is a member of another. Rename it."
 
 
 @dataclass(frozen=True)
@@ -189,28 +216,38 @@ class Spec:
 
     def column(self, name: str) -> ColumnSpec:
         """The rules for one column, with the file-wide ones filled in."""
-        found = matching_names(name, self.columns)
-        return self._filled_in(self.columns[found[0]]) if len(found) == 1 else self._unlisted
+        keys = matching_names(name, self.columns)
+        return self._filled_in(self.columns[keys[0]]) if len(keys) == 1 else self._unlisted
+
+    def with_column(self, name: str, **keys: Any) -> "Spec":
+        """This spec with some keys of one column set. `missing` adds to the codes that it has."""
+        name = next(iter(matching_names(name, self.columns)), name)
+        rules = self.columns.get(name, ColumnSpec())
+        keys["missing"] = rules.missing + keys.get("missing", ())
+        columns = {**self.columns, name: dataclasses.replace(rules, **keys)}
+        return dataclasses.replace(self, columns=columns)
 
     @cached_property
     def _unlisted(self) -> ColumnSpec:
         return self._filled_in(ColumnSpec())
 
-    def _filled_in(self, own: ColumnSpec) -> ColumnSpec:
-        usual_kind: Kind | None = "number" if own.minutes_between and not own.bins else None
+    def _filled_in(self, rules: ColumnSpec) -> ColumnSpec:
+        is_number = rules.range or rules.step or (rules.between and not rules.bins)
         return dataclasses.replace(
-            own,
-            kind="number" if own.range or own.step else own.kind or usual_kind,
-            blanks=own.blanks or self.blanks,
-            missing=self.missing + own.missing,
-            decimal=own.decimal or self.decimal,
-            dates=own.dates or self.dates,
+            rules,
+            kind=rules.kind or ("number" if is_number else None),
+            blanks=rules.blanks or self.blanks,
+            missing=self.missing + rules.missing,
+            decimal=rules.decimal or self.decimal,
+            dates=rules.dates or self.dates,
         )
 
     def decimal_mark(self, heading: str) -> str:
         """The mark that the file's column of this name is expected to have."""
-        made = (n for n, own in self.columns.items() if matching_names(own.origin or n, [heading]))
-        return self.column(next(made, heading)).decimal or "."
+        for name, rules in self.columns.items():
+            if matching_names(rules.origin or name, [heading]):
+                return self.column(name).decimal or "."
+        return self.decimal or "."
 
     def but(self, **arguments: Any) -> "Spec":
         """This spec with a function's arguments in place of its keys; None leaves a key alone."""
@@ -248,7 +285,7 @@ def read_spec(spec: SpecLike) -> Spec:
     for name, table in tables.items():
         place = f"{where}, column {quoted(name)}"
         columns[name] = ColumnSpec(**_checked(ColumnSpec, table, place))
-        if conflict := columns[name].conflict():
+        if conflict := next(columns[name].conflicts(), None):
             raise InputError(f"{place}: {conflict}")
     return Spec(**_checked(Spec, keys, where), columns=columns)
 

@@ -6,12 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ihh_er.base.arrays import BLANK, Array, Rows, first, is_blank
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.network.network import Network, check_network
 from ihh_er.schema.column import Column, label_index
+from ihh_er.schema.spec import ColumnSpec
+from ihh_er.tables.cells.cell_reader import NewLabels
 from ihh_er.tables.cells.chunks import Chunk, read_chunks
+from ihh_er.tables.kinds import headings
+from ihh_er.tables.kinds.profile import FEW
 from ihh_er.tables.readers.sources import Data, open_tables
 
 
@@ -20,13 +25,13 @@ def stream(
     data: Data,
     skip: Collection[str] = (),
     with_cells: bool = False,
-    nearest: bool = False,
+    new_labels: NewLabels = "unknown",
 ) -> Iterator[Chunk]:
     """The data in chunks, read as the network's spec says. Absent columns are left out."""
     columns = {name: column for name, column in net.columns.items() if name not in skip}
     tables = open_tables(data, net.spec, net.columns)
     return read_chunks(
-        tables, columns, net.spec, partial=True, with_cells=with_cells, nearest=nearest
+        tables, columns, net.spec, partial=True, with_cells=with_cells, new_labels=new_labels
     )
 
 
@@ -41,10 +46,10 @@ def encode(net: Network, data: Data) -> Rows:
     that would be evidence, so such a column is left out instead. An unknown label raises.
     """
     check_network(net)
-    chunks = [(chunk.rows, chunk.size, chunk.table.name) for chunk in stream(net, data)]
+    chunks = list(stream(net, data, new_labels="refuse"))
     encoded = {}
     for name, column in net.columns.items():
-        lacking = [source for rows, _, source in chunks if name not in rows]
+        lacking = [chunk.table.name for chunk in chunks if name not in chunk.rows]
         if lacking and column.has_blank_state:
             if len(lacking) < len(chunks):
                 raise InputError(
@@ -52,22 +57,42 @@ def encode(net: Network, data: Data) -> Rows:
                     "tell that from its blanks, so encode them separately."
                 )
             continue
-        parts = [rows[name] if name in rows else blank_column(column, n) for rows, n, _ in chunks]
+        parts = [
+            chunk.rows[name] if name in chunk.rows else blank_column(column, chunk.size)
+            for chunk in chunks
+        ]
         dtype = np.int32 if column.is_categorical else float
         encoded[name] = np.concatenate([blank_column(column, 0), *parts], dtype=dtype)
     return encoded
 
 
 def decode(net: Network, rows: Mapping[str, Any]) -> pd.DataFrame:
-    """A dict of codes as a frame of labels, with a pandas Categorical per categorical column."""
+    """A dict of codes as a frame of labels and numbers.
+
+    Labels come as a pandas Categorical, except for a few whole numbers, such as a score, which
+    come as numbers. A censored number comes as its text, such as "> 89".
+    """
     check_network(net)
     frame = {}
     for name, values in checked_rows(net, rows).items():
-        column = net.columns[name]
-        if column.is_categorical:
-            values = pd.Categorical.from_codes(values, label_index(column.labels), validate=False)
-        frame[name] = values
+        column, rules = net.columns[name], net.spec.column(name)
+        if _counts_or_scores(column, rules):
+            frame[name] = pd.api.extensions.take(np.array(column.labels), values, allow_fill=True)
+        elif column.is_categorical:
+            labels = label_index(column.labels)
+            frame[name] = pd.Categorical.from_codes(values, labels, validate=False)
+        else:
+            frame[name] = values.astype(object) if rules.censored else values
+            for text, number in (rules.censored or {}).items():
+                frame[name][values == number] = text
     return pd.DataFrame(frame)
+
+
+def _counts_or_scores(column: Column, rules: ColumnSpec) -> bool:
+    """Whether the labels are rising numbers, and nothing says that they are codes."""
+    if not column.labels_as_ranges or rules.kind or headings.names_a_code(column.name):
+        return False
+    return len(column.labels) <= FEW or rules.declared_labels is not None
 
 
 def checked_rows(net: Network, rows: Mapping[str, Any]) -> Rows:
@@ -80,15 +105,17 @@ def checked_rows(net: Network, rows: Mapping[str, Any]) -> Rows:
             continue
         values = np.broadcast_to(named[name], shape).ravel()
         check_dtype(column, values.dtype)
-        outside = column.is_categorical and (values < BLANK) | (values >= len(column.labels))
-        if (row := first(np.asarray(outside))) is not None:
-            raise InputError(
-                f"Row {row}, column {quoted(name)}: {values[row]} is not a code. Its codes are "
-                f"0 to {len(column.labels) - 1}, and -1 for a blank. Labels go in a frame, not a "
-                "dict."
-            )
-        checked[name] = values.astype(np.int16) if column.is_categorical else _wide(column, values)
+        checked[name] = _codes(column, values) if column.is_categorical else _wide(column, values)
     return checked
+
+
+def _codes(column: Column, values: Array) -> Array:
+    if (row := first((values < BLANK) | (values >= len(column.labels)))) is not None:
+        raise InputError(
+            f"Row {row}, column {quoted(column.name)}: {values[row]} is not a code. Its codes are "
+            f"0 to {len(column.labels) - 1}, and -1 for a blank. Labels go in a frame, not a dict."
+        )
+    return values.astype(np.int16)
 
 
 def _wide(column: Column, values: Array) -> Array:
@@ -119,13 +146,22 @@ def check_dtype(column: Column, dtype: np.dtype[Any]) -> None:
 
 def labelled(net: Network, rows: Mapping[str, Any]) -> pa.Table:
     """Sampled rows as an Arrow table of labels and numbers, with a null for a blank."""
-    columns = {}
-    for name, drawn in rows.items():
-        column, values = net.columns[name], np.asarray(drawn)
-        values = _wide(column, values) if column.ranges else values
-        columns[name] = pa.array(values, mask=is_blank(values) if column.has_blank_state else None)
-        if column.is_categorical:
-            one_type = len(set(map(type, column.labels))) == 1
-            labels = pa.array(column.labels if one_type else list(map(str, column.labels)))
-            columns[name] = pa.DictionaryArray.from_arrays(columns[name], labels)
+    columns = {
+        name: _cells(net.columns[name], np.asarray(values), net.spec.column(name))
+        for name, values in rows.items()
+    }
     return pa.table(columns)
+
+
+def _cells(column: Column, values: Array, rules: ColumnSpec) -> pa.Array:
+    values = _wide(column, values) if column.ranges else values
+    cells = pa.array(values, mask=is_blank(values) if column.has_blank_state else None)
+    if column.is_categorical:
+        has_one_type = len(set(map(type, column.labels))) == 1
+        labels = pa.array(column.labels if has_one_type else list(map(str, column.labels)))
+        return pa.DictionaryArray.from_arrays(cells, labels)
+    if rules.censored:
+        cells = pc.replace_substring(cells.cast(pa.string()), ".", rules.decimal or ".")
+        for text, number in rules.censored.items():
+            cells = pc.if_else(values == number, text, cells)
+    return cells

@@ -5,14 +5,14 @@ import pytest
 import ihh_er as ihh
 from ihh_er.schema.er_spec import ER_COLUMNS
 from ihh_er.schema.spec import Spec
-from ihh_er.tables.kinds.survey import survey
+from ihh_er.tables.kinds.survey import settle_columns
 from ihh_er.tables.readers.sources import open_tables
 
 
 def test_typing_out_the_er_graph_changes_nothing(er_frame, er_net):
     typed = ihh.fit(er_frame, str(er_net.graph))
     assert (typed.columns, typed.families) == (er_net.columns, er_net.families)
-    assert survey(open_tables(er_frame, Spec()), list(ER_COLUMNS), Spec())[0] == ER_COLUMNS
+    assert settle_columns(open_tables(er_frame, Spec()), list(ER_COLUMNS), Spec())[0] == ER_COLUMNS
 
 
 def test_er_spellings_hold_under_another_graph_and_after_saving(write, tmp_path):

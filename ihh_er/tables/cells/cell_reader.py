@@ -2,25 +2,29 @@
 
 import contextlib
 import dataclasses
-import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ihh_er.base.arrays import BLANK, Array, first
-from ihh_er.base.errors import InputError, quoted
+from ihh_er.base.arrays import BLANK, UNKNOWN, Array, first
+from ihh_er.base.errors import InputError, counted, quoted
+from ihh_er.base.limits import MAX_MAGNITUDE
 from ihh_er.schema.column import Column
-from ihh_er.schema.spec import ColumnSpec
+from ihh_er.schema.spec import ColumnSpec, DatePart
 from ihh_er.tables.cells import parsing, times
 from ihh_er.tables.cells.blanks import Blanks
+from ihh_er.tables.cells.conventions import DATE_ORDERS, DECIMAL_MARKS, Rivals
 from ihh_er.tables.cells.label_reader import UNREADABLE, LabelReader
 from ihh_er.tables.readers.table import Table
 
-_LARGEST = 1e100  # so that sums of squares stay finite
+# What becomes of a label that the column lacks. With "nearest", a number among numeric labels that
+# the spec does not declare is the nearest of them, and any other label is unknown.
+NewLabels = Literal["refuse", "unknown", "nearest"]
+
+_YEAR_MAY_BE_FIRST = r"^\s*\d\d-\d\d-\d\d\b"  # as in 25-03-14
 
 
 def distinct_cells(cells: pa.Array, table: Table) -> tuple[pa.Array, Array]:
@@ -34,35 +38,8 @@ def distinct_cells(cells: pa.Array, table: Table) -> tuple[pa.Array, Array]:
     return pa.concat_arrays([values, pa.nulls(1, values.type)]), index.to_numpy()
 
 
-def is_numeric(cells: pa.Array) -> bool:
-    kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
-    return any(is_kind(cells.type) for is_kind in kinds)
-
-
-def is_dated(cells: pa.Array) -> bool:
-    return bool(pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type))
-
-
-@dataclass
-class _Convention:
-    """Which of two rival ways of writing a column follows, such as day first or month first."""
-
-    key: str
-    names: tuple[str, str]
-    read: Callable[[pa.Array], Array]
-    stated: str | None
-    shown: set[int] | None = field(default=None)  # those that the column is seen to use
-
-
 class CellReader:
-    """Reads a column's batches, in order.
-
-    With `nearest`, a number that is not among a column's numeric, undeclared labels is read as the
-    nearest of them.
-
-    Attributes:
-        remark: What was done with the first cell that only `nearest` let pass.
-    """
+    """Reads a column's batches, in order."""
 
     def __init__(
         self,
@@ -70,177 +47,204 @@ class CellReader:
         position: int,
         column: Column,
         rules: ColumnSpec,
-        nearest: bool,
+        new_labels: NewLabels = "refuse",
     ) -> None:
-        self.position, self.positions = position, [position]
-        self.remark: str | None = None
-        self._table, self._column, self._rules = table, column, rules
-        self._blanks = Blanks(rules)
-        self._labels = LabelReader(column, rules)
-        self._decimal = _Convention("decimal", (".", ","), parsing.numbers, rules.decimal)
-        self._dates = _Convention(
-            "dates",
-            ("day-first", "month-first"),
-            functools.partial(times.from_texts, part=rules.date_part or "weekday"),
-            rules.dates,
-        )
-        self._nearest = nearest
-        self._start = 0
+        self.positions = [position]
+        self._table, self._position, self._column, self._rules = table, position, column, rules
+        self._blanks, self._labels = Blanks(rules), LabelReader(column, rules)
+        self._new_labels = new_labels
+        self._start = 0  # the row at which the current batch starts
+        self._unknown_cells, self._first_unknown = 0, None
+        self._first_moved: tuple[object, object] | None = None  # a number, and its nearest label
 
     def read(self, cells: pa.Array) -> Array:
         """The batch as int16 codes or as float64 values."""
-        rules = self._rules
-        result = (
-            self._plain_numbers(cells)
-            if not (self._column.is_categorical or rules.date_part)
-            else None
-        )
-        if result is None:
-            values, index = distinct_cells(cells, self._table)
-            if rules.bins or rules.date_part or not self._column.is_categorical:
-                meaning, unreadable = self._parse(values, index)
-            else:
-                meaning, unreadable = self._look_up(values, index)
-            if unreadable.any():
-                self._refuse(unreadable, values, index, self._labels.complaint)
-            unchanged = meaning.dtype.kind == "i" and not cells.null_count
-            unchanged = unchanged and np.array_equal(meaning[:-1], np.arange(len(meaning) - 1))
-            result = index.astype(np.int16) if unchanged else meaning.take(index)
+        meanings = self._plain_numbers(cells)
+        if meanings is None:
+            meanings = self._by_distinct_values(cells)
         self._start += len(cells)
-        return result
+        return meanings
 
-    def _look_up(self, values: pa.Array, index: Array) -> tuple[Array, Array]:
-        """The code of each distinct label, and which of them have none."""
-        distinct = values.to_pylist()
-        codes = np.array(list(map(self._labels.code, distinct)), np.int16)
-        for i in np.flatnonzero(codes == UNREADABLE) if self._nearest else ():
-            codes[i] = self._labels.nearest(distinct[i])
-            if codes[i] != UNREADABLE and not self.remark and i in index:
-                self.remark = (
-                    f"{self._heading()}: the model has no label {distinct[i]}, so it is read as "
-                    f"the nearest, {self._column.labels[codes[i]]}. Other new numbers are too."
-                )
-        return np.maximum(codes, BLANK), codes == UNREADABLE
-
-    def _heading(self) -> str:
-        return f"{self._table.name}, column {quoted(self._table.header[self.position])}"
+    def remarks(self) -> list[str]:
+        """What was done with the new labels in the batches so far."""
+        heading = f"{self._table.name}, column {quoted(self._table.header[self._position])}"
+        remarks = []
+        if self._first_moved:
+            number, label = self._first_moved
+            remarks.append(
+                f"{heading}: the model has no label {number}, so it is read as the nearest, "
+                f"{label}. Other new numbers are too."
+            )
+        if self._unknown_cells:
+            remarks.append(
+                f"{heading}: a label that the model lacks, such as {quoted(self._first_unknown)}, "
+                f"is taken as unknown in {counted(self._unknown_cells, 'row')}."
+            )
+        return remarks
 
     def _plain_numbers(self, cells: pa.Array) -> Array | None:
         """The quick way, for cells that are numbers or are written as Python writes them."""
-        if not is_numeric(cells):
-            if not self._table.is_text or self._rules.decimal == ",":
-                return None
-            settled = self._rules.decimal or self._decimal.shown == {0}
-            if not settled and pc.any(pc.match_substring_regex(cells, r"\.\d{3}$")).as_py():
+        if self._column.is_categorical or self._rules.date_part:
+            return None
+        if not parsing.is_numeric(cells):
+            if not self._table.is_text or not self._points_are_decimal(cells):
                 return None
             cells = pc.if_else(pc.equal(cells, ""), None, cells)
         with contextlib.suppress(pa.ArrowInvalid):
             numbers = parsing.floats(cells)
-            if (np.abs(numbers) < _LARGEST).sum() + cells.null_count == len(cells):
+            if (np.abs(numbers) < MAX_MAGNITUDE).sum() + cells.null_count == len(cells):
                 return np.where(np.isin(numbers, self._blanks.numbers), np.nan, numbers)
         return None
 
-    def _parse(self, values: pa.Array, index: Array) -> tuple[Array, Array]:
-        """The meaning of each distinct number or date, and which of them have none."""
+    def _points_are_decimal(self, texts: pa.Array) -> bool:
+        """Whether it is already known that no point in these texts parts thousands."""
+        if self._rules.decimal:
+            return self._rules.decimal == "."
+        shown = self._table.conventions.get((self._position, DECIMAL_MARKS.key))
+        if shown == {0} or (shown == set() and self._table.decimal_point_is_usual):
+            return True
+        return not parsing.matching(texts, r"\.\d{3}$").any()
+
+    def _by_distinct_values(self, cells: pa.Array) -> Array:
+        values, index = distinct_cells(cells, self._table)
+        if self._rules.bins or self._rules.date_part or not self._column.is_categorical:
+            return self._parse(values, index).take(index)
+        codes = self._look_up(values, index)
+        if not cells.null_count and np.array_equal(codes[:-1], np.arange(len(codes) - 1)):
+            return index.astype(np.int16)  # the cells are coded as the column is
+        return codes.take(index)
+
+    def _look_up(self, values: pa.Array, index: Array) -> Array:
+        """The code of each distinct label."""
+        labels = values.to_pylist()
+        codes = np.array(list(map(self._labels.code, labels)), np.int16)
+        if self._new_labels == "refuse":
+            self._refuse(codes == UNREADABLE, values, index, self._labels.complaint)
+        if not (codes == UNREADABLE).any():
+            return codes
+        rows = np.bincount(index, minlength=len(labels))
+        for new in np.flatnonzero((codes == UNREADABLE) & (rows > 0)):
+            codes[new] = self._code_of_new(labels[new], int(rows[new]))
+        return codes
+
+    def _code_of_new(self, label: Any, rows: int) -> int:
+        nearest = self._labels.nearest(label) if self._new_labels == "nearest" else None
+        if nearest is not None:
+            self._first_moved = self._first_moved or (label, self._column.labels[nearest])
+            return nearest
+        if not self._unknown_cells:
+            self._first_unknown = label
+        self._unknown_cells += rows
+        return UNKNOWN if self._column.has_blank_state else BLANK
+
+    def _parse(self, values: pa.Array, index: Array) -> Array:
+        """The meaning of each distinct number or date."""
         rules = self._rules
-        if rules.date_part and is_dated(values):
-            parsed = times.from_typed(values, rules.date_part)
-        elif is_numeric(values) and not rules.date_part:
-            parsed = parsing.floats(values)
+        if rules.date_part:
+            parsed = self._dates(values, index, rules.date_part)
         else:
-            parsed = self._choose(self._dates if rules.date_part else self._decimal, values, index)
-        readable = np.abs(parsed) < _LARGEST
-        if not rules.date_part:
-            readable &= ~np.isin(parsed, self._blanks.numbers)
-        elif rules.missing:
-            readable &= [value not in self._blanks for value in values.to_pylist()]
+            parsed = self._numbers(values, index)
+        is_read = np.abs(parsed) < MAX_MAGNITUDE
         if rules.bins:
             parsed = np.searchsorted(rules.bins, parsed, side="right") - 1
-            readable &= (parsed >= 0) & (parsed < len(self._column.labels))
-        rest = np.full(len(values), BLANK, np.int16)
-        rest[~readable] = [self._labels.code(v) for v in values.filter(~readable).to_pylist()]
-        if not self._column.is_categorical:
-            return np.where(readable, parsed, np.nan), rest == UNREADABLE
-        codes = np.where(readable, parsed, np.maximum(rest, BLANK)).astype(np.int16)
-        return codes, rest == UNREADABLE
+            is_read &= (parsed >= 0) & (parsed < len(self._column.labels))
+        # Each other value must be a blank, or the very label of a bin or a weekday.
+        codes = np.full(len(values), BLANK, np.int16)
+        codes[~is_read] = list(map(self._labels.code, values.filter(~is_read).to_pylist()))
+        self._refuse(codes == UNREADABLE, values, index, self._labels.complaint)
+        if self._column.is_categorical:
+            return np.where(is_read, parsed, codes).astype(np.int16)
+        return np.where(is_read, parsed, np.nan)
 
-    def _choose(self, convention: _Convention, values: pa.Array, index: Array) -> Array:
-        """Each value's reading. Where it has two, the spec or the rest of the column decides."""
-        texts = values.cast(pa.string())
-        both = convention.read(texts)
-        if convention.stated:
-            return both[convention.names.index(convention.stated)]
-        torn = np.isfinite(both).all(0) & (both[0] != both[1])
-        if convention is self._dates:  # in 25-03-14, the year may be first too
-            short = pc.match_substring_regex(texts.fill_null(""), r"^\s*\d\d-\d\d-\d\d\b")
-            either = short.to_numpy(zero_copy_only=False) & np.isfinite(both).any(0)
-            self._refuse(either, values, index, lambda value: _two_readings(value, convention))
-        if torn.any():
-            torn[torn] = [value not in self._blanks for value in texts.filter(torn).to_pylist()]
-        if torn.any():
-            shown = self._shown(convention)
+    def _numbers(self, values: pa.Array, index: Array) -> Array:
+        if parsing.is_numeric(values):
+            numbers = parsing.floats(values)
+        else:
+            texts = values.cast(pa.string())
+            numbers = self._one_reading(DECIMAL_MARKS, parsing.numbers(texts), texts, index)
+            numbers = parsing.with_censored(numbers, texts, self._rules.censored)
+        return np.where(np.isin(numbers, self._blanks.numbers), np.nan, numbers)
+
+    def _dates(self, values: pa.Array, index: Array, part: DatePart) -> Array:
+        if times.is_dated(values):
+            parts = times.from_typed(values).part(part)
+        else:
+            parts = self._written_dates(parsing.as_texts(values), index, part)
+        if self._rules.missing:
+            return np.where([value in self._blanks for value in values.to_pylist()], np.nan, parts)
+        return parts
+
+    def _written_dates(self, texts: pa.Array, index: Array, part: DatePart) -> Array:
+        readings = times.from_texts(texts).part(part)
+        if not self._rules.dates:
+            is_doubtful = parsing.matching(texts, _YEAR_MAY_BE_FIRST) & np.isfinite(readings).any(0)
+            self._refuse(is_doubtful, texts, index, DATE_ORDERS.complaint)
+        parts = self._one_reading(DATE_ORDERS, readings, texts, index)
+        is_unread = np.isnan(parts)
+        if is_unread.any() and times.says_date(self._table.header[self._position]):
+            serials = np.fmax(*parsing.numbers(texts.filter(is_unread)))
+            parts[is_unread] = times.from_serials(serials).part(part)
+        return parts
+
+    def _one_reading(self, rivals: Rivals, readings: Array, texts: pa.Array, index: Array) -> Array:
+        """Each text's reading. Where it has two, the spec or the rest of the column decides."""
+        if stated := getattr(self._rules, rivals.key):
+            return readings[rivals.names.index(stated)]
+        has_two = np.isfinite(readings).all(0) & (readings[0] != readings[1])
+        if self._rules.missing:
+            has_two[has_two] = [t not in self._blanks for t in texts.filter(has_two).to_pylist()]
+        if has_two.any():
+            shown = self._shown(rivals)
             if len(shown) == 1:
-                return np.where(torn, both[min(shown)], np.fmax(*both))
-            if convention is self._decimal and self._table.decimal_point_is_usual and not shown:
-                torn &= pc.match_substring(texts.fill_null(""), ",").to_numpy(zero_copy_only=False)
-            self._refuse(torn, values, index, lambda value: _two_readings(value, convention))
-        return np.where(np.isnan(both[0]), both[1], both[0])
+                return np.where(has_two, readings[min(shown)], np.fmax(*readings))
+            if rivals is DECIMAL_MARKS and self._table.decimal_point_is_usual and not shown:
+                has_two &= parsing.matching(texts, ",")
+            self._refuse(has_two, texts, index, rivals.complaint)
+        return np.where(np.isnan(readings[0]), readings[1], readings[0])
 
-    def _shown(self, convention: _Convention) -> set[int]:
-        """The conventions that alone can read some cell, in the first batch that has such cells."""
-        if convention.shown is None:
-            convention.shown = set()
-            for (cells,) in self._table.batches([self.position]):
-                texts = distinct_cells(cells, self._table)[0].cast(pa.string())
-                readable = np.isfinite(convention.read(texts))
-                for i in (0, 1):
-                    only = texts.filter(readable[i] & ~readable[1 - i])
-                    if any(value.as_py() not in self._blanks for value in only):
-                        convention.shown.add(i)
-                if convention.shown:
-                    break
-        return convention.shown
+    def _shown(self, rivals: Rivals) -> set[int]:
+        """The conventions that the column shows. Unless a survey noted them, this reads ahead."""
+        key = (self._position, rivals.key)
+        if key not in self._table.conventions:
+            by_batch = (
+                rivals.shown_by(distinct_cells(cells, self._table)[0], self._blanks)
+                for (cells,) in self._table.batches([self._position])
+            )
+            self._table.conventions[key] = next(filter(None, by_batch), set())
+        return self._table.conventions[key]
 
     def _refuse(
-        self, bad: Array, values: pa.Array, index: Array, complaint: Callable[[Any], str]
+        self, is_bad: Array, values: pa.Array, index: Array, complaint: Callable[[Any], str]
     ) -> None:
-        if (row := first(bad[index])) is not None:
-            place = self._table.place(self._start + int(row), self.position)
+        """Raises for the first row whose distinct value is bad, if there is one."""
+        if is_bad.any() and (row := first(is_bad[index])) is not None:
+            place = self._table.place(self._start + row, self._position)
             raise InputError(f"{place}: {complaint(values[int(index[row])].as_py())}")
 
 
-def _two_readings(value: object, convention: _Convention) -> str:
-    first, second = (f"{convention.key} = {quoted(name)}" for name in convention.names)
-    return (
-        f"{quoted(value)} can be read in two ways, and the column does not settle which. "
-        f"Put {first} or {second} in the spec."
-    )
-
-
 class DurationReader:
-    """Reads the minutes from one column's timestamps to another's."""
+    """Reads the minutes, days or years from one column's dates to another's."""
 
     def __init__(self, table: Table, positions: Sequence[int], rules: ColumnSpec) -> None:
-        self.positions, self._table, self._bins = list(positions), table, rules.bins
-        instants = Column("", "number"), dataclasses.replace(rules, bins=None, labels=None)
-        self._ends = [CellReader(table, i, *instants, False) for i in positions]
+        self.positions, self._table, self._rules = list(positions), table, rules
+        unbinned = dataclasses.replace(rules, bins=None, labels=None)
+        self._ends = [CellReader(table, i, Column("", "number"), unbinned) for i in positions]
         self._start = 0
 
-    @property
-    def remark(self) -> str | None:
-        return self._ends[0].remark or self._ends[1].remark
-
     def read(self, starts: pa.Array, ends: pa.Array) -> Array:
-        minutes = np.round(self._ends[1].read(ends) - self._ends[0].read(starts), 2)
-        start, self._start = self._start, self._start + len(minutes)
-        if not self._bins:
-            return minutes
-        is_inside = (minutes >= self._bins[0]) & (minutes < self._bins[-1])
-        if (row := first(~is_inside & ~np.isnan(minutes))) is not None:
+        rules = self._rules
+        durations = times.elapsed(self._ends[0].read(starts), self._ends[1].read(ends), rules)
+        start, self._start = self._start, self._start + len(durations)
+        if not rules.bins:
+            return durations
+        is_inside = (durations >= rules.bins[0]) & (durations < rules.bins[-1])
+        if (row := first(~is_inside & ~np.isnan(durations))) is not None:
             raise InputError(
-                f"{self._table.place(start + row, self.positions[1])}: {minutes[row]:g} minutes is "
-                "outside the spec's `bins`. Widen them."
+                f"{self._table.place(start + row, self.positions[1])}: the time between, "
+                f"{durations[row]:g}, is outside the spec's `bins`. Widen them."
             )
-        return np.where(is_inside, np.searchsorted(self._bins, minutes, "right") - 1, BLANK).astype(
-            np.int16
-        )
+        codes = np.searchsorted(rules.bins, durations, "right") - 1
+        return np.where(is_inside, codes, BLANK).astype(np.int16)
+
+    def remarks(self) -> list[str]:
+        return []

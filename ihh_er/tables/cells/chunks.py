@@ -14,10 +14,12 @@ from ihh_er.base.text import matching_names
 from ihh_er.schema.column import Column
 from ihh_er.schema.er_spec import ER_GRAPH
 from ihh_er.schema.spec import ColumnSpec, Spec
-from ihh_er.tables.cells.cell_reader import CellReader, DurationReader
+from ihh_er.tables.cells.cell_reader import CellReader, DurationReader, NewLabels
 from ihh_er.tables.readers.table import Table
 
 _log = logging.getLogger("ihh_er")
+
+_Readers = dict[str, CellReader | DurationReader]
 
 
 class Chunk(NamedTuple):
@@ -41,28 +43,27 @@ def locate(table: Table, name: str, spec: Spec) -> tuple[int | None, ColumnSpec]
     rules = spec.column(name)
     if not rules.origin:
         return table.position(name), rules
-    position = table.position(rules.origin)
-    if rules.minutes_between and table.position(rules.minutes_between[1]) is None:
-        position = None
-    is_sampled_too = spec.graph and matching_names(rules.origin, spec.graph.nodes)
-    if position is not None and not (
-        is_sampled_too and table.position(name) not in (None, position)
-    ):
-        return position, rules
-    finished = ColumnSpec(missing=rules.missing, decimal=rules.decimal, dates=rules.dates)
+    origins = [table.position(origin) for origin in rules.origins]
+    origin_is_modelled = spec.graph and matching_names(rules.origin, spec.graph.nodes)
+    holds_both = origin_is_modelled and table.position(name) not in (None, origins[0])
+    if None not in origins and not holds_both:
+        return origins[0], rules
+    finished = ColumnSpec(
+        missing=rules.missing, decimal=rules.decimal, dates=rules.dates, censored=rules.censored
+    )
     return table.position(name), finished
 
 
 def require(table: Table, name: str, spec: Spec) -> tuple[int, ColumnSpec]:
+    """As `locate`, for a column that must be there."""
     position, rules = locate(table, name, spec)
-    if position is None:
-        error = table.lacks(
-            next((x for x in spec.column(name).origins if table.position(x) is None), name)
-        )
-        if spec.graph is ER_GRAPH:
-            raise InputError(f"{error} With no graph given, the ER model's columns are expected.")
-        raise error
-    return position, rules
+    if position is not None:
+        return position, rules
+    lacking = (origin for origin in spec.column(name).origins if table.position(origin) is None)
+    error = table.lacks(next(lacking, name))
+    if spec.graph is ER_GRAPH:
+        raise InputError(f"{error} With no graph given, the ER model's columns are expected.")
+    raise error
 
 
 def absent(table: Table, names: Sequence[str], spec: Spec) -> list[str]:
@@ -75,55 +76,61 @@ def read_chunks(
     spec: Spec,
     *,
     partial: bool = False,
-    nearest: bool = False,
+    new_labels: NewLabels = "refuse",
     with_cells: bool = False,
 ) -> Iterator[Chunk]:
     """The tables' rows as codes and floats.
 
     Args:
         partial: Leave out the columns that a table lacks, so long as it has one of them.
-        nearest: In a column whose labels are numbers that the spec does not declare, read any
-            other number as the nearest label, and log the first.
+        new_labels: What becomes of a label that a column lacks. An unknown cell has a code that
+            `Column.to_states` makes BLANK. After the last chunk, the log says how many there were.
         with_cells: Also pass on the cells of all of the table's columns.
     """
-    plans = []
-    for table in tables:
-        lacking = absent(table, list(columns), spec) if partial else []
-        readers: dict[str, CellReader | DurationReader] = {}
-        for name, column in columns.items():
-            if name not in lacking or len(lacking) == len(columns):
-                position, rules = require(table, name, spec)
-                if rules.minutes_between:
-                    ends = [require(table, end, Spec())[0] for end in rules.minutes_between]
-                    readers[name] = DurationReader(table, ends, rules)
-                else:
-                    readers[name] = CellReader(table, position, column, rules, nearest)
-        plans.append((table, readers))
-    remarked = set()
+    readers_by_table = [_readers(table, columns, spec, partial, new_labels) for table in tables]
     with progress("Reading") as bar:
-        for table, readers in plans:
-            positions = [position for reader in readers.values() for position in reader.positions]
-            others = list(range(len(table.header))) if with_cells or not positions else []
-            start = 0
-            for batch in table.batches(positions + others):
-                cells = iter(batch)
-                rows = {
-                    name: own.read(*itertools.islice(cells, len(own.positions)))
-                    for name, own in readers.items()
-                }
-                for name, reader in readers.items():
-                    if reader.remark and name not in remarked:
-                        remarked.add(name)
-                        _log.warning("%s", reader.remark)
-                yield Chunk(rows, table, start, len(batch[0]), batch[len(positions) :])
-                start += len(batch[0])
-                bar.update(len(batch[0]))
+        for table, readers in zip(tables, readers_by_table, strict=True):
+            for chunk in _chunks(table, readers, with_cells):
+                yield chunk
+                bar.update(chunk.size)
+    for readers in readers_by_table:
+        for remark in (remark for reader in readers.values() for remark in reader.remarks()):
+            _log.warning("%s", remark)
+
+
+def _readers(
+    table: Table, columns: Mapping[str, Column], spec: Spec, partial: bool, new_labels: NewLabels
+) -> _Readers:
+    lacking = absent(table, list(columns), spec) if partial else []
+    readers: _Readers = {}
+    for name in [name for name in columns if name not in lacking] or columns:
+        position, rules = require(table, name, spec)
+        if rules.between:
+            ends = [require(table, end, Spec())[0] for end in rules.between]
+            readers[name] = DurationReader(table, ends, rules)
+        else:
+            readers[name] = CellReader(table, position, columns[name], rules, new_labels)
+    return readers
+
+
+def _chunks(table: Table, readers: _Readers, with_cells: bool) -> Iterator[Chunk]:
+    positions = [position for reader in readers.values() for position in reader.positions]
+    passed_on = list(range(len(table.header))) if with_cells or not positions else []
+    start = 0
+    for batch in table.batches(positions + passed_on):
+        cells = iter(batch)
+        rows = {
+            name: reader.read(*itertools.islice(cells, len(reader.positions)))
+            for name, reader in readers.items()
+        }
+        yield Chunk(rows, table, start, len(batch[0]), list(cells))
+        start += len(batch[0])
 
 
 def read_rows(tables: Sequence[Table], columns: Mapping[str, Column], spec: Spec) -> Rows:
-    """All of the tables' rows at once, for the jobs that cannot stream."""
+    """All of the rows at once, to judge a fitted network by. A new label is unknown."""
     chunks = []
-    for chunk in read_chunks(tables, columns, spec):
+    for chunk in read_chunks(tables, columns, spec, new_labels="unknown"):
         refuse_negatives(chunk, columns)
         chunks.append(chunk.rows)
     if not chunks:

@@ -14,7 +14,7 @@ from ihh_er.schema.spec import ColumnSpec
 from ihh_er.tables.cells import parsing
 from ihh_er.tables.cells.blanks import Blanks, means_no_number
 
-UNREADABLE = -2
+UNREADABLE = -3  # neither a code, nor BLANK, nor UNKNOWN
 UNIT_REMEDY = "Keep the number alone in each cell; in a workbook, format it as a plain number."
 
 
@@ -71,11 +71,11 @@ class LabelReader:
             return None
         return np.array([float(number_key(label) or "nan") for label in self._column.labels])
 
-    def nearest(self, value: object) -> int:
-        """The code of the numeric label nearest a number, or UNREADABLE. A tie takes the first."""
+    def nearest(self, value: object) -> int | None:
+        """The code of the numeric label that is nearest a number. A tie takes the first."""
         number = float(number_key(value) or "nan")
         if self._values is None or not np.isfinite(number):
-            return UNREADABLE
+            return None
         return int(np.abs(self._values - number).argmin())
 
     def complaint(self, value: object) -> str:
@@ -83,11 +83,17 @@ class LabelReader:
         rules, shown = self._rules, quoted(value)
         if self._holds_numbers and (unit := parsing.unit_of(str(value))):
             return f"{shown} is a number with the unit {quoted(unit)}. {UNIT_REMEDY}"
+        if self._holds_numbers and not rules.groups and (limit := parsing.limit_of(str(value))):
+            return (
+                f"{shown} is a limit, not a number. Say which number stands for it: put "
+                f"censored = {{ {shown} = {limit.number:g} }} in the spec's table for this column, "
+                "with a number just beyond that one."
+            )
         is_too_large = abs(float(number_key(value) or 0)) >= MAX_MAGNITUDE
         if rules.groups:
             problem = f"{shown} is in none of the spec's `groups`. Add it to one."
         elif rules.date_part:
-            problem = f"{shown} is not a date. Write it like 2025-03-14, not as a number."
+            problem = f"{shown} is not a date or time. Write it like 2025-03-14 08:15."
             if rules.dates:
                 problem += f" The spec says that dates are {rules.dates}."
         elif rules.bins and number_key(value):

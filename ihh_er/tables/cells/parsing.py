@@ -1,15 +1,15 @@
-"""Numbers as people write them. Each text is read under both rival conventions.
-
-A reader returns an array of shape (2, texts), with NaN where a convention cannot read a text.
-"""
+"""Numbers as people write them: with either decimal mark, with a unit, or as a bare limit."""
 
 import re
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ihh_er.base.arrays import Array
+from ihh_er.base.text import fold, number_key
 
 _WITH_UNIT = re.compile(
     r"-?(?P<before>[$€£¥])\s?-?\d[\d.,]*|"
@@ -18,7 +18,7 @@ _WITH_UNIT = re.compile(
 
 
 def numbers(texts: pa.Array) -> Array:
-    """The values with a decimal point, and with a decimal comma.
+    """The values with a decimal point, and with a decimal comma: shape (2, texts), or NaN.
 
     >>> numbers(pa.array(["1,234", "36,5", "1 200.5", "n/a"])).tolist()
     [[1234.0, nan, 1200.5, nan], [1.234, 36.5, nan, nan]]
@@ -42,8 +42,63 @@ def unit_of(text: str) -> str | None:
     >>> [unit_of(text) for text in ("1234.5 kg", "97%", "$1,200", "5 mmol/L", "12B", "7")]
     ['kg', '%', '$', 'mmol/L', None, None]
     """
-    found = _WITH_UNIT.fullmatch(text.strip())
-    return found and (found["before"] or found["after"].strip())
+    match = _WITH_UNIT.fullmatch(text.strip())
+    return match and (match["before"] or match["after"].strip())
+
+
+class Limit(NamedTuple):
+    """What a censored cell says of its value: that it is beyond `number`, or else at it."""
+
+    number: float
+    side: int  # 1 for above, and -1 for below
+    is_inclusive: bool
+
+
+def limit_of(text: str) -> Limit | None:
+    """The limit, if the text is a censored number.
+
+    >>> limit_of("> 89"), limit_of("90+") == limit_of(">=90"), limit_of("89")
+    (Limit(number=89.0, side=1, is_inclusive=False), True, None)
+    """
+    text = fold(text).replace("≥", ">=").replace("≤", "<=")
+    match = re.fullmatch(r"([<>])(=?)(.+)", f">={text[:-1]}" if text.endswith("+") else text)
+    if not match or not (number := number_key(match[3])):
+        return None
+    return Limit(float(number), 1 if match[1] == ">" else -1, bool(match[2]))
+
+
+def with_censored(values: Array, texts: pa.Array, censored: Mapping[str, float] | None) -> Array:
+    """The texts' values, with the number that stands for each of the spec's `censored` texts."""
+    if not censored:
+        return values
+    stand_ins = {limit_of(text) or fold(text): number for text, number in censored.items()}
+    values, is_unread = values.copy(), np.isnan(values)
+    unread = texts.filter(is_unread).fill_null("").to_pylist()
+    values[is_unread] = [stand_ins.get(limit_of(text) or fold(text), np.nan) for text in unread]
+    return values
+
+
+def is_numeric(cells: pa.Array) -> bool:
+    kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+    return any(is_kind(cells.type) for is_kind in kinds)
+
+
+def is_text(cells: pa.Array) -> bool:
+    return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
+
+
+def as_texts(cells: pa.Array) -> pa.Array:
+    """The cells as text, with whole numbers in full where Arrow would give them an exponent."""
+    texts = cells.cast(pa.string())
+    if not pa.types.is_floating(cells.type):
+        return texts
+    is_whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 2.0**63))
+    return pc.coalesce(pc.if_else(is_whole, cells, None).cast(pa.int64()).cast(pa.string()), texts)
+
+
+def matching(texts: pa.Array, pattern: str) -> Array:
+    """Whether the pattern occurs in each text. A null is an empty text."""
+    return pc.match_substring_regex(texts.fill_null(""), pattern).to_numpy(zero_copy_only=False)
 
 
 def floats(cells: pa.Array) -> Array:

@@ -4,90 +4,183 @@ import contextlib
 import functools
 import re
 from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ihh_er.base.arrays import Array
-from ihh_er.schema.spec import DatePart
-from ihh_er.tables.cells.parsing import floats, trimmed
+from ihh_er.base.text import words_of
+from ihh_er.schema.spec import ColumnSpec, DatePart
+from ihh_er.tables.cells.parsing import floats, matching, trimmed
 
-_TIME = r"[T ,]+\d{1,2}:\d{2}.*$"
+DAY = 24 * 60  # in minutes
+
+_ISO = r"^[12]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?$"
+_RESPELLINGS = (
+    (r"^(\d{8})\.0$", r"\1"),  # as pandas writes whole numbers beside a blank
+    (r"^(\d{8})T?(\d\d)(\d\d)(\d\d)$", r"\1 \2:\3:\4"),  # HL7's 20250314081500
+    (r"^(\d{8})T?(\d\d)(\d\d)$", r"\1 \2:\3"),
+    (r"^(\d\d?)([A-Za-z]{3})(\d{4}|\d\d)(:|\b)", r"\1 \2 \3 "),  # SAS's 14MAR2025:08:15:00
+)
+_TIME = r"(^|[T ,]+)\d{1,2}:\d{2}.*$"
 _CLOCK = (
-    r"(?i)[T ,]+(?P<hour>\d{1,2}):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?"
+    r"(?i)(?:^|[T ,]+)(?P<hour>\d{1,2}):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?"
     r"(?:(?P<half>[ap])\.?m\.?)? ?(?:z|utc|gmt)?"
     r"(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?$"
 )
 _CLEAR_DATES = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%d %b %y", "%b %d %Y", "%Y %b %d")
 _RIVAL_DATES = (("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y"))
-_EPOCH, _DAY = datetime(1970, 1, 1), 24 * 60
+_DATE_HEADING = re.compile(
+    r"(?<!\bto )(\bdate|(?<!up)(?<!candi)dates?\b)|datum\b|\b(dob|dt|fecha|dato|data d[eio])\b"
+)
+_EPOCH = datetime(1970, 1, 1)
+_EPOCH_WEEKDAY = _EPOCH.weekday()
+_EXCEL_EPOCH, _EXCEL_END = 25_569, 73_051  # Excel's numbers for 1970-01-01 and 2100-01-01
 
 
-def from_texts(texts: pa.Array, part: DatePart) -> Array:
-    """Shape (2, texts): with the day first and with the month first. NaN is unreadable.
+class Moments(NamedTuple):
+    """Cells as they are written on the calendar and the clock. NaN is unreadable.
 
-    A weekday is 0 for Monday and a month 0 for January. They and the hour are as written. An
-    instant is in minutes, and allows for an offset from UTC. A date alone is at midnight.
+    Attributes:
+        days: Since 1970. For texts its shape is (2, texts): day first, and month first.
+        minutes: Since midnight. A date alone is at midnight.
+        offset: From UTC, in minutes.
+        is_clock_alone: Whether the cell is a time of day with no date.
+    """
+
+    days: Array
+    minutes: Array
+    offset: Array | float = 0.0
+    is_clock_alone: Array | bool = False
+
+    def part(self, part: DatePart) -> Array:
+        """A weekday is 0 for Monday and a month 0 for January. An instant is in minutes of UTC."""
+        match part:
+            case "day":
+                return np.where(np.isnan(self.minutes), np.nan, self.days)
+            case "weekday":
+                return (self.part("day") + _EPOCH_WEEKDAY) % 7
+            case "month":
+                return _months(self.part("day")) % 12
+            case "hour":
+                is_readable = np.isfinite(self.days) | self.is_clock_alone
+                return np.where(is_readable, self.minutes // 60, np.nan)
+            case "instant":
+                return self.days * DAY + self.minutes - self.offset
+
+
+def from_texts(texts: pa.Array) -> Moments:
+    """The moments that the texts spell.
 
     >>> cells = pa.array(["03/04/2025 10:15", "2025-03-04T10:15", "13.04.25"])
-    >>> from_texts(cells, "weekday").tolist()
+    >>> from_texts(cells).part("weekday").tolist()
     [[3.0, 1.0, 6.0], [1.0, 1.0, nan]]
-    >>> from_texts(pa.array(["2025-03-04 1:15 PM", "2025-03-04 12:05 am"]), "hour")[0].tolist()
+    >>> from_texts(pa.array(["2025-03-04 1:15 PM", "12:05 am"])).part("hour")[0].tolist()
     [13.0, 0.0]
     """
+    recorded = pc.if_else(pc.equal(texts, ""), None, texts)
+    if pc.all(pc.match_substring_regex(recorded, _ISO)).as_py():  # which Arrow reads far quicker
+        with contextlib.suppress(pa.ArrowInvalid):
+            moments = from_typed(recorded.cast(pa.timestamp("s")))
+            return moments._replace(days=np.stack([moments.days, moments.days]))
     texts = trimmed(texts)
-    dates = pc.replace_substring_regex(texts, _TIME, "").dictionary_encode()
-    days = np.array([_days(date) for date in dates.dictionary.to_pylist()]).reshape(-1, 2)
-    if part == "month":
-        months = np.nan_to_num(days).astype("datetime64[D]").astype("datetime64[M]").astype(int)
-        days = np.where(np.isnan(days), np.nan, months % 12)
-    days = days[dates.indices.to_numpy()].T
-    if part in ("weekday", "month"):
-        return (days + 3) % 7 if part == "weekday" else days
-    minutes, offset = _clock(texts)
-    return 0 * days + minutes // 60 if part == "hour" else days * _DAY + minutes - offset
+    for pattern, respelling in _RESPELLINGS:
+        texts = pc.replace_substring_regex(texts, pattern, respelling)
+    dates = pc.replace_substring_regex(texts, _TIME, "")
+    encoded = dates.dictionary_encode()
+    days = np.array([_days(date) for date in encoded.dictionary.to_pylist()]).reshape(-1, 2)
+    is_clock_alone = matching(dates, "^$") & ~matching(texts, "^$")
+    return Moments(days[encoded.indices.to_numpy()].T, *_clock(texts), is_clock_alone)
 
 
-def from_typed(cells: pa.Array, part: DatePart) -> Array:
-    """The same, for Arrow's dates and timestamps."""
-    if pa.types.is_date(cells.type):
-        cells = cells.cast(pa.timestamp("s"))
-    if part == "instant":
-        return (
-            floats(cells.cast(pa.timestamp("ms", cells.type.tz), safe=False).cast(pa.int64()))
-            / 60_000
-        )
-    if part == "month":
-        return floats(pc.month(cells)) - 1
-    return floats(pc.hour(cells) if part == "hour" else pc.day_of_week(cells))
+def from_typed(cells: pa.Array) -> Moments:
+    """The moments of Arrow's dates and timestamps."""
+    utc, written = (
+        floats(stamps.cast(pa.timestamp("ms", stamps.type.tz), safe=False).cast(pa.int64()))
+        for stamps in (_as_timestamps(cells), as_written(cells))
+    )
+    days, milliseconds = np.divmod(written, DAY * 60_000)
+    minutes, milliseconds = np.divmod(milliseconds, 60_000)
+    return Moments(days, minutes + milliseconds / 1000 / 60, (written - utc) / 60_000)
+
+
+def from_serials(numbers: Array) -> Moments:
+    """The moments of a spreadsheet's serial numbers, which count days."""
+    numbers = np.where((numbers >= 1) & (numbers < _EXCEL_END), numbers, np.nan)
+    return Moments(*np.divmod(np.round((numbers - _EXCEL_EPOCH) * DAY * 60) / 60, DAY))
+
+
+def says_date(heading: str) -> bool:
+    """Whether numbers under this heading may be serial numbers. They look like any others."""
+    return bool(_DATE_HEADING.search(words_of(heading)))
+
+
+def is_dated(cells: pa.Array) -> bool:
+    return bool(pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type))
+
+
+def as_written(cells: pa.Array) -> pa.Array:
+    """Typed dates and timestamps as the local clock shows them, with no zone."""
+    stamps = _as_timestamps(cells)
+    if not stamps.type.tz:
+        return stamps
+    return pa.array(stamps.to_pandas().dt.tz_localize(None))  # Arrow has no summer time after 2037
+
+
+def elapsed(starts: Array, ends: Array, rules: ColumnSpec) -> Array:
+    """The minutes, days or completed years between two columns, given as `rules.date_part`."""
+    if rules.years_between:
+        return (_calendar_position(ends) - _calendar_position(starts)) // 12
+    if rules.days_between:
+        return ends - starts
+    minutes = np.round(ends - starts, 2)  # which keeps seconds apart, and drops rounding error
+    ends_with_that_date = (ends % DAY == 0) & (minutes < 0) & (minutes > -DAY)
+    return np.where(ends_with_that_date, 0, minutes)
+
+
+def _as_timestamps(cells: pa.Array) -> pa.Array:
+    return cells.cast(pa.timestamp("s")) if pa.types.is_date(cells.type) else cells
+
+
+def _months(days: Array) -> Array:
+    """Whole months since 1970."""
+    months = np.nan_to_num(days).astype("datetime64[D]").astype("datetime64[M]").astype(int)
+    return np.where(np.isnan(days), np.nan, months)
+
+
+def _calendar_position(days: Array) -> Array:
+    """Months since 1970, with a fraction that is the same on the same day of any month."""
+    months = _months(days)
+    first_days = np.nan_to_num(months).astype("datetime64[M]").astype("datetime64[D]").astype(int)
+    return months + (days - first_days) / 32
 
 
 def _clock(texts: pa.Array) -> tuple[Array, Array]:
     """The minutes since midnight, and the offset from UTC in minutes."""
-    found = pc.extract_regex(texts, _CLOCK)
+    fields = pc.extract_regex(texts, _CLOCK)
 
     def text(name: str) -> pa.Array:
-        return pc.utf8_lower(pc.struct_field(found, name).fill_null(""))
+        return pc.utf8_lower(pc.struct_field(fields, name).fill_null(""))
 
     def number(name: str) -> Array:
         return floats(pc.binary_join_element_wise("0", text(name).cast(pa.string()), ""))
 
     half, sign = (text(name).to_numpy(zero_copy_only=False) for name in ("half", "sign"))
     hour = np.where(half == "", number("hour"), number("hour") % 12 + 12 * (half == "p"))
-    is_unread = pc.and_(found.is_null(), pc.match_substring_regex(texts, _TIME))
-    is_valid = ~is_unread.to_numpy(zero_copy_only=False) & (
-        number("hour") < np.where(half == "", 24, 13)
-    )
+    is_unread = fields.is_null().to_numpy(zero_copy_only=False) & matching(texts, _TIME)
+    is_valid = ~is_unread & (number("hour") < np.where(half == "", 24, 13))
     minutes = np.where(is_valid, 60 * hour + number("minute") + number("second") / 60, np.nan)
     return minutes, np.where(sign == "-", -1, 1) * (60 * number("hours") + number("minutes"))
 
 
-@functools.lru_cache(maxsize=1 << 16)
+@functools.lru_cache(maxsize=1 << 16)  # the dates of 180 years
 def _days(text: str) -> tuple[float, float]:
     """Since 1970, with the day first and with the month first."""
-    parts = re.split(r"[-/., ]+", text.strip("."))
-    if len(parts) not in (1, 3) or (len(parts) == 1 and not re.fullmatch(r"(19|20)\d{6}", text)):
+    parts = re.split(r"[-/., ]+", text.strip(". "))
+    is_compact = re.fullmatch(r"(19|2[01])\d{6}", text)
+    if not is_compact and (len(parts) != 3 or sum(map(str.isdigit, parts)) < 2):
         return np.nan, np.nan
     words = " ".join(part[:3] if part.isalpha() else part for part in parts)
 

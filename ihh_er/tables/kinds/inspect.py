@@ -1,34 +1,69 @@
 """`inspect`: what a table's columns look like, before there is a graph or a spec."""
 
+import dataclasses
+
+import numpy as np
 import pandas as pd
 
 from ihh_er.base.errors import counted, listing
-from ihh_er.schema.spec import Spec, SpecLike, read_spec
-from ihh_er.tables.kinds.survey import profile_columns
+from ihh_er.schema.spec import SpecLike, read_spec
+from ihh_er.tables.cells import parsing
+from ihh_er.tables.kinds import odd_numbers
+from ihh_er.tables.kinds.profile import Profile
+from ihh_er.tables.kinds.survey import examine
+from ihh_er.tables.kinds.verdict import Verdict
 from ihh_er.tables.readers.sources import Data, open_tables
+
+_MISSING_WORDS = r"(?i)^(n/?a|n\.a\.?|nan|null|nil|missing|unknown|unk|[-?.*]+|#.*[!?]|#n/a)$"
+_LISTED = 5  # values in a note
 
 
 def inspect(data: Data, *, spec: SpecLike = None, encoding: str | None = None) -> pd.DataFrame:
     """A row for each column of the data: its `kind`, `blanks`, `labels` and a `note`.
 
-    The kind is categorical, continuous, timestamp, identifier, free text, number with unit or
-    empty, as judged from the values. The note names the unit, or what looks like a missing code.
+    The kind is categorical, continuous, date, timestamp, time of day, identifier, free text,
+    number with unit or empty. The note names the unit, any censored values, and what looks like a
+    code for a missing value.
     """
-    rules = read_spec(spec).but(encoding=encoding)
-    tables = open_tables(data, rules, rules.columns)
+    stated = read_spec(spec).but(encoding=encoding)
+    tables = open_tables(data, stated, stated.columns)
     names = list(filter(None, tables[0].header))
-    as_in_the_file = Spec(
-        missing=rules.missing, columns={n: c for n, c in rules.columns.items() if not c.origin}
-    )
-    rows = []
-    for profile in profile_columns(tables, names, as_in_the_file, whole=True).values():
-        is_fitted = profile.verdict in ("categorical", "continuous")
-        suspects = profile.suspects() if is_fitted else {}
-        note = f"missing codes? {listing(suspects, 5)} in {counted(sum(suspects.values()), 'row')}"
-        if profile.verdict == "number with unit":
-            note = f"not fitted with its unit, {listing(profile.units)}"
-        elif not suspects:
-            note = "" if is_fitted else "not fitted as it is"
-        labels = profile.labels if profile.verdict == "categorical" else ()
-        rows.append((profile.verdict, profile.blanks, labels, note))
+    of_the_file = {name: rules for name, rules in stated.columns.items() if not rules.origin}
+    profiles, kinds = examine(tables, names, dataclasses.replace(stated, columns=of_the_file))
+    rows = [
+        (
+            kinds[name],
+            profiles[name].blanks,
+            profiles[name].labels if kinds[name] == "categorical" else (),
+            _note(profiles[name], kinds[name]),
+        )
+        for name in names
+    ]
     return pd.DataFrame(rows, pd.Index(names, name="column"), ["kind", "blanks", "labels", "note"])
+
+
+def _note(profile: Profile, kind: Verdict) -> str:
+    if kind == "number with unit":
+        return f"not fitted with its unit, {listing(profile.units)}"
+    if kind not in ("categorical", "continuous"):
+        return "not fitted as it is"
+    notes = []
+    if kind == "continuous" and profile.limits:
+        notes.append(f"censored at {listing(profile.limits, _LISTED)}")
+    is_suspect = _is_suspect(profile, kind)
+    if is_suspect.any():
+        counts = profile.counts[is_suspect]
+        commonest = profile.values[is_suspect][np.argsort(-counts, kind="stable")]
+        rows = counted(counts.sum(), "row")
+        notes.append(f"missing codes? {listing(commonest, _LISTED)} in {rows}")
+    return "; ".join(notes)
+
+
+def _is_suspect(profile: Profile, kind: Verdict) -> np.ndarray:
+    """Which values look like codes for a missing one."""
+    codes = list(odd_numbers.missing_codes(profile))
+    if np.array_equal(profile.by_number[0][profile.by_number[0] < 0], [-1]):
+        codes.append(-1)
+    is_word = parsing.matching(profile.texts, _MISSING_WORDS)
+    is_suspect = np.isin(profile.numbers, codes) | is_word
+    return (is_suspect | (profile.is_stray & (kind == "continuous"))) & (profile.counts > 0)

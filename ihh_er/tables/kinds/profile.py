@@ -1,215 +1,201 @@
-"""What a column holds, judged from its values: labels, numbers, dates, identifiers or text."""
+"""A column's distinct values and their counts, and what can be read off them."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ihh_er.base.arrays import Array
-from ihh_er.base.limits import MAX_LABELS
-from ihh_er.base.text import fold, number_key
+from ihh_er.base.text import fold
 from ihh_er.schema.column import Label, natural_order
 from ihh_er.schema.spec import ColumnSpec
 from ihh_er.tables.cells import parsing, times
-from ihh_er.tables.cells.blanks import Blanks, means_no_number
-from ihh_er.tables.cells.cell_reader import distinct_cells, is_dated, is_numeric
-from ihh_er.tables.kinds import identifiers
-from ihh_er.tables.kinds.identifiers import FEW
-from ihh_er.tables.readers.table import Table
+from ihh_er.tables.cells.parsing import Limit
 
-Verdict = Literal[
-    "categorical", "continuous", "timestamp", "identifier", "free text", "number with unit", "empty"
-]
+FEW = 20  # up to this many distinct whole numbers are labels: a score, a grade, a short code list
+MOST = 0.9  # the share of the values that shows how a column is written, whatever the strays say
 
-_MOST_KEPT = 2 * MAX_LABELS  # spellings, of which several may be one label
-_ENOUGH_NUMBERS = 5_000  # distinct ones, after which a column of measurements is not counted
-_MISSING_TEXT = re.compile(r"n/?a|n\.a|nan|null|nil|missing|unknown|unk|[-?.*]+|#.*[!?]|#n/a")
-_WORD, _TWO_DIGITS = re.compile("[A-Za-z]"), re.compile(r"\d.*\d", re.DOTALL)
-_MISSING_NUMBERS = (-9999, -999, -99, -9, -8, -7, -1, 99, 999, 9999, 99999)
+_EXAMPLES = 400  # values, which give a share to within 0.05
+_MOST_STRAYS = 10  # other texts in any column of numbers; a long one may have one in twenty
+_LEAST_SERIAL = 10_000  # Excel's number for a day in 1927; the median of any dates is later
 
 
-class ColumnProfile:
-    """Counts a column's values, in bounded memory, and then says what they look like."""
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """What a pass over the data saw of one column. Blanks are in none of the arrays.
 
-    def __init__(self, name: str, rules: ColumnSpec) -> None:
-        self.name, self.blanks = name, 0
-        self.counts: Counter[Any] = Counter()
-        self.overflowed = False  # `counts` is then of the first batches only
-        self.categories: list[Any] | None = None  # of a pandas Categorical
-        self._late: Counter[Any] = Counter()  # after overflow: what might be a missing code
-        self._blank = Blanks(rules)
-        self._may_be_continuous = rules.kind != "categorical"
-        self._ordered = self._dated = self._from_text = False
+    Attributes:
+        heading: As the file has it.
+        values: The distinct values, as Python objects in the order that they came.
+        texts, numbers, counts: Each value as trimmed text and as a number or NaN, and its rows.
+        sample: For each row of a sample that all columns share, its value's position, or -1.
+        is_complete: If not, there were too many values to count, and these are the sample's.
+        is_listed: Whether the values are a pandas Categorical's categories, which may have no rows.
+        is_ordered: Whether that Categorical is ordered.
+        is_from_text: Whether the file has no types, so that "2" may be the number 2.
+    """
 
-    def add(self, cells: pa.Array, table: Table) -> None:
-        values, index = distinct_cells(cells, table)
-        counts = np.bincount(index, minlength=len(values))
-        self._dated |= is_dated(values)
-        self._from_text |= table.is_text
-        if pa.types.is_dictionary(cells.type):
-            known = [*(self.categories or []), *values.to_pylist()]
-            self.categories = [value for value in dict.fromkeys(known) if value not in self._blank]
-            self._ordered = cells.type.ordered
-        if self.overflowed:
-            numbers = _as_numbers(values)
-            notable = np.isnan(numbers) | np.isin(
-                numbers, [*_MISSING_NUMBERS, *self._blank.numbers]
-            )
-            values, counts = values.filter(notable), counts[notable]
-        for value, count in zip(values.to_pylist(), counts.tolist(), strict=True):
-            if value not in self.counts and value in self._blank:
-                self.blanks += count
-            elif count and not self.overflowed:
-                self.counts[value] += count
-            elif count and (value in self._late or len(self._late) < 100):
-                self._late[value] += count
-        self.overflowed |= len(self.counts) > _MOST_KEPT
-        if self._may_be_continuous and len(self.counts) > _ENOUGH_NUMBERS:
-            self._may_be_continuous = False  # it is asked once
-            self.overflowed |= self._looks_measured(_numbers_among(self.counts))
+    heading: str
+    rules: ColumnSpec
+    values: Array
+    texts: pa.Array
+    numbers: Array
+    counts: Array
+    blanks: int
+    sample: Array
+    is_complete: bool
+    is_listed: bool
+    is_ordered: bool
+    is_from_text: bool
 
-    def finish(self) -> None:
-        """Ends the counting. If the values are numbers, `NA` and its like become blanks."""
-        absent = list(filter(means_no_number, {*self.counts, *self._late}))
-        if not absent:
-            return
-        rest = [value for value in self.counts if value not in absent]
-        if all(map(number_key, rest)) or self._looks_measured(self._numbers):
-            for value in absent:
-                self.blanks += self.counts.pop(value, 0) + self._late.pop(value, 0)
-            if self.categories:
-                self.categories = [value for value in self.categories if value not in absent]
+    @property
+    def rows(self) -> int:
+        return int(self.counts.sum())
 
     @cached_property
-    def _numbers(self) -> dict[Any, float]:
-        return _numbers_among(self.counts)
+    def distinct(self) -> int:
+        return int(np.count_nonzero(self.counts))
+
+    @property
+    def singletons(self) -> int:
+        """The number of values that only one row has."""
+        return int(np.count_nonzero(self.counts == 1))
+
+    @cached_property
+    def examples(self) -> list[str]:
+        """Some texts, spread evenly over the alphabet so that the order of the rows has no say."""
+        texts = self.texts.filter(self.counts > 0).sort()
+        return texts.take(np.arange(0, len(texts), len(texts) // _EXAMPLES + 1)).to_pylist()
+
+    def mostly(self, test: Callable[[str], object]) -> bool:
+        """Whether nearly all of the distinct texts pass a test."""
+        return sum(bool(test(text)) for text in self.examples) > MOST * len(self.examples)
+
+    @cached_property
+    def mean_words(self) -> float:
+        return sum(len(text.split()) for text in self.examples) / max(len(self.examples), 1)
 
     @cached_property
     def labels(self) -> tuple[Label, ...]:
         """The values as labels: one for all that differ only in case, spacing or Unicode form."""
-        spelled: dict[str, Counter[Any]] = defaultdict(Counter)
-        for value in dict.fromkeys([*(self.categories or []), *self.counts]):
-            label = unicodedata.normalize("NFC", value).strip() if isinstance(value, str) else value
-            is_plain = isinstance(label, str | int | float) and label not in (np.inf, -np.inf)
-            label = label if is_plain else str(label)
-            spelled[fold(label)][label] += self.counts[value]
-        labels = [
-            max(
-                ways,
-                key=lambda way: (ways[way], not str(way).isupper(), not str(way).islower(), way),
-            )
-            for ways in spelled.values()
-        ]
-        typed = all(type(label) is float or type(label) is int for label in labels)
-        whole = all(re.fullmatch(r"(0|-?[1-9]\d{0,17})([.,]0)?", str(label)) for label in labels)
-        if whole and (typed or self._from_text):
-            labels = list(dict.fromkeys(int(re.sub("[.,]0", "", str(label))) for label in labels))
+        spellings: dict[str, Counter[Label]] = defaultdict(Counter)
+        for value, count in zip(self.values, self.counts.tolist(), strict=True):
+            label = _as_label(value)
+            spellings[fold(label)][label] += count
+        labels = list(map(_usual_spelling, spellings.values()))
+        is_typed = all(type(label) in (int, float) for label in labels)
+        wholes = [re.fullmatch(r"(0|-?[1-9]\d{0,17})([.,]0)?", str(label)) for label in labels]
+        if all(wholes) and (is_typed or self.is_from_text):
+            labels = list(dict.fromkeys(int(whole[1]) for whole in wholes if whole))
         return tuple(labels) if self.has_own_order else natural_order(labels)
 
     @property
     def has_own_order(self) -> bool:
         """Whether the column is a Categorical whose categories were put in order on purpose."""
-        given = self.categories or []
-        typed = all(type(value) in (int, float) for value in given)
-        return bool(given) and (self._ordered or given != sorted(given, key=None if typed else str))
+        if not self.is_listed:
+            return False
+        categories = self.values.tolist()
+        is_typed = all(type(value) in (int, float) for value in categories)
+        return self.is_ordered or categories != sorted(categories, key=None if is_typed else str)
+
+    @cached_property
+    def by_number(self) -> tuple[Array, Array]:
+        """The distinct numbers in rising order, and the rows with each."""
+        is_number = np.isfinite(self.numbers)
+        numbers, position = np.unique(self.numbers[is_number], return_inverse=True)
+        return numbers, np.bincount(position, self.counts[is_number])
+
+    @cached_property
+    def limits(self) -> dict[str, Limit]:
+        """The censored numbers, such as "> 89", commonest first."""
+        positions = np.flatnonzero(parsing.matching(self.texts, r"^[<>≤≥]|\d ?\+$"))
+        commonest = self.texts.take(positions[np.argsort(-self.counts[positions], kind="stable")])
+        limits = {text: parsing.limit_of(text) for text in commonest.to_pylist()}
+        return {text: limit for text, limit in limits.items() if limit}
+
+    @cached_property
+    def is_stray(self) -> Array:
+        """Which values are neither numbers nor censored ones."""
+        is_limit = pc.is_in(self.texts, pa.array(list(self.limits), pa.string()))
+        return np.isnan(self.numbers) & ~is_limit.to_numpy(zero_copy_only=False)
+
+    @cached_property
+    def holds_numbers(self) -> bool:
+        """Whether the values are numbers but for a few, and are not written as only codes are."""
+        numbers, strays = np.isfinite(self.numbers).sum(), self.is_stray.sum()
+        if self.is_listed or strays >= numbers or strays > max(_MOST_STRAYS, numbers / 20):
+            return False
+        return not parsing.matching(self.texts, r"^([A-Z]\d\d+|0\d+)(\.\d+)?$").any()  # V57, 02134
+
+    @cached_property
+    def has_fractions(self) -> bool:
+        """Whether more have one than the few identifiers that a spreadsheet may have damaged."""
+        numbers = self.by_number[0]
+        fractions = np.count_nonzero(numbers % 1)
+        return bool(fractions > (0 if len(numbers) <= FEW else (1 - MOST) * len(numbers)))
 
     @cached_property
     def units(self) -> list[str]:
         """The units, commonest first, if the values are measurements written with a few of them."""
-        if len(self.counts) <= FEW or self.categories is not None:
+        if self.distinct <= FEW or self.is_listed:
             return []  # "5 mg" and "10 mg" are labels
-        found = Counter(filter(None, (parsing.unit_of(str(value)) for value in self.counts)))
-        commonest = dict(found.most_common(3))
-        return list(commonest) if sum(commonest.values()) > 0.9 * len(self.counts) else []
+        commonest = dict(Counter(filter(None, map(parsing.unit_of, self.examples))).most_common(3))
+        return list(commonest) if sum(commonest.values()) > MOST * len(self.examples) else []
 
     @cached_property
-    def verdict(self) -> Verdict:
-        rows, different = self.counts.total(), len(self.counts)
-        if not different and not self.categories:
-            return "empty"
-        numbers = list(self._numbers.values())
-        whole = all(x.is_integer() for x in numbers)
-        if whole and identifiers.is_personal(self.name, self.counts, bool(numbers)):
-            return "identifier"
-        if len(self.categories or ()) > max(FEW, rows) and not self._ordered:
-            return "identifier"  # as in a few rows picked from a frame of names
-        if self._looks_dated():
-            return "timestamp"
-        if self._looks_measured(self._numbers):
-            serial = max(numbers) - min(numbers) < 1.1 * different or min(numbers) >= 100_000
-            return "identifier" if whole and different == rows and serial else "continuous"
-        if self.units:
-            return "number with unit"
-        if (
-            self.overflowed
-            or identifiers.are_open_ended(self.name, self.counts)
-            or len(self.labels) > MAX_LABELS
-        ):
-            return "free text" if identifiers.is_free_text(self.counts) else "identifier"
-        return "categorical"
-
-    def _looks_dated(self) -> bool:
-        texts = [str(value) for value in self.counts if value not in self._numbers][:50]
-        if (
-            self._dated
-            or len(texts) <= len(self._numbers)
-            or not any(map(_TWO_DIGITS.search, texts))
-        ):
-            return self._dated
-        return bool(np.isfinite(times.from_texts(pa.array(texts), "weekday")).any(0).mean() > 0.5)
-
-    def _looks_measured(self, numbers: dict[Any, float]) -> bool:
-        others = [
-            str(value).strip()
-            for value in self.counts
-            if value not in numbers and not means_no_number(value)
-        ]
-        if self.categories is not None or len(others) >= len(numbers):
+    def holds_dates(self) -> bool:
+        """Whether most values are dates. Of numbers, which may be so by chance, nearly all."""
+        if self._holds_serials:
+            return True
+        if not any(re.search(r"\d\D+\d\d|\d{8}", text) for text in self.examples):
             return False
-        if len(others) > max(10, len(numbers) / 20):
+        is_date = np.isfinite(times.from_texts(pa.array(self.examples)).days).any(0)
+        return bool(is_date.mean() > (MOST if self.holds_numbers else 0.5))
+
+    @cached_property
+    def holds_clock_times(self) -> bool:
+        """Whether the values are times of day. A few, which may be titres or slots, are labels."""
+        if self.distinct <= FEW or not self.mostly(lambda text: ":" in text):
             return False
-        if any(re.fullmatch(r"[A-Z]\d{2,}(\.\d+)?", text) for text in others):
-            return False  # V57 is a code, and so are the numbers beside it
-        if any(re.fullmatch(r"0\d+(\.\d+)?", str(value).strip()) for value in numbers):
-            return False  # 02134 is a code
-        counts: Counter[float] = Counter()
-        for value, x in numbers.items():
-            counts[x] += self.counts[value]
-        if all(x.is_integer() for x in counts):
-            return len(counts) > FEW and not identifiers.are_numeric_codes(self.name, counts)
-        pointed = {str(value).strip(): x for value, x in numbers.items() if "." in str(value)}
-        return len(counts) > FEW or len(set(pointed.values())) == len(pointed)  # 250.0, 250.00
+        hours = times.from_texts(pa.array(self.examples)).part("hour")
+        return bool(np.isfinite(hours).any(0).mean() > MOST)
 
-    def suspects(self) -> dict[Any, int]:
-        """The values that look like codes for a missing value, with their counts."""
-        rest = [x for x in self._numbers.values() if x not in _MISSING_NUMBERS]
-        low, high = min(rest, default=-1), max(rest, default=np.inf)
+    @cached_property
+    def _holds_serials(self) -> bool:
+        if not (times.says_date(self.heading) and self.holds_numbers):
+            return False
+        numbers = self.by_number[0]
+        is_date = np.isfinite(times.from_serials(numbers).days)
+        return bool(is_date.mean() > MOST and np.median(numbers) > _LEAST_SERIAL)
 
-        def is_suspect(value: object) -> bool:
-            key = number_key(value)
-            if key is None:
-                stray = self.verdict == "continuous" and value not in self._numbers
-                return stray or bool(_MISSING_TEXT.fullmatch(fold(value)))
-            x = float(key)
-            return x in _MISSING_NUMBERS and (x < 0 <= low or x > 2 * high > 0)
+    @cached_property
+    def instants(self) -> Array:
+        """Each date's minutes since 1970 as written, in the date order that reads more of them."""
+        if self._holds_serials:
+            return times.from_serials(self.numbers).part("instant")
+        readings = times.from_texts(self.texts)._replace(offset=0).part("instant")
+        day_first, month_first = np.isfinite(readings).sum(1)
+        return readings[int(self.rules.dates == "month-first" or month_first > day_first)]
 
-        return {v: n for v, n in (self.counts + self._late).most_common() if is_suspect(v)}
+    def sampled(self, of_values: Array) -> Array:
+        """For each row of the sample, its value's entry in an array, or NaN for a blank."""
+        return np.append(of_values, np.nan)[self.sample]
 
 
-def _numbers_among(values: Collection[Any]) -> dict[Any, float]:
-    """The values that are numbers, under either decimal mark."""
-    if all(_WORD.match(str(value)) for value in values):  # which spares compiling the patterns
-        return {}
-    numbers = _as_numbers(pa.array(list(map(str, values)), pa.string()))
-    return {v: x for v, x in zip(values, numbers.tolist(), strict=True) if x == x}
+def _as_label(value: object) -> Label:
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value).strip()
+    return value if isinstance(value, int | float) and abs(value) != np.inf else str(value)
 
 
-def _as_numbers(values: pa.Array) -> Array:
-    if is_numeric(values):
-        return parsing.floats(values)
-    return np.fmin(*parsing.numbers(values.cast(pa.string())))
+def _usual_spelling(rows: Counter[Label]) -> Label:
+    """The commonest, and among equals the one in mixed case."""
+    return max(
+        rows, key=lambda way: (rows[way], not str(way).isupper(), not str(way).islower(), str(way))
+    )

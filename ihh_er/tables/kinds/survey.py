@@ -1,30 +1,39 @@
-"""A first pass over the data, to settle the kinds and labels that the spec leaves open."""
+"""Settling the kinds and labels that the spec leaves open, from one pass over the data."""
 
 import dataclasses
+import logging
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ihh_er.base.errors import InputError, listing, quoted
+from ihh_er.base.errors import InputError, counted, listing, quoted
 from ihh_er.base.limits import MAX_LABELS, MAX_LEARNED_COLUMNS
-from ihh_er.base.progress import progress
 from ihh_er.base.text import matching_names
 from ihh_er.schema.column import Column, natural_order
 from ihh_er.schema.er_spec import er_labels, with_er_spellings
-from ihh_er.schema.spec import Spec
-from ihh_er.tables.cells.chunks import no_rows, require
+from ihh_er.schema.spec import ColumnSpec, Spec
+from ihh_er.tables.cells.chunks import require
 from ihh_er.tables.cells.label_reader import UNIT_REMEDY
-from ihh_er.tables.kinds.profile import ColumnProfile, Verdict
-from ihh_er.tables.kinds.time_columns import with_time_columns
-from ihh_er.tables.readers.sources import FrameTable
+from ihh_er.tables.kinds import headings, odd_numbers
+from ihh_er.tables.kinds.profile import Profile
+from ihh_er.tables.kinds.scan import scan
+from ihh_er.tables.kinds.time_columns import time_columns
+from ihh_er.tables.kinds.verdict import Verdict, verdicts
 from ihh_er.tables.readers.table import Table
 
-_REMEDIES = {
+_DATE_REMEDY = (
+    "holds dates. To model their weekday, hour or month, give the spec a column with "
+    "weekday_of = {name}, `hour_of` or `month_of`, and put that one in the graph."
+)
+_REMEDIES: dict[Verdict, str] = {
     "identifier": "looks like an identifier, and the model would hold its values. Leave it out of "
     'the graph or, to fit it anyway, give it kind = "categorical" or "number" in the spec.',
     "free text": "looks like free text, and the model would hold its values. Leave it out of the "
     'graph, merge its values with `groups`, or give it kind = "categorical" in the spec.',
-    "timestamp": "holds dates. To model their weekday, hour or month, give the spec a column with "
-    "weekday_of = {name}, `hour_of` or `month_of`, and put that one in the graph.",
+    "date": _DATE_REMEDY,
+    "timestamp": _DATE_REMEDY,
+    "time of day": "holds times of day. To model their hour, give the spec a column with "
+    "hour_of = {name}, and put that one in the graph.",
     "continuous": "holds measurements, but it is categorical in the model. Fit all of the data "
     "together instead.",
     "number with unit": f"holds numbers with the unit {{units}}. {UNIT_REMEDY}",
@@ -32,105 +41,212 @@ _REMEDIES = {
 }
 
 
-def profile_columns(
-    tables: Sequence[Table], names: Sequence[str], spec: Spec, whole: bool = False
-) -> dict[str, ColumnProfile]:
-    """A profile of each named column. Unless `whole`, it stops once more rows cannot matter."""
-    found = {name: ColumnProfile(name, spec.column(name)) for name in names}
-    with progress("Surveying") as bar:
-        for table in tables if names else ():
-            positions = [require(table, name, spec)[0] for name in names]
-            for batch in table.batches(positions):
-                for profile, cells in zip(found.values(), batch, strict=True):
-                    if whole or not profile.overflowed:
-                        profile.add(cells, table)
-                bar.update(len(batch[0]))
-                listed = isinstance(table, FrameTable)  # its categories are known from the start
-                settled = (c.overflowed or (listed and c.categories) for c in found.values())
-                if not whole and all(settled):
-                    break
-    for profile in found.values():
-        profile.finish()
-    if found and not any(profile.counts or profile.blanks for profile in found.values()):
-        raise no_rows(tables[0].name)
-    return found
+class Findings(NamedTuple):
+    """What one pass found of some columns, by name."""
+
+    profiles: dict[str, Profile]
+    kinds: dict[str, Verdict]
 
 
-def survey(
-    tables: Sequence[Table], names: Sequence[str], spec: Spec
-) -> tuple[dict[str, Column], dict[str, Verdict]]:
-    """The columns that can be fitted, and what each of the others looks like.
+class Survey(NamedTuple):
+    """What a model is made of.
 
-    A column of the ER model has that model's labels and spellings, if its values fit them.
+    Attributes:
+        spec: With the rules that the survey found: the columns in `from_times`, the codes for
+            missing values, and the numbers that stand for censored ones. Read the rows with it.
+        left_out: The other columns, and what each looks like.
+        from_times: The columns that are made of dates and times.
     """
-    columns, unfit = _survey(tables, names, spec)
-    return columns, {name: profile.verdict for name, profile in unfit.items()}
+
+    columns: dict[str, Column]
+    spec: Spec
+    left_out: dict[str, Verdict]
+    from_times: list[str]
 
 
-def _survey(
-    tables: Sequence[Table], names: Sequence[str], spec: Spec
-) -> tuple[dict[str, Column], dict[str, ColumnProfile]]:
-    rules = {name: spec.column(name) for name in names}
-    open_names = [
+def examine(
+    tables: Sequence[Table], names: Sequence[str], spec: Spec, whole: bool = True
+) -> Findings:
+    """The named columns, judged beside each other and beside any column that names the person."""
+    if not names:
+        return Findings({}, {})
+    unit = next(iter(matching_names(spec.unit or "", filter(None, tables[0].header))), None)
+    people = [name for name in _plain_names(tables, spec) if headings.names_a_person(name)]
+    witnesses = [name for name in _plain_names(tables, spec) if name in (unit, *people)]
+    profiles = scan(tables, list(dict.fromkeys([*names, *witnesses])), spec, whole)
+    return Findings(profiles, verdicts(profiles, unit))
+
+
+def _plain_names(tables: Sequence[Table], spec: Spec) -> list[str]:
+    """The headings that every table has once, and that the spec gives no other meaning."""
+    headings_once = [Counter(table.header) for table in tables]
+    return [
         name
-        for name, own in rules.items()
-        if own.declared_labels is None and own.kind in (None, "categorical")
+        for name in tables[0].header
+        if name
+        and all(times[name] == 1 for times in headings_once)
+        and not spec.column(name).origin
     ]
-    found = profile_columns(tables, open_names, spec)
-    columns: dict[str, Column] = {}
-    unfit: dict[str, ColumnProfile] = {}
-    for name, own in rules.items():
-        profile = found.get(name)
-        if profile is None:
-            columns[name] = own.column(name, own.kind or "categorical", own.declared_labels or ())
-        elif profile.verdict == "categorical" or (own.kind and profile.verdict != "empty"):
-            if profile.overflowed or len(profile.labels) > MAX_LABELS:
-                raise InputError(
-                    f"{tables[0].name}, column {quoted(name)} has more than {MAX_LABELS:,} labels, "
-                    "the limit. Merge them with `groups` or `bins` in the spec."
-                )
-            labels = profile.labels if profile.has_own_order else er_labels(name, profile.labels)
-            columns[name] = Column(name, "categorical", labels)
-        elif profile.verdict == "continuous":
-            columns[name] = Column(name, "number")
-        else:
-            unfit[name] = profile
-    return {name: with_er_spellings(column, spec) for name, column in columns.items()}, unfit
 
 
-def settle_columns(tables: Sequence[Table], names: Sequence[str], spec: Spec) -> dict[str, Column]:
-    """The named columns, all of which must be fit to model."""
+def settle_columns(
+    tables: Sequence[Table], names: Sequence[str], spec: Spec
+) -> tuple[dict[str, Column], Spec]:
+    """The named columns in the file's order, and the spec to read them with, as in `Survey`.
+
+    Each must be fit to model. If the spec declares them all, no row is read.
+    """
     check_spec_names(tables, names, spec)
-    columns, unfit = _survey(tables, names, spec)
-    if unfit:
-        raise _unfit(tables[0], next(iter(unfit.values())), spec)
-    return columns
+    names = in_file_order(tables[0], names, spec)
+    open_names = [name for name in names if _is_open(spec.column(name))]
+    findings = examine(tables, open_names, spec, whole=False)
+    survey = _survey(tables[0], names, spec, findings)
+    others = [name for name in _plain_names(tables, spec) if name not in findings.profiles]
+    if survey.left_out and others:  # they may show it to be a code, as they would to `inspect`
+        findings = examine(tables, [*open_names, *others], spec)
+        survey = _survey(tables[0], names, spec, findings)
+    for name in survey.left_out:
+        raise _unfit(tables[0], name, findings)
+    return survey.columns, _with_odd_numbers(tables[0], survey, findings)
+
+
+def learnable_columns(tables: Sequence[Table], spec: Spec) -> Survey:
+    """Every column that can be modelled, in the file's order, but for `ignore` and `unit`."""
+    table = tables[0]
+    names = [n for n in _column_names(table, spec) if not matching_names(n, [spec.unit or ""])]
+    if len(names) > MAX_LEARNED_COLUMNS:
+        raise InputError(
+            f"{table.name} has {len(names):,} columns, and a graph is learned over "
+            f"{MAX_LEARNED_COLUMNS} at most. List some in the spec's `ignore`."
+        )
+    # Every column that will be read is examined, since that settles how it is written.
+    ends = [end for name in names for end in spec.column(name).origins[1:]]
+    findings = examine(
+        tables, [*names, *filter(_plain_names(tables, spec).__contains__, ends)], spec
+    )
+    survey = _survey(table, names, spec, findings)
+    survey = survey._replace(spec=_with_odd_numbers(table, survey, findings))
+    if any(rules.date_part for rules in spec.columns.values()):
+        return survey
+    return _with_time_columns(table, survey, findings)
 
 
 def widened_columns(
     tables: Sequence[Table], columns: Mapping[str, Column], spec: Spec
 ) -> dict[str, Column]:
     """The columns with any further labels that the tables hold, unless the spec fixes them."""
-    widened = dict(columns)
     names = [n for n, c in columns.items() if c.labels and spec.column(n).declared_labels is None]
-    for name, profile in profile_columns(tables, names, spec).items():
-        old = columns[name]
-        labels = old.labels + tuple(x for x in profile.labels if old.lookup.find(x) is None)
-        new = labels[len(old.labels) :]
-        few_codes = profile.verdict == "continuous" and len(new) < len(old.labels)
-        if new and profile.verdict in _REMEDIES and not (few_codes or spec.column(name).kind):
-            raise _unfit(tables[0], profile, spec)
-        in_order = old.labels == natural_order(old.labels)
+    findings = examine(tables, names, spec, whole=False)
+    widened = dict(columns)
+    for name in names:
+        column, profile, kind = columns[name], findings.profiles[name], findings.kinds[name]
+        new = tuple(label for label in profile.labels if column.lookup.find(label) is None)
+        # A few rows of a known code can look like anything, so what counts is how many are new.
+        is_known = len(new) < len(column.labels) and profile.is_complete
+        if new and kind != "categorical" and not (is_known or spec.column(name).kind):
+            raise _unfit(tables[0], name, findings)
+        labels = column.labels + new
+        is_sorted = column.labels == natural_order(column.labels)
         widened[name] = dataclasses.replace(
-            old, labels=natural_order(labels) if in_order else labels
+            column, labels=natural_order(labels) if is_sorted else labels
         )
     return widened
 
 
-def _unfit(table: Table, profile: ColumnProfile, spec: Spec) -> InputError:
-    name = profile.name
-    origin = spec.column(name).origin or name
-    remedy = _REMEDIES[profile.verdict].format(name=quoted(origin), units=listing(profile.units))
+def _is_open(rules: ColumnSpec) -> bool:
+    return rules.declared_labels is None and rules.kind in (None, "categorical")
+
+
+def _survey(table: Table, names: Sequence[str], spec: Spec, findings: Findings) -> Survey:
+    """A column of the ER model has that model's labels and spellings, if its values fit them."""
+    columns: dict[str, Column] = {}
+    left_out: dict[str, Verdict] = {}
+    for name in names:
+        rules, kind = spec.column(name), findings.kinds.get(name, "empty")
+        if not _is_open(rules):
+            column = rules.column(name, rules.kind or "categorical", rules.declared_labels or ())
+        elif kind == "categorical" or (rules.kind and kind != "empty"):
+            column = _with_labels(table, name, findings.profiles[name])
+        elif kind == "continuous":
+            column = Column(name, "number")
+        else:
+            left_out[name] = kind
+            continue
+        columns[name] = with_er_spellings(column, spec)
+    return Survey(columns, spec, left_out, [])
+
+
+def _with_labels(table: Table, name: str, profile: Profile) -> Column:
+    if not profile.is_complete or len(profile.labels) > MAX_LABELS:
+        raise InputError(
+            f"{table.name}, column {quoted(name)} has more than {MAX_LABELS:,} labels, "
+            "the limit. Merge them with `groups` or `bins` in the spec."
+        )
+    labels = profile.labels if profile.has_own_order else er_labels(name, profile.labels)
+    return Column(name, "categorical", labels)
+
+
+def _with_odd_numbers(table: Table, survey: Survey, findings: Findings) -> Spec:
+    """The spec with the missing codes and censored values of the undeclared measurements."""
+    spec = survey.spec
+    for name, column in survey.columns.items():
+        if column.is_categorical or not _is_open(spec.column(name)):
+            continue
+        profile, place = findings.profiles[name], f"{table.name}, column {quoted(name)}"
+        if odd_numbers.has_doubtful_minus_one(profile):
+            raise InputError(
+                f"{place}: -1 may be a value, or a code for a missing one. In the spec's table "
+                'for this column, put kind = "number" if it is a value, or missing = [-1] if not.'
+            )
+        if codes := odd_numbers.missing_codes(profile):
+            spec = spec.with_column(name, missing=tuple(codes))
+            logging.getLogger("ihh_er").warning(
+                '%s: %s is read as blank in %s. If it is a value, give the column kind = "number".',
+                place,
+                " or ".join(map(str, codes)),
+                counted(sum(codes.values()), "row"),
+            )
+        if profile.limits:
+            stated = spec.column(name).censored or {}
+            spec = spec.with_column(name, censored={**odd_numbers.stand_ins(profile), **stated})
+    return spec
+
+
+def _with_time_columns(table: Table, survey: Survey, findings: Findings) -> Survey:
+    """With the columns that are made of dates and times, in place of those."""
+    origins = {n: kind for n, kind in survey.left_out.items() if not survey.spec.column(n).origin}
+    recipes = {
+        name: dataclasses.replace(rules, **_ways_of_writing(rules, survey.spec))
+        for name, rules in time_columns(findings.profiles, origins).items()
+        if table.position(name) is None
+    }
+    spec = dataclasses.replace(survey.spec, columns={**survey.spec.columns, **recipes})
+    columns = survey.columns | _survey(table, list(recipes), spec, findings).columns
+    used = {origin for rules in recipes.values() for origin in rules.origins}
+    return Survey(
+        {name: columns[name] for name in in_file_order(table, list(columns), spec)},
+        spec,
+        {name: kind for name, kind in survey.left_out.items() if name not in used},
+        list(recipes),
+    )
+
+
+def _ways_of_writing(recipe: ColumnSpec, spec: Spec) -> dict[str, Any]:
+    """The keys that the spec has for a recipe's origins, and that it needs to read them."""
+    stated = [
+        spec.columns[key] for name in recipe.origins for key in matching_names(name, spec.columns)
+    ]
+    return {
+        "missing": tuple(code for rules in stated for code in rules.missing),
+        "dates": next((rules.dates for rules in stated if rules.dates), None),
+    }
+
+
+def _unfit(table: Table, name: str, findings: Findings) -> InputError:
+    profile = findings.profiles[name]
+    remedy = _REMEDIES[findings.kinds[name]].format(
+        name=quoted(profile.heading), units=listing(profile.units)
+    )
     return InputError(f"{table.name}, column {quoted(name)} {remedy}")
 
 
@@ -141,61 +257,23 @@ def check_spec_names(tables: Sequence[Table], names: Sequence[str], spec: Spec) 
             raise InputError(f"The spec has rules for a column, but {tables[0].lacks(name)}")
 
 
-def column_names(table: Table, spec: Spec) -> list[str]:
-    """Every column on offer: the spec's own making in place of its origin, less `ignore`."""
+def _column_names(table: Table, spec: Spec) -> list[str]:
+    """Every column on offer: those that the spec makes in place of their origins, less `ignore`."""
     check_spec_names([table], [], spec)
     for name in spec.ignore:
         if not matching_names(name, [*table.header, *spec.columns]):
             raise table.lacks(name)
-    made = {name: require(table, name, spec)[0] for name in spec.columns}
+    origins = {name: require(table, name, spec)[0] for name in spec.columns}
     names = []
     for position, heading in enumerate(table.header):
-        own = [name for name, origin in made.items() if origin == position]
-        if own:
-            names += own
-        elif heading and not matching_names(heading, made):
+        in_its_place = [name for name, origin in origins.items() if origin == position]
+        if in_its_place:
+            names += in_its_place
+        elif heading and not matching_names(heading, origins):
             names.append(heading)
-    used = [spec.count or "", *(end for own in spec.columns.values() for end in own.origins[1:])]
-    return [name for name in names if not matching_names(name, [*spec.ignore, *used])]
+    ends = [end for rules in spec.columns.values() for end in rules.origins[1:]]
+    return [n for n in names if not matching_names(n, [*spec.ignore, spec.count or "", *ends])]
 
 
 def in_file_order(table: Table, names: Sequence[str], spec: Spec) -> list[str]:
     return sorted(names, key=lambda name: require(table, name, spec)[0])
-
-
-class Survey(NamedTuple):
-    """What a model of a whole table is made of.
-
-    Attributes:
-        columns: In the file's order.
-        spec: With the rules that read the columns in `from_times`.
-        left_out: The other columns, and what each looks like.
-        from_times: The columns that are made of timestamps.
-    """
-
-    columns: dict[str, Column]
-    spec: Spec
-    left_out: dict[str, Verdict]
-    from_times: list[str]
-
-
-def learnable_columns(tables: Sequence[Table], spec: Spec) -> Survey:
-    """Every column that can be modelled, but for the spec's `ignore` and `unit`."""
-    names = [
-        name
-        for name in column_names(tables[0], spec)
-        if not matching_names(name, [spec.unit or ""])
-    ]
-    if len(names) > MAX_LEARNED_COLUMNS:
-        raise InputError(
-            f"{tables[0].name} has {len(names):,} columns, and a graph is learned over "
-            f"{MAX_LEARNED_COLUMNS} at most. List some in the spec's `ignore`."
-        )
-    columns, unfit = survey(tables, names, spec)
-    timed = with_time_columns(tables, [name for name in unfit if unfit[name] == "timestamp"], spec)
-    if made := [name for name in timed.columns if name not in spec.columns]:
-        spec, columns = timed, columns | survey(tables, made, timed)[0]
-        columns = {name: columns[name] for name in in_file_order(tables[0], list(columns), spec)}
-        used = {origin for name in made for origin in spec.columns[name].origins}
-        unfit = {name: looks for name, looks in unfit.items() if name not in used}
-    return Survey(columns, spec, unfit, made)

@@ -1,57 +1,115 @@
-"""The columns that `learn` makes of a file's timestamps, when the spec makes none."""
+"""The columns that `learn` makes of a file's dates and times, when the spec makes none."""
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ihh_er.base.errors import InputError
+from ihh_er.base.arrays import Array
 from ihh_er.base.text import matching_names
 from ihh_er.schema.spec import ColumnSpec, Spec
-from ihh_er.tables.cells.chunks import read_chunks
-from ihh_er.tables.readers.table import Table
+from ihh_er.tables.cells.times import DAY
+from ihh_er.tables.kinds import headings
+from ihh_er.tables.kinds.profile import MOST, Profile
+from ihh_er.tables.kinds.verdict import Verdict
+
+_LIFETIME = 10 * 365 * DAY  # a date that is typically this long before another is a birth's
+
+_Recipe = tuple[str, ColumnSpec]  # a column's name, and how it is made
 
 
-def _made_from(start: str, later: Sequence[str]) -> dict[str, ColumnSpec]:
-    made = {
-        f"{start} weekday": ColumnSpec(weekday_of=start),
-        f"{start} hour": ColumnSpec(hour_of=start),
-    }
-    return made | {
-        f"minutes from {start} to {end}": ColumnSpec(minutes_between=(start, end)) for end in later
-    }
+def _weekday(start: str) -> _Recipe:
+    return f"{start} weekday", ColumnSpec(weekday_of=start)
 
 
-def with_time_columns(tables: Sequence[Table], timestamps: Sequence[str], spec: Spec) -> Spec:
-    """The spec with the first one's weekday and hour, and the minutes from it to each other one.
+def _hour(start: str) -> _Recipe:
+    return f"{start} hour", ColumnSpec(hour_of=start)
 
-    Dates without times get no hour. A column that cannot be read is not made.
+
+def _minutes(start: str, end: str) -> _Recipe:
+    return f"minutes from {start} to {end}", ColumnSpec(minutes_between=(start, end))
+
+
+def _days(start: str, end: str) -> _Recipe:
+    return f"days from {start} to {end}", ColumnSpec(days_between=(start, end))
+
+
+def _age(birth: str, end: str) -> _Recipe:
+    return f"age from {birth} to {end}", ColumnSpec(years_between=(birth, end))
+
+
+def time_columns(
+    profiles: Mapping[str, Profile], kinds: Mapping[str, Verdict]
+) -> dict[str, ColumnSpec]:
+    """The columns to make of those in `kinds`.
+
+    The anchor is the earliest event. It gives a weekday and an hour. Every other event gives the
+    time between the two, a birth date the age at the anchor, and a time of day its hour.
     """
-    if not timestamps or any(own.date_part for own in spec.columns.values()):
-        return spec
-    made = {}
-    for name, rules in _made_from(timestamps[0], timestamps[1:]).items():
-        if tables[0].position(name) is not None:
-            continue
-        own = dataclasses.replace(spec, columns={**spec.columns, name: rules})
-        column = rules.column(
-            name, "categorical" if rules.declared_labels else "number", rules.declared_labels or ()
-        )
-        try:
-            parts = [chunk.rows[name] for chunk in read_chunks(tables, {name: column}, own)]
-        except InputError:
-            continue
-        if not rules.hour_of or np.concatenate(parts).max() > 0:
-            made[name] = rules
-    return dataclasses.replace(spec, columns={**spec.columns, **made})
+    recipes = [_hour(name) for name, kind in kinds.items() if kind == "time of day"]
+    instants = {
+        name: profiles[name].sampled(profiles[name].instants)
+        for name, kind in kinds.items()
+        if kind in ("date", "timestamp")
+    }
+    births = [name for name in instants if _is_a_birth(name, instants)]
+    events = {name: instants[name] for name in instants if name not in births}
+    if events:
+        anchor = _anchor(events, kinds)
+        recipes += [*_from_anchor(anchor, events, kinds), *(_age(b, anchor) for b in births)]
+    return dict(recipes)
+
+
+def _is_a_birth(name: str, instants: Mapping[str, Array]) -> bool:
+    gaps = (_typical_gap(instants[name], later) for later in instants.values())
+    return headings.names_a_birth(name) or max(gaps) > _LIFETIME
+
+
+def _anchor(events: Mapping[str, Array], kinds: Mapping[str, Verdict]) -> str:
+    """Among the events that are seldom blank, and have a time of day if any does, the earliest."""
+    rows = {name: np.isfinite(instants).sum() for name, instants in events.items()}
+
+    def merit(name: str) -> tuple[bool, bool, int]:
+        later_events = sum(_precedes(events[name], other) for other in events.values())
+        return rows[name] >= MOST * max(rows.values()), kinds[name] == "timestamp", later_events
+
+    return max(events, key=merit)
+
+
+def _from_anchor(
+    anchor: str, events: Mapping[str, Array], kinds: Mapping[str, Verdict]
+) -> Iterator[_Recipe]:
+    yield _weekday(anchor)
+    if kinds[anchor] == "timestamp":
+        yield _hour(anchor)
+    for name in (name for name in events if name != anchor):
+        if kinds[name] == kinds[anchor]:
+            recipe, is_earlier = _minutes, _precedes(events[name], events[anchor])
+        else:  # only one has a time of day, so only the dates can be compared
+            recipe, is_earlier = _days, _precedes(events[name] // DAY, events[anchor] // DAY)
+        yield recipe(name, anchor) if is_earlier else recipe(anchor, name)
+
+
+def _precedes(first: Array, second: Array) -> bool:
+    return bool((first < second).sum() > (first > second).sum())
+
+
+def _typical_gap(first: Array, second: Array) -> float:
+    gaps = (second - first)[np.isfinite(second - first)]
+    return float(np.median(gaps)) if len(gaps) else 0.0
 
 
 def with_named_time_columns(header: Sequence[str], names: Sequence[str], spec: Spec) -> Spec:
-    """The spec with those of `names` that `learn` would have made, so `fit` takes its graph."""
-    lacking = [name for name in names if not matching_names(name, [*header, *spec.columns])]
-    made = {}
-    for name, start in itertools.product(lacking, header):
-        if start and start in name and (rules := _made_from(start, header).get(name)):
-            made[name] = rules
-    return dataclasses.replace(spec, columns={**spec.columns, **made}) if made else spec
+    """The spec with those of `names` that `learn` could have made, so `fit` takes its graph."""
+    columns = dict(spec.columns)
+    for name in names:
+        if matching_names(name, [*header, *spec.columns]):
+            continue
+        origins = [heading for heading in header if heading and heading in name]
+        recipes = dict(recipe(origin) for origin in origins for recipe in (_weekday, _hour))
+        for ends in itertools.permutations(origins, 2):
+            recipes.update(recipe(*ends) for recipe in (_minutes, _days, _age))
+        if name in recipes:
+            columns[name] = recipes[name]
+    return dataclasses.replace(spec, columns=columns)

@@ -28,6 +28,8 @@ class Table(abc.ABC):
         check_width(name, len(header))
         self.name = name
         self.header = [heading.strip() for heading in header]
+        # By position and spec key: the decimal marks or date orders that a column was seen to use.
+        self.conventions: dict[tuple[int, str], set[int]] = {}
 
     @abc.abstractmethod
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:

@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 
 import ihh_er as ihh
-from ihh_er.tables.kinds import profile as column_profile
 
 
 @pytest.mark.parametrize("absent", ["NA", "N/A", "NaN", "NULL", ".", "?", "null", "#N/A", r"\N"])
@@ -31,9 +30,8 @@ def test_na_is_blank_among_numbers_and_a_label_among_labels(write, absent):
     assert "bmi 1" in str(net)
 
 
-def test_inspect_counts_na_after_it_has_stopped_counting_numbers(write, monkeypatch):
-    monkeypatch.setattr(column_profile, "_ENOUGH_NUMBERS", 30)
-    first = write("x\n" + "\n".join(map(str, np.arange(50) / 4)), "a.csv")
+def test_inspect_counts_na_after_it_has_stopped_counting_numbers(write):
+    first = write("x\n" + "\n".join(map(str, np.arange(70_000) / 4)), "a.csv")
     found = ihh.inspect([first, write("x\n1.5\nNA\nNA\n", "b.csv")])
     assert found.loc["x", ["kind", "blanks", "note"]].tolist() == ["continuous", 2, ""]
 

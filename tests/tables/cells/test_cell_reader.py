@@ -145,4 +145,4 @@ def test_a_value_that_the_spec_does_not_cover_is_refused(write, row, message):
 def test_an_unseen_label_names_column_value_and_row():
     net = ihh.fit(pd.DataFrame({"Arrival": ["walk", "ambulance"]}), "Arrival")
     with pytest.raises(ihh.InputError, match='row 1, column "Arrival": "helicopter" is not'):
-        ihh.log_prob(net, pd.DataFrame({"Arrival": ["walk", "helicopter"]}))
+        ihh.encode(net, pd.DataFrame({"Arrival": ["walk", "helicopter"]}))

@@ -255,7 +255,7 @@ def codes_of(data, column, spec=None, **options):
 
 def test_a_new_number_can_be_read_as_the_nearest_label_with_one_warning(write, caplog):
     rate, path = Column("RR", "categorical", (16, 18, 24)), write("RR\n18\n14\n22.5\nNA\n90\n")
-    assert codes_of([path, pd.DataFrame({"RR": [19]})], rate, nearest=True) == [1, 0, 2, -1, 2, 1]
+    assert codes_of(path, rate, new_labels="nearest") == [1, 0, 2, -1, 2]
     (warning,) = caplog.records
     assert warning.name == "ihh_er"
     assert '"RR": the model has no label 14, so it is read as the nearest, 16' in warning.message
@@ -269,5 +269,4 @@ def test_a_new_number_can_be_read_as_the_nearest_label_with_one_warning(write, c
 )
 def test_text_and_declared_labels_have_no_nearest(labels, cell, rules):
     frame, column = pd.DataFrame({"RR": [cell]}), Column("RR", "categorical", labels)
-    with pytest.raises(ihh.InputError, match="not one of its 2 labels"):
-        codes_of(frame, column, {"columns": {"RR": rules}}, nearest=True)
+    assert codes_of(frame, column, {"columns": {"RR": rules}}, new_labels="nearest") == [-1]

@@ -1,0 +1,68 @@
+"""Rival ways of writing a column, such as day first or month first, and which one it shows."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ihh_er.base.arrays import Array
+from ihh_er.base.errors import quoted
+from ihh_er.tables.cells import parsing, times
+from ihh_er.tables.cells.blanks import Blanks
+
+_MOST_EXAMINED = 2_000  # telling cells of one batch; a single one would settle a consistent column
+
+
+class Rivals(NamedTuple):
+    """Two conventions, under which one text can have two meanings.
+
+    Attributes:
+        key: The spec's key that states one of the `names`.
+        read: From texts to their values under each, with the shape (2, texts).
+        telling: A pattern for the texts that only one of them may be able to read.
+    """
+
+    key: str
+    names: tuple[str, str]
+    read: Callable[[pa.Array], Array]
+    telling: str
+
+    def shown_by(self, values: pa.Array, blanks: Blanks) -> set[int]:
+        """The conventions that alone can read one of these values."""
+        if not parsing.is_text(values):
+            return set()
+        texts = values.filter(parsing.matching(values, self.telling))[:_MOST_EXAMINED]
+        if not len(texts):
+            return set()
+        is_readable = np.isfinite(self.read(texts.cast(pa.string())))
+        return {
+            rival
+            for rival in (0, 1)
+            if any(
+                text.as_py() not in blanks
+                for text in texts.filter(is_readable[rival] & ~is_readable[1 - rival])
+            )
+        }
+
+    def complaint(self, value: object) -> str:
+        choices = " or ".join(f"{self.key} = {quoted(name)}" for name in self.names)
+        return (
+            f"{quoted(value)} can be read in two ways, and the column does not settle which. "
+            f"Put {choices} in the spec."
+        )
+
+
+DECIMAL_MARKS = Rivals(
+    "decimal",
+    (".", ","),
+    parsing.numbers,
+    # A mark that cannot part thousands, or two marks.
+    r"^[^\pL\d]*((0?|\d{4,}|\d+\D\d[\d\pZ']*)[.,]\d|\d+[.,](\d{0,2}(\D|$)|\d{4}))",
+)
+DATE_ORDERS = Rivals(
+    "dates",
+    ("day-first", "month-first"),
+    lambda texts: times.from_texts(texts).days,
+    r"^\W*(\d\d?[-/., ]+)?(1[3-9]|[23]\d)[-/., ]+\d",  # a day that cannot be a month
+)
