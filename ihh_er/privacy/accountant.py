@@ -15,6 +15,8 @@ from ihh_er.network.provenance import Charge
 
 _FEATURES = ("contrib", "honest-but-curious")
 _NUDGE = 1 + 1e-15  # OpenDP rounds every loss upward
+_LOG_RHOS = (-80, 8)  # these bracket the rho of every epsilon and delta that `release` takes
+_MARGIN = 1e-9  # relative; ten times the error of the search for rho
 
 
 class Budget(NamedTuple):
@@ -67,8 +69,10 @@ class Accountant:
                 lambda changed: changed * bound,
             )
             noise = dp.m.then_gaussian if self.budget.delta else dp.m.then_laplace
-            while (spent := (measurement := summed >> noise(scale)).map(rows)) > cost:
+            while (summed >> noise(scale)).map(rows) > cost:
                 scale *= _NUDGE
+            measurement = summed >> noise(scale)
+            spent = measurement.map(rows)
             noisy = np.array(self._queryable(measurement), float)
         self.charges.append(Charge(what, len(noisy), rows * bound, scale, spent))
         return noisy, scale
@@ -105,9 +109,10 @@ def _largest_total(budget: Budget, shares: tuple[float, ...]) -> float:
 
     total = budget.epsilon
     if budget.delta:
-        total = math.exp(brentq(lambda x: excess(math.exp(x)), -80, 8, xtol=1e-10)) * (1 - 1e-9)
+        log_rho = brentq(lambda x: excess(math.exp(x)), *_LOG_RHOS, xtol=_MARGIN / 10)
+        total = math.exp(log_rho) * (1 - _MARGIN)
     while excess(total) > 0:
-        total /= 1 + 1e-9
+        total /= 1 + _MARGIN
     return total
 
 

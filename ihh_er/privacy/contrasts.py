@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -10,13 +11,14 @@ from ihh_er.base.arrays import Array, rounded
 from ihh_er.families.features import Features
 from ihh_er.schema.column import Column
 
-LARGEST = 63  # of a contrast's integers
-_MOST_CURVES, _MOST_LABELS = 8, 60
-_RAREST = 0.001  # share of rows that a label needs for a contrast of its own
-_HEAP = 0.05  # the same for one value of a number
-_ALONE = 0.3  # the smoothness of such a contrast, in an ordered column
-_FEWEST_ORDERED = 5
-_FURTHEST = 3.2  # normal score; a larger one would have its rows clipped
+LARGEST = 63  # of a contrast's integers, which are then within 1% of its full range
+_MOST_CURVES, _MOST_LABELS = 8, 60  # tuned; a column's cost grows with its contrasts
+_RAREST = 0.001  # tuned: the share of rows that a label needs for a contrast of its own
+_HEAP = 0.05  # tuned: the same for one value of a number
+_ALONE = 0.3  # tuned: the smoothness of such a contrast, in an ordered column
+_FEWEST_ORDERED = 5  # labels; fewer are told apart as cheaply one by one
+_FURTHEST = 3.2  # normal score, which 1 row in 700 passes; a larger one would have its rows clipped
+_NEW_VARIANCE = 1e-3  # the share of a curve that earlier ones must leave, or it is rounding error
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,59 +65,68 @@ class Contrasts:
         return Features(counts, rounded(self.standard), np.zeros(0, int), self.smoothness < 1)
 
 
+class _Contrast(NamedTuple):
+    values: Array  # for each state
+    smoothness: float = 1.0
+
+
 def contrasts_of(column: Column, counts: Array, least: float) -> Contrasts:
     """Blank against recorded; then curves along a number, or each label against the rarer ones.
 
     A contrast that sets apart fewer than `least` rows is left out.
     """
-    shares = counts / counts.sum()
-    least, recorded = max(least / counts.sum(), _RAREST), shares[: column.recorded_states]
-    if column.ranges or (column.is_ordered and _FEWEST_ORDERED <= len(recorded) <= _MOST_LABELS):
-        alone = np.flatnonzero(recorded > least)
-        if column.ranges:
-            alone = np.flatnonzero(np.equal(*column.ranges.bounds) & (recorded > _HEAP))
-        found, smoothness = _curves(recorded / recorded.sum(), alone)
-    else:
-        found = _against_rarer(recorded, least)
-        smoothness = [1.0] * len(found)
+    shares, least_share = counts / counts.sum(), max(least / counts.sum(), _RAREST)
+    contrasts = _among_recorded(column, shares[: column.recorded_states], least_share)
     if column.has_blank_state:
-        is_blank = np.arange(len(shares)) == len(recorded)
-        found = [is_blank - shares[-1], *(np.append(own, 0) for own in found)]
-        smoothness = [1, *smoothness]
-    found, smoothness = found or [np.ones(len(shares))], smoothness or [1]  # a lone state
-    matrix = np.reshape(found, (-1, len(shares))).T
-    matrix = matrix / np.abs(matrix).max(0)
-    kept = (shares @ matrix**2 > least / 2) | (np.arange(len(found)) == 0)
-    integers = np.round(LARGEST * matrix[:, kept]).astype(np.int64)
-    return Contrasts(shares, integers, np.array(smoothness, float)[kept])
+        is_blank = np.arange(len(shares)) == column.recorded_states
+        padded = [_Contrast(np.append(values, 0), smoothness) for values, smoothness in contrasts]
+        contrasts = [_Contrast(is_blank - shares[-1]), *padded]
+    values, smoothness = zip(*contrasts or [_Contrast(np.ones(len(shares)))], strict=True)
+    matrix = np.transpose(values) / np.abs(values).max(1)
+    is_useful = shares @ matrix**2 > least_share / 2
+    is_useful[0] = True
+    integers = np.round(LARGEST * matrix[:, is_useful]).astype(np.int64)
+    return Contrasts(shares, integers, np.array(smoothness)[is_useful])
 
 
-def _against_rarer(shares: Array, least: float) -> list[Array]:
+def _among_recorded(column: Column, shares: Array, least: float) -> list[_Contrast]:
+    if column.ranges:
+        is_heap = np.equal(*column.ranges.bounds) & (shares > _HEAP)
+        return _curves(shares / shares.sum(), np.flatnonzero(is_heap))
+    if column.is_ordered and _FEWEST_ORDERED <= len(shares) <= _MOST_LABELS:
+        return _curves(shares / shares.sum(), np.flatnonzero(shares > least))
+    return _against_rarer(shares, least)
+
+
+def _against_rarer(shares: Array, least: float) -> list[_Contrast]:
     """Helmert contrasts, weighted by the shares. The labels that get none act as one."""
-    order, found = np.argsort(-shares, kind="stable"), []
-    for i, label in enumerate(order[:-1][:_MOST_LABELS]):
-        own, rest = np.zeros(len(shares)), order[i + 1 :]
-        own[label], own[rest] = shares[rest].sum(), -shares[label]
-        if shares[label] > least or not i:
-            found.append(own)
-    return found
+    order, contrasts = np.argsort(-shares, kind="stable"), []
+    for rank, label in enumerate(order[:-1][:_MOST_LABELS]):
+        values, rarer = np.zeros(len(shares)), order[rank + 1 :]
+        values[label], values[rarer] = shares[rarer].sum(), -shares[label]
+        if shares[label] > least or rank == 0:
+            contrasts.append(_Contrast(values))
+    return contrasts
 
 
-def _curves(shares: Array, alone: Array) -> tuple[list[Array], list[float]]:
-    """The contrasts of ordered states, and the smoothness of each.
+def _curves(shares: Array, alone: Array) -> list[_Contrast]:
+    """The contrasts of ordered states.
 
     They are the normal score, cosines of the rank, and an indicator for each state in `alone`, made
     orthogonal in that order.
     """
     rank, states = shares.cumsum() - shares / 2, np.arange(len(shares))
     along = (rank + (states + 0.5) / len(shares)) / 2
-    candidates = [(np.clip(ndtri(rank), -_FURTHEST, _FURTHEST), 1.0)]
-    candidates += [(np.cos(np.pi * k * along), 1 / k) for k in range(2, _MOST_CURVES + 1)]
-    candidates += [(1.0 * (states == i), _ALONE) for i in alone[np.argsort(-shares[alone])]]
-    basis, smoothness = [np.ones(len(shares))], list[float]()
-    for values, own in candidates:
-        rest = values - (np.array(basis) @ (shares * values)) @ basis
-        if (size := shares @ rest**2) > 1e-3 * (shares @ values**2) + 1e-12:
-            basis.append(rest / np.sqrt(size))
-            smoothness.append(own)
-    return basis[1:], smoothness
+    candidates = [
+        _Contrast(np.clip(ndtri(rank), -_FURTHEST, _FURTHEST)),
+        *(_Contrast(np.cos(np.pi * k * along), 1 / k) for k in range(2, _MOST_CURVES + 1)),
+        *(_Contrast(1.0 * (states == i), _ALONE) for i in alone[np.argsort(-shares[alone])]),
+    ]
+    curves = [_Contrast(np.ones(len(shares)))]
+    for values, smoothness in candidates:
+        basis = np.array([curve.values for curve in curves])
+        residual = values - (basis @ (shares * values)) @ basis
+        variance = shares @ residual**2
+        if variance > _NEW_VARIANCE * (shares @ values**2) + 1e-12:
+            curves.append(_Contrast(residual / np.sqrt(variance), smoothness))
+    return curves[1:]

@@ -22,9 +22,9 @@ from ihh_er.tables.readers.sources import Data
 
 Cuts = Mapping[str, Array]  # for each column, the tick at which each of its cells starts
 
-FULL_WEIGHT = 128  # of a row that is not clipped
+FULL_WEIGHT = 128  # of a row that is not clipped, so weights come in steps of under 1%
 LARGEST_NORM = 2**26  # before clipping; float64 holds its square exactly
-_BLOCK = 8_192  # rows
+_BLOCK = 8_192  # rows; with terms of up to 128 * 63², their sum is exact in float64
 
 
 def cells_of(ticks: Array, starts: Array) -> Array:
@@ -74,7 +74,7 @@ class Products:
     clip: int
 
     def bound(self) -> int:
-        largest = np.concatenate([np.abs(own).max(0) for own in self.features.values()])
+        largest = np.concatenate([np.abs(table).max(0) for table in self.features.values()])
         if self.norms(largest[None].astype(float)).item() > LARGEST_NORM:
             raise ValueError("A row's squared norm could be too large for float64 to hold exactly.")
         return FULL_WEIGHT * self.clip
@@ -91,7 +91,10 @@ class Products:
         total = np.zeros(self.weights.shape, np.int64)
         for start in range(0, length(rows), _BLOCK):
             block = take(rows, slice(start, start + _BLOCK))
-            parts = (own[cells_of(block[n], self.cuts[n])] for n, own in self.features.items())
+            parts = (
+                table[cells_of(block[name], self.cuts[name])]
+                for name, table in self.features.items()
+            )
             v = np.hstack(list(parts), dtype=float)
             total += ((v.T * self.row_weights(v)) @ v).astype(np.int64)
         return (total * self.weights)[self.weights > 0]

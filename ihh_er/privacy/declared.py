@@ -13,7 +13,7 @@ from ihh_er.schema.er_spec import with_er_spellings
 from ihh_er.schema.grid import grid_value
 from ihh_er.schema.spec import Spec
 
-_MOST_POINTS = 10**12
+_MOST_POINTS = 10**12  # float64 then places a value to about _SLACK of a step
 _SLACK = 1e-4  # of a step, for values that were stored as float32
 
 
@@ -54,8 +54,9 @@ class Declared:
 
 
 def declared_columns(names: Sequence[str], spec: Spec) -> dict[str, Declared]:
-    found = {name: _declared(name, spec) for name in names}
-    if lacking := [name for name, own in found.items() if not own]:
+    columns = {name: column for name in names if (column := _declared(name, spec))}
+    lacking = [name for name in names if name not in columns]
+    if lacking:
         heading = f"[columns.{quoted(lacking[0])}]"
         raise InputError(
             f"The spec does not say what values {listing(lacking)} can have, and a release cannot "
@@ -63,7 +64,7 @@ def declared_columns(names: Sequence[str], spec: Spec) -> dict[str, Declared]:
             f"or, for numbers, finite limits and a step:\n    {heading}\n    range = [0, 120]\n"
             "    step = 1"
         )
-    return {name: own for name, own in found.items() if own}
+    return columns
 
 
 def _declared(name: str, spec: Spec) -> Declared | None:
@@ -79,7 +80,8 @@ def _declared(name: str, spec: Spec) -> Declared | None:
             f"Column {quoted(name)}: its `range` reaches more than {_MOST_POINTS:,} steps. "
             "Narrow it, or raise `step`."
         )
-    points = math.floor((high - low) / rules.step * (1 + 1e-14) + 1e-9) + 1
+    steps = (high - low) / rules.step * (1 + 1e-14) + 1e-9  # 0.3 / 0.1 falls just short of 3
+    points = math.floor(steps) + 1
     return Declared(Column(name, "number"), points, rules.blanks, low, high, rules.step)
 
 

@@ -12,11 +12,16 @@ from scipy import linalg
 
 from ihh_er.base.arrays import Array
 
+# The prior, which is tuned. It is averaged over each pair of a wave and a heap.
 _WAVES = (0.3, 1.0, 3.0)  # the sd of the smooth part of the log density
 _HEAPS = (0.03, 0.3, 1.2)  # and of the part that belongs to a single value
+_LEVEL_SD = 2.0  # of the part that all values share
 _END_SD = 2.0  # either end of a range may hold a heap of any size
-_TAIL = 1.5  # a priori, the share of rows beyond a distance falls as this power of it
-_STEPS = 40
+_TAIL = 1.5  # the share of rows beyond a distance falls as this power of it
+_PEAK = 0.5  # interquartile ranges, over which the peak between the two tails is rounded
+
+_MOST_STEPS, _LEAST_GAIN = 40, 0.01  # in log posterior, where 0.01 is a ratio of 1%
+_LARGEST_LOG = 50  # of a piece's rows in a trial step, so that its square stays finite
 
 
 class Shape(NamedTuple):
@@ -38,28 +43,30 @@ def smoothed(edges: Array, rough: Shape, sums: Array, noisy: Array, sd: Array) -
         rough: An earlier estimate. The prior is centred on its median, in units of its spread.
         sums: Shape (bins, pieces). Its last row is the total.
     """
+    mean, kernels = _prior(edges, rough, total=max(noisy[-1], 1))
+    modes = [_mode(mean, kernel, sums / sd[:, None], noisy / sd) for kernel in kernels]
+    log_evidence, log_rows = map(np.array, zip(*modes, strict=True))
+    weights = np.exp(log_evidence - log_evidence.max())
+    return Shape(edges, weights @ np.exp(log_rows) / weights.sum() + 1e-9)  # no piece is empty
+
+
+def _prior(edges: Array, rough: Shape, total: float) -> tuple[Array, list[Array]]:
+    """The mean of each piece's log rows, and the covariances that they may have."""
     lower, median, upper = rough.quantiles(np.array([0.25, 0.5, 0.75]))
     warped = np.arcsinh((edges - median) / max(upper - lower, 1))  # logarithmic in the tails
-    t, points = (warped[:-1] + warped[1:]) / 2, np.diff(edges)
-    reach = np.sqrt(t**2 + 0.25)
+    centres, points = (warped[:-1] + warped[1:]) / 2, np.diff(edges)
+    reach = np.sqrt(centres**2 + _PEAK**2)
     mean = np.log(np.maximum(np.diff(warped), 1e-300)) - _TAIL * reach
-    mean += np.log(max(noisy[-1], 1) / np.exp(mean).sum())
-    distance = np.sqrt(3) * np.abs(t[:, None] - t)
-    matern = (1 + distance) * np.exp(-distance)
-    is_end = np.isin(np.arange(len(t)), (0, len(t) - 1)) & (points == 1)
-    trend = 4 + np.outer(t, t) + np.outer(reach, reach) + np.diag(is_end * _END_SD**2)
-    modes = [
-        _mode(
-            mean,
-            trend + wave**2 * matern + np.diag(heap**2 / points),
-            sums / sd[:, None],
-            noisy / sd,
-        )
+    mean += np.log(total / np.exp(mean).sum())
+    distance = np.sqrt(3) * np.abs(centres[:, None] - centres)
+    matern = (1 + distance) * np.exp(-distance)  # of order 3/2
+    is_end = np.isin(np.arange(len(centres)), (0, len(centres) - 1)) & (points == 1)
+    trend = _LEVEL_SD**2 + np.outer(centres, centres) + np.outer(reach, reach)
+    trend += np.diag(is_end * _END_SD**2)
+    return mean, [
+        trend + wave**2 * matern + np.diag(heap**2 / points)
         for wave, heap in itertools.product(_WAVES, _HEAPS)
     ]
-    evidence, logs = map(np.array, zip(*modes, strict=True))
-    weights = np.exp(evidence - evidence.max())
-    return Shape(edges, weights @ np.exp(logs) / weights.sum() + 1e-9)
 
 
 def _mode(mean: Array, kernel: Array, sums: Array, noisy: Array) -> tuple[float, Array]:
@@ -70,12 +77,12 @@ def _mode(mean: Array, kernel: Array, sums: Array, noisy: Array) -> tuple[float,
 
     def loss(alpha: Array) -> float:
         shift = kernel @ alpha
-        misfit = noisy - sums @ np.exp(np.minimum(mean + shift, 50))
+        misfit = noisy - sums @ np.exp(np.minimum(mean + shift, _LARGEST_LOG))
         return float(misfit @ misfit + alpha @ shift) / 2
 
     alpha = np.zeros(len(mean))
     best = loss(alpha)
-    for _ in range(_STEPS):
+    for _ in range(_MOST_STEPS):
         shift = kernel @ alpha
         slopes = sums * np.exp(mean + shift)
         covariance = slopes @ kernel @ slopes.T
@@ -83,9 +90,9 @@ def _mode(mean: Array, kernel: Array, sums: Array, noisy: Array) -> tuple[float,
         root = linalg.cho_factor(covariance, check_finite=False)
         target = noisy - slopes.sum(1) + slopes @ shift
         step = slopes.T @ linalg.cho_solve(root, target, check_finite=False) - alpha
-        while (found := loss(alpha + step)) > best + 1e-9:
+        while (trial := loss(alpha + step)) > best + 1e-9:
             step /= 2
-        alpha, gain, best = alpha + step, best - found, found
-        if gain < 0.01:
+        alpha, gain, best = alpha + step, best - trial, trial
+        if gain < _LEAST_GAIN:
             break
     return -best - np.log(root[0].diagonal()).sum(), mean + kernel @ alpha

@@ -19,6 +19,7 @@ from ihh_er.privacy.regressions import fit_columns
 from ihh_er.schema.column import Column
 from ihh_er.search.constraints import Constraints
 
+# All of these are tuned.
 _MARGINS, _LINK_SHARES = 0.4, (0.22, 0.38)  # of the budget
 _STATES = 50  # of a number
 _DRAFT_ROWS, _FINAL_ROWS = 3_000, 10_000  # synthetic ones, over which the regressions are fitted
@@ -41,10 +42,10 @@ def learn_privately(
     ):
         rows, margins = measure_margins(curator, declared)
         columns, cuts, contrasts = {}, dict[str, Array](), {}
-        for name, own in margins.items():
-            columns[name], cuts[name] = own.states(_STATES, taper=1)
-            counts = own.counts(columns[name])
-            contrasts[name] = contrasts_of(columns[name], counts, own.least_visible)
+        for name, margin in margins.items():
+            columns[name], cuts[name] = margin.states(_STATES, taper=1)
+            counts = margin.counts(columns[name])
+            contrasts[name] = contrasts_of(columns[name], counts, margin.least_visible)
         links = Links(contrasts, cuts, rows, curator.accountant.budget.max_rows)
         # Synthetic states from the model so far plan each round, and show what clipping did to it.
         n = links.trial_rows
@@ -58,5 +59,5 @@ def learn_privately(
         known = links.correlations(drawn)
         fits = fit_columns(links, known, constraints, _FINAL_ROWS, rng)
     graph, families = fits.finished(constraints)
-    labelled = [name for name, own in columns.items() if own.is_categorical]
+    labelled = [name for name, column in columns.items() if column.is_categorical]
     return graph, columns, families, links.appraised(known, accuracy_of(rows, margins), labelled)

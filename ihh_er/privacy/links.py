@@ -17,11 +17,18 @@ from ihh_er.network.provenance import Accuracy
 from ihh_er.privacy.contrasts import LARGEST, Contrasts
 from ihh_er.privacy.curator import FULL_WEIGHT, LARGEST_NORM, Curator, Cuts, Noisy, Products
 
-_STRENGTHS = np.geomspace(0.01, 1.5, 16)  # that a link may have: the sd of its first correlation
+# The prior, which is tuned. A link's strength is the sd of its first correlation.
+_STRENGTHS = np.geomspace(0.01, 1.5, 16)
+_USUAL_STRENGTH, _LOG_SD = 0.08, 1.2  # of a lognormal over those
+_BREADTH_POWER = 0.75  # a contrast that sets few rows apart has smaller correlations
+
 _MOST_CELLS = 40_000  # of one round; OpenDP draws about that many values a second
-_USUAL_STRENGTH, _LOG_SD = 0.08, 1.2  # of its lognormal prior
-_CLIP = 0.85  # of the root mean square norm of a row, at the least
-_CLEAR, _CLEAR_SDS = 5, 4  # the log Bayes factor of a link that is found, and the z-score it takes
+_TRIAL_WORK, _TRIAL_ROWS = 5e8, (3_000, 20_000)  # tuned: products in all, and the limits on rows
+_LEAST_COST = 0.5  # tuned: a product costs 1 if the columns are independent
+_CLIP = 0.85  # tuned: of the root mean square norm of a row, at the least
+_PRIOR_ROWS = 100  # tuned: they pull the weight of a rare product toward that of all rows
+_CLEAR = 5  # the log Bayes factor of a link that is reported: "very strong" in Kass and Raftery
+_CLEAR_SDS = 4  # about the z-score that it takes
 
 
 class Correlations(NamedTuple):
@@ -39,58 +46,64 @@ class Links:
     ) -> None:
         self.contrasts, self._cuts, self.rows = contrasts, cuts, rows
         self._units = rows / max_rows  # at the least
-        sizes = [len(own.sd) for own in contrasts.values()]
+        columns = contrasts.values()
+        sizes = [len(column.sd) for column in columns]
         self.owner = np.repeat(np.arange(len(sizes)), sizes)  # the column of each contrast
         self._is_in = (np.arange(len(sizes))[:, None] == self.owner).astype(float)
-        self._sd, breadth, smoothness = (
-            np.concatenate([getattr(own, part) for own in contrasts.values()])
-            for part in ("sd", "breadth", "smoothness")
-        )
+        self._sd = np.concatenate([column.sd for column in columns])
+        self._means = np.concatenate([column.shares @ column.standard for column in columns])
+        breadth = np.concatenate([column.breadth for column in columns])
         self._importance = np.sqrt(np.outer(breadth, breadth))
-        # Each correlation's prior sd, as a share of its link's strength.
-        self.expected = np.outer(*[breadth**0.75 * smoothness] * 2)
-        self._means = np.concatenate([own.shares @ own.standard for own in contrasts.values()])
+        reach = breadth**_BREADTH_POWER * np.concatenate([column.smoothness for column in columns])
+        self.expected = np.outer(reach, reach)  # each prior sd, as a share of its link's strength
         self._rounds: list[tuple[Products, Noisy]] = []
 
     @property
     def trial_rows(self) -> int:
         """How many rows `drawn` should have. Their work grows with the square of the contrasts."""
-        return int(np.clip(5e8 / len(self.owner) ** 2, 3_000, 20_000))
+        return int(np.clip(_TRIAL_WORK / len(self.owner) ** 2, *_TRIAL_ROWS))
 
     def _integers(self, drawn: Rows) -> Array:
-        parts = [own.integers[drawn[name]] for name, own in self.contrasts.items()]
+        parts = [column.integers[drawn[name]] for name, column in self.contrasts.items()]
         return np.hstack(parts, dtype=float)
 
     def measure(self, curator: Curator, drawn: Rows) -> None:
         """Plans one round from noisy values alone, and asks for it."""
-        v, known = self._integers(drawn), self.correlations(drawn)
-        prior = self.prior_variances(self.strengths(known))
-        squares = (v / self._sd) ** 2
-        costs = np.maximum(squares.T @ squares / len(v), 0.5)
-        cells = np.nonzero(self.owner[:, None] < self.owner)
-        best = np.argsort(-(prior * self._importance)[cells])[:_MOST_CELLS]
-        cells = cells[0][best], cells[1][best]
         # Precisions x take Σ costs * x * (max_rows / rows)² / 2 of rho. Plan for all that is left.
         budget = 2 * sum(curator.accountant.remaining) * self._units**2
-        amplitude = np.zeros_like(prior)
-        amplitude[cells] = np.sqrt(
-            _water_fill(
-                (1 / prior + known.precision)[cells], self._importance[cells], costs[cells], budget
-            )
-        )
+        v = self._integers(drawn)
+        query = self._query(np.sqrt(self._precisions(v, self.correlations(drawn), budget)), v)
+        what = f"products of pairs of columns, round {len(self._rounds) + 1}"
+        self._rounds.append((query, curator.products(what, query)))
+
+    def _precisions(self, v: Array, known: Correlations, budget: float) -> Array:
+        """What to add to the precision of each correlation, above the diagonal."""
+        prior = self.prior_variances(self.strengths(known))
+        squares = (v / self._sd) ** 2
+        costs = np.maximum(squares.T @ squares / len(v), _LEAST_COST)
+        first, second = np.nonzero(self.owner[:, None] < self.owner)
+        best = np.argsort(-(prior * self._importance)[first, second])[:_MOST_CELLS]
+        cells, added = (first[best], second[best]), np.zeros_like(prior)
+        precision = (1 / prior + known.precision)[cells]
+        added[cells] = _water_fill(precision, self._importance[cells], costs[cells], budget)
+        return added
+
+    def _query(self, amplitude: Array, v: Array) -> Products:
+        """With weights in proportion to `amplitude`, and a clipping norm that suits the rows v."""
         # Clipping hides the tails, so it goes no further than to bring the noise down to the
         # sampling error.
         slack = np.sqrt(np.average(amplitude**2, weights=amplitude) / self.rows)
-        amplitude /= np.outer(self._sd, self._sd)
+        amplitude = amplitude / np.outer(self._sd, self._sd)
         weights = np.floor(amplitude * (LARGEST_NORM - 1) / LARGEST**2 / np.linalg.norm(amplitude))
         # Where the noise hid the blanks they are no state, so a blank gets a row of zeros.
-        features = {n: np.pad(own.integers, ((0, 1), (0, 0))) for n, own in self.contrasts.items()}
-        query = Products(self._cuts, features, weights.astype(np.int64), 0)
-        norms = query.norms(v)
+        features = {
+            name: np.pad(column.integers, ((0, 1), (0, 0)))
+            for name, column in self.contrasts.items()
+        }
+        unclipped = Products(self._cuts, features, weights.astype(np.int64), 0)
+        norms = unclipped.norms(v)
         clip = min(max(_CLIP, slack) * np.sqrt(np.mean(norms**2)), norms.max())
-        query = dataclasses.replace(query, clip=int(clip) + 1)
-        what = f"products of pairs of columns, round {len(self._rounds) + 1}"
-        self._rounds.append((query, curator.products(what, query)))
+        return dataclasses.replace(unclipped, clip=int(clip) + 1)
 
     def correlations(self, drawn: Rows) -> Correlations:
         """All rounds together, with the effect of clipping taken out.
@@ -105,10 +118,11 @@ class Links:
         for query, noisy in self._rounds:
             cells, w = query.weights > 0, (query.row_weights(v) / FULL_WEIGHT).astype(np.float32)
             clipped = ((u.T * w) @ u / len(u))[cells]
-            kept = (((squares.T * w) @ squares)[cells] + 100 * w.mean()) / (spread[cells] + 100)
-            own = (kept * units[cells] / noisy.scale) ** 2
-            total[cells] += own * (whole[cells] + (noisy.values / units[cells] - clipped) / kept)
-            precision[cells] += own
+            weighted = ((squares.T * w) @ squares)[cells] + _PRIOR_ROWS * w.mean()
+            k = weighted / (spread[cells] + _PRIOR_ROWS)
+            added = (k * units[cells] / noisy.scale) ** 2
+            total[cells] += added * (whole[cells] + (noisy.values / units[cells] - clipped) / k)
+            precision[cells] += added
         values = total / np.maximum(precision, 1e-300)
         values -= np.outer(self._means, self._means) * (precision > 0)  # left by rounding
         return Correlations(values + values.T, precision + precision.T)
@@ -145,20 +159,25 @@ class Links:
         known = known._replace(precision=known.precision / (1 + known.precision / self._units))
         clear = np.argwhere(np.triu(logsumexp(self._log_odds(known), 0) > _CLEAR, 1))
         ranked = sorted(clear.tolist(), key=lambda pair: -strengths[*pair])
-        firsts = np.searchsorted(self.owner, np.arange(len(names)))
-        best = np.maximum.reduceat(np.maximum.reduceat(known.precision, firsts), firsts, 1)
-        typical = np.median(best[np.triu_indices(len(names), 1)]) if len(names) > 1 else np.inf
         return dataclasses.replace(
             accuracy,
             correlation_sd=rounded(np.sqrt(errors), 3),
-            faintest=round(_CLEAR_SDS / math.sqrt(max(typical, _CLEAR_SDS**2)), 4),
+            faintest=round(self._faintest(known), 4),
             resolved={
-                name: tuple(np.flatnonzero(own.resolved).tolist())
-                for name, own in self.contrasts.items()
-                if name in labelled and not own.resolved.all()
+                name: tuple(np.flatnonzero(column.resolved).tolist())
+                for name, column in self.contrasts.items()
+                if name in labelled and not column.resolved.all()
             },
             links=tuple((names[a], names[b]) for a, b in ranked),
         )
+
+    def _faintest(self, known: Correlations) -> float:
+        """The smallest correlation that would be clear, for a typical pair of columns."""
+        columns = len(self.contrasts)
+        firsts = np.searchsorted(self.owner, np.arange(columns))
+        best = np.maximum.reduceat(np.maximum.reduceat(known.precision, firsts), firsts, 1)
+        typical = np.median(best[np.triu_indices(columns, 1)]) if columns > 1 else np.inf
+        return _CLEAR_SDS / math.sqrt(max(typical, _CLEAR_SDS**2))
 
 
 def _water_fill(precision: Array, importance: Array, costs: Array, budget: float) -> Array:

@@ -13,20 +13,26 @@ import numpy as np
 
 from ihh_er.base.arrays import Array, rounded
 from ihh_er.network.provenance import Accuracy
-from ihh_er.privacy.curator import Counts, Curator
+from ihh_er.privacy.curator import Counts, Curator, Cuts
 from ihh_er.privacy.declared import Declared
 from ihh_er.privacy.density import Shape, smoothed
 from ihh_er.privacy.reconcile import nearest_with_total
 from ihh_er.schema.column import Column
 from ihh_er.schema.ranges import Ranges
 
+# These are tuned.
 MARGIN_SHARES = (0.1, 0.15, 0.2, 0.25, 0.3)  # of what the histograms get, for each round
-_FIRST_BINS, _MOST_BINS = 12, 60
+_FIRST_BINS, _FEWEST_BINS, _MOST_BINS = 12, 4, 60
 _BINS = 1.7  # times the root of the rows over the noise
 _PIECES = 64  # of a number's finished shape, beside the bins that were measured
 _MOST_BUSY = 10  # bins, past which a column gets no more of the budget
-_CROWDED = 0.1  # of the rows, in one bin of several values
-_BLANKS_CLEAR, _VISIBLE = 3, 2  # noise sds, for a count to be believed
+_SPLIT = 4  # fair shares of the rows, past which a bin is cut evenly
+_CROWDED, _CROWDED_SDS = 0.1, 10  # of the rows and of the noise, in one bin of several values
+
+_BLANKS_CLEAR, _VISIBLE = 3, 2  # noise sds, which noise alone passes in 0.1% and 2% of counts
+_WEIGHT_STEPS = 16  # weights are whole numbers, and these come within 4% of the best ones
+_LEAST_SD = 0.1  # of a count, so that a huge epsilon gives no infinite precision
+_POWERS = 4 ** np.arange(21, dtype=np.int64)  # the last is past the most ticks of any range
 
 
 class Histogram(NamedTuple):
@@ -61,7 +67,7 @@ class Margin(NamedTuple):
         """How many labels stand out of the noise or, of a number, how many bins could."""
         edges, rows = self.shape
         alone = (np.diff(edges) == 1) & (rows > self.least_visible)
-        spread = 0 if self.declared.column.is_categorical else rows[~alone].sum()
+        spread = 0 if self.declared.is_labelled else rows[~alone].sum()
         return min(int(alone.sum() + spread / (2 * self.least_visible)), self.declared.points)
 
     def counts(self, column: Column) -> Array:
@@ -74,14 +80,15 @@ class Margin(NamedTuple):
 
         A number has about `most` states, which `taper` makes finer in the tails.
         """
-        own, (edges, rows) = self.declared, self.shape
-        keeps_blanks = self.blanks > 0 and own.blanks != "fill"
-        column = dataclasses.replace(own.column, has_blank_state=keeps_blanks)
+        declared, (edges, rows) = self.declared, self.shape
+        keeps_blanks = self.blanks > 0 and declared.blanks != "fill"
+        column = dataclasses.replace(declared.column, has_blank_state=keeps_blanks)
         if column.is_categorical:
             return column, edges
         starts = np.unique(edges[np.searchsorted(edges, _cuts(self.shape, most, 0, taper))])
         state = np.searchsorted(starts, edges[:-1], "right") - 1
-        ranges = Ranges(own.step, own.values(edges[:-1]), own.values(edges[1:] - 1), rows, state)
+        lows, highs = declared.values(edges[:-1]), declared.values(edges[1:] - 1)
+        ranges = Ranges(declared.step, lows, highs, rows, state)
         return dataclasses.replace(column, ranges=ranges), starts
 
 
@@ -89,53 +96,70 @@ def measure_margins(
     curator: Curator, columns: Mapping[str, Declared]
 ) -> tuple[float, dict[str, Margin]]:
     """The noisy number of rows, and each column's margin. It makes a query for each round."""
-    cuts = {name: _first_cuts(own) for name, own in columns.items()}
-    busy = {name: min(own.points, _MOST_BUSY) for name, own in columns.items()}
-    seen: dict[str, list[Histogram]] = {name: [] for name in columns}
+    cuts = {name: _first_cuts(column) for name, column in columns.items()}
+    busy = {name: min(column.points, _MOST_BUSY) for name, column in columns.items()}
+    histograms: dict[str, list[Histogram]] = {name: [] for name in columns}
     margins: dict[str, Margin] = {}
-    for done in range(1, len(MARGIN_SHARES) + 1):
-        # k bins have the error k * noise and the cost 1 / noise², so the best noise is k^(-1/3).
-        weights = [round(16 * (busy[name] - 0.5) ** (1 / 3)) for name in columns]
-        query = Counts([{name: cuts[name]} for name in columns], weights)
-        answers = curator.counts(f"histograms, round {done}", query)
-        for name, (counts, scale) in zip(columns, answers, strict=True):
-            sd = float(scale) * (1 if curator.accountant.budget.delta else math.sqrt(2))
-            seen[name].append(Histogram(cuts[name], counts, math.hypot(sd, 0.1)))
-        every = [own for histograms in seen.values() for own in histograms]
-        precision = [1 / (len(own.counts) * own.sd**2) for own in every]
-        rows = max(float(np.average([own.counts.sum() for own in every], weights=precision)), 1)
-        for name, own in columns.items():
-            margin = margins[name] = _margin(own, seen[name], rows, margins.get(name))
-            bins = int(np.clip(_BINS * math.sqrt(rows / seen[name][-1].sd), 4, _MOST_BINS))
-            if not own.column.is_categorical:
-                finer = _splits(seen[name][-1], bins)
-                cuts[name] = np.union1d(_cuts(margin.shape, bins, done % 2 / 2), finer)
+    for number in range(1, len(MARGIN_SHARES) + 1):
+        for name, histogram in _measure_round(curator, number, cuts, busy).items():
+            histograms[name].append(histogram)
+        rows = _total_rows([histogram for rounds in histograms.values() for histogram in rounds])
+        for name, column in columns.items():
+            margin = margins[name] = _margin(column, histograms[name], rows, margins.get(name))
             busy[name] = int(np.clip(margin.visible + (margin.blanks > 0), 1, _MOST_BUSY))
+            if not column.is_labelled:
+                cuts[name] = _next_cuts(margin.shape, histograms[name], rows)
     return rows, margins
+
+
+def _measure_round(
+    curator: Curator, number: int, cuts: Cuts, busy: Mapping[str, int]
+) -> dict[str, Histogram]:
+    """A histogram of each column. `busy` is how many of its bins are expected to hold rows."""
+    # k bins have the error k * noise and the cost 1 / noise², so the best noise is k^(-1/3).
+    weights = [round(_WEIGHT_STEPS * (busy[name] - 0.5) ** (1 / 3)) for name in cuts]
+    query = Counts([{name: starts} for name, starts in cuts.items()], weights)
+    answers = curator.counts(f"histograms, round {number}", query)
+    sd_per_scale = 1 if curator.accountant.budget.delta else math.sqrt(2)  # Gaussian, or Laplace
+    return {
+        name: Histogram(cuts[name], counts, math.hypot(float(scale) * sd_per_scale, _LEAST_SD))
+        for name, (counts, scale) in zip(cuts, answers, strict=True)
+    }
+
+
+def _total_rows(histograms: Sequence[Histogram]) -> float:
+    totals = [histogram.counts.sum() for histogram in histograms]
+    precision = [1 / (len(histogram.counts) * histogram.sd**2) for histogram in histograms]
+    return max(float(np.average(totals, weights=precision)), 1)
 
 
 def accuracy_of(rows: float, margins: Mapping[str, Margin]) -> Accuracy:
     noise = {
-        name: float(rounded(np.hypot(own.sd, own.unplaced / 2), 4)) for name, own in margins.items()
+        name: float(rounded(np.hypot(margin.sd, margin.unplaced / 2), 4))
+        for name, margin in margins.items()
     }
-    visible = {name: own.visible for name, own in margins.items()}
-    coarse = tuple(name for name, own in margins.items() if own.unplaced)
+    visible = {name: margin.visible for name, margin in margins.items()}
+    coarse = tuple(name for name, margin in margins.items() if margin.unplaced)
     return Accuracy(round(rows), noise, visible, coarse)
 
 
-def _first_cuts(own: Declared) -> Array:
+def _first_cuts(column: Declared) -> Array:
     """Every label; or equal bins, with each end and 0 alone, and powers of 4 around 0."""
-    if own.column.is_categorical or own.points <= 1.5 * _FIRST_BINS:
-        return np.arange(own.points + 1)
-    equal = np.linspace(0, own.points, _FIRST_BINS + 1).round().astype(np.int64)
-    powers = np.append(0, 4 ** np.arange(21, dtype=np.int64))
-    powers, zero = (
-        powers[powers < equal[1] / 2],
-        np.clip(round(-own.low / own.step), 0, own.points - 1),
-    )
-    return np.unique(
-        np.clip([*equal, 1, own.points - 1, *(zero + powers), *(zero - powers)], 0, own.points)
-    )
+    points = column.points
+    if column.is_labelled or points <= 1.5 * _FIRST_BINS:
+        return np.arange(points + 1)
+    equal = np.linspace(0, points, _FIRST_BINS + 1).round().astype(np.int64)
+    offsets = np.append(0, _POWERS[equal[1] / 2 > _POWERS])
+    zero = np.clip(round(-column.low / column.step), 0, points - 1)
+    ticks = [*equal, 1, points - 1, *(zero + offsets), *(zero - offsets)]
+    return np.unique(np.clip(ticks, 0, points))
+
+
+def _next_cuts(shape: Shape, histograms: Sequence[Histogram], rows: float) -> Array:
+    """Every other round is offset by half a bin, so that its cuts fall between the last ones."""
+    last, offset = histograms[-1], len(histograms) % 2 / 2
+    bins = int(np.clip(_BINS * math.sqrt(rows / last.sd), _FEWEST_BINS, _MOST_BINS))
+    return np.union1d(_cuts(shape, bins, offset), _splits(last, bins))
 
 
 def _splits(last: Histogram, bins: int) -> Array:
@@ -146,7 +170,7 @@ def _splits(last: Histogram, bins: int) -> Array:
         np.linspace(
             last.starts[i], last.starts[i + 1], int(min(2 * counts[i] / fair, 2 * bins)) + 1
         )
-        for i in np.flatnonzero(counts > 4 * fair)
+        for i in np.flatnonzero(counts > _SPLIT * fair)
     ]
     return np.concatenate([[0], *parts]).round().astype(np.int64)
 
@@ -166,30 +190,48 @@ def _cuts(shape: Shape, bins: int, offset: float, taper: float = 0.5) -> Array:
     return np.unique(np.concatenate([shape.edges[[0, -1]], ticks, *heavy]))
 
 
-def _margin(own: Declared, seen: Sequence[Histogram], rows: float, last: Margin | None) -> Margin:
-    precision = np.array([histogram.sd**-2 for histogram in seen])
+def _margin(
+    column: Declared, histograms: Sequence[Histogram], rows: float, last: Margin | None
+) -> Margin:
+    precision = np.array([histogram.sd**-2 for histogram in histograms])
     sd = float(precision.sum() ** -0.5)
-    blanks = float(np.average([histogram.counts[-1] for histogram in seen], weights=precision))
+    blanks = float(np.average([histogram.counts[-1] for histogram in histograms], 0, precision))
     blanks = min(blanks, rows - 0.5) if blanks > max(_BLANKS_CLEAR * sd, 0.5) else 0.0
-    if own.column.is_categorical:
-        counts = np.average([histogram.counts[:-1] for histogram in seen], 0, precision)
-        counts = nearest_with_total(counts, rows - blanks) + 1 / own.points
-        return Margin(own, Shape(np.arange(own.points + 1), counts), blanks, sd)
-    first = seen[0]
-    rough = Shape(first.starts, np.maximum(first.counts[:-1] - _VISIBLE * first.sd, 1e-3))
-    rough = last.shape if last else rough
-    edges = np.unique(np.concatenate([_cuts(rough, _PIECES, 0, 1), *(x.starts for x in seen)]))
-    sums = [(x.starts[:-1, None] <= edges[:-1]) & (edges[:-1] < x.starts[1:, None]) for x in seen]
+    if column.is_labelled:
+        counts = np.average([histogram.counts[:-1] for histogram in histograms], 0, precision)
+        counts = nearest_with_total(counts, rows - blanks) + 1 / column.points
+        return Margin(column, Shape(np.arange(column.points + 1), counts), blanks, sd)
+    rough = last.shape if last else _above_the_noise(histograms[0])
+    measured = np.unique(np.concatenate([histogram.starts for histogram in histograms]))
+    edges = np.union1d(_cuts(rough, _PIECES, 0, 1), measured)
+    shape = _shape(edges, rough, histograms, rows - blanks, sd)
+    in_bin = np.add.reduceat(shape.rows, np.searchsorted(edges, measured[:-1]))
+    fullest = float(in_bin[np.diff(measured) > 1].max(initial=0))
+    is_crowded = fullest > max(_CROWDED * shape.rows.sum(), _CROWDED_SDS * sd)
+    return Margin(column, shape, blanks, sd, fullest * is_crowded)
+
+
+def _above_the_noise(histogram: Histogram) -> Shape:
+    """No bin is quite empty, so that every quantile is defined."""
+    return Shape(
+        histogram.starts, np.maximum(histogram.counts[:-1] - _VISIBLE * histogram.sd, 1e-3)
+    )
+
+
+def _shape(
+    edges: Array, rough: Shape, histograms: Sequence[Histogram], total: float, total_sd: float
+) -> Shape:
+    """The rows between `edges` that best explain all of the histograms, and add up to `total`."""
+    pieces, sums, noisy, sds = edges[:-1], [], [], []
+    for starts, counts, sd in histograms:
+        sums.append((starts[:-1, None] <= pieces) & (pieces < starts[1:, None]))
+        noisy.append(counts[:-1])
+        sds.append(np.full(len(counts) - 1, sd))
     shape = smoothed(
         edges,
         rough,
-        np.vstack([*sums, np.ones(len(edges) - 1)]),
-        np.concatenate([*(x.counts[:-1] for x in seen), [rows - blanks]]),
-        np.concatenate([*(np.full(len(x.counts) - 1, x.sd) for x in seen), [sd]]),
+        np.vstack([*sums, np.ones(len(pieces))]),
+        np.hstack([*noisy, total]),
+        np.hstack([*sds, total_sd]),
     )
-    shape = Shape(edges, shape.rows * (rows - blanks) / shape.rows.sum())
-    measured = np.unique(np.concatenate([x.starts for x in seen]))
-    in_bin = np.add.reduceat(shape.rows, np.searchsorted(edges, measured[:-1]))
-    fullest = float(in_bin[np.diff(measured) > 1].max(initial=0))
-    is_crowded = fullest > max(_CROWDED * shape.rows.sum(), 10 * sd)
-    return Margin(own, shape, blanks, sd, fullest * is_crowded)
+    return Shape(edges, shape.rows * total / shape.rows.sum())

@@ -16,13 +16,20 @@ from scipy import linalg
 
 from ihh_er.base.arrays import Array
 
-USUAL_SD = 0.2  # of a weight, before its parent's own is estimated
-_WEAK_SD, _WIDEST_SD = 0.03, 20.0
+# The prior, which is tuned.
+USUAL_SD = 0.2  # of a weight, before its parent's is estimated
+_WEAK_SD, _WIDEST_SD = 0.03, 20.0  # what a parent's is pulled toward, and the most for a weight
 _PARENT_DOF, _WEIGHT_DOF = 0.5, 3.0  # of the scaled inverse chi-squared priors on the variances
-_KEEP = 3.0  # a parent's sum of squared z-scores
+_KEEP = 3.0  # the sum of squared z-scores that a parent needs
+
+# The solvers' limits, which trade time for digits that the noise has already taken.
+_MOST_STEPS, _LEAST_GAIN = 12, 0.2  # in log posterior
+_HALVINGS = 6  # of a step that does not lower the loss
+_FIRST_UPDATES, _LATER_UPDATES = 5, 2  # of the prior variances, before a step
 _FURTHEST = 12.0  # that the first step moves a row's log odds
 _BALANCING_STEPS = 40
-_STEPS = 12
+_TOTAL_GAP, _LOG_GAP = 2e-4, 0.02  # from the margin: over all states, and in any one
+_LOWEST_LOGIT = -30  # below the largest, so that float32 products do not underflow
 
 
 class Targets(NamedTuple):
@@ -42,8 +49,8 @@ class Targets(NamedTuple):
     variance: Array
     expected: Array
 
-    def only(self, kept: Array) -> "Targets":
-        return Targets(*(own[kept] for own in self))
+    def only(self, mask: Array) -> "Targets":
+        return Targets(*(field[mask] for field in self))
 
 
 class Fitted(NamedTuple):
@@ -85,31 +92,43 @@ class _Model:
 
     def bounded(self, targets: Targets, weights: Array, step: Array) -> Array:
         """A step, shortened so that it about doubles the log odds at most."""
-        now, move = (np.ptp(self._tilt(targets, own), axis=0).max() for own in (weights, step))
+        now, move = (np.ptp(self._tilt(targets, w), axis=0).max() for w in (weights, step))
         return step * (now + _FURTHEST) / max(move, now + _FURTHEST)
 
     def balanced(self, targets: Targets, weights: Array, theta: Array) -> _Point:
         """With the intercepts that give the margin, found by Newton's method from `theta`."""
         tilt = self._tilt(targets, weights)
-        for i in range(_BALANCING_STEPS + 1):
-            logits = tilt + theta.astype(np.float32)[:, None]
-            logits -= logits.max(0)
-            p = np.exp(np.maximum(logits, -30, out=logits), out=logits)
-            p /= p.sum(0)
-            found = p.mean(1, dtype=float)
-            step = np.log(self._margin / found)  # that of proportional fitting, which is safe
-            is_close = np.abs(found - self._margin).sum() < 2e-4 and np.abs(step).max() < 0.02
-            if is_close or i == _BALANCING_STEPS:
+        for done in range(_BALANCING_STEPS + 1):
+            p = _softmax(tilt + theta.astype(np.float32)[:, None])
+            margin = p.mean(1, dtype=float)
+            gap, log_gap = self._margin - margin, np.log(self._margin / margin)
+            is_close = np.abs(gap).sum() < _TOTAL_GAP and np.abs(log_gap).max() < _LOG_GAP
+            if is_close or done == _BALANCING_STEPS:
                 break
-            if i:
-                newton = np.linalg.solve(_in_intercepts(p), self._margin - found)
-                step = min(
-                    (step, newton.clip(-4, 4), (newton / 4).clip(-1, 1)),
-                    key=lambda x: np.log(np.exp(x, dtype=np.float32) @ p).mean() - x @ self._margin,
-                )
-            theta = theta + step
+            # A step of `log_gap` is that of proportional fitting, which is always safe.
+            theta = theta + (self._best_step(p, gap, log_gap) if done else log_gap)
         correlations = ((self._phi.T @ p) @ self._psi)[targets.column, targets.row] / p.shape[1]
         return _Point(weights, theta, p, targets.values - correlations)
+
+    def _best_step(self, p: Array, gap: Array, safe: Array) -> Array:
+        """Of a safe step in the intercepts, Newton's, and a quarter of Newton's."""
+
+        def dual(step: Array) -> float:
+            return np.log(np.exp(step, dtype=np.float32) @ p).mean() - step @ self._margin
+
+        newton = np.linalg.solve(_in_intercepts(p), gap)
+        return min((safe, newton.clip(-4, 4), (newton / 4).clip(-1, 1)), key=dual)
+
+    def descended(
+        self, targets: Targets, at: _Point, goal: Array, precision: Array, prior: Array
+    ) -> _Point:
+        """The furthest point toward the weights `goal` whose loss is no higher."""
+        step, loss = self.bounded(targets, at.weights, goal - at.weights), at.loss(precision, prior)
+        for halvings in range(_HALVINGS):
+            trial = self.balanced(targets, at.weights + step / 2**halvings, at.theta)
+            if trial.loss(precision, prior) <= loss:
+                return trial
+        return at
 
     def slopes(self, targets: Targets, p: Array) -> Array:
         """The Jacobian of the correlations in the weights, as the intercepts move to keep up.
@@ -120,12 +139,51 @@ class _Model:
         means, slopes = phi.T @ p, np.empty((len(psi), len(psi)))
         starts = np.searchsorted(targets.column, np.arange(phi.shape[1] + 1))
         for b in np.unique(targets.column):
-            own, later = slice(starts[b], starts[b + 1]), slice(starts[b], None)
+            these, later = slice(starts[b], starts[b + 1]), slice(starts[b], None)
             within = (phi.T * phi[:, b]) @ p - means * means[b]
-            slopes[own, later] = psi[own] @ (psi[later] * within[targets.column[later]]).T / n
-            slopes[later, own] = slopes[own, later].T
+            slopes[these, later] = psi[these] @ (psi[later] * within[targets.column[later]]).T / n
+            slopes[later, these] = slopes[these, later].T
         mixed = (p @ psi.T * phi[:, targets.column] - p @ (psi * means[targets.column]).T) / n
         return slopes - mixed.T @ np.linalg.solve(_in_intercepts(p), mixed)
+
+
+class _Linearised(NamedTuple):
+    """The problem near one point, where the log likelihood is quadratic in the weights."""
+
+    covariance: Array  # of the measured correlations
+    precision: Array  # its inverse
+    information: Array
+    pull: Array  # the information times the weights that fit best
+
+    @classmethod
+    def at(cls, point: _Point, slopes: Array, noise: Array, rows: float) -> "_Linearised":
+        # Sampling gives the correlations of real rows the covariance slopes / rows.
+        ridge = 1e-4 * slopes.diagonal().max() / rows  # well above the float32 error of the slopes
+        covariance = slopes / rows + np.diag(noise + ridge)
+        precision = np.linalg.inv(covariance)
+        scaled = slopes @ precision
+        pull = scaled @ (point.misfit + slopes @ point.weights)
+        return cls(covariance, precision, scaled @ slopes, pull)
+
+    def only(self, mask: Array) -> "_Linearised":
+        covariance, information = (
+            m[np.ix_(mask, mask)] for m in (self.covariance, self.information)
+        )
+        return _Linearised(covariance, np.linalg.inv(covariance), information, self.pull[mask])
+
+    def posterior(self, prior: Array) -> tuple[Array, Array]:
+        """The mean and the variance of each weight."""
+        precision = self.information + np.diag(1 / prior + 1e-9 * self.information.diagonal())
+        root = linalg.lapack.dtrtri(linalg.cholesky(precision, check_finite=False))[0]
+        return root @ (self.pull @ root), np.einsum("ij,ij->i", root, root)
+
+
+def _softmax(logits: Array) -> Array:
+    """Over the first axis, in place."""
+    logits -= logits.max(0)
+    p = np.exp(np.maximum(logits, _LOWEST_LOGIT, out=logits), out=logits)
+    p /= p.sum(0)
+    return p
 
 
 def _in_intercepts(p: Array) -> Array:
@@ -152,39 +210,25 @@ def fit_to_correlations(
     """
     model, prior = _Model(psi, phi, margin), (USUAL_SD * targets.expected) ** 2
     at = model.balanced(targets, np.zeros(len(prior)), np.log(margin))
-    information, pull = np.zeros((0, 0)), np.zeros(0)
-    for done in range(_STEPS if len(prior) else 0):
-        slopes = model.slopes(targets, at.p)
-        # Sampling gives the correlations of real rows the covariance slopes / rows.
-        covariance = slopes / rows + np.diag(
-            targets.variance + 1e-4 * slopes.diagonal().max() / rows
-        )
-        precision = np.linalg.inv(covariance)
-        scaled = slopes @ precision
-        information, pull = scaled @ slopes, scaled @ (at.misfit + slopes @ at.weights)
-        for _ in range(2 if done else 5):
-            mean, variance = _posterior(information, pull, prior)
+    for done in range(_MOST_STEPS if len(prior) else 0):
+        linear = _Linearised.at(at, model.slopes(targets, at.p), targets.variance, rows)
+        for _ in range(_LATER_UPDATES if done else _FIRST_UPDATES):
+            mean, variance = linear.posterior(prior)
             prior = _reestimated(targets, mean, variance, prior)
         # Parents are tested at W = 0 only. Further on, a strong link flattens its own slope and
         # would seem weak (the Hauck-Donner effect).
         if not done:
-            kept = _relevant(targets.parent, mean**2 / variance, required, most)
-            targets, prior, pull = targets.only(kept), prior[kept], pull[kept]
-            information = information[np.ix_(kept, kept)]
-            precision = np.linalg.inv(covariance[np.ix_(kept, kept)])
-            at = model.balanced(targets, at.weights[kept], at.theta)
+            stays = _relevant(targets.parent, mean**2 / variance, required, most)
+            targets, prior, linear = targets.only(stays), prior[stays], linear.only(stays)
+            at = model.balanced(targets, at.weights[stays], at.theta)
         if not len(prior):
             break
-        step = model.bounded(
-            targets, at.weights, _posterior(information, pull, prior)[0] - at.weights
-        )
-        before = at.loss(precision, prior)
-        trials = (model.balanced(targets, at.weights + step / 2**i, at.theta) for i in range(6))
-        at = next((own for own in trials if own.loss(precision, prior) <= before), at)
-        if done and before - at.loss(precision, prior) < 0.2:
+        before = at.loss(linear.precision, prior)
+        at = model.descended(targets, at, linear.posterior(prior)[0], linear.precision, prior)
+        if done and before - at.loss(linear.precision, prior) < _LEAST_GAIN:
             break
     unshrunk = np.maximum(prior, (USUAL_SD * targets.expected) ** 2)
-    sd = np.sqrt(_posterior(information, pull, unshrunk)[1]) if len(prior) else prior
+    sd = np.sqrt(linear.posterior(unshrunk)[1]) if len(prior) else prior
     return Fitted(targets, at.weights, sd, model.intercepts(targets, at)), at.p.T
 
 
@@ -196,19 +240,10 @@ def _relevant(parent: Array, scores: Array, required: Sequence[int], most: int) 
     return np.isin(parent, strongest[support[strongest] > _KEEP])
 
 
-def _posterior(information: Array, pull: Array, prior: Array) -> tuple[Array, Array]:
-    """The mean and the variance of each weight, in the linearised problem."""
-    precision = information + np.diag(1 / prior + 1e-9 * information.diagonal())
-    root = linalg.lapack.dtrtri(linalg.cholesky(precision, check_finite=False))[0]
-    return root @ (pull @ root), np.einsum("ij,ij->i", root, root)
-
-
 def _reestimated(targets: Targets, mean: Array, variance: Array, prior: Array) -> Array:
     """MacKay's update of the prior variances: a scale for each parent, and one for each weight."""
     determined, size = 1 - variance / prior, (mean / targets.expected) ** 2
-    by_parent = np.bincount(targets.parent, size) + _PARENT_DOF * _WEAK_SD**2
-    by_parent = (by_parent / (np.bincount(targets.parent, determined) + _PARENT_DOF))[
-        targets.parent
-    ]
-    own = (_WEIGHT_DOF * by_parent + size) / (_WEIGHT_DOF + determined)
-    return np.minimum(targets.expected**2 * own, _WIDEST_SD**2)
+    squares = np.bincount(targets.parent, size) + _PARENT_DOF * _WEAK_SD**2
+    by_parent = squares / (np.bincount(targets.parent, determined) + _PARENT_DOF)
+    by_weight = (_WEIGHT_DOF * by_parent[targets.parent] + size) / (_WEIGHT_DOF + determined)
+    return np.minimum(targets.expected**2 * by_weight, _WIDEST_SD**2)

@@ -9,7 +9,10 @@ import numpy as np
 from ihh_er.base.arrays import Array
 from ihh_er.network.provenance import Measurement, noisy_total
 
-_ROUNDS = 200
+_EM_ROUNDS = 200  # the error shrinks by the share of blanks in each, so this is enough for 95%
+_FALSE_BLANKS = 1 / 20  # the chance that noise alone makes some slot of a table count
+_PRIOR_ROWS = 0.5  # in each cell, as in Jeffreys' prior
+_MOST_ROUNDS, _TOLERANCE = 2_000, 1e-6  # of the projection; the tolerance is in rows
 
 
 def share_out_blanks(noisy: Array, scale: float) -> tuple[Array, Array]:
@@ -19,15 +22,15 @@ def share_out_blanks(noisy: Array, scale: float) -> tuple[Array, Array]:
     nothing but noise, so one counts only if noise alone would seldom reach it in any of them.
     """
     labelled = noisy[(slice(-1),) * noisy.ndim].astype(float)
-    significant = noisy > scale * math.log(10 * (noisy.size - labelled.size))
+    significant = noisy > scale * math.log((noisy.size - labelled.size) / (2 * _FALSE_BLANKS))
     is_last = np.argwhere(significant) == np.array(noisy.shape) - 1
     parts = []
     for pattern in np.unique(is_last[is_last.any(1)], axis=0):
         slot = tuple(slice(-1, None) if blank else slice(-1) for blank in pattern)
         parts.append((tuple(np.flatnonzero(pattern)), np.where(significant[slot], noisy[slot], 0)))
     share = np.zeros_like(labelled)
-    for _ in range(_ROUNDS if parts else 0):
-        mass = np.maximum(labelled, 0) + share + 0.5
+    for _ in range(_EM_ROUNDS if parts else 0):
+        mass = np.maximum(labelled, 0) + share + _PRIOR_ROWS
         share = mass * sum(counts / mass.sum(axes, keepdims=True) for axes, counts in parts)
     return labelled, share
 
@@ -46,7 +49,7 @@ def reconcile(tables: Sequence[Measurement]) -> list[Array]:
         if (shared := tuple(name for name in a.columns if name in b.columns))
     ]
     owed = [np.zeros_like(c) for c in counts]
-    for _ in range(10 * _ROUNDS):
+    for _ in range(_MOST_ROUNDS):
         worst = 0.0
         for i, j, shared in overlaps:
             gap = tables[i].margin(shared, counts[i]) - tables[j].margin(shared, counts[j])
@@ -58,7 +61,7 @@ def reconcile(tables: Sequence[Measurement]) -> list[Array]:
             counts[i] = nearest_with_total(current + owed[i], max(total, 0))
             owed[i] += current - counts[i]
             worst = max(worst, np.abs(current - counts[i]).max())
-        if worst < 1e-6:
+        if worst < _TOLERANCE:
             break
     return counts
 
