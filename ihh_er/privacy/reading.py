@@ -14,6 +14,7 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
+import pyarrow as pa
 
 from ihh_er.base.arrays import Array, Rows, concatenate, take
 from ihh_er.base.errors import InputError, counted, quoted
@@ -35,27 +36,37 @@ _NO_SEPARATOR = "\x1f"  # for a single column, whose cells may hold any of the u
 def read_ticks(data: Data, columns: Mapping[str, Declared], spec: Spec) -> Rows:
     """Each person's first rows, as ticks. A value that the spec does not allow is a blank."""
     unit, max_rows = protected_unit(spec)
-    units = [] if unit == "row" else [unit]
+    names = list(columns) if unit == "row" else [*columns, unit]
+    tables = open_tables(data, spec, names, open_text=_open_lines)
+    check_spec_names(tables, list(columns), spec)
     batches = [{name: column.ticks(np.zeros(0, np.int16)) for name, column in columns.items()}]
     people = []
-    with progress("Reading") as bar:
-        for table in _open_strictly(data, list(columns), units, spec):
-            unit_positions = [unit_position(table, name) for name in units]
-            readers = {name: TickReader(table, column, spec) for name, column in columns.items()}
-            needed = (position for reader in readers.values() for position in reader.positions)
-            positions, start = sorted({*unit_positions, *needed}), 0
-            for batch in table.stored(positions):
-                cells = dict(zip(positions, batch, strict=True))
-                batches.append({name: read(cells, start) for name, read in readers.items()})
-                people += [identifiers(cells[i], table, i, start) for i in unit_positions]
-                start += len(batch[0])
-                bar.update(len(batch[0]))
+    for table in tables:
+        units = [] if unit == "row" else [unit_position(table, unit)]
+        readers = {name: TickReader(table, column, spec) for name, column in columns.items()}
+        positions = sorted(set(units).union(*(reader.positions for reader in readers.values())))
+        if isinstance(table, Worksheet):
+            _refuse_other_headers(table, wanted_columns(spec, names))
+            _refuse_merged_cells(table, positions)
+        for start, cells in _batches(table, positions):
+            batches.append({name: read(cells, start) for name, read in readers.items()})
+            people += [identifiers(cells[position], table, position, start) for position in units]
     rows = concatenate(batches)
-    if units:
+    if unit != "row":
         rows = take(rows, rows_to_keep(people, spec, unit, max_rows))
     for name, column in columns.items():
         _tell_of_blanks(column, rows[name])
     return rows
+
+
+def _batches(table: Table, positions: Sequence[int]) -> Iterator[tuple[int, dict[int, pa.Array]]]:
+    """The position of each batch's first row, and its cells by the position of their column."""
+    start = 0
+    with progress("Reading") as bar:
+        for batch in table.stored(positions):
+            yield start, dict(zip(positions, batch, strict=True))
+            start += len(batch[0])
+            bar.update(len(batch[0]))
 
 
 def _tell_of_blanks(declared: Declared, ticks: Array) -> None:
@@ -64,15 +75,6 @@ def _tell_of_blanks(declared: Declared, ticks: Array) -> None:
         tell_operator(
             f"{quoted(name)} is blank or outside its {allowed} in {counted(blanks, 'row')}"
         )
-
-
-def _open_strictly(data: Data, names: list[str], units: list[str], spec: Spec) -> list[Table]:
-    tables = open_tables(data, spec, names + units, open_text=_open_lines)
-    check_spec_names(tables, names, spec)
-    for table in tables:
-        if isinstance(table, Worksheet):
-            _check_worksheet(table, wanted_columns(spec, names + units))
-    return tables
 
 
 class _Lines(DelimitedTable):
@@ -136,7 +138,7 @@ def _two_headers(name: str, row_word: str, upper: Record, lower: Record) -> Inpu
     )
 
 
-def _check_worksheet(sheet: Worksheet, wanted: Wanted) -> None:
+def _refuse_other_headers(sheet: Worksheet, wanted: Wanted) -> None:
     """Raises unless the sheet and the header that `fit` would take are the only ones possible."""
     naming_all = [
         name
@@ -152,8 +154,11 @@ def _check_worksheet(sheet: Worksheet, wanted: Wanted) -> None:
         header = _header(sheet.name, sheet.row_word, sheet.heads[name], wanted)
         if header != sheet.head[0]:
             raise _two_headers(sheet.name, sheet.row_word, header, sheet.head[0])
+
+
+def _refuse_merged_cells(sheet: Worksheet, positions: Sequence[int]) -> None:
     for number, position in sheet.merged_down():
-        if matches([sheet.header[position]], wanted):
+        if position in positions:
             raise InputError(
                 f"{sheet.name}, row {number}, column {quoted(sheet.header[position])}: this cell "
                 "is merged down, and in a release no row may lend its value to another. Unmerge "

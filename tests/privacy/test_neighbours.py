@@ -8,6 +8,7 @@ import datetime
 import decimal
 import enum
 import random
+import warnings
 from collections import Counter
 from typing import NamedTuple
 
@@ -213,9 +214,18 @@ def as_parquet(export, rows, folder):
     return folder / "v.parquet"
 
 
+def as_stata(export, rows, folder):
+    frame = as_typed_frame(export, rows, folder).rename(columns=lambda name: name.strip('\n "?'))
+    for name in frame.select_dtypes(exclude="number"):
+        frame[name] = [text_of(None if pd.isna(cell) else cell) for cell in frame[name]]
+    with warnings.catch_warnings(action="ignore"):  # that long identifiers become floats
+        frame.to_stata(folder / "v.dta", write_index=False, version=118)
+    return folder / "v.dta"
+
+
 QUICK = [(form, 300) for form in (as_unescaped_text, as_objects, as_parquet)]
 FULL = [(form, 2_000) for form in (as_csv, as_unescaped_text, as_objects, as_parquet)]
-FULL += [(form, 700) for form in (as_workbook, as_typed_frame, as_categories)]
+FULL += [(form, 700) for form in (as_workbook, as_typed_frame, as_categories, as_stata)]
 
 
 @pytest.mark.parametrize(

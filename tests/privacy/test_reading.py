@@ -105,6 +105,9 @@ def test_a_cell_that_is_merged_down_is_refused(measure, tmp_path):
     frame.set_index(["x", "i"]).to_excel(tmp_path / "v.xlsx")
     with pytest.raises(ihh.InputError, match='row 2, column "x": this cell is merged down'):
         measure(tmp_path / "v.xlsx", one_column(["a"]))
+    stay = {"minutes_between": ["y", "x"], "bins": [0, 60]}
+    with pytest.raises(ihh.InputError, match='row 2, column "x": this cell is merged down'):
+        measure(tmp_path / "v.xlsx", {"graph": "stay", "unit": "row", "columns": {"stay": stay}})
 
 
 @pytest.mark.parametrize(
