@@ -16,19 +16,19 @@ from ihh_er.base.text import number_key
 from ihh_er.privacy.declared import Declared
 from ihh_er.privacy.units import tell_operator
 from ihh_er.schema.column import Column
-from ihh_er.schema.spec import ColumnSpec, Spec
+from ihh_er.schema.spec import ColumnSpec, DatePart, Spec
 from ihh_er.tables.cells import parsing, times
 from ihh_er.tables.cells.blanks import Blanks
 from ihh_er.tables.cells.cell_reader import distinct_cells
 from ihh_er.tables.cells.chunks import require
+from ihh_er.tables.cells.conventions import DATE_ORDERS, DECIMAL_MARKS, Rivals
 from ihh_er.tables.cells.label_reader import UNREADABLE, LabelReader
 from ihh_er.tables.readers.arrow_types import plain
 from ihh_er.tables.readers.table import Table
 
-_CONVENTIONS = {"decimal": (".", ","), "dates": ("day-first", "month-first")}
 _YEAR_MAY_BE_FIRST = r"^\s*\d\d-\d\d-\d\d\b"  # as in 25-03-14
 
-Refuse = Callable[[Array, str], None]  # takes a mask of the distinct values, and a spec key
+Refuse = Callable[[Array, Rivals], None]  # takes a mask of the distinct values
 
 
 class TickReader:
@@ -65,9 +65,9 @@ class _Source:
     def read(self, cells: pa.Array, start: int) -> Array:
         values, index = distinct_cells(plain(cells), self._table)
 
-        def refuse(is_doubtful: Array, key: str) -> None:
+        def refuse(is_doubtful: Array, rivals: Rivals) -> None:
             if is_doubtful.any() and (row := first(is_doubtful[index])) is not None:
-                choices = " or ".join(f"{key} = {quoted(name)}" for name in _CONVENTIONS[key])
+                choices = " or ".join(f"{rivals.key} = {quoted(name)}" for name in rivals.names)
                 raise InputError(
                     f"{self._table.place(start + row, self.position)}: "
                     f"{quoted(values[int(index[row])].as_py())} can be read in two ways. "
@@ -82,7 +82,10 @@ class _Source:
             if parsing.is_numeric(values):
                 self._refuse_labels_that_are_one_number()
             return self._codes(values)
-        numbers = self._dates(values, refuse) if rules.date_part else self._numbers(values, refuse)
+        if rules.date_part:
+            numbers = self._dates(values, rules.date_part, refuse)
+        else:
+            numbers = self._numbers(values, refuse)
         if rules.bins:
             numbers = _binned(numbers, rules)
         is_unread = ~np.isfinite(numbers)
@@ -107,13 +110,12 @@ class _Source:
             if self._table.decimal_point_is_usual and not self._rules.decimal:
                 is_plain = ~parsing.matching(texts, ",") & np.isfinite(with_point)
                 with_comma = np.where(is_plain, with_point, with_comma)
-            numbers = self._one_reading(texts, (with_point, with_comma), "decimal", refuse)
+            numbers = self._one_reading(texts, (with_point, with_comma), DECIMAL_MARKS, refuse)
             numbers = parsing.with_censored(numbers, texts, self._rules.censored)
         return np.where(np.isin(numbers, self._blanks.numbers), np.nan, numbers)
 
-    def _dates(self, values: pa.Array, refuse: Refuse) -> Array:
-        rules, part = self._rules, self._rules.date_part
-        assert part
+    def _dates(self, values: pa.Array, part: DatePart, refuse: Refuse) -> Array:
+        rules = self._rules
         if times.is_dated(values):
             numbers = times.from_typed(values).part(part)
         else:
@@ -121,22 +123,22 @@ class _Source:
             day_first, month_first = times.from_texts(texts).part(part)
             if not rules.dates:
                 is_date = np.isfinite(day_first) | np.isfinite(month_first)
-                refuse(is_date & parsing.matching(texts, _YEAR_MAY_BE_FIRST), "dates")
-            numbers = self._one_reading(texts, (day_first, month_first), "dates", refuse)
+                refuse(is_date & parsing.matching(texts, _YEAR_MAY_BE_FIRST), DATE_ORDERS)
+            numbers = self._one_reading(texts, (day_first, month_first), DATE_ORDERS, refuse)
         is_missing = bool(rules.missing) and [value in self._blanks for value in values.to_pylist()]
         return np.where(is_missing, np.nan, numbers)
 
     def _one_reading(
-        self, texts: pa.Array, readings: tuple[Array, Array], key: str, refuse: Refuse
+        self, texts: pa.Array, readings: tuple[Array, Array], rivals: Rivals, refuse: Refuse
     ) -> Array:
-        """The reading that the spec states under `key`, or else the only one that a text has."""
-        if stated := getattr(self._rules, key):
-            return readings[_CONVENTIONS[key].index(stated)]
+        """The reading that the spec states, or else the only one that a text has."""
+        if stated := getattr(self._rules, rivals.key):
+            return readings[rivals.names.index(stated)]
         has_two = np.isfinite(readings).all(0) & (readings[0] != readings[1])
         is_missing = [text in self._blanks for text in texts.filter(has_two).to_pylist()]
         is_doubtful = has_two.copy()
         is_doubtful[has_two] = np.logical_not(is_missing)
-        refuse(is_doubtful, key)
+        refuse(is_doubtful, rivals)
         return np.where(has_two, np.nan, np.fmax(*readings))
 
     def _refuse_labels_that_are_one_number(self) -> None:

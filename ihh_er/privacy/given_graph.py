@@ -23,44 +23,31 @@ from ihh_er.schema.column import Column
 
 Names = tuple[str, ...]
 
+# These are tuned.
 _MARGINS = 0.4  # of the budget, if every column is a number
 _SIGNAL = 6  # a table's mean count, in units of the noise scale
 _FEWEST_STATES, _MOST_STATES = 2, 30  # of a number
+_PLANNED_CELLS = MAX_RELEASE_CELLS / 10  # in all, which leaves room for heaps and blanks
 
 
 def table_shares(graph: Graph, declared: Mapping[str, Declared]) -> tuple[float, ...]:
     """The share of the budget that each query gets. Raises if the tables would be too large."""
     _check_size(_maximal_families(graph), _fewest_cells(declared))
     share = _MARGINS * math.sqrt(len(_numbers(declared)) / len(declared))
-    return (*(share * own for own in MARGIN_SHARES), 1 - share) if share else (1.0,)
+    return (*(share * part for part in MARGIN_SHARES), 1 - share) if share else (1.0,)
 
 
 def release_tables(
     curator: Curator, declared: Mapping[str, Declared], graph: Graph
 ) -> tuple[dict[str, Column], dict[str, Family], tuple[Measurement, ...], Accuracy | None]:
-    families, accuracy = _maximal_families(graph), None
-    columns, cuts = {}, dict[str, Array]()
-    for name, own in declared.items():
-        if own.column.is_categorical:
-            columns[name] = dataclasses.replace(own.column, has_blank_state=own.blanks == "state")
-            cuts[name] = np.arange(own.points + 1)
-    if numbers := _numbers(declared):
-        with one_blas_thread():
-            rows, margins = measure_margins(curator, numbers)
-        accountant, accuracy = curator.accountant, accuracy_of(rows, margins)
-        scale = accountant.budget.max_rows * len(families) / accountant.remaining[0]
-        cells = min(rows / (_SIGNAL * scale), MAX_RELEASE_CELLS / 10 / len(families))
-        for name, margin in margins.items():
-            holders = [own for own in families if name in own]
-            most = min(_states_for(own, declared, cells) for own in holders)
-            columns[name], cuts[name] = margin.states(most)
-        _check_size(families, {name: len(own) for name, own in cuts.items()})
-
-    query = Counts([{name: cuts[name] for name in own} for own in families], [1] * len(families))
+    families = _maximal_families(graph)
+    columns, cuts, accuracy = _states(curator, declared, families)
+    query = Counts(
+        [{name: cuts[name] for name in family} for family in families], [1] * len(families)
+    )
+    answers = curator.counts("a table for each family", query)
     measured, shares = [], []
-    for family, noisy in zip(
-        families, curator.counts("a table for each family", query), strict=True
-    ):
+    for family, noisy in zip(families, answers, strict=True):
         # Where blanks are a state there are none to share out, so that axis gets an empty slot.
         slots = [(0, int(columns[name].has_blank_state)) for name in family]
         labelled, share = share_out_blanks(np.pad(noisy.values, slots), float(noisy.scale))
@@ -75,20 +62,44 @@ def release_tables(
     return {name: columns[name] for name in declared}, released, tuple(measured), accuracy
 
 
+def _states(
+    curator: Curator, declared: Mapping[str, Declared], families: Sequence[Names]
+) -> tuple[dict[str, Column], dict[str, Array], Accuracy | None]:
+    """The finished columns and their cuts. Those of the numbers come from noisy histograms."""
+    columns, cuts = {}, dict[str, Array]()
+    for name, column in declared.items():
+        if column.is_labelled:
+            keeps_blanks = column.blanks == "state"
+            columns[name] = dataclasses.replace(column.column, has_blank_state=keeps_blanks)
+            cuts[name] = np.arange(column.points + 1)
+    numbers, accountant = _numbers(declared), curator.accountant
+    if not numbers:
+        return columns, cuts, None
+    with one_blas_thread():
+        rows, margins = measure_margins(curator, numbers)
+    scale = accountant.budget.max_rows * len(families) / accountant.remaining[0]
+    cells = min(rows / (_SIGNAL * scale), _PLANNED_CELLS / len(families))
+    for name, margin in margins.items():
+        most = min(_states_for(family, declared, cells) for family in families if name in family)
+        columns[name], cuts[name] = margin.states(most)
+    _check_size(families, {name: len(starts) for name, starts in cuts.items()})
+    return columns, cuts, accuracy_of(rows, margins)
+
+
 def _numbers(declared: Mapping[str, Declared]) -> dict[str, Declared]:
-    return {name: own for name, own in declared.items() if not own.column.is_categorical}
+    return {name: column for name, column in declared.items() if not column.is_labelled}
 
 
 def _fewest_cells(declared: Mapping[str, Declared]) -> dict[str, int]:
     return {
-        name: 1 + (own.points if own.column.is_categorical else _FEWEST_STATES)
-        for name, own in declared.items()
+        name: 1 + (column.points if column.is_labelled else _FEWEST_STATES)
+        for name, column in declared.items()
     }
 
 
 def _states_for(family: Names, declared: Mapping[str, Declared], cells: float) -> int:
     """The states of each of a table's numbers, if it is to have about so many cells."""
-    labels = [declared[name].points for name in family if declared[name].column.is_categorical]
+    labels = [declared[name].points for name in family if declared[name].is_labelled]
     each = (cells / math.prod(labels)) ** (1 / (len(family) - len(labels)))
     return int(np.clip(each, _FEWEST_STATES, _MOST_STATES))
 
@@ -96,11 +107,11 @@ def _states_for(family: Names, declared: Mapping[str, Declared], cells: float) -
 def _maximal_families(graph: Graph) -> list[Names]:
     """The families that no other contains. The others are their margins, and cost nothing."""
     every = [(*graph.parents(name), name) for name in graph.nodes]
-    return [own for own in every if not any(set(own) < set(other) for other in every)]
+    return [family for family in every if not any(set(family) < set(other) for other in every)]
 
 
 def _check_size(families: Sequence[Names], sizes: Mapping[str, int]) -> None:
-    cells = sum(math.prod(sizes[name] for name in own) for own in families)
+    cells = sum(math.prod(sizes[name] for name in family) for family in families)
     if cells > MAX_RELEASE_CELLS:
         raise InputError(
             f"The release would measure {cells:,} cells, and the limit is {MAX_RELEASE_CELLS:,}. "

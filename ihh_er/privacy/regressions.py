@@ -22,7 +22,7 @@ from ihh_er.search.bic import mask_of, members
 from ihh_er.search.constraints import Constraints
 
 _MOST_TARGETS = 600  # of one column; the work of a fit grows with their cube
-_FAINTEST = 0.02  # of signal over noise, in variance, for a correlation to be worth matching
+_FAINTEST = 0.02  # tuned: of signal over noise, in variance, for a correlation to be matched
 
 
 class Fits(NamedTuple):
@@ -36,28 +36,28 @@ class Fits(NamedTuple):
         links, drawn = self.links, {}
         psi = np.zeros((n, len(links.owner)), np.float32, order="F")
         for name, fit in self.fits.items():
-            own, contrasts = links.owner == list(links.contrasts).index(name), links.contrasts[name]
+            child, contrasts = list(links.contrasts).index(name), links.contrasts[name]
             standard, example = contrasts.standard, contrasts.groups[0]
             weights = np.zeros((len(links.owner), standard.shape[1]), np.float32)
             weights[fit.targets.row, fit.targets.column] = fit.weights
             logits = psi @ weights @ standard[example].T + fit.intercepts
             drawn[name] = example[pick_states(softmax(logits, 1), rng.random(n))]
-            psi[:, own] = standard[drawn[name]]
+            psi[:, links.owner == child] = standard[drawn[name]]
         return drawn
 
     def finished(self, constraints: Constraints) -> tuple[Graph, dict[str, Family]]:
         links, fits = self
         names, families = list(links.contrasts), dict[str, Family]()
-        features = [own.features(links.rows) for own in links.contrasts.values()]
+        features = [column.features(links.rows) for column in links.contrasts.values()]
         parents = [
             mask_of(set(fits[name].targets.parent.tolist())) | required
             for name, required in zip(names, constraints.required, strict=True)
         ]
         for child, name in enumerate(names):
-            own = list(members(parents[child]))
-            if own:
-                design = Design(tuple(features[i] for i in own))
-                cells = np.isin(links.owner, own), links.owner == child
+            its_parents = list(members(parents[child]))
+            if its_parents:
+                design = Design(tuple(features[i] for i in its_parents))
+                cells = np.isin(links.owner, its_parents), links.owner == child
                 families[name] = _regression(name, design, fits[name], cells, links)
             else:
                 families[name] = Categorical.of(features[child].counts, DEFAULT_PRIOR)
@@ -73,19 +73,8 @@ def fit_columns(
     psi = np.zeros((n, len(links.owner)), np.float32, order="F")
     fits = {}
     for child, allowed in _in_order(strengths, constraints):
-        own, contrasts = np.flatnonzero(links.owner == child), links.contrasts[names[child]]
-        useful = signal[own] * np.isin(links.owner, allowed)
-        least = max([_FAINTEST, *np.sort(useful, axis=None)[-_MOST_TARGETS:][:1]])
-        column, row = np.nonzero(useful >= least)
-        cells, (used, local) = (own[column], row), np.unique(row, return_inverse=True)
-        targets = Targets(
-            row=local,
-            column=column,
-            parent=links.owner[row],
-            values=known.values[cells].clip(-1, 1),
-            variance=1 / known.precision[cells],
-            expected=links.expected[cells],
-        )
+        contrasts = links.contrasts[names[child]]
+        targets, used = _targets(links, known, signal, child, allowed)
         # States with the same contrasts are fitted as one, and keep their shares of it.
         example, group = contrasts.groups
         shares = np.bincount(group, contrasts.shares)
@@ -100,8 +89,29 @@ def fit_columns(
         )
         fits[names[child]] = fit._replace(targets=fit.targets._replace(row=used[fit.targets.row]))
         stratified = (rng.permutation(n) + rng.random(n)) / n
-        psi[:, own] = contrasts.standard[example[pick_states(probabilities, stratified)]]
+        states = example[pick_states(probabilities, stratified)]
+        psi[:, links.owner == child] = contrasts.standard[states]
     return Fits(links, fits)
+
+
+def _targets(
+    links: Links, known: Correlations, signal: Array, child: int, allowed: list[int]
+) -> tuple[Targets, Array]:
+    """The child's correlations that are worth matching, and the parents' contrasts in them."""
+    of_child = np.flatnonzero(links.owner == child)
+    useful = signal[of_child] * np.isin(links.owner, allowed)
+    least = max([_FAINTEST, *np.sort(useful, axis=None)[-_MOST_TARGETS:][:1]])
+    column, row = np.nonzero(useful >= least)
+    cells, (used, local) = (of_child[column], row), np.unique(row, return_inverse=True)
+    targets = Targets(
+        row=local,
+        column=column,
+        parent=links.owner[row],
+        values=known.values[cells].clip(-1, 1),
+        variance=1 / known.precision[cells],
+        expected=links.expected[cells],
+    )
+    return targets, used
 
 
 def _in_order(strengths: Array, constraints: Constraints) -> Iterator[tuple[int, list[int]]]:

@@ -22,8 +22,9 @@ from ihh_er.schema.spec import Spec, SpecLike, read_spec
 from ihh_er.search.constraints import constraints_of
 from ihh_er.tables.readers.sources import Data
 
-DEFAULT_DELTA = 1e-9
-_MOST_DELTA, _MOST_LEARNING_EPSILON = 1e-3, 1_000
+DEFAULT_DELTA = 1e-9  # far below 1 over the patients of any hospital
+_LEAST_DELTA, _MOST_DELTA = 1e-100, 1e-3  # the most would allow one person in 1,000 to be exposed
+_LEAST_EPSILON, _MOST_LEARNING_EPSILON = 1e-6, 1_000  # the accountant's search for rho covers these
 
 
 def release(
@@ -78,7 +79,7 @@ def release(
 
 def _checked_budget(epsilon: object, delta: object, learn: bool) -> tuple[float, float]:
     if isinstance(epsilon, bool) or not (
-        isinstance(epsilon, Real) and 1e-6 <= float(epsilon) < math.inf
+        isinstance(epsilon, Real) and _LEAST_EPSILON <= float(epsilon) < math.inf
     ):
         raise InputError(f"`epsilon` is a number of 1e-6 or more, such as 1.0, not {epsilon!r}.")
     if not learn:
@@ -94,24 +95,25 @@ def _checked_budget(epsilon: object, delta: object, learn: bool) -> tuple[float,
             "model with no guarantee, call `learn` in place of `release`."
         )
     delta = DEFAULT_DELTA if delta is None else delta
-    if not (isinstance(delta, float) and 1e-100 <= delta <= _MOST_DELTA):
+    if not (isinstance(delta, float) and _LEAST_DELTA <= delta <= _MOST_DELTA):
         raise InputError(
-            f"With `learn`, `delta` is from 1e-100 to {_MOST_DELTA}, not {delta!r}. Keep it far "
-            f"below 1 over the number of people, as the default of {DEFAULT_DELTA} is."
+            f"With `learn`, `delta` is from {_LEAST_DELTA} to {_MOST_DELTA}, not {delta!r}. Keep "
+            f"it far below 1 over the number of people, as the default of {DEFAULT_DELTA} is."
         )
     return float(epsilon), float(delta)
 
 
 def _spec_of_graph(spec: SpecLike) -> tuple[Spec, Sequence[str]]:
-    if (own := read_spec(spec)).columns and not own.graph:
-        known = [*ER_GRAPH.nodes, *own.ignore]
-        strangers = [name for name in own.columns if not matching_names(name, known)]
-        if len(strangers) == len(own.columns) > 1:
+    rules = read_spec(spec)
+    if not rules.graph:
+        known = [*ER_GRAPH.nodes, *rules.ignore]
+        strangers = [name for name in rules.columns if not matching_names(name, known)]
+        if len(strangers) == len(rules.columns) > 1:
             raise InputError(
                 f"The spec describes {listing(strangers)}, and has no `graph`. Add one, or let the "
                 "release choose it with learn=True (--learn)."
             )
-    rules, graph = spec_with_graph(own)
+    rules, graph = spec_with_graph(rules)
     return rules, graph.nodes
 
 
@@ -125,7 +127,13 @@ def _spec_to_learn(spec: SpecLike) -> tuple[Spec, Sequence[str]]:
         )
     if not rules.columns:
         rules = dataclasses.replace(spec_with_graph(rules)[0], graph=None)
-    names = [n for n in rules.columns if not matching_names(n, [*rules.ignore, rules.unit or ""])]
+    unreleased = [*rules.ignore, rules.unit or ""]
+    names = [name for name in rules.columns if not matching_names(name, unreleased)]
+    _check_learnable(rules, names)
+    return rules, names
+
+
+def _check_learnable(rules: Spec, names: Sequence[str]) -> None:
     if not 0 < len(names) <= MAX_LEARNED_COLUMNS:
         raise InputError(
             f"The spec has {len(names):,} columns to release, apart from the unit and `ignore`. "
@@ -143,7 +151,6 @@ def _spec_to_learn(spec: SpecLike) -> tuple[Spec, Sequence[str]]:
             f"{MAX_RELEASE_CELLS:,}. Merge those of {quoted(max(names, key=labels.__getitem__))} "
             "with `groups`."
         )
-    return rules, names
 
 
 def _for_the_recipient(spec: Spec, graph: Graph) -> Spec:

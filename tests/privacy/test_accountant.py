@@ -35,18 +35,18 @@ def epsilon_of(rho, delta):
 
 @pytest.mark.parametrize("learn", [True, False])
 def test_the_costs_of_all_queries_add_up_to_the_stated_budget(monkeypatch, tmp_path, learn):
-    made, real = [], Accountant.measure
-    monkeypatch.setattr(Accountant, "measure", lambda *x: made.append(x[3]) or real(*x))
+    bounds, real = [], Accountant.measure
+    monkeypatch.setattr(Accountant, "measure", lambda *x: bounds.append(x[3]) or real(*x))
     spec = {"unit": "who", "max_rows": 3, "columns": {"a": LABELS, "n": NUMBERS}}
     frame = people(np.random.default_rng(0), 300).assign(n=2)
     keys = {"learn": True, "delta": 1e-6} if learn else {}
     net = ihh.release(frame, 0.7, spec | ({} if learn else {"graph": "a -> n"}), **keys)
     ihh.save(net, tmp_path / "m.json")
     privacy = ihh.load(tmp_path / "m.json").privacy
-    assert [own.sensitivity for own in privacy.charges] == [3 * bound for bound in made]
-    ratios = np.array([own.sensitivity / own.scale for own in privacy.charges])
+    assert [charge.sensitivity for charge in privacy.charges] == [3 * bound for bound in bounds]
+    ratios = np.array([charge.sensitivity / charge.scale for charge in privacy.charges])
     costs = ratios**2 / 2 if learn else ratios
-    np.testing.assert_allclose([own.cost for own in privacy.charges], costs, rtol=1e-12)
+    np.testing.assert_allclose([charge.cost for charge in privacy.charges], costs, rtol=1e-12)
     spent = epsilon_of(costs.sum(), 1e-6) if learn else costs.sum()
     assert 0.7 - 1e-6 < spent <= 0.7
     assert (privacy.epsilon, privacy.delta, len(costs)) == (0.7, 1e-6 * learn, 7 if learn else 6)
@@ -68,12 +68,12 @@ def test_the_oldest_opendp_allowed_has_an_unbiased_sampler():
 
 
 def test_opendp_refuses_a_query_past_the_budget():
-    own = Accountant(Budget(1.0, 1e-6, 1), [1.0])
-    own.hold({})
-    own.measure("one", lambda rows: np.zeros(1, int), 1)
-    own.charges.clear()  # our own count of the queries is not what stops it
+    spender = Accountant(Budget(1.0, 1e-6, 1), [1.0])
+    spender.hold({})
+    spender.measure("one", lambda rows: np.zeros(1, int), 1)
+    spender.charges.clear()  # our own count of the queries is not what stops it
     with pytest.raises(mod.OpenDPException, match="out of queries"):
-        own.measure("two", lambda rows: np.zeros(1, int), 1)
+        spender.measure("two", lambda rows: np.zeros(1, int), 1)
 
 
 def halve_the_noise(monkeypatch):
@@ -117,7 +117,7 @@ def breaches_zcdp(monkeypatch, epsilon, runs=20):
     def watched(self, what, query, bound):
         noisy, scale = measure(self, what, query, bound)
         exact = query(held[-1])
-        shift = (exact - query({name: own[:-2] for name, own in held[-1].items()})) / scale
+        shift = (exact - query({name: ticks[:-2] for name, ticks in held[-1].items()})) / scale
         shifts.append(shift @ shift)
         noises.append((noisy - exact) / scale)
         return noisy, scale

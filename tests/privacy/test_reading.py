@@ -246,3 +246,22 @@ def test_no_other_row_settles_a_cell_with_two_readings(measure, rules, cells, ke
     spec = {"graph": "z", "unit": "row", "columns": {"z": rules}}
     with pytest.raises(ihh.InputError, match=f"row 1, .* two ways. Put {key} ="):
         measure(pd.DataFrame({"x": cells}), spec)
+
+
+@pytest.mark.parametrize("stranger", ["14 March 2025", "2025-02-30", "unknown"])
+@pytest.mark.parametrize(
+    "edge", ["2025-03-04 24:00", "2016-12-31 23:59:60", "1000-01-01", "2999-12-31T23:59:59", ""]
+)
+def test_iso_times_mean_the_same_beside_one_that_is_written_otherwise(measure, edge, stranger):
+    seconds = np.random.default_rng(0).integers(4e9, size=300)
+    times = [*np.datetime_as_string(seconds.astype("datetime64[s]")), edge]
+    columns = {
+        "day": {"weekday_of": "x"},
+        "hour": {"hour_of": "x"},
+        "stay": {"minutes_between": ["y", "x"], "range": [-1e9, 1e9], "step": 0.01},
+    }
+    spec = {"graph": "day; hour; stay", "unit": "row", "columns": columns}
+    frame = pd.DataFrame({"x": [*times, stranger], "y": "2000-01-01"})
+    fewer, more = (pd.DataFrame(measure(rows, spec)[2]) for rows in (frame[:-1], frame))
+    assert fewer["stay"].nunique() > 300
+    pd.testing.assert_frame_equal(fewer, more[:-1])
