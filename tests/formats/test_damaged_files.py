@@ -65,12 +65,22 @@ def mutants_that_load(write, stem, share):
                 yield path, value, net, net.graph.nodes[path[1] if is_in_column else -1]
 
 
-@pytest.mark.parametrize("share", [0.02, pytest.param(0.2, marks=pytest.mark.study)])
 @pytest.mark.parametrize("stem", FILES)
-def test_a_file_with_one_wrong_value_is_refused_or_works(write, stem, share):
-    for path, value, net, name in mutants_that_load(write, stem, share):
+def test_a_file_with_one_wrong_value_is_refused_or_works(write, stem):
+    for path, value, net, name in mutants_that_load(write, stem, 0.02):
         print(path, value)  # shown if it fails
         assert_works(net, SAVED / f"{stem}.csv", name)
+
+
+@pytest.mark.study
+@pytest.mark.parametrize("stem", [stem for stem in FILES if stem.startswith("v3")])
+def test_a_file_with_one_wrong_value_is_refused_or_can_also_be_sampled(write, stem):
+    for path, value, net, name in mutants_that_load(write, stem, 0.1):
+        print(path, value)
+        assert_works(net, SAVED / f"{stem}.csv", name)
+        if path[0] == "columns":
+            rows = ihh.decode(net, ihh.sample(jax.random.key(0), net, 20))
+            assert net.columns[name].has_blank_state or rows[name].notna().all()
 
 
 def test_a_regression_with_the_largest_weights_that_load_can_be_sampled(write):
