@@ -21,6 +21,7 @@ def fold(value: object) -> str:
     return text.removesuffix(".") if text[-2:-1].isalpha() else text
 
 
+@functools.lru_cache(maxsize=1 << 15)
 def words_of(heading: str) -> str:
     """A heading's words, in lower case and without accents.
 

@@ -11,6 +11,7 @@ from ihh_er.base.errors import quoted
 from ihh_er.tables.cells import parsing, times
 from ihh_er.tables.cells.blanks import Blanks
 
+_PAST_TWELVE = r"(1[3-9]|[23]\d)"  # a day that cannot be a month
 _MOST_EXAMINED = 2_000  # telling cells of one batch; a single one would settle a consistent column
 
 
@@ -58,11 +59,11 @@ DECIMAL_MARKS = Rivals(
     (".", ","),
     parsing.numbers,
     # A mark that cannot part thousands, or two marks.
-    r"^[^\pL\d]*((0?|\d{4,}|\d+\D\d[\d\pZ']*)[.,]\d|\d+[.,](\d{0,2}(\D|$)|\d{4}))",
+    r"^\W*((0?|\d{4,}|\d+\W\d[\d\W]*)[.,]\d|\d+[.,](\d{0,2}(\D|$)|\d{4}))",
 )
 DATE_ORDERS = Rivals(
     "dates",
     ("day-first", "month-first"),
     lambda texts: times.from_texts(texts).days,
-    r"^\W*(\d\d?[-/., ]+)?(1[3-9]|[23]\d)[-/., ]+\d",  # a day that cannot be a month
+    rf"^\W*({_PAST_TWELVE}\W+\d\d?|\d\d?\W+{_PAST_TWELVE})\W+\d",
 )

@@ -3,6 +3,7 @@
 The words are English, with the commonest of French, German, Spanish, Portuguese, Italian and Dutch.
 """
 
+import functools
 import re
 
 from ihh_er.base.text import words_of
@@ -28,17 +29,20 @@ _AMOUNT = (
     "age|alter|edad|idade|eta|leeftijd|count|total|sum|amount|charges?|costs?|price|fees?|paid|"
     "payment|income|salary|weight|height|length|volume|dose|score|rate|level|offset|duration|wait|"
     "seconds|min|mins|minutes|hours?|days?|weeks?|months?|years?|number of|num of|mg|ml|kg|usd|eur|"
+    "value|result|los|wt|bwt|grams|platelets|plt|"
     "kosten|betrag|cout|montant|costo|coste|importe|custo|valor|gewicht|poids|peso"
 )
 
 
+@functools.lru_cache(maxsize=1 << 15)
 def _says(pattern: str, heading: str) -> bool:
     return bool(re.fullmatch(pattern, words_of(heading)))
 
 
 def _numbers_one_of(nouns: str) -> str:
-    """As in "patient id", "patientunitstayid" and "ID paciente"."""
-    return rf"(.* )?({nouns}) ?({_NUMBER})|\w*({nouns})id|({_NUMBER}) (d[eo]l? )?({nouns})"
+    """As in "patient id" and "ID paciente"."""
+    number = f"({_NUMBER}|code|codigo)"
+    return rf"(.* )?({nouns}) ?{number}|{number} (d[eo]l? )?({nouns})"
 
 
 def numbers_a_person(heading: str) -> bool:
@@ -53,7 +57,7 @@ def names_a_person(heading: str) -> bool:
 
 def names_a_key(heading: str) -> bool:
     """As the heading of a row's, a record's or a person's own number does."""
-    row = rf"|unnamed.*|index|{_NUMBER}|{_PERSON}"
+    row = rf"|unnamed.*|index|{_NUMBER}|{_PERSON}|\w*(stay|visit|encounter)id|bar ?code"
     return numbers_a_person(heading) or _says(rf"{row}|{_numbers_one_of(_RECORD)}", heading)
 
 
@@ -79,11 +83,9 @@ def ends_in_id(heading: str) -> bool:
 
 def names_a_code(heading: str) -> bool:
     """As the heading of a diagnosis code or of a place does. Many people share one of those."""
-    if names_a_key(heading) or _says(rf"(.* )?({_PERSON}) ?({_CODE})|bar ?code", heading):
-        return False
     is_coded = _says(rf"(.* )?(({_CODE})( ?\d)?|\w+code|({_PLACE}) ?({_NUMBER}))", heading)
     is_place = _says(rf"(.* )?({_PLACE})( name)?", heading) and not names_an_amount(heading)
-    return is_coded or is_place
+    return (is_coded or is_place) and not names_a_key(heading)
 
 
 def names_an_amount(heading: str) -> bool:

@@ -21,6 +21,7 @@ from ihh_er.tables.cells.parsing import Limit
 FEW = 20  # up to this many distinct whole numbers are labels: a score, a grade, a short code list
 MOST = 0.9  # the share of the values that shows how a column is written, whatever the strays say
 
+_MAY_BE_A_DATE = re.compile(r"\d\D+\d+\D+\d|[A-Za-z]{3}\W*\d+\W*\d|^(19|2[01])\d{6}")
 _EXAMPLES = 400  # values, which give a share to within 0.05
 _MOST_STRAYS = 10  # other texts in any column of numbers; a long one may have one in twenty
 _LEAST_SERIAL = 10_000  # Excel's number for a day in 1927; the median of any dates is later
@@ -34,7 +35,7 @@ class Profile:
         heading: As the file has it.
         values: The distinct values, as Python objects in the order that they came.
         texts, numbers, counts: Each value as trimmed text and as a number or NaN, and its rows.
-        sample: For each row of a sample that all columns share, its value's position, or -1.
+        sample_texts: Gives the column's texts in a sample of rows that all columns share.
         is_complete: If not, there were too many values to count, and these are the sample's.
         is_listed: Whether the values are a pandas Categorical's categories, which may have no rows.
         is_ordered: Whether that Categorical is ordered.
@@ -48,7 +49,7 @@ class Profile:
     numbers: Array
     counts: Array
     blanks: int
-    sample: Array
+    sample_texts: Callable[[], pa.DictionaryArray]
     is_complete: bool
     is_listed: bool
     is_ordered: bool
@@ -70,8 +71,9 @@ class Profile:
     @cached_property
     def examples(self) -> list[str]:
         """Some texts, spread evenly over the alphabet so that the order of the rows has no say."""
-        texts = self.texts.filter(self.counts > 0).sort()
-        return texts.take(np.arange(0, len(texts), len(texts) // _EXAMPLES + 1)).to_pylist()
+        order = pc.sort_indices(self.texts).to_numpy()
+        order = order[self.counts[order] > 0]
+        return self.texts.take(order[:: len(order) // _EXAMPLES + 1]).to_pylist()
 
     def mostly(self, test: Callable[[str], object]) -> bool:
         """Whether nearly all of the distinct texts pass a test."""
@@ -114,6 +116,8 @@ class Profile:
     @cached_property
     def limits(self) -> dict[str, Limit]:
         """The censored numbers, such as "> 89", commonest first."""
+        if not np.isnan(self.numbers).any():
+            return {}
         positions = np.flatnonzero(parsing.matching(self.texts, r"^[<>≤≥]|\d ?\+$"))
         commonest = self.texts.take(positions[np.argsort(-self.counts[positions], kind="stable")])
         limits = {text: parsing.limit_of(text) for text in commonest.to_pylist()}
@@ -122,14 +126,18 @@ class Profile:
     @cached_property
     def is_stray(self) -> Array:
         """Which values are neither numbers nor censored ones."""
+        if not self.limits:
+            return np.isnan(self.numbers)
         is_limit = pc.is_in(self.texts, pa.array(list(self.limits), pa.string()))
         return np.isnan(self.numbers) & ~is_limit.to_numpy(zero_copy_only=False)
 
     @cached_property
     def holds_numbers(self) -> bool:
         """Whether the values are numbers but for a few, and are not written as only codes are."""
+        if self.is_listed:
+            return False
         numbers, strays = np.isfinite(self.numbers).sum(), self.is_stray.sum()
-        if self.is_listed or strays >= numbers or strays > max(_MOST_STRAYS, numbers / 20):
+        if strays >= numbers or strays > max(_MOST_STRAYS, numbers / 20):
             return False
         return not parsing.matching(self.texts, r"^([A-Z]\d\d+|0\d+)(\.\d+)?$").any()  # V57, 02134
 
@@ -153,7 +161,7 @@ class Profile:
         """Whether most values are dates. Of numbers, which may be so by chance, nearly all."""
         if self._holds_serials:
             return True
-        if not any(re.search(r"\d\D+\d\d|\d{8}", text) for text in self.examples):
+        if not any(map(_MAY_BE_A_DATE.search, self.examples)):
             return False
         is_date = np.isfinite(times.from_texts(pa.array(self.examples)).days).any(0)
         return bool(is_date.mean() > (MOST if self.holds_numbers else 0.5))
@@ -182,6 +190,13 @@ class Profile:
         readings = times.from_texts(self.texts)._replace(offset=0).part("instant")
         day_first, month_first = np.isfinite(readings).sum(1)
         return readings[int(self.rules.dates == "month-first" or month_first > day_first)]
+
+    @cached_property
+    def sample(self) -> Array:
+        """For each row of the sample, its value's position, or -1 for a blank."""
+        texts = self.sample_texts()
+        positions = pc.index_in(texts.dictionary, self.texts).fill_null(-1).to_numpy()
+        return positions[texts.indices.to_numpy()]
 
     def sampled(self, of_values: Array) -> Array:
         """For each row of the sample, its value's entry in an array, or NaN for a blank."""

@@ -4,7 +4,8 @@ It counts each column's values, keeps an even sample of the rows, and notes on e
 decimal marks and date orders that its columns show, so that reading them needs no look ahead.
 """
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +31,8 @@ _MOST_CELLS = 1 << 22  # of one block, and of the sample: some tens of megabytes
 # Among ten million rows with five to a key, 20,000 still hold 80 pairs that share one.
 _SAMPLE_ROWS = 20_000
 _ODD_TEXT = r"^\D*$|[<>≤≥]|\+\s*$|^\s*(-\d|-?99+)([.,]0*)?\s*$"  # no digit, a limit, or a code
+
+_SampleTexts = Callable[[], pa.DictionaryArray]
 
 
 def scan(
@@ -57,7 +60,7 @@ def scan(
     if not sample.rows_seen:
         raise no_rows(tables[0].name)
     return {
-        name: tally.profile(tally.rules.origin or name, sample.texts(i))
+        name: tally.profile(tally.rules.origin or name, functools.partial(sample.texts, i))
         for i, (name, tally) in enumerate(zip(names, tallies, strict=True))
     }
 
@@ -130,7 +133,7 @@ class _Tally:
         self._merge(values, np.bincount(index, minlength=len(values)))
 
     def _note_conventions(self, values: pa.Array, table: Table, position: int) -> None:
-        for rivals in (DECIMAL_MARKS, DATE_ORDERS):
+        for rivals in (DECIMAL_MARKS, DATE_ORDERS) if table.is_text else ():
             if not table.conventions.get((position, rivals.key)):
                 table.conventions[position, rivals.key] = rivals.shown_by(values, self._blanks)
 
@@ -155,27 +158,25 @@ class _Tally:
         codes = [rf"^\s*\Q{code}\E\s*$" for code in self.rules.missing]
         return parsing.matching(cells, "|".join([_ODD_TEXT, *codes]))
 
-    def profile(self, heading: str, sample: pa.DictionaryArray) -> Profile:
-        values, texts, counts = self._counted(sample)
+    def profile(self, heading: str, sample_texts: _SampleTexts) -> Profile:
+        values, texts, counts = self._counted(sample_texts)
         is_blank = pc.equal(texts, "").to_numpy(zero_copy_only=False) | (values != values)
         if self.rules.missing:
             is_blank |= np.array([value in self._blanks for value in values], bool)
         numbers = _numbers(texts)
-        is_absent = parsing.matching(texts, r"^\D{1,4}$") & ~is_blank
+        is_absent = np.isnan(numbers) & ~is_blank
         is_absent[is_absent] = list(map(means_no_number, values[is_absent]))
 
         def without(is_dropped: Array) -> Profile:
-            remaining = texts.filter(~is_dropped)
-            positions = pc.index_in(sample.dictionary, remaining).fill_null(-1).to_numpy()
             return Profile(
                 heading,
                 self.rules,
                 values[~is_dropped],
-                remaining,
+                texts.filter(~is_dropped),
                 numbers[~is_dropped],
                 counts[~is_dropped],
                 blanks=int(counts[is_dropped].sum()),
-                sample=positions[sample.indices.to_numpy()],
+                sample_texts=sample_texts,
                 is_complete=self._is_complete,
                 is_listed=self._is_listed,
                 is_ordered=self._is_ordered,
@@ -188,13 +189,14 @@ class _Tally:
             return profile
         return without(is_blank)
 
-    def _counted(self, sample: pa.DictionaryArray) -> tuple[Array, pa.Array, Array]:
+    def _counted(self, sample_texts: _SampleTexts) -> tuple[Array, pa.Array, Array]:
         """The values, their texts and their counts. The sample makes up for any not counted."""
         parts = list(self._by_type.values())
         values = [value for part, _ in parts for value in part.to_pylist()]
         texts = pa.concat_arrays([_texts(part) for part, _ in parts])
         counts = np.concatenate([part_counts for _, part_counts in parts])
         if not self._is_complete:
+            sample = sample_texts()
             in_sample = np.bincount(sample.indices.to_numpy(), minlength=len(sample.dictionary))
             is_new = pc.index_in(sample.dictionary, texts).is_null().to_numpy(zero_copy_only=False)
             new_texts = sample.dictionary.filter(is_new)
@@ -243,7 +245,7 @@ def _numbers(texts: pa.Array) -> Array:
     if numbers is not None:
         return np.where(np.isfinite(numbers), numbers, np.nan)
     numbers = np.full(len(texts), np.nan)
-    may_be_number = parsing.matching(texts, r"^[^\pL:/]*\d[^\pL:/]*([eE][+-]?\d+)?$")
+    may_be_number = parsing.matching(texts, r"^\W*\d[^A-Za-z:/-]*([eE][+-]?\d+)?\W*$")
     if may_be_number.any():
         numbers[may_be_number] = np.fmin(*parsing.numbers(texts.filter(may_be_number)))
     return numbers

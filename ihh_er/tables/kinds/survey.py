@@ -70,9 +70,9 @@ def examine(
     """The named columns, judged beside each other and beside any column that names the person."""
     if not names:
         return Findings({}, {})
-    unit = next(iter(matching_names(spec.unit or "", filter(None, tables[0].header))), None)
-    people = [name for name in _plain_names(tables, spec) if headings.names_a_person(name)]
-    witnesses = [name for name in _plain_names(tables, spec) if name in (unit, *people)]
+    plain_names = _plain_names(tables, spec)
+    unit = next(iter(matching_names(spec.unit or "", plain_names)), None)
+    witnesses = [name for name in plain_names if name == unit or headings.names_a_person(name)]
     profiles = scan(tables, list(dict.fromkeys([*names, *witnesses])), spec, whole)
     return Findings(profiles, verdicts(profiles, unit))
 
@@ -101,9 +101,8 @@ def settle_columns(
     open_names = [name for name in names if _is_open(spec.column(name))]
     findings = examine(tables, open_names, spec, whole=False)
     survey = _survey(tables[0], names, spec, findings)
-    others = [name for name in _plain_names(tables, spec) if name not in findings.profiles]
-    if survey.left_out and others:  # they may show it to be a code, as they would to `inspect`
-        findings = examine(tables, [*open_names, *others], spec)
+    if survey.left_out:  # the other columns may show it to be a code, as they would to `inspect`
+        findings = examine(tables, [*open_names, *_plain_names(tables, spec)], spec)
         survey = _survey(tables[0], names, spec, findings)
     for name in survey.left_out:
         raise _unfit(tables[0], name, findings)
@@ -141,8 +140,8 @@ def widened_columns(
     for name in names:
         column, profile, kind = columns[name], findings.profiles[name], findings.kinds[name]
         new = tuple(label for label in profile.labels if column.lookup.find(label) is None)
-        # A few rows of a known code can look like anything, so what counts is how many are new.
-        is_known = len(new) < len(column.labels) and profile.is_complete
+        # A few rows of a long list of codes can look like anything, but most of them are known.
+        is_known = len(new) < (len(column.labels) if kind == "continuous" else profile.distinct / 2)
         if new and kind != "categorical" and not (is_known or spec.column(name).kind):
             raise _unfit(tables[0], name, findings)
         labels = column.labels + new

@@ -35,6 +35,7 @@ _RARE = 5  # rows to a value; the usual least cell size in published health stat
 _MANY = 50  # with fewer distinct values, a small file's clinics are as rare as its patients
 _CROWD = 30  # rows to a value on average, which few files have for each patient
 _LONG = 6  # digits; postcodes and most clinical codes have five at most
+_PHRASE, _SENTENCE = 1.5, 3  # words to a value, on average; a name seldom has more than three
 _SEXES = frozenset(["m", "f", "male", "female"])
 _EMAIL = re.compile(r"\S+@\S+\.\w+")
 _CLINICAL_CODE = re.compile(r"(?i)[a-z]{0,2}\d[\da-z]{0,4}([.-][\da-z]{1,4}|[a-z])?")  # S72.001A
@@ -48,11 +49,7 @@ def verdicts(profiles: Mapping[str, Profile], unit: str | None) -> dict[str, Ver
     beside the columns that are known to name people, and then beside every key that this showed.
     """
     links = Links(profiles)
-    people = frozenset(
-        name
-        for name, profile in profiles.items()
-        if profile.distinct > 2 and (name == unit or headings.names_a_person(profile.heading))
-    )
+    people = frozenset(name for name in profiles if _names_people(profiles[name], name == unit))
 
     def judged(earlier: Mapping[str, Verdict], keys: frozenset[str]) -> dict[str, Verdict]:
         return {
@@ -63,6 +60,11 @@ def verdicts(profiles: Mapping[str, Profile], unit: str | None) -> dict[str, Ver
     beside_people = judged(judged({}, frozenset()), people)
     keys = frozenset(name for name in profiles if beside_people[name] == "identifier")
     return judged(beside_people, people | keys)
+
+
+def _names_people(profile: Profile, is_unit: bool) -> bool:
+    is_a_person = is_unit and not headings.names_a_code(profile.heading)  # and not a hospital
+    return profile.distinct > 2 and (is_a_person or headings.names_a_person(profile.heading))
 
 
 def _verdict(profile: Profile, ties: "_Ties") -> Verdict:
@@ -98,10 +100,13 @@ class _Ties:
         return [name for name, kind in self.earlier.items() if kind in kinds and name != self.name]
 
     @property
+    def _sexes(self) -> list[str]:
+        return [name for name in self._others("categorical") if _holds_sexes(self.profiles[name])]
+
+    @property
     def is_shared(self) -> bool:
         """Whether the rows with one value are of different people, or of different sexes."""
-        sexes = [name for name in self._others("categorical") if _holds_sexes(self.profiles[name])]
-        witnesses = {*sexes, *(self.people & self.keys)} - {self.name}
+        witnesses = {*self._sexes, *(self.people & self.keys)} - {self.name}
         return bool(witnesses) and not witnesses.isdisjoint(self.links[self.name].free)
 
     @property
@@ -116,7 +121,9 @@ class _Ties:
             return False
         link = self.links[self.name]
         traits = self._others("continuous", "date", "timestamp")
-        traits += [n for n in self._others("categorical") if self.profiles[n].distinct <= FEW]
+        traits += self._sexes
+        if self._is_a_long_list(self.name):
+            traits += [n for n in self._others("categorical") if not self._is_a_long_list(n)]
         is_a_spell = not link.close.isdisjoint(self._others("timestamp"))
         return is_a_spell or not link.traits.isdisjoint(traits) or self.nests_in_a_key
 
@@ -165,15 +172,22 @@ def _is_headed_as_personal(profile: Profile, ties: _Ties) -> bool:
         return False  # "Phone" may be yes or no, and "Father" a height
     is_varied = profile.distinct > FEW or profile.distinct == profile.rows
     if headings.numbers_a_person(heading):
-        return True
+        return not _counts_from_one(profile)
     if headings.names_a_contact_detail(heading):
         return is_varied or not profile.holds_numbers or _are_long(profile)
     if headings.is_only_name(heading):
         return not (ties.varies_within_a_person or ties.describes_a_code)
-    if headings.names_a_key(heading):  # but a "visit number" may count each patient's visits
-        is_a_count = profile.holds_numbers and profile.counts.max() > profile.rows / 5
-        return (is_varied and not is_a_count) or _are_long(profile)
+    if headings.names_a_key(heading):
+        return (is_varied and not _counts_from_one(profile)) or _are_long(profile)
     return headings.ends_in_id(heading) and profile.distinct == profile.rows
+
+
+def _counts_from_one(profile: Profile) -> bool:
+    """As a "visit number" does that counts each patient's visits: many rows are the first."""
+    if not profile.holds_numbers:
+        return False
+    numbers, counts = profile.by_number
+    return bool(numbers[-1] < 1_000 and counts[0] > max(1, profile.rows / 5))
 
 
 def _is_a_coordinate(profile: Profile, ties: _Ties) -> bool:
@@ -213,12 +227,10 @@ def _are_amounts(profile: Profile, ties: _Ties) -> bool:
     wholes = WholeNumbers(numbers, counts)
     if wholes.are_long or wholes.avoid_repeats or headings.ends_in_id(heading):
         return False
-    if wholes.thin_out or wholes.have_both_signs or wholes.are_rounded:
-        return True
-    if wholes.are_small_with_gaps:
+    if wholes.thin_out or wholes.have_both_signs or wholes.are_rounded or wholes.are_like_ages:
         return True
     is_smooth = wholes.repeat_by_chance or wholes.are_evenly_spaced
-    return is_smooth and not wholes.share_leading_digits and not ties.acts_as_a_key
+    return is_smooth and wholes.are_short and not ties.acts_as_a_key
 
 
 def _spells_a_number_twice(profile: Profile) -> bool:
@@ -234,17 +246,17 @@ def _are_not_shared(profile: Profile, ties: _Ties) -> bool:
         return True
     if distinct <= FEW:
         return _are_few_keys(profile, ties)
-    if profile.singletons > MOST * profile.rows:
+    if profile.singletons > MOST * profile.rows or ties.nests_in_a_key:
         return True
     if headings.names_a_code(heading):
         return False
-    if ties.nests_in_a_key or (_are_made_up(profile) and ties.acts_as_a_key):
+    if _are_made_up(profile) and ties.acts_as_a_key:
         return True
     if profile.mostly(_is_a_full_name) and not ties.is_shared:
         return True
     if _are_clinical_codes(profile) or ties.describes_a_code:
         return False
-    return _keeps_growing(profile) or _have_few_rows_each(profile, ties)
+    return _keeps_growing(profile, ties) or _have_few_rows_each(profile, ties)
 
 
 def _are_too_many(profile: Profile) -> bool:
@@ -257,21 +269,27 @@ def _are_too_many(profile: Profile) -> bool:
 
 
 def _are_few_keys(profile: Profile, ties: _Ties) -> bool:
-    """Of a few values, only long ones are suspect, as in a small study or a small file."""
+    """Whether a few values are the rows of a small file, or the patients of a small study."""
+    if profile.distinct <= 2 or _are_tiny(profile):
+        return False
     if headings.names_a_code(profile.heading) or headings.names_an_amount(profile.heading):
         return False
-    is_unique = profile.distinct == profile.rows > 2
-    if profile.mostly(_is_a_full_name):
-        return is_unique and profile.distinct > FEW / 2
-    return _are_long(profile) and (is_unique or ties.acts_as_a_key)
+    if _are_long(profile) and profile.rows <= _RARE * profile.distinct:
+        return True
+    if profile.distinct == profile.rows:
+        return profile.distinct > FEW / 2 and not profile.holds_numbers
+    is_suspect = _are_made_up(profile) or profile.mostly(_is_a_full_name)
+    return is_suspect and not _are_clinical_codes(profile) and ties.acts_as_a_key
 
 
-def _keeps_growing(profile: Profile) -> bool:
+def _keeps_growing(profile: Profile, ties: _Ties) -> bool:
     """Whether most values are new, as typed text is. Short ones come from a list all the same."""
-    if profile.mostly(lambda text: len(text) <= 3):
+    if _are_tiny(profile):
         return False
     new_values, new_rows = (profile.singletons / n for n in (profile.distinct, profile.rows))
-    return new_values > 0.8 or (profile.distinct > _MANY and new_values > 0.5 and new_rows > 0.1)
+    may_be_a_list = profile.mean_words < _PHRASE and ties.is_shared  # of drugs, or of towns
+    is_growing = new_values > 0.5 and new_rows > (0.25 if may_be_a_list else 0.1)
+    return new_values > 0.8 or (profile.distinct > _MANY and is_growing)
 
 
 def _have_few_rows_each(profile: Profile, ties: _Ties) -> bool:
@@ -284,16 +302,16 @@ def _have_few_rows_each(profile: Profile, ties: _Ties) -> bool:
     if _are_long(profile) or headings.ends_in_id(profile.heading):
         is_crowded = ties.is_shared or profile.rows >= _CROWD * profile.distinct
         return bool(is_rare or has_no_common_value or not is_crowded)
-    if ties.is_shared or profile.distinct <= _MANY:
-        return False
-    return bool(is_rare or (has_no_common_value and not _are_words(profile)))
+    if _are_words(profile) or _are_tiny(profile):
+        return bool(is_rare and profile.distinct > _MANY and not ties.is_shared)
+    return bool(is_rare or (has_no_common_value and not ties.is_shared))
 
 
 def _is_prose(profile: Profile) -> bool:
     """Whether values that are not codes are sentences, or phrases of which some are common."""
     has_common_value = profile.counts.max() >= max(_RARE, profile.rows / 100)
-    is_phrases = profile.mean_words > 1.5 and not profile.mostly(_is_a_full_name)
-    return profile.mean_words > 3 or (is_phrases and has_common_value)
+    is_phrases = profile.mean_words > _PHRASE and not profile.mostly(_is_a_full_name)
+    return profile.mean_words > _SENTENCE or (is_phrases and has_common_value)
 
 
 def _are_long(profile: Profile) -> bool:
@@ -301,6 +319,10 @@ def _are_long(profile: Profile) -> bool:
     return profile.mostly(
         lambda text: sum(map(str.isdigit, text)) >= _LONG and not re.search(r"[^\W\d] |, ", text)
     )
+
+
+def _are_tiny(profile: Profile) -> bool:
+    return profile.mostly(lambda text: len(text) <= 3)
 
 
 def _are_words(profile: Profile) -> bool:

@@ -35,10 +35,9 @@ class WholeNumbers:
         return bool(has_one_width or np.median(np.abs(self._numbers)) >= 1e8)
 
     @property
-    def share_leading_digits(self) -> bool:
-        """As numbers that are counted up from 100000 do."""
-        low, high = self._numbers[[0, -1]]
-        return bool(low >= 10_000 and high < 1.5 * low)
+    def are_short(self) -> bool:
+        """Whether most have four digits or fewer. Larger amounts are never spread flatly."""
+        return bool(np.median(self._numbers) < 10_000)
 
     @property
     def have_both_signs(self) -> bool:
@@ -46,8 +45,8 @@ class WholeNumbers:
         return bool(np.count_nonzero(self._numbers < 0) > 3 and self._numbers[-1] > 0)
 
     @property
-    def are_small_with_gaps(self) -> bool:
-        """As ages and pulses are. Keys that small would be counted off with few left out."""
+    def are_like_ages(self) -> bool:
+        """Whether they are small, with gaps. Keys that small would leave few numbers out."""
         return bool(self._numbers[-1] < 250 and len(self._ticks) < 0.9 * self._ticks[-1])
 
     @cached_property
@@ -82,9 +81,9 @@ class WholeNumbers:
 
     @property
     def are_rounded(self) -> bool:
-        """Whether many but not all end in 0, where one in ten would by chance."""
-        rounded = np.count_nonzero(self._numbers % 10 == 0)
-        return bool(0.4 * len(self._numbers) < rounded < len(self._numbers))
+        """Whether many end in 0, where one in ten would by chance. Keys may go up in tens."""
+        tens, hundreds = (np.mean(self._numbers % unit == 0) for unit in (10, 100))
+        return bool(0.4 < tens < 1 or hundreds == 1)
 
     @property
     def are_evenly_spaced(self) -> bool:
@@ -108,6 +107,10 @@ class WholeNumbers:
 
     @property
     def _come_in_blocks(self) -> bool:
+        """Whether most of their span is one gap, or some stretch is far thinner than each side."""
+        inner = self._numbers[len(self._numbers) // 10 : -len(self._numbers) // 10]
+        if np.diff(inner).max() > np.ptp(inner) / 2:
+            return True
         stretches = np.clip(len(self._numbers) // _GAPS_PER_STRETCH, 3, _MOST_STRETCHES)
         widths = np.diff(np.quantile(self._numbers, np.linspace(0, 1, stretches + 1)))
         before, after = np.minimum.accumulate(widths), np.minimum.accumulate(widths[::-1])[::-1]
