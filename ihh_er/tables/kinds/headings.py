@@ -18,9 +18,7 @@ _RECORD = (
     "claim|household|family|insurance|policy|passport|nhs|national|fall|dossier|historia"
 )
 _NUMBER = "id|identifier|number|nbr|num|no|nr|key|#|nummer|numero"
-_CODE = (
-    r"code|cd|codigo|codice|icd ?\d*|drg|cpt|dx|snomed|loinc|ndc|atc|zip|zipcode|postcode|plz|cep"
-)
+_CODE = r"\w*code|codigo|codice|\w+ cd|icd ?\d*|drg|cpt|dx|snomed|loinc|ndc|atc|zip|plz|cep"
 _PLACE = (
     "hospital|hosp|site|ward|clinic|facility|department|center|centre|town|city|village|county|"
     "district|municipality|neighbou?rhood|ville|commune|stadt|ort|ciudad|cidade|municipio|comune"
@@ -29,7 +27,7 @@ _AMOUNT = (
     "age|alter|edad|idade|eta|leeftijd|count|total|sum|amount|charges?|costs?|price|fees?|paid|"
     "payment|income|salary|weight|height|length|volume|dose|score|rate|level|offset|duration|wait|"
     "seconds|min|mins|minutes|hours?|days?|weeks?|months?|years?|number of|num of|mg|ml|kg|usd|eur|"
-    "value|result|los|wt|bwt|grams|platelets|plt|"
+    "distance|value|result|los|wt|bwt|grams|platelets|plt|"
     "kosten|betrag|cout|montant|costo|coste|importe|custo|valor|gewicht|poids|peso"
 )
 
@@ -78,14 +76,17 @@ def is_only_name(heading: str) -> bool:
 
 def ends_in_id(heading: str) -> bool:
     """As "order_id" and "itemid" do, and as "fluid" and "lipid" do not."""
-    return _says(r"(.* )?(id|[gu]?uid)|.*(?<![aceiou])(?<!lip)(?<!val)(?<!r)id", heading)
+    return _says(r"(.* )?(id|[gu]?uid)|.*(?<![aceiou])(?<!lip)(?<!cov)(?<!val)(?<!r)id", heading)
 
 
 def names_a_code(heading: str) -> bool:
     """As the heading of a diagnosis code or of a place does. Many people share one of those."""
-    is_coded = _says(rf"(.* )?(({_CODE})( ?\d)?|\w+code|({_PLACE}) ?({_NUMBER}))", heading)
-    is_place = _says(rf"(.* )?({_PLACE})( name)?", heading) and not names_an_amount(heading)
-    return (is_coded or is_place) and not names_a_key(heading)
+    if names_a_key(heading):
+        return False
+    if _says(rf"(.* )?(\w*code|({_PLACE}) ?({_NUMBER}))", heading):
+        return True
+    is_about_one = names_an_amount(heading) or _says(r".* (to|in|from|per|at|since) .*", heading)
+    return _says(rf"(.* )?(({_CODE})( ?\d)?|({_PLACE})( name)?)", heading) and not is_about_one
 
 
 def names_an_amount(heading: str) -> bool:

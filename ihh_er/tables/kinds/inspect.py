@@ -5,13 +5,13 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
+from ihh_er.base.arrays import Array
 from ihh_er.base.errors import counted, listing
 from ihh_er.schema.spec import SpecLike, read_spec
 from ihh_er.tables.cells import parsing
 from ihh_er.tables.kinds import odd_numbers
-from ihh_er.tables.kinds.profile import Profile
+from ihh_er.tables.kinds.profile import Profile, Verdict
 from ihh_er.tables.kinds.survey import examine
-from ihh_er.tables.kinds.verdict import Verdict
 from ihh_er.tables.readers.sources import Data, open_tables
 
 _MISSING_WORDS = r"(?i)^(n/?a|n\.a\.?|nan|null|nil|missing|unknown|unk|[-?.*]+|#.*[!?]|#n/a)$"
@@ -59,10 +59,10 @@ def _note(profile: Profile, kind: Verdict) -> str:
     return "; ".join(notes)
 
 
-def _is_suspect(profile: Profile, kind: Verdict) -> np.ndarray:
+def _is_suspect(profile: Profile, kind: Verdict) -> Array:
     """Which values look like codes for a missing one."""
     codes = list(odd_numbers.missing_codes(profile))
-    if np.array_equal(profile.by_number[0][profile.by_number[0] < 0], [-1]):
+    if set(profile.numbers[profile.numbers < 0]) == {-1}:  # even beside 0, where it is kept
         codes.append(-1)
     is_word = parsing.matching(profile.texts, _MISSING_WORDS)
     is_suspect = np.isin(profile.numbers, codes) | is_word

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -18,12 +19,25 @@ from ihh_er.schema.spec import ColumnSpec
 from ihh_er.tables.cells import parsing, times
 from ihh_er.tables.cells.parsing import Limit
 
+Verdict = Literal[
+    "categorical",
+    "continuous",
+    "date",
+    "timestamp",
+    "time of day",
+    "identifier",
+    "free text",
+    "number with unit",
+    "empty",
+]
+
 FEW = 20  # up to this many distinct whole numbers are labels: a score, a grade, a short code list
 MOST = 0.9  # the share of the values that shows how a column is written, whatever the strays say
 
 _MAY_BE_A_DATE = re.compile(r"\d\D+\d+\D+\d|[A-Za-z]{3}\W*\d+\W*\d|^(19|2[01])\d{6}")
 _EXAMPLES = 400  # values, which give a share to within 0.05
 _MOST_STRAYS = 10  # other texts in any column of numbers; a long one may have one in twenty
+_LARGEST_KEY = 2.0**128  # a UUID; a larger float is whole only for want of digits
 _LEAST_SERIAL = 10_000  # Excel's number for a day in 1927; the median of any dates is later
 
 
@@ -145,7 +159,7 @@ class Profile:
     def has_fractions(self) -> bool:
         """Whether more have one than the few identifiers that a spreadsheet may have damaged."""
         numbers = self.by_number[0]
-        fractions = np.count_nonzero(numbers % 1)
+        fractions = np.count_nonzero((numbers % 1 != 0) | (np.abs(numbers) > _LARGEST_KEY))
         return bool(fractions > (0 if len(numbers) <= FEW else (1 - MOST) * len(numbers)))
 
     @cached_property

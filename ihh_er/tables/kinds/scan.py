@@ -223,7 +223,8 @@ def _summed(values: pa.Array, counts: Array) -> tuple[pa.Array, Array]:
 def _texts(values: pa.Array) -> pa.Array:
     """Trimmed, and empty for a null."""
     values = times.as_written(values) if times.is_dated(values) else values
-    return pc.utf8_trim_whitespace(parsing.as_texts(values).fill_null(""))
+    texts = pc.replace_substring(parsing.as_texts(values).fill_null(""), "\0", " ")
+    return pc.utf8_trim_whitespace(texts)
 
 
 def _plain_numbers(cells: pa.Array) -> Array | None:

@@ -15,10 +15,10 @@ from ihh_er.schema.spec import ColumnSpec, Spec
 from ihh_er.tables.cells.chunks import require
 from ihh_er.tables.cells.label_reader import UNIT_REMEDY
 from ihh_er.tables.kinds import headings, odd_numbers
-from ihh_er.tables.kinds.profile import Profile
+from ihh_er.tables.kinds.profile import Profile, Verdict
 from ihh_er.tables.kinds.scan import scan
 from ihh_er.tables.kinds.time_columns import time_columns
-from ihh_er.tables.kinds.verdict import Verdict, verdicts
+from ihh_er.tables.kinds.verdict import verdicts
 from ihh_er.tables.readers.table import Table
 
 _DATE_REMEDY = (
@@ -79,13 +79,11 @@ def examine(
 
 def _plain_names(tables: Sequence[Table], spec: Spec) -> list[str]:
     """The headings that every table has once, and that the spec gives no other meaning."""
-    headings_once = [Counter(table.header) for table in tables]
+    headers = [Counter(table.header) for table in tables]
     return [
         name
         for name in tables[0].header
-        if name
-        and all(times[name] == 1 for times in headings_once)
-        and not spec.column(name).origin
+        if name and all(header[name] == 1 for header in headers) and not spec.column(name).origin
     ]
 
 
@@ -104,8 +102,8 @@ def settle_columns(
     if survey.left_out:  # the other columns may show it to be a code, as they would to `inspect`
         findings = examine(tables, [*open_names, *_plain_names(tables, spec)], spec)
         survey = _survey(tables[0], names, spec, findings)
-    for name in survey.left_out:
-        raise _unfit(tables[0], name, findings)
+    if survey.left_out:
+        raise _unfit(tables[0], next(iter(survey.left_out)), findings)
     return survey.columns, _with_odd_numbers(tables[0], survey, findings)
 
 
@@ -120,9 +118,7 @@ def learnable_columns(tables: Sequence[Table], spec: Spec) -> Survey:
         )
     # Every column that will be read is examined, since that settles how it is written.
     ends = [end for name in names for end in spec.column(name).origins[1:]]
-    findings = examine(
-        tables, [*names, *filter(_plain_names(tables, spec).__contains__, ends)], spec
-    )
+    findings = examine(tables, [*names, *ends], spec)
     survey = _survey(table, names, spec, findings)
     survey = survey._replace(spec=_with_odd_numbers(table, survey, findings))
     if any(rules.date_part for rules in spec.columns.values()):

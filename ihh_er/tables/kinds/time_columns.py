@@ -11,10 +11,9 @@ from ihh_er.base.text import matching_names
 from ihh_er.schema.spec import ColumnSpec, Spec
 from ihh_er.tables.cells.times import DAY
 from ihh_er.tables.kinds import headings
-from ihh_er.tables.kinds.profile import MOST, Profile
-from ihh_er.tables.kinds.verdict import Verdict
+from ihh_er.tables.kinds.profile import MOST, Profile, Verdict
 
-_LIFETIME = 10 * 365 * DAY  # a date that is typically this long before another is a birth's
+_AGES = 10, 120  # years; a date that is typically this long before another is a birth's
 
 _Recipe = tuple[str, ColumnSpec]  # a column's name, and how it is made
 
@@ -62,8 +61,12 @@ def time_columns(
 
 
 def _is_a_birth(name: str, instants: Mapping[str, Array]) -> bool:
-    gaps = (_typical_gap(instants[name], later) for later in instants.values())
-    return headings.names_a_birth(name) or max(gaps) > _LIFETIME
+    """A birth that follows the other events is a delivery, and is one of them."""
+    others = [instants[other] for other in instants if not headings.names_a_birth(other)]
+    if headings.names_a_birth(name):
+        return not any(_precedes(other, instants[name]) for other in others)
+    years = (_typical_gap(instants[name], other) / (365 * DAY) for other in others)
+    return any(_AGES[0] < gap < _AGES[1] for gap in years)
 
 
 def _anchor(events: Mapping[str, Array], kinds: Mapping[str, Verdict]) -> str:

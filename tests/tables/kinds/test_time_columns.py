@@ -120,3 +120,8 @@ def test_learn_reads_a_file_twice_and_a_declared_fit_once(write, monkeypatch):
     assert len(passes) == 3
     for name, values in {"dose": STAY / 8, "minutes from in to out": STAY}.items():
         assert ihh.query(net, name).loc["mean", "value"] == pytest.approx(values.mean(), rel=1e-3)
+
+
+def test_a_delivery_is_an_event_and_gives_no_age():
+    rows = learned_rows(pd.DataFrame({"birth_time": LEFT, "in": ARRIVED}))
+    assert rows["minutes from in to birth_time"] == STAY.tolist()

@@ -242,6 +242,7 @@ def test_each_numeric_code_keeps_its_own_rate():
             for heading in ("patientunitstayid", "Fallnummer", "ID_Paciente")
         ),
         *((heading, "continuous") for heading in ("days_in_hospital", "fluid", "Chlorid", "V1")),
+        *((heading, "continuous") for heading in ("cd4", "covid", "age_dx", "km to clinic")),
     ],
 )
 def test_the_heading_decides_where_the_values_could_be_anything(heading, kind):
@@ -260,3 +261,21 @@ def test_a_number_is_no_key_for_fixing_its_own_groups():
     age = np.random.default_rng(0).integers(18, 90, 3_000)
     kinds = kinds_of(V1=age, V2=2024 - age, V3=np.where(age < 65, "adult", "elderly"))
     assert list(kinds.values()) == ["continuous", "continuous", "categorical"]
+
+
+def test_a_town_is_kept_beside_the_coordinates_of_its_centre():
+    rng = np.random.default_rng(0)
+    town = rng.integers(40, size=1_000)
+    kinds = kinds_of(
+        V1=np.array(WORDS)[town],
+        lat=rng.uniform(50, 51, 40).round(5)[town],
+        sex=rng.choice(["F", "M"], 1_000),
+    )
+    assert list(kinds.values()) == ["categorical", "identifier", "categorical"]
+
+
+def test_update_takes_a_few_rows_of_known_codes_but_not_new_names():
+    net = ihh.fit(pd.DataFrame({"drug": np.repeat(WORDS[:100], 20)}), "drug")
+    assert len(ihh.update(net, pd.DataFrame({"drug": WORDS[70:101]})).labels("drug")) == 101
+    with pytest.raises(ihh.InputError, match="identifier"):
+        ihh.update(net, pd.DataFrame({"drug": WORDS[200:230]}))
