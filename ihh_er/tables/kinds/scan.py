@@ -31,6 +31,7 @@ _MOST_CELLS = 1 << 22  # of one block, and of the sample: some tens of megabytes
 # Among ten million rows with five to a key, 20,000 still hold 80 pairs that share one.
 _SAMPLE_ROWS = 20_000
 _ODD_TEXT = r"^\D*$|[<>≤≥]|\+\s*$|^\s*(-\d|-?99+)([.,]0*)?\s*$"  # no digit, a limit, or a code
+_MAY_BE_A_NUMBER = r"^\W*\d[^A-Za-z:/-]*([eE][+-]?\d+)?\W*$"  # far quicker than parsing it
 
 _SampleTexts = Callable[[], pa.DictionaryArray]
 
@@ -42,8 +43,6 @@ def scan(
 
     Unless `whole`, a frame of Categoricals is left after one block, since that has every label.
     """
-    if not names:
-        return {}
     tallies = [_Tally(spec.column(name)) for name in names]
     sample = _Sample(min(_SAMPLE_ROWS, _MOST_CELLS // (2 * len(names))))
     with progress("Surveying") as bar:
@@ -160,7 +159,8 @@ class _Tally:
 
     def profile(self, heading: str, sample_texts: _SampleTexts) -> Profile:
         values, texts, counts = self._counted(sample_texts)
-        is_blank = pc.equal(texts, "").to_numpy(zero_copy_only=False) | (values != values)
+        is_nan = values != values
+        is_blank = pc.equal(texts, "").to_numpy(zero_copy_only=False) | is_nan
         if self.rules.missing:
             is_blank |= np.array([value in self._blanks for value in values], bool)
         numbers = _numbers(texts)
@@ -185,7 +185,7 @@ class _Tally:
 
         # NA and its like are blanks among numbers and dates, and labels among labels.
         profile = without(is_blank | is_absent)
-        if not is_absent.any() or _has_no_labels(profile):
+        if not is_absent.any() or _holds_numbers_or_times(profile):
             return profile
         return without(is_blank)
 
@@ -208,7 +208,7 @@ class _Tally:
         return np.fromiter(values, object)[first_spellings], distinct, totals
 
 
-def _has_no_labels(profile: Profile) -> bool:
+def _holds_numbers_or_times(profile: Profile) -> bool:
     is_all_numbers = not profile.is_stray.any() and not profile.limits
     is_measured = profile.holds_numbers and (profile.has_fractions or profile.distinct > FEW)
     return is_all_numbers or is_measured or profile.holds_dates or profile.holds_clock_times
@@ -246,7 +246,7 @@ def _numbers(texts: pa.Array) -> Array:
     if numbers is not None:
         return np.where(np.isfinite(numbers), numbers, np.nan)
     numbers = np.full(len(texts), np.nan)
-    may_be_number = parsing.matching(texts, r"^\W*\d[^A-Za-z:/-]*([eE][+-]?\d+)?\W*$")
+    may_be_number = parsing.matching(texts, _MAY_BE_A_NUMBER)
     if may_be_number.any():
         numbers[may_be_number] = np.fmin(*parsing.numbers(texts.filter(may_be_number)))
     return numbers

@@ -11,12 +11,16 @@ from functools import cached_property
 import numpy as np
 
 from ihh_er.base.arrays import Array
+from ihh_er.tables.kinds.profile import MOST
 
 _NEIGHBOURS = 5  # steps on each side, over which the density is taken to be even
 _SURE = 7  # expected repeats; the chance of seeing none is then 0.001
 _TAIL = 0.15  # of the gaps; a normal's are three times as wide there as at its centre
 _LOG_GAP_SD = math.pi / math.sqrt(6)  # of the logarithm of an exponential variable
 _GAPS_PER_STRETCH, _MOST_STRETCHES = 15, 20  # a stretch's width is then good to about a quarter
+_WIDER, _Z_SCORE = 1.5, 2.5  # for the tail's gaps; flat numbers pass about once in a hundred
+_ROUNDED = 0.4  # of the numbers; chance gives a tenth, and counting in fives a half
+_SMALL = 250  # above any age, and nearly any pulse, pressure or height
 _VALLEY = 6  # times thinner than on both sides, which that noise does not reach
 
 
@@ -47,7 +51,7 @@ class WholeNumbers:
     @property
     def are_like_ages(self) -> bool:
         """Whether they are small, with gaps. Keys that small would leave few numbers out."""
-        return bool(self._numbers[-1] < 250 and len(self._ticks) < 0.9 * self._ticks[-1])
+        return bool(self._numbers[-1] < _SMALL and len(self._ticks) < MOST * self._ticks[-1])
 
     @cached_property
     def _ticks(self) -> Array:
@@ -83,7 +87,7 @@ class WholeNumbers:
     def are_rounded(self) -> bool:
         """Whether many end in 0, where one in ten would by chance. Keys may go up in tens."""
         tens, hundreds = (np.mean(self._numbers % unit == 0) for unit in (10, 100))
-        return bool(0.4 < tens < 1 or hundreds == 1)
+        return bool(_ROUNDED < tens < 1 or hundreds == 1)
 
     @property
     def are_evenly_spaced(self) -> bool:
@@ -103,7 +107,7 @@ class WholeNumbers:
             widening / (_LOG_GAP_SD * math.sqrt(1 / gaps + 1 / len(central)))
             for widening, gaps in ((upper, tail), ((upper + lower) / 2, 2 * tail))
         ]
-        return upper > math.log(1.5) and max(z_scores) > 2.5 and not self._come_in_blocks
+        return upper > math.log(_WIDER) and max(z_scores) > _Z_SCORE and not self._come_in_blocks
 
     @property
     def _come_in_blocks(self) -> bool:
