@@ -73,7 +73,7 @@ class Normal(Continuous, Counted):
 
     def check(self, node: Node) -> None:
         d, scatter = len(node.regressors) + 1, self.moments.scatter
-        check_array("n", self.moments.n, node.shape)
+        check_array("n", self.moments.n, node.shape, largest=1e12)  # more rows than any file has
         check_array("mean", self.moments.mean, (*node.shape, d), signed=True)
         check_array("scatter", scatter, (*node.shape, d, d), signed=True, largest=_LARGEST_SCATTER)
         check_array("seen", self.seen, node.shape)
