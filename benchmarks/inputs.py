@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 import ihh_er as ihh
-from ihh_er.families.categorical import Fixed
+from ihh_er.families.discrete import GivenTable
 from ihh_er.schema.column import Column
 
 STAND_INS = {"alarm": 37, "andes": 223, "child": 20, "hepar2": 70}  # their numbers of nodes
@@ -37,7 +37,7 @@ def plain(graph: ihh.Graph, tables: dict[str, np.ndarray]) -> ihh.Network:
         name: Column(name, labels=tuple(f"s{i}" for i in range(table.shape[-1])))
         for name, table in tables.items()
     }
-    return ihh.Network(graph, columns, {name: Fixed(table) for name, table in tables.items()})
+    return ihh.Network(graph, columns, {name: GivenTable(table) for name, table in tables.items()})
 
 
 def networks(

@@ -8,6 +8,8 @@ from .er.codes import convert_int_to_day_of_week as convert_int_to_day_of_week
 from .er.visit import IHH_ER_generative_model_log_prob as IHH_ER_generative_model_log_prob
 from .er.visit import IHH_ER_generative_model_sample as IHH_ER_generative_model_sample
 from .fitting.fit import fit as fit
+from .fitting.learn import learn as learn
+from .fitting.learn import learn_graph as learn_graph
 from .fitting.update import update as update
 from .formats.frames import from_tables as from_tables
 from .formats.save_load import load as load
@@ -18,15 +20,13 @@ from .generative.log_prob import log_prob as log_prob
 from .generative.numpyro_model import numpyro_model as numpyro_model
 from .generative.sample import sample as sample
 from .graph.graph import Graph as Graph
-from .inference.compare import compare as compare
-from .inference.predict import predict as predict
-from .inference.query import query as query
+from .inference.questions.compare import compare as compare
+from .inference.questions.predict import predict as predict
+from .inference.questions.query import query as query
 from .network.network import Network as Network
 from .network.posterior import with_posterior as with_posterior
 from .privacy.release import release as release
 from .reporting.report import report as report
-from .search.learn import learn as learn
-from .search.learn import learn_graph as learn_graph
 from .tables.encode import decode as decode
 from .tables.encode import encode as encode
 from .tables.example import example_export as example_export

@@ -11,7 +11,7 @@ from numpyro.infer.util import log_density
 from scipy import special, stats
 
 import ihh_er as ihh
-from ihh_er.families.categorical import Fixed
+from ihh_er.families.discrete import GivenTable
 from ihh_er.schema.column import Column
 
 ROOT = Path(__file__).parent.parent
@@ -22,7 +22,7 @@ def from_tables(graph, **tables):
     """A network with the labels 0, 1, ... and the given tables."""
     tables = {name: np.array(table, float) for name, table in tables.items()}
     columns = {n: Column(n, labels=tuple(range(t.shape[-1]))) for n, t in tables.items()}
-    return ihh.Network(ihh.Graph(graph), columns, {n: Fixed(t) for n, t in tables.items()})
+    return ihh.Network(ihh.Graph(graph), columns, {n: GivenTable(t) for n, t in tables.items()})
 
 
 def random_graph(rng, size, density=0.45):

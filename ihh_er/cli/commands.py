@@ -19,15 +19,15 @@ from ihh_er.base.errors import InputError, counted, listing, quoted
 from ihh_er.base.progress import progress
 from ihh_er.base.text import matching_names
 from ihh_er.cli import printing
+from ihh_er.fitting.learn import learn_with_support
 from ihh_er.formats.save_load import format_of
-from ihh_er.inference.compare import quiet_compare
-from ihh_er.inference.predict import predict_chunks, score_rows
-from ihh_er.inference.query import quiet_query
-from ihh_er.inference.views import parse_span
+from ihh_er.inference.elimination.evidence import parse_span
+from ihh_er.inference.questions.compare import quiet_compare
+from ihh_er.inference.questions.predict import predict_chunks, score_rows
+from ihh_er.inference.questions.query import quiet_query
 from ihh_er.network.network import Network
 from ihh_er.privacy.template import spec_template
 from ihh_er.schema.spec import read_spec
-from ihh_er.search.learn import learn_with_support
 from ihh_er.tables.cells.chunks import Chunk, absent, no_rows
 from ihh_er.tables.encode import labelled, stream
 from ihh_er.tables.readers.sources import open_tables
@@ -86,9 +86,9 @@ def _sample(args: Namespace) -> None:
 
     net = _model(args)
     if args.n is None:
-        if not (source := net.reading or net.privacy):
+        if not (net.reading or net.privacy):
             raise InputError("This model records no number of rows. Say how many to draw with -n.")
-        args.n = source.rows
+        args.n = net.rows
     if args.n < 0 or not 0 <= args.seed < 2**32:
         raise InputError("-n is 0 or more, and --seed is from 0 to 4294967295.")
     if args.id and matching_names(args.id, net.columns):
@@ -187,7 +187,7 @@ def _compare(args: Namespace) -> None:
 
 
 def _show(net: Network, answer: pd.DataFrame, args: Namespace) -> None:
-    level = None if net.prior is None else args.level
+    level = args.level if net.uncertainty.has_intervals else None
     print((printing.answer_json if args.json else printing.answer)(answer, level))
 
 

@@ -6,10 +6,9 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 
 from ihh_er.base.errors import counted, listing, printable, quoted
-from ihh_er.network.network import Network
-from ihh_er.network.noise_statement import noise_statement
-from ihh_er.network.summary import privacy_statement, reading_statement
-from ihh_er.search.learn import Learned
+from ihh_er.families.regression import Regression
+from ihh_er.fitting.learn import Learned
+from ihh_er.network.network import Network, privacy_statement, remarks
 
 
 def _columns(rows: Iterable[Sequence[object]], right: Sequence[int] = ()) -> str:
@@ -66,14 +65,12 @@ def _labels(frame: pd.DataFrame) -> list[tuple[object, ...]]:
 
 def learned(result: Learned) -> str:
     net = result.network
-    assert net.reading
-    others = reading_statement(net)[1:]
     lines = [
         str(net.graph),
         "",
-        f"Learned from {counted(net.reading.rows, 'row')}. The line above is for `fit --graph`.",
+        f"Learned from {counted(net.rows, 'row')}. The line above is for `fit --graph`.",
     ]
-    lines += map(printable, others)
+    lines += map(printable, remarks(net))
     if not result.edges:
         return "\n".join([*lines, "The data supports no edge."])
     direction = {
@@ -87,7 +84,8 @@ def learned(result: Learned) -> str:
     ]
     table = _columns([("edge", "support", "direction"), *rows], right=[1])
     lines += ["", table, "", "Support is the BIC lost if the edge is removed."]
-    if regressions := [name for name, node in net.nodes.items() if node.is_regression]:
+    regressions = [name for name, family in net.families.items() if isinstance(family, Regression)]
+    if regressions:
         lines.append(
             printable(
                 f"These columns are regressions, and the others tables: {', '.join(regressions)}."
@@ -99,5 +97,5 @@ def learned(result: Learned) -> str:
 
 def released(net: Network) -> str:
     """The guarantee, and what the file is good for. A learned graph's tables are too many."""
-    lines = [privacy_statement(net), *noise_statement(net), f"Graph: {net.graph}"]
+    lines = [*privacy_statement(net), f"Graph: {net.graph}"]
     return "\n".join(map(printable, lines))

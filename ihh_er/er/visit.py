@@ -17,8 +17,8 @@ from numpyro.infer.util import log_density
 from ihh_er.base.errors import InputError
 from ihh_er.er.codes import checked_codes
 from ihh_er.er.tables import BUILT_IN, Parameters, checked_parameters
+from ihh_er.generative.arguments import check_key
 from ihh_er.generative.distributions import Categorical
-from ihh_er.generative.keys import check_key
 from ihh_er.network.short_names import SHORT_NAMES
 
 

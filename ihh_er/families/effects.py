@@ -1,50 +1,44 @@
-"""A regression as an epidemiologist reads it: each parent at a few values, the others typical."""
+"""A conditional as an epidemiologist reads it: each parent at a few values, the others typical."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from ihh_er.base.arrays import Array
+from ihh_er.families.discrete import Discrete, described
 from ihh_er.families.node import Node
-from ihh_er.families.protocol import described
+from ihh_er.families.protocol import Draws
+from ihh_er.regression.features import Features
 from ihh_er.schema.column import BLANK_NAME, Column, Label, label_index
 
-if TYPE_CHECKING:
-    from ihh_er.families.regression import Regression
+Drawer = Callable[[Sequence[Array], Draws], Array]  # as `Discrete.draw_probabilities`
 
-_LEVELS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
+_LEVELS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])  # of a number's values that are shown
 _MOST_LABELS = 8
-_DRAWS = 2_000
+_DRAWS = 2_000  # which put a bound within 2% of the interval's width
 
 
-def effects_frame(node: Node, regression: "Regression") -> pd.DataFrame:
+def effects_frame(
+    node: Node, family: Discrete, draw: Drawer, features: Mapping[str, Features]
+) -> pd.DataFrame:
     """A row for each of a few values of each parent, with every other parent at its reference.
 
     The reference is a number's median or the commonest label. A yes/no column gets odds ratios
     against it and a number differences in the mean, each with its 95% interval.
     """
-    settings = [
-        _settings(node.columns[parent], features.counts)
-        for parent, features in zip(node.groups, regression.design.parents, strict=True)
-    ]
-    shown = [(i, *setting) for i, (own, _) in enumerate(settings) for setting in own]
+    settings = [_settings(node.columns[name], features[name].counts) for name in node.groups]
+    shown = [(i, *setting) for i, (values, _) in enumerate(settings) for setting in values]
     states = np.tile([reference for _, reference in settings], (1 + len(shown), 1))
     for row, (parent, _, state) in enumerate(shown, 1):
         states[row, parent] = state
-    estimate, column = regression.probabilities(list(states.T)), node.column
+    estimate, column = family.probabilities(list(states.T)), node.column
     values, headings = described(node, estimate[1:])
     frame = pd.DataFrame(values, columns=label_index(headings))
     if column.ranges or column.recorded_states == 2:
-        rng, parents = np.random.default_rng(0), list(states.T)
-        if column.ranges:
-            draws = regression.draw_probabilities(parents, rng, _DRAWS)
-        else:  # Wald's interval, as is usual for an odds ratio
-            errors = regression.logit_errors(parents, rng, _DRAWS)
-            draws = estimate[:, None] * np.exp(np.clip(errors, -15, 15))
-        contrast = "difference" if column.ranges else "odds ratio"
-        frame[contrast] = _contrasts(column, estimate)
-        frame["lower"], frame["upper"] = np.quantile(_contrasts(column, draws), [0.025, 0.975], 1)
+        drawn = _contrasts(column, draw(list(states.T), Draws.of(np.random.default_rng(0), _DRAWS)))
+        frame["difference" if column.ranges else "odds ratio"] = _contrasts(column, estimate)
+        frame["lower"], frame["upper"] = np.quantile(drawn, [0.025, 0.975], 1)
     if column.ranges:
         frame = frame.drop(columns=["min", "5%", "95%", "max"])
     frame.index = pd.MultiIndex.from_arrays(

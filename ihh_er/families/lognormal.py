@@ -1,5 +1,10 @@
-"""A lognormal column with exact zeros, such as a wait."""
+"""A lognormal column with exact zeros, such as a wait.
 
+Its mean grows as exp(sd² / 2), so a vague prior on one group of two rows would decide the mean of
+the whole column. So in both of its parts, thin groups borrow from the rest.
+"""
+
+import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,18 +15,64 @@ import numpy as np
 import pandas as pd
 from scipy.special import xlogy
 
-from ihh_er.base.arrays import Array, Rows, take
-from ihh_er.families.categorical import Categorical, count
-from ihh_er.families.features import Features
-from ihh_er.families.linear import Linear
+from ihh_er.base.arrays import Array
+from ihh_er.base.cases import Cases, count
+from ihh_er.families.continuous import Conjugate, Expected, Linear
 from ihh_er.families.node import Node
-from ihh_er.families.normal import Normal
-from ihh_er.families.pooling import PooledCategorical, PooledNormal
-from ihh_er.families.protocol import Continuous, Counted, Expected, Rng, Saved
+from ihh_er.families.normal import Belief, Normal
+from ihh_er.families.protocol import Draws, Saved
+from ihh_er.families.table import Table
+from ihh_er.regression.features import Features
+
+_WEIGHTS = (0, 4, 16, 64, 256)  # in rows, that the rest may have for one group
 
 
 @dataclass(frozen=True, eq=False)
-class Lognormal(Continuous, Counted):
+class PooledTable(Table):
+    """The pseudo-rows follow the overall shares, so what no group shows is never drawn."""
+
+    @cached_property
+    def base(self) -> Array:
+        totals = self.counts.reshape(-1, self.counts.shape[-1]).sum(0) + 1e-9
+        return np.asarray(totals / totals.sum())
+
+
+@dataclass(frozen=True, eq=False)
+class PooledNormal(Normal):
+    """The overall mean and the pooled variance get the weights of highest marginal likelihood."""
+
+    @cached_property
+    def prior_belief(self) -> Belief:
+        vague = self._vague_belief
+        if not self.prior or np.count_nonzero(self.moments.n) < 2:
+            return vague
+        groups, candidates = np.ones(len(vague.dof)), []
+        for of_mean, of_variance in itertools.product(_WEIGHTS, repeat=2):
+            belief = (
+                self._belief(of_variance * groups, self._pooled_variance) if of_variance else vague
+            )
+            precision = vague.precision.copy()
+            precision[:, 0, 0] += of_mean
+            candidates.append(belief._replace(precision=precision))
+        return max(candidates, key=self._log_marginal)
+
+    def draw(self, draws: Draws) -> Linear:
+        """What groups borrow is itself estimated, so they share its error."""
+        line, family = super().draw(draws), self.with_prior(self.prior or 1)
+        prior, posterior, rows = family.prior_belief, family.posterior, max(self.total(), 1)
+        of_mean = prior.precision[:, 0, :1] / posterior.precision[:, 0, :1]
+        of_variance = (prior.dof / posterior.dof)[:, None]
+        # Of the whole error, the groups' own rows account for about (1 - the borrowed share)².
+        shift, stretch = (
+            np.sqrt(share * (2 - share) / rows) * draws.rng.standard_normal(draws.n)
+            for share in (of_mean, of_variance)
+        )
+        intercept = line.intercept + self.units[1][-1] * shift
+        return line._replace(intercept=intercept, sd=line.sd * np.exp(stretch / np.sqrt(2)))
+
+
+@dataclass(frozen=True, eq=False)
+class Lognormal(Conjugate):
     """y is 0 with a probability set by the categorical parents, and otherwise log y is normal.
 
     Attributes:
@@ -30,7 +81,7 @@ class Lognormal(Continuous, Counted):
     """
 
     tag = "lognormal"
-    zeros: Categorical
+    zeros: Table
     logs: Normal
 
     @property
@@ -38,17 +89,19 @@ class Lognormal(Continuous, Counted):
         return self.zeros.seen
 
     @classmethod
-    def tally(cls, node: Node, rows: Rows, prior: float) -> Self:
-        is_zero = rows[node.name] == 0
-        counts = count([*(rows[name] for name in node.groups), is_zero], (*node.shape, 2))
-        positive = take({name: rows[name] for name in node.members}, ~is_zero)
-        positive[node.name] = np.log(positive[node.name])
-        return cls(PooledCategorical.of(counts, prior), PooledNormal.tally(node, positive, prior))
+    def tally(cls, node: Node, cases: Cases, prior: float) -> Self:
+        is_zero = cases.rows[node.name] == 0
+        counts = count([*node.parent_states(cases.rows), is_zero], (*node.shape, 2), cases.weights)
+        positive = cases.take(~is_zero)
+        logs = Cases(
+            positive.rows | {node.name: np.log(positive.rows[node.name])}, positive.weights
+        )
+        return cls(PooledTable.of(counts, prior), PooledNormal.tally(node, logs, prior))
 
     @classmethod
     def expected(cls, node: Node, rows: Expected) -> Self:
         counts = count([rows.group, rows.is_zero], (math.prod(node.shape), 2), rows.weights)
-        zeros = Categorical(counts.reshape(*node.shape, 2), np.zeros(node.shape, np.int64), 0)
+        zeros = Table(counts.reshape(*node.shape, 2), np.zeros(node.shape, np.int64), 0)
         return cls(
             zeros, Normal.expected(node, rows._replace(weights=rows.weights * ~rows.is_zero))
         )
@@ -84,9 +137,9 @@ class Lognormal(Continuous, Counted):
     def linear(self) -> Linear:
         return self.logs.linear._replace(zero=self.zeros.table[..., 1].reshape(-1, 1))
 
-    def draw(self, rng: Rng, n: int) -> Linear:
-        zero = self.zeros.draw(rng, n, np.arange(self.seen.size))[:, 1]
-        return self.logs.draw(rng, n)._replace(zero=zero)
+    def draw(self, draws: Draws) -> Linear:
+        zero = self.zeros.draw_rows(np.arange(self.seen.size), draws)[:, 1]
+        return self.logs.draw(draws)._replace(zero=zero)
 
     def log_likelihood(self) -> float:
         zeros = float(xlogy(self.zeros.counts, self.zeros.table).sum())
@@ -100,10 +153,9 @@ class Lognormal(Continuous, Counted):
         """The Jacobian that turns a density of log y into one of y."""
         return float((self.logs.moments.n * self.logs.moments.mean[..., -1]).sum())
 
-    def summary(self, node: Node) -> pd.DataFrame:
-        frame = super().summary(node).add_prefix("log ")
-        frame.insert(0, "P(0)", np.ravel(self.linear.zero))  # type: ignore[arg-type]
-        return frame
+    def sample_prior(self, node: Node) -> dict[str, Any]:
+        (zeros,) = self.zeros.sample_prior(node, "positive_or_zero").values()
+        return self.as_sites(node, self.logs.sample_line(node)._replace(zero=zeros[..., 1]))
 
     def row_counts(self, node: Node) -> pd.DataFrame:
         return node.frame(self.zeros.counts, ["positive", "zero"])
@@ -117,9 +169,7 @@ class Lognormal(Continuous, Counted):
 
     @classmethod
     def restored(cls, saved: Saved, node: Node, features: Mapping[str, Features]) -> Self:
-        zeros, logs = (
-            (PooledCategorical, PooledNormal) if saved["pooled"] else (Categorical, Normal)
-        )
+        zeros, logs = (PooledTable, PooledNormal) if saved["pooled"] else (Table, Normal)
         return cls(
             zeros.restored(saved["zeros"], node, features),
             logs.restored(saved["logs"], node, features),

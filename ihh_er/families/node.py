@@ -8,7 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ihh_er.base.arrays import Array
+from ihh_er.base.cases import Cases
 from ihh_er.schema.column import Column, Kind, Label, label_index
+
+TABULATED_CELLS = 50_000  # a table up to this size is worth building: it takes a millisecond or so
 
 
 class Node(NamedTuple):
@@ -25,26 +28,28 @@ class Node(NamedTuple):
     shape: tuple[int, ...]  # their numbers of states
     regressors: tuple[str, ...]  # the parents that act through their values
     columns: Mapping[str, Column]  # its own and its parents'
-    is_regression: bool
 
     @classmethod
-    def of(
-        cls,
-        name: str,
-        parents: Sequence[str],
-        columns: Mapping[str, Column],
-        is_regression: bool = False,
-    ) -> "Node":
-        own = {member: columns[member] for member in (*parents, name)}
-        kind, size = own[name].kind, own[name].states
-        groups = tuple(p for p in parents if (own[p].states if size else own[p].is_categorical))
+    def of(cls, name: str, parents: Sequence[str], columns: Mapping[str, Column]) -> "Node":
+        members = {member: columns[member] for member in (*parents, name)}
+        child = members[name]
+        groups = tuple(p for p in parents if child.has_states or members[p].is_categorical)
         regressors = tuple(parent for parent in parents if parent not in groups)
-        shape = tuple(own[parent].states for parent in groups)
-        return cls(name, kind, size, groups, shape, regressors, own, is_regression)
+        shape = tuple(members[parent].states for parent in groups)
+        return cls(name, child.kind, child.states, groups, shape, regressors, members)
 
     @property
     def column(self) -> Column:
         return self.columns[self.name]
+
+    @property
+    def has_states(self) -> bool:
+        return self.column.has_states
+
+    @property
+    def has_only_labels(self) -> bool:
+        """Whether it and all of its parents are categorical."""
+        return all(column.is_categorical for column in self.columns.values())
 
     @property
     def parents(self) -> tuple[str, ...]:
@@ -60,9 +65,26 @@ class Node(NamedTuple):
         """How many numbers its table, or its statistics, would hold."""
         return math.prod(self.shape) * (self.size or (len(self.regressors) + 2) ** 2)
 
+    def counts(self, cases: Cases) -> Array:
+        """The rows in each cell of its table."""
+        return cases.counts(self.members, (*self.shape, self.size))
+
+    def merged(self, cases: Cases) -> Cases:
+        """With equal rows as one, if its table is small enough to count."""
+        is_small = self.has_states and self.cells <= TABULATED_CELLS
+        return Cases.of_table(self.members, self.counts(cases)) if is_small else cases
+
+    def site(self, parameter: str | None = None) -> str:
+        """Its name in NumPyro, or a parameter's. ArviZ saves to netCDF, which allows no "/"."""
+        name = self.name.replace("/", "_")
+        return f"{name}.{parameter}" if parameter else name
+
+    def parent_states(self, rows: Mapping[str, Any]) -> list[Any]:
+        return [rows[parent] for parent in self.groups]
+
     def group(self, rows: Mapping[str, Any]) -> Any:
         """For each row, the position of its `groups` among all their combinations."""
-        return combination([rows[parent] for parent in self.groups], self.shape)
+        return combination(self.parent_states(rows), self.shape)
 
     def covariates(self, rows: Mapping[str, Any], xp: Any = np) -> list[Any]:
         """Each regressor's values. `xp` is NumPy or jax.numpy."""
@@ -78,14 +100,14 @@ class Node(NamedTuple):
 def combination(states: Sequence[Any], shape: Sequence[int]) -> Any:
     """Positions in a flattened table, for NumPy or JAX arrays that broadcast together."""
     position: Any = np.zeros((), np.int32)
-    for own, size in zip(states, shape, strict=True):
-        position = position * size + own.astype(np.int32)
+    for along_axis, size in zip(states, shape, strict=True):
+        position = position * size + along_axis.astype(np.int32)
     return position
 
 
 def product_index(labels: Mapping[str, Sequence[Label]]) -> pd.Index:
     """Every combination of the columns' labels, with the last changing fastest."""
-    levels = [label_index(own, name) for name, own in labels.items()]
+    levels = [label_index(level, name) for name, level in labels.items()]
     if len(levels) < 2:
         return levels[0] if levels else pd.RangeIndex(1)
     codes = np.indices([len(level) for level in levels], np.int16).reshape(len(levels), -1)

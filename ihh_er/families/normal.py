@@ -1,7 +1,8 @@
 """A normal column: one Bayesian linear regression per combination of categorical parents."""
 
+import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -10,17 +11,80 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri, gammaln
 
-from ihh_er.base.arrays import Array, Rows
+from ihh_er.base.arrays import Array, Value
+from ihh_er.base.cases import Cases
 from ihh_er.base.limits import MIN_MAGNITUDE
-from ihh_er.families.categorical import DEFAULT_PRIOR
-from ihh_er.families.features import Features
-from ihh_er.families.linear import Linear
-from ihh_er.families.moments import Moments
+from ihh_er.families.continuous import Conjugate, Expected, Linear
 from ihh_er.families.node import Node
-from ihh_er.families.protocol import Continuous, Counted, Expected, Rng, Saved, check_array
+from ihh_er.families.protocol import DEFAULT_PRIOR, Draws, Saved, check_array
+from ihh_er.regression.features import Features
 
 _RIDGE = 1e-12  # keeps constant and collinear columns solvable
 _LARGEST_SCATTER = 1e220  # the square of the largest value, times more rows than there can be
+
+
+@dataclass(frozen=True, eq=False)
+class Moments(Value):
+    """Moments of d variables in each group. Centring keeps them exact at any offset.
+
+    Attributes:
+        n: Shape (*groups). The number of rows.
+        mean: Shape (*groups, d).
+        scatter: Shape (*groups, d, d). Sums of products of deviations from `mean`.
+    """
+
+    n: Array
+    mean: Array
+    scatter: Array
+
+    @classmethod
+    def of(
+        cls,
+        group: Array,
+        shape: Sequence[int],
+        values: Sequence[Array],
+        weights: Array | None = None,
+        covariance: Array | None = None,
+    ) -> "Moments":
+        """The moments of rows, given each row's flat group and one array per variable.
+
+        `covariance`, of shape (rows, d, d), is for rows known only up to a normal distribution.
+        """
+        size, d, group = math.prod(shape), len(values), group.astype(np.intp)
+
+        def total(terms: Array) -> Array:
+            return np.bincount(group, terms if weights is None else terms * weights, size)
+
+        n = np.bincount(group, weights, size).astype(float)
+        divisor = np.where(n > 0, n, 1)
+        mean, deviations = np.zeros((size, d)), []
+        for i, column in enumerate(values):
+            rough = total(column) / divisor
+            mean[:, i] = rough + total(column - rough[group]) / divisor
+            deviations.append(column - mean[:, i][group])
+        scatter = np.zeros((size, d, d))
+        for i, j in itertools.combinations_with_replacement(range(d), 2):
+            spread = 0 if covariance is None else covariance[:, i, j]
+            scatter[:, i, j] = scatter[:, j, i] = total(deviations[i] * deviations[j] + spread)
+        return cls(n.reshape(shape), mean.reshape(*shape, d), scatter.reshape(*shape, d, d))
+
+    def __add__(self, other: "Moments") -> "Moments":
+        n = np.asarray(self.n + other.n)
+        share = other.n / np.where(n > 0, n, 1)
+        step = other.mean - self.mean
+        between = (self.n * share)[..., None, None] * step[..., :, None] * step[..., None, :]
+        return Moments(
+            n, self.mean + share[..., None] * step, self.scatter + other.scatter + between
+        )
+
+    def pooled(self) -> tuple[Array, Array]:
+        """The mean and the variance of each variable over all groups, each of shape (d,)."""
+        d = self.mean.shape[-1]
+        n, mean = self.n.ravel(), self.mean.reshape(-1, d)
+        rows = n.sum() or 1.0
+        centre = n @ mean / rows
+        within = self.scatter.reshape(-1, d, d).sum(0).diagonal()
+        return centre, (within + n @ (mean - centre) ** 2) / rows
 
 
 class Belief(NamedTuple):
@@ -37,7 +101,7 @@ class Belief(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Normal(Continuous, Counted):
+class Normal(Conjugate):
     """The mean is linear in the continuous parents, and the posterior is conjugate.
 
     The prior takes its scale from the statistics, so that units do not matter, and has the weight
@@ -56,10 +120,10 @@ class Normal(Continuous, Counted):
     prior: float
 
     @classmethod
-    def tally(cls, node: Node, rows: Rows, prior: float) -> Self:
-        y = rows[node.name]
-        group = np.broadcast_to(node.group(rows), len(y))
-        moments = Moments.of(group, node.shape, [*node.covariates(rows), y])
+    def tally(cls, node: Node, cases: Cases, prior: float) -> Self:
+        group = np.broadcast_to(node.group(cases.rows), len(cases))
+        values = [*node.covariates(cases.rows), cases.rows[node.name]]
+        moments = Moments.of(group, node.shape, values, cases.weights)
         return cls(moments, moments.n, prior)
 
     @classmethod
@@ -151,10 +215,10 @@ class Normal(Continuous, Counted):
         spare = self._spare_rows
         # Maximum likelihood has no answer for a group that it fits perfectly.
         perfect = (spare == 0) | (self._least_squares <= 1e3 * _RIDGE)
-        own = np.where(perfect, 1, self._least_squares / np.maximum(spare, 1))
+        within = np.where(perfect, 1, self._least_squares / np.maximum(spare, 1))
         trust = np.where(perfect, 0, spare / (spare + 2))
         weight = np.where(perfect, self.prior or DEFAULT_PRIOR, self.prior)
-        return self._belief(weight, own**trust * self._pooled_variance ** (1 - trust))
+        return self._belief(weight, within**trust * self._pooled_variance ** (1 - trust))
 
     def _belief(self, weight: Array, variance: Array | float) -> Belief:
         d = self._standard.mean.shape[-1]
@@ -191,13 +255,12 @@ class Normal(Continuous, Counted):
         sd = np.sqrt(belief.squares / belief.dof)
         return self.in_own_units(belief.coefficients[:, None], sd[:, None])
 
-    def draw(self, rng: Rng, n: int) -> Linear:
-        """`n` posterior draws.
+    def draw(self, draws: Draws) -> Linear:
+        """No group is drawn much wider than the whole column, or its own rows, could be.
 
         A group of a few rows would allow any sd at all, and a lognormal's mean grows as exp(sd²).
-        So no group is drawn much wider than the whole column, or its own rows, could be.
         """
-        belief = self.with_prior(self.prior or DEFAULT_PRIOR).posterior
+        belief, rng, n = self.with_prior(self.prior or DEFAULT_PRIOR).posterior, draws.rng, draws.n
         squares, dof = belief.squares[:, None], belief.dof[:, None]
         rows = max(self.moments.n.sum(), 1)
         widest = 4 * np.maximum(squares / dof, 1) * rows / chdtri(rows, 0.995)
@@ -206,12 +269,29 @@ class Normal(Continuous, Counted):
         noise = rng.standard_normal((len(dof), n, root.shape[-1])) @ root
         return self.in_own_units(belief.coefficients[:, None] + sd[..., None] * noise, sd)
 
-    def in_own_units(self, coefficients: Array, sd: Array) -> Linear:
+    def in_own_units(self, coefficients: Any, sd: Any) -> Linear:
         """Parameters in the column's units, from standard ones."""
         centre, scale = self.units
         slopes = coefficients[..., 1:] * (scale[-1] / scale[:-1])
         intercept = centre[-1] + scale[-1] * coefficients[..., 0] - slopes @ centre[:-1]
         return Linear(intercept, slopes, scale[-1] * sd)
+
+    def sample_line(self, node: Node) -> Linear:
+        """From the prior, in standard units: there a sampler mixes well at any scale and offset."""
+        import jax.numpy as jnp
+        import numpyro
+        import numpyro.distributions as dist
+
+        belief = self.prior_belief
+        prior = dist.InverseGamma(belief.dof / 2, belief.squares / 2).to_event()
+        variance = numpyro.sample(node.site("standard_variance"), prior)[..., None]
+        spread = jnp.sqrt(variance / belief.precision.diagonal(axis1=1, axis2=2))
+        prior = dist.Normal(0, spread).to_event(2)
+        coefficients = numpyro.sample(node.site("standard_coefficients"), prior)
+        return self.in_own_units(coefficients[..., None, :], jnp.sqrt(variance))
+
+    def sample_prior(self, node: Node) -> dict[str, Any]:
+        return self.as_sites(node, self.sample_line(node))
 
     def log_likelihood(self) -> float:
         """The log-density of the rows at the point estimate."""
@@ -223,9 +303,9 @@ class Normal(Continuous, Counted):
 
     def log_marginal_likelihood(self) -> float:
         """The log-density of the rows, with coefficients and variances integrated out."""
-        return self._log_evidence(self.prior_belief)
+        return self._log_marginal(self.prior_belief)
 
-    def _log_evidence(self, prior: Belief) -> float:
+    def _log_marginal(self, prior: Belief) -> float:
         def log_normalizer(belief: Belief) -> float:
             volume = np.linalg.slogdet(belief.precision)[1]
             return np.sum(

@@ -1,41 +1,105 @@
 """What every family of conditional distributions offers.
 
-A new family is a subclass of `Discrete` or `Continuous` in a file of its own, an entry in
-`registry.py`, and its NumPyro side in `generative/conditionals.py`.
+A new family is a subclass of `Discrete` or `Continuous` in a file of its own, and an entry in
+`registry.py`. Its methods for NumPyro import that library when they are called, so that fits and
+questions never wait for JAX to load.
 
 Here rows hold states: -1 or NaN is a value that is not known.
 """
 
-import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from ihh_er.base.arrays import Array, Rows, Value, length
+from ihh_er.base.arrays import Array, Rows, Value, map_arrays
+from ihh_er.base.cases import Cases
+from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.limits import MAX_MAGNITUDE
-from ihh_er.families.features import Features
-from ihh_er.families.linear import Linear
 from ihh_er.families.node import Node
-from ihh_er.families.slicer import Slicer
+from ihh_er.regression.features import Features
 
 Saved = Mapping[str, Any]
 Rng = np.random.Generator
+Moves = Mapping[str, Array]  # for each column with states, where each of its old states now is
 
-_QUANTILES = {"min": 1e-11, "5%": 0.05, "25%": 0.25, "50%": 0.5, "75%": 0.75, "95%": 0.95, "max": 1}
+DEFAULT_PRIOR = 1.0  # pseudo-rows; Jeffreys' prior, for a yes/no column
+
+
+class Settings(NamedTuple):
+    """What a fit knows beside one conditional's own rows.
+
+    Attributes:
+        features: Of every column with states.
+        prior: Pseudo-rows for each row of a table, if the user gave them.
+        stated: For each column that has one, the spec's `conditional`.
+        prefers_tables: Whether every conditional among labels is to be a plain table.
+        regressions_pay: If not, a conditional among labels is a table however thin.
+        is_compact: Whether a small model file matters more than each family's own errors.
+        design_effects: Of each column's mean, where the rows of one unit are alike.
+    """
+
+    features: Mapping[str, Features] = MappingProxyType({})
+    prior: float | None = None
+    stated: Mapping[str, str] = MappingProxyType({})
+    prefers_tables: bool = False
+    regressions_pay: bool = True
+    is_compact: bool = False
+    design_effects: Mapping[str, float] = MappingProxyType({})
+
+    @property
+    def pseudo_rows(self) -> float:
+        return DEFAULT_PRIOR if self.prior is None else self.prior
+
+
+class Draws(NamedTuple):
+    """A request for `n` posterior draws, which is put to several families in turn."""
+
+    n: int
+    rng: Rng
+    seed: int
+
+    @classmethod
+    def of(cls, rng: Rng, n: int) -> "Draws":
+        return cls(n, rng, int(rng.integers(2**63)))
+
+    def shared(self, topic: int) -> Rng:
+        """The same random numbers for all families whose errors have a topic in common."""
+        return np.random.default_rng([self.seed, topic])
+
+    def picks(self, held: int) -> Array:
+        """`n` positions among draws that were made elsewhere, and the same ones in every family."""
+        return np.resize(self.shared(0).permutation(held), self.n)
 
 
 class Family(Value, ABC):
     """p(column | parents), with what the data says of its parameters."""
 
-    tag: ClassVar[str]  # its name in summaries and in model files
+    tag: ClassVar[str]  # its name in a spec, in summaries and in model files
+    is_drawn: ClassVar[bool] = False  # whether its posterior is a set of draws, as from NUTS
+
+    # Fitting. Cases have every member of the node.
+
+    @classmethod
+    def fit(cls, node: Node, cases: Cases, settings: Settings) -> "Family":
+        raise InputError(f"{quoted(node.name)} cannot be fitted as a {cls.tag}. Choose another.")
+
+    def refitted(self, node: Node, cases: Cases, settings: Settings) -> "Family":
+        """To cases that differ a little from its own, as in each step of EM."""
+        return self.fit(node, cases, settings)
+
+    def updated(self, node: Node, moves: Moves, cases: Cases, settings: Settings) -> "Family":
+        """With more rows counted in. `node` has any states that are new."""
+        raise cannot_update(f"{quoted(node.name)} is a {self.tag}, which cannot take more rows")
 
     @abstractmethod
     def check(self, node: Node) -> None:
         """Raises ValueError unless it is a valid conditional for the node."""
+
+    # The distribution.
 
     @abstractmethod
     def log_prob(self, node: Node, rows: Rows) -> Array:
@@ -45,29 +109,18 @@ class Family(Value, ABC):
     def sample(self, node: Node, rows: Rows, n: int, rng: Rng) -> Array:
         """A draw of the column for each of `n` rows of its parents."""
 
-    @abstractmethod
-    def shifts(self, node: Node, rows: Rows, influence: Array, rng: Rng, n: int) -> Array:
-        """How `influence.T @ log_prob(rows)` moves under `n` posterior draws, to first order.
+    # Its posterior.
 
-        `influence` has the shape (rows, answers), and the result (answers, n).
+    @abstractmethod
+    def shifts(self, node: Node, rows: Rows, influence: Array, draws: Draws) -> Array:
+        """How `influence.T @ log_prob(rows)` moves under posterior draws, to first order.
+
+        `influence` has the shape (rows, answers), and the result (answers, draws).
         """
 
     @abstractmethod
-    def summary(self, node: Node) -> pd.DataFrame:
-        """What `Network.table` shows."""
-
-    @abstractmethod
-    def row_counts(self, node: Node) -> pd.DataFrame | None:
-        """What `Network.counts` shows, if the family keeps that."""
-
-    @abstractmethod
-    def saved(self) -> dict[str, Any]:
-        """Its entry in a model file."""
-
-    @classmethod
-    @abstractmethod
-    def restored(cls, saved: Saved, node: Node, features: Mapping[str, Features]) -> Self:
-        """The inverse of `saved`."""
+    def at_one_draw(self, node: Node, rng: Rng) -> "Family":
+        """The conditional whose parameters are one draw from this one's posterior."""
 
     @property
     def draw_size(self) -> int:
@@ -78,119 +131,72 @@ class Family(Value, ABC):
         """With the posterior that it would have from `effect` times fewer rows."""
         return self
 
+    def unreached(self) -> Array | None:
+        """For each combination of its groups, whether only the prior speaks for it."""
+        return None
+
+    # NumPyro.
+
+    @abstractmethod
+    def parameter_shapes(self, node: Node) -> dict[str, tuple[int, ...]]:
+        """By name. The site of each is `node.site(name)`."""
+
+    def sample_prior(self, node: Node) -> dict[str, Any]:
+        """Its parameters, from NumPyro sites under the prior that it was fitted with."""
+        return {}
+
+    @abstractmethod
+    def with_draws(self, node: Node, draws: Mapping[str, Array]) -> "Family":
+        """With these draws of its parameters, on their first axis, as its posterior."""
+
+    # What users see, and what is saved.
+
+    @property
+    def form(self) -> str:
+        """What a summary says of it, after its name."""
+        return f", as a {self.tag}"
+
+    @abstractmethod
+    def summary(self, node: Node, posterior: Self) -> pd.DataFrame:
+        """What `Network.table` shows. Any interval in it comes from `posterior`."""
+
+    def row_counts(self, node: Node) -> pd.DataFrame | None:
+        """What `Network.counts` shows, if the family keeps that."""
+        return None
+
+    @abstractmethod
+    def saved(self) -> dict[str, Any]:
+        """Its entry in a model file."""
+
+    @classmethod
+    @abstractmethod
+    def restored(cls, saved: Saved, node: Node, features: Mapping[str, Features]) -> Self:
+        """The inverse of `saved`."""
+
     def features(self, node: Node) -> dict[str, Features]:
         """The columns' features that it uses. Families share them, so a file holds them once."""
         return {}
 
 
-class Discrete(Family):
-    """The conditional of a column with states: a categorical one, or a number."""
-
-    @property
-    @abstractmethod
-    def table(self) -> Array:
-        """Every probability, with shape (*parents' states, states)."""
-
-    def probabilities(self, parents: Sequence[Array]) -> Array:
-        """Shape (..., states), for parents' states that broadcast to (...)."""
-        return self.table[tuple(parents)]
-
-    def cells(self, slicer: Slicer, rows: Rows) -> Array:
-        """The probabilities at a slicer's cells."""
-        return slicer.take(self.table, rows)
-
-    @abstractmethod
-    def draw_probabilities(self, parents: Sequence[Array], rng: Rng, n: int) -> Array:
-        """`n` posterior draws of `probabilities`, with shape (..., n, states)."""
-
-    def draw_cells(self, slicer: Slicer, rows: Rows, rng: Rng, n: int) -> Array:
-        """`n` posterior draws of `cells` for one row, on the last axis. Parents lead the scope."""
-        *parents, child = (states[..., 0] for states in slicer.states(rows))
-        drawn = self.draw_probabilities(parents, rng, n)
-        drawn = np.expand_dims(drawn, tuple(range(child.ndim + 2 - drawn.ndim)))
-        return np.take_along_axis(drawn, child[..., None, None], -1)[..., 0]
-
-    def log_prob(self, node: Node, rows: Rows) -> Array:
-        sizes = {name: column.states for name, column in node.columns.items()}
-        with np.errstate(divide="ignore"):
-            return np.log(self.cells(Slicer(node.members, (), node.members, sizes), rows))
-
-    def sample(self, node: Node, rows: Rows, n: int, rng: Rng) -> Array:
-        group = node.group(rows)
-        cell = self._cumulative.searchsorted(group + rng.random(n), "right")
-        return np.minimum(cell - group * node.size, node.size - 1).astype(np.int16)
-
-    @cached_property
-    def _cumulative(self) -> Array:
-        """The flattened table's running total. Its i-th row runs from i to exactly i + 1."""
-        cumulative = self.table.reshape(-1, self.table.shape[-1]).cumsum(1)
-        return (cumulative / cumulative[:, -1:] + np.arange(len(cumulative))[:, None]).ravel()
-
-    def summary(self, node: Node) -> pd.DataFrame:
-        return node.frame(*described(node, self.table))
-
-
-class Continuous(Family):
-    """The conditional of a column without states, which is linear in its regressors."""
-
-    @property
-    @abstractmethod
-    def linear(self) -> Linear:
-        """The point estimate, as one draw."""
-
-    @property
-    def draw_size(self) -> int:
-        return self.linear.sd.size * (self.linear.slopes.shape[-1] + 2) ** 2
-
-    @abstractmethod
-    def draw(self, rng: Rng, n: int) -> Linear:
-        """`n` posterior draws."""
-
-    def log_prob(self, node: Node, rows: Rows) -> Array:
-        line = self.linear.at(node.group(rows))
-        return line.log_density(rows[node.name], node.covariates(rows))
-
-    def sample(self, node: Node, rows: Rows, n: int, rng: Rng) -> Array:
-        line = self.linear.at(node.group(rows))
-        return line.value(node.covariates(rows), rng.standard_normal(n), rng.random(n))
-
-    def shifts(self, node: Node, rows: Rows, influence: Array, rng: Rng, n: int) -> Array:
-        draws, base = self.draw(rng, n), self.log_prob(node, rows)
-        group = np.broadcast_to(node.group(rows), length(rows))
-        y, x = rows[node.name], node.covariates(rows)
-        moves = [(draws.at(group, draw=i).log_density(y, x) - base) @ influence for i in range(n)]
-        return np.nan_to_num(np.transpose(moves))
-
-    def summary(self, node: Node) -> pd.DataFrame:
-        slopes = [f"slope on {parent}" for parent in node.regressors]
-        values = np.hstack([self.linear.intercept, self.linear.slopes[:, 0], self.linear.sd])
-        return node.frame(values, ["intercept" if slopes else "mean", *slopes, "sd"])
-
-
-class Expected(NamedTuple):
-    """Rows of a continuous family that are known up to a normal distribution, as EM gives them."""
-
-    group: Array
-    values: list[Array]  # the regressors, and then the column on its linear scale
-    weights: Array
-    covariance: Array  # (rows, values, values)
-    is_zero: Array
-
-
 class Counted(Family):
-    """A family with sufficient statistics, so that rows can be added a chunk at a time."""
+    """A family with sufficient statistics, which can be added.
+
+    Their arrays have an axis for each of the node's groups and then, in a table, for the column.
+    """
 
     seen: Array  # shape (*groups): the rows in which none of the family's cells was filled in
 
     @classmethod
     @abstractmethod
-    def tally(cls, node: Node, rows: Rows, prior: float) -> Self:
-        """The statistics of rows in which the whole family is known."""
+    def tally(cls, node: Node, cases: Cases, prior: float) -> Self: ...
 
     @classmethod
-    def expected(cls, node: Node, rows: Expected) -> Self:
-        """The statistics that such rows are expected to add to a continuous family."""
-        raise NotImplementedError
+    def fit(cls, node: Node, cases: Cases, settings: Settings) -> Self:
+        return cls.tally(node, cases, settings.pseudo_rows)
+
+    def updated(self, node: Node, moves: Moves, cases: Cases, settings: Settings) -> Self:
+        earlier: Self = map_arrays(lambda array: moved(array, node, moves), self)
+        return earlier + self.tally(node, cases, 0)
 
     @classmethod
     @abstractmethod
@@ -207,6 +213,10 @@ class Counted(Family):
     def as_if_seen(self) -> Self:
         """The same statistics, with filled-in cells counted like any other."""
 
+    def coarsened(self) -> Self:
+        """Without the digits that one imputation of many has no use for."""
+        return self
+
     @abstractmethod
     def total(self) -> float:
         """The rows counted, filled in or not."""
@@ -215,25 +225,22 @@ class Counted(Family):
     def log_likelihood(self) -> float:
         """Of the counted rows, at the best fit to them."""
 
-
-def pick_states(probabilities: Array, uniform: Array) -> Array:
-    """The state at which each row's cumulative probability passes its uniform draw."""
-    cumulative = np.atleast_2d(probabilities).T.copy()
-    for before, own in itertools.pairwise(cumulative):  # `cumsum` would take one row at a time
-        own += before
-    return (cumulative[:-1] <= uniform * cumulative[-1]).sum(0, np.int16)
+    def unreached(self) -> Array:
+        return np.asarray(self.seen < 0.5)
 
 
-def described(node: Node, probabilities: Array) -> tuple[Array, list[Any]]:
-    """A distribution over states in the user's terms, and the headings of its last axis."""
-    ranges = node.column.ranges
-    if not ranges:
-        return probabilities, list(node.column.state_names)
-    recorded, blank = np.split(probabilities, [ranges.size], -1)
-    recorded = recorded / recorded.sum(-1, keepdims=True)
-    quantiles = ranges.quantiles(recorded, np.array([*_QUANTILES.values()]))
-    headings = ["mean", "sd", *_QUANTILES, *node.column.state_names[ranges.size :]]
-    return np.concatenate([ranges.moments(recorded), quantiles, blank], -1), headings
+def moved(statistics: Array, node: Node, moves: Moves) -> Array:
+    """With each state's part where that state now is, and 0 for the states that are new."""
+    axes = [name for name in node.members if name in (*node.groups, node.name) and name in moves]
+    axes = axes[: statistics.ndim]
+    shape = *(node.columns[name].states for name in axes), *statistics.shape[len(axes) :]
+    wider = np.zeros(shape, statistics.dtype)
+    wider[np.ix_(*(moves[name] for name in axes))] = statistics
+    return wider
+
+
+def cannot_update(reason: str) -> InputError:
+    return InputError(f"{reason}. Fit or learn again, on all of the data together.")
 
 
 def check_array(

@@ -1,8 +1,4 @@
-"""The log-linear conditional: log p(y = k | parents) = θ_k + ψ(parents)ᵀ W φ(k) - log Z.
-
-φ is the child's features, and ψ those of its parents. For a yes/no child this is logistic
-regression. For a number, the parents tilt the column's own shape.
-"""
+"""The log-linear regression as a family. `ihh_er/regression/` has its mathematics."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -13,28 +9,35 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ihh_er.base.arrays import Array, Rows, distinct, read_only
-from ihh_er.base.errors import InputError
+from ihh_er.base.arrays import Array, Rows, read_only
+from ihh_er.base.cases import Cases
+from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.limits import MAX_TABLE_CELLS
-from ihh_er.families.categorical import counts_frame
-from ihh_er.families.design import Design
+from ihh_er.families.discrete import Discrete, counts_frame, pick_states
 from ihh_er.families.effects import effects_frame
-from ihh_er.families.features import Features
-from ihh_er.families.index import Index
-from ihh_er.families.laplace import Laplace
-from ihh_er.families.node import Node
-from ihh_er.families.protocol import Discrete, Rng, Saved, check_array, pick_states
+from ihh_er.families.node import TABULATED_CELLS, Node
+from ihh_er.families.protocol import (
+    Draws,
+    Family,
+    Moves,
+    Saved,
+    Settings,
+    cannot_update,
+    check_array,
+    moved,
+)
 from ihh_er.families.slicer import Slicer
+from ihh_er.families.table import is_well_filled
+from ihh_er.regression import regress
+from ihh_er.regression.design import Design, Index
+from ihh_er.regression.features import Features
+from ihh_er.regression.fit import Task
+from ihh_er.regression.model import Coefficients, Laplace, LogLinear, masses, softmax
+from ihh_er.regression.updating import updated
 
-TABULATED_CELLS = 50_000  # a regression up to this size is looked up in its table
 _MOST_LISTED = 1_000  # parent combinations
-_IN_CACHE = 1 << 17  # logits
-_LEAST_LOGIT = -700  # so that no probability underflows to 0
-
-
-def check_factor(name: str, array: Array, shape: Sequence[int]) -> None:
-    """A logit sums products of three such numbers, and must stay finite in float32."""
-    check_array(name, array, shape, signed=True, largest=1e9)
+_IN_CACHE, _FEWEST_AT_ONCE = 1 << 17, 500  # logits, and rows
+_INTERCEPT_SD = 5.0  # the fit's prior is flat, and a model function needs a proper one
 
 
 def is_listed(node: Node) -> bool:
@@ -45,69 +48,64 @@ def is_listed(node: Node) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Regression(Discrete):
-    """The posterior mode under a normal prior on W, with the Laplace approximation around it.
-
-    Attributes:
-        intercepts: θ, with shape (states,). They make the child's margin the data's.
-        weights: W, with shape (features of the parents, features of the child).
-        prior_sd: The prior standard deviation of each weight.
-        laplace: Of the weights, under a first row that stands for the intercepts.
-        counts: The rows in each cell, if the regression `is_listed`.
-    """
+    """`counts` has the rows in each cell, if the regression is listed."""
 
     tag = "regression"
-    child: Features
-    design: Design
-    intercepts: Array
-    weights: Array
-    prior_sd: Array
-    laplace: Laplace
+    model: LogLinear
     counts: Array | None
+
+    @classmethod
+    def of(cls, node: Node, model: LogLinear, cases: Cases) -> "Regression":
+        return Regression(model, node.counts(cases) if is_listed(node) else None)
+
+    @classmethod
+    def fit(cls, node: Node, cases: Cases, settings: Settings) -> "Regression":
+        if not len(cases):  # one row of no weight, so that the fit is the prior
+            cases = Cases({name: np.zeros(1, np.int16) for name in node.members}, np.zeros(1))
+        task = _task(node, cases, settings)
+        return cls.of(node, regress.regress(task, node.groups, settings.is_compact), cases)
+
+    def refitted(self, node: Node, cases: Cases, settings: Settings) -> Family:
+        """Its terms, prior and errors stay, so that filled-in cells never pass for seen ones."""
+        task = Task(node.name, self.features(node), cases)
+        return self.of(node, regress.refitted(self.model, task, node.groups), cases)
+
+    def updated(self, node: Node, moves: Moves, cases: Cases, settings: Settings) -> Family:
+        """From the summed counts if it has them, and otherwise with its posterior as the prior."""
+        if self.counts is not None and is_listed(node):
+            counts = moved(self.counts, node, moves) + node.counts(cases)
+            return self.fit(node, Cases.of_table(node.members, counts), settings)
+        for name, column in node.columns.items():
+            if len(moves[name]) < column.states:
+                raise cannot_update(
+                    f"{quoted(name)} has labels or blanks that are new, and the regression of "
+                    f"{quoted(node.name)} has no place for them"
+                )
+        task = Task(node.name, settings.features, cases)
+        return Regression(updated(self.model, task, node.groups), None)
 
     @cached_property
     def _shape(self) -> tuple[int, ...]:
-        return tuple(len(own.counts) for own in (*self.design.parents, self.child))
+        return tuple(column.states for column in (*self.model.design.parents, self.model.child))
 
     def check(self, node: Node) -> None:
         if self._shape != (*node.shape, node.size):
             raise ValueError("its features are not those of its columns")
-        if index := self.design.index:
-            check_array("points", index.points, [sum(node.shape)], signed=True)
-            check_array(
-                "cuts",
-                np.diff(index.cuts, prepend=index.cuts[:1]),
-                [len(index.features.counts) - 1],
-            )
-        sizes = [len(own.counts) for own in self.design.sources]
-        for own in (*self.design.sources, self.child):
-            check_factor("smooth", own.matrix, (len(own.counts), len(own.is_curved)))
-            check_array("counts", own.counts, own.counts.shape)
-        for parent, states in (condition for rule in self.design.rules for condition in rule):
-            if not (0 <= parent < len(sizes) and set(states) <= set(range(sizes[parent]))):
-                raise ValueError("a rule names a parent or a state that it does not have")
-        d, p = self.design.size, self.child.as_child.shape[1]
-        check_factor("intercepts", self.intercepts, [node.size])
-        check_factor("weights", self.weights, (d, p))
-        check_array("prior_sd", self.prior_sd, (d, p))
-        across = 1 if self.laplace.right.size == 1 else p
-        down = (d + 1) * p // across
-        check_array("left", self.laplace.left, (down, down), signed=True)
-        check_array("sd", self.laplace.sd, (down, across))
-        check_array("right", self.laplace.right, (across, across), signed=True)
+        _check_design(self.model.design)
+        _check_features(self.model.child)
+        _check_coefficients(self.model)
         if self.counts is not None:
             check_array("counts", self.counts, self._shape)
 
-    def logits(self, parents: Sequence[Any], xp: Any = np, dtype: Any = None) -> Any:
-        """Shape (..., states). `xp` is NumPy or jax.numpy."""
-        tilt = self.design.times(xp.asarray(self.weights, dtype), parents, xp)
-        # In memory the states come first, since NumPy is slow to reduce over a short last axis.
-        logits = xp.asarray(self.child.as_child, dtype) @ tilt.reshape(-1, tilt.shape[-1]).T
-        logits += xp.asarray(self.intercepts, dtype)[:, None]
-        return logits.T.reshape(*tilt.shape[:-1], len(logits))
+    @property
+    def is_tabulated(self) -> bool:
+        return math.prod(self._shape) <= TABULATED_CELLS
+
+    def logits_in(self, slicer: Slicer) -> int:
+        return slicer.groups * self.model.child.states
 
     def probabilities(self, parents: Sequence[Array]) -> Array:
-        masses = _masses(self.logits(parents))
-        return np.divide(masses, masses.sum(-1, keepdims=True), out=masses)
+        return softmax(self.model.logits(parents))
 
     @cached_property
     def table(self) -> Array:
@@ -120,122 +118,231 @@ class Regression(Discrete):
         return read_only(np.ascontiguousarray(self.probabilities(every)))
 
     def cells(self, slicer: Slicer, rows: Rows) -> Array:
-        if math.prod(self._shape) <= TABULATED_CELLS:
+        if self.is_tabulated:
             return super().cells(slicer, rows)
         *parents, child = slicer.states(rows)
-        masses = _masses(self.logits(parents))
-        return np.take_along_axis(masses, child[..., None], -1)[..., 0] / masses.sum(-1)
+        mass = masses(self.model.logits(parents))
+        return np.take_along_axis(mass, child[..., None], -1)[..., 0] / mass.sum(-1)
 
-    def sample(self, node: Node, rows: Rows, n: int, rng: Rng) -> Array:
-        if math.prod(node.shape) <= n and node.cells <= MAX_TABLE_CELLS:
-            return super().sample(node, rows, n, rng)
-        parents, uniform = [rows[name] for name in node.groups], rng.random(n).astype(np.float32)
-        step, states = max(_IN_CACHE // node.size, 500), np.empty(n, np.int16)
-        for part in (slice(start, start + step) for start in range(0, n, step)):
-            masses = _masses(self.logits([own[part] for own in parents], dtype=np.float32))
-            states[part] = pick_states(masses, uniform[part])
-        return states
+    def _blocks(self, n: int) -> list[slice]:
+        step = max(_IN_CACHE // self.model.child.states, _FEWEST_AT_ONCE)
+        return [slice(start, start + step) for start in range(0, n, step)]
+
+    def log_prob(self, node: Node, rows: Rows) -> Array:
+        if self.is_tabulated:
+            return super().log_prob(node, rows)
+        parents, child = node.parent_states(rows), rows[node.name]
+        scores = np.empty(len(child))
+        for part in self._blocks(len(child)):
+            mass = masses(self.model.logits([states[part] for states in parents]))
+            scores[part] = np.log(mass[np.arange(len(mass)), child[part]] / mass.sum(-1))
+        return scores
+
+    def pick(self, parents: Sequence[Array], uniform: Array) -> Array:
+        if self.is_tabulated:
+            return super().pick(parents, uniform)
+        picked = np.empty(len(uniform), np.int16)
+        for part in self._blocks(len(uniform)):
+            logits = self.model.logits([states[part] for states in parents], dtype=np.float32)
+            picked[part] = pick_states(masses(logits), uniform[part].astype(np.float32))
+        return picked
 
     @property
     def draw_size(self) -> int:
-        return 4 * self.laplace.sd.size
+        return 4 * self.model.laplace.sd.size
 
     def tempered(self, effect: float) -> Self:
-        laplace = replace(self.laplace, sd=self.laplace.sd * math.sqrt(effect))
-        return replace(
-            self, laplace=laplace, child=replace(self.child, counts=self.child.counts / effect)
-        )
+        return replace(self, model=self.model.tempered(effect))
 
-    def errors(self, rng: Rng, n: int) -> tuple[Array, Array]:
-        """`n` posterior draws of the errors in θ and W: shapes (n, states) and (n, *W.shape).
+    def errors(self, draws: Draws) -> Coefficients:
+        """Posterior draws of the errors in the coefficients, on a first axis."""
+        return self.model.errors(draws.rng, draws.n)
 
-        The Laplace approximation covers θ along the child's features. In the directions that those
-        leave out, each state's log count has its own independent error.
-        """
-        phi = self.child.as_child
-        noise = rng.standard_normal((n, *self.laplace.sd.shape))
-        joint = self.laplace.errors(noise).reshape(n, -1, phi.shape[1])
-        root = np.sqrt(self.child.counts + 0.5)
-        own = rng.standard_normal((len(root), n))
-        spanned = np.column_stack([root, root[:, None] * phi])
-        own -= spanned @ np.linalg.lstsq(spanned, own, rcond=1e-9)[0]
-        return joint[:, 0] @ phi.T + own.T / root, joint[:, 1:]
+    def logit_errors(self, parents: Sequence[Array], draws: Draws) -> Array:
+        """Shape (..., draws, states)."""
+        return self.model.logits([states[..., None] for states in parents], self.errors(draws))
 
-    def logit_errors(self, parents: Sequence[Array], rng: Rng, n: int) -> Array:
-        """`n` posterior draws of the error in `logits`, with shape (..., n, states)."""
-        intercepts, weights = self.errors(rng, n)
-        tilt = np.tensordot(self.design.matrix(parents)[..., 1:], weights, (-1, 1))
-        return np.tensordot(tilt, self.child.as_child, (-1, 1)) + intercepts
-
-    def draw_probabilities(self, parents: Sequence[Array], rng: Rng, n: int) -> Array:
+    def draw_probabilities(self, parents: Sequence[Array], draws: Draws) -> Array:
         """An error d in a log-probability scales it by (1 + d/3)³, and not by exp(d).
 
         The two agree where the data is plentiful. Where a probability rests on a few rows, its
         posterior is close to a gamma distribution, whose cube root is nearly normal (Wilson and
         Hilferty 1931). With exp(d), draws would make common what no row shows.
         """
-        estimate, errors = self.probabilities(parents), self.logit_errors(parents, rng, n)
+        estimate, errors = self.probabilities(parents), self.logit_errors(parents, draws)
         errors -= errors @ estimate[..., None]
         root = np.maximum(1 + errors / 3, 1e-3, out=errors)
         drawn = root * root * root * estimate[..., None, :]
         return drawn / drawn.sum(-1, keepdims=True)
 
-    def shifts(self, node: Node, rows: Rows, influence: Array, rng: Rng, n: int) -> Array:
-        parents, group = distinct({name: rows[name] for name in node.groups})
-        expected, phi = self.probabilities([*parents.values()]), self.child.as_child
-        psi = self.design.matrix([*parents.values()])[:, 1:]
-        residuals = phi[rows[node.name]] - (expected @ phi)[group]
-        surprise = np.empty((influence.shape[1], node.size))
-        slopes = np.empty((influence.shape[1], self.weights.size))
-        for i, own in enumerate(influence.T):
-            used = np.flatnonzero(own)
-            slopes[i] = (psi[group[used]].T @ (residuals[used] * own[used, None])).ravel()
-            surprise[i] = np.bincount(rows[node.name], own, node.size)
-        surprise -= np.array([np.bincount(group, own) for own in influence.T]) @ expected
-        intercepts, weights = self.errors(rng, n)
-        return surprise @ intercepts.T + slopes @ weights.reshape(n, -1).T
+    def draw_odds(self, parents: Sequence[Array], draws: Draws) -> Array:
+        """In proportion to the probabilities, with normal errors in their logarithms.
 
-    def summary(self, node: Node) -> pd.DataFrame:
-        return super().summary(node) if is_listed(node) else effects_frame(node, self)
+        That gives Wald's interval, as is usual for an odds ratio.
+        """
+        errors = np.clip(self.logit_errors(parents, draws), -15, 15)
+        return self.probabilities(parents)[..., None, :] * np.exp(errors)
+
+    def shifts(self, node: Node, rows: Rows, influence: Array, draws: Draws) -> Array:
+        gradients = self.model.gradients(node.parent_states(rows), rows[node.name], influence)
+        pairs = zip(gradients, self.errors(draws), strict=True)
+        return np.sum([g.reshape(len(g), -1) @ e.reshape(len(e), -1).T for g, e in pairs], 0)
+
+    def distribution(self, node: Node, parents: Sequence[Any], given: Mapping[str, Any]) -> Any:
+        import jax.numpy as jnp
+        from numpyro.distributions import Categorical
+
+        coefficients = self.model.coefficients._replace(**given)
+        return Categorical(logits=self.model.logits(parents, coefficients, jnp))
+
+    def parameter_shapes(self, node: Node) -> dict[str, tuple[int, ...]]:
+        return {name: value.shape for name, value in self.model.coefficients._asdict().items()}
+
+    def sample_prior(self, node: Node) -> dict[str, Any]:
+        import numpyro
+        from numpyro.distributions import Normal
+
+        priors = {
+            "intercepts": Normal(self.model.intercepts, _INTERCEPT_SD),
+            "weights": Normal(0, self.model.prior_sd),
+        }
+        return {x: numpyro.sample(node.site(x), prior.to_event()) for x, prior in priors.items()}
+
+    def with_draws(self, node: Node, draws: Mapping[str, Array]) -> Family:
+        # A shift of all intercepts together means nothing.
+        centred = {
+            **draws,
+            "intercepts": draws["intercepts"] - draws["intercepts"].mean(1)[:, None],
+        }
+        means = {name: values.mean(0) for name, values in centred.items()}
+        errors = Coefficients(**{name: values - means[name] for name, values in centred.items()})
+        return DrawnRegression(replace(self.model, **means), self.counts, *errors)
+
+    def is_listed(self, node: Node) -> bool:
+        return is_listed(node)
+
+    def summary(self, node: Node, posterior: Self) -> pd.DataFrame:
+        if is_listed(node):
+            return super().summary(node, posterior)
+        draw = posterior.draw_probabilities if node.column.ranges else posterior.draw_odds
+        return effects_frame(node, self, draw, self.features(node))
 
     def row_counts(self, node: Node) -> pd.DataFrame | None:
         return None if self.counts is None else counts_frame(node, self.counts)
 
     def features(self, node: Node) -> dict[str, Features]:
-        return dict(zip(node.members, (*self.design.parents, self.child), strict=True))
+        return dict(zip(node.members, (*self.model.design.parents, self.model.child), strict=True))
 
     def saved(self) -> dict[str, Any]:
-        own = {key: getattr(self, key) for key in ("intercepts", "weights", "prior_sd", "counts")}
-        return own | {
-            "rules": self.design.rules,
-            "index": self.design.index and self.design.index.saved(),
-            "laplace": self.laplace.saved(),
+        model, index = self.model, self.model.design.index
+        return {
+            **model.coefficients._asdict(),
+            "prior_sd": model.prior_sd,
+            "counts": self.counts,
+            "rules": model.design.rules,
+            "index": index and index.saved(),
+            "laplace": model.laplace.saved(),
         }
 
     @classmethod
     def restored(cls, saved: Saved, node: Node, features: Mapping[str, Features]) -> Self:
-        rules = tuple(
-            tuple((int(parent), tuple(map(int, states))) for parent, states in rule)
-            for rule in saved["rules"]
-        )
-        return cls(
-            child=features[node.name],
-            design=Design(
-                tuple(features[parent] for parent in node.groups),
-                rules,
-                saved["index"] and Index.restored(saved["index"]),
-            ),
-            intercepts=np.array(saved["intercepts"]),
-            weights=np.array(saved["weights"]),
-            prior_sd=np.array(saved["prior_sd"]),
-            laplace=Laplace.restored(saved["laplace"]),
-            counts=None if saved["counts"] is None else np.array(saved["counts"]),
-        )
+        return cls(*_restored(saved, node, features))
 
 
-def _masses(logits: Array) -> Array:
-    """In proportion to the probabilities over the last axis, in place."""
-    logits -= logits.max(-1, keepdims=True)
-    if logits.min(initial=0) < _LEAST_LOGIT:
-        np.maximum(logits, _LEAST_LOGIT, out=logits)
-    return np.exp(logits, out=logits)
+@dataclass(frozen=True, eq=False)
+class DrawnRegression(Regression):
+    """A regression at the mean of its draws, which take the place of the Laplace approximation.
+
+    Attributes:
+        intercept_errors, weight_errors: Each draw less the mean, with the draws on the first axis.
+    """
+
+    tag, is_drawn = "regression of draws", True
+    intercept_errors: Array
+    weight_errors: Array
+
+    def check(self, node: Node) -> None:
+        super().check(node)
+        held, shape = max(len(self.weight_errors), 1), self.model.weights.shape
+        _check_factor("intercept_errors", self.intercept_errors, (held, node.size))
+        _check_factor("weight_errors", self.weight_errors, (held, *shape))
+
+    def tempered(self, effect: float) -> Self:
+        return self
+
+    def errors(self, draws: Draws) -> Coefficients:
+        picks = draws.picks(len(self.weight_errors))
+        return Coefficients(self.intercept_errors[picks], self.weight_errors[picks])
+
+    def draw_probabilities(self, parents: Sequence[Array], draws: Draws) -> Array:
+        return softmax(self.model.logits(parents)[..., None, :] + self.logit_errors(parents, draws))
+
+    def saved(self) -> dict[str, Any]:
+        errors = {"intercept_errors": self.intercept_errors, "weight_errors": self.weight_errors}
+        return super().saved() | errors
+
+    @classmethod
+    def restored(cls, saved: Saved, node: Node, features: Mapping[str, Features]) -> Self:
+        errors = (np.array(saved[key], float) for key in ("intercept_errors", "weight_errors"))
+        return cls(*_restored(saved, node, features), *errors)
+
+
+def _task(node: Node, cases: Cases, settings: Settings) -> Task:
+    # Groups that would fill a table speak for themselves: like ones must not pull in an odd one.
+    is_filled = is_listed(node) and is_well_filled(node.counts(cases))
+    effect = settings.design_effects.get(node.name, 1.0)
+    return Task(node.name, settings.features, cases, effect, may_tighten=not is_filled)
+
+
+def _restored(
+    saved: Saved, node: Node, features: Mapping[str, Features]
+) -> tuple[LogLinear, Array | None]:
+    rules = tuple(
+        tuple((int(source), tuple(map(int, states))) for source, states in rule)
+        for rule in saved["rules"]
+    )
+    parents = tuple(features[parent] for parent in node.groups)
+    model = LogLinear(
+        child=features[node.name],
+        design=Design(parents, rules, saved["index"] and Index.restored(saved["index"])),
+        intercepts=np.array(saved["intercepts"]),
+        weights=np.array(saved["weights"]),
+        prior_sd=np.array(saved["prior_sd"]),
+        laplace=Laplace.restored(saved["laplace"]),
+    )
+    return model, None if saved["counts"] is None else np.array(saved["counts"])
+
+
+def _check_factor(name: str, array: Array, shape: Sequence[int]) -> None:
+    """A logit sums products of three such numbers, and must stay finite in float32."""
+    check_array(name, array, shape, signed=True, largest=1e9)
+
+
+def _check_features(features: Features) -> None:
+    _check_factor("smooth", features.matrix, (features.states, features.size))
+    check_array("counts", features.counts, [features.states])
+
+
+def _check_design(design: Design) -> None:
+    if index := design.index:
+        check_array("points", index.points, [sum(x.states for x in design.parents)], signed=True)
+        steps = np.diff(index.cuts, prepend=index.cuts[:1])
+        check_array("cuts", steps, [index.features.states - 1])
+    for features in design.sources:
+        _check_features(features)
+    sizes = [features.states for features in design.sources]
+    for source, states in (condition for rule in design.rules for condition in rule):
+        if not (0 <= source < len(sizes) and set(states) <= set(range(sizes[source]))):
+            raise ValueError("a rule names a parent or a state that it does not have")
+
+
+def _check_coefficients(model: LogLinear) -> None:
+    d, p, laplace = model.design.size, model.child.as_child.shape[1], model.laplace
+    _check_factor("intercepts", model.intercepts, [model.child.states])
+    _check_factor("weights", model.weights, (d, p))
+    check_array("prior_sd", model.prior_sd, (d, p))
+    across = 1 if laplace.right.size == 1 else p
+    down = (d + 1) * p // across
+    check_array("left", laplace.left, (down, down), signed=True)
+    check_array("sd", laplace.sd, (down, across))
+    check_array("right", laplace.right, (across, across), signed=True)

@@ -3,35 +3,65 @@
 import math
 from collections.abc import Collection, Mapping
 from functools import cached_property
+from types import MappingProxyType
+from typing import NamedTuple
 
 import numpy as np
 
 from ihh_er.base.arrays import Array, Rows
+from ihh_er.families.node import Node
 
 Scope = tuple[str, ...]
 
 
+class StandIn(NamedTuple):
+    """The column that fixes another, and the other's state for each of its own."""
+
+    name: str
+    image: Array
+
+
 class Slicer:
-    """The cells of a table over `axes`, for each value of `scope` and each row."""
+    """The cells of a table over `axes`, for each value of `scope` and each row.
+
+    Each axis is observed, or in the scope, or has a stand-in that is.
+    """
 
     def __init__(
-        self, axes: Scope, scope: Scope, observed: Collection[str], sizes: Mapping[str, int]
+        self,
+        axes: Scope,
+        scope: Scope,
+        observed: Collection[str],
+        sizes: Mapping[str, int],
+        stand_ins: Mapping[str, StandIn] = MappingProxyType({}),
     ) -> None:
-        self.scope, self._axes, self._sizes = scope, axes, sizes
+        self.axes, self.scope, self._sizes = axes, scope, sizes
         self._observed = [name for name in axes if name in observed]
+        self._stand_ins = {name: stand_ins[name] for name in axes if name in stand_ins}
+
+    @classmethod
+    def of_whole_rows(cls, node: Node) -> "Slicer":
+        sizes = {name: column.states for name, column in node.columns.items()}
+        return cls(node.members, (), node.members, sizes)
 
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self._sizes[name] for name in self.scope)
 
+    @property
+    def groups(self) -> int:
+        """How many combinations of the parents it has, for one row."""
+        return math.prod(self._sizes[name] for name in self.scope if name != self.axes[-1])
+
     @cached_property
     def _strides(self) -> dict[str, int]:
-        sizes = [self._sizes[name] for name in self._axes]
-        return {name: math.prod(sizes[i + 1 :]) for i, name in enumerate(self._axes)}
+        sizes = [self._sizes[name] for name in self.axes]
+        return {name: math.prod(sizes[i + 1 :]) for i, name in enumerate(self.axes)}
 
     @cached_property
     def _grids(self) -> dict[str, Array]:
-        return dict(zip(self.scope, np.indices((*self.shape, 1), sparse=True), strict=False))
+        grids = dict(zip(self.scope, np.indices((*self.shape, 1), sparse=True), strict=False))
+        return grids | {name: x.image[grids[x.name]] for name, x in self._stand_ins.items()}
 
     @cached_property
     def _offsets(self) -> Array:
@@ -52,9 +82,9 @@ class Slicer:
 
     def take(self, table: Array, rows: Rows) -> Array:
         """A table's cells, in the shape of `index`. For one row they are a view."""
-        if self._observed and len(rows[self._observed[0]]) != 1:
+        if self._stand_ins or (self._observed and len(rows[self._observed[0]]) != 1):
             return table.take(self.index(rows))
-        order = [self._axes.index(name) for name in (*self._observed, *self.scope)]
+        order = [self.axes.index(name) for name in (*self._observed, *self.scope)]
         return table.transpose(order)[*[rows[name][0] for name in self._observed], ..., None]
 
     def states(self, rows: Rows) -> list[Array]:
@@ -62,5 +92,5 @@ class Slicer:
         of_rows = (1,) * len(self.scope) + (-1,)
         return [
             rows[name].reshape(of_rows) if name in self._observed else self._grids[name]
-            for name in self._axes
+            for name in self.axes
         ]

@@ -1,1 +1,1 @@
-"""Fitting a network whose graph is given."""
+"""The verbs that make a network from rows: `fit`, `learn` and `update`."""

@@ -1,138 +1,129 @@
-"""From rows of states to families: counts, regressions, and EM where blanks are filled."""
+"""From rows and a graph to a network: the blanks' fate, each conditional, EM and uncertainty."""
 
-import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+import functools
+from collections.abc import Mapping
+from dataclasses import replace
+from types import MappingProxyType
 
-import numpy as np
-from scipy import sparse
-
-from ihh_er.base.arrays import Array, Rows, length, take, without_blanks
-from ihh_er.base.threads import for_each_column, one_blas_thread
-from ihh_er.families.categorical import DEFAULT_PRIOR
-from ihh_er.families.features import Features
-from ihh_er.families.node import Node
-from ihh_er.families.protocol import Counted, Family
-from ihh_er.families.registry import counted_family
-from ihh_er.families.regression import TABULATED_CELLS, Regression, is_listed
-from ihh_er.fitting.choices import is_well_filled
-from ihh_er.fitting.e_step import Incomplete, rows_to_fill
-from ihh_er.fitting.em import Refit, fill_blanks
-from ihh_er.fitting.imputation import COMPLETIONS, completions
-from ihh_er.fitting.regression import RegressionFit, one_hot, some_rows
+from ihh_er.base.arrays import is_blank
+from ihh_er.base.cases import Cases, Source
+from ihh_er.base.limits import MAX_FILLED_CELLS
+from ihh_er.base.threads import for_each_column
+from ihh_er.families.node import TABULATED_CELLS, Node
+from ihh_er.families.protocol import Counted, Family, Settings
+from ihh_er.families.registry import choose_family, fit_family, stated_family
+from ihh_er.fitting import blanks, design_effects
+from ihh_er.fitting.blanks import Fate
+from ihh_er.fitting.filling.e_step import incomplete_rows
+from ihh_er.fitting.filling.em import with_blanks_filled
+from ihh_er.graph.graph import Graph
 from ihh_er.network.network import Network
+from ihh_er.network.provenance import Reading
+from ihh_er.network.skeleton import check_table_sizes, nodes_of
+from ihh_er.network.uncertainty import Posterior
+from ihh_er.regression.features import features_of
+from ihh_er.schema.column import Column
+from ihh_er.schema.spec import Spec
+from ihh_er.tables.dataset import Dataset
+
+Families = Mapping[str, Family]
+
+_QUICK_EM = 5_000_000  # cells of arithmetic in one E-step with regressions: a twentieth of a second
 
 
-class Cases(NamedTuple):
-    """What a regression is fitted to."""
-
-    parents: Rows
-    outcomes: sparse.csr_array  # (rows, states of the child): the weight of each row in each
-
-    @classmethod
-    def of_rows(cls, node: Node, rows: Rows) -> "Cases":
-        known = without_blanks(rows, node.members)
-        if not length(known):  # one row of no weight, so that the fit is the prior
-            known = {name: np.zeros(1, np.int16) for name in known}
-            return cls(known, one_hot(known[node.name], node.size, np.zeros(1)))
-        return cls(known, one_hot(known[node.name], node.size))
-
-    @classmethod
-    def of_counts(cls, node: Node, counts: Array) -> "Cases":
-        states = np.indices(node.shape, np.int16).reshape(len(node.shape), -1)
-        outcomes = sparse.csr_array(counts.reshape(-1, node.size).astype(float))
-        return cls(dict(zip(node.groups, states, strict=True)), outcomes)
-
-    def counts(self, node: Node) -> Array:
-        by_group = one_hot(node.group(self.parents), node.cells // node.size).T @ self.outcomes
-        return by_group.toarray().reshape(*node.shape, node.size)
+def with_features(settings: Settings, columns: Mapping[str, Column], source: Source) -> Settings:
+    return settings._replace(features=features_of(columns, source))
 
 
-def tally(node: Node, rows: Rows, prior: float | None) -> Counted:
-    """Over the rows in which the whole family is known."""
-    known = without_blanks(rows, node.members)
-    return counted_family(node).tally(node, known, DEFAULT_PRIOR if prior is None else prior)
+def settings_of(spec: Spec, columns: Mapping[str, Column]) -> Settings:
+    """What the spec says of the conditionals."""
+    stated = {name: spec.column(name).conditional for name in columns}
+    return Settings(stated={name: form for name, form in stated.items() if form})
 
 
-def regression_fit(node: Node, features: Mapping[str, Features], cases: Cases) -> RegressionFit:
-    part = None if node.cells <= TABULATED_CELLS else some_rows(cases.outcomes.shape[0])
-    some = cases if part is None else Cases(take(cases.parents, part), cases.outcomes[part])
-    # Groups that would fill a table speak for themselves: like ones must not pull in an odd one.
-    is_filled = is_listed(node) and is_well_filled(cases.counts(node))
-    fit = RegressionFit(features[node.name], features, *some, may_tighten=not is_filled)
-    fit.add_parents(node.groups)
-    fit.complete(None if some is cases else cases)
-    return fit
+def fit_families(
+    nodes: Mapping[str, Node], source: Source, settings: Settings, rows: int = 1
+) -> dict[str, Family]:
+    """Each to the rows that have all of it. `rows` is about how many that is."""
+    stated = {name: stated_family(node, settings) for name, node in nodes.items()}
+    check_table_sizes(
+        [nodes[n] for n, family in stated.items() if family and issubclass(family, Counted)]
+    )
+
+    def fitted(name: str) -> Family:
+        return fit_family(nodes[name], source.complete(nodes[name].members), settings)
+
+    return for_each_column("Fitting", fitted, list(nodes), rows)
 
 
-def fit_regressions(
-    nodes: Mapping[str, Node],
-    features: Mapping[str, Features],
-    cases: Mapping[str, Cases],
-    compact: bool = False,
-) -> dict[str, Regression]:
-    """If `compact`, their Laplace approximations are factored, as in a learned network."""
-
-    def fitted(name: str) -> Regression:
-        counts = cases[name].counts(nodes[name]) if is_listed(nodes[name]) else None
-        fit = regression_fit(nodes[name], features, cases[name])
-        return fit.family(fit.laplace(compact), counts)
-
-    rows = max((own.outcomes.shape[0] for own in cases.values()), default=1)
-    return for_each_column("Fitting", fitted, list(cases), rows)
-
-
-@one_blas_thread()
-def with_blanks_filled(
-    net: Network,
-    rows: Rows,
-    cases: Mapping[str, Cases],
-    earlier: Sequence[Mapping[str, Counted]] = (),
+def fit_network(
+    dataset: Dataset, graph: Graph, settings: Settings, ready: Families = MappingProxyType({})
 ) -> Network:
-    """The network at EM's fixed point, from one that was fitted to the cells that are known.
+    """The numbers of `dataset` have their ranges.
 
     Args:
-        cases: What each regression was fitted to.
-        earlier: The completions of rows that were filled before, with the known cells added.
+        ready: Families that were fitted to these rows with every blank as a state.
     """
-    assert net.reading
-    starts, iterations, converged = list(earlier), 0, True
-    families: Mapping[str, Family] = net.families
-    if unfilled := rows_to_fill(net.nodes, rows):
-        incomplete = Incomplete(net, *unfilled)
-        incomplete.check_size()
-        refits = {
-            n: _refit(net, n, cases[n]) for n in incomplete.names if net.nodes[n].is_regression
-        }
-        families, iterations, converged = fill_blanks(incomplete, refits)
-        known = {name: own for name, own in net.families.items() if isinstance(own, Counted)}
-        counted = {name: known[name] for name in incomplete.names if name in known}
-        starts = [counted | dict(start) for start in earlier or [counted] * COMPLETIONS]
-        starts = completions(incomplete, families, starts, iterations) if counted else starts
-    ends = tuple(
-        {name: own[name].as_if_seen() for name in net.nodes if name in own} for own in starts if own
+    fates = {name: _fate(name, graph, dataset, settings) for name in dataset.blanks}
+    while True:
+        shaped = dataset.with_blank_states([name for name, fate in fates.items() if fate.is_state])
+        settings = with_features(settings, shaped.columns, shaped.cases)
+        net = _of_known_cells(shaped, graph, settings, ready, fates)
+        costly = _too_costly_to_fill(net, shaped.cases)
+        if not costly:
+            break
+        fates |= dict.fromkeys(costly, blanks.TOO_LARGE)
+
+    seen = functools.cache(
+        lambda name: net.nodes[name].merged(shaped.cases.complete(net.nodes[name].members))
     )
-    reading = dataclasses.replace(
-        net.reading,
-        iterations=net.reading.iterations + iterations,
-        converged=net.reading.converged and converged,
+
+    def refitted(node: Node, family: Family, filled: Cases) -> Family:
+        return family.refitted(node, seen(node.name) + filled, settings)
+
+    filled = with_blanks_filled(net, shaped.cases, refitted)
+    effects = design_effects.of_conditionals(shaped, net.nodes, filled.families, settings.features)
+    return replace(filled, uncertainty=Posterior(effects, filled.completions))
+
+
+def _fate(name: str, graph: Graph, dataset: Dataset, settings: Settings) -> Fate:
+    fate = blanks.stated_fate(dataset.columns[name], dataset.spec)
+    fate = fate or blanks.telling_fate(name, graph, dataset)
+    if fate:
+        return fate
+    for member in (name, *graph.children(name)):
+        node = Node.of(member, graph.parents(member), dataset.columns)
+        if node.has_states and node.cells > TABULATED_CELLS:
+            family = choose_family(node, dataset.cases.complete(node.members), settings)
+            if not issubclass(family, Counted):
+                return blanks.TOO_LARGE
+    return blanks.AT_RANDOM
+
+
+def _of_known_cells(
+    dataset: Dataset, graph: Graph, settings: Settings, ready: Families, fates: Mapping[str, Fate]
+) -> Network:
+    """The network in which each family is fitted to the rows that have all of it."""
+    nodes = nodes_of(graph, dataset.columns)
+    to_fill = {name for name, fate in fates.items() if not fate.is_state}
+    families = {name: x for name, x in ready.items() if to_fill.isdisjoint(nodes[name].members)}
+    others = {name: node for name, node in nodes.items() if name not in families}
+    families |= fit_families(others, dataset.cases, settings, len(dataset.cases))
+    reasons = {name: fate.reason for name, fate in fates.items()}
+    empty_rows = sum(table.empty_rows for table in dataset.tables)
+    reading = Reading(dataset.rows, empty_rows, dataset.blanks, 0, True, reasons)
+    reading = replace(reading, repeated=dataset.found_units)
+    return Network(
+        graph, dataset.columns, families, settings.pseudo_rows, dataset.spec, reading, Posterior()
     )
-    return dataclasses.replace(net, families=families, reading=reading, completions=ends)
 
 
-def _refit(net: Network, name: str, cases: Cases) -> Refit:
-    """EM's M-step for a regression.
-
-    Its interactions, its prior and its Laplace approximation come from the rows that were seen,
-    so that filled-in cells never pass for evidence.
-    """
-    node, seen = net.nodes[name], cases.counts(net.nodes[name])
-    fit = regression_fit(node, net.families[name].features(node), Cases.of_counts(node, seen))
-    laplace = fit.laplace()
-
-    def refit(filled: Array) -> Regression:
-        fit.set_outcomes(Cases.of_counts(node, seen + filled).outcomes)
-        fit.optimize(2, 1e-5, rescale=False)
-        return fit.family(laplace, seen + filled if is_listed(node) else None)
-
-    return refit
+def _too_costly_to_fill(net: Network, cases: Cases) -> list[str]:
+    """The columns in regressions whose blanks EM would be slow on, if the spec leaves them open."""
+    refitted = (net.nodes[name] for name, x in net.families.items() if not isinstance(x, Counted))
+    members = {name for node in refitted for name in node.members}
+    names = [name for name in net.columns if name in members and is_blank(cases.rows[name]).any()]
+    names = [name for name in names if not net.spec.column(name).blanks]
+    incomplete = incomplete_rows(net, cases) if names else None
+    is_costly = incomplete and (incomplete.cost > _QUICK_EM or incomplete.cells > MAX_FILLED_CELLS)
+    return names if is_costly else []

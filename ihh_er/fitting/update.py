@@ -1,226 +1,235 @@
-"""`update`: a network with more rows counted in.
+"""`update`: a network with more rows counted in, or a refusal where that would not be right.
 
-Counts and moments are added exactly. A regression has no statistics of fixed size, so it is fitted
-again, to the new rows and to a replay of the earlier ones: parents drawn from the network, each
-with the whole of its conditional distribution as the outcome.
+Each family adds the rows in its own way. A number keeps its states, so that what was learned of
+them stays valid.
 """
 
-import dataclasses
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any, cast
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from ihh_er.base.arrays import Array, Rows, concatenate, length, map_arrays, without_blanks
+from ihh_er.base.arrays import Array
+from ihh_er.base.cases import Cases, Source
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.threads import for_each_column
-from ihh_er.families.determined import Determined
-from ihh_er.families.drawn import Drawn
 from ihh_er.families.node import Node
-from ihh_er.families.protocol import Counted, Rng
-from ihh_er.families.regression import TABULATED_CELLS, Regression
-from ihh_er.fitting import choices, estimation, held_rows
-from ihh_er.fitting.design_effects import with_units
-from ihh_er.fitting.estimation import Cases
-from ihh_er.fitting.tallies import streamed_tallies
-from ihh_er.inference.likelihood_weighting import particles
+from ihh_er.families.protocol import Family, Moves, Settings, cannot_update
+from ihh_er.families.table import WELL_FILLED
+from ihh_er.fitting import blanks, design_effects
+from ihh_er.fitting.blanks import Fate
+from ihh_er.fitting.estimation import settings_of
+from ihh_er.fitting.filling.em import with_blanks_filled
 from ihh_er.network.network import Network, check_network
 from ihh_er.network.provenance import Reading
-from ihh_er.network.skeleton import Skeleton
+from ihh_er.network.skeleton import nodes_of
+from ihh_er.network.uncertainty import Posterior
+from ihh_er.regression.features import Features, features_of
 from ihh_er.schema.column import Column
-from ihh_er.tables.counted import as_counted
+from ihh_er.schema.ranges import Ranges, span
+from ihh_er.tables.dataset import Dataset, read_dataset, read_tallies
 from ihh_er.tables.encode import decode
 from ihh_er.tables.kinds.survey import widened_columns
 from ihh_er.tables.readers.sources import Data, open_tables
 
-_FEWEST_REPLAYED, _MOST_REPLAYED = 5_000, 50_000
+_COARSE = 0.05  # of the rows in one state of a number: three times what a fit puts in any
 
 
 def update(net: Network, data: Data | Mapping[str, Any], *, encoding: str | None = None) -> Network:
     """The network with more rows counted in. They may bring labels and values that are new to it.
 
     For tables, and normal and lognormal columns, with no blanks to fill, this equals fitting all
-    the rows at once. Otherwise it is close to that: a network keeps no rows, so earlier blanks stay
-    as they were filled, and a regression sees the earlier rows only as the network describes them.
-    Each conditional stays a table or a regression, as it was.
+    the rows at once. A regression is within its own error of that. A network keeps no rows, so
+    earlier blanks stay as they were filled, and its graph and the form of each conditional stay
+    too. Where the new rows call for another form, it raises an error that says to fit again.
     """
+    _check_updatable(net)
+    data = decode(net, data) if isinstance(data, Mapping) else data
+    spec = net.spec.but(encoding=encoding)
+    tables = open_tables(data, spec, net.graph.nodes)
+    columns = widened_columns(tables, net.columns, spec)
+    _check_labels(net, columns)
+    scopes = [node.members for node in net.nodes.values()]
+    if tallies := read_tallies(tables, columns, spec, scopes):
+        added = Reading(tallies.rows, sum(table.empty_rows for table in tables), {}, 0, True)
+        return _Addition(net, columns, tallies).network(added)
+
+    dataset = read_dataset(tables, columns, spec)
+    fates = {name: _fate(net, name) for name in dataset.blanks if name not in _reading(net).blanks}
+    dataset = dataset.with_columns({name: _with_values(dataset, name) for name in columns})
+    dataset = dataset.with_blank_states([name for name, fate in fates.items() if fate.is_state])
+    reasons = {name: fate.reason for name, fate in fates.items()}
+    added = Reading(
+        dataset.rows, sum(x.empty_rows for x in tables), dataset.blanks, 0, True, reasons
+    )
+    addition = _Addition(net, dataset.columns, dataset.cases)
+    updated = with_blanks_filled(addition.network(added), dataset.cases, addition.refitted)
+    return _with_design_effects(updated, dataset)
+
+
+def _check_updatable(net: Network) -> None:
     check_network(net)
     if net.privacy:
         raise InputError(
             "A private network cannot be updated: exact counts would void its guarantee. "
             "Release the new data by itself."
         )
-    if net.prior is None or not net.reading:
+    if not net.reading:
         raise InputError(
             "This network has tables but no counts to add to. Use `fit` with its graph."
         )
-    if any(isinstance(family, Drawn) for family in net.families.values()):
+    if any(family.is_drawn for family in net.families.values()):
         raise InputError(
             "This network holds posterior draws, which cannot take more rows. Run the sampler "
             "again on all of the rows, and pass its draws to `with_posterior`."
         )
-    data = decode(net, data) if isinstance(data, Mapping) else data
-    tables = open_tables(data, net.spec.but(encoding=encoding), net.graph.nodes)
-    tables = as_counted(tables, net.spec)
-    columns = widened_columns(tables, net.columns, net.spec)
-    regressions, determined = net.columns_with(Regression), net.columns_with(Determined)
-    nodes, before = Skeleton(net.graph, columns, regressions, determined).nodes, net.reading
-
-    streamed, rows, blanks, reasons = None, {}, {}, dict(before.blank_reasons)
-    if not regressions | determined and not any(column.ranges for column in columns.values()):
-        streamed = streamed_tallies(tables, nodes, net.spec, net.prior)
-    if not streamed:
-        values = held_rows.read_values(tables, columns, net.spec)
-        blanks = held_rows.blank_counts(values)
-        chosen = {name: _blank_choice(net, name) for name in blanks if name not in before.blanks}
-        reasons |= {name: reason for name, (_, reason) in chosen.items()}
-        columns = held_rows.with_ranges(columns, values, net.spec)
-        columns = held_rows.with_blank_states(columns, [name for name in chosen if chosen[name][0]])
-        nodes, rows = (
-            Skeleton(net.graph, columns, regressions, determined).nodes,
-            held_rows.states_of(columns, values),
-        )
-    counted, added = streamed or (
-        {
-            n: estimation.tally(node, rows, net.prior)
-            for n, node in nodes.items()
-            if n not in regressions | determined
-        },
-        length(rows),
-    )
-
-    moves = {
-        name: _moves(net.columns[name], column) for name, column in columns.items() if column.states
-    }
-    earlier = [
-        {name: _moved(own, nodes[name], moves) + counted[name] for name, own in filled.items()}
-        for filled in net.completions
-    ]
-    families: dict[str, Any] = {
-        name: _moved(cast(Counted, net.families[name]), nodes[name], moves) + own
-        for name, own in counted.items()
-    }
-    families |= {name: _still_determined(net, nodes[name], moves, rows) for name in determined}
-    cases: dict[str, Cases] = {}
-    if regressions:
-        replay = _Replay(net, moves)
-        cases = for_each_column(
-            "Replaying",
-            lambda name: _joined(replay.cases(name), Cases.of_rows(nodes[name], rows)),
-            [name for name in nodes if name in regressions],
-        )
-        counts = held_rows.state_counts(columns, rows)
-        features = held_rows.features_of(columns, {n: counts[n] + replay.counts(n) for n in counts})
-        families |= estimation.fit_regressions(nodes, features, cases, before.is_learned)
-    total = Counter(before.blanks) + Counter(blanks)
-    reading = dataclasses.replace(
-        before,
-        rows=before.rows + added,
-        empty_rows=before.empty_rows + sum(table.empty_rows for table in tables),
-        blanks={name: total[name] for name in columns if name in total},
-        blank_reasons=reasons,
-    )
-    merged = Network(
-        net.graph, columns, families, net.prior, net.spec, reading, None, tuple(earlier)
-    )
-    merged = merged if streamed else estimation.with_blanks_filled(merged, rows, cases, earlier)
-    return with_units(merged, tables, net.spec.unit if before.design_effects else None)
+    if net.spec.weight:
+        raise cannot_update("Survey weights are relative to the other rows of their own file")
 
 
-def _blank_choice(net: Network, name: str) -> tuple[bool, str]:
+def _reading(net: Network) -> Reading:
+    assert net.reading
+    return net.reading
+
+
+def _check_labels(net: Network, columns: Mapping[str, Column]) -> None:
+    """A graph that was learned without a label may lack the edges that it needs."""
+    for name, column in columns.items() if net.uncertainty.allows_for_missing_edges else ():
+        if new := [label for label in column.labels if label not in net.columns[name].labels]:
+            raise cannot_update(
+                f"{quoted(new[0])} is a new label of {quoted(name)}, and the graph was learned "
+                "without it"
+            )
+
+
+def _fate(net: Network, name: str) -> Fate:
     """For a column that had no blanks before."""
-    nodes = [net.nodes[member] for member in (name, *net.graph.children(name))]
-    is_large = any(node.is_regression and node.cells > TABULATED_CELLS for node in nodes)
-    return choices.stated_blanks(net.columns[name], net.spec) or (
-        (True, choices.TOO_LARGE) if is_large else (False, choices.AT_RANDOM)
-    )
+    members = (net.nodes[member] for member in (name, *net.graph.children(name)))
+    is_large = any(x.has_states and not net.discrete(x.name).is_tabulated for x in members)
+    stated = blanks.stated_fate(net.columns[name], net.spec)
+    return stated or (blanks.TOO_LARGE if is_large else blanks.AT_RANDOM)
 
 
-def _moves(old: Column, new: Column) -> sparse.csr_array:
-    """Shape (old states, new states): the share of each old state that is in each new one."""
-    if old.ranges:
-        values, rows = old.ranges.weighted_values()
-        sources = old.ranges.states(values)
-        targets, shares = new.to_states(values), rows / old.ranges.counts[sources]
-    else:
-        position = {str(label): code for code, label in enumerate(new.labels)}
-        targets = np.array([position[str(label)] for label in old.labels])
-        sources, shares = np.arange(len(targets)), np.ones(len(targets), np.int64)
-    if old.has_blank_state:
-        sources, targets = np.append(sources, old.states - 1), np.append(targets, new.states - 1)
-        shares = np.append(shares, 1)
-    return sparse.csr_array((shares, (sources, targets)), (old.states, new.states))
+def _with_values(dataset: Dataset, name: str) -> Column:
+    """The column, whose ranges take in its new values if it is a number."""
+    column = dataset.columns[name]
+    if not column.ranges:
+        return column
+    known = Cases(dataset.values, dataset.weights).complete([name])
+    ranges = _recounted(column.ranges, known.rows[name], known.each)
+    low, high = ranges.bounds
+    blurred = np.where(low < high, ranges.counts, 0)
+    if blurred.max() > max(WELL_FILLED, _COARSE * ranges.counts.sum()):
+        state = blurred.argmax()
+        raise cannot_update(
+            f"The model cannot tell apart the values of {quoted(name)} from "
+            f"{span(low[state], high[state])}, and there are now {blurred[state]:,.0f} rows there"
+        )
+    return replace(column, ranges=ranges)
 
 
-def _moved(family: Counted, node: Node, moves: Mapping[str, sparse.csr_array]) -> Counted:
-    """The statistics, with each state's rows where that state now is."""
-    axes = (*node.groups, node.name) if node.size else node.groups
-
-    def move(array: Array) -> Array:
-        for axis, name in enumerate(axes[: array.ndim]):
-            last = np.moveaxis(array, axis, -1)
-            moved = last.reshape(-1, last.shape[-1]) @ moves[name]
-            array = np.moveaxis(moved.reshape(*last.shape[:-1], -1), -1, axis)
-        return np.array(array, order="C")
-
-    return cast(Counted, map_arrays(move, family))
+def _recounted(ranges: Ranges, values: Array, weights: Array) -> Ranges:
+    """The same states. A value that is in no piece becomes one, in the nearest state."""
+    piece = np.maximum(np.searchsorted(ranges.low, values, "right") - 1, 0)
+    is_inside = (ranges.low[piece] <= values) & (values <= ranges.high[piece])
+    rows = ranges.rows + np.bincount(piece[is_inside], weights[is_inside], len(ranges.rows))
+    singles, position = np.unique(values[~is_inside], return_inverse=True)
+    old = ranges.low, ranges.high, rows, ranges.state
+    new = singles, singles, np.bincount(position, weights[~is_inside]), ranges.states(singles)
+    order = np.argsort(np.append(ranges.low, singles))
+    return Ranges(ranges.step, *(np.append(*pair)[order] for pair in zip(old, new, strict=True)))
 
 
-def _still_determined(
-    net: Network, node: Node, moves: Mapping[str, sparse.csr_array], rows: Rows
-) -> Determined:
-    image, parent = cast(Determined, net.families[node.name]).image, node.groups[0]
-    old = {parent: moves[parent].argmax(axis=1), node.name: moves[node.name].argmax(axis=1)[image]}
-    if found := Determined.of(node, concatenate([old, without_blanks(rows, node.members)])):
-        return found
-    raise InputError(
-        f"In the model, {quoted(parent)} fixes {quoted(node.name)}, and in the new rows it does "
-        "not. Fit all of the data together instead."
-    )
+class _Addition:
+    """The new rows, beside the network that they are added to."""
 
-
-class _Replay:
-    """Rows that stand for those that the network was fitted to, in the new states."""
-
-    def __init__(self, net: Network, moves: Mapping[str, sparse.csr_array]) -> None:
-        self._net, self._moves = net, moves
-        self._rows, rng = cast(Reading, net.reading).rows, np.random.default_rng(0)
-        n = int(np.clip(2 * self._rows, _FEWEST_REPLAYED, _MOST_REPLAYED))
-        self._old = particles(net, net.nodes, {}, n, rng).rows
-        self._new = {name: _pick(own, self._old[name], rng) for name, own in moves.items()}
-
-    def counts(self, name: str) -> Array:
-        """The rows in each state of a column."""
-        return (
-            np.bincount(self._new[name], minlength=self._moves[name].shape[1])
-            * self._rows
-            / length(self._new)
+    def __init__(self, net: Network, columns: Mapping[str, Column], source: Source) -> None:
+        self._net, self._columns, self._source = net, columns, source
+        self._moves = _moves(net.columns, columns)
+        self._settings: Settings = settings_of(net.spec, columns)._replace(
+            features=self._features(), is_compact=net.uncertainty.allows_for_missing_edges
         )
 
-    def cases(self, name: str) -> Cases:
-        node, family = self._net.nodes[name], cast(Regression, self._net.families[name])
-        if family.counts is not None:  # they are sufficient, so nothing need be drawn
-            old = Cases.of_counts(node, family.counts)
-            parents = {
-                p: self._moves[p].indices[old.parents[p]].astype(np.int16) for p in node.groups
-            }
-            return Cases(parents, old.outcomes @ self._moves[name])
-        outcomes = family.probabilities([self._old[parent] for parent in node.groups])
-        outcomes *= family.child.counts / outcomes.sum(0)  # the margin is known exactly
-        parents = {parent: self._new[parent] for parent in node.groups}
-        return Cases(parents, sparse.csr_array(outcomes) @ self._moves[name])
+    def _features(self) -> dict[str, Features]:
+        """Those that the families have, with the new rows counted. New states need new ones."""
+        features: dict[str, Features] = {}
+        for name, node in self._net.nodes.items():
+            features |= self._net.families[name].features(node)
+        for name, old in features.items():
+            column = self._columns[name]
+            counts = self._source.complete([name]).counts([name], [column.states]).astype(float)
+            counts[self._moves[name]] += old.counts
+            is_same = old.states == column.states
+            features[name] = replace(old, counts=counts) if is_same else Features.of(column, counts)
+        return features
+
+    def _added_to(self, family: Any, node: Node, filled: Cases | None = None) -> Any:
+        cases = self._source.complete(node.members)
+        cases = node.merged(cases + filled if filled else cases)
+        return family.updated(node, self._moves, cases, self._settings)
+
+    def refitted(self, node: Node, family: Family, filled: Cases) -> Family:
+        return self._added_to(self._net.families[node.name], node, filled)  # type: ignore[no-any-return]
+
+    def network(self, added: Reading) -> Network:
+        """With the new rows' known cells counted in."""
+        net, nodes = self._net, nodes_of(self._net.graph, self._columns)
+        families = for_each_column(
+            "Updating", lambda name: self._added_to(net.families[name], nodes[name]), list(nodes)
+        )
+        completions = tuple(
+            {name: self._added_to(x, nodes[name]).as_if_seen() for name, x in filled.items()}
+            for filled in net.completions
+        )
+        return replace(
+            net,
+            columns=self._columns,
+            families=families,
+            reading=_summed(_reading(net), added, self._columns),
+            uncertainty=replace(_posterior(net), completions=completions),
+        )
 
 
-def _pick(moves: sparse.csr_array, states: Array, rng: Rng) -> Array:
-    """For each old state, one of the new states that it moves to."""
-    entry = np.searchsorted(moves.data.cumsum(), states + rng.random(len(states)), side="right")
-    return moves.indices[np.clip(entry, moves.indptr[states], moves.indptr[states + 1] - 1)].astype(
-        np.int16
+def _posterior(net: Network) -> Posterior:
+    assert isinstance(net.uncertainty, Posterior)
+    return net.uncertainty
+
+
+def _moves(before: Mapping[str, Column], after: Mapping[str, Column]) -> Moves:
+    moves = {}
+    for name, column in before.items():
+        position = {str(label): code for code, label in enumerate(after[name].labels)}
+        recorded = [position[str(x)] for x in column.labels] or range(column.recorded_states)
+        blank = [after[name].states - 1] if column.has_blank_state else []
+        if column.has_states:
+            moves[name] = np.array([*recorded, *blank])
+    return moves
+
+
+def _summed(before: Reading, added: Reading, columns: Mapping[str, Column]) -> Reading:
+    total = Counter(before.blanks) + Counter(added.blanks)
+    return replace(
+        before,
+        rows=before.rows + added.rows,
+        empty_rows=before.empty_rows + added.empty_rows,
+        blanks={name: total[name] for name in columns if name in total},
+        blank_reasons={**before.blank_reasons, **added.blank_reasons},
     )
 
 
-def _joined(old: Cases, new: Cases) -> Cases:
-    outcomes = sparse.vstack([old.outcomes, new.outcomes], "csr")
-    return Cases(concatenate([old.parents, new.parents]), outcomes)
+def _with_design_effects(net: Network, dataset: Dataset) -> Network:
+    """They never fall, since the new rows' units may be among the earlier ones."""
+    if dataset.is_simple:
+        return net
+    features = features_of(dataset.columns, dataset.cases)
+    if net.uncertainty.allows_for_missing_edges:
+        of_new_rows = design_effects.of_means(dataset, features)
+    else:
+        of_new_rows = design_effects.of_conditionals(dataset, net.nodes, net.families, features)
+    share = dataset.rows / net.rows
+    before = {name: net.design_effects.get(name, 1.0) for name in of_new_rows}
+    effects = {n: x + share * max(of_new_rows[n] - x, 0) for n, x in before.items()}
+    spec = replace(net.spec, unit=dataset.spec.unit)
+    return replace(net, spec=spec, uncertainty=replace(_posterior(net), design_effects=effects))

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ihh_er.base.arrays import Array, first
 from ihh_er.base.errors import InputError, listing, quoted
-from ihh_er.families.drawn import DrawnLinear
+from ihh_er.families.continuous import DrawnLinear
 from ihh_er.families.node import Node, product_index
 from ihh_er.families.protocol import Family
 from ihh_er.formats import interchange
@@ -46,8 +46,8 @@ def from_tables(
     frames = {
         name: frame.iloc[_row_order(nodes[name], frame.index)] for name, frame in frames.items()
     }
-    lines = {name: _line(node, frames[name]) for name, node in nodes.items() if not node.size}
-    labelled = [node for node in nodes.values() if node.size]
+    lines = {name: _line(node, frames[name]) for name, node in nodes.items() if not node.has_states}
+    labelled = [node for node in nodes.values() if node.has_states]
     return Network(graph, columns, {**_tables(labelled, frames), **lines})
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ihh_er.base.arrays import Array, first
 from ihh_er.base.errors import InputError, quoted
-from ihh_er.families.categorical import Fixed
+from ihh_er.families.discrete import GivenTable
 from ihh_er.families.node import Node
 from ihh_er.graph.graph import Graph
 from ihh_er.network.network import Network
@@ -60,7 +60,7 @@ def network(shape: Skeleton, tables: Mapping[str, Array]) -> Network:
                 f"the table of {quoted(name)}, row {row_name(node, shape.columns, row)} "
                 f"{'is missing' if np.isnan(table[row]).all() else problem}. Mend it."
             )
-        families[name] = Fixed(np.where(np.abs(sums - 1) < 1e-14, table, table / sums))
+        families[name] = GivenTable(np.where(np.abs(sums - 1) < 1e-14, table, table / sums))
     return Network(shape.graph, shape.columns, families)
 
 

@@ -38,4 +38,30 @@ def _from_version_2(saved: Saved) -> Saved:
     return saved | {"version": 3, "privacy": privacy}
 
 
-MIGRATIONS: dict[int, Callable[[Saved], Saved]] = {1: _from_version_1, 2: _from_version_2}
+def _from_version_3(saved: Saved) -> Saved:
+    """Version 3 did not name its uncertainty, which followed from its other keys."""
+    reading, spec = dict(saved["reading"] or {}), dict(saved["spec"])
+    is_learned, effects = reading.pop("is_learned", False), reading.pop("design_effects", {})
+    uncertainty = (
+        "release noise" if saved["privacy"] else "row counts" if is_learned else "posterior"
+    )
+    if is_learned and effects:  # an answer took the largest among its target's ancestors
+        effects = dict(effects)
+        for entry in saved["columns"]:
+            effects[entry["name"]] = max(effects[x] for x in (entry["name"], *entry["parents"]))
+    if reading and not effects and spec.get("unit") == "Patient ID":  # the ER model's, never used
+        del spec["unit"]
+    return saved | {
+        "version": 4,
+        "reading": reading if saved["reading"] else saved["reading"],
+        "spec": spec,
+        "uncertainty": "none" if saved["prior"] is None else uncertainty,
+        "design_effects": effects,
+    }
+
+
+MIGRATIONS: dict[int, Callable[[Saved], Saved]] = {
+    1: _from_version_1,
+    2: _from_version_2,
+    3: _from_version_3,
+}

@@ -9,7 +9,7 @@ import dataclasses
 import itertools
 import json
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -17,20 +17,28 @@ import numpy as np
 from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, printable, quoted
 from ihh_er.base.limits import MAX_JSON_BYTES, MAX_MAGNITUDE
-from ihh_er.families.features import Features
 from ihh_er.families.node import Node
 from ihh_er.families.protocol import check_array
-from ihh_er.families.registry import FAMILIES, counted_family
+from ihh_er.families.registry import counted_family, family_named
 from ihh_er.formats import packing
 from ihh_er.formats.migrations import MIGRATIONS
 from ihh_er.graph.graph import Graph
 from ihh_er.network.network import Network
-from ihh_er.network.provenance import Accuracy, Amount, Privacy, Reading
+from ihh_er.network.provenance import Accuracy, Amount, Inflation, Privacy, Reading
+from ihh_er.network.uncertainty import (
+    Completions,
+    NoUncertainty,
+    Posterior,
+    ReleaseNoise,
+    RowCounts,
+    Uncertainty,
+)
+from ihh_er.regression.features import Features
 from ihh_er.schema.column import Column, Kind, Label
 from ihh_er.schema.ranges import Ranges
 from ihh_er.schema.spec import Spec, read_spec
 
-FORMAT, VERSION = "ihh_er", 3
+FORMAT, VERSION = "ihh_er", 4
 MAX_BYTES = MAX_JSON_BYTES
 
 
@@ -59,6 +67,8 @@ class _SavedNetwork(_Header):
     privacy: Privacy | None
     prior: Amount | None
     reading: Reading | None
+    uncertainty: Literal["none", "posterior", "row counts", "release noise"]
+    design_effects: dict[str, Inflation]
     spec: dict[str, Any]
     order: list[str]
     columns: list[_SavedColumn]
@@ -73,6 +83,8 @@ def dumps(net: Network) -> str:
         privacy=net.privacy,
         prior=net.prior,
         reading=net.reading,
+        uncertainty=net.uncertainty.tag,  # type: ignore[arg-type]
+        design_effects=dict(net.design_effects),
         spec=net.spec.as_dict(),
         order=list(net.columns),
         columns=list(_saved_columns(net)),
@@ -175,7 +187,7 @@ def _network(saved: _SavedNetwork) -> Network:
     for name, entry in entries.items():
         node = Node.of(name, entry.parents, columns)
         parameters = packing.unpacked(entry.parameters)
-        families[name] = FAMILIES[entry.family].restored(parameters, node, features)
+        families[name] = family_named(entry.family).restored(parameters, node, features)
         if entry.completions:
             completions_of[name] = [
                 counted_family(node).restored(packing.unpacked(completion), node, features)
@@ -185,9 +197,19 @@ def _network(saved: _SavedNetwork) -> Network:
         dict(zip(completions_of, imputation, strict=True))
         for imputation in zip(*completions_of.values(), strict=True)
     )
-    return Network(
-        graph, columns, families, saved.prior, spec, saved.reading, saved.privacy, completions
-    )
+    uncertainty = _uncertainty(saved, completions)
+    return Network(graph, columns, families, saved.prior, spec, saved.reading, uncertainty)
+
+
+def _uncertainty(saved: _SavedNetwork, completions: Completions) -> Uncertainty:
+    if (saved.uncertainty == ReleaseNoise.tag) != saved.private:
+        raise ValueError('"private" and "uncertainty" disagree')
+    if saved.privacy:
+        return ReleaseNoise(saved.privacy)
+    if saved.uncertainty == NoUncertainty.tag:
+        return NoUncertainty()
+    kind = RowCounts if saved.uncertainty == RowCounts.tag else Posterior
+    return kind(saved.design_effects, completions)
 
 
 def _column(entry: _SavedColumn, spec: Spec) -> Column:

@@ -13,7 +13,7 @@ from numpyro.distributions import Normal
 from ihh_er.base.arrays import Value, read_only
 from ihh_er.base.errors import InputError
 from ihh_er.gaussian.paired import paired
-from ihh_er.generative.keys import check_key
+from ihh_er.generative.arguments import check_key
 
 
 @jax.tree_util.register_pytree_node_class

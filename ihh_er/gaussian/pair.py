@@ -11,7 +11,7 @@ from numpyro.distributions import Normal
 from numpyro.infer.util import log_density
 
 from ihh_er.gaussian.cond_normal import CondNormal, as_array
-from ihh_er.generative.keys import check_key, row_count
+from ihh_er.generative.arguments import check_key, row_count
 
 
 class Pair(NamedTuple):

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpyro.distributions as dist
 from numpyro.distributions.util import validate_sample
 
-from ihh_er.families.linear import Linear
+from ihh_er.families.continuous import Linear
 from ihh_er.schema.column import Column
 
 

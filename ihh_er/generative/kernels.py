@@ -10,7 +10,6 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from ihh_er.base.arrays import Array
-from ihh_er.generative.alias import chosen
 
 T = TypeVar("T")
 
@@ -78,7 +77,7 @@ class Packed(NamedTuple):
     def position(self, i: int, states: Sequence[ArrayLike]) -> jax.Array:
         """In `cells`, for table `i`. The states of its leading 1s are unused, and can be any."""
         pairs = zip(self.strides[i], states, strict=True)
-        return sum((stride * own for stride, own in pairs), self.starts[i])
+        return sum((stride * state for stride, state in pairs), self.starts[i])
 
 
 def lookup(table: ArrayLike, which: jax.Array) -> jax.Array:
@@ -99,22 +98,14 @@ class Stream:
 
     def by_search(self, i: int, parents: Sequence[jax.Array], depth: int) -> jax.Array:
         """Codes from the `thresholds` numbered `i`. No table has 2**depth of them in a row."""
-        return _search(self._seeds, i, self._tables, self._padded(parents), self._n, depth)
-
-    def by_alias(self, i: int, parents: Sequence[jax.Array]) -> jax.Array:
-        """Codes from the `alias_table` numbered `i`."""
-        return _alias(self._seeds, i, self._tables, self._padded(parents), self._n)
-
-    def _padded(self, parents: Sequence[jax.Array]) -> list[jax.Array]:
-        """So that one kernel serves every table."""
-        unused = self._tables.shapes.shape[1] - 1 - len(parents)
-        return [*[parents[0] if parents else self._no_parent] * unused, *parents]
+        unused = self._tables.shapes.shape[1] - 1 - len(parents)  # so that one kernel serves all
+        padded = [*[parents[0] if parents else self._no_parent] * unused, *parents]
+        return _search(self._seeds, i, self._tables, padded, self._n, depth)
 
     def seed(self, i: int) -> jax.Array:
         return self._seeds[i]
 
     def uniform(self, i: int) -> jax.Array:
-        """Two uniform values for each row."""
         return _uniform(self._seeds, i, self._n)
 
     def noise(self, i: int) -> tuple[jax.Array, jax.Array]:
@@ -144,20 +135,6 @@ def _search(
 
 
 @kernel("n")
-def _alias(
-    seeds: jax.Array, i: int, tables: Packed, parents: Sequence[jax.Array], n: int
-) -> jax.Array:
-    bits, mask = _bits(seeds[i], n), tables.shapes[i, -1].astype(jnp.uint32) - 1
-    entry = lookup(tables.cells, tables.position(i, [*parents, (bits & mask).astype(jnp.int32)]))
-    return chosen(bits, entry, mask, jnp).astype(jnp.int32)
-
-
-@jax.jit
-def field(codes: jax.Array, shift: int, mask: int) -> jax.Array:
-    return (codes >> shift) & mask
-
-
-@kernel("n")
 def _noise(seeds: jax.Array, i: int, n: int) -> tuple[jax.Array, jax.Array]:
     normal, uniform = jax.random.split(jax.random.wrap_key_data(seeds[i], impl=_GENERATOR))
     return jax.random.normal(normal, (n,)), jax.random.uniform(uniform, (n,))
@@ -165,4 +142,4 @@ def _noise(seeds: jax.Array, i: int, n: int) -> tuple[jax.Array, jax.Array]:
 
 @kernel("n")
 def _uniform(seeds: jax.Array, i: int, n: int) -> jax.Array:
-    return jax.random.uniform(jax.random.wrap_key_data(seeds[i], impl=_GENERATOR), (n, 2))
+    return jax.random.uniform(jax.random.wrap_key_data(seeds[i], impl=_GENERATOR), (n,))

@@ -1,6 +1,5 @@
 """`log_prob`: compiled kernels for complete rows, and elimination for the others."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,13 +9,11 @@ import numpy as np
 
 from ihh_er.base.arrays import BLANK, Array, take
 from ihh_er.generative import whole_rows
-from ihh_er.generative.precision import needs_numpy, with_usual_arithmetic
-from ihh_er.inference.predict import score_rows, score_table
+from ihh_er.generative.host import needs_numpy, with_usual_arithmetic
+from ihh_er.inference.questions.predict import score_rows, score_table
 from ihh_er.network.network import Network, check_network
 from ihh_er.tables.encode import check_dtype, checked_rows, common_shape
 from ihh_er.tables.readers.sources import Data
-
-_MANY_ROWS = 200_000
 
 
 @with_usual_arithmetic
@@ -49,18 +46,12 @@ def log_prob(net: Network, rows: Mapping[str, Any] | Data) -> Any:
     # JAX would wrap a huge int64 into range on its way to int32.
     wide = [x for x in columns.values() if x.dtype.kind in "iu" and x.itemsize > 4 and x.size]
     narrow = all(np.abs(x).max() < 2**31 for x in wide)
-    if len(columns) == len(net.nodes) and narrow and not in_numpy and _repays_compiling(net, shape):
+    if len(columns) == len(net.nodes) and narrow and not in_numpy and whole_rows.is_quick(net):
         with jax.ensure_compile_time_eval():
-            scores = whole_rows.scores(net, columns)
+            scores = whole_rows.of_states(net, columns)
         if not np.isnan(np.asarray(scores).sum()):
             return scores
     return jnp.asarray(score_rows(net, checked_rows(net, columns)).reshape(shape))
-
-
-def _repays_compiling(net: Network, shape: tuple[int, ...]) -> bool:
-    """Regressions take about a second to compile, in which NumPy scores many rows."""
-    is_quick = not any(node.is_regression or node.column.ranges for node in net.nodes.values())
-    return is_quick or math.prod(shape) >= _MANY_ROWS
 
 
 def _traced(net: Network, rows: dict[str, jax.Array]) -> jax.Array:

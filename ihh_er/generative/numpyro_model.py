@@ -9,14 +9,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpyro
+import numpyro.distributions as dist
+from numpyro.ops.indexing import Vindex
 
 from ihh_er.base.errors import InputError, quoted, suggestion
-from ihh_er.families.drawn import Drawn
-from ihh_er.generative.conditionals import conditional, draw_parameters
-from ihh_er.generative.keys import row_count
-from ihh_er.generative.observed import observed_rows
+from ihh_er.families.continuous import Linear
+from ihh_er.generative.arguments import observed_rows, row_count
+from ihh_er.generative.distributions import LogNormalOrZero, OverStates
 from ihh_er.network.network import Network, check_network
-from ihh_er.network.sites import all_sites, by_column, parameter_shapes, site
+from ihh_er.network.posterior import all_sites, by_column
 from ihh_er.tables.encode import common_shape
 
 Model = Callable[..., dict[str, jax.Array]]
@@ -41,13 +42,13 @@ def numpyro_model(net: Network, *, priors: bool = False) -> Model:
             them from `rows`. `with_posterior` takes the result.
     """
     check_network(net)
-    if priors and (not net.prior or any(isinstance(x, Drawn) for x in net.families.values())):
+    if priors and (not net.prior or any(x.is_drawn for x in net.families.values())):
         raise InputError(
             "`priors=True` needs a network that was fitted with a prior above 0. For any other, "
             "draw the parameters in a model of your own, and pass them to this one as `params`."
         )
-    parameters = (key for own in all_sites(net).values() for key in own.values() if priors)
-    name, uses = Counter([_PLATE, *map(site, net.nodes), *parameters]).most_common(1)[0]
+    sites = [_PLATE, *(node.site() for node in net.nodes.values()), *(all_sites(net) * priors)]
+    name, uses = Counter(sites).most_common(1)[0]
     if uses > 1:
         raise InputError(f"Two sites of the model would be named {quoted(name)}. Rename a column.")
     return functools.partial(_model, net, priors)
@@ -63,14 +64,14 @@ def _model(
     parameters = _given_parameters(net, params) if params is not None else {}
     for name, node in net.nodes.items():
         if priors and name not in parameters:
-            parameters[name] = draw_parameters(node, net.families[name])
+            parameters[name] = net.families[name].sample_prior(node)
     observed = observed_rows(net, rows) if rows is not None else {}
 
     def columns() -> dict[str, jax.Array]:
         values, states = {}, dict[str, jax.Array]()
         for name, node in net.nodes.items():
-            given_parents = conditional(node, net.families[name], states, parameters.get(name))
-            values[name] = numpyro.sample(site(name), given_parents, obs=observed.get(name))
+            given_parents = conditional(net, name, states, parameters.get(name, {}))
+            values[name] = numpyro.sample(node.site(), given_parents, obs=observed.get(name))
             states[name] = node.column.to_states(jnp.asarray(values[name]), jnp)
         return {name: values[name] for name in net.columns}
 
@@ -80,22 +81,45 @@ def _model(
         return columns()
 
 
+def conditional(
+    net: Network, name: str, states: Mapping[str, Any], given: Mapping[str, Any]
+) -> dist.Distribution:
+    """p(column | its parents' states), under the parameters that are `given` or else its own."""
+    node, column = net.nodes[name], net.columns[name]
+    if node.has_states:
+        over_states = net.discrete(name).distribution(node, node.parent_states(states), given)
+        is_plain = column.is_categorical and not column.has_blank_state
+        return over_states if is_plain else OverStates(over_states, column)
+
+    def of_rows(parameter: Any) -> Any:
+        return Vindex(jnp.asarray(parameter))[..., node.group(states), 0]
+
+    lines = Linear.of_sites(node, given, jnp) if given else net.linear(name)
+    slopes = Vindex(jnp.asarray(lines.slopes)[..., 0, :])[..., node.group(states), :]
+    line = Linear(of_rows(lines.intercept), slopes, of_rows(lines.sd))
+    mean, sd = line.location(node.covariates(states, jnp)), jnp.asarray(line.sd)
+    if lines.zero is None:
+        return dist.Normal(mean, sd)
+    return LogNormalOrZero(of_rows(lines.zero), mean, sd)
+
+
 def _given_parameters(net: Network, params: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """By column, checked, and recorded as sites so that they are among a run's draws."""
     if not isinstance(params, Mapping):
         raise InputError(f"`params` is a dict by site, not a {type(params).__name__}.")
-    sites = [key for own in all_sites(net).values() for key in own.values()]
+    sites = all_sites(net)
     for key in params:
         if key not in sites:
             raise InputError(f"{quoted(key)} is not a parameter. {suggestion(key, sites)}")
-    found = by_column(net, params)
-    for name, own in found.items():
-        for parameter, shape in parameter_shapes(net.nodes[name], net.families[name]).items():
-            key, value = site(name, parameter), jnp.asarray(own[parameter], float)
+    parameters = by_column(net, params)
+    for name, given in parameters.items():
+        node = net.nodes[name]
+        for parameter, shape in net.families[name].parameter_shapes(node).items():
+            site, value = node.site(parameter), jnp.asarray(given[parameter], float)
             if value.shape[value.ndim - len(shape) :] != shape:
-                raise InputError(f"{quoted(key)} has the shape {value.shape}, and needs {shape}.")
-            own[parameter] = numpyro.deterministic(key, value)
-    return found
+                raise InputError(f"{quoted(site)} has the shape {value.shape}, and needs {shape}.")
+            given[parameter] = numpyro.deterministic(site, value)
+    return parameters
 
 
 def _plate_size(observed: Mapping[str, Any], n: int | None) -> int:

@@ -1,41 +1,43 @@
 """`sample`: ancestral sampling from a network, or from its conditional given evidence."""
 
-import itertools
-from collections.abc import Iterator, Mapping, Sequence
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError
 from ihh_er.base.limits import MAX_SAMPLED_CELLS
-from ihh_er.families.determined import Determined
-from ihh_er.families.linear import Linear
+from ihh_er.base.threads import one_blas_thread
+from ihh_er.families.continuous import Linear
 from ihh_er.families.node import combination
-from ihh_er.families.regression import Regression
-from ihh_er.generative import tilted
-from ihh_er.generative.alias import alias_table
-from ihh_er.generative.joint_tables import Joint, joint_draws
-from ihh_er.generative.kernels import Packed, Stream, field, thresholds
-from ihh_er.generative.keys import check_key, row_count
-from ihh_er.generative.number_values import values_in
-from ihh_er.generative.precision import needs_numpy, with_usual_arithmetic
-from ihh_er.inference.backward_sampling import Conditional, own_conditionals, posterior_chain
-from ihh_er.inference.evidence import Evidence, Values, read_evidence
-from ihh_er.inference.rejection import RejectionSampler
+from ihh_er.generative.arguments import check_key, row_count
+from ihh_er.generative.host import needs_numpy, on_host, with_usual_arithmetic
+from ihh_er.generative.kernels import Packed, Stream, thresholds
+from ihh_er.inference.elimination.backward_sampling import (
+    Conditional,
+    own_conditionals,
+    posterior_chain,
+)
+from ihh_er.inference.elimination.evidence import Evidence, Values, read_evidence
+from ihh_er.inference.weighting.rejection import RejectionSampler
 from ihh_er.network.network import Network, check_network, per_network
+from ihh_er.schema.column import Column
+from ihh_er.schema.ranges import EVERYTHING, Span
 
-_EXACT = 3_000_000  # cells, past which evidence on regressions is met by rejection
-_WORTH_JOINING = 50_000  # rows that repay the building of joint alias tables
+_MOST_FOR_CHAIN = 3_000_000  # cells of conditionals, past which evidence is met by rejection
+_IN_CACHE = 1 << 15  # rows
 
 
 class _Program(NamedTuple):
     rejection: RejectionSampler | None  # for the ancestors of the evidence, if `chain` lacks them
-    chain: Sequence[Conditional | Joint]
-    tables: Packed
+    chain: Sequence[Conditional]
+    tables: Packed  # those in the chain, by their place in it
     depth: int  # of the longest binary search
-    regressions: dict[int, tilted.Tilted]
 
 
 @with_usual_arithmetic
@@ -58,64 +60,63 @@ def sample(
     """
     n = _checked(key, net, n)
     evidence = read_evidence(net, given, do)
-    rejection, chain, tables, *_ = program = _program(net, evidence, n >= _WORTH_JOINING)
-    has_numbers = any(column.ranges for column in net.columns.values())
-    stream = Stream(
-        key, len(chain) + bool(rejection) + (len(net.nodes) if has_numbers else 0), n, tables
-    )
+    program = _program(net, evidence)
+    # A stream for each step of the chain, one for rejection, and two for the values of each column.
+    stream = Stream(key, len(program.chain) + 1 + 2 * len(net.columns), n, program.tables)
     xp = np if needs_numpy(net, stream.is_traced) else jnp
     states: dict[str, Any] = {
-        name: jnp.full(n, value, jnp.int32) if net.nodes[name].size else xp.full(n, value)
+        name: jnp.full(n, value, jnp.int32) if net.nodes[name].has_states else xp.full(n, value)
         for name, value in evidence.values
     }
-    if rejection:
-        states |= _by_rejection(net, rejection, stream.seed(len(chain)), n, xp)
-    seed_of = {name: i for i, name in enumerate(net.columns, len(chain) + bool(rejection))}
-    rows: dict[str, Any] = {}
-    exact, spans = dict(evidence.numbers), dict(evidence.spans)
+    if program.rejection:
+        states |= _by_rejection(net, program.rejection, stream.seed(len(program.chain)), n, xp)
+    for i, step in enumerate(program.chain):
+        states[step.name] = _drawn(net, program, i, states, stream, xp)
 
-    def started() -> Iterator[dict[str, Any]]:
-        """For each step, its columns and the uniform values of those that are numbers."""
-        drawn = (_drawn(net, program, i, states, stream, xp) for i in range(len(chain)))
-        for own in itertools.chain([dict(states)], drawn, [{}]):
-            states.update(own)
-            yield {x: stream.uniform(seed_of[x]) if net.columns[x].ranges else None for x in own}
-
-    # JAX draws each step while NumPy finishes the one before.
-    for step, _ in itertools.pairwise(started()):
-        for name, uniform in step.items():
-            column = net.columns[name]
-            if name in exact:
-                rows[name] = xp.full(n, exact[name])
-            elif column.ranges:
-                values = values_in(column, states[name], uniform, spans.get(name), _float(xp))
-                rows[name] = values if xp is np else jax.device_put(values)
-            else:
-                rows[name] = column.from_states(states[name], xp=jnp)
-    return {name: rows[name] for name in net.columns}
+    rows, exact, spans = {}, dict(evidence.numbers), dict(evidence.spans)
+    for i, (name, column) in enumerate(net.columns.items()):
+        if name in exact:
+            rows[name] = xp.full(n, exact[name])
+        elif column.ranges:
+            uniform = (stream.uniform(len(program.chain) + 1 + 2 * i + j) for j in (0, 1))
+            within = functools.partial(_values, column, spans.get(name, EVERYTHING))
+            rows[name] = xp.asarray(on_host(within, _float(xp), states[name], *uniform))
+        else:
+            rows[name] = column.from_states(states[name], xp=jnp)
+    return rows
 
 
 def _drawn(
     net: Network, program: _Program, i: int, states: Mapping[str, Any], stream: Stream, xp: Any
-) -> dict[str, Any]:
-    """The states from one step of the chain."""
-    step = program.chain[i]
-    parents = [states[name] for name in step.groups]
-    if isinstance(step, Joint):
-        codes = stream.by_alias(i, parents)
-        if len(step.names) == 1:
-            return {step.names[0]: codes}
-        return {name: field(codes, shift, mask) for name, shift, mask in step.fields()}
-    if isinstance(step.parameters, np.ndarray):
-        return {step.name: stream.by_search(i, parents, program.depth)}
-    if isinstance(step.parameters, Linear):
-        group = combination(parents, [net.nodes[name].size for name in step.groups])
-        x = [net.columns[name].covariate(states[name], xp) for name in step.regressors]
-        return {step.name: step.parameters.at(group, xp).value(x, *stream.noise(i), xp)}
-    if isinstance(step.parameters, Determined):
-        return {step.name: jnp.asarray(step.parameters.image, jnp.int32)[parents[0]]}
-    regression = program.regressions[i]
-    return {step.name: tilted.draw(regression, regression.padded(parents), stream.uniform(i))}
+) -> Any:
+    """The states, or for a column without any the values, from one step of the chain."""
+    _, groups, regressors, parameters = program.chain[i]
+    parents = [states[name] for name in groups]
+    if isinstance(parameters, np.ndarray):
+        return stream.by_search(i, parents, program.depth)
+    if isinstance(parameters, Linear):
+        group = combination(parents, [net.nodes[name].size for name in groups])
+        x = [net.columns[name].covariate(states[name], xp) for name in regressors]
+        return parameters.at(group, xp).value(x, *stream.noise(i), xp)
+
+    @one_blas_thread()
+    def picked(uniform: Array, *parents: Array) -> Array:
+        return parameters.pick(parents, uniform)
+
+    return jax.device_put(on_host(picked, np.int32, stream.uniform(i), *parents))
+
+
+def _values(column: Column, span: Span, states: Array, *uniform: Array) -> Array:
+    """A value in each state of a number, and within a span. Most states have only one."""
+    assert column.ranges
+    ranges, first_state = column.ranges.clipped(span)  # a state on its edge is partly outside it
+    column, states = dataclasses.replace(column, ranges=ranges), states - first_state
+    low, high = (np.append(ends, np.nan) for ends in ranges.bounds)
+    values, is_wide = low.take(states), low < high
+    for start in range(0, len(states) if is_wide.any() else 0, _IN_CACHE):
+        rows = start + np.flatnonzero(is_wide.take(states[start : start + _IN_CACHE]))
+        values[rows] = column.from_states(states[rows].astype(np.intp), [x[rows] for x in uniform])
+    return values
 
 
 def _float(xp: Any) -> Any:
@@ -135,37 +136,31 @@ def _checked(key: object, net: Network, n: int) -> int:
 
 
 @per_network
-def _program(net: Network, evidence: Evidence, is_joined: bool) -> _Program:
-    rejection = None if evidence.problem(net).is_exact(_EXACT) else RejectionSampler(net, evidence)
+def _program(net: Network, evidence: Evidence) -> _Program:
+    is_exact = evidence.problem(net).is_exact(_MOST_FOR_CHAIN)
+    rejection = None if is_exact else RejectionSampler(net, evidence)
     chain = [] if rejection else posterior_chain(net, evidence)
     drawn = rejection.names if rejection else [step.name for step in chain]
     chain += own_conditionals(net, {*evidence.rows(), *drawn})
-    steps: Sequence[Conditional | Joint] = joint_draws(chain) if is_joined else chain
-    tables, regressions = {}, {}
-    for i, step in enumerate(steps):
-        if isinstance(step, Joint):
-            tables[i] = alias_table(step.rows)
-        elif isinstance(step.parameters, np.ndarray):
-            tables[i] = thresholds(step.parameters)
-        elif isinstance(step.parameters, Regression):
-            regressions[i] = step.parameters
+    parameters = enumerate(step.parameters for step in chain)
+    tables = {i: thresholds(table) for i, table in parameters if isinstance(table, np.ndarray)}
     depth = max((table.shape[-1].bit_length() for table in tables.values()), default=0)
-    return _Program(rejection, steps, Packed.of(tables), depth, tilted.pack(regressions))
+    return _Program(rejection, chain, Packed.of(tables), depth)
 
 
 def _by_rejection(
     net: Network, sampler: RejectionSampler, seed: jax.Array, n: int, xp: Any
 ) -> dict[str, Any]:
     sampler.check_size(n)
-    dtypes = {name: np.int32 if net.nodes[name].size else _float(xp) for name in sampler.names}
+    has_states = {name: net.nodes[name].has_states for name in sampler.names}
+    dtypes = {name: np.int32 if has_states[name] else _float(xp) for name in sampler.names}
 
-    def on_host(seed: Any) -> dict[str, Any]:
-        return {name: own.astype(dtypes[name]) for name, own in sampler.draw(seed, n).items()}
+    def accepted(seed: Any) -> dict[str, Any]:
+        return {name: values.astype(dtypes[name]) for name, values in sampler.draw(seed, n).items()}
 
     if isinstance(seed, jax.core.Tracer):
         shapes = {name: jax.ShapeDtypeStruct((n,), dtype) for name, dtype in dtypes.items()}
-        return jax.pure_callback(on_host, shapes, seed, vmap_method="sequential")
+        return jax.pure_callback(accepted, shapes, seed, vmap_method="sequential")
     return {
-        name: jnp.asarray(own) if net.nodes[name].size else xp.asarray(own)
-        for name, own in on_host(seed).items()
+        name: (jnp if has_states[name] else xp).asarray(x) for name, x in accepted(seed).items()
     }

@@ -2,52 +2,44 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ihh_er.base.arrays import BLANK
-from ihh_er.families.determined import Determined
-from ihh_er.families.regression import TABULATED_CELLS, Regression
+from ihh_er.base.arrays import BLANK, Array
 from ihh_er.families.slicer import Scope
-from ihh_er.generative import tilted
-from ihh_er.generative.conditionals import conditional
-from ihh_er.generative.joint_tables import summed_tables
+from ihh_er.generative.host import on_host
 from ihh_er.generative.kernels import Packed, kernel, lookup
-from ihh_er.inference.number_states import states_and_densities
+from ihh_er.generative.numpyro_model import conditional
 from ihh_er.network.network import Network, per_network
 from ihh_er.tables.encode import common_shape
 
 Columns = dict[str, Any]
+Factor = tuple[Scope, Array]
 
 _TOGETHER = 2  # tables in one pass over the rows; a CPU streams only so many columns at once
 _WORTH_MOVING = 10_000  # rows, from which a column is put on the device once for all its uses
+_MOST_CELLS, _MOST_AXES = 4_096, 10  # of a sum of tables, so that it stays in the first cache
 
 
-def scores(net: Network, rows: Columns) -> jax.Array:
-    """Numbers are read in NumPy, as JAX would compile again for each column's pieces."""
-    coded, within = dict(rows), np.zeros(())
-    for name, values in rows.items():
-        if (column := net.columns[name]).ranges:
-            parts = states_and_densities(column, np.ravel(values))
-            coded[name], densities = (part.reshape(values.shape) for part in parts)
-            within = within + densities
-    return _of_states(net, coded, within)
+def is_quick(net: Network) -> bool:
+    """Whether the kernels beat NumPy. They would not on a number, or on a large regression."""
+    return not any(column.ranges for column in net.columns.values()) and not _program(net).on_host
 
 
 @per_network
 def traced_scores(net: Network) -> Callable[[Columns], jax.Array]:
     @jax.jit
     def score(rows: Columns) -> jax.Array:
-        coded, within = dict(rows), jnp.zeros(())
-        for name, values in rows.items():
-            if (column := net.columns[name]).ranges:
-                coded[name] = column.to_states(values.astype(float), jnp)
-                within += column.log_density(values.astype(float), jnp)
-        return _of_states(net, coded, within)
+        states, within = dict(rows), jnp.zeros(())
+        for name, column in net.columns.items():
+            if column.ranges:
+                states[name] = column.to_states(rows[name].astype(float), jnp)
+                within += column.log_density(rows[name].astype(float), jnp)
+        return of_states(net, states) + within
 
     return score
 
@@ -56,26 +48,34 @@ class _Program(NamedTuple):
     scopes: list[Scope]  # of the tables, each padded at its start to the most axes
     limits: jax.Array  # (tables, axes): the numbers of states of those columns
     logs: Packed
-    regressions: dict[str, tilted.Tilted]  # those too large to tabulate
-    others: Callable[[Columns], jax.Array] | None  # the score of the remaining families
+    on_host: list[str]  # the columns with states that are not tabulated
+    of_lines: Callable[[Columns], jax.Array] | None  # the score of the columns without states
 
 
-def _of_states(net: Network, rows: Columns, within: Any) -> jax.Array:
-    """Numbers are given as their states, and `within` is their log-density within those."""
+def of_states(net: Network, rows: Columns) -> jax.Array:
+    """Numbers are given as their states, and labels as their codes."""
     program, shape = _program(net), common_shape(rows)
-    states, total = {}, _flat(within, shape, float)
+    states, total = {}, _flat(np.zeros(()), shape, float)
     for name, column in net.columns.items():
         states[name] = _flat(rows[name], shape, np.int32 if column.has_states else float)
         if column.is_categorical and column.has_blank_state:
             states[name] = _with_blank_state(states[name], column.recorded_states)
     for i in range(0, len(program.scopes), _TOGETHER):
-        columns = [[states[name] for name in own] for own in program.scopes[i : i + _TOGETHER]]
+        columns = [[states[name] for name in scope] for scope in program.scopes[i : i + _TOGETHER]]
         total = _plus_tables(total, program.logs, program.limits, i, columns)
-    for name, regression in program.regressions.items():
-        parents = regression.padded([states[parent] for parent in net.nodes[name].groups])
-        total += tilted.log_prob(regression, parents, states[name])
-    total = total + program.others(states) if program.others else total
+    for name in program.on_host:
+        members = (states[member] for member in net.nodes[name].members)
+        total += on_host(functools.partial(_by_numpy, net, name), total.dtype, *members)
+    total = total + program.of_lines(states) if program.of_lines else total
     return total if total.shape == shape else total.reshape(shape)
+
+
+def _by_numpy(net: Network, name: str, *members: Array) -> Array:
+    """A bad code has already made its row's score NaN, so any state will do for it."""
+    node = net.nodes[name]
+    pairs = zip(node.members, members, strict=True)
+    rows = {member: x.clip(0, node.columns[member].states - 1) for member, x in pairs}
+    return net.families[name].log_prob(node, rows)
 
 
 def _flat(values: Any, shape: tuple[int, ...], dtype: type) -> Any:
@@ -110,21 +110,17 @@ def _plus_tables(
 
 @per_network
 def _program(net: Network) -> _Program:
-    sizes = {name: node.size for name, node in net.nodes.items() if node.size}
-    tables, regressions, others = [], {}, []
-    for name, node in reversed(list(net.nodes.items())):
-        family = net.families[name]
-        if isinstance(family, Regression) and node.cells > TABULATED_CELLS:
-            regressions[name] = family
-        elif isinstance(family, Determined) or not node.size:
-            others.append(name)
-        else:
-            with np.errstate(divide="ignore"):
-                tables.append((node.members, np.log(net.probabilities(name))))
+    sizes = {name: node.size for name, node in net.nodes.items() if node.has_states}
+    tabulated = [name for name in reversed(sizes) if net.discrete(name).is_tabulated]
+    others, lines = (
+        [x for x in sizes if x not in tabulated],
+        [x for x in net.nodes if x not in sizes],
+    )
+    with np.errstate(divide="ignore"):
+        tables = [(net.nodes[name].members, np.log(net.probabilities(name))) for name in tabulated]
     # A table of zeros adds nothing, and has its column's codes checked.
     zeros = {name: ((name,), np.zeros(size)) for name, size in sizes.items()}
-    tables += [zeros[name] for name in (*regressions, *others) if name in zeros]
-    tables = summed_tables(tables, sizes)
+    tables = _summed([*tables, *(zeros[name] for name in others)], sizes)
     tables += list(zeros.values())[:1] * (-len(tables) % _TOGETHER)  # to fill the last pass
     width = max((len(axes) for axes, _ in tables), default=0)
     scopes = [axes[:1] * (width - len(axes)) + axes for axes, _ in tables]
@@ -132,16 +128,41 @@ def _program(net: Network) -> _Program:
         limits = jnp.asarray([[sizes[name] for name in scope] for scope in scopes], jnp.uint32)
 
     @jax.jit
-    def of_others(states: Columns) -> jax.Array:
+    def of_lines(states: Columns) -> jax.Array:
         total = jnp.zeros(())
-        for name in others:
-            node, family = net.nodes[name], net.families[name]
-            if isinstance(family, Determined):
-                total += jnp.log(family.probability(states[node.groups[0]], states[name], jnp))
-            else:
-                own = conditional(node, family, states).log_prob(states[name])
-                total += jnp.where(jnp.isnan(states[name]), jnp.nan, own)
+        for name in lines:
+            density = conditional(net, name, states, {}).log_prob(states[name])
+            total += jnp.where(jnp.isnan(states[name]), jnp.nan, density)
         return total
 
     logs = Packed.of(dict(enumerate(table for _, table in tables)))
-    return _Program(scopes, limits, logs, tilted.pack(regressions), of_others if others else None)
+    return _Program(scopes, limits, logs, others, of_lines if lines else None)
+
+
+def _summed(tables: Iterable[Factor], sizes: Mapping[str, int]) -> list[Factor]:
+    """Fewer tables that have the same sum. Each joins the one that it adds fewest columns to."""
+    sums: list[Factor] = []
+    holders: dict[str, set[int]] = {name: set() for name in sizes}
+    for axes, table in tables:
+        options = []
+        for i in {*range(len(sums))[-1:]}.union(*(holders[name] for name in axes)):
+            scope = tuple(dict.fromkeys(sums[i][0] + axes))
+            cells = math.prod(sizes[name] for name in scope)
+            if scope == sums[i][0] or (cells <= _MOST_CELLS and len(scope) <= _MOST_AXES):
+                options.append((len(scope) - len(sums[i][0]), cells, i, scope))
+        if options:
+            *_, i, scope = min(options)
+            sums[i] = scope, _spread(sums[i], scope) + _spread((axes, table), scope)
+        else:
+            i = len(sums)
+            sums.append((axes, table))
+        for name in axes:
+            holders[name].add(i)
+    return sums
+
+
+def _spread(factor: Factor, scope: Scope) -> Array:
+    """Its table, arranged to broadcast against one over `scope`."""
+    axes, table = factor
+    ordered = table.transpose([axes.index(name) for name in scope if name in axes])
+    return ordered[tuple(slice(None) if name in axes else None for name in scope)]

@@ -1,1 +1,1 @@
-"""Exact inference by variable elimination, and the questions that it answers."""
+"""Inference: by elimination, by weighted samples, and the questions that they answer."""

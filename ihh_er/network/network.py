@@ -1,30 +1,39 @@
 """The `Network`: a graph, its columns, and one conditional distribution per column."""
 
 import functools
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import pandas as pd
 import wrapt
 
 from ihh_er.base.arrays import Array, Rows, Value
 from ihh_er.base.errors import InputError, listing, quoted
-from ihh_er.families.determined import Determined
-from ihh_er.families.linear import Linear
+from ihh_er.families.continuous import Linear, as_continuous
+from ihh_er.families.discrete import Discrete, as_discrete
 from ihh_er.families.node import Node
-from ihh_er.families.protocol import Continuous, Counted, Discrete, Family
-from ihh_er.families.regression import Regression
+from ihh_er.families.protocol import Family
 from ihh_er.graph.graph import Graph
-from ihh_er.network.provenance import Privacy, Reading, source_of
+from ihh_er.network import summary
+from ihh_er.network.noise_statement import noise_statement
+from ihh_er.network.provenance import Privacy, Reading
 from ihh_er.network.short_names import with_short_names
-from ihh_er.network.skeleton import Skeleton
-from ihh_er.network.summary import as_html, as_text
+from ihh_er.network.skeleton import nodes_of
+from ihh_er.network.summary import Section, Summary
+from ihh_er.network.uncertainty import (
+    Completions,
+    Families,
+    NoUncertainty,
+    Posterior,
+    ReleaseNoise,
+    Uncertainty,
+)
 from ihh_er.schema.column import Column, Label
 from ihh_er.schema.spec import Spec
 
+_MOST_CACHED = 512  # plans and programs for one network
 T = TypeVar("T")
 
 
@@ -40,9 +49,7 @@ class Network(Value):
         prior: Pseudo-rows per row of a table; None if the tables were given, not fitted.
         spec: How a file's columns become the network's.
         reading: What the fit read; None for given tables and for a private release.
-        privacy: The guarantee of a private release; None for any other network.
-        completions: Where blanks were filled, the statistics of those families under each of
-            several imputations. Their spread carries the uncertainty from the blanks.
+        uncertainty: What its intervals rest on.
         nodes: Each column with its parents, parents first.
     """
 
@@ -52,8 +59,7 @@ class Network(Value):
     prior: float | None = None
     spec: Spec = field(default_factory=Spec)
     reading: Reading | None = None
-    privacy: Privacy | None = None
-    completions: tuple[Mapping[str, Counted], ...] = ()
+    uncertainty: Uncertainty = field(default_factory=NoUncertainty)
     nodes: Mapping[str, Node] = field(init=False, compare=False)
     _derived: dict[Any, Any] = field(init=False, default_factory=dict, compare=False)
 
@@ -65,9 +71,7 @@ class Network(Value):
                     f"and these do not match: {listing(sorted(unmatched))}."
                 )
         object.__setattr__(self, "graph", with_short_names(self.graph, self.columns))
-        nodes = Skeleton(
-            self.graph, self.columns, self.columns_with(Regression), self.columns_with(Determined)
-        ).nodes
+        nodes = nodes_of(self.graph, self.columns)
         families = {name: self.families[name] for name in nodes}
         for name, value in {"columns": self.columns, "families": families, "nodes": nodes}.items():
             object.__setattr__(self, name, MappingProxyType(dict(value)))  # type: ignore[call-overload]
@@ -81,15 +85,10 @@ class Network(Value):
 
     def _check(self, node: Node) -> None:
         family = self.families[node.name]
-        if isinstance(family, Discrete) != (node.size > 0):
+        if isinstance(family, Discrete) != node.has_states:
             raise ValueError(f"a {node.kind} column cannot have a {family.tag}")
         family.check(node)
-        if self.privacy and not self.privacy.is_learned:
-            source_of(node.members, self.privacy.measurements)
-        for own in (filled[node.name] for filled in self.completions if node.name in filled):
-            own.check(node)
-            if not (isinstance(family, Counted) and math.isclose(own.total(), family.total())):
-                raise ValueError("its completions count other rows than it does")
+        self.uncertainty.check(node, family)
 
     def __eq__(self, other: object) -> bool:
         """Equal graphs may list parents in another order, and a table's axes follow that."""
@@ -104,10 +103,26 @@ class Network(Value):
 
     def __reduce__(self) -> tuple[Any, ...]:
         parts = dict(self.columns), dict(self.families), self.prior, self.spec
-        return Network, (self.graph, *parts, self.reading, self.privacy, self.completions)
+        return Network, (self.graph, *parts, self.reading, self.uncertainty)
 
-    def columns_with(self, family: type[Family]) -> frozenset[str]:
-        return frozenset(name for name, own in self.families.items() if isinstance(own, family))
+    @property
+    def privacy(self) -> Privacy | None:
+        """The guarantee of a private release; None for any other network."""
+        return self.uncertainty.privacy if isinstance(self.uncertainty, ReleaseNoise) else None
+
+    @property
+    def design_effects(self) -> Mapping[str, float]:
+        return self.uncertainty.design_effects if isinstance(self.uncertainty, Posterior) else {}
+
+    @property
+    def completions(self) -> Completions:
+        return self.uncertainty.completions if isinstance(self.uncertainty, Posterior) else ()
+
+    @property
+    def rows(self) -> int:
+        """How many it was fitted to. For a release that is noisy, and for given tables it is 0."""
+        source = self.reading or self.privacy
+        return source.rows if source else 0
 
     def labels(self, name: str) -> tuple[Label, ...]:
         """A categorical column's labels, in the order of their codes."""
@@ -127,7 +142,7 @@ class Network(Value):
         values of each parent, with odds ratios or differences in the mean.
         """
         name = self.graph.find(name)
-        return self.families[name].summary(self.nodes[name])
+        return self.families[name].summary(self.nodes[name], self.posteriors([name])[0][name])
 
     def counts(self, name: str) -> pd.DataFrame:
         """The rows behind `table`; fractional where blanks were filled in or noise was added."""
@@ -139,7 +154,7 @@ class Network(Value):
             raise InputError(
                 f"This release did not count {quoted(name)} by its parents. Ask for its `table`."
             )
-        if isinstance(self.families[name], Regression):
+        if self.nodes[name].has_states and not self.discrete(name).is_listed(self.nodes[name]):
             raise InputError(
                 f"{quoted(name)} has too many combinations of parents to keep their counts. "
                 'Give it conditional = "table" in the spec if you need them.'
@@ -148,13 +163,22 @@ class Network(Value):
             f"{quoted(name)} has no counts: its table was given, drawn, or fixed by its parent."
         )
 
+    def posteriors(self, names: Collection[str]) -> list[Families]:
+        """The named families as intervals draw from them: once for each imputation of blanks."""
+        families = {name: family for name, family in self.families.items() if name in names}
+        return self.uncertainty.posteriors(self.nodes, families)
+
+    def discrete(self, name: str) -> Discrete:
+        """The conditional of a column with states."""
+        return as_discrete(self.families[name])
+
     def probabilities(self, name: str) -> Array:
         """The table of a column with states, with shape (*parents' states, states)."""
-        return cast(Discrete, self.families[name]).table
+        return self.discrete(name).table
 
     def linear(self, name: str) -> Linear:
         """A normal or lognormal column's parameters."""
-        return cast(Continuous, self.families[name]).linear
+        return as_continuous(self.families[name]).linear
 
     def states(self, rows: Rows) -> Rows:
         """Rows of codes and values as the states that inference works on."""
@@ -164,10 +188,37 @@ class Network(Value):
         return f"<Network {self.graph}{', private' if self.privacy else ''}>"
 
     def __str__(self) -> str:
-        return as_text(self)
+        return self._summary().as_text()
 
     def _repr_html_(self) -> str:
-        return as_html(self)
+        return self._summary().as_html()
+
+    def _summary(self) -> Summary:
+        sentences = [summary.on_rows(self.reading, self.prior)] if self.reading else []
+        sections = [Section.of(x, self.families[n], self.table(n)) for n, x in self.nodes.items()]
+        return Summary(sentences + remarks(self) + privacy_statement(self), self.graph, sections)
+
+
+def remarks(net: Network) -> list[str]:
+    """Sentences on what a fit made of the columns, the units and the blanks."""
+    if not net.reading:
+        return []
+    return [
+        *summary.on_columns(net.reading),
+        *summary.on_design(net.reading, net.spec, net.design_effects),
+        *summary.on_blanks(net.reading, net.columns),
+    ]
+
+
+def privacy_statement(net: Network) -> list[str]:
+    """One sentence on whether it is private. For a release, more on what it is good for."""
+    if net.privacy:
+        return [summary.guarantee(net.privacy), *noise_statement(net.privacy, net.columns)]
+    if not net.uncertainty.has_intervals:
+        return ["Not private: these tables were given, and carry no guarantee."]
+    if any(family.is_drawn for family in net.families.values()):
+        return ["Not private: this model holds posterior draws, and carries no guarantee."]
+    return ["Not private: this model holds exact counts. `release` makes one to share."]
 
 
 @wrapt.when_imported("jax")
@@ -187,11 +238,11 @@ def per_network(compute: Callable[..., T]) -> Callable[..., T]:
     @functools.wraps(compute)
     def cached(net: Network, *arguments: Any) -> T:
         key = (compute, *arguments)
-        found = net._derived.get(key)
-        if found is None:
-            if len(net._derived) >= 512:
+        result = net._derived.get(key)
+        if result is None:
+            if len(net._derived) >= _MOST_CACHED:
                 net._derived.clear()
-            found = net._derived[key] = compute(net, *arguments)
-        return found
+            result = net._derived[key] = compute(net, *arguments)
+        return result
 
     return cached

@@ -1,26 +1,20 @@
 """What a private release is good for, in words. It reads noisy values only."""
 
 import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from ihh_er.base.errors import counted
 from ihh_er.network.provenance import Accuracy, Privacy
-
-if TYPE_CHECKING:
-    from ihh_er.network.network import Network
+from ihh_er.schema.column import Column
 
 _ROUGH, _POOR = 0.05, 0.15  # margins of error, in a correlation or a table's total variation
 _LISTED = 8
 
 
-def noise_statement(net: "Network") -> list[str]:
+def noise_statement(privacy: Privacy, columns: Mapping[str, Column]) -> list[str]:
     """The noise on a typical count, what it drowned, and a verdict."""
-    privacy = net.privacy
-    if not privacy:
-        return []
     rows, accuracy = max(privacy.rows, 1), privacy.accuracy
     sd = privacy.scale * math.sqrt(2)
     if accuracy and privacy.is_learned:
@@ -32,9 +26,9 @@ def noise_statement(net: "Network") -> list[str]:
         f"within a tenth of them by up to {_points(10 * sd / rows)}."
     ]
     if accuracy:
-        lines += _drowned_columns(net, accuracy)
+        lines += _drowned_columns(columns, accuracy)
     if accuracy and privacy.is_learned:
-        lines += _drowned_links(net, accuracy)
+        lines += _drowned_links(columns, accuracy)
         error = max(accuracy.faintest / 2, 8 * sd / rows)  # the second is in a quarter of the rows
     else:
         errors = _table_errors(privacy, rows)
@@ -42,9 +36,9 @@ def noise_statement(net: "Network") -> list[str]:
             lines.append(f"Tables that are largely noise: {_some(drowned, '; ')}.")
         error = float(np.median(list(errors.values())))
     lost = accuracy and {*accuracy.coarse, *(n for n, own in accuracy.visible.items() if not own)}
-    if lost and error <= _POOR and 2 * len(lost) >= len(net.columns):
+    if lost and error <= _POOR and 2 * len(lost) >= len(columns):
         return [*lines, "Good for little: half of its columns or more were lost. Check the spec."]
-    return [*lines, _verdict(rows, len(net.columns), error, privacy.is_learned)]
+    return [*lines, _verdict(rows, len(columns), error, privacy.is_learned)]
 
 
 def _points(sd: float) -> str:
@@ -57,10 +51,10 @@ def _some(names: list[str], separator: str = ", ") -> str:
     return separator.join(names[:_LISTED]) + more
 
 
-def _drowned_columns(net: "Network", accuracy: Accuracy) -> Iterator[str]:
+def _drowned_columns(columns: Mapping[str, Column], accuracy: Accuracy) -> Iterator[str]:
     empty, whole, partly = [], [], []
     for name, visible in accuracy.visible.items():
-        column = net.columns[name]
+        column = columns[name]
         if not visible and column.has_blank_state:
             empty.append(name)
         elif visible < min(column.recorded_states, 2):
@@ -77,10 +71,10 @@ def _drowned_columns(net: "Network", accuracy: Accuracy) -> Iterator[str]:
         yield f"Labels too rare to stand out of the noise: {', '.join(partly)}."
 
 
-def _drowned_links(net: "Network", accuracy: Accuracy) -> Iterator[str]:
-    if len(net.columns) == 1:
+def _drowned_links(columns: Mapping[str, Column], accuracy: Accuracy) -> Iterator[str]:
+    if len(columns) == 1:
         return
-    pairs, links = math.comb(len(net.columns), 2), [" with ".join(own) for own in accuracy.links]
+    pairs, links = math.comb(len(columns), 2), [" with ".join(own) for own in accuracy.links]
     found = f": {_some(links, '; ')}" if links else ""
     yield f"Links that are clear of the noise, {len(links):,} of {counted(pairs, 'pair')}{found}."
     if len(links) < pairs:
@@ -91,7 +85,7 @@ def _drowned_links(net: "Network", accuracy: Accuracy) -> Iterator[str]:
     if accuracy.resolved:
         yield f"Rare labels have no links of their own in: {', '.join(accuracy.resolved)}."
     linked = {name for pair in accuracy.links for name in pair}
-    if links and (alone := [name for name in net.columns if name not in linked]):
+    if links and (alone := [name for name in columns if name not in linked]):
         yield f"Columns with no clear link: {', '.join(alone)}."
 
 

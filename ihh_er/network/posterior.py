@@ -1,5 +1,6 @@
-"""`with_posterior`: a network whose parameters are draws from NUTS, SVI or any other sampler."""
+"""A network's parameters as NumPyro sites, and `with_posterior`, which takes draws of them back."""
 
+import difflib
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,12 +10,9 @@ import numpy as np
 from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.base.limits import MAX_TABLE_CELLS
-from ihh_er.families.drawn import DrawnLinear, DrawnRegression, DrawnTable
 from ihh_er.families.node import Node
 from ihh_er.families.protocol import Family
-from ihh_er.families.regression import Regression
 from ihh_er.network.network import Network, check_network
-from ihh_er.network.sites import all_sites, as_linear, by_column, parameter_shapes, site
 
 _FEWEST_DRAWS = 100  # with fewer, a 95% interval would be too narrow
 
@@ -24,7 +22,7 @@ def with_posterior(net: Network, draws: Mapping[str, Any]) -> Network:
 
     Estimates, samples and scores use the mean of the draws. Intervals put each draw through the
     question, so they keep the correlations between parameters. A column that has no site in
-    `draws` keeps the posterior that it had.
+    `draws` keeps the uncertainty that it had.
 
     Args:
         draws: By site, as `mcmc.get_samples()` or `guide.sample_posterior` gives them for
@@ -40,56 +38,81 @@ def with_posterior(net: Network, draws: Mapping[str, Any]) -> Network:
         raise InputError(
             f"`draws` is a dict such as `mcmc.get_samples()`, not a {type(draws).__name__}."
         )
-    found = _checked(net, by_column(net, draws))
-    families = {name: _family(net.nodes[name], net.families[name], found[name]) for name in found}
-    kept = [{name: own[name] for name in own if name not in found} for own in net.completions]
-    return replace(
-        net,
-        families={**net.families, **families},
-        prior=net.prior or 0.0,  # None stands for given tables, which have no intervals
-        # Intervals are to come from the draws, and not from the rows as they do under `learn`.
-        reading=net.reading and replace(net.reading, is_learned=False),
-        completions=tuple(filter(None, kept)),
-    )
+    arrays = {
+        name: _checked(net.nodes[name], net.families[name], parameters)
+        for name, parameters in by_column(net, draws).items()
+    }
+    _check_numbers(net, {len(values) for column in arrays.values() for values in column.values()})
+    drawn = {name: net.families[name].with_draws(net.nodes[name], arrays[name]) for name in arrays}
+    uncertainty = net.uncertainty.with_draws_of(drawn)
+    return replace(net, families={**net.families, **drawn}, uncertainty=uncertainty)
 
 
-def _checked(net: Network, found: dict[str, dict[str, Any]]) -> dict[str, dict[str, Array]]:
-    """The draws as float64 copies, equal in number and each of its parameter's shape."""
-    if not found:
-        raise InputError(
-            "The draws have none of this network's parameters, which are "
-            f"{listing(key for own in all_sites(net).values() for key in own.values())}. "
-            "`numpyro_model(net, priors=True)` is a model that has them."
-        )
-    arrays = {name: {x: np.array(own[x], float) for x in own} for name, own in found.items()}
-    counts = set()
-    for name, own in arrays.items():
-        for parameter, shape in parameter_shapes(net.nodes[name], net.families[name]).items():
-            if not own[parameter].ndim or own[parameter].shape[1:] != shape:
-                raise InputError(
-                    f"{quoted(site(name, parameter))} has the shape {own[parameter].shape}, and "
-                    f"needs ({', '.join(['draws', *map(str, shape)])}). Join any chains, and take "
-                    "one member of any plate."
-                )
-            if own[parameter].size > MAX_TABLE_CELLS:
-                raise InputError(
-                    f"The draws of {quoted(site(name, parameter))} hold {own[parameter].size:,} "
-                    f"numbers, and the limit is {MAX_TABLE_CELLS:,}. Keep fewer draws."
-                )
-            counts.add(len(own[parameter]))
-    if len(counts) > 1 or min(counts) < _FEWEST_DRAWS:
-        raise InputError(
-            f"Every site needs the same number of draws, {_FEWEST_DRAWS} or more, and these have "
-            f"{listing(sorted(counts))}."
-        )
+def sites_of(net: Network) -> dict[str, dict[str, str]]:
+    """For each column, the site of each of its parameters."""
+    return {
+        name: {x: node.site(x) for x in net.families[name].parameter_shapes(node)}
+        for name, node in net.nodes.items()
+    }
+
+
+def all_sites(net: Network) -> list[str]:
+    return [site for sites in sites_of(net).values() for site in sites.values()]
+
+
+def by_column(net: Network, values: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The parameters among `values`, by column. A column has all of its own, or is left out.
+
+    Other sites are ignored, unless one looks meant for a column that is left out.
+    """
+    known = {*(node.site() for node in net.nodes.values()), *all_sites(net)}
+    strangers, given = [key for key in map(str, values) if key not in known], {}
+    for name, sites in sites_of(net).items():
+        missing = [site for site in sites.values() if site not in values]
+        if sites and not missing:
+            given[name] = {parameter: values[site] for parameter, site in sites.items()}
+        near = [site for site in sites.values() if site in values]
+        near += [key for key in strangers if key.startswith(f"{net.nodes[name].site()}.")]
+        near += [x for site in missing for x in difflib.get_close_matches(site, strangers, 1, 0.85)]
+        if missing and near:
+            raise InputError(
+                f"There is a site {quoted(near[0])}, but {quoted(name)} needs "
+                f"{listing(missing)}. Give all of a column's parameters, or none."
+            )
+    return given
+
+
+def _checked(node: Node, family: Family, draws: Mapping[str, Any]) -> dict[str, Array]:
+    """One column's draws as float64 copies, each of its parameter's shape."""
+    arrays = {}
+    for parameter, shape in family.parameter_shapes(node).items():
+        site = quoted(node.site(parameter))
+        try:
+            arrays[parameter] = values = np.array(draws[parameter], float)
+        except (TypeError, ValueError):
+            raise InputError(f"The draws of {site} must be one array of numbers.") from None
+        if not values.ndim or values.shape[1:] != shape:
+            raise InputError(
+                f"{site} has the shape {values.shape}, and needs "
+                f"({', '.join(['draws', *map(str, shape)])}). Join any chains, and take one member "
+                "of any plate."
+            )
+        if values.size > MAX_TABLE_CELLS:
+            raise InputError(
+                f"The draws of {site} hold {values.size:,} numbers, and the limit is "
+                f"{MAX_TABLE_CELLS:,}. Keep fewer draws."
+            )
     return arrays
 
 
-def _family(node: Node, fitted: Family, draws: dict[str, Array]) -> Family:
-    if isinstance(fitted, Regression):
-        return DrawnRegression.of(fitted, draws["intercepts"], draws["weights"])
-    if node.size:
-        return DrawnTable(draws["table"])
-    # From (draws, groups, 1) to (groups, draws).
-    parts: Any = (x if x is None else x[:, :, 0].swapaxes(0, 1) for x in as_linear(node, draws))
-    return DrawnLinear(*parts)
+def _check_numbers(net: Network, numbers_of_draws: set[int]) -> None:
+    if not numbers_of_draws:
+        raise InputError(
+            "The draws have none of this network's parameters, which are "
+            f"{listing(all_sites(net))}. `numpyro_model(net, priors=True)` has them."
+        )
+    if len(numbers_of_draws) > 1 or min(numbers_of_draws) < _FEWEST_DRAWS:
+        raise InputError(
+            f"Every site needs the same number of draws, {_FEWEST_DRAWS} or more, and these have "
+            f"{listing(sorted(numbers_of_draws))}."
+        )

@@ -30,10 +30,7 @@ class Reading:
         blank_reasons: For each column with blanks, why they are a state or were filled.
         left_out: The columns that `learn` did not model, and what each looks like.
         from_times: The columns that `learn` made of timestamps.
-        is_learned: Whether the graph was found in these rows.
-        design_effects: With the spec's `unit`, the factor by which each column's variances grow
-            because the rows of one unit are alike.
-        repeated: Without a `unit`, the identifiers that were seen to repeat.
+        repeated: The identifier that was seen to repeat, where the spec named no `unit`.
     """
 
     rows: Count
@@ -44,8 +41,6 @@ class Reading:
     blank_reasons: Mapping[str, str] = field(default_factory=dict)
     left_out: Mapping[str, str] = field(default_factory=dict)
     from_times: list[str] = field(default_factory=list)
-    is_learned: bool = False
-    design_effects: Mapping[str, Inflation] = field(default_factory=dict)
     repeated: list[str] = field(default_factory=list)
 
 

@@ -1,8 +1,6 @@
 """A graph with typed columns: the shape of a network, before any numbers."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Collection, Mapping
 
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.limits import MAX_PARENTS, MAX_TABLE_CELLS
@@ -34,39 +32,26 @@ def check_edges(graph: Graph, columns: Mapping[str, Column]) -> None:
         )
 
 
-@dataclass(frozen=True, eq=False)
+def nodes_of(graph: Graph, columns: Mapping[str, Column]) -> dict[str, Node]:
+    """By name, parents first. Raises for a graph that the columns cannot have."""
+    check_edges(graph, columns)
+    return {name: Node.of(name, graph.parents(name), columns) for name in graph.nodes}
+
+
+def check_table_sizes(tables: Collection[Node]) -> None:
+    """Raises if these are too large to be tables, before anything is allocated for them."""
+    if sum(node.cells for node in tables) > MAX_TABLE_CELLS:
+        largest = max(tables, key=lambda node: node.cells)
+        raise InputError(
+            f"The table of {quoted(largest.name)} given its {len(largest.parents)} parents "
+            f"would have {largest.cells:,} cells, and the limit for all tables together is "
+            f"{MAX_TABLE_CELLS:,}. Remove edges into it, or merge labels with `groups`."
+        )
+
+
 class Skeleton:
-    """Checked at construction, so that nothing is allocated for a network that cannot be.
+    """The shape of a network whose conditionals are all to be tables."""
 
-    Attributes:
-        regressions: The columns whose conditional is a regression, and so needs no table.
-        determined: Those that one parent fixes, which need none either.
-    """
-
-    graph: Graph
-    columns: Mapping[str, Column]
-    regressions: frozenset[str] = frozenset()
-    determined: frozenset[str] = frozenset()
-
-    def __post_init__(self) -> None:
-        check_edges(self.graph, self.columns)
-        tables = [
-            node
-            for name, node in self.nodes.items()
-            if name not in self.regressions | self.determined
-        ]
-        if sum(node.cells for node in tables) > MAX_TABLE_CELLS:
-            largest = max(tables, key=lambda node: node.cells)
-            raise InputError(
-                f"The table of {quoted(largest.name)} given its {len(largest.parents)} parents "
-                f"would have {largest.cells:,} cells, and the limit for all tables together is "
-                f"{MAX_TABLE_CELLS:,}. Remove edges into it, or merge labels with `groups`."
-            )
-
-    @cached_property
-    def nodes(self) -> dict[str, Node]:
-        """By name, parents first."""
-        return {
-            name: Node.of(name, self.graph.parents(name), self.columns, name in self.regressions)
-            for name in self.graph.nodes
-        }
+    def __init__(self, graph: Graph, columns: Mapping[str, Column]) -> None:
+        self.graph, self.columns, self.nodes = graph, columns, nodes_of(graph, columns)
+        check_table_sizes(self.nodes.values())

@@ -2,143 +2,129 @@
 
 import html
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import pandas as pd
 
 from ihh_er.base.errors import counted, printable, quoted
-from ihh_er.families.drawn import Drawn
-from ihh_er.network.noise_statement import noise_statement
+from ihh_er.families.discrete import Discrete
+from ihh_er.families.node import Node
+from ihh_er.families.protocol import Family
+from ihh_er.graph.graph import Graph
+from ihh_er.network.provenance import Privacy, Reading
+from ihh_er.schema.column import Column
+from ihh_er.schema.spec import Spec
 
-if TYPE_CHECKING:
-    from ihh_er.network.network import Network
-
-_FORMS = {"given": "", "determined": ", fixed by its parent"}
-_MOST_ROWS, _MOST_COLUMNS = 60, 12
-
-
-def privacy_statement(net: "Network") -> str:
-    """One sentence on whether the network is private."""
-    if not net.privacy:
-        if net.prior is None:
-            return "Not private: these tables were given, and carry no guarantee."
-        if any(isinstance(family, Drawn) for family in net.families.values()):
-            return "Not private: this model holds posterior draws, and carries no guarantee."
-        return "Not private: this model holds exact counts. `release` makes one to share."
-    unit = "row"
-    if net.privacy.unit != "row":
-        unit = (
-            f"{quoted(net.privacy.unit)} (at most {counted(net.privacy.max_rows, 'row')} of each)"
-        )
-    delta = f" and delta = {net.privacy.delta:g}" if net.privacy.delta else ""
-    return (
-        f"Private: epsilon = {net.privacy.epsilon:g}{delta} for adding or removing one {unit}, "
-        f"by {net.privacy.mechanism}."
-    )
+_MOST_ROWS, _MOST_COLUMNS = 60, 12  # of a table, as pandas shows by default
 
 
-def reading_statement(net: "Network") -> list[str]:
-    """Sentences on the rows read, the columns left out, and what became of the blanks."""
-    reading = net.reading
-    if not reading:
-        return []
-    read = f"Read {counted(reading.rows, 'row')}"
-    if reading.empty_rows:
-        read += f", and skipped {counted(reading.empty_rows, 'empty row')}"
-    lines = [f"{read}. The prior is {net.prior:g}."]
-    lines += columns_statement(net)
-    if reading.design_effects:
-        lines.append(
-            f"Intervals allow for the rows of one {quoted(net.spec.unit)} being alike, "
-            "which widens "
-            f"them by up to {max(reading.design_effects.values()) ** 0.5:.1f} times."
-        )
-    if reading.blanks:
-        blanks = ", ".join(f"{name} {number:,}" for name, number in reading.blanks.items())
-        lines.append(f"Blank cells: {blanks}. No row was dropped for them.")
-    rounds = counted(reading.iterations, "iteration")
-    if not reading.converged:
-        lines.append(f"EM did NOT converge in {rounds}: the blanks leave some tables unsettled.")
-    elif reading.iterations:
-        lines.append(f"EM converged in {rounds}.")
-    alike = defaultdict(list)
-    for name, reason in reading.blank_reasons.items():
-        alike["a state" if net.columns[name].has_blank_state else "filled", reason].append(name)
-    return lines + [
-        f"Blanks are {fate} in {', '.join(names)}, because {reason}."
-        for (fate, reason), names in alike.items()
-    ]
+class Section(NamedTuple):
+    title: str
+    table: pd.DataFrame
 
-
-def columns_statement(net: "Network") -> list[str]:
-    """Sentences on the columns that were left out or made, and on identifiers that repeat."""
-    reading, lines = net.reading, []
-    if reading and reading.left_out:
-        left_out = ", ".join(f"{name} ({looks})" for name, looks in reading.left_out.items())
-        lines.append(f"Left out: {left_out}.")
-    if reading and reading.from_times:
-        lines.append(f"Made from timestamps: {', '.join(reading.from_times)}.")
-    for name in map(quoted, reading.repeated if reading else ()):
-        lines.append(
-            f"{name} repeats, and the intervals take every row to be independent. "
-            f"Put unit = {name} "
-            "in the spec to allow for that."
-        )
-    return lines
-
-
-def _sections(net: "Network") -> Iterator[tuple[str, pd.DataFrame]]:
-    for name, node in net.nodes.items():
-        family, parents = net.families[name], ", ".join(net.graph.parents(name))
-        title = f"p({name} | {parents}), {node.kind}" if parents else f"p({name}), {node.kind}"
-        if parents and node.size:
-            title += _FORMS.get(family.tag, f", as a {family.tag}")
-        table, counts = net.table(name).rename_axis(columns=None), family.row_counts(node)
+    @classmethod
+    def of(cls, node: Node, family: Family, table: pd.DataFrame) -> "Section":
+        given = f" | {', '.join(node.parents)}" if node.parents else ""
+        title = f"p({node.name}{given}), {node.kind}{family.form if given else ''}"
+        table, counts = table.rename_axis(columns=None), family.row_counts(node)
         if counts is not None:
             rows = counts.sum(axis=1).round().astype(int)
             table.insert(table.shape[1], "(rows)", rows, allow_duplicates=True)
-        elif node.is_regression and len(node.parents) > 1:
+        if isinstance(family, Discrete) and not family.is_listed(node) and len(node.parents) > 1:
             title += (
                 "\nEach row sets one parent, with the others at their median or commonest label."
             )
-        yield title, table
+        return cls(title, table)
+
+    @property
+    def layout(self) -> dict[str, object]:
+        return {
+            "index": self.table.index.names != [None],
+            "float_format": _figure,
+            "max_rows": _MOST_ROWS,
+            "max_cols": _MOST_COLUMNS,
+        }
+
+
+class Summary(NamedTuple):
+    sentences: list[str]
+    graph: Graph
+    sections: list[Section]
+
+    def as_text(self) -> str:
+        head = "\n".join([*self.sentences, f"Graph: {self.graph}"])
+        tables = [f"{x.title}\n{x.table.to_string(**x.layout)}" for x in self.sections]
+        return "\n".join(map(printable, "\n\n".join([head, *tables]).split("\n")))
+
+    def as_html(self) -> str:
+        parts = [f"<p>{'<br>'.join(map(html.escape, self.sentences))}</p>", self.graph._repr_svg_()]
+        for section in self.sections:
+            table = section.table.to_html(**section.layout)
+            parts.append(f"<p><b>{html.escape(section.title)}</b></p>{table}")
+        # The classes stop a notebook from typesetting a label such as $x$.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
 def _figure(value: float) -> str:
+    if abs(value) < 10:
+        return f"{value:z.4f}"
+    return f"{value:.2f}" if abs(value) < 1e9 else f"{value:.6g}"
+
+
+def guarantee(privacy: Privacy) -> str:
+    unit = "row"
+    if privacy.unit != "row":
+        unit = f"{quoted(privacy.unit)} (at most {counted(privacy.max_rows, 'row')} of each)"
+    delta = f" and delta = {privacy.delta:g}" if privacy.delta else ""
     return (
-        f"{value:z.4f}"
-        if abs(value) < 10
-        else f"{value:.2f}"
-        if abs(value) < 1e9
-        else f"{value:.6g}"
+        f"Private: epsilon = {privacy.epsilon:g}{delta} for adding or removing one {unit}, "
+        f"by {privacy.mechanism}."
     )
 
 
-def _layout(table: pd.DataFrame) -> dict[str, object]:
-    return {
-        "index": table.index.names != [None],
-        "float_format": _figure,
-        "max_rows": _MOST_ROWS,
-        "max_cols": _MOST_COLUMNS,
-    }
+def on_rows(reading: Reading, prior: float | None) -> str:
+    skipped = f", and skipped {counted(reading.empty_rows, 'empty row')}" * bool(reading.empty_rows)
+    return f"Read {counted(reading.rows, 'row')}{skipped}. The prior is {prior:g}."
 
 
-def as_text(net: "Network") -> str:
-    head = [
-        *reading_statement(net),
-        privacy_statement(net),
-        *noise_statement(net),
-        f"Graph: {net.graph}",
-    ]
-    tables = [f"{title}\n{table.to_string(**_layout(table))}" for title, table in _sections(net)]
-    return "\n".join(map(printable, "\n\n".join(["\n".join(head), *tables]).split("\n")))
+def on_columns(reading: Reading) -> Iterator[str]:
+    """Those that were left out, and those that were made."""
+    if reading.left_out:
+        yield f"Left out: {', '.join(f'{n} ({looks})' for n, looks in reading.left_out.items())}."
+    if reading.from_times:
+        yield f"Made from timestamps: {', '.join(reading.from_times)}."
 
 
-def as_html(net: "Network") -> str:
-    lines = [*reading_statement(net), privacy_statement(net), *noise_statement(net)]
-    parts = [f"<p>{'<br>'.join(map(html.escape, lines))}</p>", net.graph._repr_svg_()]
-    for title, table in _sections(net):
-        parts.append(f"<p><b>{html.escape(title)}</b></p>{table.to_html(**_layout(table))}")
-    # The classes stop a notebook from typesetting a label such as $x$.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+def on_design(reading: Reading, spec: Spec, design_effects: Mapping[str, float]) -> Iterator[str]:
+    """The unit and the survey weights, and what they do to intervals."""
+    for name in map(quoted, reading.repeated):
+        if design_effects:
+            yield f'{name} repeats, so it is the unit. For independent rows, set unit = "row".'
+        else:
+            yield f"{name} repeats, and the intervals take every row to be independent."
+    if design_effects:
+        causes = [f"the weights in {quoted(spec.weight)}"] if spec.weight else []
+        if spec.unit not in (None, "row"):
+            causes.append(f"the rows of one {quoted(spec.unit)} being alike")
+        widening = max(design_effects.values()) ** 0.5
+        yield (
+            f"Intervals allow for {' and for '.join(causes)}, which widens them by up to "
+            f"{widening:.1f} times."
+        )
+
+
+def on_blanks(reading: Reading, columns: Mapping[str, Column]) -> Iterator[str]:
+    if reading.blanks:
+        blanks = ", ".join(f"{name} {number:,}" for name, number in reading.blanks.items())
+        yield f"Blank cells: {blanks}. No row was dropped for them."
+    rounds = counted(reading.iterations, "iteration")
+    if not reading.converged:
+        yield f"EM did NOT converge in {rounds}: the blanks leave some tables unsettled."
+    elif reading.iterations:
+        yield f"EM converged in {rounds}."
+    alike = defaultdict(list)
+    for name, reason in reading.blank_reasons.items():
+        alike["a state" if columns[name].has_blank_state else "filled", reason].append(name)
+    for (fate, reason), names in alike.items():
+        yield f"Blanks are {fate} in {', '.join(names)}, because {reason}."

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from ihh_er.base.arrays import Array, rounded
-from ihh_er.families.features import Features
+from ihh_er.regression.features import Features
 from ihh_er.schema.column import Column
 
 LARGEST = 63  # of a contrast's integers, which are then within 1% of its full range

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ihh_er.base.arrays import Array, Rows, length, take
-from ihh_er.families.categorical import count
+from ihh_er.base.cases import count
 from ihh_er.privacy.accountant import Accountant
 from ihh_er.privacy.declared import Declared
 from ihh_er.privacy.reading import read_ticks

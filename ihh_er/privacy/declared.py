@@ -87,6 +87,8 @@ def _declared(name: str, spec: Spec) -> Declared | None:
 
 def protected_unit(spec: Spec) -> tuple[str, int]:
     """The unit, and the most rows that are kept of one."""
+    if spec.weight:
+        raise InputError("A release takes no survey weights. Remove `weight` from the spec.")
     if spec.count:
         raise InputError(
             "A release protects a person's rows, so it takes no `count`. Pass the rows."

@@ -10,8 +10,8 @@ from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError
 from ihh_er.base.limits import MAX_RELEASE_CELLS
 from ihh_er.base.threads import one_blas_thread
-from ihh_er.families.categorical import DEFAULT_PRIOR, Categorical
-from ihh_er.families.protocol import Family
+from ihh_er.families.protocol import DEFAULT_PRIOR, Family
+from ihh_er.families.table import Table
 from ihh_er.graph.graph import Graph
 from ihh_er.network.provenance import Accuracy, Measurement, source_of
 from ihh_er.network.skeleton import Skeleton
@@ -58,7 +58,7 @@ def release_tables(
         i = source_of(node.members, measured)
         counts = np.ascontiguousarray(measured[i].margin(node.members, consistent[i]))
         seen = np.maximum(counts.sum(-1) - measured[i].margin(node.groups, shares[i]), 0)
-        released[name] = Categorical(counts, np.asarray(seen), DEFAULT_PRIOR)
+        released[name] = Table(counts, np.asarray(seen), DEFAULT_PRIOR)
     return {name: columns[name] for name in declared}, released, tuple(measured), accuracy
 
 

@@ -10,14 +10,15 @@ import numpy as np
 from scipy.special import softmax
 
 from ihh_er.base.arrays import Array, Rows, rounded
-from ihh_er.families.categorical import DEFAULT_PRIOR, Categorical
-from ihh_er.families.design import Design
-from ihh_er.families.laplace import Laplace
-from ihh_er.families.protocol import Family, Rng, pick_states
+from ihh_er.families.discrete import pick_states
+from ihh_er.families.protocol import DEFAULT_PRIOR, Family, Rng
 from ihh_er.families.regression import Regression
+from ihh_er.families.table import Table
 from ihh_er.graph.graph import Graph
 from ihh_er.privacy.links import Correlations, Links
 from ihh_er.privacy.moment_fit import USUAL_SD, Fitted, Targets, fit_to_correlations
+from ihh_er.regression.design import Design
+from ihh_er.regression.model import Laplace, LogLinear
 from ihh_er.search.bic import mask_of, members
 from ihh_er.search.constraints import Constraints
 
@@ -60,7 +61,7 @@ class Fits(NamedTuple):
                 cells = np.isin(links.owner, its_parents), links.owner == child
                 families[name] = _regression(name, design, fits[name], cells, links)
             else:
-                families[name] = Categorical.of(features[child].counts, DEFAULT_PRIOR)
+                families[name] = Table.of(features[child].counts, DEFAULT_PRIOR)
         return constraints.graph(parents), families
 
 
@@ -140,4 +141,6 @@ def _regression(
     intercepts, weights, prior_sd = map(
         rounded, (fit.intercepts[group] + within, weights, prior_sd)
     )
-    return Regression(child, design, intercepts, weights, prior_sd, Laplace(left, sd, right), None)
+    return Regression(
+        LogLinear(child, design, intercepts, weights, prior_sd, Laplace(left, sd, right)), None
+    )

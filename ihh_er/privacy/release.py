@@ -8,10 +8,11 @@ from numbers import Real
 from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.base.limits import MAX_LEARNED_COLUMNS, MAX_RELEASE_CELLS
 from ihh_er.base.text import matching_names
-from ihh_er.families.categorical import DEFAULT_PRIOR
+from ihh_er.families.protocol import DEFAULT_PRIOR
 from ihh_er.graph.graph import Graph
 from ihh_er.network.network import Network
 from ihh_er.network.provenance import Accuracy, Measurement, Privacy
+from ihh_er.network.uncertainty import ReleaseNoise
 from ihh_er.privacy.accountant import Accountant, Budget
 from ihh_er.privacy.curator import Curator
 from ihh_er.privacy.declared import declared_columns, protected_unit
@@ -74,7 +75,9 @@ def release(
         accuracy=accuracy,
     )
     shared = _for_the_recipient(rules, graph)
-    return Network(graph, columns, families, DEFAULT_PRIOR, shared, privacy=privacy)
+    return Network(
+        graph, columns, families, DEFAULT_PRIOR, shared, uncertainty=ReleaseNoise(privacy)
+    )
 
 
 def _checked_budget(epsilon: object, delta: object, learn: bool) -> tuple[float, float]:

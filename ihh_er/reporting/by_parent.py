@@ -4,155 +4,168 @@ The model's figure for a group of rows is its conditional averaged over those ro
 a gap between the two is a fault of this conditional alone.
 """
 
+import itertools
 from collections.abc import Iterator
-from itertools import islice
-from typing import cast
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from ihh_er.base.arrays import Array, Rows
+from ihh_er.base.arrays import Array
+from ihh_er.base.cases import Cases
+from ihh_er.families.discrete import Discrete, as_discrete
 from ihh_er.families.node import Node
-from ihh_er.families.protocol import Discrete
-from ihh_er.inference.parameters import posteriors
+from ihh_er.families.protocol import Draws
 from ihh_er.network.network import Network
-from ihh_er.reporting.plots import QUANTILES, Line, Panel, Plot, commonest, share_axis, value_axis
-from ihh_er.schema.column import Column
+from ihh_er.reporting.plots import (
+    QUANTILES,
+    TAIL,
+    Line,
+    Panel,
+    Plot,
+    commonest,
+    quantiles,
+    share_axis,
+    value_axis,
+)
+from ihh_er.schema.ranges import Ranges
 
-_MOST_PARENTS, _MOST_LABELS, _PARTS = 6, 8, 5
-_ROWS_FOR_ESTIMATE, _ROWS_FOR_DRAWS, _DRAWS = 5_000, 30, 200  # of each group
+_MOST_PARENTS, _MOST_LABELS, _PARTS = 6, 8, 5  # that fit on a screen
+_ROWS_FOR_ESTIMATE, _ROWS_FOR_DRAWS, _DRAWS = 5_000, 30, 200  # of each group; enough to plot
 _BLOCK = 4_000_000  # probabilities at once
 
 
-def plot_by_parent(net: Network, node: Node, rows: Rows, values: Array) -> Plot:
-    """Over the rows that record the column. `rows` holds states, and `values` the column's own."""
-    recorded, column = rows[node.name] < node.column.recorded_states, node.column
-    groups = {
-        f"By {p}": list(_groups(node.columns[p], rows[p], recorded))
-        for p in node.groups[:_MOST_PARENTS]
-    }
-    groups = groups or {"": [("All rows", np.flatnonzero(recorded))]}
-    groups = {heading: [x for x in own if len(x[1])] for heading, own in groups.items()}
-    averages = _averages(net, node, rows, [m for own in groups.values() for _, m in own])
+class _Group(NamedTuple):
+    heading: str  # of its panel
+    label: str
+    members: Array  # the positions of its rows
+
+
+class _Comparison(NamedTuple):
+    """One group's rows beside the model's distribution over the recorded states, and its draws."""
+
+    label: str
+    values: Array
+    weights: Array
+    estimate: Array
+    draws: Array
+
+    @property
+    def rows(self) -> int:
+        return round(self.weights.sum())
+
+
+def plot_by_parent(net: Network, node: Node, cases: Cases, values: Array) -> Plot:
+    """Over the rows that record the column. `cases` holds states, and `values` the column's own."""
+    is_recorded, ranges = cases.rows[node.name] < node.column.recorded_states, node.column.ranges
+    groups = [group for group in _groups(node, cases, is_recorded) if len(group.members)]
+    averages = _averages(net, node, cases, [group.members for group in groups]) if groups else ()
+    comparisons = (
+        (x.heading, _Comparison(x.label, values[x.members], cases.each[x.members], *average))
+        for x, average in zip(groups, averages, strict=True)
+    )
     panels = []
-    for heading, own in groups.items():
-        if own:
-            labels, members = zip(*own, strict=True)
-            estimates, draws = map(np.array, zip(*islice(averages, len(own)), strict=True))
-            if column.ranges:
-                lines = map(
-                    _mean_line,
-                    [column] * len(own),
-                    labels,
-                    (values[m] for m in members),
-                    estimates,
-                    draws,
-                )
-                panels.append(Panel(heading, sum(map(len, members)), list(lines)))
-                continue
-            shares = np.array(
-                [np.bincount(values[m], minlength=len(column.labels)) / len(m) for m in members]
-            )
-            code = (
-                1
-                if len(column.labels) == 2
-                else int((np.ptp(shares, axis=0) + 1e-6 * shares[0]).argmax())
-            )
-            shown = zip(
-                labels, members, shares[:, code], estimates[:, code], draws[..., code], strict=True
-            )
-            title = f"Share with {node.name} = {column.labels[code]}. {heading}".rstrip(". ")
-            found = [
-                Line(label, len(m), data, model, *_bounds(drawn))
-                for label, m, data, model, drawn in shown
-            ]
-            panels.append(Panel(title, sum(map(len, members)), found))
+    for heading, pairs in itertools.groupby(comparisons, lambda pair: pair[0]):
+        alike = [comparison for _, comparison in pairs]
+        panels.append(_means(heading, alike, ranges) if ranges else _shares(heading, alike, node))
     notes = []
-    if column.has_blank_state and len(recorded):
-        notes.append(f"It is blank in {1 - recorded.mean():.1%} of rows, and these are the others.")
+    if node.column.has_blank_state and len(cases):
+        share = np.average(~is_recorded, weights=cases.each)
+        notes.append(f"It is blank in {share:.1%} of rows, and these are the others.")
     if len(node.groups) > _MOST_PARENTS:
         notes.append(f"Only the first {_MOST_PARENTS} columns that point to it are shown.")
     axis = (
-        value_axis([x for panel in panels for x in panel.lines])
-        if column.ranges
-        else share_axis(panels)
+        value_axis([x for panel in panels for x in panel.lines]) if ranges else share_axis(panels)
     )
     return Plot(node, panels, axis, 0, " ".join(notes))
 
 
-def _groups(column: Column, states: Array, among: Array) -> Iterator[tuple[str, Array]]:
-    """A parent's commonest labels, or a number's fifths, each with the positions of its rows."""
-    if column.ranges:
-        part, spans = column.ranges.parts(_PARTS)
-        names, part = [*spans, "blank"], np.append(part, len(spans))[states]
-    else:
-        names, part = list(map(str, column.state_names)), states
-    for i in commonest(np.bincount(part[among], minlength=len(names)), _MOST_LABELS):
-        yield names[i], np.flatnonzero(among & (part == i))
+def _groups(node: Node, cases: Cases, among: Array) -> Iterator[_Group]:
+    """Each parent's commonest labels, or a number's fifths."""
+    if not node.groups:
+        yield _Group("", "All rows", np.flatnonzero(among))
+    for parent in node.groups[:_MOST_PARENTS]:
+        column, part = node.columns[parent], cases.rows[parent]
+        names = list(map(str, column.state_names))
+        if column.ranges:
+            part_of, spans = column.ranges.parts(_PARTS)
+            names, part = [*spans, "blank"], np.append(part_of, len(spans))[part]
+        for i in commonest(np.bincount(part[among], cases.each[among], len(names)), _MOST_LABELS):
+            yield _Group(f"By {parent}", names[i], np.flatnonzero(among & (part == i)))
+
+
+def _means(heading: str, groups: list[_Comparison], ranges: Ranges) -> Panel:
+    lines = [
+        Line(
+            x.label,
+            x.rows,
+            float(np.average(x.values, weights=x.weights)),
+            float(x.estimate @ ranges.means),
+            *np.quantile(x.draws @ ranges.means, [TAIL, 1 - TAIL]),
+        )._replace(
+            quantiles=(
+                quantiles(x.values, x.weights),
+                ranges.quantiles(x.estimate, np.array(QUANTILES)),
+            )
+        )
+        for x in groups
+    ]
+    return Panel(heading, sum(x.rows for x in groups), lines)
+
+
+def _shares(heading: str, groups: list[_Comparison], node: Node) -> Panel:
+    """Of the label that differs most between the groups."""
+    labels = node.column.labels
+    shares = np.array(
+        [np.bincount(x.values, x.weights / x.weights.sum(), len(labels)) for x in groups]
+    )
+    code = 1 if len(labels) == 2 else int((np.ptp(shares, axis=0) + 1e-6 * shares[0]).argmax())
+    lines = []
+    for group, share in zip(groups, shares[:, code], strict=True):
+        lower, upper = np.quantile(group.draws[:, code], [TAIL, 1 - TAIL]).clip(0, 1)
+        lines.append(Line(group.label, group.rows, share, group.estimate[code], lower, upper))
+    heading = f"Share with {node.name} = {labels[code]}. {heading}".rstrip(". ")
+    return Panel(heading, sum(group.rows for group in groups), lines)
 
 
 def _averages(
-    net: Network, node: Node, rows: Rows, groups: list[Array]
+    net: Network, node: Node, cases: Cases, groups: list[Array]
 ) -> Iterator[tuple[Array, Array]]:
     """Each group's distribution over recorded states, and its draws, of shape (draws, states)."""
-    if not groups:
-        return
-    rng, family = np.random.default_rng(0), cast(Discrete, net.families[node.name])
-    order = rng.permutation(len(rows[node.name]))  # one for all groups, so that they share rows
-    many = [own[order[own].argsort()[:_ROWS_FOR_ESTIMATE]] for own in groups]
-    few = [rng.choice(own, _ROWS_FOR_DRAWS) for own in groups]
-    estimates, of_few = np.split(_mean_probabilities(family, node, rows, many + few), 2)
-    parts = [cast(Discrete, families[node.name]) for families in posteriors(net, [node.name])]
+    rng, family, weights = np.random.default_rng(0), net.discrete(node.name), cases.each
+    order = rng.permutation(len(cases))  # one for all groups, so that they share rows
+    many = [members[order[members].argsort()[:_ROWS_FOR_ESTIMATE]] for members in groups]
+    few = [rng.choice(x, _ROWS_FOR_DRAWS, p=weights[x] / weights[x].sum()) for x in groups]
+    estimates = _mean_probabilities(family, node, cases, many)
+    shifts = estimates - _mean_probabilities(family, node, Cases(cases.rows), few)
+    posteriors = [as_discrete(families[node.name]) for families in net.posteriors([node.name])]
     step = max(_BLOCK // (_ROWS_FOR_DRAWS * _DRAWS * node.size), 1)
-    for some in (slice(start, start + step) for start in range(0, len(groups), step)):
-        members = np.array(few[some])
-        parents = [rows[parent][members] for parent in node.groups]
-        drawn = [own.draw_probabilities(parents, rng, _DRAWS // len(parts)) for own in parts]
+    for part in (slice(start, start + step) for start in range(0, len(groups), step)):
+        members, each = np.array(few[part]), _DRAWS // len(posteriors)
+        parents = [states[members] for states in node.parent_states(cases.rows)]
+        drawn = [x.draw_probabilities(parents, Draws.of(rng, each)) for x in posteriors]
         shares = _among_recorded(node, np.concatenate(drawn, -2))
         draws = np.broadcast_to(shares, (*members.shape, *shares.shape[-2:])).mean(1)
-        draws += (estimates - of_few)[some, None]  # as if over all rows
-        if net.prior is None:
-            draws[:] = np.nan
-        yield from zip(estimates[some], draws, strict=True)
+        draws += (
+            shifts[part, None] if net.uncertainty.has_intervals else np.nan
+        )  # as if of all rows
+        yield from zip(estimates[part], draws, strict=True)
 
 
-def _mean_probabilities(family: Discrete, node: Node, rows: Rows, groups: list[Array]) -> Array:
+def _mean_probabilities(family: Discrete, node: Node, cases: Cases, groups: list[Array]) -> Array:
     """Shape (groups, recorded states). A row that is in several groups is worked out once."""
-    sizes = np.array(list(map(len, groups)))
     used, position = np.unique(np.concatenate(groups), return_inverse=True)
-    places = np.arange(len(groups)).repeat(sizes), position
-    weights = sparse.csc_array(((1 / sizes).repeat(sizes), places))
+    shares = np.concatenate([cases.each[members] / cases.each[members].sum() for members in groups])
+    places = np.arange(len(groups)).repeat(list(map(len, groups))), position
+    weights = sparse.csc_array((shares, places))
     means, step = np.zeros((len(groups), node.column.recorded_states)), _BLOCK // node.size
-    for some in (slice(start, start + step) for start in range(0, len(used), step)):
-        parents = [rows[parent][used[some]] for parent in node.groups]
-        shares = _among_recorded(node, family.probabilities(parents))
-        means += weights[:, some] @ np.broadcast_to(shares, (len(used[some]), means.shape[1]))
+    for part in (slice(start, start + step) for start in range(0, len(used), step)):
+        parents = [states[used[part]] for states in node.parent_states(cases.rows)]
+        recorded = _among_recorded(node, family.probabilities(parents))
+        means += weights[:, part] @ np.broadcast_to(recorded, (len(used[part]), means.shape[1]))
     return means
 
 
 def _among_recorded(node: Node, probabilities: Array) -> Array:
     recorded = probabilities[..., : node.column.recorded_states] + 1e-300
     return recorded / recorded.sum(-1, keepdims=True)
-
-
-def _bounds(draws: Array) -> tuple[float, float]:
-    lower, upper = np.clip(np.quantile(draws, [0.025, 0.975]), 0, 1)
-    return lower, upper
-
-
-def _mean_line(column: Column, label: str, values: Array, estimate: Array, draws: Array) -> Line:
-    assert column.ranges
-    lower, upper = np.quantile(draws @ column.ranges.means, [0.025, 0.975])
-    quantiles = (
-        np.quantile(values, QUANTILES),
-        column.ranges.quantiles(estimate, np.array(QUANTILES)),
-    )
-    return Line(
-        label,
-        len(values),
-        values.mean(),
-        float(estimate @ column.ranges.means),
-        lower,
-        upper,
-        quantiles,
-    )

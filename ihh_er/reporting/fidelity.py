@@ -4,22 +4,15 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
-from ihh_er.base.arrays import (
-    BLANK,
-    Array,
-    Rows,
-    concatenate,
-    is_blank,
-    length,
-    take,
-    without_blanks,
-)
-from ihh_er.families.categorical import count
-from ihh_er.inference.likelihood_weighting import BLOCK, particles
+from ihh_er.base.arrays import BLANK, Array, Rows, is_blank, length, take, without_blanks
+from ihh_er.base.cases import count
+from ihh_er.generative.sample import sample
 from ihh_er.network.network import Network
 from ihh_er.schema.column import Column
+from ihh_er.tables.encode import checked_rows
 
 _MOST_ROWS = 50_000  # in each half
 _FEW_BLANKS = 0.05
@@ -41,14 +34,8 @@ class Distance(NamedTuple):
 
 
 def synthetic_rows(net: Network, real: Rows) -> Rows:
-    """As codes and values. NumPy draws so few rows before JAX would have compiled `sample`."""
-    rng, n = np.random.default_rng(0), min(length(real), _MOST_ROWS)
-    sizes = (min(BLOCK, n - start) for start in range(0, n, BLOCK))
-    states = concatenate([particles(net, net.nodes, {}, size, rng).rows for size in sizes])
-    return {
-        name: column.from_states(states[name], rng.random((2, n)))
-        for name, column in net.columns.items()
-    }
+    """As codes and values, from the sampler that users get."""
+    return checked_rows(net, sample(jax.random.key(0), net, min(length(real), _MOST_ROWS)))
 
 
 def distances(net: Network, rows: Rows, drawn: Rows) -> tuple[list[Distance], list[Distance]]:
@@ -78,7 +65,7 @@ def distances(net: Network, rows: Rows, drawn: Rows) -> tuple[list[Distance], li
                     [synthetic[name][: len(second[0])] for name in names],
                     shuffled,
                 )
-                base, *rest = (count(own, [sizes[n] for n in names]) / len(own[0]) for own in parts)
+                base, *rest = (count(x, [sizes[n] for n in names]) / len(x[0]) for x in parts)
                 yield Distance(names, *(np.abs(base - table).sum() / 2 for table in rest))
 
     return list(measure(1)), list(measure(2))

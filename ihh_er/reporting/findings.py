@@ -6,15 +6,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from ihh_er.base.arrays import Array, Rows, is_blank
-from ihh_er.families.categorical import count, counts_log_likelihood
+from ihh_er.base.arrays import Array, has_blank
+from ihh_er.base.cases import count
+from ihh_er.families.table import counts_log_likelihood
 from ihh_er.graph.graph import Edge, Graph
-from ihh_er.inference.intervals import jeffreys
+from ihh_er.inference.questions.spread import beta_bounds, jeffreys
 from ihh_er.network.network import Network
 from ihh_er.reporting.fidelity import coarse
-from ihh_er.reporting.plots import Line, Panel, commonest, share_axis
+from ihh_er.reporting.plots import TAIL, Line, Panel, commonest, share_axis
 from ihh_er.schema.column import Column
 from ihh_er.schema.ranges import span
+from ihh_er.tables.dataset import Dataset
 
 _MOST_FINDINGS, _MOST_GROUPS, _FEWEST_ROWS = 6, 7, 20
 _BY_DEFINITION = 0.9  # the share of a column's entropy that a parent explains
@@ -33,22 +35,21 @@ class Finding(NamedTuple):
     highest: Line
 
 
-def edge_strengths(net: Network, rows: Rows) -> dict[Edge, float]:
+def edge_strengths(net: Network, dataset: Dataset) -> dict[Edge, float]:
     """For each edge, strongest first, the share of the child's entropy that the parent explains.
 
     It is taken over the rows that record both, with numbers in fifths, and less what chance gives.
     """
+    rows, strengths = dataset.values, {}
     cells = {name: coarse(column, rows[name], rows[name]) for name, column in net.columns.items()}
-    strengths = {}
     for parent, child in net.graph.edges:
         both = (cells[parent] > 0) & (cells[child] > 0)
         shape = [max(int(cells[name].max()), 0) + 1 for name in (parent, child)]
-        table = count([cells[parent][both], cells[child][both]], shape)
+        table = count([cells[parent][both], cells[child][both]], shape, dataset.cases.each[both])
         entropy = -counts_log_likelihood(table.sum(0)[None])
         by_chance = (np.count_nonzero(table.sum(0)) - 1) * (np.count_nonzero(table.sum(1)) - 1) / 2
-        strengths[parent, child] = (entropy + counts_log_likelihood(table) - by_chance) / (
-            entropy + _FEWEST_ROWS
-        )
+        explained = entropy + counts_log_likelihood(table) - by_chance
+        strengths[parent, child] = explained / (entropy + _FEWEST_ROWS)
     return dict(sorted(strengths.items(), key=lambda item: -item[1]))
 
 
@@ -60,71 +61,74 @@ def legible(graph: Graph, strengths: Mapping[Edge, float]) -> Graph:
     return Graph({name: [strongest[name]] if name in strongest else [] for name in graph.nodes})
 
 
-def findings(net: Network, rows: Rows, strengths: Mapping[Edge, float]) -> list[Finding]:
+def findings(net: Network, dataset: Dataset, strengths: Mapping[Edge, float]) -> list[Finding]:
     """At most one for each column, and only where the two ends' intervals do not overlap."""
-    found: dict[str, Finding] = {}
+    by_child: dict[str, Finding] = {}
     for (parent, child), strength in strengths.items():
-        if child not in found and strength < _BY_DEFINITION and len(found) < _MOST_FINDINGS:
-            finding = _finding(net.columns[parent], net.columns[child], rows)
+        if child not in by_child and strength < _BY_DEFINITION and len(by_child) < _MOST_FINDINGS:
+            finding = _finding(net.columns[parent], net.columns[child], dataset)
             if finding and finding.lowest.upper < finding.highest.lower:
-                found[child] = finding
-    return list(found.values())
+                by_child[child] = finding
+    return list(by_child.values())
 
 
-def _finding(parent: Column, child: Column, rows: Rows) -> Finding | None:
-    known = ~is_blank(rows[parent.name]) & ~is_blank(rows[child.name])
-    groups = (
-        dict(_groups(parent, rows[parent.name][known], rows[child.name][known]))
-        if known.any()
-        else {}
-    )
+def _finding(parent: Column, child: Column, dataset: Dataset) -> Finding | None:
+    known = np.flatnonzero(~has_blank(dataset.values, (parent.name, child.name)))
+    groups = dict(_groups(parent, dataset, known)) if len(known) else {}
     if len(groups) < 2:
         return None
-    sizes, label = np.array(list(map(len, groups.values()))), None
-    if child.is_categorical and not (child.labels_as_ranges and len(child.labels) > _MOST_GROUPS):
-        shares = (
-            np.array([np.bincount(own, minlength=len(child.labels)) for own in groups.values()])
-            / sizes[:, None]
-        )
-        code = 1 if len(child.labels) == 2 else int(np.ptp(shares, axis=0).argmax())
-        label, figures = str(child.labels[code]), shares[:, code]
-        lower, upper = (own[:, 0] for own in jeffreys(figures[:, None], sizes, 0.025))
-    else:
-        values = [np.array(child.labels)[own] if child.labels else own for own in groups.values()]
-        figures = np.array([own.mean() for own in values])
-        reach = (
-            stdtrit(sizes - 1, 0.975)
-            * np.array([own.std(ddof=1) for own in values])
-            / np.sqrt(sizes)
-        )
-        lower, upper = figures - reach, figures + reach
-    lines = [
-        Line(name, n, np.nan, *own)
-        for name, n, *own in zip(groups, sizes, figures, lower, upper, strict=True)
+    label, outcomes = _outcomes(child, dataset, list(groups.values()))
+    lines = [_line(name, outcomes, x, dataset, label is not None) for name, x in groups.items()]
+    panel = Panel("", sum(line.rows or 0 for line in lines), lines)
+    least, greatest = min(line.lower for line in lines), max(line.upper for line in lines)
+    axis = share_axis([panel]) if label else (least, max(greatest, least + 1e-9))
+    in_order = sorted(lines, key=lambda line: line.model)
+    return Finding(parent.name, child.name, label, panel, axis, in_order[0], in_order[-1])
+
+
+def _is_scale(column: Column) -> bool:
+    """Whether its labels are numbers, and too many to show one by one."""
+    return bool(column.labels_as_ranges) and len(column.labels) > _MOST_GROUPS
+
+
+def _as_numbers(column: Column, values: Array) -> Array:
+    return np.array(column.labels, float).take(values, mode="clip") if column.labels else values
+
+
+def _groups(parent: Column, dataset: Dataset, known: Array) -> Iterator[tuple[str, Array]]:
+    """The rows in each of the parent's commonest labels, or in each of its fifths."""
+    values, weights = dataset.values[parent.name][known], dataset.cases.each[known]
+    has_labels = parent.is_categorical and not _is_scale(parent)
+    values = values if has_labels else _as_numbers(parent, values)
+    cells = values if has_labels else coarse(Column(parent.name, "number"), values, values)
+    sizes = np.bincount(cells, weights)
+    for cell in commonest(sizes, _MOST_GROUPS):
+        if sizes[cell] >= _FEWEST_ROWS:
+            inside = values[cells == cell]
+            name = parent.labels[cell] if has_labels else span(inside.min(), inside.max(), 6)
+            yield str(name), known[cells == cell]
+
+
+def _outcomes(child: Column, dataset: Dataset, groups: list[Array]) -> tuple[str | None, Array]:
+    """What to take the mean of: the label that differs most and its indicator, or the value."""
+    values, weights = dataset.values[child.name], dataset.cases.each
+    if not child.is_categorical or _is_scale(child):
+        return None, _as_numbers(child, values)
+    shares = [
+        np.bincount(values[x], weights[x] / weights[x].sum(), len(child.labels)) for x in groups
     ]
-    panel = Panel("", int(sizes.sum()), lines)
-    axis = share_axis([panel]) if label else (lower.min(), max(upper.max(), lower.min() + 1e-9))
-    return Finding(
-        parent.name,
-        child.name,
-        label,
-        panel,
-        axis,
-        lines[figures.argmin()],
-        lines[figures.argmax()],
-    )
+    code = 1 if len(child.labels) == 2 else int(np.ptp(shares, axis=0).argmax())
+    return str(child.labels[code]), 1.0 * (values == code)
 
 
-def _groups(parent: Column, values: Array, outcomes: Array) -> Iterator[tuple[str, Array]]:
-    """The outcomes in each of the parent's commonest labels, or in each of its fifths."""
-    if parent.labels_as_ranges and len(parent.labels) > _MOST_GROUPS:
-        parent, values = Column(parent.name, "number"), np.array(parent.labels, float)[values]
-    cells = values if parent.is_categorical else coarse(parent, values, values)
-    for cell in commonest(np.bincount(cells), _MOST_GROUPS):
-        if (members := cells == cell).sum() >= _FEWEST_ROWS:
-            name = (
-                parent.labels[cell]
-                if parent.is_categorical
-                else span(values[members].min(), values[members].max(), 6)
-            )
-            yield str(name), outcomes[members]
+def _line(name: str, outcomes: Array, members: Array, dataset: Dataset, is_share: bool) -> Line:
+    values, weights = outcomes[members], dataset.cases.each[members]
+    mean = float(np.average(values, weights=weights))
+    rows = weights.sum() / dataset.design_effect(values[:, None], members)
+    if is_share:
+        lower, upper = map(float, beta_bounds(*jeffreys(np.array(mean), rows), TAIL))
+    else:
+        dof, variance = max(rows - 1, 1), np.average((values - mean) ** 2, weights=weights)
+        reach = stdtrit(dof, 1 - TAIL) * np.sqrt(variance / dof)
+        lower, upper = mean - reach, mean + reach
+    return Line(name, round(weights.sum()), np.nan, mean, lower, upper)

@@ -1,54 +1,53 @@
 """The single edges that a network lacks and the data supports."""
 
 import math
-from typing import cast
+from collections.abc import Iterator, Mapping
 
-from ihh_er.base.arrays import Rows, length
-from ihh_er.families.determined import Determined
-from ihh_er.families.protocol import Discrete
-from ihh_er.fitting import held_rows
-from ihh_er.fitting.residuals import Residuals
+from ihh_er.families.protocol import Counted
+from ihh_er.fitting import design_effects
 from ihh_er.network.network import Network
+from ihh_er.regression.features import Features, features_of
+from ihh_er.regression.fit import Task
+from ihh_er.regression.score_test import Scores, ScoreTest
 from ihh_er.search.bic import is_counted_edge
-from ihh_er.search.column_order import PER_ROW
 from ihh_er.search.edge_gains import Appraiser, Worth
-from ihh_er.search.score_test import ScoreTest
+from ihh_er.search.links import PER_ROW
+from ihh_er.tables.dataset import Dataset
 
 
-def missing_links(net: Network, rows: Rows) -> list[Worth]:
-    """Best first: by BIC for an edge that leaves a table, and by a score test for any other.
+def missing_links(net: Network, dataset: Dataset) -> list[Worth]:
+    """Best first: by BIC for an edge that leaves a table, and by a score test for any other."""
+    features = features_of(net.columns, dataset.cases)
+    effects = design_effects.of_means(dataset, features)
+    appraiser = Appraiser(net.columns, dataset.cases, effects)
+    edges = appraiser.missing(net.graph, lambda parent, child: _leaves_a_table(net, parent, child))
+    edges += _into_regressions(net, dataset, features, effects)
+    best = {frozenset(edge[:2]): edge for edge in sorted(edges, key=lambda edge: edge.score)}
+    return sorted((edge for edge in best.values() if edge.score > 0), key=lambda edge: -edge.score)
 
-    `rows` holds states. An edge into a regression has to beat the number that were tried.
-    """
 
-    def is_counted(parent: str, child: str) -> bool:
-        columns = net.columns[parent], net.columns[child]
-        return is_counted_edge(*columns) and not net.nodes[child].is_regression
+def _leaves_a_table(net: Network, parent: str, child: str) -> bool:
+    is_counted = isinstance(net.families[child], Counted) or not net.uncertainty.has_intervals
+    return is_counted and is_counted_edge(net.columns[parent], net.columns[child])
 
-    found = Appraiser(net.columns, rows).missing(net.graph, is_counted)
-    fixed = net.columns_with(Determined)
-    features = held_rows.features_of(net.columns, held_rows.state_counts(net.columns, rows))
-    candidates: dict[str, list[str]] = {child: [] for child in features}
+
+def _into_regressions(
+    net: Network, dataset: Dataset, features: Mapping[str, Features], effects: Mapping[str, float]
+) -> Iterator[Worth]:
+    """Such an edge has to beat the number that were tried."""
+    candidates: dict[str, list[str]] = {x: [] for x in features if net.discrete(x).image is None}
     for parent in features:
         taken = {*net.graph.ancestors(parent), *net.graph.children(parent)}
-        for child in features:
-            if child not in taken | fixed and not is_counted(parent, child):
-                candidates[child].append(parent)
-    if tried := sum(map(len, candidates.values())):
-        test = ScoreTest(features, rows)
-        for child in filter(candidates.get, candidates):
-            node, family = net.nodes[child], cast(Discrete, net.families[child])
-            residuals = Residuals.under(family, node, features[child], rows)
-            for parent, evidence in test.evidence(
-                residuals, node.parents, candidates[child]
-            ).items():
-                found.append(
-                    Worth(
-                        parent,
-                        child,
-                        evidence,
-                        evidence - max(math.log(2 * tried), PER_ROW * length(rows)),
-                    )
-                )
-    best = {frozenset(edge[:2]): edge for edge in sorted(found, key=lambda edge: edge.score)}
-    return sorted((edge for edge in best.values() if edge.score > 0), key=lambda edge: -edge.score)
+        for child, parents in candidates.items():
+            if child not in taken and not _leaves_a_table(net, parent, child):
+                parents.append(parent)
+    tried = sum(map(len, candidates.values()))
+    if not tried:
+        return
+    test, cases = ScoreTest(features, dataset.cases), dataset.cases
+    threshold = max(math.log(2 * tried), PER_ROW * cases.total)
+    for child in filter(candidates.get, candidates):
+        node, task = net.nodes[child], Task(child, features, cases, effects.get(child, 1))
+        scores = Scores(test, net.discrete(child).residuals(node, task), node.parents)
+        for parent, log_factor in scores.log_factors(candidates[child]).items():
+            yield Worth(parent, child, log_factor, log_factor - threshold)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ihh_er.base.arrays import Array, Rows, distinct, is_blank, length, take
-from ihh_er.inference.predict import score_rows
+from ihh_er.inference.questions.predict import score_rows
 from ihh_er.network.network import Network
-from ihh_er.tables.readers.table import Table
+from ihh_er.tables.dataset import Dataset
 
 _YARDSTICK = 200  # rows that show how surprising each column usually is
 
@@ -20,9 +20,11 @@ class Outlier(NamedTuple):
     oddest: str | None
 
 
-def least_likely(net: Network, table: Table, rows: Rows, scores: Array, most: int) -> list[Outlier]:
+def least_likely(net: Network, dataset: Dataset, scores: Array, most: int) -> list[Outlier]:
     """The lowest-scoring distinct rows."""
-    _, first, copies = np.unique(distinct(rows)[1], return_index=True, return_counts=True)
+    rows, kind = dataset.values, distinct(dataset.values)[1]
+    first = np.unique(kind, return_index=True)[1]
+    copies = np.bincount(kind, dataset.weights if dataset.spec.count else None)
     worst = np.lexsort((first, scores[first]))[:most]
     picked = first[worst].tolist()
 
@@ -32,7 +34,7 @@ def least_likely(net: Network, table: Table, rows: Rows, scores: Array, most: in
 
     details = zip(
         picked,
-        table.row_numbers(picked),
+        dataset.tables[0].row_numbers(dataset.positions[picked].tolist()),
         copies[worst],
         _oddest(net, rows, scores, picked),
         strict=True,

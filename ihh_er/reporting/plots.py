@@ -9,6 +9,7 @@ from ihh_er.base.arrays import Array
 from ihh_er.families.node import Node
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+TAIL = 0.025  # on each side of every interval on the page
 
 
 class Line(NamedTuple):
@@ -42,6 +43,10 @@ def commonest(counts: Array, most: int) -> Array:
     return np.sort(np.argsort(-counts, kind="stable")[:most])
 
 
+def quantiles(values: Array, weights: Array) -> Array:
+    return np.quantile(values, QUANTILES, weights=weights, method="inverted_cdf")
+
+
 def title(setting: dict[str, object]) -> str:
     """A label such as 2 or Yes means nothing without its column's name."""
     words = (
@@ -57,7 +62,6 @@ def value_axis(lines: list[Line]) -> tuple[float, ...]:
 
 
 def share_axis(panels: list[Panel]) -> tuple[float, ...]:
-    top = np.nanmax(
-        [0, *(x for p in panels for line in p.lines for x in (line.data, line.model, line.upper))]
-    )
+    lines = (line for panel in panels for line in panel.lines)
+    top = np.nanmax([0, *(x for line in lines for x in (line.data, line.model, line.upper))])
     return 0, max(np.ceil(top * 10) / 10, 0.1)

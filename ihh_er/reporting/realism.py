@@ -6,10 +6,13 @@ import numpy as np
 import pandas as pd
 
 from ihh_er.base.arrays import Array, Rows, is_blank, length, take
+from ihh_er.base.cases import Cases
 from ihh_er.base.threads import for_each_column
-from ihh_er.families.features import Features
-from ihh_er.fitting.regression import RegressionFit, one_hot
 from ihh_er.network.network import Network
+from ihh_er.regression.features import Features
+from ihh_er.regression.fit import Task
+from ihh_er.regression.model import softmax
+from ihh_er.regression.regress import regress
 from ihh_er.reporting.fidelity import coarse, comparable
 from ihh_er.schema.column import Column
 
@@ -66,22 +69,23 @@ def detection(net: Network, real: Rows, synthetic: Rows) -> Score | None:
             Column("", labels=labels if is_ordered else labels[::-1]), np.bincount(codes)
         )
 
-    parents = {
-        name: features(own, not net.columns[name].is_categorical) for name, own in rows.items()
+    # The columns are numbered, so that none has the name of the outcome.
+    columns = {
+        str(i): features(rows[x], not net.columns[x].is_categorical) for i, x in enumerate(rows)
     }
-    folds, scores = {"even": is_even, "odd": ~is_even}, np.empty(2 * n)
+    parents, cases = (
+        list(columns),
+        Cases(dict(zip(columns, rows.values(), strict=True)) | {"y": is_synthetic}),
+    )
+    columns["y"], folds = features(is_synthetic, False), {"even": is_even, "odd": ~is_even}
 
     def held_out_scores(fold: str) -> Array:
-        used = ~folds[fold]
-        fit = RegressionFit(
-            features(is_synthetic, False), parents, take(rows, used), one_hot(is_synthetic[used], 2)
-        )
-        fit.add_parents(rows)
-        fit.complete()
-        return fit.family().probabilities([own[~used] for own in rows.values()])[:, 1]
+        model = regress(Task("y", columns, cases.take(~folds[fold])), parents, is_compact=True)
+        return softmax(model.logits([cases.rows[name][folds[fold]] for name in parents]))[:, 1]
 
-    for fold, own in for_each_column("Comparing", held_out_scores, list(folds)).items():
-        scores[folds[fold]] = own
+    scores = np.empty(2 * n)
+    for fold, held_out in for_each_column("Comparing", held_out_scores, list(folds)).items():
+        scores[folds[fold]] = held_out
     return _outranks(scores[n:], scores[:n])
 
 
@@ -92,7 +96,7 @@ def nearness(net: Network, real: Rows, synthetic: Rows) -> Score | None:
     """
     if not (cells := _cells(net, real, synthetic, _BINS_TO_COMPARE)):
         return None
-    reference = np.array([own[:_MOST_SEARCHED] for own in cells[0].values()], np.uint8)
+    reference = np.array([codes[:_MOST_SEARCHED] for codes in cells[0].values()], np.uint8)
 
     def distances(row: Array) -> Array:
         return (reference != row[:, None]).sum(0, dtype=np.uint8)

@@ -2,34 +2,31 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import jinja2
 import numpy as np
 import pandas as pd
 
-from ihh_er.base.arrays import Rows, is_blank, length
+from ihh_er.base.arrays import Rows
 from ihh_er.base.atomic import PathLike, is_same_file, is_stream, write_text
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.limits import MAX_LEARNED_COLUMNS
 from ihh_er.base.progress import progress
 from ihh_er.base.threads import for_each_column, one_blas_thread
-from ihh_er.inference.predict import score_rows
-from ihh_er.network.network import Network, check_network
-from ihh_er.network.summary import privacy_statement
+from ihh_er.inference.questions.predict import score_rows
+from ihh_er.network.network import Network, check_network, privacy_statement
 from ihh_er.reporting.fidelity import Distance, comparable, distances, synthetic_rows
 from ihh_er.reporting.findings import edge_strengths, findings, legible
 from ihh_er.reporting.missing_links import missing_links
 from ihh_er.reporting.outliers import least_likely
 from ihh_er.reporting.panels import plot
 from ihh_er.reporting.realism import detection, nearness
-from ihh_er.tables.cells.chunks import read_rows
-from ihh_er.tables.counted import as_counted
+from ihh_er.tables.dataset import Dataset, read_dataset
 from ihh_er.tables.readers.sources import open_tables
-from ihh_er.tables.readers.table import Table
 
 _LISTED = 10  # missing edges, pairs and rows
+_MOST_COMPARED = 100_000  # real rows that are set beside synthetic ones
 
 
 def report(net: Network, data: pd.DataFrame | PathLike, path: PathLike) -> None:
@@ -42,18 +39,18 @@ def report(net: Network, data: pd.DataFrame | PathLike, path: PathLike) -> None:
         raise InputError(
             f"A report covers {MAX_LEARNED_COLUMNS} columns at most, not {len(net.nodes):,}."
         )
-    table, *others = as_counted(open_tables(data, net.spec, net.nodes), net.spec)
+    table, *others = open_tables(data, net.spec, net.nodes)
     if others:
         raise InputError("A report points to the lines of one file. Pass one file or frame.")
     if not isinstance(data, pd.DataFrame) and is_same_file(table.name, path):
         raise InputError(f"{path} is the data, and would be lost. Write the report elsewhere.")
     if Path(path).suffix.lower() not in (".html", ".htm") and not is_stream(path):
         raise InputError(f"{path}: a report is a web page. End the name in .html.")
-    rows = read_rows([table], net.columns, net.spec)
-    for name in [name for name, values in rows.items() if is_blank(values).all()]:
+    dataset = read_dataset([table], net.columns, net.spec, new_labels="unknown")
+    for name in dataset.empty_columns:
         raise InputError(f"{table.name}, column {quoted(name)} has no values to compare with.")
     with one_blas_thread():
-        parts = _parts(net, table, rows)
+        parts = _parts(net, dataset)
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("ihh_er.reporting", "."),
         autoescape=True,
@@ -65,32 +62,27 @@ def report(net: Network, data: pd.DataFrame | PathLike, path: PathLike) -> None:
     page = pages.get_template("report.html").render(
         net=net,
         source=Path(table.name).name,
-        rows=length(rows),
+        rows=dataset.rows,
         row_word=table.row_word,
-        privacy=privacy_statement(net).replace("`release`", "A release"),
+        privacy=privacy_statement(net)[0].replace("`release`", "A release"),
         listed=_LISTED,
         **parts,
     )
     write_text(path, page)
 
 
-def _parts(net: Network, table: Table, rows: Rows) -> dict[str, object]:
+def _parts(net: Network, dataset: Dataset) -> dict[str, object]:
     """What the page works out from the rows, by its name in the template."""
-    states, drawn, strengths = (
-        net.states(rows),
-        synthetic_rows(net, rows),
-        edge_strengths(net, rows),
-    )
-    # A plot shows one conditional, whose interval is its own posterior however the graph was found.
-    as_given = replace(net, reading=net.reading and replace(net.reading, is_learned=False))
-    plots = for_each_column("Plotting", lambda n: plot(as_given, n, rows, states), list(net.nodes))
+    real, strengths = dataset.unweighted(_MOST_COMPARED), edge_strengths(net, dataset)
+    drawn = synthetic_rows(net, real)
+    plots = for_each_column("Plotting", lambda name: plot(net, name, dataset), list(net.nodes))
     steps: list[Callable[[], dict[str, object]]] = [
-        lambda: _fidelity(net, rows, drawn),
-        lambda: _unlikely(net, table, rows),
-        lambda: {"gaps": missing_links(net, states)},
-        lambda: {"detection": detection(net, rows, drawn)},
-        lambda: {"nearness": nearness(net, rows, drawn)},
-        lambda: {"findings": findings(net, rows, strengths)},
+        lambda: _fidelity(net, real, drawn),
+        lambda: _unlikely(net, dataset),
+        lambda: {"gaps": missing_links(net, dataset)},
+        lambda: {"detection": detection(net, real, drawn)},
+        lambda: {"nearness": nearness(net, real, drawn)},
+        lambda: {"findings": findings(net, dataset, strengths)},
     ]
     parts = {"plots": list(plots.values()), "drawn_graph": legible(net.graph, strengths)}
     with progress("Checking", len(steps), " checks") as bar:
@@ -111,17 +103,19 @@ def _fidelity(net: Network, rows: Rows, drawn: Rows) -> dict[str, object]:
     }
 
 
-def _unlikely(net: Network, table: Table, rows: Rows) -> dict[str, object]:
-    scores = score_rows(net, rows)
+def _unlikely(net: Network, dataset: Dataset) -> dict[str, object]:
+    scores = score_rows(net, dataset.values)
     return {
-        "unlikely": least_likely(net, table, rows, scores, _LISTED),
-        "typical": float(np.quantile(scores, 0.5, method="nearest")),
+        "unlikely": least_likely(net, dataset, scores, _LISTED),
+        "typical": float(
+            np.quantile(scores, 0.5, weights=dataset.cases.each, method="inverted_cdf")
+        ),
         "impossible": int(np.isinf(scores).sum()),
     }
 
 
-def _average(found: list[Distance]) -> Distance | None:
-    return Distance(("Average",), *np.mean([d[1:] for d in found], axis=0)) if found else None
+def _average(items: list[Distance]) -> Distance | None:
+    return Distance(("Average",), *np.mean([x[1:] for x in items], axis=0)) if items else None
 
 
 def _percent(share: float) -> str:

@@ -86,7 +86,7 @@ class ColumnSpec:
     censored: Mapping[str, float] | None = _key(
         checks.numbers_by_text, 'a table such as { "> 89" = 90 }'
     )
-    conditional: str | None = _key(checks.one_of("table", "regression"), '"table" or "regression"')
+    conditional: str | None = _key(checks.text, '"table" or "regression"')
     blanks: str | None = _blanks()
     missing: tuple[Label, ...] = _missing()
     decimal: str | None = _decimal()
@@ -211,6 +211,7 @@ class Spec:
     max_parents: int | None = _key(checks.at_least(0), "a whole number, 0 or more")
     unit: str | None = _key(checks.text, '"row" or the name of the column that names a person')
     count: str | None = _key(checks.text, "the name of the column that counts each row's visits")
+    weight: str | None = _key(checks.text, "the name of the column of survey weights")
     max_rows: int | None = _key(checks.at_least(1), "a whole number from 1 to 1,000,000")
     columns: Mapping[str, ColumnSpec] = field(default_factory=dict)
 

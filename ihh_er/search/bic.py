@@ -8,11 +8,13 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from ihh_er.base.arrays import Rows, distinct, flat_index, length, without_blanks
+from ihh_er.base.arrays import distinct, flat_index, length
+from ihh_er.base.cases import Cases, count
 from ihh_er.base.limits import MAX_TABLE_CELLS
-from ihh_er.families.categorical import DEFAULT_PRIOR, count, counts_log_likelihood
 from ihh_er.families.node import Node
+from ihh_er.families.protocol import DEFAULT_PRIOR
 from ihh_er.families.registry import counted_family
+from ihh_er.families.table import counts_log_likelihood
 from ihh_er.network.skeleton import can_parent
 from ihh_er.schema.column import Column
 
@@ -35,31 +37,39 @@ def free_parameters(node: Node) -> int:
     return counted_family(node).free_parameters(node)
 
 
-def log_likelihood(node: Node, rows: Rows) -> float:
-    """Of a family at its best fit to rows that have no blank in it."""
+def log_likelihood(node: Node, cases: Cases) -> float:
+    """Of a family at its best fit to cases that have no blank in it."""
     # The prior only keeps a variance away from 0.
-    return counted_family(node).tally(node, rows, DEFAULT_PRIOR).log_likelihood()
+    return counted_family(node).tally(node, cases, DEFAULT_PRIOR).log_likelihood()
 
 
-class Scores:
-    """Log-likelihood, less half the log of the row count for each free parameter.
+def bic(log_likelihood: float, parameters: int, rows: float, design_effect: float) -> float:
+    """The log-likelihood, less half the log of the rows for each free parameter.
+
+    Both are those of the effective rows, of which there are `design_effect` times fewer.
+    """
+    return log_likelihood / design_effect - parameters * math.log(max(rows / design_effect, 1)) / 2
+
+
+class FamilyScores:
+    """The BIC of each family that is asked for.
 
     A normal column's family may have blanks. Its score is then that of the column alone, plus what
     the parents gain on the rows that have all of them.
     """
 
-    def __init__(self, columns: Mapping[str, Column], rows: Rows) -> None:
-        self.columns, self._by_name, self._rows = list(columns.values()), columns, rows
-        self._n = length(rows)
-        self._per_parameter = math.log(self._n) / 2
+    def __init__(
+        self, columns: Mapping[str, Column], cases: Cases, design_effects: Mapping[str, float]
+    ) -> None:
+        self.columns, self._by_name, self._cases = list(columns.values()), columns, cases
+        self._rows, self._effects = cases.total, [design_effects.get(name, 1) for name in columns]
         self._known: dict[tuple[int, int], float] = {}
-
-        self._codes = {name: rows[name] for name in columns if columns[name].is_categorical}
-        self._weights = None
-        if self._codes:
-            unique, position = distinct(self._codes)
-            if length(unique) < self._n / 2:
-                self._codes, self._weights = unique, np.bincount(position).astype(float)
+        codes = {name: cases.rows[name] for name in columns if columns[name].is_categorical}
+        self._labelled = Cases(codes, cases.weights)
+        if codes:
+            unique, position = distinct(codes)
+            if length(unique) < len(cases) / 2:  # a count with weights takes twice as long
+                self._labelled = Cases(unique, np.bincount(position, cases.each))
 
     def _node(self, child: int, parents: int) -> Node:
         names = tuple(self.columns[i].name for i in members(parents))
@@ -68,35 +78,35 @@ class Scores:
     def family(self, child: int, parents: int) -> float:
         if (child, parents) not in self._known:
             node = self._node(child, parents)
-            rows = without_blanks(self._rows, node.members)
-            score = log_likelihood(node, rows)
-            if parents and not node.size:
+            cases = self._labelled if node.has_only_labels else self._cases.complete(node.members)
+            fit = log_likelihood(node, cases)
+            if parents and not node.has_states:
                 alone = self._node(child, 0)
-                score += log_likelihood(alone, without_blanks(self._rows, alone.members))
-                score -= log_likelihood(alone, rows)
-            self._known[child, parents] = score - free_parameters(node) * self._per_parameter
+                fit += log_likelihood(alone, self._cases.complete(alone.members))
+                fit -= log_likelihood(alone, cases)
+            score = bic(fit, free_parameters(node), self._rows, self._effects[child])
+            self._known[child, parents] = score
         return self._known[child, parents]
 
     def with_each(self, child: int, parents: int, others: Sequence[int]) -> dict[int, float]:
         """The family's score with each of `others` as one more parent, where that might pay."""
         node, present = self._node(child, parents), self.family(child, parents)
-        parameters = free_parameters(node)
-        room = min(self._n / max(parameters, 1), MAX_TABLE_CELLS / node.cells)
+        parameters, effect = free_parameters(node), self._effects[child]
+        room = min(self._rows / max(parameters, 1), MAX_TABLE_CELLS / node.cells)
         others = [x for x in others if len(self.columns[x].labels) < room]
-        if not node.size or not others:
+        if not node.has_states or not others:
             return {x: self.family(child, parents | 1 << x) for x in others}
-        codes = [self._codes[name] for name in node.members]
-        index = flat_index(codes, (*node.shape, node.size), len(codes[0]))
+        codes, weights = self._labelled.rows, self._labelled.weights
+        cell = flat_index([codes[x] for x in node.members], (*node.shape, node.size), length(codes))
         scores = {}
         for x in others:
             column, wider = self.columns[x], parents | 1 << x
-            penalty = parameters * column.states * self._per_parameter
-            if penalty >= -present:  # a log-likelihood is at most 0, so this can never pay
+            at_best = bic(0, parameters * column.states, self._rows, effect)
+            if at_best <= present:  # a log-likelihood is at most 0, so this can never pay
                 continue
             if (child, wider) not in self._known:
-                shape = (column.states, node.cells)
-                counts = count([self._codes[column.name], index], shape, self._weights)
+                counts = count([codes[column.name], cell], (column.states, node.cells), weights)
                 fit = counts_log_likelihood(counts.reshape(-1, node.size))
-                self._known[child, wider] = fit - penalty
+                self._known[child, wider] = at_best + fit / effect
             scores[x] = self._known[child, wider]
         return scores

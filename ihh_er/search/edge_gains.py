@@ -6,12 +6,24 @@ import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from ihh_er.base.arrays import Rows, length, without_blanks
+from ihh_er.base.cases import Cases
 from ihh_er.base.limits import MAX_TABLE_CELLS
 from ihh_er.families.node import Node
-from ihh_er.graph.graph import Graph
+from ihh_er.graph.equivalence import reversible_edges
+from ihh_er.graph.graph import Edge, Graph
+from ihh_er.network.skeleton import can_parent
 from ihh_er.schema.column import Column
-from ihh_er.search.bic import free_parameters, is_counted_edge, log_likelihood
+from ihh_er.search.bic import bic, free_parameters, is_counted_edge, log_likelihood
+from ihh_er.search.constraints import Constraints
+
+
+class Support(NamedTuple):
+    """What an edge rests on."""
+
+    parent: str
+    child: str
+    score: float  # its log Bayes factor: for a table, the BIC that the graph would lose without it
+    oriented_by: str | None  # "data", "constraints", or None if it could point either way
 
 
 class Worth(NamedTuple):
@@ -25,8 +37,10 @@ class Worth(NamedTuple):
 class Appraiser:
     """Weighs edges on the rows that have all of the wider family, so no filled-in cell counts."""
 
-    def __init__(self, columns: Mapping[str, Column], rows: Rows) -> None:
-        self._columns, self._rows = columns, rows
+    def __init__(
+        self, columns: Mapping[str, Column], cases: Cases, design_effects: Mapping[str, float]
+    ) -> None:
+        self.columns, self._cases, self._effects = columns, cases, design_effects
         self._compare = functools.cache(self._compared)
 
     def worth(self, parent: str, child: str, graph: Graph) -> Worth:
@@ -34,24 +48,25 @@ class Appraiser:
         return self._compare(parent, child, tuple(sorted({*graph.parents(child)} - {parent})))
 
     def _compared(self, parent: str, child: str, others: tuple[str, ...]) -> Worth:
-        narrow, wide = (Node.of(child, own, self._columns) for own in (others, (*others, parent)))
-        rows = without_blanks(self._rows, wide.members)
-        if not length(rows) or wide.cells > MAX_TABLE_CELLS:
+        narrow, wide = (Node.of(child, x, self.columns) for x in (others, (*others, parent)))
+        cases = self._cases.complete(wide.members)
+        if not len(cases) or wide.cells > MAX_TABLE_CELLS:
             return Worth(parent, child, 0, 0)
-        gain = log_likelihood(wide, rows) - log_likelihood(narrow, rows)
-        penalty = (free_parameters(wide) - free_parameters(narrow)) * math.log(length(rows)) / 2
-        return Worth(parent, child, gain, round(gain - penalty, 6))
+        gain = log_likelihood(wide, cases) - log_likelihood(narrow, cases)
+        added = free_parameters(wide) - free_parameters(narrow)
+        score = bic(gain, added, cases.total, self._effects.get(child, 1))
+        return Worth(parent, child, gain, round(score, 6))
 
     def missing(
         self, graph: Graph, allowed: Callable[[str, str], bool] = lambda parent, child: True
     ) -> list[Worth]:
         """The single edges that would raise the BIC, best first. A tie follows the columns."""
         above, missing = {name: graph.ancestors(name) for name in graph.nodes}, []
-        for pair in itertools.combinations(self._columns, 2):
+        for pair in itertools.combinations(self.columns, 2):
             ways = [
                 self.worth(parent, child, graph)
                 for parent, child in (pair, pair[::-1])
-                if is_counted_edge(self._columns[parent], self._columns[child])
+                if is_counted_edge(self.columns[parent], self.columns[child])
                 and parent not in graph.parents(child)
                 and child not in above[parent]
                 and allowed(parent, child)
@@ -60,3 +75,24 @@ class Appraiser:
                 ways = [ways[0]._replace(either_way=True)]
             missing += sorted(ways, key=lambda edge: edge.score)[-1:]
         return sorted((edge for edge in missing if edge.score > 0), key=lambda edge: -edge.score)
+
+
+def supports(
+    graph: Graph, log_factors: Mapping[Edge, float], appraiser: Appraiser, constraints: Constraints
+) -> list[Support]:
+    """For each edge, strongest first. `log_factors` has those into regressions."""
+    columns = appraiser.columns
+    one_way = [
+        (a, b)
+        for a, b in graph.edges
+        if constraints.bars(b, a) or not can_parent(columns[b], columns[a])
+    ]
+    open_to_data, still_open = reversible_edges(graph), reversible_edges(graph, one_way)
+
+    def support(edge: Edge) -> Support:
+        if edge in log_factors:  # the order of the columns set it, and was not searched
+            return Support(*edge, log_factors[edge], "constraints" if edge in one_way else None)
+        by = None if edge in still_open else "constraints" if edge in open_to_data else "data"
+        return Support(*edge, appraiser.worth(*edge, graph).score, by)
+
+    return sorted(map(support, graph.edges), key=lambda edge: -edge.score)

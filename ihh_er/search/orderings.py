@@ -12,25 +12,26 @@ import operator
 import random
 
 from ihh_er.base.progress import progress
-from ihh_er.search.bic import Scores, is_counted_edge, mask_of, members
+from ihh_er.search.bic import FamilyScores, is_counted_edge, mask_of, members
 from ihh_er.search.constraints import Constraints
 
 _NOTHING = 1e-7  # a smaller change of score is rounding
 _AGAINST_FILE_ORDER = 1e-5  # among graphs that fit equally well, edges follow the file's order
 
-Choices = dict[int, tuple[float, int]]  # each column's score and parents
+BestParents = dict[int, tuple[float, int]]  # each column's score and parents
 
 
-class _Menu:
+class _ParentSets:
     """The parent sets that are known for one column."""
 
-    def __init__(self, child: int, scores: Scores, rules: Constraints) -> None:
-        self._child, self._scores, self._rules = child, scores, rules
-        self._required = rules.required[child]
+    def __init__(self, child: int, scores: FamilyScores, constraints: Constraints) -> None:
+        self._child, self._scores, self._constraints = child, scores, constraints
+        self._required = constraints.required[child]
         self._possible = [
             x
             for x, column in enumerate(scores.columns)
-            if is_counted_edge(column, scores.columns[child]) and not rules.barred[child] >> x & 1
+            if is_counted_edge(column, scores.columns[child])
+            and not constraints.barred[child] >> x & 1
         ]
         self._offers: dict[int, float] = {}
         self._extended: set[int] = set()
@@ -60,7 +61,7 @@ class _Menu:
             self._extended.add(base)
             present = self._scores.family(self._child, base)
             self._offer(base, present)
-            if base.bit_count() < self._rules.max_parents:
+            if base.bit_count() < self._constraints.max_parents:
                 others = [x for x in self._possible if not base >> x & 1]
                 for x, score in self._scores.with_each(self._child, base, others).items():
                     if score > present + _NOTHING:
@@ -78,16 +79,18 @@ class _Menu:
 
 
 class _Search:
-    def __init__(self, scores: Scores, rules: Constraints) -> None:
-        self._menus = [_Menu(child, scores, rules) for child in range(len(scores.columns))]
-        self._earlier, self._rng = rules.earlier, random.Random(0)
+    def __init__(self, scores: FamilyScores, constraints: Constraints) -> None:
+        self._sets = [
+            _ParentSets(child, scores, constraints) for child in range(len(scores.columns))
+        ]
+        self._earlier, self._rng = constraints.earlier, random.Random(0)
         self._constrained = functools.reduce(
-            operator.or_, (mask | 1 << x for x, mask in enumerate(rules.earlier) if mask), 0
+            operator.or_, (mask | 1 << x for x, mask in enumerate(constraints.earlier) if mask), 0
         )
 
     def start(self, is_random: bool) -> list[int]:
         """An ordering that the constraints allow: a random one, or the nearest to the file's."""
-        order, left = [], list(range(len(self._menus)))
+        order, left = [], list(range(len(self._sets)))
         while left:
             waiting = mask_of(left)
             ready = [x for x in left if not self._earlier[x] & waiting]
@@ -95,9 +98,9 @@ class _Search:
             left.remove(order[-1])
         return order
 
-    def choices(self, order: list[int]) -> Choices:
+    def choices(self, order: list[int]) -> BestParents:
         return {
-            x: self._menus[x].best(seen) for x, seen in zip(order, _prefixes(order), strict=False)
+            x: self._sets[x].best(seen) for x, seen in zip(order, _prefixes(order), strict=False)
         }
 
     def score(self, order: list[int]) -> float:
@@ -113,11 +116,11 @@ class _Search:
 
     def _reinsert(self, order: list[int], x: int) -> bool:
         """Moves `x` to its best place, breaking ties at random. Returns whether that gained."""
-        was, bit, own, menus = order.index(x), 1 << x, self._menus[x], self._menus
+        was, bit, own, sets = order.index(x), 1 << x, self._sets[x], self._sets
         order.remove(x)
         totals, seen, total, (present, _) = [0.0], 0, 0.0, own.best(0)
         for y in order:  # moving x past y lets y be its parent, and stops it being y's
-            if (other := menus[y]).relevant & bit:
+            if (other := sets[y]).relevant & bit:
                 score, parents = other.best(seen | bit)
                 if parents & bit:
                     total += other.best(seen)[0] - score
@@ -131,7 +134,7 @@ class _Search:
         order.insert(self._rng.choice([i for i in places if totals[i] > top - _NOTHING]), x)
         return top > totals[was] + 2 * _NOTHING
 
-    def climb(self, order: list[int], settled: Choices | None = None) -> list[int]:
+    def climb(self, order: list[int], settled: BestParents | None = None) -> list[int]:
         """A local optimum: no move of one column gains, nor does one change to any parent set.
 
         Args:
@@ -148,7 +151,7 @@ class _Search:
             has_changed = sum(self._reinsert(order, x) for x in movable) > 0
             choices = self.choices(order)
             if not has_changed:
-                has_changed = sum(self._menus[x].explore(own[1]) for x, own in choices.items()) > 0
+                has_changed = sum(self._sets[x].explore(own[1]) for x, own in choices.items()) > 0
         return order
 
     def shaken(self, order: list[int]) -> list[int]:
@@ -166,13 +169,15 @@ def _prefixes(order: list[int]) -> list[int]:
     return list(itertools.accumulate((1 << x for x in order), operator.or_, initial=0))
 
 
-def search(scores: Scores, rules: Constraints, restarts: int, patience: int) -> list[int]:
+def search(
+    scores: FamilyScores, constraints: Constraints, restarts: int, patience: int
+) -> list[int]:
     """Each column's parents in the best graph found.
 
     Each restart shakes and climbs until `patience` tries in a row have gained nothing. The
     first starts from the file's order, which is often that of time.
     """
-    state, found = _Search(scores, rules), []
+    state, found = _Search(scores, constraints), []
     with progress("Searching", unit=" climbs") as bar:
         for restart in range(restarts):
             order, failures = state.climb(state.start(is_random=restart > 0)), 0

@@ -4,183 +4,237 @@ The search over orderings gives the categorical columns their parents as tables.
 then put in order, and each may take more parents from those before it, as a regression.
 """
 
-import dataclasses
 import math
 from collections.abc import Mapping
-from typing import NamedTuple, cast
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ihh_er.base.arrays import Rows, length, take
+from ihh_er.base.arrays import take
+from ihh_er.base.cases import Cases
 from ihh_er.base.threads import for_each_column, one_blas_thread
-from ihh_er.families.categorical import TRACE_PRIOR, Categorical
+from ihh_er.families.determined import Determined
 from ihh_er.families.node import Node
-from ihh_er.families.protocol import Family
-from ihh_er.families.regression import is_listed
-from ihh_er.fitting import held_rows
-from ihh_er.fitting.choices import as_determined, as_table
-from ihh_er.fitting.estimation import Cases, tally
-from ihh_er.fitting.regression import some_rows
-from ihh_er.fitting.residuals import Residuals
+from ihh_er.families.protocol import DEFAULT_PRIOR, Family, Settings
+from ihh_er.families.registry import choose_family
+from ihh_er.families.regression import Regression
+from ihh_er.families.table import Table
 from ihh_er.graph.graph import Edge, Graph
+from ihh_er.regression.fit import ENOUGH_ROWS, Task
+from ihh_er.regression.regress import finished
+from ihh_er.regression.score_test import ScoreTest
+from ihh_er.regression.selection import Menu, next_parents, select_parents
 from ihh_er.schema.column import Column
-from ihh_er.schema.spec import Spec
-from ihh_er.search.bic import Scores, is_counted_edge, mask_of, members
-from ihh_er.search.column_order import by_centrality, edge_threshold, link_strengths
+from ihh_er.search import orderings
+from ihh_er.search.bic import FamilyScores, is_counted_edge, mask_of, members
 from ihh_er.search.constraints import Constraints
-from ihh_er.search.forward_selection import Choices, select_parents
-from ihh_er.search.orderings import search
-from ihh_er.search.score_test import ScoreTest
+from ihh_er.search.edge_gains import Appraiser
+from ihh_er.search.links import by_centrality, edge_threshold, link_strengths
 
-_THOROUGH, _QUICK = (6, 60), (2, 10)  # restarts and patience, for tables alone and otherwise
+# Restarts and patience. The first is what it takes to beat bnlearn's tabu on the benchmark's
+# networks. The second is enough where regressions go on to choose their own parents.
+_THOROUGH, _QUICK = (6, 60), (2, 10)
 _GLANCE = 1_000  # rows, which are enough to rule out most pairs as determined
-_WORTH_REGRESSIONS = 0.01  # of the log-likelihood, where tables could serve every column
+_WORTH_REGRESSIONS = 0.01  # of the log-likelihood; for less, plain tables are easier to read
 
 
 class Structure(NamedTuple):
+    """A graph, and what the search learned on the way to it.
+
+    Attributes:
+        regressions: Those that it has already fitted to all of the rows.
+        log_factors: For each edge into one of them, its log Bayes factor.
+        regressions_pay: False if tables serve every column about as well.
+    """
+
     graph: Graph
-    families: dict[str, Family]  # those that the search has already fitted to all of the rows
-    evidence: dict[Edge, float]  # for each edge into a regression, its log Bayes factor
+    regressions: dict[str, Family]
+    log_factors: dict[Edge, float]
+    regressions_pay: bool = True
 
 
 @one_blas_thread()
 def find_structure(
-    columns: Mapping[str, Column], rows: Rows, rules: Constraints, spec: Spec
+    columns: Mapping[str, Column], cases: Cases, constraints: Constraints, settings: Settings
 ) -> Structure:
-    """`rows` holds states, and none is unknown but in a normal or lognormal column."""
+    """`cases` hold states, and none is unknown but in a normal or lognormal column."""
     has_numbers = any(column.ranges for column in columns.values())
-    rules, determined = _with_determined(columns, rows, rules)
-    counted = _counted_graph(
-        columns, rows, rules, determined, *(_QUICK if has_numbers else _THOROUGH)
-    )
-    features = held_rows.features_of(columns, held_rows.state_counts(columns, rows))
-    if not features:
-        return Structure(counted, {}, {})
-    n = length(rows)
-    some = rows if (part := some_rows(n)) is None else take(rows, part)
-    links = link_strengths(features, some)
-    order = _ordered(counted, rules, by_centrality(list(features), links))
-    nodes = {
-        name: Node.of(name, counted.parents(name), columns) for name in order if name in features
-    }
-    tables = {name: cast(Categorical, tally(node, rows, None)) for name, node in nodes.items()}
-    parents = {name: counted.parents(name) for name in columns}
-    test, required = (
-        ScoreTest(features, some, edge_threshold(links, length(some))),
-        rules.graph(rules.required),
-    )
-    choices = {
-        name: Choices(
-            required.parents(name),
-            [other for other in list(nodes)[:i] if not rules.bars(other, name)],
-            rules.max_parents,
+    constraints, determined = _with_determined(columns, cases, constraints)
+    scores = FamilyScores(columns, cases, settings.design_effects)
+    effort = _QUICK if has_numbers else _THOROUGH
+    of_tables = _among_tables(constraints, list(columns.values()), determined)
+    graph = constraints.graph(orderings.search(scores, of_tables, *effort))
+    if not settings.features:
+        return Structure(graph, {}, {})
+    return _RegressionSearch(columns, cases, graph, constraints, settings, determined).structure()
+
+
+class _RegressionSearch:
+    """Starts from the graph of tables. Of many rows, a part chooses the parents."""
+
+    def __init__(
+        self,
+        columns: Mapping[str, Column],
+        cases: Cases,
+        graph: Graph,
+        constraints: Constraints,
+        settings: Settings,
+        determined: set[str],
+    ) -> None:
+        self._columns, self._cases, self._settings = columns, cases, settings
+        self._glimpse, self._determined = cases.at_most(ENOUGH_ROWS), determined
+        self._graph, self._required = graph, constraints.graph(constraints.required)
+        links = link_strengths(settings.features, self._glimpse)
+        order = _ordered(graph, constraints, by_centrality(list(settings.features), links))
+        order = [name for name in order if columns[name].has_states]
+        threshold = edge_threshold(links, self._glimpse.total)
+        self._menus = {
+            name: Menu(
+                self._required.parents(name),
+                [other for other in order[:i] if not constraints.bars(other, name)],
+                constraints.max_parents,
+                threshold,
+            )
+            for i, name in enumerate(order)
+        }
+        self._nodes = {name: Node.of(name, graph.parents(name), columns) for name in order}
+        self._tables = {n: Table.tally(x, cases, DEFAULT_PRIOR) for n, x in self._nodes.items()}
+        self._test = ScoreTest(settings.features, self._glimpse)
+
+    def structure(self) -> Structure:
+        gains = for_each_column("Screening", self._gain_of_one_more, list(self._nodes))
+        pay = self._do_regressions_pay(sum(gains.values()))
+        searched = [name for name in gains if self._needs_regression(name, gains[name], pay)]
+        results = for_each_column("Choosing parents", self._regress, searched, len(self._cases))
+        parents = {name: self._start(name) for name in self._columns}
+        parents |= {name: tuple(factors) for name, (factors, _) in results.items()}
+        return Structure(
+            Graph(parents),
+            {name: family for name, (_, family) in results.items() if family},
+            {(p, name): x for name, (factors, _) in results.items() for p, x in factors.items()},
+            pay,
         )
-        for i, name in enumerate(nodes)
-    }
 
-    def next_parent(name: str) -> dict[str, float]:
-        """The best that its table lacks, with its evidence, if there is one."""
-        node, kept = nodes[name], as_table(nodes[name], tables[name], False)
-        is_fixed = node.parents and isinstance(kept, Categorical) and kept.prior == TRACE_PRIOR
-        is_stated = spec.column(name).conditional == "table"
-        if is_fixed or name in determined or is_stated or len(node.parents) >= rules.max_parents:
-            return {}
-        residuals = Residuals.under(tables[name], node, features[name], some)
-        others = [other for other in choices[name].candidates if other not in node.parents]
-        return test.select(residuals, node.parents, others, 1)
+    def _start(self, name: str) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self._graph.parents(name), *self._required.parents(name))))
 
-    extra = for_each_column("Screening", next_parent, list(nodes))
-    gain = sum(sum(own.values()) for own in extra.values()) * n / length(some)
-    is_plain = not has_numbers and gain < -_WORTH_REGRESSIONS * sum(
-        t.log_likelihood() for t in tables.values()
-    )
+    def _task(self, name: str) -> Task:
+        effect = self._settings.design_effects.get(name, 1)
+        return Task(name, self._settings.features, self._glimpse, effect)
 
-    families: dict[str, Family] = {}
-    searched = []
-    for name, node in nodes.items():
-        stated = spec.column(name).conditional
-        parents[name] = start = tuple(dict.fromkeys((*node.parents, *required.parents(name))))
-        kept = as_table(node, tables[name], not node.parents)
-        if not stated and start == node.parents and (is_plain or (kept and not extra[name])):
-            families[name] = kept or tables[name]
-        elif stated != "table" and name not in determined and (start or extra[name]):
-            searched.append(name)
+    def _family(self, name: str, regressions_pay: bool = True) -> type[Family]:
+        """What the column would be with only the parents of its table."""
+        node = self._nodes[name]
+        cases = Cases.of_table(node.members, self._tables[name].counts)
+        return choose_family(node, cases, self._settings._replace(regressions_pay=regressions_pay))
 
-    def regression(name: str) -> tuple[dict[str, float], Family | None]:
-        fit, support = select_parents(name, parents[name], choices[name], test, features, some)
+    def _is_open(self, name: str) -> bool:
+        """Whether it may become a regression."""
+        stated = self._settings.stated.get(name, Regression.tag)
+        return stated == Regression.tag and name not in self._determined
+
+    def _gain_of_one_more(self, name: str) -> float:
+        """The log Bayes factor of the best parent that its table lacks, if that is enough."""
+        if not self._is_open(name) or self._family(name) is Determined:
+            return 0
+        node = self._nodes[name]
+        residuals = self._tables[name].residuals(node, self._task(name))
+        return sum(next_parents(self._test, residuals, node.parents, self._menus[name], 1).values())
+
+    def _do_regressions_pay(self, gain: float) -> bool:
+        if any(column.ranges for column in self._columns.values()):
+            return True
+        of_tables = sum(table.log_likelihood() for table in self._tables.values())
+        return gain * self._cases.total / self._glimpse.total >= -_WORTH_REGRESSIONS * of_tables
+
+    def _needs_regression(self, name: str, gain: float, pay: bool) -> bool:
+        has_more = (pay and gain > 0) or self._start(name) != self._graph.parents(name)
+        return self._is_open(name) and (has_more or self._family(name, pay) is Regression)
+
+    def _regress(self, name: str) -> tuple[dict[str, float], Family | None]:
+        """Its parents with their log Bayes factors, and its regression on them if it has any."""
+        task, menu = self._task(name), self._menus[name]
+        fit, log_factors = select_parents(task, self._start(name), menu, self._test)
         if not fit.parents:
-            return support, None
-        node = Node.of(name, fit.parents, columns)
-        cases = Cases.of_rows(node, rows)
-        fit.complete(None if some is rows else cases)
-        counts = cases.counts(node) if is_listed(node) else None
-        return support, fit.family(fit.laplace(compact=True), counts)
-
-    evidence: dict[Edge, float] = {}
-    for name, (support, family) in for_each_column(
-        "Choosing parents", regression, searched, n
-    ).items():
-        parents[name] = tuple(support)
-        evidence |= {(parent, name): own for parent, own in support.items()}
-        if family:
-            families[name] = family
-    return Structure(Graph(parents), families, evidence)
-
-
-def _counted_graph(
-    columns: Mapping[str, Column],
-    rows: Rows,
-    rules: Constraints,
-    determined: set[str],
-    restarts: int,
-    patience: int,
-) -> Graph:
-    """The best graph by BIC among the edges that tables and normal columns can have."""
-    kinds = list(columns.values())
-    required = [
-        mask_of(
-            x
-            for x in members(mask)
-            if is_counted_edge(kinds[x], child) and child.name not in determined
+            return {}, None
+        model = finished(fit, self._cases, self._settings.is_compact)
+        return log_factors, Regression.of(
+            Node.of(name, fit.parents, self._columns), model, self._cases
         )
-        for child, mask in zip(kinds, rules.required, strict=True)
-    ]
-    barred = [
-        -1 if child.name in determined else mask
-        for child, mask in zip(kinds, rules.barred, strict=True)
-    ]
-    own = dataclasses.replace(rules, required=required, barred=barred)
-    return rules.graph(search(Scores(columns, rows), own, restarts, patience))
 
 
-def _ordered(graph: Graph, rules: Constraints, preferred: list[str]) -> tuple[str, ...]:
+def _among_tables(
+    constraints: Constraints, columns: list[Column], determined: set[str]
+) -> Constraints:
+    """The constraints on the edges that tables and normal columns can have."""
+    required, barred = [], []
+    for i, child in enumerate(columns):
+        is_free = child.name not in determined
+        parents = members(constraints.required[i]) if is_free else []
+        required.append(mask_of(x for x in parents if is_counted_edge(columns[x], child)))
+        barred.append(constraints.barred[i] if is_free else -1)
+    return replace(constraints, required=required, barred=barred)
+
+
+def _ordered(graph: Graph, constraints: Constraints, preferred: list[str]) -> list[str]:
     """The columns in the order nearest to `preferred` that the graph and the constraints allow."""
-    in_time = rules.graph(rules.earlier)
-    return Graph(
-        {name: graph.parents(name) + in_time.parents(name) for name in (*preferred, *graph.nodes)}
-    ).nodes
+    in_time = constraints.graph(constraints.earlier)
+    names = (*preferred, *graph.nodes)
+    return list(Graph({name: graph.parents(name) + in_time.parents(name) for name in names}).nodes)
 
 
 def _with_determined(
-    columns: Mapping[str, Column], rows: Rows, rules: Constraints
+    columns: Mapping[str, Column], cases: Cases, constraints: Constraints
 ) -> tuple[Constraints, set[str]]:
     """Requires an edge where one column fixes another and BIC would miss it. Lists its child."""
-    n, children = length(rows), set()
-    first_rows = take(rows, slice(_GLANCE))
     discrete = sorted((c for c in columns.values() if c.is_discrete), key=lambda c: -c.states)
+    children = set()
     for i, child in enumerate(discrete):
-        for parent in discrete[:i]:
-            penalty = parent.states * (child.states - 1) * math.log(n) / 2
-            if is_counted_edge(parent, child) and penalty < n * math.log(child.states) / 4:
-                continue
-            image = np.zeros(parent.states, np.int16)
-            image[first_rows[parent.name]] = first_rows[child.name]
-            if (
-                np.array_equal(image[first_rows[parent.name]], first_rows[child.name])
-                and as_determined(Node.of(child.name, [parent.name], columns), rows)
-                and (narrower := rules.with_only_parent(parent.name, child.name))
-            ):
-                rules = narrower
-                children.add(child.name)
-                break
-    return rules, children
+        fixing = (parent for parent in discrete[:i] if _fixes(parent, child, cases))
+        allowed = (constraints.with_only_parent(parent.name, child.name) for parent in fixing)
+        if narrower := next(filter(None, allowed), None):
+            constraints = narrower
+            children.add(child.name)
+    return constraints, children
+
+
+def _fixes(parent: Column, child: Column, cases: Cases) -> bool:
+    """False also where the table is so small that BIC is sure to find the edge by itself."""
+    penalty = parent.states * (child.states - 1) * math.log(cases.total) / 2
+    if is_counted_edge(parent, child) and penalty < cases.total * math.log(child.states) / 4:
+        return False
+    first_rows = take({x.name: cases.rows[x.name] for x in (parent, child)}, slice(_GLANCE))
+    image = np.zeros(parent.states, np.int16)
+    image[first_rows[parent.name]] = first_rows[child.name]
+    if not np.array_equal(image[first_rows[parent.name]], first_rows[child.name]):
+        return False
+    node = Node.of(child.name, [parent.name], {parent.name: parent, child.name: child})
+    return Determined.describes(node, cases)
+
+
+def confirmed(structure: Structure, appraiser: Appraiser, constraints: Constraints) -> Structure:
+    """Where blanks are to be filled, weighs the edges into tables again on the rows without any.
+
+    A blank in a column hides what it knows, so that the search links its neighbours directly.
+    """
+    graph, tried = structure.graph, set()
+    settled = {*constraints.graph(constraints.required).edges, *structure.log_factors}
+    while graph not in tried:  # edges are weighed on different rows, so this could go round
+        tried.add(graph)
+        present = [appraiser.worth(*edge, graph) for edge in graph.edges if edge not in settled]
+        changes = sorted((edge for edge in present if edge.score <= 0), key=lambda edge: edge.score)
+        if not changes:
+            missing = appraiser.missing(graph, constraints.additions(graph))
+            changes = [edge for edge in missing if edge.child not in structure.regressions]
+        if changes:
+            graph = _toggled(graph, changes[0].parent, changes[0].child, constraints)
+    return structure._replace(graph=graph)
+
+
+def _toggled(graph: Graph, parent: str, child: str, constraints: Constraints) -> Graph:
+    """With the edge if it lacks it, and otherwise without."""
+    parents = {name: set(graph.parents(name)) for name in constraints.names}
+    parents[child] ^= {parent}
+    in_order = {name: graph.parents(name) for name in constraints.names}
+    return Graph(in_order | {child: tuple(x for x in constraints.names if x in parents[child])})

@@ -6,7 +6,7 @@ from numpyro.infer.util import log_density
 from scipy import stats
 
 import ihh_er as ihh
-from ihh_er.families.moments import Moments
+from ihh_er.families.normal import Moments
 from tests import oracles
 from tests.oracles import MIXED, mixed_frame, mixed_network
 

@@ -12,11 +12,12 @@ from numpyro.infer.util import log_density
 from scipy import optimize, special, stats
 
 import ihh_er as ihh
-from ihh_er.families import regression
-from ihh_er.fitting import regression as fitting
-from ihh_er.generative import sample, whole_rows
-from ihh_er.inference import backward_sampling, batches, intervals, problem
-from ihh_er.inference.evidence import read_evidence
+from ihh_er.families.regression import Regression
+from ihh_er.generative import sample
+from ihh_er.inference.elimination import batches, problem
+from ihh_er.inference.elimination.evidence import read_evidence
+from ihh_er.inference.questions import intervals
+from ihh_er.regression import fit as fitting
 from tests import oracles
 
 KEY = jax.random.key(0)
@@ -68,8 +69,7 @@ def answer_of(cells, target):
 def net(request, monkeypatch):
     """A fresh network, whose regressions are looked up in tables or worked out as needed."""
     if request.param == "sliced":
-        for module in (regression, problem, backward_sampling, whole_rows):
-            monkeypatch.setattr(module, "TABULATED_CELLS", 0)
+        monkeypatch.setattr(Regression, "is_tabulated", False)
     found = small_network(request.param == "sliced")
     found._derived.clear()
     yield found
@@ -95,7 +95,7 @@ QUESTIONS = [
 
 def test_every_row_scores_as_in_the_numpyro_model(net):
     cells = cells_of(net)
-    assert net.families["b"].design.rules
+    assert net.families["b"].model.design.rules
     rows = {name: cells[name].to_numpy() for name in net.columns}
     compiled = jax.jit(lambda rows: ihh.log_prob(net, rows))
     for scores in (compiled(rows), ihh.log_prob(net, ihh.decode(net, rows))):
@@ -130,7 +130,7 @@ def test_an_intervention_is_the_truncated_factorization(net):
     np.testing.assert_allclose(
         ihh.query(net, "c", do={"y": 0.5})["probability"], expected, atol=3e-4
     )
-    drawn = oracles.synthetic(net, do={"y": 0.5})["c"].value_counts(normalize=True, sort=False)
+    drawn = oracles.synthetic(net, do={"y": 0.5})["c"].value_counts(normalize=True).sort_index()
     np.testing.assert_allclose(drawn, expected, atol=0.012)
 
 
@@ -149,7 +149,7 @@ def test_rows_follow_the_numpyro_model(net, given):
 
 def test_rows_by_rejection_follow_the_model_also_under_jit(net, sampling):
     given = {"y": 0.3, "c": [0, 1]}
-    assert sample._program(net, read_evidence(net, given, None), False).rejection
+    assert sample._program(net, read_evidence(net, given, None)).rejection
     assert_follows(net, given)
     compiled = jax.jit(lambda key: ihh.sample(key, net, 50, given))(KEY)
     np.testing.assert_array_equal(compiled["b"], ihh.sample(KEY, net, 50, given)["b"])
@@ -232,7 +232,7 @@ def test_evidence_that_too_few_samples_bear_on_is_refused():
 
 
 def test_a_network_of_tables_is_never_answered_by_sampling(er_net, monkeypatch):
-    monkeypatch.setattr(batches, "_EXACT", 0)
+    monkeypatch.setattr(batches, "_MOST_FOR_A_ROW", 0)
     monkeypatch.setattr(problem.Problem.is_exact, "__defaults__", (0,))
     assert ihh.query(er_net, "Condition", {"Antibiotics": "No"}).attrs["notes"] == []
     assert ihh.log_prob(er_net, pd.DataFrame({"Antibiotics": ["No", "Yes"]})) == pytest.approx(
@@ -245,7 +245,7 @@ def test_a_yes_no_child_of_yes_no_parents_is_logistic_regression():
     x = rng.integers(2, size=(400, 8))
     y = rng.random(400) < special.expit(x @ np.linspace(-1.5, 1.5, 8))
     net = ihh.fit(pd.DataFrame(x).add_prefix("x").assign(y=y), {"y": [f"x{i}" for i in range(8)]})
-    family = net.families["y"]
+    family = net.families["y"].model
 
     def loss(beta):
         logits = beta[0] + x @ beta[1:]

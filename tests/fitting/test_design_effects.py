@@ -57,4 +57,4 @@ def test_the_design_effect_survives_saving_and_updating(tmp_path):
         ihh.fit(repeat_visits(0), "admitted", spec={"unit": "Patient ID"}), tmp_path / "m.json"
     )
     updated = ihh.update(ihh.load(tmp_path / "m.json"), repeat_visits(1))
-    assert updated.reading.design_effects["admitted"] > 4
+    assert updated.design_effects["admitted"] > 4

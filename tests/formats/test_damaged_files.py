@@ -100,8 +100,8 @@ def test_a_regression_with_the_largest_weights_that_load_can_be_sampled(write):
     ("stem", "path", "value", "place"),
     [
         ("v3-fitted", ("reading", "left_out"), "x", r"\$\.reading\.left_out"),
-        ("v3-fitted", ("reading", "design_effects"), [], r"\$\.reading\.design_effects"),
-        ("v2-fitted", ("reading", "design_effects"), {"h": 0}, r"\$\.reading\.design_effects"),
+        ("v3-fitted", ("reading", "design_effects"), [], r"\$\.design_effects"),
+        ("v2-fitted", ("reading", "design_effects"), {"h": 0}, r"\$\.design_effects"),
         ("v1-fitted", ("reading", "rows"), -1, r"\$\.reading\.rows"),
         ("v3-private", ("privacy", "epsilon"), "1", r"\$\.privacy\.epsilon"),
         ("v3-private", ("privacy",), None, '"private" and "privacy" disagree'),

@@ -6,7 +6,6 @@ import pytest
 from numpyro.infer.util import compute_log_probs, log_density
 
 import ihh_er as ihh
-from ihh_er.generative import log_prob
 from tests import oracles
 from tests.oracles import SEEDS, agreeing, blanked, from_tables, joint, random_network
 
@@ -109,15 +108,14 @@ def test_the_number_of_a_blank_state_is_not_a_code():
         ihh.log_prob(net, {"a": [0, 2]})
 
 
-def test_many_rows_of_numbers_and_regressions_score_as_in_the_numpyro_model(monkeypatch):
-    monkeypatch.setattr(log_prob, "_MANY_ROWS", 0)
-    monkeypatch.setattr(log_prob, "score_rows", None)  # so that NumPy cannot take over
+def test_many_rows_of_numbers_and_regressions_score_as_in_the_numpyro_model():
     net = oracles.ward_network()
-    rows = ihh.encode(net, oracles.ward_frame(1, 1_100))  # two blocks and a part
+    rows = ihh.encode(net, oracles.ward_frame(1, 1_100))
     rows["age"][:2] = -3, 120  # outside every range
     model = ihh.numpyro_model(net)
     expected = jax.jit(lambda x: sum(compute_log_probs(model, (x,), {}, {}, False)[0].values()))
-    np.testing.assert_allclose(ihh.log_prob(net, rows), expected(rows), rtol=1e-5)
+    for scores in (ihh.log_prob(net, rows), jax.jit(lambda x: ihh.log_prob(net, x))(rows)):
+        np.testing.assert_allclose(scores, expected(rows), rtol=1e-5)
 
 
 def test_a_network_of_many_tables_scores_as_the_sum_of_their_cells():

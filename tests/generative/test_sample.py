@@ -5,20 +5,17 @@ import pytest
 from scipy import stats
 
 import ihh_er as ihh
-from ihh_er.generative.alias import alias_table, chosen
 from ihh_er.generative.kernels import thresholds
-from ihh_er.generative.sample import _WORTH_JOINING
 from tests import oracles
 from tests.oracles import SEEDS, agreeing, assert_follows, from_tables, joint, random_network
 
-KEY, N, MANY = jax.random.key(0), 40_000, _WORTH_JOINING
+KEY, N, MANY = jax.random.key(0), 40_000, 50_000
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("n", [N, MANY], ids=["by search", "by joint alias tables"])
-def test_rows_follow_the_numpyro_model(seed, n):
+def test_rows_follow_the_numpyro_model(seed):
     net = random_network(seed)
-    assert_follows(ihh.sample(KEY, net, n), joint(net))
+    assert_follows(ihh.sample(KEY, net, N), joint(net))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -40,26 +37,6 @@ def test_a_label_of_probability_zero_has_no_integer_that_draws_it():
         padded = np.pad(row, (0, len(widths) - len(row)))
         assert ((widths == 0) == (padded == 0)).all()
         np.testing.assert_allclose(widths / 2**31, padded, atol=1e-9)
-
-
-@pytest.mark.parametrize("k", [1, 2, 4, 16, 256])
-def test_an_alias_table_gives_each_cell_its_share_of_the_integers_and_a_zero_none(k):
-    rng = np.random.default_rng(k)
-    table = rng.dirichlet(np.full(k, 0.3), 50) * (rng.random((50, k)) < 0.7)
-    table = np.vstack([table[table.any(1)], np.ones(k), np.eye(k)[[0, -1]]])
-    table /= table.sum(1, keepdims=True)
-    entries, mask = alias_table(table), np.uint32(k - 1)
-    own, integers = entries.astype(np.int64) // k, np.zeros(table.shape, np.int64)
-    # A bucket's integers below `own` draw one cell, and the others one cell.
-    for start, end in ((0 * own, own), (own, 0 * own + 2**32 // k)):
-        first, last = (
-            chosen((x * k + np.arange(k)).astype(np.uint32), entries, mask)
-            for x in (start, end - 1)
-        )
-        assert (first == last)[end > start].all()
-        np.add.at(integers, (np.arange(len(table))[:, None], first), end - start)
-    assert not integers[table == 0].any()
-    np.testing.assert_allclose(integers / 2**32, table, rtol=0, atol=2**-32)
 
 
 def test_a_table_with_more_rows_than_a_code_can_count():

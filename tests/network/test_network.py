@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import ihh_er as ihh
-from ihh_er.families.categorical import Fixed
+from ihh_er.families.discrete import GivenTable
 from ihh_er.schema.column import Column
 from tests.oracles import from_tables, mixed_frame
 
@@ -61,7 +61,7 @@ def test_the_most_parents_and_a_blank_are_fitted_and_one_more_is_refused():
 def test_a_network_checks_its_tables_when_it_is_made(table, message):
     with pytest.raises(ihh.InputError, match=f'"a" is not valid.*{message}'):
         ihh.Network(
-            ihh.Graph("a"), {"a": Column("a", labels=(0, 1, 2))}, {"a": Fixed(np.array(table))}
+            ihh.Graph("a"), {"a": Column("a", labels=(0, 1, 2))}, {"a": GivenTable(np.array(table))}
         )
 
 

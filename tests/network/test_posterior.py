@@ -75,7 +75,7 @@ def test_a_lognormal_answers_from_its_draws():
 
 
 def regression_draws(net):
-    rng, family = np.random.default_rng(0), net.families["admitted"]
+    rng, family = np.random.default_rng(0), net.families["admitted"].model
     return {
         f"admitted.{name}": rng.normal(own, 0.2, (N, *own.shape))
         for name, own in (("intercepts", family.intercepts), ("weights", family.weights))
@@ -102,7 +102,7 @@ def test_an_answer_by_sampling_takes_its_error_from_the_draws(monkeypatch):
     draws = {"b.table": no_yes(np.random.default_rng(0).beta(20, 30, (N, 2)))}
     net = ihh.with_posterior(CHAIN, draws)
     exact = ihh.query(net, "a", {"b": 1})
-    monkeypatch.setattr("ihh_er.inference.problem.Problem.is_exact", lambda *_: False)
+    monkeypatch.setattr("ihh_er.inference.elimination.problem.Problem.is_exact", lambda *_: False)
     sampled = ihh.query(net, "a", {"b": 1})
     assert "weighted samples" in sampled.attrs["notes"][0]
     np.testing.assert_allclose(sampled, exact, atol=0.02)

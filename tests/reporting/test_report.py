@@ -9,6 +9,8 @@ import ihh_er as ihh
 from ihh_er.reporting.fidelity import distances, synthetic_rows
 from ihh_er.reporting.findings import edge_strengths, legible
 from ihh_er.reporting.panels import plot
+from ihh_er.tables.dataset import read_dataset
+from ihh_er.tables.readers.sources import open_tables
 from tests import oracles
 
 LACKING = "Condition -> Antibiotics, Hospitalized; Day-of-Week -> Condition"
@@ -35,9 +37,12 @@ def distances_of(net, frame):
     return distances(net, rows, synthetic_rows(net, rows))
 
 
+def dataset_of(net, frame):
+    return read_dataset(open_tables(frame, net.spec, net.nodes), net.columns, net.spec)
+
+
 def plot_of(net, name, frame):
-    rows = ihh.encode(net, frame)
-    return plot(net, name, rows, net.states(rows))
+    return plot(net, name, dataset_of(net, frame))
 
 
 def test_a_missing_edge_comes_first_with_its_worth(er_frame, tmp_path):
@@ -148,7 +153,7 @@ def test_a_dense_graph_is_drawn_with_each_columns_strongest_parent():
         (rng.random((1_000, 10)) < np.r_[0.5, [0.1] * 9]).cumsum(1) % 2
     ).add_prefix("c")
     net = ihh.fit(frame, {name: list(frame.columns[:i]) for i, name in enumerate(frame)}, prior=1)
-    drawn = legible(net.graph, edge_strengths(net, ihh.encode(net, frame)))
+    drawn = legible(net.graph, edge_strengths(net, dataset_of(net, frame)))
     assert drawn == ihh.Graph(" -> ".join(frame))
 
 

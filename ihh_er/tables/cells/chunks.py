@@ -5,10 +5,11 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
-from ihh_er.base.arrays import Rows, concatenate, first
-from ihh_er.base.errors import InputError, quoted
+from ihh_er.base.arrays import Rows
+from ihh_er.base.errors import InputError
 from ihh_er.base.progress import progress
 from ihh_er.base.text import matching_names
 from ihh_er.schema.column import Column
@@ -29,7 +30,7 @@ class Chunk(NamedTuple):
     table: Table
     start: int
     size: int
-    cells: list[pa.Array]  # every column of the table as it was, if that was asked for
+    cells: list[pa.Array]  # of the columns that were asked for as they are in the table
 
     def place(self, row: int) -> str:
         return self.table.place(self.start + int(row))
@@ -78,6 +79,7 @@ def read_chunks(
     partial: bool = False,
     new_labels: NewLabels = "refuse",
     with_cells: bool = False,
+    cells_of: Sequence[str] = (),
 ) -> Iterator[Chunk]:
     """The tables' rows as codes and floats.
 
@@ -86,11 +88,15 @@ def read_chunks(
         new_labels: What becomes of a label that a column lacks. An unknown cell has a code that
             `Column.to_states` makes BLANK. After the last chunk, the log says how many there were.
         with_cells: Also pass on the cells of all of the table's columns.
+        cells_of: Or pass on those of these columns.
     """
     readers_by_table = [_readers(table, columns, spec, partial, new_labels) for table in tables]
     with progress("Reading") as bar:
         for table, readers in zip(tables, readers_by_table, strict=True):
-            for chunk in _chunks(table, readers, with_cells):
+            every = list(range(len(table.header)))
+            named = [require(table, name, Spec())[0] for name in cells_of]
+            passed_on = every if with_cells or not readers else named
+            for chunk in _chunks(table, readers, passed_on, spec.count):
                 yield chunk
                 bar.update(chunk.size)
     for readers in readers_by_table:
@@ -113,40 +119,23 @@ def _readers(
     return readers
 
 
-def _chunks(table: Table, readers: _Readers, with_cells: bool) -> Iterator[Chunk]:
+def _chunks(
+    table: Table, readers: _Readers, passed_on: list[int], count: str | None
+) -> Iterator[Chunk]:
+    """A row whose `count` is 0 stands for no visit, so its other cells are read as blank."""
     positions = [position for reader in readers.values() for position in reader.positions]
-    passed_on = list(range(len(table.header))) if with_cells or not positions else []
     start = 0
     for batch in table.batches(positions + passed_on):
-        cells = iter(batch)
-        rows = {
-            name: reader.read(*itertools.islice(cells, len(reader.positions)))
-            for name, reader in readers.items()
-        }
-        yield Chunk(rows, table, start, len(batch[0]), list(cells))
+        remaining = iter(batch)
+        cells = {n: list(itertools.islice(remaining, len(x.positions))) for n, x in readers.items()}
+        rows = {count: readers[count].read(*cells.pop(count))} if count in readers and count else {}
+        for counts in rows.values():
+            visits = pa.array(np.arange(len(counts)), mask=counts == 0)
+            cells = {name: [x.take(visits) for x in origins] for name, origins in cells.items()}
+        rows |= {name: readers[name].read(*origins) for name, origins in cells.items()}
+        yield Chunk(rows, table, start, len(batch[0]), list(remaining))
         start += len(batch[0])
-
-
-def read_rows(tables: Sequence[Table], columns: Mapping[str, Column], spec: Spec) -> Rows:
-    """All of the rows at once, to judge a fitted network by. A new label is unknown."""
-    chunks = []
-    for chunk in read_chunks(tables, columns, spec, new_labels="unknown"):
-        refuse_negatives(chunk, columns)
-        chunks.append(chunk.rows)
-    if not chunks:
-        raise no_rows(tables[0].name)
-    return concatenate(chunks)
 
 
 def no_rows(source: str) -> InputError:
     return InputError(f"{source} has no rows under its header. Export it again.")
-
-
-def refuse_negatives(chunk: Chunk, columns: Mapping[str, Column]) -> None:
-    for name, values in chunk.rows.items():
-        if columns[name].kind == "lognormal" and (row := first(values < 0)) is not None:
-            raise InputError(
-                f"{chunk.place(row)}, column {quoted(name)}: {values[row]:g} is negative, and "
-                "the column is lognormal. List it in the spec's `missing`, or fit the column "
-                "without a `kind`."
-            )

@@ -48,7 +48,7 @@ def scan(
     with progress("Surveying") as bar:
         for table in tables:
             positions = [require(table, name, spec)[0] for name in names]
-            for block in _blocks(table, positions):
+            for block in _visits(table, positions, spec):
                 for tally, position, cells in zip(tallies, positions, block, strict=True):
                     tally.add(cells, table, position)
                 sample.add(block, table)
@@ -62,6 +62,20 @@ def scan(
         name: tally.profile(tally.rules.origin or name, functools.partial(sample.texts, i))
         for i, (name, tally) in enumerate(zip(names, tallies, strict=True))
     }
+
+
+def _visits(table: Table, positions: Sequence[int], spec: Spec) -> Iterator[Batch]:
+    """In a table of counts, a row comes as many times as it takes to show that it is common."""
+    if not spec.count:
+        yield from _blocks(table, positions)
+        return
+    for *block, cells in table.batches([*positions, require(table, spec.count, Spec())[0]]):
+        counts = np.fmax(*parsing.numbers(cells.cast(pa.string())))  # the fit refuses a bad one
+        rows = np.arange(len(counts)).repeat(
+            np.where(counts >= 0, np.ceil(counts.clip(max=FEW)), 1).astype(int)
+        )
+        if len(rows):
+            yield [column.take(rows) for column in block]
 
 
 def _blocks(table: Table, positions: Sequence[int]) -> Iterator[Batch]:

@@ -267,7 +267,11 @@ def _column_names(table: Table, spec: Spec) -> list[str]:
         elif heading and not matching_names(heading, origins):
             names.append(heading)
     ends = [end for rules in spec.columns.values() for end in rules.origins[1:]]
-    return [n for n in names if not matching_names(n, [*spec.ignore, spec.count or "", *ends])]
+    return [
+        n
+        for n in names
+        if not matching_names(n, [*spec.ignore, spec.count or "", spec.weight or "", *ends])
+    ]
 
 
 def in_file_order(table: Table, names: Sequence[str], spec: Spec) -> list[str]:

@@ -1,0 +1,88 @@
+"""Between JAX and NumPy: running NumPy under `jit`, and knowing when float32 will not do."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ihh_er.base.arrays import Array
+from ihh_er.base.errors import InputError, quoted
+from ihh_er.network.network import Network, per_network
+
+_MOST_SDS_FROM_ZERO = 2**14  # float32 then resolves a thousandth of an sd
+_MOST_STEPS_FROM_ZERO = 2**21  # and a quarter of a step
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def on_host(function: Callable[..., Array], dtype: Any, *columns: Any) -> Any:
+    """A NumPy function that takes each row by itself, on flat columns, inside or outside a trace.
+
+    JAX would compile such work again for each column, which takes longer than NumPy does.
+    """
+
+    def flattened(*arrays: Any) -> Array:
+        return function(*map(np.ravel, arrays)).astype(dtype).reshape(arrays[0].shape)
+
+    if not any(isinstance(column, jax.core.Tracer) for column in columns):
+        return flattened(*map(np.asarray, columns))
+    result = jax.ShapeDtypeStruct(columns[0].shape, dtype)
+    return jax.pure_callback(
+        lambda *arrays: flattened(*map(np.asarray, arrays)),
+        result,
+        *columns,
+        vmap_method="broadcast_all",
+    )
+
+
+def with_usual_arithmetic(function: Callable[P, T]) -> Callable[P, T]:
+    """Shields a verb from the caller's debugging settings: to us a NaN is a blank, not a fault."""
+
+    @functools.wraps(function)
+    def shielded(*args: P.args, **kwargs: P.kwargs) -> T:
+        with (
+            jax.numpy_dtype_promotion("standard"),
+            jax.numpy_rank_promotion("allow"),
+            jax.debug_nans(False),
+        ):
+            return function(*args, **kwargs)
+
+    return shielded
+
+
+def needs_numpy(net: Network, traced: bool) -> bool:
+    """Whether continuous values must be handled in NumPy's float64, which `jit` cannot do."""
+    names = _beyond_float32(net)
+    if not names or jax.dtypes.canonicalize_dtype(float) == jnp.float64:
+        return False
+    if traced:
+        raise InputError(
+            f"{quoted(names[0])} is too far from 0, for its spread or its step, to be held in "
+            "float32. Call this outside `jit` and `vmap`, or set JAX_ENABLE_X64=1."
+        )
+    return True
+
+
+@per_network
+def _beyond_float32(net: Network) -> list[str]:
+    reach: dict[str, float] = {}
+    names = []
+    for name, node in net.nodes.items():
+        ranges = node.column.ranges
+        if ranges:
+            reach[name] = max(abs(ranges.low[0]), abs(ranges.high[-1]))
+            if reach[name] > min(_MOST_STEPS_FROM_ZERO * ranges.step, 1e30) or ranges.step < 1e-30:
+                names.append(name)
+        elif not node.has_states:
+            linear = net.linear(name)
+            parents = np.array([reach[parent] for parent in node.regressors])
+            size = np.abs(linear.intercept) + np.abs(linear.slopes) @ parents + linear.sd
+            reach[name] = size.max()
+            out_of_range = reach[name] > (1e30 if node.kind == "normal" else 70)
+            if out_of_range or (size > _MOST_SDS_FROM_ZERO * linear.sd).any():
+                names.append(name)
+    return names

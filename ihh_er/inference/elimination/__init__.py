@@ -1,0 +1,1 @@
+"""Exact inference by variable elimination: from evidence, to factors, to their contraction."""

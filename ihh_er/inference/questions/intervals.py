@@ -1,0 +1,50 @@
+"""The spread of an estimate, by the method that the network's `Uncertainty` calls for."""
+
+from ihh_er.base.arrays import Array
+from ihh_er.inference.questions import notes, release_noise
+from ihh_er.inference.questions.estimate import Estimate
+from ihh_er.inference.questions.sampled import can_sample, parameter_rows, sampled_answer
+from ihh_er.inference.questions.spread import Spread, of_parameters, of_rows
+from ihh_er.network.uncertainty import ReleaseNoise, RowCounts
+
+_QUICK = 100_000  # cells of arithmetic for one draw, so that the fewest draws take half a second
+_ENOUGH_FOR_DELTA = 400  # effective samples in a group, which give its variance to about 7%
+
+
+def spread_of(estimate: Estimate) -> tuple[Spread, list[str]]:
+    """With any notes on what it rests on."""
+    match estimate.net.uncertainty:
+        case ReleaseNoise(privacy) if privacy.accuracy:
+            return release_noise.spread_of(estimate, privacy, privacy.accuracy)
+        case RowCounts(design_effects) if not _rests_on_draws(estimate):
+            effect = max(design_effects.get(name, 1) for name in estimate.question.targets)
+            return of_rows(estimate, estimate.share_of_rows() * estimate.net.rows / effect), []
+    return _of_posterior(estimate)
+
+
+def _rests_on_draws(estimate: Estimate) -> bool:
+    """Whether the user gave posterior draws of every parameter that bears on the answer."""
+    net, question, problem = estimate[:3]
+    if not any(family.is_drawn for family in net.families.values()):
+        return False
+    names = problem.requisite(question.targets, question.by)
+    return all(net.families[name].is_drawn for name in names)
+
+
+def _of_posterior(estimate: Estimate) -> tuple[Spread, list[str]]:
+    net, question, problem = estimate[:3]
+    if estimate.sampled:
+        return of_rows(estimate, parameter_rows(net, question, problem, estimate.sampled)), []
+    rows = _by_delta_method(estimate)
+    spread = of_parameters(estimate) if rows is None else of_rows(estimate, rows)
+    return spread, notes.on_unreached_rows(net, question, problem)
+
+
+def _by_delta_method(estimate: Estimate) -> Array | None:
+    """The rows behind an exact answer for which draws would be slow, if samples can tell them."""
+    net, question, problem = estimate[:3]
+    if not problem.logits or problem.cost + problem.logits <= _QUICK or not can_sample(question):
+        return None
+    sampled = sampled_answer(net, question, problem.active)
+    is_enough = (sampled.effective[estimate.is_answered] >= _ENOUGH_FOR_DELTA).all()
+    return parameter_rows(net, question, problem, sampled) if is_enough else None

@@ -1,0 +1,198 @@
+"""Answers for every row of a table, whichever of its cells are blank."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ihh_er.base.arrays import Array, Rows, distinct, first, length, take
+from ihh_er.base.errors import InputError, counted, quoted
+from ihh_er.base.progress import progress
+from ihh_er.base.threads import one_blas_thread
+from ihh_er.inference.elimination.batches import Batch, batches
+from ihh_er.inference.elimination.evidence import Evidence
+from ihh_er.inference.elimination.parameters import Parameters
+from ihh_er.inference.questions.exact import exact_answer
+from ihh_er.inference.questions.question import Question, is_never_recorded
+from ihh_er.inference.questions.sampled import terms
+from ihh_er.inference.questions.views import View
+from ihh_er.inference.weighting import particles as weighting
+from ihh_er.inference.weighting.particles import Particles
+from ihh_er.network.network import Network, check_network
+from ihh_er.schema.column import Column, label_index
+from ihh_er.tables.cells.chunks import Chunk
+from ihh_er.tables.encode import checked_rows, stream
+from ihh_er.tables.readers.sources import Data
+
+_SAMPLES = (1_000, 10_000, 100_000)  # for each row; the next is tried if too few bear on it
+_ENOUGH, _FEWEST = weighting.FEWEST_EFFECTIVE, 10  # effective samples
+
+_log = logging.getLogger("ihh_er")
+
+
+def states_and_densities(column: Column, values: Array) -> tuple[Array, Array]:
+    """The densities are logarithms. On a coarse grid, each distinct value is worked out once."""
+    assert column.ranges
+    if 4 * column.ranges.points.sum() > len(values):
+        return column.to_states(values), column.log_density(values.astype(float))
+    position, seen = pd.factorize(values)
+    seen = np.append(seen.astype(float), np.nan)  # where a blank's position of -1 leads
+    return column.to_states(seen).take(position), column.log_density(seen).take(position)
+
+
+@one_blas_thread()
+def score_rows(net: Network, rows: Rows) -> Array:
+    """Each row's log-probability in float64, with absent columns and filled blanks summed out."""
+    scores, within, sampled = np.empty(length(rows)), np.zeros(length(rows)), []
+    states = {}
+    for name, values in rows.items():
+        if (column := net.columns[name]).ranges:
+            states[name], densities = states_and_densities(column, values)
+            within += densities
+        else:
+            states[name] = column.to_states(values)
+    for batch in _with_progress("Scoring", net, states):
+        if batch.is_exact:
+            outcome = batch.problem.solve(batch.rows, Parameters(net.families))
+            scores[batch.which] = outcome.log_evidence()
+        else:
+            sampled.append(batch)
+    for which, drawn in _weighted(net, sampled):
+        scores[which] = drawn.log_evidence()
+    return scores + within
+
+
+def score_table(net: Network, data: Data) -> Array:
+    return np.concatenate([np.empty(0), *(score_rows(net, c.rows) for c in stream(net, data))])
+
+
+@one_blas_thread()
+def predict_rows(net: Network, target: str, rows: Rows) -> tuple[Array, Array]:
+    """The answers, and the probability that each row records the target.
+
+    The answers have the shape (rows, labels), or (rows, 2) for a mean and an sd. Those of an
+    impossible row are NaN.
+    """
+    view = View.of(net.columns[target])
+    question = Question((target,), (), (), Evidence(), {target: view}, None)
+    unique, position = distinct(rows)
+    cells, recorded, sampled = np.empty((length(unique), view.size)), np.ones(length(unique)), []
+    for batch in _with_progress("Predicting", net, unique, frozenset([target])):
+        if batch.is_exact:
+            outcome = batch.problem.solve(batch.rows, Parameters(net.families))
+            answer = exact_answer(question, batch.problem, outcome, view.column.has_blank_state)
+            cells[batch.which], recorded[batch.which] = answer.cells[0].T, answer.recorded[0]
+        else:
+            sampled.append(batch)
+    for which, drawn in _weighted(net, sampled):
+        cells[which], recorded[which] = _averaged(net, question, drawn)
+    answers = view.ranges.moments(cells) if view.ranges else cells
+    return answers.take(position, axis=0), recorded.take(position)
+
+
+def _averaged(net: Network, question: Question, drawn: Particles) -> tuple[Array, Array]:
+    """Each row's cells over its weighted draws, and the probability that it records the target."""
+    weights = drawn.weights()
+    values = terms(net, question, drawn.rows, np.random.default_rng(0), smooth=True)
+    values = values if isinstance(values, np.ndarray) else values.toarray()
+    sums = np.einsum("rm,rmc->rc", weights, values.reshape(*weights.shape, -1))
+    if question.view.column.has_states:
+        return sums / np.maximum(sums.sum(1, keepdims=True), 1e-300), sums.sum(1)
+    sums[:, 1] = np.sqrt(np.maximum(sums[:, 1] - sums[:, 0] ** 2, 0))
+    return sums, np.ones(len(sums))
+
+
+def _with_progress(
+    task: str, net: Network, rows: Rows, asked: frozenset[str] = frozenset()
+) -> Iterator[Batch]:
+    with progress(task, length(rows)) as bar:
+        for batch in batches(net, rows, asked):
+            yield batch
+            bar.update(len(batch.which))
+
+
+def _weighted(net: Network, sampled: list[Batch]) -> Iterator[tuple[Array, Particles]]:
+    """Weighted draws for the rows. A row comes again, with more, until enough bear on it."""
+    if not sampled:
+        return
+    rng, total = np.random.default_rng(weighting.SEED), sum(len(batch.which) for batch in sampled)
+    with progress("Sampling", total) as bar:
+        for which, rows, problem, _ in sampled:
+            effective = np.zeros(len(which))
+            for m in _SAMPLES:
+                pending, step = np.flatnonzero(effective < _ENOUGH), max(weighting.BLOCK // m, 1)
+                for part in (pending[i : i + step] for i in range(0, len(pending), step)):
+                    drawn = weighting.particles(net, problem.active, take(rows, part), m, rng)
+                    effective[part] = weighting.effective_size(drawn.weights())
+                    bar.update(np.count_nonzero(effective[part] >= _ENOUGH))
+                    yield which[part], drawn
+            if effective.min() < _FEWEST:
+                raise weighting.too_few_samples(effective.min(), _SAMPLES[-1])
+    _log.warning(
+        "The answers for %s come from %s or more weighted samples each, as they lack too many "
+        "columns to work out exactly.",
+        counted(total, "distinct row"),
+        f"{_SAMPLES[0]:,}",
+    )
+
+
+def _checked_answers(
+    net: Network, target: str, rows: Rows, size: int, place: Callable[[int], str]
+) -> Array:
+    """NaN for a row that would leave the target blank. An impossible row raises."""
+    # With nothing known, a column of unknowns still says how many rows there are.
+    answers, recorded = predict_rows(
+        net, target, net.states(rows) or {target: np.full(size, np.nan)}
+    )
+    never = is_never_recorded(net, (target,), recorded, 0)
+    if (row := first(np.isnan(answers[:, 0]) & ~never)) is not None:
+        raise InputError(
+            f"{place(row)}: the model gives these values probability 0, so nothing "
+            "follows from them. Correct the row, or fit with a prior above 0."
+        )
+    answers[never] = np.nan
+    return answers
+
+
+def _warn_of_unanswered(target: str, rows: int) -> None:
+    if rows:
+        message = "No prediction for %s: %s is blank in rows like them."
+        _log.warning(message, counted(rows, "row"), quoted(target))
+
+
+def predict_chunks(
+    net: Network, target: str, data: Data, with_cells: bool = False
+) -> Iterator[tuple[Chunk, Array]]:
+    unanswered = 0
+    for chunk in stream(net, data, skip=[target], with_cells=with_cells, new_labels="nearest"):
+        answers = _checked_answers(net, target, chunk.rows, chunk.size, chunk.place)
+        unanswered += int(np.isnan(answers[:, 0]).sum())
+        yield chunk, answers
+    _warn_of_unanswered(target, unanswered)
+
+
+def predict(net: Network, target: str, data: Data | Mapping[str, Any]) -> pd.DataFrame:
+    """The distribution of `target` given each row's other cells, if the row records it.
+
+    Absent columns are summed out, and so are blanks unless they are a state. The target's own
+    column is ignored. A row that lacks many parents of a regression is answered by sampling, and a
+    warning goes to the "ihh_er" log.
+
+    Returns:
+        A row per row of `data`, with a frame's own index. There is a column per label or, for
+        numbers, `mean` and `sd`. They are NaN where rows like it leave the target blank.
+    """
+    check_network(net)
+    target = net.graph.find(target)
+    headings = label_index(net.columns[target].labels or ("mean", "sd"), target)
+    if isinstance(data, Mapping):
+        size = length(rows := checked_rows(net, data))
+        rows.pop(target, None)
+        parts = [_checked_answers(net, target, rows, size, "Row {}".format)]
+        _warn_of_unanswered(target, int(np.isnan(parts[0][:, 0]).sum()))
+    else:
+        parts = [answers for _, answers in predict_chunks(net, target, data)]
+    index = data.index if isinstance(data, pd.DataFrame) else None
+    return pd.DataFrame(np.concatenate([np.empty((0, len(headings))), *parts]), index, headings)

@@ -1,0 +1,1 @@
+"""Inference by weighted samples, where regressions are too large for elimination."""

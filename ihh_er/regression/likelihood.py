@@ -1,0 +1,299 @@
+"""The log-likelihood of a regression, with its gradient and its curvature.
+
+Rows with the same parents form a group. For G groups, K states, D features of the parents and p of
+the child, ψ has the shape (G, D), φ (K, p), θ (K,) and W (D, p). The first column of ψ is 1.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.linalg import lapack
+
+from ihh_er.base.arrays import Array
+from ihh_er.regression.design import Design
+from ihh_er.regression.model import Coefficients, Laplace
+
+_IN_CACHE = 1 << 17  # logits at once: half a megabyte of float32
+_IN_FLOAT64 = 50_000  # logits in all; a larger fit is in float32, which is twice as quick
+_OUTER_PRODUCTS = 256  # groups whose outer products are held at once
+_LEAST_LOGIT = -40  # products of smaller probabilities would be slow denormal numbers in float32
+
+
+class Run(NamedTuple):
+    """Consecutive groups, with their rows of Z."""
+
+    part: slice
+    indicators: sparse.csr_array
+    transposed: sparse.csc_array
+
+
+class DesignMatrix:
+    """ψ = Z B, where Z is sparse and B is small, so that memory does not grow with the features.
+
+    Z has a constant, an indicator for each state of each source, and one for each rule. B is block
+    diagonal, and holds each state's features.
+
+    Args:
+        groups: Each parent's state in each group. With no parents there is one group.
+        states: Of the child.
+    """
+
+    def __init__(
+        self, design: Design, groups: Sequence[Array], states: int, dtype: type | None = None
+    ) -> None:
+        self.design, self.groups, self._states = design, groups, states
+        self.size = len(groups[0]) if groups else 1
+        self.dtype = dtype or (float if self.size * states <= _IN_FLOAT64 else np.float32)
+        self._starts = np.cumsum([1, *(source.states for source in design.sources)])
+        step = max(_IN_CACHE // states, _OUTER_PRODUCTS)
+        self.runs = [
+            self._run(slice(start, min(start + step, self.size)))
+            for start in range(0, self.size, step)
+        ]
+
+    def _run(self, part: slice) -> Run:
+        design, n = self.design, part.stop - part.start
+        sources = design.source_states([states[part] for states in self.groups])
+        columns = np.zeros((n, 1 + len(sources) + len(design.rules)), np.int32)
+        for i, states in enumerate(sources):
+            columns[:, 1 + i] = states + self._starts[i]
+        columns[:, 1 + len(sources) :] = self._starts[-1] + np.arange(len(design.rules))
+        is_set = np.ones(columns.shape, bool)
+        is_set[:, 1 + len(sources) :] = design.holding(sources)
+        ends = np.append(0, is_set.sum(1).cumsum()).astype(np.int32)
+        cells = np.ones(ends[-1], self.dtype), columns[is_set], ends
+        indicators = sparse.csr_array(cells, (n, self._starts[-1] + len(design.rules)))
+        return Run(part, indicators, indicators.T)
+
+    def effects(self, weights: Array) -> Array:
+        """B @ weights."""
+        of_rules = weights[1 + self.design.first_rule :]
+        parts = weights[:1], *self.design.effects(weights[1:]), of_rules
+        return np.concatenate(parts, dtype=self.dtype)
+
+    def slopes(self, sums: Array) -> Array:
+        """Bᵀ @ sums."""
+        constant, *by_source, of_rules = np.split(sums, self._starts)
+        pairs = zip(self.design.sources, by_source, strict=True)
+        return np.concatenate([constant, *(x.matrix.T @ part for x, part in pairs), of_rules])
+
+    def rarity(self, rows: Array) -> Array:
+        """For each group, the sum of its shares of the rows that have each of its indicators."""
+        inverse = 1 / (sum(run.transposed @ rows[run.part] for run in self.runs) + 1e-9)
+        return rows * np.concatenate([run.indicators @ inverse for run in self.runs])
+
+    def take(self, which: Array) -> "DesignMatrix":
+        groups = [states[which] for states in self.groups]
+        return DesignMatrix(self.design, groups, self._states, self.dtype)
+
+    @cached_property
+    def dense(self) -> Array:
+        """Shape (groups, features), for when the groups are few."""
+        return self.design.matrix(self.groups, self.dtype).reshape(self.size, -1)
+
+
+class Evaluation(NamedTuple):
+    value: float  # the log-likelihood
+    margin: Array  # (K,): the expected rows in each state
+    slope: Array  # (D, p): the gradient in W
+
+
+class Expectation(NamedTuple):
+    """What some coefficients expect of the child."""
+
+    margin: Array  # (K,): the rows in each state
+    means: Array  # (G, p): of φ in each group
+
+
+class _Softmax(NamedTuple):
+    """The conditional distributions of a run of groups."""
+
+    run: Run
+    tilt: Array  # (groups, p): ψ W
+    mass: Array  # (K, groups): the probabilities, times `total`
+    total: Array
+    log_z: Array
+    means: Array  # (groups, p)
+
+
+class Likelihood:
+    """Of `outcomes`, a sparse matrix (G, K) of the rows of each group in each state.
+
+    Args:
+        is_first: Whether no other rows came before these. A state that no row has then gets a
+            fraction of one, so that its intercept stays finite.
+    """
+
+    def __init__(
+        self, psi: DesignMatrix, phi: Array, outcomes: sparse.csr_array, is_first: bool = True
+    ) -> None:
+        self.psi, self._outcomes, self._is_first = psi, outcomes, is_first
+        self.phi: Array = phi.astype(psi.dtype)
+        self._with_one = np.insert(self.phi, 0, 1, axis=1)
+        totals, counts = outcomes.sum(1), outcomes.sum(0)
+        is_unseen = (counts < 1e-9) & is_first
+        extra = is_unseen / max(is_unseen.sum(), 2)
+        shares = totals / totals.sum() if totals.any() else np.full(len(totals), 1 / len(totals))
+        self.counts = counts + extra
+        self.totals = (totals + shares * extra.sum()).astype(psi.dtype)
+        self.observed = outcomes.astype(psi.dtype) @ self.phi
+        for run in psi.runs if is_unseen.any() else ():
+            self.observed[run.part] += np.outer(shares[run.part], extra @ phi)
+        self._sketches: dict[int, Likelihood] = {}
+        self._latest: tuple[bytes, Evaluation] | None = None
+
+    def sketch(self, size: int) -> "Likelihood":
+        """That of about `size` groups, weighted to stand for all, which is enough for a curvature.
+
+        Half are picked by their rows. The others are picked by how rare their parents' states and
+        their outcomes are, so that every weight is still informed.
+        """
+        if self.psi.size <= 1.5 * size:  # picking them would cost what it saves
+            return self
+        if size not in self._sketches:
+            rarity = self.psi.rarity(self.totals) + self._outcomes @ (1 / (self.counts + 1e-9))
+            chance = np.minimum(size / 2 * sum(x / x.sum() for x in (rarity, self.totals)), 1)
+            picked = np.flatnonzero(np.random.default_rng(0).random(len(chance)) < chance)
+            outcomes = sparse.diags_array(1 / chance[picked]) @ self._outcomes[picked]
+            self._sketches[size] = Likelihood(
+                self.psi.take(picked), self.phi, outcomes, self._is_first
+            )
+        return self._sketches[size]
+
+    def _softmaxes(self, at: Coefficients) -> Iterator[_Softmax]:
+        effects = self.psi.effects(at.weights)
+        intercepts = at.intercepts.astype(effects.dtype)[:, None]
+        for run in self.psi.runs:
+            tilt = run.indicators @ effects
+            logits = self.phi @ tilt.T
+            logits += intercepts
+            peak = logits.max(0)
+            logits -= peak
+            mass = np.exp(np.maximum(logits, _LEAST_LOGIT, out=logits), out=logits)
+            sums = mass.T @ self._with_one
+            total = sums[:, 0]
+            yield _Softmax(run, tilt, mass, total, peak + np.log(total), sums[:, 1:] / sums[:, :1])
+
+    def evaluate(self, at: Coefficients) -> Evaluation:
+        """The latest is remembered, since each climb starts where the last one ended."""
+        point = b"".join(part.tobytes() for part in at)
+        if not self._latest or self._latest[0] != point:
+            value, margin = float(self.counts @ at.intercepts), np.zeros(len(self.counts))
+            sums = np.zeros((self.psi.runs[0].indicators.shape[1], self.phi.shape[1]))
+            for run, tilt, mass, total, log_z, means in self._softmaxes(at):
+                observed, rows = self.observed[run.part], self.totals[run.part]
+                value += (np.einsum("gp,gp->g", observed, tilt) - rows * log_z).sum(dtype=float)
+                margin += mass @ (rows / total)
+                means *= rows[:, None]
+                sums += run.transposed @ np.subtract(observed, means, out=means)
+            self._latest = point, Evaluation(value, margin, self.psi.slopes(sums))
+        return self._latest[1]
+
+    def expectation(self, at: Coefficients) -> Expectation:
+        margin, means = np.zeros(len(self.counts)), np.empty_like(self.observed)
+        for softmax in self._softmaxes(at):
+            margin += softmax.mass @ (self.totals[softmax.run.part] / softmax.total)
+            means[softmax.run.part] = softmax.means
+        return Expectation(margin, means)
+
+    def residuals(self, expected: Expectation) -> Array:
+        """Shape (G, p): the observed sums of φ less the expected ones."""
+        return self.observed - self.totals[:, None] * expected.means
+
+    def covariance(self, expected: Expectation) -> Array:
+        """Shape (p, p): that of φ within a group, summed over the rows."""
+        phi, means = self.phi.astype(float), expected.means.astype(float)
+        return (phi.T * expected.margin) @ phi - (means.T * self.totals) @ means
+
+    def variances(self, at: Coefficients, directions: Array) -> Array:
+        """Shape (G, p): the variance of each group's sum of φ @ directions."""
+        along = (self.phi @ directions).astype(self.phi.dtype)
+        along -= self.counts @ along / self.counts.sum()
+        powers, variances = np.hstack([along, along**2]), np.empty_like(self.observed)
+        for softmax in self._softmaxes(at):
+            part = softmax.run.part
+            mean, square = np.split(softmax.mass.T @ powers / softmax.total[:, None], 2, 1)
+            variances[part] = np.maximum(square - mean**2, 1e-12) * self.totals[part, None]
+        return variances
+
+    def information(self, variances: Array, directions: Array) -> Array:
+        """Shape (D, p): the curvature along each direction of ψ, with each of `variances`."""
+        return np.square(self.psi.dense @ directions.astype(self.psi.dtype)).T @ variances
+
+    def factored_laplace(self, at: Coefficients, prior_sd: Array) -> Laplace:
+        """The Kronecker-factored approximation, in units in which the prior is nearly round."""
+        across = np.exp(np.log(prior_sd[1:]).mean(0)) if len(prior_sd) > 1 else prior_sd[0]
+        down = np.exp(np.log(prior_sd / across).mean(1))
+        down[0] = 1 / across.max()
+        right = uncorrelated(self.covariance(self.expectation(at)), across)[1]
+        variances = self.variances(at, right)
+        relative = variances @ (1 / (variances.sum(0) + 1))
+        scaled = self.psi.dense * np.sqrt(relative + 1e-12)[:, None]
+        left = uncorrelated(scaled.T @ scaled, down)[1]
+        information = self.information(variances, left)
+        return Laplace(left, (information + left.T**2 @ prior_sd**-2 @ right**2) ** -0.5, right)
+
+    def exact_laplace(self, at: Coefficients, prior_sd: Array) -> Laplace:
+        root = inverse_root(self.hessian(at, with_intercepts=False), prior_sd.ravel())
+        return Laplace(root, np.ones((prior_sd.size, 1)), np.ones((1, 1)))
+
+    def hessian(self, at: Coefficients, with_intercepts: bool) -> Array:
+        """Of minus the log-likelihood, in W flattened, after θ if that is asked for.
+
+        In W it is Σ ψψᵀ ⊗ Cov(φ) over the rows.
+        """
+        (d, p), k, phi = at.weights.shape, len(self.counts), self.phi.astype(float)
+        squares, of_weights = _pairs(phi, phi), np.zeros((d * d, p * p))
+        of_intercepts, mixed = np.zeros((k, k)), np.zeros((k, d, p))
+        for psi, rows, probabilities in self._in_float64(at):
+            means = probabilities @ phi
+            within = (probabilities @ squares - _pairs(means, means)) * rows
+            if p > 1:
+                of_weights += _pairs(psi, psi).T @ within
+            else:
+                of_weights += ((psi.T * within.T) @ psi).reshape(-1, 1)
+            if with_intercepts:
+                expected = (probabilities * rows).T
+                of_intercepts += np.diag(expected.sum(1)) - expected @ probabilities
+                mixed += (expected @ psi)[:, :, None] * phi[:, None]
+                mixed -= (expected @ _pairs(psi, means)).reshape(k, d, p)
+        of_weights = of_weights.reshape(d, d, p, p).transpose(0, 2, 1, 3).reshape(d * p, d * p)
+        if not with_intercepts:
+            return of_weights
+        mixed = mixed.reshape(k, -1)
+        return np.block([[of_intercepts, mixed], [mixed.T, of_weights]])
+
+    def _in_float64(self, at: Coefficients) -> Iterator[tuple[Array, Array, Array]]:
+        """A few groups at a time: their ψ, their rows, and their probabilities."""
+        for softmax in self._softmaxes(at):
+            psi, rows = self.psi.dense[softmax.run.part], self.totals[softmax.run.part, None]
+            step = _OUTER_PRODUCTS if self.phi.shape[1] > 1 else len(rows)
+            for few in (slice(start, start + step) for start in range(0, len(rows), step)):
+                mass = softmax.mass[:, few].T.astype(float)
+                yield psi[few].astype(float), rows[few], mass / mass.sum(1, keepdims=True)
+
+
+def inverse_root(hessian: Array, prior_sd: Array) -> Array:
+    """The upper triangular R for which R Rᵀ is the posterior covariance."""
+    precision = hessian + np.diag(prior_sd**-2 + 1e-11 * hessian.diagonal().max())
+    return lapack.dtrtri(linalg.cholesky(precision, check_finite=False))[0]
+
+
+def uncorrelated(covariance: Array, prior_sd: Array) -> tuple[Array, Array]:
+    """The variances along directions that are uncorrelated and have a prior sd of 1, and those."""
+    variances, basis = np.linalg.eigh(prior_sd[:, None] * covariance * prior_sd)
+    return np.maximum(variances, 0), prior_sd[:, None] * basis
+
+
+def one_hot(states: Array, size: int, weights: Array | None = None) -> sparse.csr_array:
+    """A sparse matrix with a row for each state given, and its weight in that state's column."""
+    weights = np.ones(len(states)) if weights is None else weights
+    return sparse.csr_array((weights, states, np.arange(len(states) + 1)), (len(states), size))
+
+
+def _pairs(rows: Array, others: Array) -> Array:
+    """Each row's outer product with the same row of `others`, flattened."""
+    return (rows[:, :, None] * others[:, None, :]).reshape(len(rows), -1)

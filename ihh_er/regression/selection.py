@@ -1,0 +1,72 @@
+"""One regression's parents: forward selection by score tests, then backward elimination."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from ihh_er.regression.fit import Effort, Fit, Task, optimized
+from ihh_er.regression.score_test import Residuals, Scores, ScoreTest
+
+_ROUNDS, _PER_ROUND = 4, 4  # so a regression is given 16 more parents at most, in four fits
+_ROUGHLY = Effort(rounds=1, tolerance=0.3)  # a score test corrects for what is left, to first order
+
+
+class Menu(NamedTuple):
+    """What one column may have as parents, and the log Bayes factor that a candidate needs."""
+
+    required: Sequence[str]
+    candidates: Sequence[str]
+    most: int
+    threshold: float
+
+
+def next_parents(
+    test: ScoreTest, residuals: Residuals, present: Collection[str], menu: Menu, most: int
+) -> dict[str, float]:
+    """Up to `most` more parents, with the log Bayes factor of each given those before it."""
+    scores, chosen = Scores(test, residuals, present), dict[str, float]()
+    left = [name for name in menu.candidates if name not in present]
+    while left and len(chosen) < min(most, menu.most - len(present)):
+        factors = scores.log_factors(left)
+        best = max(factors, key=factors.__getitem__)
+        if factors[best] <= menu.threshold:
+            break
+        chosen[best] = factors[best]
+        scores.take_out([best])
+        left = [name for name in left if name != best and factors[name] > 0]
+    return chosen
+
+
+def select_parents(
+    task: Task, start: Sequence[str], menu: Menu, test: ScoreTest
+) -> tuple[Fit, dict[str, float]]:
+    """The fit on the chosen parents, and the log Bayes factor of each given the others."""
+    fit = _refitted(Fit.start(task), start)
+    for _ in range(_ROUNDS):
+        chosen = next_parents(test, Residuals.of_fit(fit), fit.parents, menu, _PER_ROUND)
+        if not chosen:
+            break
+        fit = _refitted(fit, [*fit.parents, *chosen])
+    return _pruned(fit, menu, test)
+
+
+def _pruned(fit: Fit, menu: Menu, test: ScoreTest) -> tuple[Fit, dict[str, float]]:
+    """Without the parents that later ones have made needless."""
+    confirmed: dict[str, float] = {}
+    while True:
+        spans = zip(fit.parents, fit.design.spans, strict=True)
+        weights = {parent: fit.at.weights[1:][span] for parent, span in spans}
+        support = test.support(Residuals.of_fit(fit), weights) | confirmed
+        optional = [parent for parent in support if parent not in menu.required]
+        weakest = min(optional, key=support.__getitem__, default=None)
+        if weakest is None or support[weakest] > 0:
+            return fit, support
+        fit = _refitted(fit, [parent for parent in fit.parents if parent != weakest])
+        # The first order misses an effect among rows of high variance, so test it properly.
+        retrial = menu._replace(candidates=[weakest])
+        if restored := next_parents(test, Residuals.of_fit(fit), fit.parents, retrial, 1):
+            confirmed |= restored
+            fit = _refitted(fit, [*fit.parents, weakest])
+
+
+def _refitted(fit: Fit, parents: Sequence[str]) -> Fit:
+    return optimized(fit.with_parents(parents), _ROUGHLY)

@@ -1,0 +1,84 @@
+"""Finding a regression's single index, by robust canonical correlation."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import linalg
+
+from ihh_er.base.arrays import Array
+from ihh_er.regression.bayes_factors import log_bayes_factor
+from ihh_er.regression.design import Index
+from ihh_er.regression.features import Features
+from ihh_er.regression.fit import Fit
+from ihh_er.regression.likelihood import uncorrelated
+from ihh_er.schema.binning import ranges_of
+from ihh_er.schema.column import Column
+from ihh_er.schema.spec import ColumnSpec
+
+_FEWEST_GROUPS, _MOST_GROUPS = 100, 3_000  # that the direction is found on
+_VERY_STRONG = 5.0  # a log Bayes factor, on the scale of Kass and Raftery (1995)
+_ROUNDS = 4  # of reweighting
+_CAUCHY = 6  # 2.4 sds, squared: such weights lose 5% of the efficiency under normal errors
+_POINTS = 10_000  # to one sd of the index
+
+
+def find_index(fit: Fit) -> Index | None:
+    """The best single index, if the fit's residuals support a curve along it."""
+    psi = fit.likelihood.psi
+    if len(fit.parents) < 2 or not fit.task.child.smooth.size or psi.size < _FEWEST_GROUPS:
+        return None
+    slopes = _direction(fit)
+    if slopes is None:
+        return None
+    effects = fit.design.effects(slopes[:, None] * _POINTS)
+    points = [np.round(np.clip(x[:, 0], -1e7, 1e7)).astype(np.int32) for x in effects]
+    totals = sum(part[states] for part, states in zip(points, psi.groups, strict=True))
+    ranges = ranges_of(
+        np.asarray(totals, float), ColumnSpec(step=1.0), weights=fit.likelihood.totals
+    )
+    low, high = ranges.bounds
+    cuts = np.ceil((high[:-1] + low[1:]) / 2).astype(np.int32)
+    features = Features.of(Column("index", "number", ranges=ranges), ranges.counts)
+    index = Index(np.concatenate(points), cuts, features)
+    return index if _support(fit, index) > _VERY_STRONG else None
+
+
+def _direction(fit: Fit) -> Array | None:
+    """The sum of the parents' features that best follows some sum of the child's trends.
+
+    It is scaled to an sd of 1. Rows that are far from the line count for less, so that a few errors
+    of entry do not blur a link that is otherwise exact.
+    """
+    likelihood = fit.likelihood
+    used = slice(None, None, -(-likelihood.psi.size // _MOST_GROUPS))
+    psi, rows = likelihood.psi.dense[used, 1:].astype(float), likelihood.totals[used]
+    is_trend = ~fit.task.child.is_curved[: likelihood.phi.shape[1]]
+    trends = likelihood.observed[used][:, is_trend] / np.maximum(rows, 1e-9)[:, None]
+    ridge = np.concatenate([10 / parent.usual_sd**2 for parent in fit.design.parents])
+    weights, noise = rows.astype(float), 1.0
+    for _ in range(_ROUNDS):
+        x, y = (values - weights @ values / weights.sum() for values in (psi, trends))
+        cross, scatter = (x.T * weights) @ y, (y.T * weights) @ y + 1e-3 * np.eye(y.shape[1])
+        slopes = linalg.solve((x.T * weights) @ x + np.diag(noise * ridge), cross, assume_a="pos")
+        direction = linalg.eigh(cross.T @ slopes, scatter / weights.sum())[1][:, -1]
+        errors = ((y - x @ slopes) @ direction) ** 2
+        noise = float(np.median(errors)) * 2 + 1e-6  # a squared normal has half its mean as median
+        weights = rows / (1 + errors / (_CAUCHY * noise))
+    spread = np.sqrt(np.average((x @ slopes @ direction) ** 2, weights=rows))
+    return slopes @ direction / spread if spread > 1e-6 else None
+
+
+def _support(fit: Fit, index: Index) -> float:
+    """The log Bayes factor for the part of the index's features that ψ does not already span."""
+    likelihood, psi, rows = fit.likelihood, fit.likelihood.psi.dense, fit.likelihood.totals
+    states = replace(fit.design, index=index).source_states(likelihood.psi.groups)[-1]
+    added = (index.features.matrix * index.features.usual_sd)[states].astype(psi.dtype)
+    weighted = psi.T * rows
+    projection = np.linalg.solve(weighted @ psi + np.eye(len(weighted)), weighted @ added)
+    added -= psi @ projection.astype(psi.dtype)
+    expected = likelihood.expectation(fit.at)
+    spread, axes = np.linalg.eigh((added.T * rows) @ added / rows.sum())
+    variances, directions = uncorrelated(likelihood.covariance(expected), fit.task.usual_sd)
+    scores = (added @ axes).T @ likelihood.residuals(expected) @ directions
+    information, effect = np.outer(np.maximum(spread, 0), variances), fit.task.design_effect
+    return float(log_bayes_factor(scores.ravel() / effect, information.ravel() / effect))

@@ -1,0 +1,341 @@
+"""The rows that a model is fitted to or checked against, with their weights and units.
+
+They are read once: into a `Dataset`, or, if counts are all that is needed, into `Tallies`.
+"""
+
+import logging
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+from scipy.special import ndtri, stdtrit
+
+from ihh_er.base.arrays import Array, Rows, concatenate, first, is_blank, length, take
+from ihh_er.base.cases import Cases
+from ihh_er.base.errors import InputError, quoted
+from ihh_er.base.limits import MAX_COUNTED_ROWS, MAX_TABLE_CELLS
+from ihh_er.schema.binning import ranges_of
+from ihh_er.schema.column import Column
+from ihh_er.schema.ranges import Ranges
+from ihh_er.schema.spec import Spec
+from ihh_er.tables.cells.cell_reader import NewLabels
+from ihh_er.tables.cells.chunks import Chunk, no_rows, read_chunks
+from ihh_er.tables.kinds.headings import names_a_person
+from ihh_er.tables.kinds.identifiers import people_of, spelled
+from ihh_er.tables.readers.table import Table
+
+_GLANCE = 20_000  # rows, in which a stream must show a repeated identifier if it has many
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """All of the rows, in memory.
+
+    Attributes:
+        spec: With the `unit` that was found, if it named none.
+        values: Codes and numbers.
+        weights: Each row's count, or its survey weight scaled to a mean of 1. Rows of no weight
+            are left out.
+        units: The number of each row's unit, if any unit has two rows.
+        positions: Of the rows among those that were read.
+        found_units: The unit's name, if it was found and not stated.
+    """
+
+    tables: Sequence[Table]
+    columns: Mapping[str, Column]
+    spec: Spec
+    values: Rows
+    weights: Array | None
+    units: Array | None
+    positions: Array
+    found_units: list[str]
+
+    @property
+    def source(self) -> str:
+        return self.tables[0].name
+
+    @cached_property
+    def cases(self) -> Cases:
+        """In states."""
+        states = {
+            name: column.to_states(self.values[name]) for name, column in self.columns.items()
+        }
+        return Cases(states, self.weights)
+
+    @property
+    def rows(self) -> int:
+        return self._count(np.ones(length(self.values), bool))
+
+    @cached_property
+    def blanks(self) -> dict[str, int]:
+        """The blank cells of each column that has any."""
+        counts = {name: self._count(is_blank(self.values[name])) for name in self.columns}
+        return {name: count for name, count in counts.items() if count}
+
+    @property
+    def empty_columns(self) -> list[str]:
+        return [name for name, blanks in self.blanks.items() if blanks == self.rows]
+
+    def _count(self, mask: Array) -> int:
+        return int(
+            self.weights @ mask if self.spec.count and self.weights is not None else mask.sum()
+        )
+
+    def with_columns(self, columns: Mapping[str, Column]) -> Self:
+        return replace(self, columns=columns, values={name: self.values[name] for name in columns})
+
+    def with_ranges(self) -> Self:
+        """With each number cut into states."""
+        numbers = {
+            name: replace(column, ranges=self._ranges(name))
+            for name, column in self.columns.items()
+            if column.kind == "number"
+        }
+        return self.with_columns({**self.columns, **numbers})
+
+    def _ranges(self, name: str) -> Ranges:
+        known = Cases(self.values, self.weights).complete([name])
+        return ranges_of(known.rows[name], self.spec.column(name), weights=known.weights, name=name)
+
+    def with_blank_states(self, names: Collection[str]) -> Self:
+        changed = {name: replace(self.columns[name], has_blank_state=True) for name in names}
+        return self.with_columns({**self.columns, **changed})
+
+    @property
+    def is_simple(self) -> bool:
+        """Whether the rows are independent and equally weighted, as in a simple random sample."""
+        return self.units is None and not self.spec.weight
+
+    def design_effect(self, scores: Array, which: Array) -> float:
+        """How many times the variance of a sum of scores is that from independent rows (Kish 1965).
+
+        It is the linearized, cluster-robust variance over the usual one, and at least 1. As it is
+        itself estimated from the units, it is raised by as much as Student's t widens an interval.
+
+        Args:
+            scores: Shape (rows, q), for the rows at the positions `which`. The q are pooled.
+        """
+        weights = self.cases.each[which]
+        if self.is_simple or not len(weights):
+            return 1.0
+        scores = scores - np.average(scores, 0, weights)
+        independent = weights @ (scores**2).sum(1)
+        units = np.arange(len(weights)) if self.units is None else self.units[which]
+        by_unit = sparse.csr_array((weights, (units, np.arange(len(weights)))))
+        sizes = by_unit.sum(1)
+        effective_units = sizes.sum() ** 2 / (sizes @ sizes)
+        if effective_units < 1.5:  # one unit says nothing of how units differ, so it is one row
+            return max(float(weights.sum()), 1)
+        is_constant = independent <= 1e-9 * weights.sum()
+        ratio = 1 if is_constant else np.sum((by_unit @ scores) ** 2) / independent
+        dof = effective_units - 1
+        allowance = effective_units / dof * (stdtrit(dof, 0.975) / ndtri(0.975)) ** 2
+        return round(float(max(min(max(ratio, 1) * allowance, weights.sum()), 1)), 4)
+
+    def unweighted(self, most: int) -> Rows:
+        """At most so many rows of values that stand for all with equal weight, in a random order.
+
+        Survey rows are thinned to their effective number, so that few of them come twice.
+        """
+        rng, weights = np.random.default_rng(0), self.cases.each
+        size = weights.sum() ** 2 / (weights @ weights) if self.spec.weight else weights.sum()
+        size, order = min(round(size), most), rng.permutation(len(weights))
+        points = (np.arange(size) + 0.5) / size * weights.sum()
+        picked = order[np.searchsorted(weights[order].cumsum()[:-1], points)]
+        return take(self.values, rng.permutation(picked))
+
+
+class _Block(NamedTuple):
+    values: Rows
+    weights: Array | None
+    chunk: Chunk  # whose only cells are those of the unit, or of the column that may be it
+
+    def identifiers(self, most: int | None = None) -> pa.Array:
+        return spelled(self.chunk.table.as_typed(self.chunk.cells[0][:most]))
+
+
+def read_dataset(
+    tables: Sequence[Table],
+    columns: Mapping[str, Column],
+    spec: Spec,
+    new_labels: NewLabels = "refuse",
+) -> Dataset:
+    """With no `unit` in the spec, it is a column that names a person, if that repeats."""
+    unit, values, weights, identifiers = _unit_column(tables, columns, spec), [], [], []
+    for block in _blocks(tables, columns, spec, unit, new_labels):
+        values.append(block.values)
+        weights += [] if block.weights is None else [block.weights]
+        identifiers += [block.identifiers()] if unit else []
+    everything = Cases(concatenate(values), np.concatenate(weights) if weights else None)
+    units = _numbered(pa.concat_arrays(identifiers), spec.column(unit).missing) if unit else None
+    positions = np.arange(len(everything))
+    if everything.weights is not None:
+        positions = np.flatnonzero(everything.weights)
+        everything = _scaled(everything.take(positions), tables[0], spec)
+        units = None if units is None else units[positions]
+    if (
+        units is not None
+        and np.bincount(units, everything.weights if spec.count else None).max() < 2
+    ):
+        units = None
+    found_units = [unit] if unit and units is not None and not spec.unit else []
+    spec = replace(spec, unit=unit) if found_units else spec
+    rows, row_weights = everything.rows, everything.weights
+    return Dataset(tables, columns, spec, rows, row_weights, units, positions, found_units)
+
+
+class Tallies:
+    """A table of counts over each of some sets of categorical columns, in flat memory."""
+
+    def __init__(self, columns: Mapping[str, Column], scopes: Collection[tuple[str, ...]]) -> None:
+        shapes = {scope: [columns[name].states for name in scope] for scope in scopes}
+        self._counts = {scope: np.zeros(shape, np.int64) for scope, shape in shapes.items()}
+        self._holding = {name: scope for scope in scopes for name in scope}
+        self.rows = 0
+
+    def add(self, cases: Cases) -> None:
+        self.rows += int(cases.total)
+        for scope, counts in self._counts.items():
+            counts += cases.counts(scope, counts.shape)
+
+    def complete(self, names: Sequence[str]) -> Cases:
+        """For one of the sets, or for a single column."""
+        if tuple(names) in self._counts:
+            return Cases.of_table(names, self._counts[tuple(names)])
+        (name,) = names
+        scope = self._holding[name]
+        others = tuple(axis for axis, other in enumerate(scope) if other != name)
+        return Cases.of_table(names, self._counts[scope].sum(others))
+
+
+def read_tallies(
+    tables: Sequence[Table],
+    columns: Mapping[str, Column],
+    spec: Spec,
+    scopes: Collection[tuple[str, ...]],
+) -> Tallies | None:
+    """None as soon as it turns out that the rows themselves are needed."""
+    cells = sum(math.prod(columns[name].states for name in scope) for scope in scopes)
+    has_labels = all(column.is_categorical for column in columns.values())
+    if not has_labels or cells > MAX_TABLE_CELLS or spec.weight or spec.unit not in (None, "row"):
+        return None
+    unit, tallies = _unit_column(tables, columns, spec), Tallies(columns, scopes)
+    for block in _blocks(tables, columns, spec, unit):
+        cases = Cases(block.values, block.weights)
+        cases = cases if block.weights is None else cases.take(block.weights > 0)
+        if any(is_blank(values).any() for values in cases.rows.values()):
+            return None
+        if (
+            unit
+            and not tallies.rows
+            and np.bincount(_numbered(block.identifiers(_GLANCE))).max() > 1
+        ):
+            return None
+        tallies.add(cases)
+    _check_total(tallies.rows, tables[0], spec)
+    return tallies
+
+
+def _unit_column(tables: Sequence[Table], columns: Collection[str], spec: Spec) -> str | None:
+    """The spec's unit, or else a column outside the model whose heading names a person."""
+    if spec.unit == "row":
+        return None
+    headings = (x for x in tables[0].header if names_a_person(x) and x not in columns)
+    unit = spec.unit or next(headings, None)
+    if unit and all(table.position(unit) is not None for table in tables):
+        return unit
+    if spec.unit:
+        logging.getLogger("ihh_er").warning(
+            "The data has no column %s, so its rows are taken to be independent.", quoted(unit)
+        )
+    return None
+
+
+def _blocks(
+    tables: Sequence[Table],
+    columns: Mapping[str, Column],
+    spec: Spec,
+    unit: str | None,
+    new_labels: NewLabels = "refuse",
+) -> Iterator[_Block]:
+    """The one pass over the rows."""
+    if spec.count and spec.weight:
+        raise InputError("The spec has both `count` and `weight`. Keep one.")
+    weighting = spec.count or spec.weight
+    if weighting in columns:
+        raise InputError(f"{quoted(weighting)} weights the rows. Leave it out of the graph.")
+    wanted = {**columns, weighting: Column(weighting, "number")} if weighting else columns
+    chunk = None
+    for chunk in read_chunks(
+        tables, wanted, spec, new_labels=new_labels, cells_of=[unit] if unit else ()
+    ):
+        weights = _checked_weights(chunk, weighting, bool(spec.count)) if weighting else None
+        for name, column in columns.items():
+            _check_limits(chunk, column, spec.column(name).range)
+        yield _Block({name: chunk.rows[name] for name in columns}, weights, chunk)
+    if chunk is None:
+        raise no_rows(tables[0].name)
+
+
+def _checked_weights(chunk: Chunk, name: str, are_counts: bool) -> Array:
+    weights = chunk.rows[name]
+    row = first(~(weights >= 0) | (are_counts & ((weights % 1 != 0) | (weights >= 2**53))))
+    if row is not None:
+        shown = "a blank" if np.isnan(weights[row]) else f"{weights[row]:g}"
+        rule = "a count is a whole number" if are_counts else "a weight is a number"
+        raise InputError(
+            f"{chunk.place(row)}, column {quoted(name)}: {rule}, 0 or more, not {shown}. Mend it, "
+            "or remove the row."
+        )
+    return weights.astype(np.int64) if are_counts else weights
+
+
+def _check_limits(chunk: Chunk, column: Column, limits: Sequence[float] | None) -> None:
+    values = chunk.rows[column.name]
+    if column.kind == "lognormal":
+        row = first(values < 0)
+        problem = (
+            "is negative, and the column is lognormal. List it in the spec's `missing`, or fit the "
+            "column without a `kind`."
+        )
+    elif limits:
+        row = first((values < limits[0]) | (values > limits[1]))
+        problem = (
+            f"is outside the spec's `range`, {limits[0]} to {limits[1]}. Widen it, or list the "
+            "value in `missing`."
+        )
+    else:
+        return
+    if row is not None:
+        place = f"{chunk.place(row)}, column {quoted(column.name)}"
+        raise InputError(f"{place}: {values[row]:.15g} {problem}")
+
+
+def _check_total(total: float, table: Table, spec: Spec) -> None:
+    if not total:
+        raise no_rows(table.name)
+    if spec.count and total > MAX_COUNTED_ROWS:
+        raise InputError(
+            f"{table.name}, column {quoted(spec.count)} counts {total:,.0f} rows, and the limit is "
+            f"{MAX_COUNTED_ROWS:,}. Fit a part of the table."
+        )
+
+
+def _scaled(cases: Cases, table: Table, spec: Spec) -> Cases:
+    """Survey weights get a mean of 1, so that a prior weighs what it would without them."""
+    _check_total(cases.each.sum(), table, spec)
+    return cases if spec.count else Cases(cases.rows, cases.each / cases.each.mean())
+
+
+def _numbered(identifiers: pa.Array, missing: Sequence[object] = ()) -> Array:
+    """A number for each row's unit. A row that names none is a unit by itself."""
+    encoded = people_of(identifiers).dictionary_encode()
+    nobody = people_of(spelled(pa.array(["", *map(str, missing)]))).to_pylist()
+    units = encoded.indices.to_numpy().astype(np.int64)
+    is_unnamed = np.isin(units, [encoded.dictionary.index(name).as_py() for name in nobody])
+    return np.where(is_unnamed, len(encoded.dictionary) + is_unnamed.cumsum() - 1, units)

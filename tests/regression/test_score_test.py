@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from ihh_er.base.cases import Cases
+from ihh_er.regression.bayes_factors import log_bayes_factor
+from ihh_er.regression.features import Features
+from ihh_er.regression.score_test import Residuals, Scores, ScoreTest
+from ihh_er.schema.column import Column
+
+SIZES = {"a": 2, "b": 5, "c": 2, "d": 3, "e": 5}
+
+
+@pytest.fixture(scope="module")
+def linked():
+    """Five columns that share a cause, and residuals that follow the first."""
+    rng = np.random.default_rng(0)
+    cause = rng.random(400)
+    rows = {name: rng.binomial(size - 1, cause) for name, size in SIZES.items()}
+    features = {
+        name: Features.of(Column(name, labels=tuple(range(size))), np.bincount(rows[name]))
+        for name, size in SIZES.items()
+    }
+    values = rng.normal(rows["a"] - rows["a"].mean())[:, None]
+    return features, rows, Residuals(values, np.ones((1, 1)), np.ones(1))
+
+
+def test_a_score_is_what_ridge_regression_on_the_present_parents_leaves(linked):
+    features, rows, residuals = linked
+    x = {name: (own.matrix * own.usual_sd)[rows[name]] for name, own in features.items()}
+    x = {name: own - own.mean(0) for name, own in x.items()}
+    present = np.hstack([x["b"], x["d"]])
+    ridge = present.T @ present + np.eye(present.shape[1])
+    rest = np.eye(400) - present @ np.linalg.solve(ridge, present.T)
+    found = Scores(ScoreTest(features, Cases(rows)), residuals, ["b", "d"]).log_factors(
+        ["a", "e", "c"]
+    )
+    for name in "ac":
+        score, information = (x[name].T @ rest @ own for own in (residuals.values, x[name]))
+        assert found[name] == pytest.approx(log_bayes_factor(score[0], information[0]), abs=1e-3)
+    assert found["a"] > 10 > found["e"]
+
+
+def test_a_parents_support_is_its_evidence_once_its_effect_is_put_back(linked):
+    features, rows, residuals = linked
+    rng, test = np.random.default_rng(1), ScoreTest(features, Cases(rows))
+    weights = {name: rng.normal(0, 0.2, (len(features[name].usual_sd), 1)) for name in "bad"}
+    for name, found in test.support(residuals, weights).items():
+        effect = (features[name].matrix @ weights[name])[rows[name]]
+        without = residuals._replace(values=residuals.values + effect)
+        expected = Scores(test, without, [other for other in weights if other != name]).log_factors(
+            [name]
+        )
+        assert found == pytest.approx(expected[name], abs=1e-3)
