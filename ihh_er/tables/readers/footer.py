@@ -18,7 +18,7 @@ import pyarrow as pa
 from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.text import fold, number_key
-from ihh_er.tables.cells import parsing
+from ihh_er.tables.cells import parsing, times
 from ihh_er.tables.readers.table import Batch, Table
 
 FOOTER_ROWS = 500  # a footer is looked for among these, which is room for pages of notes
@@ -32,6 +32,9 @@ _NOTE = re.compile(
     r"|(?i:(data )?sources?|(foot)?notes?|caveats)(:.*)?"
 )
 _PHRASE_WORDS = 3  # a name or a timestamp has two
+_FEWEST_VISITS = (
+    20  # fewer do not show what a column cannot hold: the next is often unlike them all
+)
 _SAMPLE_ROWS = 50  # above a row, to see quickly that its numbers are too small to be sums
 _FEWEST_TERMS = 5  # a visit's count of 3 could well be the sum of the three 1s above it
 _ROUNDING = 0.005  # relative: a sum that is shown to three digits is off by this at most
@@ -92,14 +95,26 @@ class _Values(NamedTuple):
     patterns: set[str]
     most_words: int
     are_codes: bool  # numbers, dates or identifiers, which leave no room for words
+    are_times: bool
     look_like_notes: bool
 
     @classmethod
     def of(cls, cells: pa.Array) -> "_Values":
+        texts = [text for text in cells[-FOOTER_ROWS:].to_pylist() if text.strip()]
         patterns = set(filter(None, map(pattern_of, cells.unique().to_pylist())))
         most_words = max((len(pattern.split()) for pattern in patterns), default=0)
         are_codes = most_words < _PHRASE_WORDS and all("0" in pattern for pattern in patterns)
-        return cls(patterns, most_words, are_codes, any(map(_NOTE.fullmatch, patterns)))
+        return cls(
+            patterns,
+            most_words,
+            are_codes=are_codes and len(texts) >= _FEWEST_VISITS,
+            are_times=_has_a_time(texts),
+            look_like_notes=any(map(_NOTE.fullmatch, patterns)),
+        )
+
+    def could_hold(self, text: str) -> bool:
+        """Whether the text is written like a value, or is a time among times, however spelled."""
+        return pattern_of(text) in self.patterns or (self.are_times and _has_a_time([text]))
 
 
 class _Ending:
@@ -146,7 +161,7 @@ class _Ending:
         position, text = _first_text(cells)
         if _says_total(cells):
             values = self._values_at(position)
-            if pattern_of(text) in values.patterns:
+            if values.could_hold(text):
                 return _Role.VISIT
             is_sure = values.are_codes or self._sums_in(cells)[0]
             return _Role.FOOTER if is_sure else _Role.MAYBE_TOTALS
@@ -159,13 +174,14 @@ class _Ending:
 
     def _role_of_text(self, row: int, position: int, text: str) -> _Role:
         values, words = self._values_at(position), len(text.split())
-        if pattern_of(text) in values.patterns:
+        if values.could_hold(text):
             return _Role.VISIT
         if _NOTE.fullmatch(text) and not values.look_like_notes:
             return _Role.FOOTER
         if words < _PHRASE_WORDS and ":" not in text:
             return _Role.TEXT
-        if values.are_codes or row in self._after_gaps:
+        is_outside = position < self._margin and not values.patterns
+        if values.are_codes or is_outside or row in self._set_apart:
             return _Role.FOOTER
         return _Role.MAYBE_NOTE if words > max(values.most_words, _PHRASE_WORDS) else _Role.TEXT
 
@@ -175,11 +191,16 @@ class _Ending:
         return self._values[position]
 
     @cached_property
-    def _after_gaps(self) -> set[int]:
-        """The suspects that follow an empty row, unless the last visit does too."""
-        rows = np.arange(max(self.suspects.start - 2, 0), self.suspects.stop)
+    def _set_apart(self) -> set[int]:
+        """The suspects under an empty row, if the last visits have no such gap and no lone text."""
+        visits = range(self.suspects.start)[-FOOTER_ROWS:]
+        if len(visits) < _FEWEST_VISITS or any(
+            map(self._is_text_alone, map(self._tail.row, visits))
+        ):
+            return set()
+        rows = np.arange(visits.start, self.suspects.stop)
         steps = np.diff(np.array(self._table.row_numbers((self._tail.start + rows).tolist()), int))
-        return set(rows[1:][steps > steps[0]].tolist())
+        return set(rows[1:][steps > steps[: len(visits) - 1].max()].tolist())
 
     def _sums_in(self, cells: Sequence[str]) -> tuple[int, int]:
         """How many of the cells are sums that chance would not give, and how many are no sums."""
@@ -208,6 +229,10 @@ class _Ending:
                 largest[:, i] = np.maximum(largest[:, i], np.abs(values).max(1, initial=0))
             remaining -= len(block[0])
         return sums
+
+
+def _has_a_time(texts: Sequence[str]) -> bool:
+    return bool(np.isfinite(times.from_texts(pa.array(texts, pa.string())).part("hour")).any())
 
 
 def _says_total(cells: Sequence[str]) -> bool:

@@ -1,13 +1,18 @@
 """Totals and notes under a table are left out with a remark, and a visit never is."""
 
+import contextlib
 import csv
+import datetime
+import random
 
 import numpy as np
 import openpyxl
 import pytest
 
 import ihh_er as ihh
+from ihh_er.schema.spec import Spec
 from ihh_er.tables.readers import delimited, layout
+from ihh_er.tables.readers.sources import open_tables
 
 HEADER = ["case", "age", "sex", "pulse", "falls"]
 _rng = np.random.default_rng(0)
@@ -110,8 +115,52 @@ def test_a_value_that_its_column_could_hold_is_no_footer(save, rows):
 
 
 def test_a_phrase_under_labels_is_a_note_if_an_empty_row_sets_it_apart(save):
-    rows = [["what", "n"], ["Home", 1], ["Ward", 2], [], ["Counted by the night desk", ""]]
-    assert ihh.fit(save(rows), "n").reading.rows == 2
+    visits, note = [["Home", 1], ["Ward", 2]], [[], ["Counted by the night desk", ""]]
+    assert ihh.fit(save([["what", "n"], *visits * 10, *note]), "n").reading.rows == 20
+    with pytest.raises(ihh.InputError, match="looks like a note"):  # two rows show too little
+        ihh.fit(save([["what", "n"], *visits, *note]), "n")
+
+
+def a_time(rng):
+    moment = datetime.datetime(2024, 1, 1) + datetime.timedelta(minutes=rng.randrange(500_000))
+    rare = ["%Y-%m-%d %H:%MZ", "%d %b %Y", "%b %d, %Y %I:%M %p", "%d/%m/%Y %H:%M", "%H:%M"]
+    return moment.strftime(rng.choice(["%Y-%m-%dT%H:%M"] * 40 + rare))
+
+
+FIRST_CELLS = {
+    "times": a_time,
+    "identifiers": lambda rng: rng.choice(["K{}", "{}-A", "Bed {}"]).format(rng.randrange(999)),
+    "labels": lambda rng: rng.choice(["Good", "Average", "Total", "Type 2", "Not seen at all"]),
+    "free text": lambda rng: " ".join(
+        rng.choices(["fell", "pain:", "2", "x3", "at", "home", "10:30"], k=rng.randint(1, 6))
+    ),
+}
+
+
+@pytest.mark.parametrize("first_cell", FIRST_CELLS)
+def test_a_last_row_that_is_drawn_like_those_above_it_is_never_left_out(tmp_path, first_cell):
+    read = 0
+    for seed in range(300):
+        rng = random.Random(seed)
+        others = [lambda rng: rng.randint(50, 130), lambda rng: rng.choice("FM"), a_time]
+        draws = [FIRST_CELLS[first_cell], *rng.sample(others, rng.randint(1, 3))]
+        blank_shares = [rng.choice([0, 0.1, 0.9]), *[rng.choice([0.1, 0.5, 0.9])] * 3]
+        rows = [
+            [
+                "" if rng.random() < share else draw(rng)
+                for draw, share in zip(draws, blank_shares, strict=False)
+            ]
+            for _ in range(rng.choice([2, 3, 5, 10, 25, 60]))
+        ]
+        header = ["what", "one", "two", "three"][: len(draws)]
+        with (tmp_path / "v.csv").open("w", newline="") as file:
+            csv.writer(file).writerows([header, *rows])
+        with contextlib.suppress(ihh.InputError):  # a refusal loses nothing
+            (table,) = open_tables(tmp_path / "v.csv", Spec(), header)
+            kept = sum(len(cells) for (cells,) in table.batches([0]))
+            assert kept == sum(map(any, rows)), f"seed {seed}"
+            read += 1
+    assert read > 240
 
 
 @pytest.mark.parametrize(
