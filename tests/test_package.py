@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import os
 import subprocess
 import sys
@@ -35,21 +36,63 @@ def python(code, **environment):
     return subprocess.check_output(command, **options).splitlines()
 
 
+def module_name(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
+MODULES = {module_name(path): ast.parse(path.read_bytes()) for path in ROOT.glob("ihh_er/**/*.py")}
+
+
+def imports_in(tree):
+    """The modules that it names anywhere: in functions and under TYPE_CHECKING too."""
+    modules = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            modules |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            paths = (f"{node.module}.{alias.name}" for alias in node.names)
+            modules |= {path if path in MODULES else node.module for path in paths}
+    return modules
+
+
+def modules_of(layer):
+    return [tree for name, tree in MODULES.items() if name.split(".")[1:2] == [layer]]
+
+
+def layer_or_library(module):
+    return ".".join(module.split(".")[: 1 + module.startswith("ihh_er")])
+
+
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_point_up_the_layers_only(layer):
     above = list(LAYERS)[: list(LAYERS).index(layer) + 1]
     allowed = {f"ihh_er.{name}" for name in above} | {lib for name in above for lib in LAYERS[name]}
     allowed |= sys.stdlib_module_names | ({"ihh_er"} if layer == "cli" else set())
-    imported = set()
-    for path in (ROOT / "ihh_er" / layer).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.Import):
-                imported |= {alias.name for alias in node.names}
-            elif isinstance(node, ast.ImportFrom):
-                imported.add(node.module)
-    tops = {".".join(name.split(".")[: 1 + name.startswith("ihh_er")]) for name in imported}
-    assert tops
-    assert tops <= allowed
+    imported = {layer_or_library(name) for tree in modules_of(layer) for name in imports_in(tree)}
+    assert imported
+    assert imported <= allowed
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    imports = {name: imports_in(tree) & MODULES.keys() for name, tree in MODULES.items()}
+    assert "ihh_er.families.node" in imports["ihh_er.families.protocol"]
+    assert set(graphlib.TopologicalSorter(imports).static_order()) == MODULES.keys()
+
+
+def test_a_family_imports_jax_and_numpyro_only_inside_functions():
+    def uses_jax(tree):
+        return not {"jax", "numpyro"}.isdisjoint(map(layer_or_library, imports_in(tree)))
+
+    def outside_functions(tree):
+        for node in ast.iter_child_nodes(tree):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                yield node
+            elif not isinstance(node, ast.FunctionDef):
+                yield from outside_functions(node)
+
+    users = [layer for layer in LAYERS if any(map(uses_jax, modules_of(layer)))]
+    assert users == ["families", "generative", "er", "gaussian", "reporting", "cli"]
+    assert not any(uses_jax(x) for tree in modules_of("families") for x in outside_functions(tree))
 
 
 def test_every_public_name_is_there_and_documented():

@@ -18,6 +18,8 @@ from ihh_er.families.node import Node
 from ihh_er.families.protocol import Counted, Draws, Family, Rng, Saved, check_array
 from ihh_er.regression.features import Features
 
+_LARGEST_LOG = 600  # float64 ends at exp(709), and this leaves room to add such numbers up
+
 
 class Linear(NamedTuple):
     """y ~ Normal(intercept + slopes . x, sd), for G parent combinations and D parameter draws.
@@ -61,7 +63,8 @@ class Linear(NamedTuple):
     def mean(self, x: Sequence[Array]) -> Array:
         if self.zero is None:
             return self.location(x)
-        return (1 - self.zero) * np.exp(np.minimum(self.location(x) + self.sd**2 / 2, 600))
+        log_mean = np.minimum(self.location(x) + self.sd**2 / 2, _LARGEST_LOG)
+        return (1 - self.zero) * np.exp(log_mean)
 
     def residual(self, y: Array, x: Sequence[Array]) -> Array:
         """In standard deviations, on the linear scale. That of a lognormal's zero is 0."""
@@ -224,6 +227,10 @@ class DrawnLinear(Continuous):
             least / np.sqrt(precision.mean(1, keepdims=True)),
             None if self.zero is None else self.zero.mean(1, keepdims=True),
         )
+
+    def tempered(self, effect: float) -> Self:
+        """Draws that were made elsewhere are taken as they are."""
+        return self
 
     def draw(self, draws: Draws) -> Linear:
         picks = draws.picks(self.sd.shape[1])

@@ -131,15 +131,19 @@ class Discrete(Family):
         from numpyro.distributions import Categorical
         from numpyro.ops.indexing import Vindex
 
-        table = given["table"] if given else jnp.asarray(self.table)
+        table = self.table_at(given) if given else jnp.asarray(self.table)
         table = table.reshape(*table.shape[: table.ndim - len(node.members)], -1, node.size)
         return Categorical(Vindex(table)[..., combination(parents, node.shape), :])
 
     def parameter_shapes(self, node: Node) -> dict[str, tuple[int, ...]]:
         return {"table": (*node.shape, node.size)}
 
+    def table_at(self, parameters: Mapping[str, Any]) -> Any:
+        """Its table under other parameters, in NumPy or JAX. Their leading axes are kept."""
+        return parameters["table"]
+
     def with_draws(self, node: Node, draws: Mapping[str, Array]) -> Family:
-        return DrawnTable(draws["table"])
+        return DrawnTable(self.table_at(draws))
 
     def is_listed(self, node: Node) -> bool:
         """Whether its summary has a row for each combination of its parents."""
@@ -168,6 +172,9 @@ class Certain(Discrete):
         return np.zeros((influence.shape[1], draws.n))
 
     def at_one_draw(self, node: Node, rng: Rng) -> Family:
+        return self
+
+    def tempered(self, effect: float) -> Self:
         return self
 
 
@@ -211,6 +218,10 @@ class DrawnTable(Discrete):
     def table(self) -> Array:
         mean = self.tables.mean(0)
         return read_only(mean / mean.sum(-1, keepdims=True))
+
+    def tempered(self, effect: float) -> Self:
+        """Draws that were made elsewhere are taken as they are."""
+        return self
 
     def draw_probabilities(self, parents: Sequence[Array], draws: Draws) -> Array:
         group = combination(parents, self.table.shape[:-1])

@@ -127,9 +127,12 @@ class Family(Value, ABC):
         """The numbers in one posterior draw, apart from those that a question slices out."""
         return 0
 
+    @abstractmethod
     def tempered(self, effect: float) -> Self:
-        """With the posterior that it would have from `effect` times fewer rows."""
-        return self
+        """With the posterior that it would have from `effect` times fewer rows.
+
+        This is how a unit and survey weights reach its intervals.
+        """
 
     def unreached(self) -> Array | None:
         """For each combination of its groups, whether only the prior speaks for it."""

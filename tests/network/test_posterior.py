@@ -54,6 +54,18 @@ def test_a_learned_networks_intervals_come_from_the_draws(er_frame):
     assert_summarizes(ihh.query(net, "Day-of-Week").loc["Monday"], draws[:, 0])
 
 
+def test_draws_for_one_column_of_a_learned_network_leave_the_other_intervals_alone(er_frame):
+    learned = ihh.learn(er_frame, tiers=[[name] for name in er_frame.columns[1:]])
+    noise = np.random.default_rng(0).dirichlet(np.full(7, 50), N)
+    draws = learned.table("Day-of-Week").to_numpy() + noise - noise.mean(0)  # the same estimate
+    net = ihh.with_posterior(learned, {"Day-of-Week.table": draws})
+    assert_summarizes(ihh.query(net, "Day-of-Week").loc["Monday"], draws[:, 0])
+    for target, given in (("Hospitalized", "Condition"), ("Antibiotics", "Hospitalized")):
+        evidence = {given: learned.labels(given)[1]}
+        before, after = (ihh.query(x, target, evidence) for x in (learned, net))
+        np.testing.assert_allclose(after, before, atol=1e-9)
+
+
 def line_draws():
     rng = np.random.default_rng(0)
     return {

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow.csv
 import pytest
 
 import ihh_er as ihh
@@ -51,3 +52,40 @@ def test_a_bad_count_is_named(write, count, message):
 def test_a_release_takes_no_counts(er_frame):
     with pytest.raises(ihh.InputError, match="takes no `count`"):
         ihh.release(er_frame.assign(n=2), 1.0, COUNT)
+
+
+def export_of_patients(rows=300):
+    rng = np.random.default_rng(0)
+    arrived = pd.Timestamp("2045-01-01") + pd.to_timedelta(rng.integers(10**5, size=rows), "min")
+    return pd.DataFrame(
+        {
+            "Patient ID": [f"P{i:04}" for i in rng.integers(rows // 3, size=rows)],
+            "Ward": rng.choice(["East", "West"], rows),
+            "Pulse": np.where(rng.random(rows) < 0.2, np.nan, rng.integers(50, 120, rows)),
+            "Arrived": arrived,
+            "Left": arrived + pd.to_timedelta(rng.integers(10, 300, rows), "min"),
+            "Visits": rng.integers(1, 4, rows),
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    ("columns", "spec"),
+    [
+        (["Ward"], {}),
+        (["Ward", "Patient ID"], {}),
+        (["Ward", "Patient ID"], {"unit": "Patient ID"}),
+        (["Ward", "Visits"], {"count": "Visits"}),
+        (["Ward", "Pulse"], {"blanks": "fill"}),
+        (["Ward", "Arrived", "Left"], {}),
+        (["Patient ID", "Ward", "Pulse", "Arrived", "Left", "Visits"], {"count": "Visits"}),
+    ],
+    ids=["plain", "a repeating ID", "a unit", "counts", "blanks", "dates", "all of them"],
+)
+def test_learn_reads_a_csv_twice_at_most(columns, spec, write, monkeypatch):
+    frame, passes, open_csv = export_of_patients()[columns], [], pyarrow.csv.open_csv
+    monkeypatch.setattr(pyarrow.csv, "open_csv", lambda *x: passes.append(1) or open_csv(*x))
+    net = ihh.learn(write(frame.to_csv(index=False)), spec=spec)
+    assert 1 <= len(passes) <= 2
+    assert net.rows == (frame["Visits"].sum() if "count" in spec else len(frame))
+    assert (net.spec.unit == "Patient ID") == ("Patient ID" in columns)
