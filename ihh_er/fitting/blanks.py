@@ -68,7 +68,7 @@ def _markov_blanket(name: str, graph: Graph) -> Iterator[str]:
 
 def _log_bayes_factor(blank: Array, other: str, dataset: Dataset, effect: float) -> float:
     """For the share of blanks differing between another column's groups, by BIC."""
-    group, names = _groups(other, dataset)
+    group, names = coarse_groups(other, dataset)
     is_known = group != BLANK
     weights = dataset.cases.each[is_known] / effect
     table = count([group[is_known], blank[is_known]], (len(names), 2), weights)
@@ -79,7 +79,7 @@ def _log_bayes_factor(blank: Array, other: str, dataset: Dataset, effect: float)
 
 def _never_recording(blank: Array, parents: tuple[str, ...], dataset: Dataset) -> str | None:
     """A well-filled group of the parents, too large to be all blank by chance, in words."""
-    groups, weights = {x: _groups(x, dataset) for x in parents}, dataset.cases.each
+    groups, weights = {x: coarse_groups(x, dataset) for x in parents}, dataset.cases.each
     for names in filter(None, dict.fromkeys([*((parent,) for parent in parents), parents])):
         shape = [len(groups[parent][1]) for parent in names]
         if math.prod(shape) > MAX_TABLE_CELLS:
@@ -97,7 +97,7 @@ def _never_recording(blank: Array, parents: tuple[str, ...], dataset: Dataset) -
     return None
 
 
-def _groups(name: str, dataset: Dataset) -> tuple[Array, list[str]]:
+def coarse_groups(name: str, dataset: Dataset) -> tuple[Array, list[str]]:
     """Each row's label or, for a number, its tenth of the rows; and the words for each."""
     column, values = dataset.columns[name], dataset.values[name]
     if column.is_categorical:

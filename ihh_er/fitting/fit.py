@@ -2,21 +2,27 @@
 
 import math
 import numbers
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ihh_er.base.errors import InputError, quoted
+from ihh_er.base.pair_counts import PairCounts
+from ihh_er.families.protocol import Settings
+from ihh_er.fitting import roots
 from ihh_er.fitting.estimation import fit_families, fit_network, settings_of, with_features
-from ihh_er.graph.graph import Graph
+from ihh_er.graph.graph import Edge, Graph
 from ihh_er.network.network import Network
 from ihh_er.network.provenance import Reading
 from ihh_er.network.skeleton import nodes_of
 from ihh_er.network.uncertainty import Posterior
+from ihh_er.schema.column import Column
 from ihh_er.schema.er_spec import ER_GRAPH, spec_with_graph
-from ihh_er.schema.spec import SpecLike, read_spec
-from ihh_er.tables.dataset import read_dataset, read_tallies
+from ihh_er.schema.spec import Spec, SpecLike, read_spec
+from ihh_er.tables.dataset import Dataset, read_dataset, read_tallies
 from ihh_er.tables.kinds.survey import settle_columns
 from ihh_er.tables.kinds.time_columns import with_named_time_columns
 from ihh_er.tables.readers.sources import Data, open_tables
+from ihh_er.tables.readers.table import Table
 
 
 def fit(
@@ -30,8 +36,8 @@ def fit(
     """Fits a network with a given graph to a frame, a file or a list of them.
 
     A conditional is a table where the rows fill one, and otherwise a regression. Blanks are filled
-    by EM, or are a state where they mean "does not apply". No row is dropped, and `print` says
-    what was chosen.
+    by EM, or are a state where they mean "does not apply". Columns without parents are linked where
+    the data shows them to be dependent. No row is dropped, and `print` says what was chosen.
 
     Args:
         graph: Takes the place of the spec's. With neither, the graph is the ER model's.
@@ -50,18 +56,52 @@ def fit(
     tables = open_tables(data, rules, graph.nodes)
     rules = with_named_time_columns(tables[0].header, graph.nodes, rules)
     columns, rules = settle_columns(tables, graph.nodes, rules)
-    nodes = nodes_of(graph, columns)
     settings = settings_of(rules, columns)._replace(
         prior=None if prior is None else float(prior),
         prefers_tables=prior is not None or graph == ER_GRAPH,
     )
-    if tallies := read_tallies(tables, columns, rules, [node.members for node in nodes.values()]):
-        families = fit_families(nodes, tallies, with_features(settings, columns, tallies))
-        reading = Reading(tallies.rows, sum(table.empty_rows for table in tables), {}, 0, True)
-        return Network(graph, columns, families, settings.pseudo_rows, rules, reading, Posterior())
-    dataset = read_dataset(tables, columns, rules)
+    streamed = _from_tallies(tables, columns, rules, graph, settings)
+    return streamed or _from_rows(read_dataset(tables, columns, rules), graph, settings)
+
+
+def _linkable(graph: Graph, spec: Spec) -> tuple[str, ...]:
+    return graph.roots if len(graph.roots) > 1 and spec.roots != "independent" else ()
+
+
+def _from_tallies(
+    tables: Sequence[Table],
+    columns: Mapping[str, Column],
+    spec: Spec,
+    graph: Graph,
+    settings: Settings,
+) -> Network | None:
+    """In flat memory, if counts are enough. Roots that may be linked take a second pass."""
+    scopes = [node.members for node in nodes_of(graph, columns).values()]
+    sizes = {name: columns[name].states for name in _linkable(graph, spec)}
+    pairs = PairCounts(sizes) if sizes and all(sizes.values()) else None
+    tallies = read_tallies(tables, columns, spec, scopes, pairs)
+    suspects = roots.suspects(pairs, {}) if tallies and pairs else ()
+    if suspects:
+        tallies = read_tallies(tables, columns, spec, [*scopes, suspects])
+    if not tallies:
+        return None
+    links: tuple[Edge, ...] = ()
+    if suspects:
+        linked = {name: columns[name] for name in suspects}
+        links = roots.links_among(linked, tallies.complete(suspects), settings)
+    nodes = nodes_of(graph.with_edges(links), columns)
+    families = fit_families(nodes, tallies, with_features(settings, columns, tallies))
+    reading = Reading(tallies.rows, sum(table.empty_rows for table in tables), {}, 0, True)
+    prior = settings.pseudo_rows
+    return Network(graph, columns, families, prior, spec, reading, Posterior(), links)
+
+
+def _from_rows(dataset: Dataset, graph: Graph, settings: Settings) -> Network:
     for name in dataset.empty_columns:
         raise InputError(
             f"{dataset.source}, column {quoted(name)} has no values. Leave it out of the graph."
         )
-    return fit_network(dataset.with_ranges(), graph, settings)
+    dataset = dataset.with_ranges()
+    links = roots.links_in(dataset, _linkable(graph, dataset.spec), settings)
+    net = fit_network(dataset, graph.with_edges(links), settings)
+    return replace(net, graph=graph, links=links)

@@ -106,7 +106,7 @@ def _check_labels(net: Network, columns: Mapping[str, Column]) -> None:
 
 def _fate(net: Network, name: str) -> Fate:
     """For a column that had no blanks before."""
-    members = (net.nodes[member] for member in (name, *net.graph.children(name)))
+    members = (net.nodes[member] for member in (name, *net.full_graph.children(name)))
     is_large = any(x.has_states and not net.discrete(x.name).is_tabulated for x in members)
     stated = blanks.stated_fate(net.columns[name], net.spec)
     return stated or (blanks.TOO_LARGE if is_large else blanks.AT_RANDOM)
@@ -175,7 +175,7 @@ class _Addition:
 
     def network(self, added: Reading) -> Network:
         """With the new rows' known cells counted in."""
-        net, nodes = self._net, nodes_of(self._net.graph, self._columns)
+        net, nodes = self._net, nodes_of(self._net.full_graph, self._columns)
         families = for_each_column(
             "Updating", lambda name: self._added_to(net.families[name], nodes[name]), list(nodes)
         )

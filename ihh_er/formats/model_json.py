@@ -71,6 +71,7 @@ class _SavedNetwork(_Header):
     design_effects: dict[str, Inflation]
     spec: dict[str, Any]
     order: list[str]
+    links: tuple[tuple[str, str], ...]
     columns: list[_SavedColumn]
 
 
@@ -87,6 +88,7 @@ def dumps(net: Network) -> str:
         design_effects=dict(net.design_effects),
         spec=net.spec.as_dict(),
         order=list(net.columns),
+        links=net.links,
         columns=list(_saved_columns(net)),
     )
     _check_packed_size(saved)
@@ -109,7 +111,7 @@ def _saved_columns(net: Network) -> Iterator[_SavedColumn]:
             ranges=node.column.ranges,
             blank_state=node.column.has_blank_state,
             features=features[name].saved() if name in features else None,
-            parents=net.graph.parents(name),
+            parents=net.full_graph.parents(name),
             family=net.families[name].tag,
             parameters=packing.packed(net.families[name].saved()),
             completions=[packing.packed(family.saved()) for family in completions],
@@ -177,7 +179,7 @@ def _network(saved: _SavedNetwork) -> Network:
     _check_packed_size(saved)
     spec = read_spec(saved.spec)
     entries = {entry.name: entry for entry in saved.columns}
-    graph = Graph({name: entry.parents for name, entry in entries.items()})
+    graph = _graph(saved)
     columns = {name: _column(entries[name], spec) for name in saved.order}
     _check_provenance(saved, columns)
     features = {
@@ -198,7 +200,18 @@ def _network(saved: _SavedNetwork) -> Network:
         for imputation in zip(*completions_of.values(), strict=True)
     )
     uncertainty = _uncertainty(saved, completions)
-    return Network(graph, columns, families, saved.prior, spec, saved.reading, uncertainty)
+    return Network(
+        graph, columns, families, saved.prior, spec, saved.reading, uncertainty, saved.links
+    )
+
+
+def _graph(saved: _SavedNetwork) -> Graph:
+    """A column's saved parents include its links."""
+    linked = {child for _, child in saved.links}
+    edges = ((x, entry.name) for entry in saved.columns for x in entry.parents)
+    if sorted(edge for edge in edges if edge[1] in linked) != sorted(saved.links):
+        raise ValueError('"links" and "parents" disagree')
+    return Graph({x.name: () if x.name in linked else x.parents for x in saved.columns})
 
 
 def _uncertainty(saved: _SavedNetwork, completions: Completions) -> Uncertainty:

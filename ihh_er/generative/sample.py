@@ -25,6 +25,7 @@ from ihh_er.inference.elimination.backward_sampling import (
 )
 from ihh_er.inference.elimination.evidence import Evidence, Values, read_evidence
 from ihh_er.inference.weighting.rejection import RejectionSampler
+from ihh_er.network.intervention import under_intervention
 from ihh_er.network.network import Network, check_network, per_network
 from ihh_er.schema.column import Column
 from ihh_er.schema.ranges import EVERYTHING, Span
@@ -60,6 +61,7 @@ def sample(
     """
     n = _checked(key, net, n)
     evidence = read_evidence(net, given, do)
+    columns, net = net.columns, under_intervention(net, evidence.cut)
     program = _program(net, evidence)
     # A stream for each step of the chain, one for rejection, and two for the values of each column.
     stream = Stream(key, len(program.chain) + 1 + 2 * len(net.columns), n, program.tables)
@@ -74,7 +76,7 @@ def sample(
         states[step.name] = _drawn(net, program, i, states, stream, xp)
 
     rows, exact, spans = {}, dict(evidence.numbers), dict(evidence.spans)
-    for i, (name, column) in enumerate(net.columns.items()):
+    for i, (name, column) in enumerate(columns.items()):
         if name in exact:
             rows[name] = xp.full(n, exact[name])
         elif column.ranges:

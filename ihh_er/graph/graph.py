@@ -59,6 +59,17 @@ class Graph:
             (parent, node) for node, parents in self._parents.items() for parent in parents
         )
 
+    @property
+    def roots(self) -> tuple[str, ...]:
+        """The nodes without parents."""
+        return tuple(node for node, parents in self._parents.items() if not parents)
+
+    def with_edges(self, edges: Iterable[Edge]) -> "Graph":
+        parents = dict(self._parents)
+        for parent, child in edges:
+            parents[child] += (parent,)
+        return Graph(parents)
+
     def find(self, name: str) -> str:
         """The node that `name` means, whatever its letter case and spacing."""
         is_exact = isinstance(name, str) and name in self._parents
@@ -87,8 +98,7 @@ class Graph:
         >>> Graph("A -> B, C").sampling_orders()
         [('A', 'B', 'C'), ('A', 'C', 'B')]
         """
-        roots = tuple(node for node, parents in self._parents.items() if not parents)
-        begun: list[tuple[tuple[str, ...], tuple[str, ...]]] = [((), roots)]
+        begun: list[tuple[tuple[str, ...], tuple[str, ...]]] = [((), self.roots)]
         for _ in self._parents:
             if sum(len(ready) for _, ready in begun) > MAX_SAMPLING_ORDERS:
                 raise InputError(

@@ -15,7 +15,7 @@ from ihh_er.families.continuous import Linear, as_continuous
 from ihh_er.families.discrete import Discrete, as_discrete
 from ihh_er.families.node import Node
 from ihh_er.families.protocol import Family
-from ihh_er.graph.graph import Graph
+from ihh_er.graph.graph import Edge, Graph
 from ihh_er.network import summary
 from ihh_er.network.noise_statement import noise_statement
 from ihh_er.network.provenance import Privacy, Reading
@@ -50,7 +50,10 @@ class Network(Value):
         spec: How a file's columns become the network's.
         reading: What the fit read; None for given tables and for a private release.
         uncertainty: What its intervals rest on.
-        nodes: Each column with its parents, parents first.
+        links: Edges among the graph's roots, which `fit` adds where the data shows them to be
+            dependent. They are not causes.
+        full_graph: The graph with the links.
+        nodes: Each column with its parents in the full graph, parents first.
     """
 
     graph: Graph
@@ -60,6 +63,8 @@ class Network(Value):
     spec: Spec = field(default_factory=Spec)
     reading: Reading | None = None
     uncertainty: Uncertainty = field(default_factory=NoUncertainty)
+    links: tuple[Edge, ...] = ()
+    full_graph: Graph = field(init=False, compare=False)
     nodes: Mapping[str, Node] = field(init=False, compare=False)
     _derived: dict[Any, Any] = field(init=False, default_factory=dict, compare=False)
 
@@ -71,7 +76,11 @@ class Network(Value):
                     f"and these do not match: {listing(sorted(unmatched))}."
                 )
         object.__setattr__(self, "graph", with_short_names(self.graph, self.columns))
-        nodes = nodes_of(self.graph, self.columns)
+        if not {name for link in self.links for name in link} <= set(self.graph.roots):
+            raise InputError("A network's links may join only columns that have no parents.")
+        full_graph = self.graph.with_edges(self.links) if self.links else self.graph
+        object.__setattr__(self, "full_graph", full_graph)
+        nodes = nodes_of(full_graph, self.columns)
         families = {name: self.families[name] for name in nodes}
         for name, value in {"columns": self.columns, "families": families, "nodes": nodes}.items():
             object.__setattr__(self, name, MappingProxyType(dict(value)))  # type: ignore[call-overload]
@@ -103,7 +112,7 @@ class Network(Value):
 
     def __reduce__(self) -> tuple[Any, ...]:
         parts = dict(self.columns), dict(self.families), self.prior, self.spec
-        return Network, (self.graph, *parts, self.reading, self.uncertainty)
+        return Network, (self.graph, *parts, self.reading, self.uncertainty, self.links)
 
     @property
     def privacy(self) -> Privacy | None:
@@ -200,11 +209,12 @@ class Network(Value):
 
 
 def remarks(net: Network) -> list[str]:
-    """Sentences on what a fit made of the columns, the units and the blanks."""
+    """Sentences on what a fit made of the columns, the roots, the units and the blanks."""
     if not net.reading:
         return []
     return [
         *summary.on_columns(net.reading),
+        *summary.on_links(net.links),
         *summary.on_design(net.reading, net.spec, net.design_effects),
         *summary.on_blanks(net.reading, net.columns),
     ]

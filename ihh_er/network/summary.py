@@ -2,7 +2,7 @@
 
 import html
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import pandas as pd
@@ -11,7 +11,7 @@ from ihh_er.base.errors import counted, printable, quoted
 from ihh_er.families.discrete import Discrete
 from ihh_er.families.node import Node
 from ihh_er.families.protocol import Family
-from ihh_er.graph.graph import Graph
+from ihh_er.graph.graph import Edge, Graph
 from ihh_er.network.provenance import Privacy, Reading
 from ihh_er.schema.column import Column
 from ihh_er.schema.spec import Spec
@@ -94,6 +94,15 @@ def on_columns(reading: Reading) -> Iterator[str]:
         yield f"Left out: {', '.join(f'{n} ({looks})' for n, looks in reading.left_out.items())}."
     if reading.from_times:
         yield f"Made from timestamps: {', '.join(reading.from_times)}."
+
+
+def on_links(links: Sequence[Edge]) -> Iterator[str]:
+    if links:
+        pairs = "; ".join(f"{parent} and {child}" for parent, child in links)
+        yield (
+            f"The data links columns that have no parents, so the model does too: {pairs}. "
+            '`do` does not act through a link. To leave links out, set roots = "independent".'
+        )
 
 
 def on_design(reading: Reading, spec: Spec, design_effects: Mapping[str, float]) -> Iterator[str]:

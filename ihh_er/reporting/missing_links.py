@@ -20,7 +20,9 @@ def missing_links(net: Network, dataset: Dataset) -> list[Worth]:
     features = features_of(net.columns, dataset.cases)
     effects = design_effects.of_means(dataset, features)
     appraiser = Appraiser(net.columns, dataset.cases, effects)
-    edges = appraiser.missing(net.graph, lambda parent, child: _leaves_a_table(net, parent, child))
+    edges = appraiser.missing(
+        net.full_graph, lambda parent, child: _leaves_a_table(net, parent, child)
+    )
     edges += _into_regressions(net, dataset, features, effects)
     best = {frozenset(edge[:2]): edge for edge in sorted(edges, key=lambda edge: edge.score)}
     return sorted((edge for edge in best.values() if edge.score > 0), key=lambda edge: -edge.score)
@@ -37,7 +39,7 @@ def _into_regressions(
     """Such an edge has to beat the number that were tried."""
     candidates: dict[str, list[str]] = {x: [] for x in features if net.discrete(x).image is None}
     for parent in features:
-        taken = {*net.graph.ancestors(parent), *net.graph.children(parent)}
+        taken = {*net.full_graph.ancestors(parent), *net.full_graph.children(parent)}
         for child, parents in candidates.items():
             if child not in taken and not _leaves_a_table(net, parent, child):
                 parents.append(parent)

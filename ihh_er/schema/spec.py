@@ -209,6 +209,7 @@ class Spec:
     require: tuple[tuple[str, str], ...] = _key(checks.edges, 'edges such as "A -> B; B -> C"', ())
     forbid: tuple[tuple[str, str], ...] = _key(checks.edges, 'edges such as "A -> B; B -> C"', ())
     max_parents: int | None = _key(checks.at_least(0), "a whole number, 0 or more")
+    roots: str | None = _key(checks.one_of("linked", "independent"), '"linked" or "independent"')
     unit: str | None = _key(checks.text, '"row" or the name of the column that names a person')
     count: str | None = _key(checks.text, "the name of the column that counts each row's visits")
     weight: str | None = _key(checks.text, "the name of the column of survey weights")

@@ -19,6 +19,7 @@ from ihh_er.base.arrays import Array, Rows, concatenate, first, is_blank, length
 from ihh_er.base.cases import Cases
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.limits import MAX_COUNTED_ROWS, MAX_TABLE_CELLS
+from ihh_er.base.pair_counts import PairCounts
 from ihh_er.schema.binning import ranges_of
 from ihh_er.schema.column import Column
 from ihh_er.schema.ranges import Ranges
@@ -195,7 +196,6 @@ class Tallies:
     def __init__(self, columns: Mapping[str, Column], scopes: Collection[tuple[str, ...]]) -> None:
         shapes = {scope: [columns[name].states for name in scope] for scope in scopes}
         self._counts = {scope: np.zeros(shape, np.int64) for scope, shape in shapes.items()}
-        self._holding = {name: scope for scope in scopes for name in scope}
         self.rows = 0
 
     def add(self, cases: Cases) -> None:
@@ -204,13 +204,13 @@ class Tallies:
             counts += cases.counts(scope, counts.shape)
 
     def complete(self, names: Sequence[str]) -> Cases:
-        """For one of the sets, or for a single column."""
+        """For one of the sets, or a part of one."""
         if tuple(names) in self._counts:
             return Cases.of_table(names, self._counts[tuple(names)])
-        (name,) = names
-        scope = self._holding[name]
-        others = tuple(axis for axis, other in enumerate(scope) if other != name)
-        return Cases.of_table(names, self._counts[scope].sum(others))
+        scope = next(scope for scope in self._counts if set(names).issubset(scope))
+        others = tuple(axis for axis, name in enumerate(scope) if name not in names)
+        in_order = [name for name in scope if name in names]
+        return Cases.of_table(in_order, self._counts[scope].sum(others)).complete(names)
 
 
 def read_tallies(
@@ -218,8 +218,9 @@ def read_tallies(
     columns: Mapping[str, Column],
     spec: Spec,
     scopes: Collection[tuple[str, ...]],
+    pairs: PairCounts | None = None,
 ) -> Tallies | None:
-    """None as soon as it turns out that the rows themselves are needed."""
+    """None as soon as it turns out that the rows themselves are needed. Adds to `pairs` too."""
     cells = sum(math.prod(columns[name].states for name in scope) for scope in scopes)
     has_labels = all(column.is_categorical for column in columns.values())
     if not has_labels or cells > MAX_TABLE_CELLS or spec.weight or spec.unit not in (None, "row"):
@@ -237,6 +238,8 @@ def read_tallies(
         ):
             return None
         tallies.add(cases)
+        if pairs:
+            pairs.add(cases)
     _check_total(tallies.rows, tables[0], spec)
     return tallies
 

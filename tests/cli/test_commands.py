@@ -95,7 +95,8 @@ def test_learn_prints_a_graph_that_fit_accepts_and_each_edges_support(run, write
     assert "Left out: Patient ID (identifier)." in rest
     line = next(line for line in rest if line.startswith("Day-of-Week -> Condition"))
     fits = [
-        ihh.fit(DEMO, g, prior=0) for g in ("Day-of-Week -> Condition", "Day-of-Week; Condition")
+        ihh.fit(DEMO, graph, spec={"roots": "independent"}, prior=0)
+        for graph in ("Day-of-Week -> Condition", "Day-of-Week; Condition")
     ]
     support = np.subtract(*(ihh.log_prob(net, DEMO).sum() for net in fits)) - 12 * np.log(10_000)
     assert line.endswith(f"{support:.1f}  the data cannot orient it")

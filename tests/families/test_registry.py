@@ -80,7 +80,7 @@ def test_a_column_that_is_seldom_recorded_by_chance_is_still_filled():
 
 def test_blanks_are_a_state_where_the_family_is_too_large_to_sum_over():
     frame = oracles.blanked(oracles.mixed_frame(0, 500), 0.05)
-    net = ihh.fit(frame, "x, y, z -> g; h")
+    net = ihh.fit(frame, "x, y, z -> g; h", spec={"roots": "independent"})
     assert [name for name, column in net.columns.items() if column.has_blank_state] == list("gxyz")
     assert "too many combinations" in str(net)
     with pytest.raises(ihh.InputError, match='put blanks = "state"'):

@@ -108,7 +108,8 @@ def test_fidelity_tells_a_good_graph_from_independent_columns(er_net, er_frame):
 
     real, synthetic, independent = pairs(er_net)
     assert synthetic < 1.3 * real < independent / 2
-    _, synthetic, independent = pairs(ihh.fit(er_frame, "; ".join(er_net.nodes)))
+    unlinked = ihh.fit(er_frame, "; ".join(er_net.nodes), spec={"roots": "independent"})
+    _, synthetic, independent = pairs(unlinked)
     assert synthetic == pytest.approx(independent, rel=0.15)
 
 
@@ -162,7 +163,8 @@ def test_bad_verdicts_look_bad_and_good_ones_do_not(tmp_path):
     good = Page(oracles.ward_network(), frame, tmp_path)
     assert "Synthetic rows pass for real ones" in good.text
     assert 'class="card bad"' not in good.source
-    bad = Page(ihh.fit(frame, "; ".join(frame), spec={"blanks": "state"}), frame, tmp_path)
+    spec = {"blanks": "state", "roots": "independent"}
+    bad = Page(ihh.fit(frame, "; ".join(frame), spec=spec), frame, tmp_path)
     for title in ("Synthetic rows can be told from real ones", "Pairs of columns are far"):
         assert f'class="card bad"><b>{title}' in bad.source
 

@@ -16,7 +16,7 @@ _MOST_CELLS = 1_000_000  # of a table that the search takes part in
 def doubts(net: Network, rows: Rows) -> dict[str, Array]:
     """For each family that may make some of the rows impossible, a mask of those rows."""
     n, (bounds, unsearched) = length(rows), _bounds(net)
-    needed = net.graph.ancestors(rows) if bounds else ()
+    needed = net.full_graph.ancestors(rows) if bounds else ()
     scopes = {name: net.nodes[name].members for name in bounds if name in needed}
     families: dict[str, list[str]] = {}
     for name, scope in scopes.items():

@@ -44,7 +44,7 @@ class Estimate(NamedTuple):
         """Of all rows, the share that are in each group, fit the evidence and have the target."""
         net, evidence, share = self.net, self.question.evidence, self.answer.share
         if not self.problem.weighs_all_evidence:
-            needed = net.graph.ancestors([*self.question.asked, *evidence.columns])
+            needed = net.full_graph.ancestors([*self.question.asked, *evidence.columns])
             as_seen = self.question._replace(evidence=evidence._replace(cut=frozenset()))
             active = tuple(name for name in net.nodes if name in needed)
             share = sampled_answer(net, as_seen, active).answer.share

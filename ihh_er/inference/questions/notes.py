@@ -43,7 +43,7 @@ def _separated(
     net: Network, targets: Scope, fixed: Scope, loose: Scope, cut: frozenset[str]
 ) -> Scope:
     """A column that is only known to be in a range blocks no path, but it does open a collider."""
-    graph, markers = net.graph, {f"\0{name}": (name,) for name in loose}
+    graph, markers = net.full_graph, {f"\0{name}": (name,) for name in loose}
     if cut or markers:  # a marker is a child that is seen, and stands for the range
         parents = {name: () if name in cut else node.parents for name, node in net.nodes.items()}
         graph = Graph(parents | markers)

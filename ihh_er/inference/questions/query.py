@@ -17,6 +17,7 @@ from ihh_er.inference.questions.estimate import estimate
 from ihh_er.inference.questions.intervals import spread_of
 from ihh_er.inference.questions.question import Bins, Question, read_question
 from ihh_er.inference.questions.spread import Spread, bounds
+from ihh_er.network.intervention import under_intervention
 from ihh_er.network.network import Network, per_network
 from ihh_er.schema.column import Label
 
@@ -79,7 +80,7 @@ def quiet_query(
     summaries = ("mean", "sd", *(f"{100 * share:.10g}%" for share in levels))
     axes = tuple((name, question.views[name].labels or summaries) for name in question.asked)
     index, headings = _axes(net, axes, question.tail is not None, bool(question.view.labels))
-    result = estimate(net, question)
+    result = estimate(under_intervention(net, question.evidence.cut), question)
 
     table = np.full((len(index), 3), np.nan)
     table[:, 0] = _shown(question, levels, result.cells[..., None]).ravel()

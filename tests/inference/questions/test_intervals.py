@@ -53,7 +53,7 @@ def test_intervals_cover_the_truth_as_often_as_they_say():
 @pytest.mark.parametrize("prior", [0, 1e-6, 1])
 def test_an_unseen_combination_gets_the_priors_answer_and_a_note(prior):
     frame = pd.DataFrame({"A": [0, 0, 1] * 9, "B": [0, 1, 0] * 9, "C": [0, 1, 1] * 9})
-    net = ihh.fit(frame, "A, B -> C", prior=prior)
+    net = ihh.fit(frame, "A, B -> C", spec={"roots": "independent"}, prior=prior)
     answer = ihh.query(net, "C", {"A": 1, "B": 1})
     assert answer.loc[1].tolist() == pytest.approx([0.5, 0, 1], abs=0.01)
     note = (
