@@ -5,7 +5,7 @@
 3. A cell's meaning comes from that cell and the spec.
 4. Whether a row is kept comes from the identifiers, by the rule in units.py.
 
-A file that does not allow this is refused.
+A file that does not allow this is refused, and so is one that ends in totals or notes.
 """
 
 import contextlib

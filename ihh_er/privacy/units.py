@@ -23,6 +23,10 @@ _log = logging.getLogger("ihh_er")
 
 _ROUNDED = r"^\s*-?\d([.,]\d*)?[eE]\+\d+\s*$"  # how `as_text` and spreadsheets write such a number
 
+# What a row of totals has in place of an identifier, as `_looks` writes it. Everyone changes such
+# a row, so it may not count as a person's, wherever it stands.
+_TOTALS = r"^(grand|sub-?)?(totals?|sum|average|mean|median)([:(].*)?$|[^a-z]totals?$"
+
 # What is taken out of a text, in this order, to see whether it looks like another.
 _INCIDENTAL = (
     (r"[\s\"']+", ""),  # spaces and quotes
@@ -75,7 +79,8 @@ def rows_to_keep(batches: Sequence[pa.Array], spec: Spec, unit: str, max_rows: i
     encoded = pa.chunked_array(batches, pa.large_string()).combine_chunks().dictionary_encode()
     person, looks = encoded.indices.to_numpy(), _looks(encoded.dictionary)
     nobody = _looks(pa.array(["", *map(str, spec.column(unit).missing)], pa.large_string()))
-    is_unnamed = pc.is_in(looks, nobody).to_numpy(zero_copy_only=False)[person]
+    is_nobody = pc.or_(pc.is_in(looks, nobody), pc.match_substring_regex(looks, _TOTALS))
+    is_unnamed = is_nobody.to_numpy(zero_copy_only=False)[person]
     look = looks.dictionary_encode().indices.to_numpy()
     is_unclear = (np.bincount(look)[look] > 1)[person] & ~is_unnamed
     earlier_rows = pd.Series(person).groupby(person).cumcount().to_numpy()

@@ -138,9 +138,28 @@ def test_a_last_patient_is_not_a_row_of_totals(measure, write):
     assert ihh.fit(path, "x").reading.rows == 2
 
 
-def test_a_row_that_looks_like_a_header_or_totals_does_not_stop_a_release(measure, write):
-    path = write("who,x\n1,a\nwho,x\nTotal,1\n")
-    assert measure(path, one_column(["a"], unit="who"))[0].tolist() == [1, 2]
+def test_a_row_that_repeats_the_header_does_not_stop_a_release(measure, write):
+    path = write("who,x\n1,a\nwho,x\n")
+    assert measure(path, one_column(["a"], unit="who"))[0].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("unit", ["who", "row"])
+@pytest.mark.parametrize(
+    "last", [["Total", 60, 30], [None, 60, 30], ["All", 60, 30], ["Mean", 2, 1]]
+)
+@pytest.mark.parametrize(("write_as", "name"), [("to_csv", "v.csv"), ("to_excel", "v.xlsx")])
+def test_totals_under_the_table_stop_a_release(measure, tmp_path, write_as, name, last, unit):
+    frame = pd.DataFrame([*([f"p{i}", 2, 1] for i in range(30)), last], columns=["who", "x", "y"])
+    getattr(frame, write_as)(tmp_path / name, index=False)
+    spec = one_column([], unit=unit) | {"columns": {"x": {"bins": [0, 61, 100]}}}
+    with pytest.raises(ihh.InputError, match=r" 32: the table ends in 1 \w+ of totals"):
+        measure(tmp_path / name, spec)
+
+
+@pytest.mark.parametrize("label", ["Total", "Sub-total", "GRAND TOTAL:", "Ward 3 total", "Mean"])
+def test_totals_between_the_rows_are_no_person(measure, label):
+    frame = pd.DataFrame({"who": ["p1", label, "SUM0423"], "x": list("aba")})
+    assert measure(frame, one_column(["a", "b"], unit="who"))[0].tolist() == [2, 0, 0]
 
 
 def test_a_byte_that_is_not_text_stops_a_release_in_any_column(measure, write):
@@ -178,7 +197,7 @@ def test_a_patient_does_not_stand_in_for_a_misspelled_header(measure, write):
 
 
 def test_notes_of_another_width_under_the_table_stop_a_release(measure, write):
-    with pytest.raises(ihh.InputError, match="line 3: this row has 1 cell"):
+    with pytest.raises(ihh.InputError, match="line 3: the table ends in 1 line of totals or notes"):
         measure(write("who,x\n1,a\nSource: the ward\n"), one_column(["a"]))
 
 

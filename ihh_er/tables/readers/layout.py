@@ -3,7 +3,7 @@
 import abc
 import itertools
 import logging
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -55,20 +55,23 @@ class Sheet(Table):
         return InputError(f"{self.name} has a row that does not fit its header. Mend it.")
 
     def stored(self, positions: Sequence[int]) -> Iterator[Batch]:
-        for block in self.blocks(positions):
+        for block in self._above_the_footer(positions, self._refuse_footer):
             yield [block[position] for position in positions]
-        if self.loose_rows:
-            raise self.misshapen()
 
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
         start = 0
-        for block in self._above_the_footer(positions):
+        for block in self._above_the_footer(positions, self._remark_on_footer):
             self._refuse_second_header(block, start)
             start += len(block[0])
             yield [block[position] for position in positions]
 
-    def _above_the_footer(self, positions: Sequence[int]) -> Iterator[Batch]:
-        """The blocks, of which the last rows are held back until more are seen to follow."""
+    def _above_the_footer(
+        self, positions: Sequence[int], on_footer: Callable[[int, int], None]
+    ) -> Iterator[Batch]:
+        """The blocks, of which the last rows are held back until more are seen to follow.
+
+        If there is a footer, `on_footer` is given the number of rows above it, and in it.
+        """
         start, tail = 0, None
         for block in self.blocks(positions):
             if tail:
@@ -81,24 +84,36 @@ class Sheet(Table):
             tail = block
         if not tail and self.loose_rows:
             raise self.misshapen()
-        if tail:
-            self._visits = self._visits or self._count_visits(tail, start, positions)
-            yield [cells[: self._visits - start] for cells in tail]
+        if not tail:
+            return
+        if self._visits is None:
+            visits, footer = self._count_rows(Tail(tail, start, self.loose_rows), positions)
+            if footer:
+                on_footer(visits, footer)
+            self._visits = visits
+        yield [cells[: self._visits - start] for cells in tail]
 
-    def _count_visits(self, tail: Batch, start: int, positions: Sequence[int]) -> int:
-        loose_rows = self.loose_rows
-        footer = footer_rows(self, Tail(tail, start, loose_rows), lambda: self.blocks(positions))
-        if footer < len(loose_rows):
+    def _count_rows(self, tail: Tail, positions: Sequence[int]) -> tuple[int, int]:
+        """Those of the table, and those of its footer."""
+        footer = footer_rows(self, tail, lambda: self.blocks(positions))
+        if footer < len(tail.loose_rows):
             raise self.misshapen()
-        visits = start + len(tail[0]) + len(loose_rows) - footer
-        if footer:
-            _log.warning(
-                "%s: left out %s of totals or notes under the table's %s.",
-                self.name,
-                counted(footer, self.row_word),
-                counted(visits, "row"),
-            )
-        return visits
+        return tail.start + len(tail.columns[0]) + len(tail.loose_rows) - footer, footer
+
+    def _remark_on_footer(self, visits: int, footer: int) -> None:
+        _log.warning(
+            "%s: left out %s of totals or notes under the table's %s.",
+            self.name,
+            counted(footer, self.row_word),
+            counted(visits, "row"),
+        )
+
+    def _refuse_footer(self, visits: int, footer: int) -> None:
+        raise InputError(
+            f"{self.place(visits)}: the table ends in {counted(footer, self.row_word)} of totals "
+            "or notes. Everyone changes a total, so a release cannot take it for a person, nor "
+            "let other rows decide what is left out. Remove everything from here down."
+        )
 
     def _refuse_second_header(self, block: Batch, start: int) -> None:
         """Raises at a row that repeats the header, as where two exports were joined."""

@@ -39,6 +39,7 @@ class Table(abc.ABC):
         """The same columns of every row that is not empty, in the types that they are stored in.
 
         Nothing is inferred, so no row changes what is given for another. A release needs that.
+        So totals or notes, which only the other rows can tell from a visit, are an error.
         """
         raise NotImplementedError
 
