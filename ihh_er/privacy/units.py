@@ -5,7 +5,6 @@ were two people, one's rows would push out the other's.
 """
 
 import logging
-import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,6 +15,7 @@ import pyarrow.compute as pc
 from ihh_er.base.arrays import Array, first
 from ihh_er.base.errors import InputError, counted, quoted
 from ihh_er.schema.spec import Spec
+from ihh_er.tables.cells.parsing import folded
 from ihh_er.tables.readers.arrow_types import exact_below, plain
 from ihh_er.tables.readers.table import Table
 
@@ -99,20 +99,10 @@ def rows_to_keep(batches: Sequence[pa.Array], spec: Spec, unit: str, max_rows: i
 def _looks(texts: pa.Array) -> pa.Array:
     """One key for the texts that could be spellings of one identifier."""
     is_plain = pc.and_not(pc.ascii_is_decimal(texts), pc.starts_with(texts, "0"))
-    keys = _folded(texts.filter(pc.invert(is_plain)))
+    keys = folded(texts.filter(pc.invert(is_plain)))
     for pattern, replacement in _INCIDENTAL:
         keys = pc.replace_substring_regex(keys, pattern, replacement)
     return pc.replace_with_mask(texts, pc.invert(is_plain), keys)
-
-
-def _folded(texts: pa.Array) -> pa.Array:
-    """In one case and Unicode form. Arrow's lower case would keep "Weiß" apart from "WEISS"."""
-    is_beyond_ascii = pc.invert(pc.string_is_ascii(texts))
-    beyond = texts.filter(is_beyond_ascii).to_pylist()
-    folded = [unicodedata.normalize("NFKC", text).casefold() for text in beyond]
-    return pc.replace_with_mask(
-        pc.ascii_lower(texts), is_beyond_ascii, pa.array(folded, texts.type)
-    )
 
 
 def tell_operator(message: str) -> None:

@@ -23,21 +23,17 @@ _MOST_WIDE_GAPS = 20
 
 
 def ranges_of(
-    values: Array,
-    rules: ColumnSpec,
-    earlier: Ranges | None = None,
-    weights: Array | None = None,
-    name: str = "",
+    values: Array, rules: ColumnSpec, weights: Array | None = None, name: str = ""
 ) -> Ranges:
-    """The ranges of the values that are not blank, together with the rows behind `earlier`.
+    """The ranges of the values that are not blank.
 
     Each number that stands for a censored value is a state by itself.
     """
-    values, counts = _tallied(values, weights, earlier)
+    values, counts = _tallied(values, weights)
     is_censored = np.isin(values, list((rules.censored or {}).values()))
     if is_censored.all():
         return Ranges(1.0, values, values, counts, np.arange(len(values)))
-    ranges = _of_measurements(values[~is_censored], counts[~is_censored], rules, earlier, name)
+    ranges = _of_measurements(values[~is_censored], counts[~is_censored], rules, name)
     for value, rows in zip(values[is_censored], counts[is_censored], strict=True):
         ranges = _with_state_at(ranges, value, rows)
     return ranges
@@ -56,9 +52,7 @@ def _with_state_at(ranges: Ranges, value: float, rows: float) -> Ranges:
     return Ranges(ranges.step, low, high, counts, state)
 
 
-def _of_measurements(
-    values: Array, counts: Array, rules: ColumnSpec, earlier: Ranges | None, name: str
-) -> Ranges:
+def _of_measurements(values: Array, counts: Array, rules: ColumnSpec, name: str) -> Ranges:
     if (size := grid.size_at(values, 0.5)) < MIN_MAGNITUDE:
         raise InputError(
             f"Column {quoted(name)} has values near {size:.0e}, and the least that can be modelled "
@@ -75,8 +69,7 @@ def _of_measurements(
     else:
         step, origin = grid.fine_step(values), 0.0
 
-    was_spread = earlier is not None and (earlier.points > 1).any()
-    if _has_few_values(counts) and not was_spread:
+    if _has_few_values(counts):
         step = rules.step or _step_of_single_values(values, counts)
         return Ranges(step, values, values, counts, _states(values, counts))
     ends = values[0], values[-1]
@@ -86,15 +79,12 @@ def _of_measurements(
     return Ranges(step, low, high, rows, state)
 
 
-def _tallied(values: Array, weights: Array | None, earlier: Ranges | None) -> tuple[Array, Array]:
+def _tallied(values: Array, weights: Array | None) -> tuple[Array, Array]:
     """The distinct values in rising order, and the rows with each."""
     if weights is None:
         values, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     else:
         values, counts = _merged(values[weights > 0], weights[weights > 0])
-    if earlier:
-        old_values, old_counts = earlier.weighted_values()
-        values, counts = _merged(np.append(values, old_values), np.append(counts, old_counts))
     return values, counts.astype(float)
 
 

@@ -15,7 +15,6 @@ from msgspec import Meta
 from ihh_er.base.arrays import Array, Value
 from ihh_er.base.limits import MAX_MAGNITUDE
 
-_POINTS_PER_PIECE = 4  # that stand for a piece in `weighted_values`
 _MOST_DECIMALS = 200  # so that the largest value, as a whole number, is still a finite float
 
 
@@ -209,14 +208,6 @@ class Ranges(Value):
         part = np.unique((below * most).astype(int), return_inverse=True)[1]
         low, high = self.bounds
         return part, [span(low[part == i][0], high[part == i][-1]) for i in range(part[-1] + 1)]
-
-    def weighted_values(self) -> tuple[Array, Array]:
-        """Evenly spread grid points that stand for the rows, and the rows at each."""
-        along = (np.arange(_POINTS_PER_PIECE) + 0.5) / _POINTS_PER_PIECE
-        lower_half = np.floor(self.points[:, None] * along[: _POINTS_PER_PIECE // 2])
-        steps = np.hstack([lower_half, self.points[:, None] - 1 - lower_half])
-        values = self._point(np.arange(len(self.low))[:, None], steps)
-        return values.ravel(), np.repeat(self.rows / _POINTS_PER_PIECE, _POINTS_PER_PIECE)
 
 
 def span(low: float, high: float, digits: int = 15) -> str:

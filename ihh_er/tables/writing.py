@@ -15,6 +15,7 @@ from ihh_er.base.atomic import PathLike, replacing
 from ihh_er.base.errors import InputError
 from ihh_er.schema.spec import Spec
 from ihh_er.tables import formulas
+from ihh_er.tables.cells.parsing import is_text
 
 _SPLITS_A_CELL = '[",;\t\r\n]'  # in some spreadsheet, whatever our separator is
 
@@ -89,13 +90,9 @@ def _with_decimal_mark(cells: pa.Array, mark: str | None) -> pa.Array:
     return cells
 
 
-def _is_text(cells: pa.Array) -> bool:
-    return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
-
-
 def _texts(cells: pa.Array) -> pa.Array:
     values = cells.dictionary if pa.types.is_dictionary(cells.type) else cells
-    return values if _is_text(values) else pa.array([], pa.string())
+    return values if is_text(values) else pa.array([], pa.string())
 
 
 def _inert(cells: pa.Array) -> pa.Array:
@@ -104,4 +101,4 @@ def _inert(cells: pa.Array) -> pa.Array:
         return pa.DictionaryArray.from_arrays(cells.indices, _inert(cells.dictionary))
     if pa.types.is_boolean(cells.type):
         return pc.if_else(cells, "True", "False")
-    return formulas.escape(cells) if _is_text(cells) else cells
+    return formulas.escape(cells) if is_text(cells) else cells

@@ -1,6 +1,7 @@
 """Numbers as people write them: with either decimal mark, with a unit, or as a bare limit."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -109,3 +110,13 @@ def floats(cells: pa.Array) -> Array:
 
 def trimmed(texts: pa.Array) -> pa.Array:
     return pc.utf8_trim_whitespace(pc.utf8_normalize(texts.fill_null(""), "NFKC"))
+
+
+def folded(texts: pa.Array) -> pa.Array:
+    """In one case and Unicode form. Arrow's lower case would keep "Weiß" apart from "WEISS"."""
+    is_beyond_ascii = pc.invert(pc.string_is_ascii(texts))
+    beyond = texts.filter(is_beyond_ascii).to_pylist()
+    lowered = [unicodedata.normalize("NFKC", text).casefold() for text in beyond]
+    return pc.replace_with_mask(
+        pc.ascii_lower(texts), is_beyond_ascii, pa.array(lowered, texts.type)
+    )

@@ -1,11 +1,10 @@
 """The spellings of an identifier that name one person."""
 
-import unicodedata
-
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ihh_er.tables.cells.parsing import folded
 from ihh_er.tables.readers.arrow_types import as_text
 
 
@@ -23,13 +22,5 @@ def people_of(identifiers: pa.Array) -> pa.Array:
     """One key for all the identifiers that differ only in case, spaces or leading zeros."""
     if pc.all(pc.ascii_is_decimal(identifiers)).as_py():
         return identifiers
-    beyond_ascii = pc.invert(pc.string_is_ascii(identifiers))
-    folded = [  # Arrow's lower case would keep "Weiß" apart from "WEISS"
-        "".join(unicodedata.normalize("NFKC", text).casefold().split())
-        for text in identifiers.filter(beyond_ascii).to_pylist()
-    ]
-    keys = pc.replace_with_mask(
-        pc.ascii_lower(identifiers), beyond_ascii, pa.array(folded, identifiers.type)
-    )
-    keys = pc.replace_substring_regex(keys, r"\s+", "")
+    keys = pc.replace_substring_regex(folded(identifiers), r"\s+", "")
     return pc.replace_substring_regex(keys, r"(^|\D)0+(\d)", r"\1\2")
