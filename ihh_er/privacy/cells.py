@@ -26,8 +26,6 @@ from ihh_er.tables.cells.label_reader import UNREADABLE, LabelReader
 from ihh_er.tables.readers.arrow_types import plain
 from ihh_er.tables.readers.table import Table
 
-_YEAR_MAY_BE_FIRST = r"^\s*\d\d-\d\d-\d\d\b"  # as in 25-03-14
-
 Refuse = Callable[[Array, Rivals], None]  # takes a mask of the distinct values
 
 
@@ -106,11 +104,11 @@ class _Source:
             numbers = parsing.floats(values)
         else:
             texts = values.cast(pa.string())
-            with_point, with_comma = parsing.numbers(texts)
+            readings = parsing.numbers(texts)
             if self._table.decimal_point_is_usual and not self._rules.decimal:
-                is_plain = ~parsing.matching(texts, ",") & np.isfinite(with_point)
-                with_comma = np.where(is_plain, with_point, with_comma)
-            numbers = self._one_reading(texts, (with_point, with_comma), DECIMAL_MARKS, refuse)
+                is_plain = ~parsing.matching(texts, ",") & np.isfinite(readings[0])
+                readings = np.where(is_plain, readings[0], readings)
+            numbers = self._one_reading(texts, readings, DECIMAL_MARKS, refuse)
             numbers = parsing.with_censored(numbers, texts, self._rules.censored)
         return np.where(np.isin(numbers, self._blanks.numbers), np.nan, numbers)
 
@@ -119,17 +117,16 @@ class _Source:
         if times.is_dated(values):
             numbers = times.from_typed(values).part(part)
         else:
-            texts = values.cast(pa.string())
-            day_first, month_first = times.from_texts(texts).part(part)
+            texts = parsing.as_texts(values)
+            readings = times.readings(texts, part, self._table.header[self.position])
             if not rules.dates:
-                is_date = np.isfinite(day_first) | np.isfinite(month_first)
-                refuse(is_date & parsing.matching(texts, _YEAR_MAY_BE_FIRST), DATE_ORDERS)
-            numbers = self._one_reading(texts, (day_first, month_first), DATE_ORDERS, refuse)
+                refuse(times.may_start_with_the_year(texts, readings), DATE_ORDERS)
+            numbers = self._one_reading(texts, readings, DATE_ORDERS, refuse)
         is_missing = bool(rules.missing) and [value in self._blanks for value in values.to_pylist()]
         return np.where(is_missing, np.nan, numbers)
 
     def _one_reading(
-        self, texts: pa.Array, readings: tuple[Array, Array], rivals: Rivals, refuse: Refuse
+        self, texts: pa.Array, readings: Array, rivals: Rivals, refuse: Refuse
     ) -> Array:
         """The reading that the spec states, or else the only one that a text has."""
         if stated := getattr(self._rules, rivals.key):

@@ -284,3 +284,11 @@ def test_iso_times_mean_the_same_beside_one_that_is_written_otherwise(measure, e
     fewer, more = (pd.DataFrame(measure(rows, spec)[2]) for rows in (frame[:-1], frame))
     assert fewer["stay"].nunique() > 300
     pd.testing.assert_frame_equal(fewer, more[:-1])
+
+
+@pytest.mark.parametrize(
+    "cells", [[45_730, 45_731.5], ["45730", "2025-03-15"], [20250314, 20250315.0]]
+)
+def test_dates_that_are_numbers_are_read_as_in_a_fit(measure, cells):
+    spec = {"graph": "day", "unit": "row", "columns": {"day": {"weekday_of": "Visit date"}}}
+    assert measure(pd.DataFrame({"Visit date": cells}), spec)[2]["day"].tolist() == [4, 5]

@@ -24,8 +24,6 @@ from ihh_er.tables.readers.table import Table
 # the spec does not declare is the nearest of them, and any other label is unknown.
 NewLabels = Literal["refuse", "unknown", "nearest"]
 
-_YEAR_MAY_BE_FIRST = r"^\s*\d\d-\d\d-\d\d\b"  # as in 25-03-14
-
 
 def distinct_cells(cells: pa.Array, table: Table) -> tuple[pa.Array, Array]:
     """The distinct values with a null at their end, and each cell's position among them."""
@@ -175,16 +173,11 @@ class CellReader:
         return parts
 
     def _written_dates(self, texts: pa.Array, index: Array, part: DatePart) -> Array:
-        readings = times.from_texts(texts).part(part)
+        readings = times.readings(texts, part, self._table.header[self._position])
         if not self._rules.dates:
-            is_doubtful = parsing.matching(texts, _YEAR_MAY_BE_FIRST) & np.isfinite(readings).any(0)
+            is_doubtful = times.may_start_with_the_year(texts, readings)
             self._refuse(is_doubtful, texts, index, DATE_ORDERS.complaint)
-        parts = self._one_reading(DATE_ORDERS, readings, texts, index)
-        is_unread = np.isnan(parts)
-        if is_unread.any() and times.says_date(self._table.header[self._position]):
-            serials = np.fmax(*parsing.numbers(texts.filter(is_unread)))
-            parts[is_unread] = times.from_serials(serials).part(part)
-        return parts
+        return self._one_reading(DATE_ORDERS, readings, texts, index)
 
     def _one_reading(self, rivals: Rivals, readings: Array, texts: pa.Array, index: Array) -> Array:
         """Each text's reading. Where it has two, the spec or the rest of the column decides."""

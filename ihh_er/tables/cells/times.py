@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from ihh_er.base.arrays import Array
 from ihh_er.base.text import words_of
 from ihh_er.schema.spec import ColumnSpec, DatePart
-from ihh_er.tables.cells.parsing import floats, matching, trimmed
+from ihh_er.tables.cells.parsing import floats, matching, numbers, trimmed
 
 DAY = 24 * 60  # in minutes
 
@@ -24,6 +24,7 @@ _RESPELLINGS = (
     (r"^(\d{8})T?(\d\d)(\d\d)$", r"\1 \2:\3"),
     (r"^(\d\d?)([A-Za-z]{3})(\d{4}|\d\d)(:|\b)", r"\1 \2 \3 "),  # SAS's 14MAR2025:08:15:00
 )
+_YEAR_MAY_BE_FIRST = r"^\s*\d\d-\d\d-\d\d\b"  # as in 25-03-14
 _TIME = r"(^|[T ,]+)\d{1,2}:\d{2}.*$"
 _CLOCK = (
     r"(?i)(?:^|[T ,]+)(?P<hour>\d{1,2}):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?"
@@ -107,10 +108,24 @@ def from_typed(cells: pa.Array) -> Moments:
     return Moments(days, minutes + milliseconds / 1000 / 60, (written - utc) / 60_000)
 
 
-def from_serials(numbers: Array) -> Moments:
+def from_serials(serials: Array) -> Moments:
     """The moments of a spreadsheet's serial numbers, which count days."""
-    numbers = np.where((numbers >= 1) & (numbers < _EXCEL_END), numbers, np.nan)
-    return Moments(*np.divmod(np.round((numbers - _EXCEL_EPOCH) * DAY * 60) / 60, DAY))
+    serials = np.where((serials >= 1) & (serials < _EXCEL_END), serials, np.nan)
+    return Moments(*np.divmod(np.round((serials - _EXCEL_EPOCH) * DAY * 60) / 60, DAY))
+
+
+def readings(texts: pa.Array, part: DatePart, heading: str) -> Array:
+    """The part of each text or serial number, day first and month first: shape (2, texts)."""
+    parts = from_texts(texts).part(part)
+    is_unread = np.isnan(parts).all(0)
+    if is_unread.any() and says_date(heading):
+        parts[:, is_unread] = from_serials(np.fmax(*numbers(texts.filter(is_unread)))).part(part)
+    return parts
+
+
+def may_start_with_the_year(texts: pa.Array, readings: Array) -> Array:
+    """Which of the texts that have a reading may also have a third."""
+    return matching(texts, _YEAR_MAY_BE_FIRST) & np.isfinite(readings).any(0)
 
 
 def says_date(heading: str) -> bool:
