@@ -17,6 +17,7 @@ from ihh_er.base.errors import InputError, counted, quoted
 from ihh_er.schema.spec import Spec
 from ihh_er.tables.cells.parsing import folded
 from ihh_er.tables.readers.arrow_types import exact_below, plain
+from ihh_er.tables.readers.footer import TOTALS_WORD
 from ihh_er.tables.readers.table import Table
 
 _log = logging.getLogger("ihh_er")
@@ -25,7 +26,7 @@ _ROUNDED = r"^\s*-?\d([.,]\d*)?[eE]\+\d+\s*$"  # how `as_text` and spreadsheets 
 
 # What a row of totals has in place of an identifier, as `_looks` writes it. Everyone changes such
 # a row, so it may not count as a person's, wherever it stands.
-_TOTALS = r"^(grand|sub-?)?(totals?|sum|average|mean|median)([:(].*)?$|[^a-z]totals?$"
+_TOTALS = rf"^{TOTALS_WORD}([:(].*)?$|[^a-z]totals?$"
 
 # What is taken out of a text, in this order, to see whether it looks like another.
 _INCIDENTAL = (

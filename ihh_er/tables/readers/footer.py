@@ -23,9 +23,11 @@ from ihh_er.tables.readers.table import Batch, Table
 
 FOOTER_ROWS = 500  # a footer is looked for among these, which is room for pages of notes
 
-_TOTALS = re.compile(
-    r"((grand |sub-?)?totals?|sum|average|mean|median)( ?:.*| ?\(.*\)| \d.*| (of|for|all) .*)?"
+TOTALS_WORD = (
+    r"((grand ?|sub-?)?total[se]?|sum|average|mean|median|"
+    r"summe|(ins)?gesamt|mittelwert|moyenne|promedio|totaal)"
 )
+_TOTALS = re.compile(rf"{TOTALS_WORD}( ?:.*| ?\(.*\)| \d.*| (of|for|all) .*)?")
 _NOTE = re.compile(
     r"([-=_*~] ?){3,}"  # a rule
     r"|([*†‡©]+|\[?\d\d?[].)] )\D+ .+"  # a footnote
@@ -159,8 +161,8 @@ class _Ending:
             return self._role_of_text(row, 0, _first_text(loose_row)[1])
         cells = self._tail.row(row)
         position, text = _first_text(cells)
+        values = self._values_at(position)
         if _says_total(cells):
-            values = self._values_at(position)
             if values.could_hold(text):
                 return _Role.VISIT
             is_sure = values.are_codes or self._sums_in(cells)[0]
@@ -168,8 +170,9 @@ class _Ending:
         if self._is_text_alone(cells):
             return self._role_of_text(row, position, text)
         sums, other_numbers = self._sums_in(cells)
-        # One sum is enough in a row that has nothing else. Beside a name, it takes two.
-        is_totals = sums >= min(sum(map(bool, cells)), 2) and not other_numbers
+        # One sum is enough in a row with no other value. Beside one, such as a name, it takes two.
+        is_caption = values.are_codes and not any(map(str.isdigit, text))
+        is_totals = sums >= np.clip(sum(map(bool, cells)) - is_caption, 1, 2) and not other_numbers
         return _Role.FOOTER if is_totals and len(cells) > 1 else _Role.VISIT
 
     def _role_of_text(self, row: int, position: int, text: str) -> _Role:

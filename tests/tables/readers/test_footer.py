@@ -26,6 +26,8 @@ FOOTERS = {
     "one sum and no gap": [["", "", "", PULSE, ""]],
     "sums with thousands marks": [["", "", "", f"{PULSE:,}", FALLS]],
     "sums beside a name": [["England", "", "", PULSE, FALLS]],
+    "one sum beside a word": [["Wales", "", "", PULSE, ""]],
+    "means in German": [["Mittelwert", "52,1", "", "88,9", "0,9"]],
     "totals": [["TOTAL", "", "TOTAL", PULSE, FALLS]],
     "totals labelled further in": [["", "", "Total", PULSE, FALLS]],
     "totals and means": [["Total (60)", "", "", PULSE, FALLS], ["Mean", 52.1, "", 88.9, 0.9]],
