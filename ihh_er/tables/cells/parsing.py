@@ -16,6 +16,16 @@ _WITH_UNIT = re.compile(
     r"-?(?P<before>[$€£¥])\s?-?\d[\d.,]*|"
     r"[+-]?\d[\d.,]*(?P<after>\s?[%$€£¥]|\s?°[CF]?|(\s[^\W\d_]+|[a-zµ][A-Za-z]+|[gm])(/\w+)*)"
 )
+_LIMIT_SPELLINGS = (
+    (r"≥|^at least", ">="),
+    (r"≤|^at most", "<="),
+    (r"^(over|above|(more|greater|older) than)", ">"),
+    (r"^(under|below|(less|younger) than)", "<"),
+    (r"^(.+?)(\+| (or|and) (more|over|older|above))$", r">=\1"),
+    (r"^(.+) (or|and) (less|under|younger|below)$", r"<=\1"),
+)
+# Far quicker than `limit_of`, and true of every text that it reads.
+MAY_BE_A_LIMIT = r"(?i)[<>≤≥]|\+\s*$|\d (or|and) |(over|above|under|below|than|least|most) *-?\d"
 
 
 def numbers(texts: pa.Array) -> Array:
@@ -58,11 +68,13 @@ class Limit(NamedTuple):
 def limit_of(text: str) -> Limit | None:
     """The limit, if the text is a censored number.
 
-    >>> limit_of("> 89"), limit_of("90+") == limit_of(">=90"), limit_of("89")
+    >>> limit_of("> 89"), limit_of("90+") == limit_of("90 or older"), limit_of("89")
     (Limit(number=89.0, side=1, is_inclusive=False), True, None)
     """
-    text = fold(text).replace("≥", ">=").replace("≤", "<=")
-    match = re.fullmatch(r"([<>])(=?)(.+)", f">={text[:-1]}" if text.endswith("+") else text)
+    text = fold(text)
+    for pattern, respelling in _LIMIT_SPELLINGS:
+        text = re.sub(pattern, respelling, text)
+    match = re.fullmatch(r"([<>])(=?)(.+)", text)
     if not match or not (number := number_key(match[3])):
         return None
     return Limit(float(number), 1 if match[1] == ">" else -1, bool(match[2]))

@@ -11,7 +11,10 @@ from ihh_er.tables.cells.parsing import Limit
 from ihh_er.tables.kinds.profile import Profile
 
 # As the code books of NHAMCS, NHANES, eICU and their like write "not recorded".
-MISSING_CODES = (-9999, -999, -99, -9, -8, -7, -1, 99, 999, 9999, 99999)
+MISSING_CODES = (
+    *(-9999, -999, -99, -9, -8, -7, -1, 99),
+    *(777, 888, 998, 999, 7777, 8888, 9998, 9999, 77777, 88888, 99998, 99999),
+)
 
 _APART = 2  # a code that is this many times as far from 0 as any value is not the end of a tail
 _HEAP = 5  # rows, below which being commoner than a neighbour is chance

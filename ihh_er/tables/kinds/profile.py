@@ -132,7 +132,7 @@ class Profile:
         """The censored numbers, such as "> 89", commonest first."""
         if not np.isnan(self.numbers).any():
             return {}
-        positions = np.flatnonzero(parsing.matching(self.texts, r"^[<>≤≥]|\d ?\+$"))
+        positions = np.flatnonzero(parsing.matching(self.texts, parsing.MAY_BE_A_LIMIT))
         commonest = self.texts.take(positions[np.argsort(-self.counts[positions], kind="stable")])
         limits = {text: parsing.limit_of(text) for text in commonest.to_pylist()}
         return {text: limit for text, limit in limits.items() if limit}

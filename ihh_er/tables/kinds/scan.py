@@ -30,7 +30,8 @@ _MOST_ODD_VALUES = 1_000  # that are still counted after that
 _MOST_CELLS = 1 << 22  # of one block, and of the sample: some tens of megabytes
 # Among ten million rows with five to a key, 20,000 still hold 80 pairs that share one.
 _SAMPLE_ROWS = 20_000
-_ODD_TEXT = r"^\D*$|[<>≤≥]|\+\s*$|^\s*(-\d|-?99+)([.,]0*)?\s*$"  # no digit, a limit, or a code
+_CODE = "|".join(map(str, MISSING_CODES))
+_ODD_TEXT = rf"^\D*$|^\s*({_CODE})([.,]0*)?\s*$|({parsing.MAY_BE_A_LIMIT})"
 _MAY_BE_A_NUMBER = r"^\W*\d[^A-Za-z:/-]*([eE][+-]?\d+)?\W*$"  # far quicker than parsing it
 
 _SampleTexts = Callable[[], pa.DictionaryArray]

@@ -21,7 +21,7 @@ def mean_of(net, name):
     return ihh.query(net, name).loc["mean", "value"]
 
 
-@pytest.mark.parametrize("code", [-9, -1, -999, 999])
+@pytest.mark.parametrize("code", [-9, -1, -999, 999, 888, 9998])
 @pytest.mark.parametrize("model", [lambda data: ihh.fit(data, "sbp"), ihh.learn])
 def test_a_code_for_missing_among_measurements_is_blank(write, caplog, code, model):
     path = write(pd.DataFrame({"sbp": [*PRESSURES, *[code] * 300]}).to_csv(index=False))
@@ -61,7 +61,9 @@ def test_censored_numbers_are_read_and_written_back_after_saving(run, write):
     assert np.isfinite(ihh.log_prob(net, "s.csv")).all()
 
 
-@pytest.mark.parametrize("text", [">60", "≥ 60", "60+", "<=5"])
+@pytest.mark.parametrize(
+    "text", [">60", "≥ 60", "60+", "<=5", "60 or more", "Over 60", "less than 5"]
+)
 def test_a_limit_among_the_numbers_has_a_state_of_its_own(text):
     measured = np.random.default_rng(0).uniform(1, 120, 2_000).round(1)
     frame = pd.DataFrame({"egfr": [*measured, text, text]})
