@@ -178,7 +178,9 @@ def _have_few_rows_each(profile: Profile, ties: Ties) -> bool:
     sizes = np.sort(profile.counts)
     is_rare = sizes[np.searchsorted(sizes.cumsum(), profile.rows / 2)] <= _RARE  # the median row's
     has_no_common_value = sizes[-1] < _COMMON * profile.rows
-    if shapes.are_long_numbers(profile) or headings.ends_in_id(profile.heading):
+    if shapes.are_long_numbers(profile):
+        return bool(is_rare or has_no_common_value or not ties.is_shared)
+    if headings.ends_in_id(profile.heading):
         is_crowded = ties.is_shared or profile.rows >= _CROWD * profile.distinct
         return bool(is_rare or has_no_common_value or not is_crowded)
     if shapes.are_words(profile) or shapes.are_tiny(profile):

@@ -210,6 +210,13 @@ def test_a_long_code_is_kept_with_its_description_and_a_patient_number_goes_with
     assert set(kinds_of(V1=numbers, V2=names).values()) == {"identifier"}
 
 
+def test_a_long_number_with_many_rows_is_kept_only_where_people_are_seen_to_share_it():
+    rng = np.random.default_rng(0)
+    numbers = rng.integers(3 * 10**7, 4 * 10**7, 60)[rng.integers(60, size=3_000)]
+    assert kinds_of(V1=numbers, pulse=rng.normal(80, 12, 3_000))["V1"] == "identifier"
+    assert kinds_of(V1=numbers, sex=rng.choice(["F", "M"], 3_000))["V1"] == "categorical"
+
+
 def test_the_titles_of_codes_are_kept_even_where_most_occur_once():
     ranks = by_rank(range(2_000), 550)
     frame = pd.DataFrame(
