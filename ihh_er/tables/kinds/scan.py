@@ -140,15 +140,18 @@ class _Tally:
             self._is_listed, self._is_ordered = True, cells.type.ordered
         if self._is_complete or self._is_listed:
             values, index = distinct_cells(cells, table)
-            self._note_conventions(values, table, position)
+            self._note_conventions(values, table, position, may_be_dates=True)
         else:
-            self._note_conventions(cells, table, position)
-            values, index = distinct_cells(cells.filter(self._is_odd(cells)), table)
+            numbers = _plain_numbers(cells)
+            self._note_conventions(cells, table, position, may_be_dates=numbers is None)
+            values, index = distinct_cells(cells.filter(self._is_odd(cells, numbers)), table)
         self._merge(values, np.bincount(index, minlength=len(values)))
 
-    def _note_conventions(self, values: pa.Array, table: Table, position: int) -> None:
-        for rivals in (DECIMAL_MARKS, DATE_ORDERS) if table.is_text else ():
-            if not table.conventions.get((position, rivals.key)):
+    def _note_conventions(
+        self, values: pa.Array, table: Table, position: int, *, may_be_dates: bool
+    ) -> None:
+        for rivals in (DECIMAL_MARKS, DATE_ORDERS) if may_be_dates else (DECIMAL_MARKS,):
+            if table.is_text and not table.conventions.get((position, rivals.key)):
                 table.conventions[position, rivals.key] = rivals.shown_by(values, self._blanks)
 
     def _merge(self, values: pa.Array, counts: Array) -> None:
@@ -158,13 +161,13 @@ class _Tally:
             )
         self._is_complete &= len(values) <= _MOST_VALUES
         if not self._is_complete:
-            odd = np.flatnonzero(self._is_odd(values))
+            odd = np.flatnonzero(self._is_odd(values, _plain_numbers(values)))
             commonest = odd[np.argsort(-counts[odd], kind="stable")[:_MOST_ODD_VALUES]]
             values, counts = values.take(commonest), counts[commonest]
         self._by_type[values.type] = values, counts
 
-    def _is_odd(self, cells: pa.Array) -> Array:
-        numbers = _plain_numbers(cells)
+    def _is_odd(self, cells: pa.Array, numbers: Array | None) -> Array:
+        """Which cells are still counted past the limit. `numbers` are their `_plain_numbers`."""
         if numbers is not None:
             return np.isnan(numbers) | np.isin(numbers, [*MISSING_CODES, *self._blanks.numbers])
         if not parsing.is_text(cells):

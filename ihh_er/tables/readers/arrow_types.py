@@ -62,7 +62,7 @@ def from_pandas(values: ExtensionArray, mark: str) -> pa.Array:
 
 def with_inferred_type(values: ExtensionArray) -> ExtensionArray:
     """Python objects that are all text, all numbers or all booleans, as a column of that type."""
-    if isinstance(values, pd.Categorical):
+    if isinstance(values, pd.Categorical) and values.categories.dtype == object:
         return values.rename_categories(values.categories.infer_objects())
     if _holds_objects(values) and pd.api.types.infer_dtype(np.asarray(values)) in _ONE_TYPE:
         with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError):
