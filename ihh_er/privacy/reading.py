@@ -5,7 +5,7 @@
 3. A cell's meaning comes from that cell and the spec.
 4. Whether a row is kept comes from the identifiers, by the rule in units.py.
 
-A file that does not allow this is refused, and so is one that ends in totals or notes.
+A file that does not allow this is refused, and so is one with totals or notes.
 """
 
 import contextlib
@@ -21,7 +21,13 @@ from ihh_er.base.errors import InputError, counted, quoted
 from ihh_er.base.progress import progress
 from ihh_er.privacy.cells import TickReader
 from ihh_er.privacy.declared import Declared, protected_unit
-from ihh_er.privacy.units import identifiers, rows_to_keep, tell_operator, unit_position
+from ihh_er.privacy.units import (
+    identifiers,
+    refuse_totals,
+    rows_to_keep,
+    tell_operator,
+    unit_position,
+)
 from ihh_er.schema.spec import Spec
 from ihh_er.tables.kinds.survey import check_spec_names
 from ihh_er.tables.readers.delimited import SEPARATORS, DelimitedTable, TextFile
@@ -40,17 +46,21 @@ def read_ticks(data: Data, columns: Mapping[str, Declared], spec: Spec) -> Rows:
     tables = open_tables(data, spec, names, open_text=_open_lines)
     check_spec_names(tables, list(columns), spec)
     batches = [{name: column.ticks(np.zeros(0, np.int16)) for name, column in columns.items()}]
+    labels = [str(label) for declared in columns.values() for label in declared.column.labels]
     people = []
     for table in tables:
-        units = [] if unit == "row" else [unit_position(table, unit)]
+        naming = 0 if unit == "row" else unit_position(table, unit)  # whose a row is, or what
         readers = {name: TickReader(table, column, spec) for name, column in columns.items()}
-        positions = sorted(set(units).union(*(reader.positions for reader in readers.values())))
+        positions = sorted({naming}.union(*(reader.positions for reader in readers.values())))
         if isinstance(table, Worksheet):
             _refuse_other_headers(table, wanted_columns(spec, names))
             _refuse_merged_cells(table, positions)
         for start, cells in _batches(table, positions):
             batches.append({name: read(cells, start) for name, read in readers.items()})
-            people += [identifiers(cells[position], table, position, start) for position in units]
+            if unit == "row":
+                refuse_totals(cells[naming], table, start, labels)
+            else:
+                people.append(identifiers(cells[naming], table, naming, start))
     rows = concatenate(batches)
     if unit != "row":
         rows = take(rows, rows_to_keep(people, spec, unit, max_rows))

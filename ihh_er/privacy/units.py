@@ -5,7 +5,7 @@ were two people, one's rows would push out the other's.
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,8 @@ import pyarrow.compute as pc
 from ihh_er.base.arrays import Array, first
 from ihh_er.base.errors import InputError, counted, quoted
 from ihh_er.schema.spec import Spec
-from ihh_er.tables.cells.parsing import folded
+from ihh_er.tables.cells.cell_reader import distinct_cells
+from ihh_er.tables.cells.parsing import folded, is_text, matching
 from ihh_er.tables.readers.arrow_types import exact_below, plain
 from ihh_er.tables.readers.footer import TOTALS_WORD
 from ihh_er.tables.readers.table import Table
@@ -24,8 +25,8 @@ _log = logging.getLogger("ihh_er")
 
 _ROUNDED = r"^\s*-?\d([.,]\d*)?[eE]\+\d+\s*$"  # how `as_text` and spreadsheets write such a number
 
-# What a row of totals has in place of an identifier, as `_looks` writes it. Everyone changes such
-# a row, so it may not count as a person's, wherever it stands.
+# The caption of a row of totals, as `_looks` writes it. Everyone changes such a row, so it may not
+# count as a person's, wherever it stands.
 _TOTALS = rf"^{TOTALS_WORD}([:(].*)?$|[^a-z]totals?$"
 
 # What is taken out of a text, in this order, to see whether it looks like another.
@@ -95,6 +96,25 @@ def rows_to_keep(batches: Sequence[pa.Array], spec: Spec, unit: str, max_rows: i
         if is_cut.any():
             tell_operator(f"left out {counted(int(is_cut.sum()), 'row')} {reason}")
     return ~(is_unnamed | is_unclear | is_surplus)
+
+
+def refuse_totals(cells: pa.Array, table: Table, start: int, labels: Collection[str]) -> None:
+    """Raises at a caption of totals in a batch of the first column, unless it is a declared label.
+
+    Where each row is a unit, no identifier would leave such a row out.
+    """
+    if not is_text(cells.dictionary if pa.types.is_dictionary(cells.type) else cells):
+        return
+    values, index = distinct_cells(cells, table)
+    looks = _looks(values.cast(pa.string()).fill_null(""))
+    is_label = pc.is_in(looks, _looks(pa.array(labels, pa.string())))
+    is_caption = matching(looks, _TOTALS) & ~is_label.to_numpy(zero_copy_only=False)
+    if (row := first(is_caption[index])) is not None:
+        raise InputError(
+            f"{table.place(start + row, 0)}: {quoted(cells[row].as_py())} looks like a row of "
+            "totals. Everyone changes one, so a release cannot take it for a person. Remove the "
+            "row or, if it is a visit, this column."
+        )
 
 
 def _looks(texts: pa.Array) -> pa.Array:

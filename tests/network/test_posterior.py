@@ -145,6 +145,8 @@ def test_draws_survive_a_model_file(kind, tmp_path):
         ({"a.table": np.full((N, 2), 0.6)}, "does not sum to 1"),
         ({"a.table": np.full((N, 2), np.nan)}, "out of range"),
         ({"a.table": np.broadcast_to(0.5, (5_000_001, 2))}, "Keep fewer draws"),
+        ({"a.table": np.full((N, 2), "half")}, "one array of numbers"),
+        ({"a.table": "run.nc"}, "one array of numbers"),
         (pd.DataFrame(), "is a dict"),
     ],
 )

@@ -160,6 +160,13 @@ def test_totals_under_the_table_stop_a_release(measure, tmp_path, write_as, name
 def test_totals_between_the_rows_are_no_person(measure, label):
     frame = pd.DataFrame({"who": ["p1", label, "SUM0423"], "x": list("aba")})
     assert measure(frame, one_column(["a", "b"], unit="who"))[0].tolist() == [2, 0, 0]
+    with pytest.raises(ihh.InputError, match=r'row 1, column "who": .* a row of totals'):
+        measure(frame, one_column(["a", "b"]))
+
+
+def test_a_declared_label_is_no_caption_of_totals(measure):
+    frame = pd.DataFrame({"x": ["Partial", "TOTAL", "Total"]})
+    assert measure(frame, one_column(["Partial", "Total"]))[0].tolist() == [1, 2, 0]
 
 
 def test_a_byte_that_is_not_text_stops_a_release_in_any_column(measure, write):

@@ -137,6 +137,7 @@ def test_where_no_few_columns_would_do_a_refusal_advises_less_evidence():
         ({"target": ["g", "x"]}, "is continuous"),
         ({"target": "g", "by": "x"}, "is continuous"),
         ({"target": "g", "level": 95}, "such as 0.95"),
+        ({"target": "g", "given": {"h": {0: 0.9, 1: 0.1}}}, "cannot give them weights"),
         ({"target": "g", "given": {"h": []}}, "one value"),
         ({"target": "g", "do": {"h": [0, 1]}}, "one value"),
         ({"target": "g", "given": {"x": "high"}}, "not a number"),
