@@ -85,11 +85,14 @@ def checked_parameters(params: object) -> Any:
                 f"`params.{name}` has the shape {table.shape}, and needs {np.shape(usual)}: an "
                 "axis for each parent, and then one for the labels."
             )
-        if isinstance(table, np.ndarray) and not (
-            table.min() >= 0 and np.abs(table.sum(-1) - 1).max() < 1e-5
-        ):
+        if isinstance(table, np.ndarray) and not _holds_distributions(table):
             raise InputError(
                 f"`params.{name}` must hold probabilities that sum to 1 along its last axis."
             )
         tables.append(table)
     return Parameters(*tables)
+
+
+def _holds_distributions(table: Array) -> bool:
+    """To within what float32 loses, since fitted tables come from JAX."""
+    return bool(table.min() >= 0 and np.abs(table.sum(-1) - 1).max() < 1e-5)

@@ -15,10 +15,8 @@ from ihh_er.tables.encode import check_dtype, checked_rows, common_shape
 
 def check_key(key: object) -> None:
     if isinstance(key, jax.Array | np.ndarray):
-        is_legacy = key.dtype == np.uint32
-        if key.ndim == is_legacy and (
-            is_legacy or jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key)
-        ):
+        is_typed = jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key) and key.ndim == 0
+        if is_typed or (key.dtype == np.uint32 and key.ndim == 1):  # as from `PRNGKey`
             return
     raise InputError(
         "The first argument is one key, such as jax.random.key(0). For many, use `vmap`."
@@ -37,7 +35,10 @@ def observed_rows(net: Network, rows: Mapping[str, Any]) -> dict[str, jax.Array]
         raise InputError("The model observes a dict of codes. Pass it `encode(net, data)`.")
     is_traced = any(isinstance(values, jax.core.Tracer) for values in rows.values())
     checked = _checked_when_run(net, rows) if is_traced else _checked(net, rows)
-    return {n: jnp.asarray(x, int if net.columns[n].labels else float) for n, x in checked.items()}
+    return {
+        name: jnp.asarray(values, int if net.columns[name].labels else float)
+        for name, values in checked.items()
+    }
 
 
 def _checked(net: Network, rows: Mapping[str, Any]) -> dict[str, Any]:
@@ -67,13 +68,13 @@ def _checked_when_run(net: Network, rows: Mapping[str, Any]) -> dict[str, Any]:
         elif not column.has_blank_state:
             is_bad |= jnp.isnan(values).any()
 
-    def on_host(is_bad: Array, rows: dict[str, Array]) -> Array:
+    def raise_by_numpy(is_bad: Array, rows: dict[str, Array]) -> Array:
         _checked(net, rows)
         return np.asarray(is_bad)
 
     def refuse() -> jax.Array:
         arguments = is_bad, jax.lax.stop_gradient(flat)
-        return jax.pure_callback(on_host, is_bad, *arguments, vmap_method="broadcast_all")
+        return jax.pure_callback(raise_by_numpy, is_bad, *arguments, vmap_method="broadcast_all")
 
     refused = jax.lax.cond(is_bad, refuse, lambda: is_bad)
     # The values are made to depend on the check, or the compiler would drop it.

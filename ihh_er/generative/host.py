@@ -14,6 +14,7 @@ from ihh_er.network.network import Network, per_network
 
 _MOST_SDS_FROM_ZERO = 2**14  # float32 then resolves a thousandth of an sd
 _MOST_STEPS_FROM_ZERO = 2**21  # and a quarter of a step
+_LARGEST, _LARGEST_LOG = 1e30, 70  # float32 ends at 3e38, and this leaves room for the tails
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -54,12 +55,12 @@ def with_usual_arithmetic(function: Callable[P, T]) -> Callable[P, T]:
     return shielded
 
 
-def needs_numpy(net: Network, traced: bool) -> bool:
+def needs_numpy(net: Network, is_traced: bool) -> bool:
     """Whether continuous values must be handled in NumPy's float64, which `jit` cannot do."""
     names = _beyond_float32(net)
     if not names or jax.dtypes.canonicalize_dtype(float) == jnp.float64:
         return False
-    if traced:
+    if is_traced:
         raise InputError(
             f"{quoted(names[0])} is too far from 0, for its spread or its step, to be held in "
             "float32. Call this outside `jit` and `vmap`, or set JAX_ENABLE_X64=1."
@@ -69,20 +70,23 @@ def needs_numpy(net: Network, traced: bool) -> bool:
 
 @per_network
 def _beyond_float32(net: Network) -> list[str]:
-    reach: dict[str, float] = {}
+    """The columns of numbers that float32 would blur or overflow."""
+    reach: dict[str, float] = {}  # how far each column's values are from 0
     names = []
     for name, node in net.nodes.items():
-        ranges = node.column.ranges
-        if ranges:
+        if ranges := node.column.ranges:
             reach[name] = max(abs(ranges.low[0]), abs(ranges.high[-1]))
-            if reach[name] > min(_MOST_STEPS_FROM_ZERO * ranges.step, 1e30) or ranges.step < 1e-30:
-                names.append(name)
+            is_blurred = reach[name] > _MOST_STEPS_FROM_ZERO * ranges.step
+            overflows = reach[name] > _LARGEST or ranges.step < 1 / _LARGEST
         elif not node.has_states:
             linear = net.linear(name)
             parents = np.array([reach[parent] for parent in node.regressors])
-            size = np.abs(linear.intercept) + np.abs(linear.slopes) @ parents + linear.sd
-            reach[name] = size.max()
-            out_of_range = reach[name] > (1e30 if node.kind == "normal" else 70)
-            if out_of_range or (size > _MOST_SDS_FROM_ZERO * linear.sd).any():
-                names.append(name)
+            by_group = np.abs(linear.intercept) + np.abs(linear.slopes) @ parents + linear.sd
+            reach[name] = by_group.max()
+            is_blurred = (by_group > _MOST_SDS_FROM_ZERO * linear.sd).any()
+            overflows = reach[name] > (_LARGEST if node.kind == "normal" else _LARGEST_LOG)
+        else:
+            continue
+        if is_blurred or overflows:
+            names.append(name)
     return names

@@ -89,28 +89,28 @@ class Stream:
     """Draws `n` values for each numbered column, from independent streams of one key."""
 
     def __init__(self, key: jax.Array, columns: int, n: int, tables: Packed) -> None:
-        self._seeds, self._n, self._tables = _seeds(key, columns), n, tables
+        self._seeds, self.n, self._tables = _seeds(key, columns), n, tables
         self.is_traced = isinstance(self._seeds, jax.core.Tracer)
 
     @functools.cached_property
     def _no_parent(self) -> jax.Array:
-        return jax.device_put(np.zeros(self._n, np.int32))
+        return jax.device_put(np.zeros(self.n, np.int32))
 
     def by_search(self, i: int, parents: Sequence[jax.Array], depth: int) -> jax.Array:
         """Codes from the `thresholds` numbered `i`. No table has 2**depth of them in a row."""
         unused = self._tables.shapes.shape[1] - 1 - len(parents)  # so that one kernel serves all
         padded = [*[parents[0] if parents else self._no_parent] * unused, *parents]
-        return _search(self._seeds, i, self._tables, padded, self._n, depth)
+        return _search(self._seeds, i, self._tables, padded, self.n, depth)
 
     def seed(self, i: int) -> jax.Array:
         return self._seeds[i]
 
     def uniform(self, i: int) -> jax.Array:
-        return _uniform(self._seeds, i, self._n)
+        return _uniform(self._seeds, i, self.n)
 
     def noise(self, i: int) -> tuple[jax.Array, jax.Array]:
         """Standard normal values, and uniform ones."""
-        return _noise(self._seeds, i, self._n)
+        return _noise(self._seeds, i, self.n)
 
 
 @functools.partial(jax.jit, static_argnames="count")

@@ -39,19 +39,23 @@ def log_prob(net: Network, rows: Mapping[str, Any] | Data) -> Any:
     shape = common_shape(columns)
     for name, values in columns.items():
         check_dtype(net.columns[name], values.dtype)
-    traced = any(isinstance(values, jax.core.Tracer) for values in columns.values())
-    in_numpy = needs_numpy(net, traced)
-    if traced:
+    is_traced = any(isinstance(values, jax.core.Tracer) for values in columns.values())
+    in_numpy = needs_numpy(net, is_traced)
+    if is_traced:
         return _traced(net, {name: jnp.broadcast_to(x, shape) for name, x in columns.items()})
-    # JAX would wrap a huge int64 into range on its way to int32.
-    wide = [x for x in columns.values() if x.dtype.kind in "iu" and x.itemsize > 4 and x.size]
-    narrow = all(np.abs(x).max() < 2**31 for x in wide)
-    if len(columns) == len(net.nodes) and narrow and not in_numpy and whole_rows.is_quick(net):
+    is_whole = len(columns) == len(net.nodes) and all(map(_fits_int32, columns.values()))
+    if is_whole and not in_numpy and whole_rows.is_quick(net):
         with jax.ensure_compile_time_eval():
             scores = whole_rows.of_states(net, columns)
         if not np.isnan(np.asarray(scores).sum()):
             return scores
     return jnp.asarray(score_rows(net, checked_rows(net, columns)).reshape(shape))
+
+
+def _fits_int32(values: Array | jax.Array) -> bool:
+    """JAX would wrap a huge int64 into range on its way to int32."""
+    is_wide = values.dtype.kind in "iu" and values.itemsize > 4
+    return not (is_wide and values.size) or bool(np.abs(values).max() < 2**31)
 
 
 def _traced(net: Network, rows: dict[str, jax.Array]) -> jax.Array:
@@ -63,7 +67,7 @@ def _traced(net: Network, rows: dict[str, jax.Array]) -> jax.Array:
         else jnp.full(shape, jnp.nan)
     )
 
-    def on_host(scores: Array, rows: dict[str, Array]) -> Array:
+    def mended_by_numpy(scores: Array, rows: dict[str, Array]) -> Array:
         mended = np.array(scores).ravel()
         flat = {name: np.ravel(values) for name, values in rows.items()}
         pending = np.isnan(mended)
@@ -77,7 +81,7 @@ def _traced(net: Network, rows: dict[str, jax.Array]) -> jax.Array:
     def mend() -> jax.Array:
         result = jax.ShapeDtypeStruct(shape, scores.dtype)
         arguments = jax.lax.stop_gradient((scores, rows))
-        mended = jax.pure_callback(on_host, result, *arguments, vmap_method="broadcast_all")
+        mended = jax.pure_callback(mended_by_numpy, result, *arguments, vmap_method="broadcast_all")
         return jnp.where(jnp.isnan(scores), _without_slope(mended, jnp.isnan(scores), rows), scores)
 
     return jax.lax.cond(jnp.isnan(scores).any(), mend, lambda: scores)

@@ -14,6 +14,7 @@ from numpyro.ops.indexing import Vindex
 
 from ihh_er.base.errors import InputError, quoted, suggestion
 from ihh_er.families.continuous import Linear
+from ihh_er.families.node import Node
 from ihh_er.generative.arguments import observed_rows, row_count
 from ihh_er.generative.distributions import LogNormalOrZero, OverStates
 from ihh_er.network.network import Network, check_network
@@ -47,7 +48,8 @@ def numpyro_model(net: Network, *, priors: bool = False) -> Model:
             "`priors=True` needs a network that was fitted with a prior above 0. For any other, "
             "draw the parameters in a model of your own, and pass them to this one as `params`."
         )
-    sites = [_PLATE, *(node.site() for node in net.nodes.values()), *(all_sites(net) * priors)]
+    sites = [_PLATE, *(node.site() for node in net.nodes.values())]
+    sites += all_sites(net) if priors else []
     name, uses = Counter(sites).most_common(1)[0]
     if uses > 1:
         raise InputError(f"Two sites of the model would be named {quoted(name)}. Rename a column.")
@@ -90,11 +92,14 @@ def conditional(
         over_states = net.discrete(name).distribution(node, node.parent_states(states), given)
         is_plain = column.is_categorical and not column.has_blank_state
         return over_states if is_plain else OverStates(over_states, column)
+    lines = Linear.of_sites(node, given, jnp) if given else net.linear(name)
+    return _continuous(node, lines, states)
 
+
+def _continuous(node: Node, lines: Linear, states: Mapping[str, Any]) -> dist.Distribution:
     def of_rows(parameter: Any) -> Any:
         return Vindex(jnp.asarray(parameter))[..., node.group(states), 0]
 
-    lines = Linear.of_sites(node, given, jnp) if given else net.linear(name)
     slopes = Vindex(jnp.asarray(lines.slopes)[..., 0, :])[..., node.group(states), :]
     line = Linear(of_rows(lines.intercept), slopes, of_rows(lines.sd))
     mean, sd = line.location(node.covariates(states, jnp)), jnp.asarray(line.sd)

@@ -20,8 +20,8 @@ from ihh_er.generative.host import needs_numpy, on_host, with_usual_arithmetic
 from ihh_er.generative.kernels import Packed, Stream, thresholds
 from ihh_er.inference.elimination.backward_sampling import (
     Conditional,
-    own_conditionals,
     posterior_chain,
+    remaining_conditionals,
 )
 from ihh_er.inference.elimination.evidence import Evidence, Values, read_evidence
 from ihh_er.inference.weighting.rejection import RejectionSampler
@@ -30,8 +30,8 @@ from ihh_er.network.network import Network, check_network, per_network
 from ihh_er.schema.column import Column
 from ihh_er.schema.ranges import EVERYTHING, Span
 
-_MOST_FOR_CHAIN = 3_000_000  # cells of conditionals, past which evidence is met by rejection
-_IN_CACHE = 1 << 15  # rows
+# Cells of conditionals, past which evidence is met by rejection. It was set by hand.
+_MOST_FOR_CHAIN = 3_000_000
 
 
 class _Program(NamedTuple):
@@ -66,15 +66,7 @@ def sample(
     # A stream for each step of the chain, one for rejection, and two for the values of each column.
     stream = Stream(key, len(program.chain) + 1 + 2 * len(net.columns), n, program.tables)
     xp = np if needs_numpy(net, stream.is_traced) else jnp
-    states: dict[str, Any] = {
-        name: jnp.full(n, value, jnp.int32) if net.nodes[name].has_states else xp.full(n, value)
-        for name, value in evidence.values
-    }
-    if program.rejection:
-        states |= _by_rejection(net, program.rejection, stream.seed(len(program.chain)), n, xp)
-    for i, step in enumerate(program.chain):
-        states[step.name] = _drawn(net, program, i, states, stream, xp)
-
+    states = _states(net, program, evidence, stream, xp)
     rows, exact, spans = {}, dict(evidence.numbers), dict(evidence.spans)
     for i, (name, column) in enumerate(columns.items()):
         if name in exact:
@@ -86,6 +78,22 @@ def sample(
         else:
             rows[name] = column.from_states(states[name], xp=jnp)
     return rows
+
+
+def _states(
+    net: Network, program: _Program, evidence: Evidence, stream: Stream, xp: Any
+) -> dict[str, Any]:
+    """Of every column: those that are fixed, those drawn by rejection, and then the chain."""
+    n = stream.n
+    states: dict[str, Any] = {
+        name: jnp.full(n, value, jnp.int32) if net.nodes[name].has_states else xp.full(n, value)
+        for name, value in evidence.values
+    }
+    if program.rejection:
+        states |= _by_rejection(net, program.rejection, stream.seed(len(program.chain)), n, xp)
+    for i, step in enumerate(program.chain):
+        states[step.name] = _drawn(net, program, i, states, stream, xp)
+    return states
 
 
 def _drawn(
@@ -114,10 +122,8 @@ def _values(column: Column, span: Span, states: Array, *uniform: Array) -> Array
     ranges, first_state = column.ranges.clipped(span)  # a state on its edge is partly outside it
     column, states = dataclasses.replace(column, ranges=ranges), states - first_state
     low, high = (np.append(ends, np.nan) for ends in ranges.bounds)
-    values, is_wide = low.take(states), low < high
-    for start in range(0, len(states) if is_wide.any() else 0, _IN_CACHE):
-        rows = start + np.flatnonzero(is_wide.take(states[start : start + _IN_CACHE]))
-        values[rows] = column.from_states(states[rows].astype(np.intp), [x[rows] for x in uniform])
+    values, wide = low.take(states), np.flatnonzero((low < high).take(states))
+    values[wide] = column.from_states(states[wide].astype(np.intp), [x[wide] for x in uniform])
     return values
 
 
@@ -143,7 +149,7 @@ def _program(net: Network, evidence: Evidence) -> _Program:
     rejection = None if is_exact else RejectionSampler(net, evidence)
     chain = [] if rejection else posterior_chain(net, evidence)
     drawn = rejection.names if rejection else [step.name for step in chain]
-    chain += own_conditionals(net, {*evidence.rows(), *drawn})
+    chain += remaining_conditionals(net, {*evidence.rows(), *drawn})
     parameters = enumerate(step.parameters for step in chain)
     tables = {i: thresholds(table) for i, table in parameters if isinstance(table, np.ndarray)}
     depth = max((table.shape[-1].bit_length() for table in tables.values()), default=0)

@@ -20,6 +20,7 @@ from ihh_er.tables.encode import common_shape
 Columns = dict[str, Any]
 Factor = tuple[Scope, Array]
 
+# These change only the time, and were set by hand.
 _TOGETHER = 2  # tables in one pass over the rows; a CPU streams only so many columns at once
 _WORTH_MOVING = 10_000  # rows, from which a column is put on the device once for all its uses
 _MOST_CELLS, _MOST_AXES = 4_096, 10  # of a sum of tables, so that it stays in the first cache
@@ -27,7 +28,8 @@ _MOST_CELLS, _MOST_AXES = 4_096, 10  # of a sum of tables, so that it stays in t
 
 def is_quick(net: Network) -> bool:
     """Whether the kernels beat NumPy. They would not on a number, or on a large regression."""
-    return not any(column.ranges for column in net.columns.values()) and not _program(net).on_host
+    has_numbers = any(column.ranges for column in net.columns.values())
+    return not (has_numbers or _scorer(net).untabulated)
 
 
 @per_network
@@ -44,29 +46,29 @@ def traced_scores(net: Network) -> Callable[[Columns], jax.Array]:
     return score
 
 
-class _Program(NamedTuple):
+class _Scorer(NamedTuple):
     scopes: list[Scope]  # of the tables, each padded at its start to the most axes
     limits: jax.Array  # (tables, axes): the numbers of states of those columns
     logs: Packed
-    on_host: list[str]  # the columns with states that are not tabulated
+    untabulated: list[str]  # the other columns with states, which NumPy scores
     of_lines: Callable[[Columns], jax.Array] | None  # the score of the columns without states
 
 
 def of_states(net: Network, rows: Columns) -> jax.Array:
     """Numbers are given as their states, and labels as their codes."""
-    program, shape = _program(net), common_shape(rows)
+    scorer, shape = _scorer(net), common_shape(rows)
     states, total = {}, _flat(np.zeros(()), shape, float)
     for name, column in net.columns.items():
         states[name] = _flat(rows[name], shape, np.int32 if column.has_states else float)
         if column.is_categorical and column.has_blank_state:
             states[name] = _with_blank_state(states[name], column.recorded_states)
-    for i in range(0, len(program.scopes), _TOGETHER):
-        columns = [[states[name] for name in scope] for scope in program.scopes[i : i + _TOGETHER]]
-        total = _plus_tables(total, program.logs, program.limits, i, columns)
-    for name in program.on_host:
+    for i in range(0, len(scorer.scopes), _TOGETHER):
+        columns = [[states[name] for name in scope] for scope in scorer.scopes[i : i + _TOGETHER]]
+        total = _plus_tables(total, scorer.logs, scorer.limits, i, columns)
+    for name in scorer.untabulated:
         members = (states[member] for member in net.nodes[name].members)
         total += on_host(functools.partial(_by_numpy, net, name), total.dtype, *members)
-    total = total + program.of_lines(states) if program.of_lines else total
+    total = total + scorer.of_lines(states) if scorer.of_lines else total
     return total if total.shape == shape else total.reshape(shape)
 
 
@@ -80,15 +82,15 @@ def _by_numpy(net: Network, name: str, *members: Array) -> Array:
 
 def _flat(values: Any, shape: tuple[int, ...], dtype: type) -> Any:
     """With as few calls into JAX as can be, since they are most of the time for a few rows."""
-    held = jax.dtypes.canonicalize_dtype(dtype)
+    canonical = jax.dtypes.canonicalize_dtype(dtype)
     if not isinstance(values, jax.Array):
         if not values.ndim and math.prod(shape) >= _WORTH_MOVING:
-            return jnp.full(math.prod(shape), values, held)
-        values = np.broadcast_to(values, shape).astype(held).ravel()
+            return jnp.full(math.prod(shape), values, canonical)
+        values = np.broadcast_to(values, shape).astype(canonical).ravel()
         return values if len(values) < _WORTH_MOVING else jax.device_put(values)
-    if values.dtype == held and values.shape == shape and len(shape) == 1:
+    if values.dtype == canonical and values.shape == shape and len(shape) == 1:
         return values
-    return jnp.broadcast_to(values, shape).astype(held).ravel()
+    return jnp.broadcast_to(values, shape).astype(canonical).ravel()
 
 
 @jax.jit
@@ -103,40 +105,42 @@ def _plus_tables(
 ) -> jax.Array:
     for i, states in enumerate(columns):
         pairs = zip(states, limits[first + i], strict=True)
-        sound = functools.reduce(jnp.logical_and, (x.view(jnp.uint32) < size for x, size in pairs))
-        total += jnp.where(sound, lookup(logs.cells, logs.position(first + i, states)), jnp.nan)
+        is_in_range = functools.reduce(
+            jnp.logical_and, (x.view(jnp.uint32) < size for x, size in pairs)
+        )
+        total += jnp.where(
+            is_in_range, lookup(logs.cells, logs.position(first + i, states)), jnp.nan
+        )
     return total
 
 
 @per_network
-def _program(net: Network) -> _Program:
+def _scorer(net: Network) -> _Scorer:
     sizes = {name: node.size for name, node in net.nodes.items() if node.has_states}
     tabulated = [name for name in reversed(sizes) if net.discrete(name).is_tabulated]
-    others, lines = (
-        [x for x in sizes if x not in tabulated],
-        [x for x in net.nodes if x not in sizes],
-    )
+    untabulated = [name for name in sizes if name not in tabulated]
     with np.errstate(divide="ignore"):
         tables = [(net.nodes[name].members, np.log(net.probabilities(name))) for name in tabulated]
     # A table of zeros adds nothing, and has its column's codes checked.
     zeros = {name: ((name,), np.zeros(size)) for name, size in sizes.items()}
-    tables = _summed([*tables, *(zeros[name] for name in others)], sizes)
+    tables = _summed([*tables, *(zeros[name] for name in untabulated)], sizes)
     tables += list(zeros.values())[:1] * (-len(tables) % _TOGETHER)  # to fill the last pass
     width = max((len(axes) for axes, _ in tables), default=0)
     scopes = [axes[:1] * (width - len(axes)) + axes for axes, _ in tables]
     with jax.ensure_compile_time_eval():  # the result is cached, so no trace may own it
         limits = jnp.asarray([[sizes[name] for name in scope] for scope in scopes], jnp.uint32)
+    logs = Packed.of(dict(enumerate(table for _, table in tables)))
+    of_lines = jax.jit(functools.partial(_of_lines, net)) if len(sizes) < len(net.nodes) else None
+    return _Scorer(scopes, limits, logs, untabulated, of_lines)
 
-    @jax.jit
-    def of_lines(states: Columns) -> jax.Array:
-        total = jnp.zeros(())
-        for name in lines:
+
+def _of_lines(net: Network, states: Columns) -> jax.Array:
+    total = jnp.zeros(())
+    for name, node in net.nodes.items():
+        if not node.has_states:
             density = conditional(net, name, states, {}).log_prob(states[name])
             total += jnp.where(jnp.isnan(states[name]), jnp.nan, density)
-        return total
-
-    logs = Packed.of(dict(enumerate(table for _, table in tables)))
-    return _Program(scopes, limits, logs, others, of_lines if lines else None)
+    return total
 
 
 def _summed(tables: Iterable[Factor], sizes: Mapping[str, int]) -> list[Factor]:

@@ -18,7 +18,7 @@ from ihh_er.fitting.filling.enumeration import Enumeration, entries, filled_coun
 from ihh_er.inference.elimination.batches import Batch, batches
 from ihh_er.inference.elimination.contraction import beliefs
 from ihh_er.inference.elimination.linear_gaussian import Cluster, Solution
-from ihh_er.inference.elimination.parameters import Parameters
+from ihh_er.inference.elimination.parameters import ParameterSet
 from ihh_er.inference.elimination.pattern import Pattern
 from ihh_er.inference.elimination.problem import Outcome, Problem
 from ihh_er.network.network import Network
@@ -103,7 +103,7 @@ class Incomplete:
         if len(self._enumerated):
             totals, scores[self._enumerated] = self._enumeration.expected(families)
         for batch in self._batches:
-            outcome = batch.problem.solve(batch.rows, Parameters(families))
+            outcome = batch.problem.solve(batch.rows, ParameterSet(families))
             scores[batch.which] = outcome.log_evidence()
             for name, added in _expectations(self.net, batch, outcome, self._shares(batch)):
                 totals[name] = totals[name] + added if name in totals else added

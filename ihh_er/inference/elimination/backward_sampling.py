@@ -38,20 +38,20 @@ def posterior_chain(net: Network, evidence: Evidence) -> list[Conditional]:
         for step in reversed(problem.plan.steps):
             chain += _eliminated_in(step, outcome.slots, outcome.ring)
         for cluster, solution in zip(problem.clusters, outcome.solutions, strict=True):
-            chain += _hidden_in(cluster, solution, [h for h in cluster.hidden if h not in fixed])
+            names = [name for name in cluster.hidden if name not in fixed]
+            chain += _hidden_in(cluster, solution, names)
     return chain
 
 
-def own_conditionals(net: Network, done: Collection[str]) -> Iterator[Conditional]:
+def remaining_conditionals(net: Network, done: Collection[str]) -> Iterator[Conditional]:
     """The other columns, which the evidence leaves with the conditionals that they have."""
     for name, node in net.nodes.items():
         if name in done:
             continue
         if node.has_states:
             family = net.discrete(name)
-            yield Conditional(
-                name, node.groups, (), family.table if family.is_tabulated else family
-            )
+            parameters = family.table if family.is_tabulated else family
+            yield Conditional(name, node.groups, (), parameters)
         else:
             yield Conditional(name, node.groups, node.regressors, net.linear(name))
 
@@ -72,8 +72,9 @@ def _hidden_in(cluster: Cluster, solution: Solution, names: list[str]) -> Iterat
     """A joint normal as one regression per column on those before it, by Cholesky's factor."""
     if not names:
         return
-    kept = list(map(cluster.hidden.index, names))
-    covariance = solution.covariance[..., kept, :][..., kept].reshape(-1, 1, len(kept), len(kept))
+    positions = list(map(cluster.hidden.index, names))
+    covariance = solution.covariance[..., positions, :][..., positions]
+    covariance = covariance.reshape(-1, 1, len(names), len(names))
     mean = np.stack([solution.values[name].reshape(-1, 1) for name in names], -1)
     root = np.linalg.cholesky(covariance)
     sd = np.diagonal(root, axis1=-2, axis2=-1)

@@ -17,8 +17,12 @@ from ihh_er.inference.elimination.plan import Plan, Step
 
 T = TypeVar("T")
 
+# These two change only the time, and were set by hand.
 _LARGE_STEP = 4_000  # cells for one row, from which a product is summed without being built
 _WORTH_BLAS = 100  # multiplications in one matrix product
+
+# Not every BLAS reports an underflow. Each loses under 1e-307 of the total probability, so above
+# this total they cannot matter.
 _SAFE_TOTAL = 1e-200
 
 
@@ -75,11 +79,18 @@ def _sum_of_product(
     left: Array, right: Array, axes: tuple[int, ...], cells: int, ring: Semiring
 ) -> Array:
     """Of two aligned factors, whose product has so many cells for each row."""
-    if cells < _LARGE_STEP:
-        joint = ring.times(left, right)
-        return ring.total(joint, axes) if axes else joint
+    if cells >= _LARGE_STEP:
+        return _as_matrix_products(left, right, axes, ring)
+    joint = ring.times(left, right)
+    return ring.total(joint, axes) if axes else joint
 
-    # As a stack of matrix products: NumPy is slow over many short axes, and quick over a few long.
+
+def _as_matrix_products(left: Array, right: Array, axes: tuple[int, ...], ring: Semiring) -> Array:
+    """The same sum, since NumPy is slow over many short axes and quick over a few long ones.
+
+    The `inner` axes are summed. Of the rest, both factors have the `stack`, only the larger one
+    has those `down`, and only the smaller one those `across`.
+    """
     if left.size < right.size:
         left, right = right, left
     inner, stack, down, across = list[int](), list[int](), list[int](), list[int]()
@@ -92,26 +103,31 @@ def _sum_of_product(
             left, right = (np.expand_dims(ring.total(x, (axis,)), axis) for x in (left, right))
         inner.append(axis)
     sizes = np.broadcast_shapes(left.shape, right.shape)
-
-    def grouped(factor: Array, *groups: list[int]) -> Array:
-        lengths = [math.prod(factor.shape[axis] for axis in group) for group in groups]
-        return factor.transpose([axis for group in groups for axis in group]).reshape(lengths)
-
     k, m, n = (math.prod(sizes[axis] for axis in group) for group in (inner, down, across))
     if ring is LINEAR and k > 1 and k * m * n >= _WORTH_BLAS:
-        order = stack + across + down
-        result = grouped(right, stack, across + down, inner) @ grouped(
-            left, stack, inner, across + down
-        )
+        order, outer = stack + across + down, across + down
+        result = _grouped(right, stack, outer, inner) @ _grouped(left, stack, inner, outer)
     else:
         order = across + down + stack
-        left, right = (grouped(x, inner, across, down, stack) for x in (left, right))
-        result = ring.times(left[0], right[0])
-        step = max(_LARGE_STEP // result.size, 1)
-        for i in range(1, k, step):
-            terms = ring.times(left[i : i + step], right[i : i + step])
-            ring.plus(result, ring.total(terms, (0,)) if step > 1 else terms[0], out=result)
+        left, right = (_grouped(factor, inner, across, down, stack) for factor in (left, right))
+        result = _sum_over_first_axis(left, right, ring)
     return result.reshape([sizes[axis] for axis in order]).transpose(np.argsort(order))
+
+
+def _grouped(factor: Array, *groups: list[int]) -> Array:
+    """With each group of axes as one."""
+    lengths = [math.prod(factor.shape[axis] for axis in group) for group in groups]
+    return factor.transpose([axis for group in groups for axis in group]).reshape(lengths)
+
+
+def _sum_over_first_axis(left: Array, right: Array, ring: Semiring) -> Array:
+    """Of their product, a few terms at a time."""
+    total = ring.times(left[0], right[0])
+    step = max(_LARGE_STEP // total.size, 1)
+    for i in range(1, len(left), step):
+        terms = ring.times(left[i : i + step], right[i : i + step])
+        ring.plus(total, ring.total(terms, (0,)) if step > 1 else terms[0], out=total)
+    return total
 
 
 def contract(plan: Plan, factors: Sequence[Array], ring: Semiring) -> list[Array]:
@@ -122,8 +138,6 @@ def contract(plan: Plan, factors: Sequence[Array], ring: Semiring) -> list[Array
             pair = slots[i].reshape(left), slots[j].reshape(right)
             slots.append(_sum_of_product(*pair, summed, cells, ring))
     if uses_blas:
-        # Not every BLAS reports an underflow. Each loses under 1e-307 of the total probability,
-        # so they can matter only where that is tiny too.
         totals = np.abs(slots[-1]).sum(tuple(range(slots[-1].ndim - 1)))
         if totals.min() < _SAFE_TOTAL:
             raise FloatingPointError
@@ -136,15 +150,15 @@ def beliefs(plan: Plan, slots: Sequence[Array], ring: Semiring) -> list[Array]:
     It is the factor times the derivative of the log total, so one backward pass gives them all.
     """
     inputs = len(slots) - len(plan.steps)
-    rest = {len(slots) - 1: ring.over(ring.from_linear(np.ones(1)), slots[-1])}
+    derivatives = {len(slots) - 1: ring.over(ring.from_linear(np.ones(1)), slots[-1])}
     for slot, step in reversed(list(enumerate(plan.steps, inputs))):
-        outside = np.expand_dims(rest.pop(slot), step.summed)
-        for own, other in ((0, 1), (1, 0)):
+        outside = np.expand_dims(derivatives.pop(slot), step.summed)
+        for this, other in ((0, 1), (1, 0)):
             beside = slots[step.slots[other]].reshape(step.shapes[other])
-            lacking = tuple(axis for axis, size in enumerate(step.shapes[own]) if size == 1)
+            lacking = tuple(axis for axis, size in enumerate(step.shapes[this]) if size == 1)
             joint = _sum_of_product(outside, beside, lacking, step.cells, ring)
             joint = np.expand_dims(joint, lacking) if lacking else joint
-            shape = (*step.shapes[own][:-1], joint.shape[-1])
-            axes = slots[step.slots[own]].shape[:-1]
-            rest[step.slots[own]] = np.broadcast_to(joint, shape).reshape(*axes, -1)
-    return [ring.to_linear(ring.times(slots[slot], rest[slot])) for slot in range(inputs)]
+            shape = (*step.shapes[this][:-1], joint.shape[-1])
+            axes = slots[step.slots[this]].shape[:-1]
+            derivatives[step.slots[this]] = np.broadcast_to(joint, shape).reshape(*axes, -1)
+    return [ring.to_linear(ring.times(slots[slot], derivatives[slot])) for slot in range(inputs)]

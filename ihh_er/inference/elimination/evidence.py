@@ -12,7 +12,7 @@ import pandas as pd
 from ihh_er.base.arrays import BLANK, Array, Rows
 from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.base.text import number_key
-from ihh_er.inference.elimination.parameters import Parameters
+from ihh_er.inference.elimination.parameters import ParameterSet
 from ihh_er.inference.elimination.pattern import Patterns
 from ihh_er.inference.elimination.problem import Outcome, Problem, problem_for
 from ihh_er.network.network import Network
@@ -75,7 +75,7 @@ class Evidence(NamedTuple):
     def solve(self, net: Network, asked: Iterable[str] = ()) -> tuple[Problem, Outcome]:
         """The contraction under the network's own tables. Raises if the evidence is impossible."""
         problem = self.problem(net, asked)
-        outcome = problem.solve(self.rows(), Parameters(net.families), self.allowed(net))
+        outcome = problem.solve(self.rows(), ParameterSet(net.families), self.allowed(net))
         if not outcome.log_evidence()[0] > -math.inf:
             raise InputError(
                 f"The evidence {self.describe(net)} has probability 0 under the model, so nothing "
@@ -84,25 +84,32 @@ class Evidence(NamedTuple):
         return problem, outcome
 
     def describe(self, net: Network) -> str:
-        parts, numbers = [], dict(self.numbers)
-        for name, codes in [*((name, (value,)) for name, value in self.values), *self.among]:
-            names = net.columns[name].state_names
-            shown = " or ".join(quoted(names[int(code)] if names else code) for code in codes)
-            shown = f"{numbers[name]:.15g}" if name in numbers else shown
-            if span := dict(self.spans).get(name):
-                shown = f"{span.low:.15g} to {span.high:.15g}"
-            parts.append(f"do({name} = {shown})" if name in self.cut else f"{name} = {shown}")
-        return ", ".join(parts)
+        parts = {name: f"{name} = {self._in_words(net.columns[name])}" for name in self.columns}
+        return ", ".join(
+            f"do({text})" if name in self.cut else text for name, text in parts.items()
+        )
+
+    def _in_words(self, column: Column) -> str:
+        name, numbers, spans = column.name, dict(self.numbers), dict(self.spans)
+        if name in spans:
+            return f"{spans[name].low:.15g} to {spans[name].high:.15g}"
+        if name in numbers:
+            return f"{numbers[name]:.15g}"
+        states = dict(self.among).get(name) or (dict(self.values)[name],)
+        names = column.state_names
+        return " or ".join(quoted(names[int(state)] if names else state) for state in states)
 
     def beyond(self, net: Network) -> list[str]:
         """A sentence for each number that lies outside the range of the data."""
-        return [
-            f"{name} = {value:.15g} is outside the data's range, {ranges.low[0]:.15g} to "
-            f"{ranges.high[-1]:.15g}. The answer is that of the nearest values."
-            for name, value in self.numbers
-            if (ranges := net.columns[name].ranges)
-            and not ranges.low[0] <= value <= ranges.high[-1]
-        ]
+        sentences = []
+        for name, value in self.numbers:
+            ranges = numeric(net.columns[name])
+            if not ranges.low[0] <= value <= ranges.high[-1]:
+                sentences.append(
+                    f"{name} = {value:.15g} is outside the data's range, {ranges.low[0]:.15g} to "
+                    f"{ranges.high[-1]:.15g}. The answer is that of the nearest values."
+                )
+        return sentences
 
 
 def read_evidence(net: Network, given: Values, do: Values, asked: Iterable[str] = ()) -> Evidence:
@@ -147,16 +154,17 @@ def _on_column(net: Network, column: Column, value: Any, is_set: bool, is_asked:
 
 def _span(column: Column, value: object) -> Span | None:
     """The range that text such as ">=65" or "[90, 140)" stands for, unless it is a label."""
-    return (
-        parse_span(value) if isinstance(value, str) and column.lookup.find(value) is None else None
-    )
+    if not isinstance(value, str) or column.lookup.find(value) is not None:
+        return None
+    return parse_span(value)
 
 
 def _states_within(column: Column, span: Span, text: str, is_set: bool) -> tuple[int, ...]:
     if is_set:
         raise InputError(f"`do` sets {quoted(column.name)} to one value, not to {quoted(text)}.")
     ranges = numeric(column)
-    if not (states := tuple(np.flatnonzero(ranges.shares(span)).tolist())):
+    states = tuple(np.flatnonzero(ranges.shares(span)).tolist())
+    if not states:
         raise InputError(
             f"No value of {quoted(column.name)} is in {quoted(text)}. They run from "
             f"{ranges.low[0]:.15g} to {ranges.high[-1]:.15g}."

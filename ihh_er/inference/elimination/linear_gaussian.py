@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ihh_er.base.arrays import Array, Rows
-from ihh_er.families.continuous import log_hurdle
+from ihh_er.families.continuous import Linear, log_hurdle
 from ihh_er.families.node import Node
 from ihh_er.families.slicer import Slicer
-from ihh_er.inference.elimination.parameters import Parameters
+from ihh_er.inference.elimination.parameters import ParameterSet
 
 
 class Solution(NamedTuple):
@@ -20,6 +20,18 @@ class Solution(NamedTuple):
     values: dict[str, Array]  # observed, or else the posterior mean
     covariance: Array  # of the hidden columns: (..., hidden, hidden)
     zeros: dict[str, Array]  # each lognormal column's probability of 0
+
+
+class _Equation(NamedTuple):
+    """One family's standardized residual, which is (weights . values - intercept) / sd."""
+
+    weights: dict[str, Array]
+    intercept: Array
+    sd: Array
+
+    def residual(self, values: Mapping[str, Array]) -> Array:
+        total = sum(weight * values[name] for name, weight in self.weights.items())
+        return (total - self.intercept) / self.sd
 
 
 class Cluster:
@@ -43,58 +55,56 @@ class Cluster:
             for name in node.regressors
             if name in sizes
         }
+        # A rough count of the arithmetic in `solve`, which is only weighed against budgets.
         per_value = len(nodes) * (4 + len(self.hidden)) + 20 * len(self.hidden)
         self.cost = math.prod(sizes[name] for name in self.scope) * per_value
 
-    def solve(self, rows: Rows, parameters: Parameters) -> Solution:
+    def solve(self, rows: Rows, parameters: ParameterSet) -> Solution:
         """A hidden column may still be known in some rows; in the others it is NaN or absent."""
-        nothing = np.full(1, np.nan)
-        known = {
-            name: rows.get(name, nothing)
-            for node in self.nodes
-            for name in (*node.regressors, node.name)
-        }
-        for name, (column, slicer) in self._numbers.items():
-            known[name] = column.covariate(slicer.index(rows))
-        constant, zeros, equations = np.zeros(1), {}, []
+        known, constant, zeros, equations = self._known(rows), np.zeros(1), {}, []
         for node, slicer in zip(self.nodes, self.slicers, strict=True):
             index, linear = slicer.index(rows), parameters.linear(node.name)
             if linear.zero is not None:
-                zeros[node.name] = _pick(linear.zero, index)
-                y = known[node.name]
+                y, zeros[node.name] = known[node.name], _pick(linear.zero, index)
                 constant = constant + np.where(np.isnan(y), 0, log_hurdle(y, zeros[node.name]))
                 known[node.name] = np.log(np.where(y > 0, y, np.nan))
-            sd, slopes = _pick(linear.sd, index), _pick(linear.slopes, index)
-            weights = {x: -slopes[..., i] for i, x in enumerate(node.regressors)}
-            equations.append(
-                (weights | {node.name: np.ones(1)}, _pick(linear.intercept, index), sd)
-            )
-            constant = constant - np.log(sd * math.sqrt(2 * math.pi))
+            equations.append(_equation(node, linear, index))
+            constant = constant - np.log(equations[-1].sd * math.sqrt(2 * math.pi))
+        return self._integrated(equations, known, constant, zeros)
 
+    def _known(self, rows: Rows) -> Rows:
+        """Each variable's values, or NaN. A number has the value of each state in the scope."""
+        names = (name for node in self.nodes for name in (*node.regressors, node.name))
+        known = {name: rows.get(name, np.full(1, np.nan)) for name in names}
+        for name, (column, slicer) in self._numbers.items():
+            known[name] = column.covariate(slicer.index(rows))
+        return known
+
+    def _integrated(
+        self, equations: list[_Equation], known: Rows, constant: Array, zeros: Rows
+    ) -> Solution:
+        """`constant` is the part of the log-likelihood that is not in the residuals."""
         values = {name: np.where(np.isnan(x), 0, x) for name, x in known.items()}
-        residuals = [
-            (sum(w * values[name] for name, w in weights.items()) - intercept) / sd
-            for weights, intercept, sd in equations
-        ]
-        r = np.stack(np.broadcast_arrays(*residuals), -1)
-        covariance = np.zeros((*r.shape[:-1], 0, 0))
-        if self.hidden:
-            free = np.stack(np.broadcast_arrays(*(np.isnan(known[h]) for h in self.hidden)), -1)
-            a = np.zeros((*r.shape, len(self.hidden)))
-            for i, (weights, _, sd) in enumerate(equations):
-                for j, name in enumerate(self.hidden):
-                    if name in weights:
-                        a[..., i, j] = weights[name] / sd * free[..., j]
-            # A column that is known in this row gets a unit precision, and drops out.
-            precision = a.mT @ a + np.eye(len(self.hidden)) * ~free[..., None, :]
-            covariance = np.linalg.inv(precision) * free[..., None, :]
-            for _ in range(2):  # the second pass mends the rounding of a large offset
-                z = -covariance @ (a.mT @ r[..., None])
-                r = r + (a @ z)[..., 0]
-                values |= {h: values[h] + z[..., j, 0] for j, h in enumerate(self.hidden)}
-            volume = free.sum(-1) * math.log(2 * math.pi) - np.linalg.slogdet(precision)[1]
-            constant = constant + volume / 2
-        return Solution(constant - (r**2).sum(-1) / 2, values, covariance, zeros)
+        r = np.stack(np.broadcast_arrays(*(x.residual(values) for x in equations)), -1)
+        if not self.hidden:
+            covariance = np.zeros((*r.shape[:-1], 0, 0))
+            return Solution(constant - (r**2).sum(-1) / 2, values, covariance, zeros)
+
+        is_free = np.stack(np.broadcast_arrays(*(np.isnan(known[x]) for x in self.hidden)), -1)
+        a = np.zeros((*r.shape, len(self.hidden)))
+        for i, (weights, _, sd) in enumerate(equations):
+            for j, name in enumerate(self.hidden):
+                if name in weights:
+                    a[..., i, j] = weights[name] / sd * is_free[..., j]
+        # A column that is known in this row gets a unit precision, and drops out.
+        precision = a.mT @ a + np.eye(len(self.hidden)) * ~is_free[..., None, :]
+        covariance = np.linalg.inv(precision) * is_free[..., None, :]
+        for _ in range(2):  # the second pass mends the rounding of a large offset
+            z = -covariance @ (a.mT @ r[..., None])
+            r = r + (a @ z)[..., 0]
+            values |= {name: values[name] + z[..., j, 0] for j, name in enumerate(self.hidden)}
+        volume = is_free.sum(-1) * math.log(2 * math.pi) - np.linalg.slogdet(precision)[1]
+        return Solution(constant + volume / 2 - (r**2).sum(-1) / 2, values, covariance, zeros)
 
     def mean_and_variance(self, solution: Solution, name: str) -> tuple[Array, Array]:
         """Of a hidden column, on its own scale, for each value of the scope."""
@@ -102,11 +112,16 @@ class Cluster:
         mean, variance = solution.values[name], solution.covariance[..., j, j]
         if name not in solution.zeros:
             return mean, variance
-        zero = solution.zeros[name]
-        positive_mean = np.exp(mean + variance / 2)
-        return (1 - zero) * positive_mean, (1 - zero) * positive_mean**2 * (
-            np.expm1(variance) + zero
-        )
+        zero, positive_mean = solution.zeros[name], np.exp(mean + variance / 2)
+        variance = (1 - zero) * positive_mean**2 * (np.expm1(variance) + zero)
+        return (1 - zero) * positive_mean, variance
+
+
+def _equation(node: Node, linear: Linear, index: Array) -> _Equation:
+    slopes = _pick(linear.slopes, index)
+    weights = {name: -slopes[..., i] for i, name in enumerate(node.regressors)}
+    weights[node.name] = np.ones(1)
+    return _Equation(weights, _pick(linear.intercept, index), _pick(linear.sd, index))
 
 
 def _pick(values: Array, index: Array) -> Array:
@@ -118,10 +133,10 @@ def clusters(
     nodes: Sequence[Node], observed: Collection[str], sizes: Mapping[str, int]
 ) -> list[Cluster]:
     """The continuous nodes, parents first, split wherever observed values separate them."""
-    found: list[list[Node]] = []
+    groups: list[list[Node]] = []
     for node in nodes:
         links = set(node.regressors).difference(observed)
-        joined = [group for group in found if any(other.name in links for other in group)]
-        found = [group for group in found if group not in joined]
-        found.append([*(other for group in joined for other in group), node])
-    return [Cluster(group, observed, sizes) for group in found]
+        joined = [group for group in groups if any(other.name in links for other in group)]
+        groups = [group for group in groups if group not in joined]
+        groups.append([*(other for group in joined for other in group), node])
+    return [Cluster(group, observed, sizes) for group in groups]

@@ -12,13 +12,14 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 Links = dict[int, set[int]]
 Score = Callable[[int, Links, Sequence[int]], float]
 
-# Cells of arithmetic for each variable, under which a better order is not worth looking for. A
+# These trade the time to plan against the time to solve, and were set by hand. The first two are
+# cells of arithmetic for each variable, under which a better order is not worth looking for. A
 # plan may serve many rows, so the first few tries come cheap.
 _WORTH_A_HEURISTIC, _WORTH_A_RESTART = 500, 150_000
 _MOST_RESTARTS, _MOST_REORDERED = 40, 3_000  # restarts, and variables in all of them
 HOPELESS = 10**13  # cells in all tables, past which no order will do
 _MOST_LINKS = 32  # past which a variable is too costly to sum out, and slow to score
-_JITTER = 0.5
+_JITTER = 0.5  # the most that a restart adds to a score, as a share of it
 
 
 def _weight(variable: int, links: Links, sizes: Sequence[int]) -> int:
@@ -103,30 +104,37 @@ def _greedy(
     links = {variable: set(around) for variable, around in links.items()}
 
     def entry(variable: int) -> tuple[float, int, int]:
-        if (degree := len(links[variable])) > _MOST_LINKS:
+        degree = len(links[variable])
+        if degree > _MOST_LINKS:
             return math.inf, degree, variable
         return score(variable, links, sizes) * jitter[variable], degree, variable
 
     current = {variable: entry(variable) for variable in jitter}
     heap, order, cost = sorted(current.values()), list[int](), 0
     while current:
-        variable = (popped := heapq.heappop(heap))[-1]
-        if current.get(variable) is not popped:
+        popped = heapq.heappop(heap)
+        variable = popped[-1]
+        if current.get(variable) is not popped:  # it has been scored again since
             continue
         cost += sizes[variable] * _weight(variable, links, sizes)
         if cost > min(bound, HOPELESS):
             return order + sorted(current, key=current.__getitem__), math.inf
         order.append(variable)
         del current[variable]
-        around = links.pop(variable)
-        changed = set(around)
-        for other in around:
-            links[other].remove(variable)
-            if score is not _weight:  # a new link is one less to fill for those beside both ends
-                for end in around - links[other] - {other}:
-                    changed |= links[other] & links[end]
-            links[other] |= around - {other}
-        for other in changed & current.keys():
+        for other in _eliminate(variable, links, score is not _weight) & current.keys():
             current[other] = entry(other)
             heapq.heappush(heap, current[other])
     return order, cost
+
+
+def _eliminate(variable: int, links: Links, counts_fill: bool) -> set[int]:
+    """Links its neighbours in its place, and returns the variables whose score may have changed."""
+    around = links.pop(variable)
+    changed = set(around)
+    for other in around:
+        links[other].remove(variable)
+        if counts_fill:  # a new link is one less to fill for those beside both ends
+            for end in around - links[other] - {other}:
+                changed |= links[other] & links[end]
+        links[other] |= around - {other}
+    return changed

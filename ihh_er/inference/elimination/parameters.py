@@ -11,7 +11,7 @@ from ihh_er.families.protocol import Draws, Family
 from ihh_er.families.slicer import Slicer
 
 
-class Parameters(NamedTuple):
+class ParameterSet(NamedTuple):
     """Draws of the families in `posteriors`, and the estimates of the others."""
 
     estimates: Mapping[str, Family]

@@ -21,7 +21,7 @@ class Pattern(NamedTuple):
     def needed(self, nodes: Mapping[str, Node]) -> set[str]:
         """What is known or asked, and its ancestors. The other columns sum to 1."""
         needed = {*self.observed, *self.partial, *self.asked}
-        for name, node in reversed(nodes.items()):  # type: ignore[call-overload]
+        for name, node in reversed(list(nodes.items())):
             if name in needed and name not in self.cut:
                 needed.update(node.parents)
         return needed
@@ -37,14 +37,15 @@ class Pattern(NamedTuple):
             for parent in nodes[name].parents:
                 if parent not in self.observed:
                     children.setdefault(parent, []).append(name)
-        kept, pending = set(), [*self.asked, *active.intersection(watched)]
+        linked, pending = set(), [*self.asked, *active.intersection(watched)]
         while pending:
-            if (name := pending.pop()) not in kept:
-                kept.add(name)
+            name = pending.pop()
+            if name not in linked:
+                linked.add(name)
                 pending += children.get(name, ())
                 pending += (parent for parent in nodes[name].parents if parent in children)
-        observed = self.observed.intersection(kept.union(*(nodes[name].parents for name in kept)))
-        return Pattern(observed, self.partial & kept, self.asked, observed - kept)
+        observed = self.observed & linked.union(*(nodes[name].parents for name in linked))
+        return Pattern(observed, self.partial & linked, self.asked, observed - linked)
 
 
 class Patterns:

@@ -3,6 +3,7 @@
 All scopes list variables in one order, so a reshape aligns any two factors.
 """
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -46,43 +47,58 @@ def make_plan(scopes: Sequence[Scope], keep: Scope, sizes: Mapping[str, int]) ->
         {rank[name] for name in keep},
         list(sizes.values()),
     )
-    scopes, steps = list(scopes), list[Step]()
-    cells = [math.prod([sizes[name] for name in scope]) for scope in scopes]
-    holders: dict[str, set[int]] = {name: set() for name in names}
-    for slot, scope in enumerate(scopes):
-        for name in scope:
-            holders[name].add(slot)
-    live = set(range(len(scopes)))
+    factors = _Factors(scopes, keep, sizes)
+    for i in order:
+        factors.multiply_all(factors.holders[names[i]])
+    factors.multiply_all(factors.unused)
+    products = [step.cells for step in factors.steps]
+    return Plan(tuple(factors.steps), max(factors.cells), max(products), sum(products))
 
-    def multiply(left: int, right: int) -> int:
-        slot, a, b = len(scopes), scopes[left], scopes[right]
-        scope = a if a == b else tuple(sorted({*a, *b}, key=rank.__getitem__))
-        summed, kept, total, remaining = [], [], 1, 1
+
+class _Factors:
+    """The slots of a plan as it is made.
+
+    Attributes:
+        cells: The size of the factor in each slot.
+        unused: The slots that no step has taken yet.
+        holders: For each variable, the unused slots that have it.
+    """
+
+    def __init__(self, scopes: Sequence[Scope], keep: Scope, sizes: Mapping[str, int]) -> None:
+        self._scopes, self._keep, self._sizes = list(scopes), keep, sizes
+        self._rank = {name: i for i, name in enumerate(sizes)}
+        self.steps: list[Step] = []
+        self.cells = [math.prod([sizes[name] for name in scope]) for scope in scopes]
+        self.unused = set(range(len(scopes)))
+        self.holders: dict[str, set[int]] = {name: set() for name in sizes}
+        for slot, scope in enumerate(scopes):
+            for name in scope:
+                self.holders[name].add(slot)
+
+    def multiply_all(self, slots: Collection[int]) -> None:
+        if len(slots) > 1:
+            functools.reduce(self._multiply, sorted(sorted(slots), key=self.cells.__getitem__))
+
+    def _multiply(self, left: int, right: int) -> int:
+        """Adds a step, and returns the slot of its result."""
+        slot, a, b, sizes = len(self._scopes), self._scopes[left], self._scopes[right], self._sizes
+        scope = a if a == b else tuple(sorted({*a, *b}, key=self._rank.__getitem__))
+        summed, remaining = [], []
         for axis, name in enumerate(scope):
-            own = holders[name]
-            own.discard(left)
-            own.discard(right)
-            total *= sizes[name]
-            if own or name in keep:
-                own.add(slot)
-                kept.append(name)
-                remaining *= sizes[name]
+            holders = self.holders[name]
+            holders -= {left, right}
+            if holders or name in self._keep:
+                holders.add(slot)
+                remaining.append(name)
             else:
                 summed.append(axis)
         shapes = aligned(a, scope, sizes), aligned(b, scope, sizes)
-        steps.append(Step((left, right), shapes, scope, tuple(summed), total))
-        scopes.append(tuple(kept))
-        cells.append(remaining)
-        live.symmetric_difference_update((left, right, slot))
+        cells = math.prod([sizes[name] for name in scope])
+        self.steps.append(Step((left, right), shapes, scope, tuple(summed), cells))
+        self._scopes.append(tuple(remaining))
+        self.cells.append(math.prod([sizes[name] for name in remaining]))
+        self.unused ^= {left, right, slot}
         return slot
-
-    for bucket in [*(holders[names[i]] for i in order), live]:
-        if len(bucket) > 1:
-            slot, *others = sorted(sorted(bucket), key=cells.__getitem__)
-            for other in others:
-                slot = multiply(slot, other)
-    products = [step.cells for step in steps]
-    return Plan(tuple(steps), max(cells), max(products), sum(products))
 
 
 def cutset(
@@ -90,9 +106,16 @@ def cutset(
 ) -> Iterator[str]:
     """Variables which, if known, bring the plan's products under a limit, as far as any can."""
     steps = [({*step.scope}.difference(keep), step.cells) for step in plan.steps]
-    while steps := [(scope, cells) for scope, cells in steps if scope and cells > limit]:
+    while True:
+        steps = [(scope, cells) for scope, cells in steps if scope and cells > limit]
+        if not steps:
+            return
         gains = Counter[str]()
         for scope, cells in steps:
             gains.update({name: cells - cells // sizes[name] for name in scope})
-        yield (best := max(sorted(gains), key=gains.__getitem__))
-        steps = [(own - {best}, x // sizes[best] if best in own else x) for own, x in steps]
+        best = max(sorted(gains), key=gains.__getitem__)
+        yield best
+        steps = [
+            (scope - {best}, cells // sizes[best] if best in scope else cells)
+            for scope, cells in steps
+        ]

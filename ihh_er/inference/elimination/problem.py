@@ -10,19 +10,18 @@ import numpy as np
 from ihh_er.base.arrays import Array, Rows, is_blank
 from ihh_er.base.errors import InputError, listing
 from ihh_er.base.limits import MAX_QUESTION_CELLS
-from ihh_er.families.discrete import as_discrete
 from ihh_er.families.slicer import Scope, Slicer, StandIn
 from ihh_er.families.table import TRACE_PRIOR
 from ihh_er.graph.graph import ancestral
 from ihh_er.inference.elimination.contraction import Semiring, contract, without_underflow
-from ihh_er.inference.elimination.linear_gaussian import Solution, clusters
+from ihh_er.inference.elimination.linear_gaussian import Cluster, Solution, clusters
 from ihh_er.inference.elimination.order import HOPELESS
-from ihh_er.inference.elimination.parameters import Parameters
+from ihh_er.inference.elimination.parameters import ParameterSet
 from ihh_er.inference.elimination.pattern import Pattern
 from ihh_er.inference.elimination.plan import aligned, cutset, make_plan
 from ihh_er.network.network import Network, per_network
 
-# Cells of arithmetic, of which NumPy does about a hundred million a second.
+# Cells of arithmetic, of which NumPy does about a hundred million a second. All are set by hand.
 _MOST_FOR_A_QUESTION = 20_000_000  # past which one with regressions is quicker to sample
 _MOST_PRODUCTS = 100 * MAX_QUESTION_CELLS  # multiplications, of which few are ever stored
 _WORTH_PRUNING = 50_000  # under which a second plan costs more than it saves
@@ -61,7 +60,7 @@ class Problem:
     def __init__(self, net: Network, pattern: Pattern) -> None:
         observed, partial, asked, cut = pattern
         self._net, self.pattern, needed = net, pattern, pattern.needed(net.nodes)
-        self._hidden = len(needed - observed)
+        self._unknowns = len(needed - observed)
         nodes = [node for name, node in net.nodes.items() if name in needed]
         active = [node for node in nodes if node.name not in cut]
         self.active = tuple(node.name for node in active)
@@ -79,14 +78,14 @@ class Problem:
         behind = (cluster.scope for cluster in self.clusters if asked.intersection(cluster.hidden))
         self.keep = self._in_order(asked.union(*behind))
 
-        parts = (*self.tables.values(), *self.clusters, *self._marked.values())
-        scopes = [part.scope for part in parts]  # type: ignore[attr-defined]
+        parts: list[Slicer | Cluster] = [*self.tables.values(), *self.clusters]
+        scopes = [part.scope for part in parts] + [mark.scope for mark in self._marked.values()]
         self._ones = [np.ones(1)] * max(2 - len(scopes), 0)  # a plan needs two factors
         self.plan = make_plan(scopes + [()] * len(self._ones), self._scope(self.keep), self.sizes)
         self.largest = max([self.plan.largest, *(cluster.cost for cluster in self.clusters)])
         self.logits, self.cost = 0, self.plan.cost + sum(x.cost for x in self.clusters)
         for name, slicer in self.tables.items():
-            family = as_discrete(net.families[name])
+            family = net.discrete(name)
             self.logits += family.logits_in(slicer)
             self.cost += 0 if family.is_tabulated else family.logits_in(slicer)
 
@@ -109,7 +108,7 @@ class Problem:
 
     def is_exact(self, budget: int = _MOST_FOR_A_QUESTION) -> bool:
         """Whether to use elimination. Plain tables always do, and so does a single unknown."""
-        return not self.logits or self._hidden <= 1 or self.cost <= budget
+        return not self.logits or self._unknowns <= 1 or self.cost <= budget
 
     @property
     def fits(self) -> bool:
@@ -125,9 +124,20 @@ class Problem:
             raise too_large(self.cost, _MOST_PRODUCTS, self.remedy(), "{} multiplications")
 
     def remedy(self) -> str:
-        """Not all evidence helps, so the columns that it names are first seen to be enough."""
         if math.prod(self.sizes[name] for name in self.keep) > MAX_QUESTION_CELLS:
             return "Ask about fewer columns at once."
+        if given := self._enough_to_give():
+            return (
+                f"It is within the limit if you also give one value for {listing(given)}. "
+                "Other evidence can make it larger, as each column brings in its ancestors."
+            )
+        return (
+            "Each column that is known or asked about brings in its ancestors. Leave out some that "
+            "have many, or use a graph with fewer edges."
+        )
+
+    def _enough_to_give(self) -> list[str]:
+        """A few columns with which a plan was seen to fit, if any. Not all evidence helps."""
         problem, given, (observed, partial, asked, cut) = self, list[str](), self.pattern
         for _ in range(_TRIES if self.largest <= HOPELESS else 0):
             more = cutset(problem.plan, asked, self.sizes, MAX_QUESTION_CELLS)
@@ -137,17 +147,11 @@ class Problem:
             pattern = Pattern(observed.union(given), partial.difference(given), asked, cut)
             problem = Problem(self._net, pattern)
             if problem.fits and problem.plan.widest <= MAX_QUESTION_CELLS:
-                return (
-                    f"It is within the limit if you also give one value for {listing(given)}. "
-                    "Other evidence can make it larger, as each column brings in its ancestors."
-                )
-        return (
-            "Each column that is known or asked about brings in its ancestors. Leave out some that "
-            "have many, or use a graph with fewer edges."
-        )
+                return given
+        return []
 
     def solve(
-        self, rows: Rows, parameters: Parameters, allowed: Mapping[str, Array] | None = None
+        self, rows: Rows, parameters: ParameterSet, allowed: Mapping[str, Array] | None = None
     ) -> Outcome:
         """`allowed` holds a mask over labels for each partial column that is not in `rows`."""
         self.check_size()
@@ -201,18 +205,24 @@ class Problem:
         weights = outcome.ring.conditional(outcome.joint, axes)
         if targets[0] in self.sizes:
             return weights.transpose(*map(self.keep.index, by + targets), -1)
-        position = next(i for i, x in enumerate(self.clusters) if targets[0] in x.hidden)
+        moments = self._mean_and_sd(outcome, targets[0], weights, axes)
+        return moments.transpose(*map(self._in_order(by).index, by), -2, -1)
+
+    def _mean_and_sd(
+        self, outcome: Outcome, target: str, weights: Array, axes: tuple[int, ...]
+    ) -> Array:
+        """Of a continuous target, which is a mixture with these weights over these axes."""
+        position = next(i for i, cluster in enumerate(self.clusters) if target in cluster.hidden)
         cluster, solution = self.clusters[position], outcome.solutions[position]
         shape = aligned(cluster.scope, self.keep, self.sizes)
         with np.errstate(all="ignore"):
             means, variances = (
                 np.where(weights == 0, 0, moment.reshape(shape))
-                for moment in cluster.mean_and_variance(solution, targets[0])
+                for moment in cluster.mean_and_variance(solution, target)
             )
             mean = (weights * means).sum(axes, keepdims=True)
             variance = (weights * (variances + (means - mean) ** 2)).sum(axes)
-        moments = np.stack([mean.squeeze(axes), np.sqrt(variance)], -2)
-        return moments.transpose(*map(self._in_order(by).index, by), -2, -1)
+        return np.stack([mean.squeeze(axes), np.sqrt(variance)], -2)
 
     def shares(self, outcome: Outcome, by: Scope) -> Array:
         """p(by | evidence), with shape (*by, batch)."""
@@ -223,7 +233,8 @@ class Problem:
     def requisite(self, targets: Scope, by: Scope) -> set[str]:
         """The columns whose parameters bear on the answer. The other factors cancel."""
         parts = [({name}, {*slicer.scope}) for name, slicer in self.tables.items()]
-        parts += [({n.name for n in c.nodes}, {*c.scope, *c.hidden}) for c in self.clusters]
+        for cluster in self.clusters:
+            parts.append(({node.name for node in cluster.nodes}, {*cluster.scope, *cluster.hidden}))
         links: dict[str, set[str]] = {}
         for _, variables in parts:
             for name in variables:
@@ -243,7 +254,7 @@ def _stand_ins(net: Network, active: Scope, pattern: Pattern) -> dict[str, Stand
     if not all(net.nodes[name].has_states for name in active):
         return stand_ins
     for name in active:
-        image = as_discrete(net.families[name]).image
+        image = net.discrete(name).image
         if image is None or not pattern.observed.isdisjoint(net.nodes[name].members):
             continue
         (parent,) = net.nodes[name].parents

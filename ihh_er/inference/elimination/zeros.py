@@ -10,31 +10,40 @@ import numpy as np
 from ihh_er.base.arrays import BLANK, Array, Rows, length
 from ihh_er.network.network import Network, per_network
 
-_MOST_CELLS = 1_000_000  # of a table that the search takes part in
+_MOST_CELLS = 1_000_000  # of a table that the search copies: 8 MB, set by hand
 
 
 def doubts(net: Network, rows: Rows) -> dict[str, Array]:
     """For each family that may make some of the rows impossible, a mask of those rows."""
     n, (bounds, unsearched) = length(rows), _bounds(net)
     needed = net.full_graph.ancestors(rows) if bounds else ()
-    scopes = {name: net.nodes[name].members for name in bounds if name in needed}
-    families: dict[str, list[str]] = {}
-    for name, scope in scopes.items():
-        for member in scope:
-            families.setdefault(member, []).append(name)
-    filled = {name: rows[name].copy() if name in rows else np.full(n, BLANK) for name in families}
-    for name in filter(families.__contains__, net.nodes):
-        if len(blank := (filled[name] == BLANK).nonzero()[0]):
-            best, every = np.ones(1), np.arange(net.nodes[name].size)[:, None]
-            for own in families[name]:
-                cells = (every if x == name else filled[x][blank] for x in scopes[own])
-                best = best * bounds[own][*cells]
-            filled[name][blank] = best.argmax(0)
-    found = dict.fromkeys(unsearched, np.ones(n, bool))
-    for name, scope in scopes.items():
-        if not (probabilities := bounds[name][*(filled[member] for member in scope)]).all():
-            found[name] = probabilities == 0
-    return found
+    bounds = {name: table for name, table in bounds.items() if name in needed}
+    filled, masks = _greedy_filling(net, rows, bounds), dict.fromkeys(unsearched, np.ones(n, bool))
+    for name, table in bounds.items():
+        meets_zero = table[*(filled[member] for member in net.nodes[name].members)] == 0
+        if meets_zero.any():
+            masks[name] = meets_zero
+    return masks
+
+
+def _greedy_filling(net: Network, rows: Rows, bounds: dict[str, Array]) -> Rows:
+    """Parents first, each blank takes the state that leaves the highest bound on its row."""
+    families_of: dict[str, list[str]] = {}
+    for family in bounds:
+        for member in net.nodes[family].members:
+            families_of.setdefault(member, []).append(family)
+    unknown = np.full(length(rows), BLANK)
+    filled = {name: rows.get(name, unknown).copy() for name in families_of}
+    for name in filter(families_of.__contains__, net.nodes):
+        blanks = np.flatnonzero(filled[name] == BLANK)
+        if not len(blanks):
+            continue
+        bound, states = np.ones(1), np.arange(net.nodes[name].size)[:, None]
+        for family in families_of[name]:
+            cells = (states if x == name else filled[x][blanks] for x in net.nodes[family].members)
+            bound = bound * bounds[family][*cells]
+        filled[name][blanks] = bound.argmax(0)
+    return filled
 
 
 @per_network

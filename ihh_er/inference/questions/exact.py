@@ -13,42 +13,55 @@ def exact_answer(
     question: Question, problem: Problem, outcome: Outcome, with_shares: bool = True
 ) -> Answer:
     """Each array of the result has one more axis at its end, for the batch."""
+    cells, recorded = _by_state(question, problem, outcome)
+    if not (question.is_pooled or with_shares):
+        return Answer(_by_group(question, cells)[:, 0], np.ones(1), np.ones(1))
+    mass = problem.shares(outcome, question.by + question.adjust)
+    weights = mass * np.nan_to_num(recorded)
+    with np.errstate(all="ignore"):
+        share = _by_group(question, weights).sum(1)
+        recorded = share / _by_group(question, mass).sum(1)
+        if question.is_pooled:
+            cells, share = _pooled(question, cells, weights)
+        else:
+            cells = _by_group(question, cells)[:, 0]
+        return Answer(cells, recorded, share * np.exp(outcome.log_evidence()))
+
+
+def _by_state(question: Question, problem: Problem, outcome: Outcome) -> tuple[Array, Array]:
+    """For each state of `by` and `adjust`: the cells, and the chance that a row records them."""
     outer, views = question.by + question.adjust, question.views
-    cells, recorded = problem.distribution(outcome, question.targets, outer), np.ones(1)
+    cells = problem.distribution(outcome, question.targets, outer)
     for axis, name in enumerate(question.targets, len(outer)):
         cells = views[name].cells(cells, axis)
     cells = cells.reshape(*cells.shape[: len(outer)], -1, cells.shape[-1])
-    if any(views[name].column.has_blank_state for name in question.targets):
-        recorded = cells.sum(-2)
-        with np.errstate(invalid="ignore"):
-            cells = cells / recorded[..., None, :]
+    if not any(views[name].column.has_blank_state for name in question.targets):
+        return cells, np.ones(1)
+    recorded = cells.sum(-2)
+    with np.errstate(invalid="ignore"):
+        return cells / recorded[..., None, :], recorded
 
-    def by_group(array: Array) -> Array:
-        """Sums over the states of each group: shape (G, strata, ...)."""
-        for axis, name in enumerate(question.by):
-            array = views[name].cells(array, axis)[
-                (slice(None),) * axis + (slice(len(views[name].labels)),)
-            ]
-        return array.reshape(math.prod(question.groups), -1, *array.shape[len(outer) :])
 
-    if not (question.is_pooled or with_shares):
-        return Answer(by_group(cells)[:, 0], np.ones(1), np.ones(1))
-    mass = problem.shares(outcome, outer)
-    weights = mass * np.nan_to_num(recorded)
-    totals = by_group(weights)
-    with np.errstate(all="ignore"):
-        share, recorded = totals.sum(1), totals.sum(1) / by_group(mass).sum(1)
-        if question.is_pooled:
-            has_states, centre = question.view.column.has_states, np.nanmedian(cells[..., 0, :])
-            linear = cells if has_states else _raw_moments(cells, centre)
-            cells = by_group(np.nan_to_num(linear) * weights[..., None, :]) / totals[:, :, None]
-            mix, share = adjusted_share(totals)
-            cells = np.where(mix[:, None] > 0, cells * mix[:, None], 0).sum(1)
-            cells = np.where(share[:, None] > 0, cells, np.nan)
-            cells = cells if has_states else _mean_and_sd(cells, centre)
-        else:
-            cells = by_group(cells)[:, 0]
-        return Answer(cells, recorded, share * np.exp(outcome.log_evidence()))
+def _by_group(question: Question, by_state: Array) -> Array:
+    """Sums over the states of each group: shape (G, strata, ...)."""
+    sums, outer = by_state, len(question.by + question.adjust)
+    for axis, name in enumerate(question.by):
+        view = question.views[name]
+        labelled = (slice(None),) * axis + (slice(len(view.labels)),)
+        sums = view.cells(sums, axis)[labelled]
+    return sums.reshape(math.prod(question.groups), -1, *sums.shape[outer:])
+
+
+def _pooled(question: Question, cells: Array, weights: Array) -> tuple[Array, Array]:
+    """Each group's cells at a common mix of the strata, and its effective share of the rows."""
+    has_states, centre = question.view.column.has_states, np.nanmedian(cells[..., 0, :])
+    additive = np.nan_to_num(cells if has_states else _raw_moments(cells, centre))
+    totals = _by_group(question, weights)
+    by_stratum = _by_group(question, additive * weights[..., None, :]) / totals[:, :, None]
+    mix, share = adjusted_share(totals)
+    pooled = np.where(mix[:, None] > 0, by_stratum * mix[:, None], 0).sum(1)
+    pooled = np.where(share[:, None] > 0, pooled, np.nan)
+    return pooled if has_states else _mean_and_sd(pooled, centre), share
 
 
 def _raw_moments(moments: Array, centre: float) -> Array:

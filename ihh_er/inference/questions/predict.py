@@ -13,13 +13,13 @@ from ihh_er.base.progress import progress
 from ihh_er.base.threads import one_blas_thread
 from ihh_er.inference.elimination.batches import Batch, batches
 from ihh_er.inference.elimination.evidence import Evidence
-from ihh_er.inference.elimination.parameters import Parameters
+from ihh_er.inference.elimination.parameters import ParameterSet
 from ihh_er.inference.questions.exact import exact_answer
 from ihh_er.inference.questions.question import Question, is_never_recorded
-from ihh_er.inference.questions.sampled import terms
+from ihh_er.inference.questions.sampled import cell_terms
 from ihh_er.inference.questions.views import View
 from ihh_er.inference.weighting import particles as weighting
-from ihh_er.inference.weighting.particles import Particles
+from ihh_er.inference.weighting.particles import FEWEST_EFFECTIVE, Particles
 from ihh_er.network.network import Network, check_network
 from ihh_er.schema.column import Column, label_index
 from ihh_er.tables.cells.chunks import Chunk
@@ -27,15 +27,16 @@ from ihh_er.tables.encode import checked_rows, stream
 from ihh_er.tables.readers.sources import Data
 
 _SAMPLES = (1_000, 10_000, 100_000)  # for each row; the next is tried if too few bear on it
-_ENOUGH, _FEWEST = weighting.FEWEST_EFFECTIVE, 10  # effective samples
+_FEWEST = 10  # effective samples after the last try, under which a row is refused; set by hand
+_ROWS_PER_VALUE = 4  # from which finding the distinct values saves time; set by hand
 
 _log = logging.getLogger("ihh_er")
 
 
-def states_and_densities(column: Column, values: Array) -> tuple[Array, Array]:
+def _states_and_densities(column: Column, values: Array) -> tuple[Array, Array]:
     """The densities are logarithms. On a coarse grid, each distinct value is worked out once."""
     assert column.ranges
-    if 4 * column.ranges.points.sum() > len(values):
+    if _ROWS_PER_VALUE * column.ranges.points.sum() > len(values):
         return column.to_states(values), column.log_density(values.astype(float))
     position, seen = pd.factorize(values)
     seen = np.append(seen.astype(float), np.nan)  # where a blank's position of -1 leads
@@ -45,27 +46,29 @@ def states_and_densities(column: Column, values: Array) -> tuple[Array, Array]:
 @one_blas_thread()
 def score_rows(net: Network, rows: Rows) -> Array:
     """Each row's log-probability in float64, with absent columns and filled blanks summed out."""
-    scores, within, sampled = np.empty(length(rows)), np.zeros(length(rows)), []
+    scores, within, inexact = np.empty(length(rows)), np.zeros(length(rows)), []
     states = {}
     for name, values in rows.items():
-        if (column := net.columns[name]).ranges:
-            states[name], densities = states_and_densities(column, values)
+        column = net.columns[name]
+        if column.ranges:
+            states[name], densities = _states_and_densities(column, values)
             within += densities
         else:
             states[name] = column.to_states(values)
     for batch in _with_progress("Scoring", net, states):
         if batch.is_exact:
-            outcome = batch.problem.solve(batch.rows, Parameters(net.families))
+            outcome = batch.problem.solve(batch.rows, ParameterSet(net.families))
             scores[batch.which] = outcome.log_evidence()
         else:
-            sampled.append(batch)
-    for which, drawn in _weighted(net, sampled):
+            inexact.append(batch)
+    for which, drawn in _weighted(net, inexact):
         scores[which] = drawn.log_evidence()
     return scores + within
 
 
 def score_table(net: Network, data: Data) -> Array:
-    return np.concatenate([np.empty(0), *(score_rows(net, c.rows) for c in stream(net, data))])
+    scores = (score_rows(net, chunk.rows) for chunk in stream(net, data))
+    return np.concatenate([np.empty(0), *scores])
 
 
 @one_blas_thread()
@@ -78,15 +81,15 @@ def predict_rows(net: Network, target: str, rows: Rows) -> tuple[Array, Array]:
     view = View.of(net.columns[target])
     question = Question((target,), (), (), Evidence(), {target: view}, None)
     unique, position = distinct(rows)
-    cells, recorded, sampled = np.empty((length(unique), view.size)), np.ones(length(unique)), []
+    cells, recorded, inexact = np.empty((length(unique), view.size)), np.ones(length(unique)), []
     for batch in _with_progress("Predicting", net, unique, frozenset([target])):
         if batch.is_exact:
-            outcome = batch.problem.solve(batch.rows, Parameters(net.families))
+            outcome = batch.problem.solve(batch.rows, ParameterSet(net.families))
             answer = exact_answer(question, batch.problem, outcome, view.column.has_blank_state)
             cells[batch.which], recorded[batch.which] = answer.cells[0].T, answer.recorded[0]
         else:
-            sampled.append(batch)
-    for which, drawn in _weighted(net, sampled):
+            inexact.append(batch)
+    for which, drawn in _weighted(net, inexact):
         cells[which], recorded[which] = _averaged(net, question, drawn)
     answers = view.ranges.moments(cells) if view.ranges else cells
     return answers.take(position, axis=0), recorded.take(position)
@@ -95,7 +98,7 @@ def predict_rows(net: Network, target: str, rows: Rows) -> tuple[Array, Array]:
 def _averaged(net: Network, question: Question, drawn: Particles) -> tuple[Array, Array]:
     """Each row's cells over its weighted draws, and the probability that it records the target."""
     weights = drawn.weights()
-    values = terms(net, question, drawn.rows, np.random.default_rng(0), smooth=True)
+    values = cell_terms(net, question, drawn.rows, np.random.default_rng(0), smooth=True)
     values = values if isinstance(values, np.ndarray) else values.toarray()
     sums = np.einsum("rm,rmc->rc", weights, values.reshape(*weights.shape, -1))
     if question.view.column.has_states:
@@ -113,20 +116,23 @@ def _with_progress(
             bar.update(len(batch.which))
 
 
-def _weighted(net: Network, sampled: list[Batch]) -> Iterator[tuple[Array, Particles]]:
+def _weighted(net: Network, inexact: list[Batch]) -> Iterator[tuple[Array, Particles]]:
     """Weighted draws for the rows. A row comes again, with more, until enough bear on it."""
-    if not sampled:
+    if not inexact:
         return
-    rng, total = np.random.default_rng(weighting.SEED), sum(len(batch.which) for batch in sampled)
+    rng, total = np.random.default_rng(weighting.SEED), sum(len(batch.which) for batch in inexact)
     with progress("Sampling", total) as bar:
-        for which, rows, problem, _ in sampled:
+        for which, rows, problem, _ in inexact:
             effective = np.zeros(len(which))
             for m in _SAMPLES:
-                pending, step = np.flatnonzero(effective < _ENOUGH), max(weighting.BLOCK // m, 1)
+                pending, step = (
+                    np.flatnonzero(effective < FEWEST_EFFECTIVE),
+                    max(weighting.BLOCK // m, 1),
+                )
                 for part in (pending[i : i + step] for i in range(0, len(pending), step)):
                     drawn = weighting.particles(net, problem.active, take(rows, part), m, rng)
                     effective[part] = weighting.effective_size(drawn.weights())
-                    bar.update(np.count_nonzero(effective[part] >= _ENOUGH))
+                    bar.update(np.count_nonzero(effective[part] >= FEWEST_EFFECTIVE))
                     yield which[part], drawn
             if effective.min() < _FEWEST:
                 raise weighting.too_few_samples(effective.min(), _SAMPLES[-1])
@@ -143,16 +149,16 @@ def _checked_answers(
 ) -> Array:
     """NaN for a row that would leave the target blank. An impossible row raises."""
     # With nothing known, a column of unknowns still says how many rows there are.
-    answers, recorded = predict_rows(
-        net, target, net.states(rows) or {target: np.full(size, np.nan)}
-    )
-    never = is_never_recorded(net, (target,), recorded, 0)
-    if (row := first(np.isnan(answers[:, 0]) & ~never)) is not None:
+    states = net.states(rows) or {target: np.full(size, np.nan)}
+    answers, recorded = predict_rows(net, target, states)
+    is_unrecorded = is_never_recorded(net, (target,), recorded, 0)
+    row = first(np.isnan(answers[:, 0]) & ~is_unrecorded)
+    if row is not None:
         raise InputError(
             f"{place(row)}: the model gives these values probability 0, so nothing "
             "follows from them. Correct the row, or fit with a prior above 0."
         )
-    answers[never] = np.nan
+    answers[is_unrecorded] = np.nan
     return answers
 
 
@@ -188,7 +194,8 @@ def predict(net: Network, target: str, data: Data | Mapping[str, Any]) -> pd.Dat
     target = net.graph.find(target)
     headings = label_index(net.columns[target].labels or ("mean", "sd"), target)
     if isinstance(data, Mapping):
-        size = length(rows := checked_rows(net, data))
+        rows = checked_rows(net, data)
+        size = length(rows)
         rows.pop(target, None)
         parts = [_checked_answers(net, target, rows, size, "Row {}".format)]
         _warn_of_unanswered(target, int(np.isnan(parts[0][:, 0]).sum()))

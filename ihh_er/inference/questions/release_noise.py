@@ -1,7 +1,7 @@
 """How far the noise of a release's histograms and correlations may have moved an answer.
 
-Its three constants are rough, and were set so that intervals cover on the releases of
-docs/performance.md. They err on the wide side.
+Its constants are rough, and are not derived. They were set by hand so that intervals cover on the
+releases of docs/performance.md, and err on the wide side.
 """
 
 import itertools
@@ -18,6 +18,8 @@ from ihh_er.network.provenance import Accuracy, Privacy
 _SEVERAL_BINS = 1.5  # a range of a number is a sum of two or so noisy bins, so it is noisier
 _UNRESOLVED_ROWS = 4  # rare labels are measured as one group: we count that as four rows of each
 _STRAY = 0.4  # how far the probability of a row from another group typically is from this group's
+_LEAST_LEFT = 0.05  # of a number's rows, after noise has taken some from each end
+_LARGEST_SD = 10  # of a probability, where its interval is already all of 0 to 1
 
 _PAIRS_ONLY = (
     "This release measured columns two at a time. The answer and its interval assume that the "
@@ -51,7 +53,7 @@ def spread_of(estimate: Estimate, privacy: Privacy, accuracy: Accuracy) -> tuple
 def _with_stray_ends(draws: Array, sd: Array, rng: np.random.Generator) -> Array:
     """A number gains or loses rows at each end, which moves every quantile and both tails."""
     low, high = sd * rng.standard_normal((2, len(draws), 1, draws.shape[-1]))
-    below = (draws[:, :-1].cumsum(1) + low) / np.maximum(1 + low + high, 0.05)
+    below = (draws[:, :-1].cumsum(1) + low) / np.maximum(1 + low + high, _LEAST_LEFT)
     return np.diff(np.maximum.accumulate(below.clip(0, 1), 1), axis=1, prepend=0, append=1)
 
 
@@ -62,13 +64,16 @@ def _histogram_sd(estimate: Estimate, accuracy: Accuracy, share: Array) -> Array
     of other groups into this one, which matters only if the group is as small as the noise.
     """
 
+    def count_sd(name: str) -> float:
+        bins = _SEVERAL_BINS if estimate.net.columns[name].ranges else 1
+        return accuracy.count_sd.get(name, 0) * bins
+
     def largest(names: Scope) -> float:
-        widths = {name: _SEVERAL_BINS if estimate.net.columns[name].ranges else 1 for name in names}
-        return max([0, *(accuracy.count_sd.get(n, 0) * widths[n] for n in names)]) / accuracy.rows
+        return max(map(count_sd, names), default=0) / accuracy.rows
 
     of_targets = largest(estimate.question.targets) / np.sqrt(share)
     of_conditions = _STRAY * largest(estimate.question.conditions) * (1 - share) / share
-    return np.minimum(np.hypot(of_targets, of_conditions), 10)
+    return np.minimum(np.hypot(of_targets, of_conditions), _LARGEST_SD)
 
 
 def _link_variance(

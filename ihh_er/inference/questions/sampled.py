@@ -23,15 +23,15 @@ from ihh_er.inference.weighting import particles as weighting
 from ihh_er.inference.weighting.particles import Particles
 from ihh_er.network.network import Network
 
-# Effective samples. They give a share to within 0.0025 in all, and 0.02 in the smallest group.
-_WANTED, _WANTED_IN_A_GROUP, _MOST_DRAWN = 40_000, 500, 200_000
-_FOR_SHIFTS, _DRAWS = 20_000, 400  # samples and parameter draws, for a variance good to 7%
-_MOST_WATCHED = 3  # labels, whose errors stand for all
-_MOST_SMOOTHED = 250  # states of a target, since each draw then holds a number for each
-_STRATA, _FEWEST_STRATA = (
-    24,
-    5,
-)  # of the numbers in `adjust`; five remove 90% of bias (Cochran 1968)
+# Effective samples. They give a share a standard error of 0.0025 in all, and 0.022 in any group.
+_WANTED, _WANTED_IN_A_GROUP = 40_000, 500
+_NEARLY = 0.99  # equal weights give `_WANTED` exactly, which rounding must not spoil
+_MOST_DRAWN = 200_000  # which bounds the time; set by hand
+_FOR_SHIFTS, _DRAWS = 20_000, 400  # samples and parameter draws; a variance's error is √(2 / 400)
+_MOST_WATCHED = 3  # labels, whose errors stand for all; set by hand
+_MOST_SMOOTHED = 250  # states of a target: a number for each, in the most draws, is 400 MB
+# Of the numbers in `adjust`: in all, and for each. Five remove 90% of the bias (Cochran 1968).
+_STRATA, _FEWEST_STRATA = 24, 5
 
 Terms: TypeAlias = Array | sparse.csr_array
 
@@ -55,7 +55,7 @@ class Sampled(NamedTuple):
     sampling_rows: Array
 
 
-def terms(net: Network, question: Question, rows: Rows, rng: Rng, smooth: bool) -> Terms:
+def cell_terms(net: Network, question: Question, rows: Rows, rng: Rng, smooth: bool) -> Terms:
     """Shape (draws, C): the cell of each draw, or a normal target's value and its square.
 
     A draw with a blank target is all 0. With `smooth`, a target that nothing else was drawn from
@@ -128,16 +128,13 @@ def sampled_answer(net: Network, question: Question, active: tuple[str, ...]) ->
             f"exactly. Sampling gives {MAX_SAMPLED_ANSWER_ROWS:,} at most. Ask about fewer columns."
         )
     rng, size = np.random.default_rng(weighting.SEED), math.prod(question.groups)
-    drawn, groups = _enough(net, question, active, rng)
-    values = terms(net, question, drawn.rows, rng, question.view.column.states <= _MOST_SMOOTHED)
-    weights, is_recorded = np.nan_to_num(drawn.weights()[0]), _is_recorded(question, values)
-
-    strata, ones = _strata(net, question, drawn.rows), np.ones(len(groups))
-    by_stratum = _indicators(strata, strata.max() + 1, is_recorded)
-    mass = (_indicators(groups, size, weights).T @ by_stratum).toarray()
-    recorded = mass.sum(1) / _indicators(groups, size, weights).sum(0)
-    mix, share = adjusted_share(mass)
-    weights = np.nan_to_num(weights * (mix / mass)[groups, strata], posinf=0) * (groups >= 0)
+    drawn, groups = _enough_draws(net, question, active, rng)
+    values = cell_terms(
+        net, question, drawn.rows, rng, question.view.column.states <= _MOST_SMOOTHED
+    )
+    is_recorded = _is_recorded(question, values)
+    strata = _strata(net, question, drawn.rows)
+    weights, recorded, share = _at_common_mix(drawn, groups, size, strata, is_recorded)
 
     members = _indicators(groups, size, weights).T
     cells = sparse.csr_array(members @ values).toarray()
@@ -145,16 +142,30 @@ def sampled_answer(net: Network, question: Question, active: tuple[str, ...]) ->
     cells[effective == 0] = np.nan
     if not question.view.column.has_states:
         cells[:, 1] = np.sqrt(np.maximum(cells[:, 1] - cells[:, 0] ** 2, 0))
+    answer = Answer(cells, recorded, share * np.exp(drawn.log_evidence()[0]))
 
     watched, variance = _watched(question, cells)
     deviations = values @ watched - is_recorded[:, None] * np.nan_to_num(cells @ watched)[groups]
-    squared_errors = _indicators(groups, size, ones).T @ (weights[:, None] * deviations) ** 2
-    answer = Answer(cells, recorded, np.nan_to_num(share) * np.exp(drawn.log_evidence()[0]))
-    error, rows = (
-        np.sqrt(squared_errors.max(1)),
-        _as_rows(variance, squared_errors.sum(1), effective),
-    )
-    return Sampled(answer, drawn.rows, groups, weights, effective, error, rows)
+    in_group = _indicators(groups, size, np.ones(len(groups))).T
+    squared_errors = in_group @ (weights[:, None] * deviations) ** 2
+    error = np.sqrt(squared_errors.max(1))
+    sampling_rows = _as_rows(variance, squared_errors.sum(1), effective)
+    return Sampled(answer, drawn.rows, groups, weights, effective, error, sampling_rows)
+
+
+def _at_common_mix(
+    drawn: Particles, groups: Array, size: int, strata: Array, is_recorded: Array
+) -> tuple[Array, Array, Array]:
+    """The draws' weights, under which each of `size` groups has the same mix of strata.
+
+    Also each group's chance of recording the targets, and its effective share of the rows.
+    """
+    weights = np.nan_to_num(drawn.weights()[0])
+    members = _indicators(groups, size, weights)
+    mass = (members.T @ _indicators(strata, strata.max() + 1, is_recorded)).toarray()
+    mix, share = adjusted_share(mass)
+    weights = np.nan_to_num(weights * (mix / mass)[groups, strata], posinf=0) * (groups >= 0)
+    return weights, mass.sum(1) / members.sum(0), np.nan_to_num(share)
 
 
 def _as_rows(variance: Array, squared_error: Array, counted: Array) -> Array:
@@ -162,25 +173,23 @@ def _as_rows(variance: Array, squared_error: Array, counted: Array) -> Array:
     return np.where(variance > 1e-9, variance / squared_error, counted)
 
 
-def _enough(
+def _enough_draws(
     net: Network, question: Question, active: tuple[str, ...], rng: Rng
 ) -> tuple[Particles, Array]:
     """Draws until each group has its effective samples, and the group of each."""
     known, allowed = question.evidence.rows(), question.evidence.allowed(net)
-    parts, groups = list[Particles](), list[Array]()
+    parts, groups, size = list[Particles](), list[Array](), math.prod(question.groups)
     with progress("Sampling", _MOST_DRAWN, " draws") as bar:
         while len(parts) * weighting.BLOCK < _MOST_DRAWN:
-            parts.append(weighting.particles(net, active, known, weighting.BLOCK, rng, allowed))
-            groups.append(
-                _combined_cells(question, question.by, question.groups, parts[-1].rows, rng)
-            )
+            block = weighting.particles(net, active, known, weighting.BLOCK, rng, allowed)
+            parts.append(block)
+            groups.append(_combined_cells(question, question.by, question.groups, block.rows, rng))
             bar.update(weighting.BLOCK)
             weights = Particles({}, np.hstack([part.log_weights for part in parts])).weights()[0]
-            size = math.prod(question.groups)
             members = _indicators(np.concatenate(groups), size, np.nan_to_num(weights))
             squares = (members * members).sum(0)
             effective = members.sum(0)[squares > 0] ** 2 / squares[squares > 0]
-            if effective.sum() >= 0.99 * _WANTED and effective.min() >= _WANTED_IN_A_GROUP:
+            if effective.sum() >= _NEARLY * _WANTED and effective.min() >= _WANTED_IN_A_GROUP:
                 break
     return weighting.joined(parts), np.concatenate(groups)
 
@@ -204,7 +213,7 @@ def parameter_rows(net: Network, question: Question, problem: Problem, sampled: 
     watched, variance = _watched(question, sampled.answer.cells)
     picked, weights = weighting.thinned(sampled.weights, _FOR_SHIFTS, rng)
     rows = take(sampled.rows, picked)
-    values = terms(net, question, rows, rng, smooth=False)
+    values = cell_terms(net, question, rows, rng, smooth=False)
     members = _indicators(sampled.groups[picked], size, weights * _is_recorded(question, values))
     shares, statistics = members.toarray() / np.maximum(members.sum(0), 1e-300), values @ watched
     influence = shares[:, :, None] * (statistics[:, None] - shares.T @ statistics)

@@ -17,17 +17,20 @@ from ihh_er.base.progress import progress
 from ihh_er.base.threads import one_blas_thread
 from ihh_er.families.discrete import as_discrete
 from ihh_er.families.protocol import Draws
-from ihh_er.inference.elimination.parameters import Parameters
+from ihh_er.inference.elimination.parameters import ParameterSet
 from ihh_er.inference.elimination.plan import aligned
 from ihh_er.inference.questions.estimate import Estimate
 from ihh_er.inference.questions.exact import exact_answer
 from ihh_er.network.uncertainty import Families
 
-SEED = 20_240_607
+SEED = 20_240_607  # any number would do; it is fixed so that an interval repeats
 _MOST_DRAWS, _FEWEST_DRAWS = 8_000, 400  # they put a bound within 1% and 4% of the width
-_FINEST_TAIL = 0.0005  # in which the most draws leave four
+_IN_A_TAIL = 4  # draws, at the least
+_FINEST_TAIL = _IN_A_TAIL / _MOST_DRAWS
+# The rest bound time and memory, and were set by hand.
 _BUDGET = 40_000_000  # cells times draws, about half a second; a larger question gets fewer draws
 _PER_VARIATE = 6  # cells of arithmetic that take as long as drawing one cell of a table
+_PER_COUNTED_CELL = 10  # likewise, for a cell of an answer that is drawn as if counted
 _BLOCK = 4_000_000  # cells times draws in memory at once
 
 
@@ -82,7 +85,8 @@ def _draw_count(tail: float | None, cells: int) -> int:
             f"This interval comes from draws, which resolve a `level` of {1 - 2 * _FINEST_TAIL} at "
             "most. Lower it."
         )
-    return int(np.clip(_BUDGET // cells, max(_FEWEST_DRAWS, math.ceil(4 / tail)), _MOST_DRAWS))
+    fewest = max(_FEWEST_DRAWS, math.ceil(_IN_A_TAIL / tail))
+    return int(np.clip(_BUDGET // cells, fewest, _MOST_DRAWS))
 
 
 @one_blas_thread()
@@ -92,7 +96,7 @@ def _parameter_draws(estimate: Estimate, posteriors: list[Families]) -> Array:
     variates = sum(
         math.prod(slicer.shape)
         for name, slicer in problem.tables.items()
-        if name in posteriors[0] and not as_discrete(net.families[name]).logits_in(slicer)
+        if name in posteriors[0] and not net.discrete(name).logits_in(slicer)
     )
     each = _draw_count(question.tail, cells + _PER_VARIATE * variates) // len(posteriors)
     rows, allowed = question.evidence.rows(), question.evidence.allowed(net)
@@ -100,7 +104,7 @@ def _parameter_draws(estimate: Estimate, posteriors: list[Families]) -> Array:
     blocks = [families for families in posteriors for _ in range(math.ceil(each / block))]
     with progress("Drawing parameters", block * len(blocks), " draws") as bar:
         for families in blocks:
-            parameters = Parameters(net.families, families, Draws.of(rng, block))
+            parameters = ParameterSet(net.families, families, Draws.of(rng, block))
             outcome = problem.solve(rows, parameters, allowed)
             answers.append(exact_answer(question, problem, outcome, with_shares=False).cells)
             bar.update(block)
@@ -128,7 +132,7 @@ def _of_one_table(estimate: Estimate, posteriors: list[Families]) -> tuple[Array
 
 def _count_draws(estimate: Estimate, rows: Array) -> Array:
     rng, view, cells = np.random.default_rng(SEED), estimate.question.view, estimate.cells
-    n = _draw_count(estimate.question.tail, 10 * cells.size)
+    n = _draw_count(estimate.question.tail, _PER_COUNTED_CELL * cells.size)
     if not view.column.has_states:
         dof = np.maximum(rows - 1, 0.5)
         sd = cells[:, 1:] * np.sqrt(dof / (rng.chisquare(dof, (len(cells), n)) + 1e-300))
@@ -168,15 +172,23 @@ def bounds(draws: Array, tail: float, completions: int) -> tuple[Array, Array]:
     middle, upper = np.quantile(ranked, [0.5, 1 - tail], -1, method="higher")
     if completions == 1:
         return lower, upper
-    # Rubin's rules give the total variance as W + (1 + 1/m) B, from the variances within and
-    # between m completions. The pooled draws have W + B. With s = B / (W + B), estimated on ranks,
-    # that leaves a factor 1 + s/m, and Student's t with (m - 1) / s² degrees of freedom.
-    # A completion holds expected counts, so B lacks the noise of drawing each blank. If a share f
-    # of the information is missing, the chains have B = f² W / (1 - f²) where full data
-    # augmentation has f W / (1 - f). So s = f², and the variance is short by 1 + f = 1 + sqrt(s).
-    ranks = ranked.argsort(-1).argsort(-1).reshape(*draws.shape[:-1], completions, -1)
-    share = np.clip(ranks.mean(-1).var(-1, ddof=1) / ranks.var((-2, -1)), 1e-6, 1)
-    stretch = np.sqrt((1 + np.sqrt(share)) * (1 + share / completions))
-    stretch *= stdtrit((completions - 1) / share**2, tail) / ndtri(tail)
+    stretch = _rubins_stretch(ranked, tail, completions)
     middle = np.where(np.isfinite(middle), middle, 0)
     return middle + stretch * (lower - middle), middle + stretch * (upper - middle)
+
+
+def _rubins_stretch(draws: Array, tail: float, completions: int) -> Array:
+    """How much wider an interval is than the quantiles of the pooled draws.
+
+    Rubin's rules give the total variance as W + (1 + 1/m) B, from the variances within and between
+    m completions. The pooled draws have W + B. With s = B / (W + B), estimated on ranks, that
+    leaves a factor 1 + s/m, and Student's t with (m - 1) / s² degrees of freedom.
+
+    A completion holds expected counts, so B lacks the noise of drawing each blank. If a share f of
+    the information is missing, the chains have B = f² W / (1 - f²) where full data augmentation
+    has f W / (1 - f). So s = f², and the variance is short by 1 + f = 1 + sqrt(s).
+    """
+    ranks = draws.argsort(-1).argsort(-1).reshape(*draws.shape[:-1], completions, -1)
+    share = np.clip(ranks.mean(-1).var(-1, ddof=1) / ranks.var((-2, -1)), 1e-6, 1)
+    of_variance = np.sqrt((1 + np.sqrt(share)) * (1 + share / completions))
+    return of_variance * (stdtrit((completions - 1) / share**2, tail) / ndtri(tail))

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -44,23 +44,23 @@ class View(NamedTuple):
             return cls(column, column.labels, recorded)
         ranges = numeric(column)
         if edges is None:
-            return cls(column, (), *_clipped(ranges, within))
-        pairs = list(itertools.pairwise(edges))
-        shares = np.column_stack(
-            [ranges.shares(Span(*pair).intersection(within)) for pair in pairs]
-        )
+            inside, start = ranges.clipped(within)
+            return cls(column, (), slice(start, start + inside.size), ranges=inside)
+        bins = [Span(*pair) for pair in itertools.pairwise(edges)]
+        shares = np.column_stack([ranges.shares(span.intersection(within)) for span in bins])
         shares /= np.maximum(ranges.shares(within), 1e-300)[:, None]
         matrix = np.column_stack([shares, np.maximum(1 - shares.sum(1), 0)])
-        return cls(
-            column, tuple(f"[{low:.15g}, {high:.15g})" for low, high in pairs), recorded, matrix
-        )
+        labels = tuple(f"[{span.low:.15g}, {span.high:.15g})" for span in bins)
+        return cls(column, labels, recorded, matrix)
 
     @property
     def size(self) -> int:
         """The number of cells. A normal or lognormal column has two: its mean and its sd."""
         if self.ranges:
             return self.ranges.size
-        return len(self.labels) + (self.matrix is not None) or 2
+        if self.matrix is not None:
+            return len(self.labels) + 1  # the last is for what lies outside every bin
+        return len(self.labels) or 2
 
     def cells(self, by_state: Array, axis: int) -> Array:
         """The sums over each cell, along an axis of states."""
@@ -79,14 +79,9 @@ class View(NamedTuple):
         return np.where(is_inside, cells, -1)
 
 
-def _clipped(ranges: Ranges, within: Span) -> tuple[slice, None, Ranges]:
-    inside, start = ranges.clipped(within)
-    return slice(start, start + inside.size), None, inside
-
-
-def checked_edges(name: str, edges: object) -> tuple[float, ...]:
+def checked_edges(name: str, edges: Iterable[float]) -> tuple[float, ...]:
     try:
-        rising = tuple(map(float, edges)) if not isinstance(edges, str) else ()  # type: ignore[call-overload]
+        rising = tuple(map(float, edges)) if not isinstance(edges, str) else ()
     except (TypeError, ValueError):
         rising = ()
     if len(rising) < 2 or any(map(math.isnan, rising)) or list(rising) != sorted(set(rising)):

@@ -16,9 +16,9 @@ from ihh_er.families.discrete import pick_states
 from ihh_er.families.protocol import Rng
 from ihh_er.network.network import Network
 
-SEED = 20_270_101
+SEED = 20_270_101  # any number would do; it is fixed so that an answer repeats
 BLOCK = 10_000  # draws in memory at once
-FEWEST_EFFECTIVE = 100  # samples for an answer, which give a share to within 0.05
+FEWEST_EFFECTIVE = 100  # samples for an answer, which give a share a standard error under 0.05
 
 
 class Particles(NamedTuple):

@@ -15,7 +15,7 @@ from ihh_er.inference.weighting.particles import Particles
 from ihh_er.network.network import Network
 
 _PILOT_BLOCKS = 4  # so that some 40 of its draws are above the bound
-_CLIPPED = 1e-3  # the share of the posterior that may lie above the bound on the weights
+_CLIPPED = 1e-3  # the share of the posterior that may lie above the weights' bound; set by hand
 
 
 class RejectionSampler:
@@ -31,7 +31,8 @@ class RejectionSampler:
         self._net, self._evidence, self._active = net, evidence, evidence.problem(net).active
         self.names = [name for name in self._active if name not in evidence.rows()]
         rng = np.random.default_rng(weighting.SEED)
-        pilot = Particles({}, np.hstack([self._propose(rng)[1] for _ in range(_PILOT_BLOCKS)]))
+        log_weights = [self._propose(rng).log_weights for _ in range(_PILOT_BLOCKS)]
+        pilot = Particles({}, np.hstack(log_weights))
         weights = np.sort(pilot.weights()[0])[::-1]
         effective = float(weighting.effective_size(weights))
         if effective < weighting.FEWEST_EFFECTIVE:
