@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pandas as pd
 
+from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.network.short_names import SHORT_NAMES
 from ihh_er.schema.column import Column
@@ -57,7 +58,7 @@ def _convert(
 ) -> Any:
     array = np.asarray(values, dtype=object)
     position, unique = pd.factorize(array.ravel(), use_na_sentinel=False)
-    converted = np.empty(len(unique), dtype)
+    converted: Array = np.empty(len(unique), dtype)
     for i, value in enumerate(unique):
         try:
             converted[i] = convert_one(column, value)

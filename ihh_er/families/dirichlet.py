@@ -7,9 +7,12 @@ import numpy as np
 
 from ihh_er.base.arrays import Array
 
+# The first three say where the series saves time, and were set by hand.
 _FAINT = 0.02  # a concentration whose gamma variate is nearly always negligible
-_MANY_CELLS = 5_000
+_MANY_CELLS, _MOSTLY = 5_000, 0.5  # in the table, and the share of them that are faint
 _DEPTH = 6  # the terms left out of a faint cell's series hold exp(-_DEPTH) of its mean, at most
+_LIGHTEST_ROW = 0.99  # one pseudo-row, less rounding; under it the remainder could outweigh a row
+_DEEPEST = 50  # exp(-50) is lost in float64 beside 1, and far smaller numbers are slow
 
 
 class _Split(NamedTuple):
@@ -52,17 +55,16 @@ class Dirichlet:
     @cached_property
     def _split(self) -> _Split | None:
         alpha = self.concentration
-        # In a row of little weight, the remainder could outweigh all that was drawn.
-        if alpha.size < _MANY_CELLS or alpha.sum(1).min() < 0.99:
+        if alpha.size < _MANY_CELLS or alpha.sum(1).min() < _LIGHTEST_ROW:
             return None
-        if (alpha < _FAINT).mean() < 0.5:
+        if (alpha < _FAINT).mean() < _MOSTLY:
             return None
         faint = alpha - np.floor(alpha)  # which leaves a count of 1 as an exponential, and quick
         faint[faint >= _FAINT] = 0
         firm, horizon = np.flatnonzero(alpha > faint), _DEPTH * faint.max()
         rest = alpha.take(firm) - faint.take(firm)
         np.maximum(faint, 1e-300, out=faint)
-        remainder = (faint * np.exp(-np.minimum(horizon / faint, 50))).mean(1)
+        remainder = (faint * np.exp(-np.minimum(horizon / faint, _DEEPEST))).mean(1)
         return _Split(firm, firm // alpha.shape[1], rest, faint.ravel(), horizon, remainder)
 
     def _by_series(self, split: _Split, rng: np.random.Generator, n: int) -> Array:
@@ -72,7 +74,7 @@ class Dirichlet:
             variates = rng.standard_gamma(split.concentration)
             arrived = rng.integers(table.size, size=rng.poisson(split.horizon * table.size))
             decay = split.horizon * rng.random(len(arrived)) / split.faint[arrived]
-            terms = rng.standard_exponential(len(arrived)) * np.exp(-np.minimum(decay, 50))
+            terms = rng.standard_exponential(len(arrived)) * np.exp(-np.minimum(decay, _DEEPEST))
             totals = np.bincount(split.row, variates, rows) + k * split.remainder
             totals += np.bincount(arrived // k, terms, rows)
             table[:] = (split.remainder / totals)[:, None]

@@ -15,7 +15,8 @@ from ihh_er.schema.column import BLANK_NAME, Column, Label, label_index
 Drawer = Callable[[Sequence[Array], Draws], Array]  # as `Discrete.draw_probabilities`
 
 _LEVELS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])  # of a number's values that are shown
-_MOST_LABELS = 8
+_MEDIAN = 2  # its position among them
+_MOST_LABELS = 8  # of one parent, so that the table fits on a screen
 _DRAWS = 2_000  # which put a bound within 2% of the interval's width
 
 
@@ -27,9 +28,9 @@ def effects_frame(
     The reference is a number's median or the commonest label. A yes/no column gets odds ratios
     against it and a number differences in the mean, each with its 95% interval.
     """
-    settings = [_settings(node.columns[name], features[name].counts) for name in node.groups]
-    shown = [(i, *setting) for i, (values, _) in enumerate(settings) for setting in values]
-    states = np.tile([reference for _, reference in settings], (1 + len(shown), 1))
+    choices = [_shown_values(node.columns[name], features[name].counts) for name in node.groups]
+    shown = [(i, *value) for i, (values, _) in enumerate(choices) for value in values]
+    states = np.tile([reference for _, reference in choices], (1 + len(shown), 1))
     for row, (parent, _, state) in enumerate(shown, 1):
         states[row, parent] = state
     estimate, column = family.probabilities(list(states.T)), node.column
@@ -48,7 +49,7 @@ def effects_frame(
     return frame.rename_axis(columns=node.name)
 
 
-def _settings(column: Column, counts: Array) -> tuple[list[tuple[Label, int]], int]:
+def _shown_values(column: Column, counts: Array) -> tuple[list[tuple[Label, int]], int]:
     """The values to show with their states, and the reference state."""
     recorded = counts[: column.recorded_states]
     shown: list[tuple[Label, int]]
@@ -56,7 +57,7 @@ def _settings(column: Column, counts: Array) -> tuple[list[tuple[Label, int]], i
         values = column.ranges.quantiles(recorded / recorded.sum(), _LEVELS)
         states = column.ranges.states(values)
         whole = [int(x) if x.is_integer() else x for x in values.tolist()]
-        shown, reference = list(dict(zip(whole, states, strict=True)).items()), states[2]
+        shown, reference = list(dict(zip(whole, states, strict=True)).items()), states[_MEDIAN]
     else:
         commonest = np.argsort(-recorded, kind="stable")[:_MOST_LABELS]
         shown, reference = [(column.labels[i], i) for i in sorted(commonest)], commonest[0]
@@ -72,4 +73,4 @@ def _contrasts(column: Column, probabilities: Array) -> Array:
         means = recorded @ column.ranges.means / recorded.sum(-1)
         return means[1:] - means[0]
     log_odds = np.log(recorded[..., 1]) - np.log(recorded[..., 0])
-    return np.exp(np.minimum(log_odds[1:] - log_odds[0], 700))
+    return np.exp(np.minimum(log_odds[1:] - log_odds[0], 700))  # float64 ends at exp(709)

@@ -20,11 +20,12 @@ from ihh_er.base.cases import Cases, count
 from ihh_er.families.continuous import Conjugate, Expected, Linear
 from ihh_er.families.node import Node
 from ihh_er.families.normal import Belief, Normal
-from ihh_er.families.protocol import Draws, Saved
+from ihh_er.families.protocol import DEFAULT_PRIOR, Draws, Saved
 from ihh_er.families.table import Table
 from ihh_er.regression.features import Features
 
-_WEIGHTS = (0, 4, 16, 64, 256)  # in rows, that the rest may have for one group
+# The weights, in rows, that the rest may have for one group. The data chooses among them.
+_WEIGHTS = (0, 4, 16, 64, 256)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,11 +55,11 @@ class PooledNormal(Normal):
             precision = vague.precision.copy()
             precision[:, 0, 0] += of_mean
             candidates.append(belief._replace(precision=precision))
-        return max(candidates, key=self._log_marginal)
+        return max(candidates, key=self.log_marginal_likelihood)
 
     def draw(self, draws: Draws) -> Linear:
         """What groups borrow is itself estimated, so they share its error."""
-        line, family = super().draw(draws), self.with_prior(self.prior or 1)
+        line, family = super().draw(draws), self.with_prior(self.prior or DEFAULT_PRIOR)
         prior, posterior, rows = family.prior_belief, family.posterior, max(self.total(), 1)
         of_mean = prior.precision[:, 0, :1] / posterior.precision[:, 0, :1]
         of_variance = (prior.dof / posterior.dof)[:, None]
@@ -93,18 +94,15 @@ class Lognormal(Conjugate):
         is_zero = cases.rows[node.name] == 0
         counts = count([*node.parent_states(cases.rows), is_zero], (*node.shape, 2), cases.weights)
         positive = cases.take(~is_zero)
-        logs = Cases(
-            positive.rows | {node.name: np.log(positive.rows[node.name])}, positive.weights
-        )
+        logs = replace(positive, rows=positive.rows | {node.name: np.log(positive.rows[node.name])})
         return cls(PooledTable.of(counts, prior), PooledNormal.tally(node, logs, prior))
 
     @classmethod
     def expected(cls, node: Node, rows: Expected) -> Self:
         counts = count([rows.group, rows.is_zero], (math.prod(node.shape), 2), rows.weights)
         zeros = Table(counts.reshape(*node.shape, 2), np.zeros(node.shape, np.int64), 0)
-        return cls(
-            zeros, Normal.expected(node, rows._replace(weights=rows.weights * ~rows.is_zero))
-        )
+        positive = rows._replace(weights=rows.weights * ~rows.is_zero)
+        return cls(zeros, Normal.expected(node, positive))
 
     @classmethod
     def free_parameters(cls, node: Node) -> int:
@@ -143,15 +141,9 @@ class Lognormal(Conjugate):
 
     def log_likelihood(self) -> float:
         zeros = float(xlogy(self.zeros.counts, self.zeros.table).sum())
-        return zeros + self.logs.log_likelihood() - self._sum_of_logs()
-
-    def log_marginal_likelihood(self) -> float:
-        parts = self.zeros.log_marginal_likelihood() + self.logs.log_marginal_likelihood()
-        return parts - self._sum_of_logs()
-
-    def _sum_of_logs(self) -> float:
-        """The Jacobian that turns a density of log y into one of y."""
-        return float((self.logs.moments.n * self.logs.moments.mean[..., -1]).sum())
+        moments = self.logs.moments
+        jacobian = float((moments.n * moments.mean[..., -1]).sum())  # from log y's density to y's
+        return zeros + self.logs.log_likelihood() - jacobian
 
     def sample_prior(self, node: Node) -> dict[str, Any]:
         (zeros,) = self.zeros.sample_prior(node, "positive_or_zero").values()

@@ -27,13 +27,13 @@ class Node(NamedTuple):
     groups: tuple[str, ...]  # the parents that act through their states
     shape: tuple[int, ...]  # their numbers of states
     regressors: tuple[str, ...]  # the parents that act through their values
-    columns: Mapping[str, Column]  # its own and its parents'
+    columns: Mapping[str, Column]  # itself and its parents
 
     @classmethod
     def of(cls, name: str, parents: Sequence[str], columns: Mapping[str, Column]) -> "Node":
         members = {member: columns[member] for member in (*parents, name)}
         child = members[name]
-        groups = tuple(p for p in parents if child.has_states or members[p].is_categorical)
+        groups = tuple(name for name in parents if child.has_states or members[name].is_categorical)
         regressors = tuple(parent for parent in parents if parent not in groups)
         shape = tuple(members[parent].states for parent in groups)
         return cls(name, child.kind, child.states, groups, shape, regressors, members)
@@ -63,7 +63,8 @@ class Node(NamedTuple):
     @property
     def cells(self) -> int:
         """How many numbers its table, or its statistics, would hold."""
-        return math.prod(self.shape) * (self.size or (len(self.regressors) + 2) ** 2)
+        per_group = self.size if self.has_states else (len(self.regressors) + 2) ** 2
+        return math.prod(self.shape) * per_group
 
     def counts(self, cases: Cases) -> Array:
         """The rows in each cell of its table."""

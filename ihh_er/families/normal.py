@@ -21,6 +21,11 @@ from ihh_er.regression.features import Features
 
 _RIDGE = 1e-12  # keeps constant and collinear columns solvable
 _LARGEST_SCATTER = 1e220  # the square of the largest value, times more rows than there can be
+_ROUNDING = 1e-15  # a few times float64's relative precision
+_PERFECT_FIT = 1e3 * _RIDGE  # a sum of squares this small may be the ridge's alone
+_CONSTANT_SCALE = 1e-3  # of a constant column's size: it has no spread to take a scale from
+# A drawn variance is at most so many times a bound that holds with this confidence. Set by hand.
+_WIDEST, _CONFIDENCE = 4, 0.995
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,8 +186,9 @@ class Normal(Conjugate):
     def units(self) -> tuple[Array, Array]:
         """The centre and scale that make (*continuous parents, the column) standard."""
         centre, variance = self.moments.pooled()
-        constant = variance <= (1e-15 * centre) ** 2
-        return centre, np.where(constant, np.maximum(1e-3 * np.abs(centre), 1), np.sqrt(variance))
+        is_constant = variance <= (_ROUNDING * centre) ** 2
+        if_constant = np.maximum(_CONSTANT_SCALE * np.abs(centre), 1)
+        return centre, np.where(is_constant, if_constant, np.sqrt(variance))
 
     @cached_property
     def _standard(self) -> Moments:
@@ -194,7 +200,7 @@ class Normal(Conjugate):
     @cached_property
     def _least_squares(self) -> Array:
         """Each group's smallest possible sum of squared residuals."""
-        return self._updated(self._belief(np.zeros(self.moments.n.size), 0.0)).squares
+        return self._posterior_under(self._belief(np.zeros(self.moments.n.size), 0.0)).squares
 
     @cached_property
     def _spare_rows(self) -> Array:
@@ -204,7 +210,9 @@ class Normal(Conjugate):
     @cached_property
     def _pooled_variance(self) -> float:
         spare = self._spare_rows
-        return max(self._least_squares[spare > 0].sum() / spare.sum() if spare.any() else 1, _RIDGE)
+        if not spare.any():
+            return 1  # that of the whole column, in standard units
+        return max(self._least_squares[spare > 0].sum() / spare.sum(), _RIDGE)
 
     @cached_property
     def prior_belief(self) -> Belief:
@@ -214,10 +222,10 @@ class Normal(Conjugate):
     def _vague_belief(self) -> Belief:
         spare = self._spare_rows
         # Maximum likelihood has no answer for a group that it fits perfectly.
-        perfect = (spare == 0) | (self._least_squares <= 1e3 * _RIDGE)
-        within = np.where(perfect, 1, self._least_squares / np.maximum(spare, 1))
-        trust = np.where(perfect, 0, spare / (spare + 2))
-        weight = np.where(perfect, self.prior or DEFAULT_PRIOR, self.prior)
+        is_perfect = (spare == 0) | (self._least_squares <= _PERFECT_FIT)
+        within = np.where(is_perfect, 1, self._least_squares / np.maximum(spare, 1))
+        trust = np.where(is_perfect, 0, spare / (spare + 2))
+        weight = np.where(is_perfect, self.prior or DEFAULT_PRIOR, self.prior)
         return self._belief(weight, within**trust * self._pooled_variance ** (1 - trust))
 
     def _belief(self, weight: Array, variance: Array | float) -> Belief:
@@ -225,14 +233,14 @@ class Normal(Conjugate):
         precision = (weight * variance + _RIDGE)[:, None, None] * np.eye(d)
         return Belief(np.zeros((len(weight), d)), precision, weight, weight * variance)
 
-    def _updated(self, prior: Belief) -> Belief:
+    def _posterior_under(self, prior: Belief) -> Belief:
         """The conjugate update of a prior whose coefficients are centred on 0."""
         data = self._standard
         n, x, y = data.n, data.mean[:, :-1], data.mean[:, -1]
         design = np.column_stack([np.ones(len(n)), x])
         precision = prior.precision + n[:, None, None] * design[:, :, None] * design[:, None, :]
         precision[:, 1:, 1:] += data.scatter[:, :-1, :-1]
-        precision *= 1 + 1e-15 * np.eye(design.shape[1])  # the ridge alone is lost when n is large
+        precision *= 1 + _ROUNDING * np.eye(design.shape[1])  # a large n drowns the ridge alone
         projection = (n * y)[:, None] * design
         projection[:, 1:] += data.scatter[:, :-1, -1]
         beta = np.linalg.solve(precision, projection[..., None])[..., 0]
@@ -246,14 +254,14 @@ class Normal(Conjugate):
 
     @cached_property
     def posterior(self) -> Belief:
-        return self._updated(self.prior_belief)
+        return self._posterior_under(self.prior_belief)
 
     @cached_property
     def linear(self) -> Linear:
         """The point estimate, as one draw. At `prior=0` it is maximum likelihood."""
         belief = self.posterior
         sd = np.sqrt(belief.squares / belief.dof)
-        return self.in_own_units(belief.coefficients[:, None], sd[:, None])
+        return self._in_column_units(belief.coefficients[:, None], sd[:, None])
 
     def draw(self, draws: Draws) -> Linear:
         """No group is drawn much wider than the whole column, or its own rows, could be.
@@ -263,13 +271,13 @@ class Normal(Conjugate):
         belief, rng, n = self.with_prior(self.prior or DEFAULT_PRIOR).posterior, draws.rng, draws.n
         squares, dof = belief.squares[:, None], belief.dof[:, None]
         rows = max(self.moments.n.sum(), 1)
-        widest = 4 * np.maximum(squares / dof, 1) * rows / chdtri(rows, 0.995)
+        widest = _WIDEST * np.maximum(squares / dof, 1) * rows / chdtri(rows, _CONFIDENCE)
         sd = np.sqrt(squares / np.maximum(rng.chisquare(dof, (len(dof), n)), squares / widest))
         root = np.linalg.inv(np.linalg.cholesky(belief.precision))
         noise = rng.standard_normal((len(dof), n, root.shape[-1])) @ root
-        return self.in_own_units(belief.coefficients[:, None] + sd[..., None] * noise, sd)
+        return self._in_column_units(belief.coefficients[:, None] + sd[..., None] * noise, sd)
 
-    def in_own_units(self, coefficients: Any, sd: Any) -> Linear:
+    def _in_column_units(self, coefficients: Any, sd: Any) -> Linear:
         """Parameters in the column's units, from standard ones."""
         centre, scale = self.units
         slopes = coefficients[..., 1:] * (scale[-1] / scale[:-1])
@@ -288,7 +296,7 @@ class Normal(Conjugate):
         spread = jnp.sqrt(variance / belief.precision.diagonal(axis1=1, axis2=2))
         prior = dist.Normal(0, spread).to_event(2)
         coefficients = numpyro.sample(node.site("standard_coefficients"), prior)
-        return self.in_own_units(coefficients[..., None, :], jnp.sqrt(variance))
+        return self._in_column_units(coefficients[..., None, :], jnp.sqrt(variance))
 
     def sample_prior(self, node: Node) -> dict[str, Any]:
         return self.as_sites(node, self.sample_line(node))
@@ -301,17 +309,14 @@ class Normal(Conjugate):
         terms = n * np.log(2 * np.pi * variance) + (belief.squares - penalty) / variance
         return float(-terms.sum() / 2 - n.sum() * np.log(self.units[1][-1]))
 
-    def log_marginal_likelihood(self) -> float:
+    def log_marginal_likelihood(self, prior: Belief) -> float:
         """The log-density of the rows, with coefficients and variances integrated out."""
-        return self._log_marginal(self.prior_belief)
 
-    def _log_marginal(self, prior: Belief) -> float:
         def log_normalizer(belief: Belief) -> float:
             volume = np.linalg.slogdet(belief.precision)[1]
-            return np.sum(
-                gammaln(belief.dof / 2) - (volume + belief.dof * np.log(belief.squares)) / 2
-            )
+            spread = belief.dof * np.log(belief.squares)
+            return np.sum(gammaln(belief.dof / 2) - (volume + spread) / 2)
 
         per_row = np.log(np.sqrt(np.pi) * self.units[1][-1])
-        change = log_normalizer(self._updated(prior)) - log_normalizer(prior)
+        change = log_normalizer(self._posterior_under(prior)) - log_normalizer(prior)
         return float(change - self.moments.n.sum() * per_row)

@@ -60,8 +60,11 @@ class Slicer:
 
     @cached_property
     def _grids(self) -> dict[str, Array]:
+        """The states of each axis that is not observed, which broadcast to (*scope, 1)."""
         grids = dict(zip(self.scope, np.indices((*self.shape, 1), sparse=True), strict=False))
-        return grids | {name: x.image[grids[x.name]] for name, x in self._stand_ins.items()}
+        for name, (stand_in, image) in self._stand_ins.items():
+            grids[name] = image[grids[stand_in]]
+        return grids
 
     @cached_property
     def _offsets(self) -> Array:

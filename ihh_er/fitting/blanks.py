@@ -18,6 +18,7 @@ from ihh_er.schema.er_spec import ER_GRAPH
 from ihh_er.schema.spec import Spec
 from ihh_er.tables.dataset import Dataset
 
+# Both were set by hand.
 _PARTS = 10  # that a number is cut into, as groups that may differ in their blanks
 _UNLIKELY = 1e-3  # the chance of a pattern under blanks that fall at random, past which they do not
 
@@ -87,10 +88,8 @@ def _never_recording(blank: Array, parents: tuple[str, ...], dataset: Dataset) -
         is_known = np.all([groups[parent][0] != BLANK for parent in names], axis=0)
         group = combination([groups[parent][0][is_known] for parent in names], shape)
         recorded, blanks = count([blank[is_known], group], (2, math.prod(shape)), weights[is_known])
-        size = np.where(recorded == 0, blanks, 0)
-        by_chance = (
-            np.count_nonzero(recorded + blanks) * np.average(blank, 0, weights) ** size.max()
-        )
+        size, share = np.where(recorded == 0, blanks, 0), np.average(blank, 0, weights)
+        by_chance = np.count_nonzero(recorded + blanks) * share ** size.max()
         if size.max() >= WELL_FILLED and by_chance < _UNLIKELY:
             codes = zip(names, np.unravel_index(size.argmax(), shape), strict=True)
             return " and ".join(f"{parent} {groups[parent][1][code]}" for parent, code in codes)

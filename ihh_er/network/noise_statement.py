@@ -9,74 +9,76 @@ from ihh_er.base.errors import counted
 from ihh_er.network.provenance import Accuracy, Privacy
 from ihh_er.schema.column import Column
 
-_ROUGH, _POOR = 0.05, 0.15  # margins of error, in a correlation or a table's total variation
-_LISTED = 8
+# Margins of error, in a correlation or in a table's total variation. They only choose the words of
+# the verdict, and were set by hand.
+_ROUGH, _POOR = 0.05, 0.15
+_LISTED = 8  # names in one sentence
 
 
 def noise_statement(privacy: Privacy, columns: Mapping[str, Column]) -> list[str]:
     """The noise on a typical count, what it drowned, and a verdict."""
     rows, accuracy = max(privacy.rows, 1), privacy.accuracy
-    sd = privacy.scale * math.sqrt(2)
     if accuracy and privacy.is_learned:
         sd = float(np.median(list(accuracy.count_sd.values())))
+        on_links = list(_drowned_links(columns, accuracy))
+        error = max(accuracy.faintest / 2, 8 * sd / rows)  # or two sds in a quarter of the rows
+    else:
+        sd = privacy.scale * math.sqrt(2)  # of a Laplace distribution
+        errors = _table_errors(privacy, rows)
+        drowned = [names for names, error in errors.items() if error > _POOR]
+        on_links = [f"Tables that are largely noise: {_few(drowned, '; ')}."] if drowned else []
+        error = float(np.median(list(errors.values())))
+    on_columns = _drowned_columns(columns, accuracy) if accuracy else ()
+    return [_on_counts(rows, sd), *on_columns, *on_links, _verdict(privacy, len(columns), error)]
+
+
+def _on_counts(rows: int, sd: float) -> str:
     shown = f"{sd:,.0f}" if sd >= 10 else f"{sd:.1f}"
-    lines = [
+    return (
         f"It stands for about {counted(rows, 'row')}. The noise on a typical count is {shown} "
         f"(one sd), which moves a share of all rows by up to {_points(sd / rows)}, and a share "
         f"within a tenth of them by up to {_points(10 * sd / rows)}."
-    ]
-    if accuracy:
-        lines += _drowned_columns(columns, accuracy)
-    if accuracy and privacy.is_learned:
-        lines += _drowned_links(columns, accuracy)
-        error = max(accuracy.faintest / 2, 8 * sd / rows)  # the second is in a quarter of the rows
-    else:
-        errors = _table_errors(privacy, rows)
-        if drowned := [names for names, error in errors.items() if error > _POOR]:
-            lines.append(f"Tables that are largely noise: {_some(drowned, '; ')}.")
-        error = float(np.median(list(errors.values())))
-    lost = accuracy and {*accuracy.coarse, *(n for n, own in accuracy.visible.items() if not own)}
-    if lost and error <= _POOR and 2 * len(lost) >= len(columns):
-        return [*lines, "Good for little: half of its columns or more were lost. Check the spec."]
-    return [*lines, _verdict(rows, len(columns), error, privacy.is_learned)]
+    )
 
 
 def _points(sd: float) -> str:
-    """A 95% margin of error."""
+    """A share's 95% margin of error, which is 1.96 sds, in percentage points."""
     return f"{float(f'{min(196 * sd, 100):.2g}'):g} points"
 
 
-def _some(names: list[str], separator: str = ", ") -> str:
+def _few(names: list[str], separator: str) -> str:
     more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
     return separator.join(names[:_LISTED]) + more
 
 
 def _drowned_columns(columns: Mapping[str, Column], accuracy: Accuracy) -> Iterator[str]:
-    empty, whole, partly = [], [], []
+    empty, drowned, partly_drowned = [], [], []
     for name, visible in accuracy.visible.items():
         column = columns[name]
         if not visible and column.has_blank_state:
             empty.append(name)
         elif visible < min(column.recorded_states, 2):
-            whole.append(name)
+            drowned.append(name)
         elif visible < len(column.labels):
-            partly.append(f"{name} ({len(column.labels) - visible:,} of {len(column.labels):,})")
+            partly_drowned.append(
+                f"{name} ({len(column.labels) - visible:,} of {len(column.labels):,})"
+            )
     if empty:
         yield f"Nearly always blank, or outside the spec's labels or range: {', '.join(empty)}."
     if accuracy.coarse:
         yield f"Not measured finely, and in need of a narrower range: {', '.join(accuracy.coarse)}."
-    if whole:
-        yield f"Columns in which at most one value stands out of the noise: {', '.join(whole)}."
-    if partly:
-        yield f"Labels too rare to stand out of the noise: {', '.join(partly)}."
+    if drowned:
+        yield f"Columns in which at most one value stands out of the noise: {', '.join(drowned)}."
+    if partly_drowned:
+        yield f"Labels too rare to stand out of the noise: {', '.join(partly_drowned)}."
 
 
 def _drowned_links(columns: Mapping[str, Column], accuracy: Accuracy) -> Iterator[str]:
     if len(columns) == 1:
         return
-    pairs, links = math.comb(len(columns), 2), [" with ".join(own) for own in accuracy.links]
-    found = f": {_some(links, '; ')}" if links else ""
-    yield f"Links that are clear of the noise, {len(links):,} of {counted(pairs, 'pair')}{found}."
+    pairs, links = math.comb(len(columns), 2), [" with ".join(pair) for pair in accuracy.links]
+    named = f": {_few(links, '; ')}" if links else ""
+    yield f"Links that are clear of the noise, {len(links):,} of {counted(pairs, 'pair')}{named}."
     if len(links) < pairs:
         yield (
             "The other pairs may be linked too: a correlation under about "
@@ -85,7 +87,8 @@ def _drowned_links(columns: Mapping[str, Column], accuracy: Accuracy) -> Iterato
     if accuracy.resolved:
         yield f"Rare labels have no links of their own in: {', '.join(accuracy.resolved)}."
     linked = {name for pair in accuracy.links for name in pair}
-    if links and (alone := [name for name in columns if name not in linked]):
+    alone = [name for name in columns if name not in linked]
+    if links and alone:
         yield f"Columns with no clear link: {', '.join(alone)}."
 
 
@@ -97,7 +100,14 @@ def _table_errors(privacy: Privacy, rows: int) -> dict[str, float]:
     }
 
 
-def _verdict(rows: int, columns: int, error: float, is_learned: bool) -> str:
+def _lost_columns(accuracy: Accuracy) -> set[str]:
+    return {*accuracy.coarse, *(name for name, values in accuracy.visible.items() if not values)}
+
+
+def _verdict(privacy: Privacy, columns: int, error: float) -> str:
+    rows, is_learned = max(privacy.rows, 1), privacy.is_learned
+    if privacy.accuracy and error <= _POOR and 2 * len(_lost_columns(privacy.accuracy)) >= columns:
+        return "Good for little: half of its columns or more were lost. Check the spec."
     if error <= _ROUGH:
         reach = "links between pairs of columns" if is_learned else "the links in its graph"
         return f"Good for: shares, means and {reach}, except in small groups."

@@ -1,7 +1,7 @@
 """A network's parameters as NumPyro sites, and `with_posterior`, which takes draws of them back."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from ihh_er.families.protocol import Family
 from ihh_er.network.network import Network, check_network
 
 _FEWEST_DRAWS = 100  # with fewer, a 95% interval would be too narrow
+_ALIKE = 0.85  # difflib's ratio, from which a site looks like a misspelling; set by hand
 
 
 def with_posterior(net: Network, draws: Mapping[str, Any]) -> Network:
@@ -48,7 +49,7 @@ def with_posterior(net: Network, draws: Mapping[str, Any]) -> Network:
     return replace(net, families={**net.families, **drawn}, uncertainty=uncertainty)
 
 
-def sites_of(net: Network) -> dict[str, dict[str, str]]:
+def _sites_of(net: Network) -> dict[str, dict[str, str]]:
     """For each column, the site of each of its parameters."""
     return {
         name: {x: node.site(x) for x in net.families[name].parameter_shapes(node)}
@@ -57,7 +58,7 @@ def sites_of(net: Network) -> dict[str, dict[str, str]]:
 
 
 def all_sites(net: Network) -> list[str]:
-    return [site for sites in sites_of(net).values() for site in sites.values()]
+    return [site for sites in _sites_of(net).values() for site in sites.values()]
 
 
 def by_column(net: Network, values: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
@@ -66,20 +67,26 @@ def by_column(net: Network, values: Mapping[str, Any]) -> dict[str, dict[str, An
     Other sites are ignored, unless one looks meant for a column that is left out.
     """
     known = {*(node.site() for node in net.nodes.values()), *all_sites(net)}
-    strangers, given = [key for key in map(str, values) if key not in known], {}
-    for name, sites in sites_of(net).items():
+    unknown, given = [key for key in map(str, values) if key not in known], {}
+    for name, sites in _sites_of(net).items():
         missing = [site for site in sites.values() if site not in values]
         if sites and not missing:
             given[name] = {parameter: values[site] for parameter, site in sites.items()}
-        near = [site for site in sites.values() if site in values]
-        near += [key for key in strangers if key.startswith(f"{net.nodes[name].site()}.")]
-        near += [x for site in missing for x in difflib.get_close_matches(site, strangers, 1, 0.85)]
-        if missing and near:
+        meant = [site for site in sites.values() if site in values]
+        meant += _lookalikes(net.nodes[name], missing, unknown)
+        if missing and meant:
             raise InputError(
-                f"There is a site {quoted(near[0])}, but {quoted(name)} needs "
+                f"There is a site {quoted(meant[0])}, but {quoted(name)} needs "
                 f"{listing(missing)}. Give all of a column's parameters, or none."
             )
     return given
+
+
+def _lookalikes(node: Node, missing: list[str], unknown: list[str]) -> Iterator[str]:
+    """The unknown sites that seem meant for this column."""
+    yield from (site for site in unknown if site.startswith(f"{node.site()}."))
+    for site in missing:
+        yield from difflib.get_close_matches(site, unknown, 1, _ALIKE)
 
 
 def _checked(node: Node, family: Family, draws: Mapping[str, Any]) -> dict[str, Array]:

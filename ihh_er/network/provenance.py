@@ -57,10 +57,10 @@ class Measurement(Value):
         Axes of `counts` beyond the table's stay at the end.
         """
         counts = self.counts if counts is None else counts
-        kept = [self.columns.index(name) for name in columns]
+        wanted = [self.columns.index(name) for name in columns]
         extra = range(len(self.columns), counts.ndim)
-        summed = [axis for axis in range(len(self.columns)) if axis not in kept]
-        return counts.transpose(*summed, *kept, *extra).sum(tuple(range(len(summed))))
+        summed = [axis for axis in range(len(self.columns)) if axis not in wanted]
+        return counts.transpose(*summed, *wanted, *extra).sum(tuple(range(len(summed))))
 
 
 @dataclass(frozen=True)

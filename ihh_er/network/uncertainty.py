@@ -80,7 +80,8 @@ class Posterior(Uncertainty):
 
     def with_draws_of(self, names: Collection[str]) -> Uncertainty:
         others = (
-            {n: x for n, x in filled.items() if n not in names} for filled in self.completions
+            {name: family for name, family in filled.items() if name not in names}
+            for filled in self.completions
         )
         return replace(self, completions=tuple(filter(None, others)))
 

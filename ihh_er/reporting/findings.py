@@ -18,8 +18,11 @@ from ihh_er.schema.column import Column
 from ihh_er.schema.ranges import span
 from ihh_er.tables.dataset import Dataset
 
-_MOST_FINDINGS, _MOST_GROUPS, _FEWEST_ROWS = 6, 7, 20
-_BY_DEFINITION = 0.9  # the share of a column's entropy that a parent explains
+# These choose only what is shown, and were set by hand.
+_MOST_FINDINGS, _MOST_GROUPS = 6, 7  # that fit on a screen
+_FEWEST_ROWS = 20  # in a group
+_DAMPING = 20  # added to a column's total entropy, so that a nearly constant one does not lead
+_BY_DEFINITION = 0.9  # the share of its entropy explained, from which a link is no news
 _MOST_DRAWN = 30  # edges in a graph that can still be followed
 
 
@@ -49,7 +52,7 @@ def edge_strengths(net: Network, dataset: Dataset) -> dict[Edge, float]:
         entropy = -counts_log_likelihood(table.sum(0)[None])
         by_chance = (np.count_nonzero(table.sum(0)) - 1) * (np.count_nonzero(table.sum(1)) - 1) / 2
         explained = entropy + counts_log_likelihood(table) - by_chance
-        strengths[parent, child] = explained / (entropy + _FEWEST_ROWS)
+        strengths[parent, child] = explained / (entropy + _DAMPING)
     return dict(sorted(strengths.items(), key=lambda item: -item[1]))
 
 
@@ -121,10 +124,10 @@ def _outcomes(child: Column, dataset: Dataset, groups: list[Array]) -> tuple[str
     return str(child.labels[code]), 1.0 * (values == code)
 
 
-def _line(name: str, outcomes: Array, members: Array, dataset: Dataset, is_share: bool) -> Line:
-    values, weights = outcomes[members], dataset.cases.each[members]
+def _line(name: str, outcomes: Array, positions: Array, dataset: Dataset, is_share: bool) -> Line:
+    values, weights = outcomes[positions], dataset.cases.each[positions]
     mean = float(np.average(values, weights=weights))
-    rows = weights.sum() / dataset.design_effect(values[:, None], members)
+    rows = weights.sum() / dataset.design_effect(values[:, None], positions)
     if is_share:
         lower, upper = map(float, beta_bounds(*jeffreys(np.array(mean), rows), TAIL))
     else:

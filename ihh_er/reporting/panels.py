@@ -28,7 +28,7 @@ from ihh_er.reporting.plots import (
 from ihh_er.tables.dataset import Dataset
 
 _MOST_PANELS, _MOST_LINES, _MOST_LABELS = 12, 24, 12  # that fit on a screen
-_MOST_DRAWS, _FEWEST_DRAWS, _DRAWN_CELLS = 1_000, 40, 4_000_000  # of a conditional's parameters
+_MOST_DRAWS, _FEWEST_DRAWS, _DRAWN_CELLS = 1_000, 40, 4_000_000  # of parameters; enough to plot
 _POINTS = 4_000  # drawn from the model for one group's quantiles
 
 
@@ -82,14 +82,14 @@ def _probabilities(net: Network, node: Node, groups: Array) -> Array:
         alpha = posteriors[0].dirichlet.reshape(-1, node.size)[groups]
         lower, upper = beta_bounds(alpha, alpha.sum(1, keepdims=True) - alpha, TAIL)
     else:
-        rng, each = np.random.default_rng(0), _draws(estimate.size) // len(posteriors)
+        rng, each = np.random.default_rng(0), _draw_count(estimate.size) // len(posteriors)
         drawn = [x.draw_probabilities(parents, Draws.of(rng, each)) for x in posteriors]
         by_label = np.concatenate(drawn, -2).reshape(len(groups), -1, node.size).swapaxes(1, 2)
         lower, upper = probability_bounds(by_label, TAIL, len(posteriors))
     return np.stack([estimate, np.minimum(lower, estimate), np.maximum(upper, estimate)], -1)
 
 
-def _draws(cells: int) -> int:
+def _draw_count(cells: int) -> int:
     return int(np.clip(_DRAWN_CELLS // cells, _FEWEST_DRAWS, _MOST_DRAWS))
 
 
@@ -98,7 +98,7 @@ def _plot_of_lines(net: Network, node: Node, cases: Cases) -> Plot:
     sizes = count([group], [int(np.prod(node.shape))], cases.weights)
     groups = [x for x in commonest(sizes, _MOST_PANELS) if sizes[x]]
     rng, posteriors = np.random.default_rng(0), net.posteriors([node.name])
-    each = _draws(node.cells) // len(posteriors)
+    each = _draw_count(node.cells) // len(posteriors)
     drawn = [as_continuous(x[node.name]).draw(Draws.of(rng, each)) for x in posteriors]
     lines = [
         _mean_line(label, node, x, part, net.linear(node.name), drawn)

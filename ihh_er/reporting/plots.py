@@ -49,11 +49,12 @@ def quantiles(values: Array, weights: Array) -> Array:
 
 def title(setting: dict[str, object]) -> str:
     """A label such as 2 or Yes means nothing without its column's name."""
-    words = (
-        str(x) if re.search(r"[^\W\d]{4}", str(x)) and x not in (True, False) else f"{name} {x}"
-        for name, x in setting.items()
-    )
-    return ", ".join(words) or "All rows"
+
+    def in_words(name: str, label: object) -> str:
+        has_a_word = re.search(r"[^\W\d]{4}", str(label)) and label not in (True, False)
+        return str(label) if has_a_word else f"{name} {label}"
+
+    return ", ".join(in_words(name, label) for name, label in setting.items()) or "All rows"
 
 
 def value_axis(lines: list[Line]) -> tuple[float, ...]:

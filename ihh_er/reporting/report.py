@@ -16,17 +16,24 @@ from ihh_er.base.progress import progress
 from ihh_er.base.threads import for_each_column, one_blas_thread
 from ihh_er.inference.questions.predict import score_rows
 from ihh_er.network.network import Network, check_network, privacy_statement
-from ihh_er.reporting.fidelity import Distance, comparable, distances, synthetic_rows
+from ihh_er.reporting.fidelity import (
+    Distance,
+    comparable,
+    detection,
+    distances,
+    nearness,
+    synthetic_rows,
+)
 from ihh_er.reporting.findings import edge_strengths, findings, legible
 from ihh_er.reporting.missing_links import missing_links
 from ihh_er.reporting.outliers import least_likely
 from ihh_er.reporting.panels import plot
-from ihh_er.reporting.realism import detection, nearness
 from ihh_er.tables.dataset import Dataset, read_dataset
 from ihh_er.tables.readers.sources import open_tables
 
 _LISTED = 10  # missing edges, pairs and rows
-_MOST_COMPARED = 100_000  # real rows that are set beside synthetic ones
+_STRONG = 5  # a log Bayes factor: odds of 150 to 1, where Kass and Raftery (1995) say very strong
+_MOST_COMPARED = 100_000  # real rows that are set beside synthetic ones, which bounds the time
 
 
 def report(net: Network, data: pd.DataFrame | PathLike, path: PathLike) -> None:
@@ -49,26 +56,29 @@ def report(net: Network, data: pd.DataFrame | PathLike, path: PathLike) -> None:
     dataset = read_dataset([table], net.columns, net.spec, new_labels="unknown")
     for name in dataset.empty_columns:
         raise InputError(f"{table.name}, column {quoted(name)} has no values to compare with.")
-    with one_blas_thread():
-        parts = _parts(net, dataset)
-    pages = jinja2.Environment(
+    write_text(path, _page(net, dataset))
+
+
+@one_blas_thread()
+def _page(net: Network, dataset: Dataset) -> str:
+    templates = jinja2.Environment(
         loader=jinja2.PackageLoader("ihh_er.reporting", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters |= {"percent": _percent, "number": _number, "along": _along}
-    page = pages.get_template("report.html").render(
+    templates.filters |= {"percent": _percent, "number": _number, "along": _along}
+    return templates.get_template("report.html").render(
         net=net,
-        source=Path(table.name).name,
+        source=Path(dataset.source).name,
         rows=dataset.rows,
-        row_word=table.row_word,
+        row_word=dataset.tables[0].row_word,
         privacy=privacy_statement(net)[0].replace("`release`", "A release"),
         listed=_LISTED,
-        **parts,
+        strong=_STRONG,
+        **_parts(net, dataset),
     )
-    write_text(path, page)
 
 
 def _parts(net: Network, dataset: Dataset) -> dict[str, object]:
@@ -79,7 +89,7 @@ def _parts(net: Network, dataset: Dataset) -> dict[str, object]:
     steps: list[Callable[[], dict[str, object]]] = [
         lambda: _fidelity(net, real, drawn),
         lambda: _unlikely(net, dataset),
-        lambda: {"gaps": missing_links(net, dataset)},
+        lambda: {"missing_links": missing_links(net, dataset)},
         lambda: {"detection": detection(net, real, drawn)},
         lambda: {"nearness": nearness(net, real, drawn)},
         lambda: {"findings": findings(net, dataset, strengths)},
@@ -105,11 +115,10 @@ def _fidelity(net: Network, rows: Rows, drawn: Rows) -> dict[str, object]:
 
 def _unlikely(net: Network, dataset: Dataset) -> dict[str, object]:
     scores = score_rows(net, dataset.values)
+    median = np.quantile(scores, 0.5, weights=dataset.cases.each, method="inverted_cdf")
     return {
         "unlikely": least_likely(net, dataset, scores, _LISTED),
-        "typical": float(
-            np.quantile(scores, 0.5, weights=dataset.cases.each, method="inverted_cdf")
-        ),
+        "typical": float(median),
         "impossible": int(np.isinf(scores).sum()),
     }
 

@@ -51,6 +51,15 @@ def bic(log_likelihood: float, parameters: int, rows: float, design_effect: floa
     return log_likelihood / design_effect - parameters * math.log(max(rows / design_effect, 1)) / 2
 
 
+def _merged(cases: Cases) -> Cases:
+    """With equal rows as one, if that halves them: a count with weights takes twice as long."""
+    if not cases.rows:
+        return cases
+    unique, position = distinct(cases.rows)
+    is_halved = length(unique) < len(cases) / 2
+    return Cases(unique, np.bincount(position, cases.each)) if is_halved else cases
+
+
 class FamilyScores:
     """The BIC of each family that is asked for.
 
@@ -63,20 +72,16 @@ class FamilyScores:
     ) -> None:
         self.columns, self._by_name, self._cases = list(columns.values()), columns, cases
         self._rows, self._effects = cases.total, [design_effects.get(name, 1) for name in columns]
-        self._known: dict[tuple[int, int], float] = {}
+        self._scores: dict[tuple[int, int], float] = {}
         codes = {name: cases.rows[name] for name in columns if columns[name].is_categorical}
-        self._labelled = Cases(codes, cases.weights)
-        if codes:
-            unique, position = distinct(codes)
-            if length(unique) < len(cases) / 2:  # a count with weights takes twice as long
-                self._labelled = Cases(unique, np.bincount(position, cases.each))
+        self._labelled = _merged(Cases(codes, cases.weights))
 
     def _node(self, child: int, parents: int) -> Node:
         names = tuple(self.columns[i].name for i in members(parents))
         return Node.of(self.columns[child].name, names, self._by_name)
 
     def family(self, child: int, parents: int) -> float:
-        if (child, parents) not in self._known:
+        if (child, parents) not in self._scores:
             node = self._node(child, parents)
             cases = self._labelled if node.has_only_labels else self._cases.complete(node.members)
             fit = log_likelihood(node, cases)
@@ -85,8 +90,8 @@ class FamilyScores:
                 fit += log_likelihood(alone, self._cases.complete(alone.members))
                 fit -= log_likelihood(alone, cases)
             score = bic(fit, free_parameters(node), self._rows, self._effects[child])
-            self._known[child, parents] = score
-        return self._known[child, parents]
+            self._scores[child, parents] = score
+        return self._scores[child, parents]
 
     def with_each(self, child: int, parents: int, others: Sequence[int]) -> dict[int, float]:
         """The family's score with each of `others` as one more parent, where that might pay."""
@@ -104,9 +109,9 @@ class FamilyScores:
             at_best = bic(0, parameters * column.states, self._rows, effect)
             if at_best <= present:  # a log-likelihood is at most 0, so this can never pay
                 continue
-            if (child, wider) not in self._known:
+            if (child, wider) not in self._scores:
                 counts = count([codes[column.name], cell], (column.states, node.cells), weights)
                 fit = counts_log_likelihood(counts.reshape(-1, node.size))
-                self._known[child, wider] = at_best + fit / effect
-            scores[x] = self._known[child, wider]
+                self._scores[child, wider] = at_best + fit / effect
+            scores[x] = self._scores[child, wider]
         return scores

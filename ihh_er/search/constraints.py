@@ -12,6 +12,8 @@ from ihh_er.graph.graph import Graph
 from ihh_er.schema.spec import Spec
 from ihh_er.search.bic import mask_of, members
 
+_Edge = tuple[int, int]  # a parent and its child, by number
+
 
 @dataclass(frozen=True)
 class Constraints:
@@ -37,9 +39,7 @@ class Constraints:
         is_later = child in self.graph(self.earlier).ancestors(parent)
         if is_later or self.bars(parent, child) or self.required[b] or not self.max_parents:
             return None
-        required, barred, earlier = (
-            list(own) for own in (self.required, self.barred, self.earlier)
-        )
+        required, barred, earlier = list(self.required), list(self.barred), list(self.earlier)
         required[b], barred[b], earlier[b] = 1 << a, ~(1 << a), earlier[b] | 1 << a
         return Constraints(self.names, required, barred, earlier, self.max_parents)
 
@@ -48,13 +48,12 @@ class Constraints:
         in_time = self.graph(self.earlier)
         both = Graph({name: graph.parents(name) + in_time.parents(name) for name in self.names})
         before = {name: both.ancestors(name) for name in self.names}
-        return lambda parent, child: (
-            not (
-                self.bars(parent, child)
-                or child in before[parent]
-                or len(graph.parents(child)) >= self.max_parents
-            )
-        )
+
+        def may_add(parent: str, child: str) -> bool:
+            has_room = len(graph.parents(child)) < self.max_parents
+            return has_room and not self.bars(parent, child) and child not in before[parent]
+
+        return may_add
 
 
 def constraints_of(spec: Spec, names: Sequence[str]) -> Constraints:
@@ -69,34 +68,41 @@ def constraints_of(spec: Spec, names: Sequence[str]) -> Constraints:
     if require & forbid:
         a, b = min(require & forbid)
         raise InputError(f"{names[a]} -> {names[b]} is both required and forbidden. Keep one.")
-    for one, other in itertools.combinations(tiers, 2):
-        if twice := {*one} & {*other}:
+    ordered = require | _tier_edges(tiers, names)
+    barred = forbid | {(b, a) for a, b in ordered}
+    most = MAX_PARENTS if spec.max_parents is None else min(spec.max_parents, MAX_PARENTS)
+
+    def masks(edges: set[_Edge]) -> list[int]:
+        return [mask_of(a for a, b in edges if b == child) for child in range(len(names))]
+
+    constraints = Constraints(names, masks(require), masks(barred), masks(ordered), most)
+    _check(constraints)
+    return constraints
+
+
+def _tier_edges(tiers: list[list[int]], names: Sequence[str]) -> set[_Edge]:
+    """From each column to every one in a later tier."""
+    edges: set[_Edge] = set()
+    for earlier, later in itertools.combinations(tiers, 2):
+        if twice := {*earlier} & {*later}:
             raise InputError(f"{quoted(names[min(twice)])} is in two tiers. Keep it in one.")
-    in_time = {
-        (a, b) for pair in itertools.combinations(tiers, 2) for a, b in itertools.product(*pair)
-    }
+        edges.update(itertools.product(earlier, later))
+    return edges
 
-    def tails(edges: set[tuple[int, int]]) -> list[list[int]]:
-        return [sorted(a for a, b in edges if b == child) for child in range(len(names))]
 
+def _check(constraints: Constraints) -> None:
+    names, most = constraints.names, constraints.max_parents
     try:
-        graphlib.TopologicalSorter(dict(enumerate(tails(require | in_time)))).prepare()
+        graphlib.TopologicalSorter(dict(enumerate(map(members, constraints.earlier)))).prepare()
     except graphlib.CycleError as error:
         cycle = " -> ".join(names[i] for i in error.args[1])
         raise InputError(
             f"The required edges and the tiers contradict each other: they go round in {cycle}. "
             "Drop one of them."
         ) from None
-    most = MAX_PARENTS if spec.max_parents is None else min(spec.max_parents, MAX_PARENTS)
-    for name, parents in zip(names, tails(require), strict=True):
-        if len(parents) > most:
+    for name, parents in zip(names, constraints.required, strict=True):
+        if parents.bit_count() > most:
             raise InputError(
-                f"{quoted(name)} is required to have {len(parents)} parents, and `max_parents` "
-                f"is {most}. Raise it, or require fewer."
+                f"{quoted(name)} is required to have {parents.bit_count()} parents, and "
+                f"`max_parents` is {most}. Raise it, or require fewer."
             )
-    barred = forbid | {(b, a) for a, b in require | in_time}
-
-    def masks(edges: set[tuple[int, int]]) -> list[int]:
-        return list(map(mask_of, tails(edges)))
-
-    return Constraints(names, masks(require), masks(barred), masks(require | in_time), most)

@@ -41,13 +41,14 @@ class Appraiser:
         self, columns: Mapping[str, Column], cases: Cases, design_effects: Mapping[str, float]
     ) -> None:
         self.columns, self._cases, self._effects = columns, cases, design_effects
-        self._compare = functools.cache(self._compared)
+        self._cached_worth = functools.cache(self._worth)
 
     def worth(self, parent: str, child: str, graph: Graph) -> Worth:
         """Of the child's family in `graph` with the parent, over the same without it."""
-        return self._compare(parent, child, tuple(sorted({*graph.parents(child)} - {parent})))
+        others = tuple(sorted({*graph.parents(child)} - {parent}))
+        return self._cached_worth(parent, child, others)
 
-    def _compared(self, parent: str, child: str, others: tuple[str, ...]) -> Worth:
+    def _worth(self, parent: str, child: str, others: tuple[str, ...]) -> Worth:
         narrow, wide = (Node.of(child, x, self.columns) for x in (others, (*others, parent)))
         cases = self._cases.complete(wide.members)
         if not len(cases) or wide.cells > MAX_TABLE_CELLS:
@@ -61,14 +62,14 @@ class Appraiser:
         self, graph: Graph, allowed: Callable[[str, str], bool] = lambda parent, child: True
     ) -> list[Worth]:
         """The single edges that would raise the BIC, best first. A tie follows the columns."""
-        above, missing = {name: graph.ancestors(name) for name in graph.nodes}, []
+        ancestors, missing = {name: graph.ancestors(name) for name in graph.nodes}, []
         for pair in itertools.combinations(self.columns, 2):
             ways = [
                 self.worth(parent, child, graph)
                 for parent, child in (pair, pair[::-1])
                 if is_counted_edge(self.columns[parent], self.columns[child])
                 and parent not in graph.parents(child)
-                and child not in above[parent]
+                and child not in ancestors[parent]
                 and allowed(parent, child)
             ]
             if len(ways) == 2 and math.isclose(ways[0].score, ways[1].score, abs_tol=1e-4):

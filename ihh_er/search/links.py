@@ -13,6 +13,7 @@ from ihh_er.base.arrays import Array
 from ihh_er.base.cases import Cases
 from ihh_er.regression.features import Features
 
+# The first was set by hand, and the second follows from it.
 _LEADING = 6  # of each column's features, which hold its trends or its commonest labels
 _CLEAR = 25  # a chi-squared statistic above its mean: three sds, on 36 degrees of freedom
 # Of log-likelihood. A link that gains less is a correlation under 0.02, and not worth reading.
@@ -21,10 +22,10 @@ PER_ROW = 0.0002
 
 def link_strengths(features: Mapping[str, Features], cases: Cases) -> Array:
     """For each pair, the sum of the squared canonical correlations, less what chance gives."""
-    bases, root = [], np.sqrt(cases.each)[:, None]
-    for name, column in features.items():
-        values = column.matrix[:, :_LEADING][cases.rows[name]]
-        centred = (values - np.average(values, 0, cases.each)) * root
+    bases, root_weights = [], np.sqrt(cases.each)[:, None]
+    for name, of_column in features.items():
+        values = of_column.matrix[:, :_LEADING][cases.rows[name]]
+        centred = (values - np.average(values, 0, cases.each)) * root_weights
         basis, spread, _ = np.linalg.svd(centred, full_matrices=False)
         bases.append(basis[:, spread > 1e-3 * spread[0] + 1e-9])
     sizes = np.array([basis.shape[1] for basis in bases])

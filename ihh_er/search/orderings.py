@@ -15,8 +15,11 @@ from ihh_er.base.progress import progress
 from ihh_er.search.bic import FamilyScores, is_counted_edge, mask_of, members
 from ihh_er.search.constraints import Constraints
 
-_NOTHING = 1e-7  # a smaller change of score is rounding
+# Differences of score. Each need only be far under the next, and far under a real edge's worth.
+_NOTHING = 1e-7  # a smaller one is rounding
 _AGAINST_FILE_ORDER = 1e-5  # among graphs that fit equally well, edges follow the file's order
+_PROGRESS = 1e-3  # a smaller gain does not keep a restart going
+_LOWEST_SCORE = -1e15  # in place of -inf, so that scores can be subtracted
 
 BestParents = dict[int, tuple[float, int]]  # each column's score and parents
 
@@ -46,7 +49,8 @@ class _ParentSets:
         allowed = allowed & self.relevant | self._required
         choice = self._choices.get(allowed)
         if choice is None:
-            choice = self._choices[allowed] = next(c for c in self._ranked if not c[1] & ~allowed)
+            within = ((score, mask) for score, mask in self._ranked if not mask & ~allowed)
+            choice = self._choices[allowed] = next(within)
         return choice
 
     def explore(self, parents: int) -> bool:
@@ -74,7 +78,7 @@ class _ParentSets:
 
     def _offer(self, parents: int, score: float) -> None:
         backward = (parents >> self._child).bit_count()
-        self._offers[parents] = max(score, -1e15) - _AGAINST_FILE_ORDER * backward
+        self._offers[parents] = max(score, _LOWEST_SCORE) - _AGAINST_FILE_ORDER * backward
         self.relevant |= parents
 
 
@@ -114,21 +118,27 @@ class _Search:
         last = min((i for i, y in enumerate(rest) if self._earlier[y] >> x & 1), default=len(rest))
         return range(first, last + 1)
 
-    def _reinsert(self, order: list[int], x: int) -> bool:
-        """Moves `x` to its best place, breaking ties at random. Returns whether that gained."""
-        was, bit, own, sets = order.index(x), 1 << x, self._sets[x], self._sets
-        order.remove(x)
-        totals, seen, total, (present, _) = [0.0], 0, 0.0, own.best(0)
-        for y in order:  # moving x past y lets y be its parent, and stops it being y's
-            if (other := sets[y]).relevant & bit:
-                score, parents = other.best(seen | bit)
+    def _gains_by_place(self, x: int, rest: list[int]) -> list[float]:
+        """The score with `x` at each position in `rest`, less that with it first."""
+        bit, sets, of_x = 1 << x, self._sets, self._sets[x]
+        totals, seen, total, present = [0.0], 0, 0.0, of_x.best(0)[0]
+        for y in rest:  # moving x past y lets y be its parent, and stops it being y's
+            if sets[y].relevant & bit:
+                score, parents = sets[y].best(seen | bit)
                 if parents & bit:
-                    total += other.best(seen)[0] - score
+                    total += sets[y].best(seen)[0] - score
             seen |= 1 << y
-            if own.relevant >> y & 1:
-                before, (present, _) = present, own.best(seen)
+            if of_x.relevant >> y & 1:
+                before, present = present, of_x.best(seen)[0]
                 total += present - before
             totals.append(total)
+        return totals
+
+    def _reinsert(self, order: list[int], x: int) -> bool:
+        """Moves `x` to its best place, breaking ties at random. Returns whether that gained."""
+        was = order.index(x)
+        order.remove(x)
+        totals = self._gains_by_place(x, order)
         places = self._places(x, order)
         top = max(totals[places.start : places.stop])
         order.insert(self._rng.choice([i for i in places if totals[i] > top - _NOTHING]), x)
@@ -151,7 +161,8 @@ class _Search:
             has_changed = sum(self._reinsert(order, x) for x in movable) > 0
             choices = self.choices(order)
             if not has_changed:
-                has_changed = sum(self._sets[x].explore(own[1]) for x, own in choices.items()) > 0
+                new = [self._sets[x].explore(parents) for x, (_, parents) in choices.items()]
+                has_changed = any(new)
         return order
 
     def shaken(self, order: list[int]) -> list[int]:
@@ -177,16 +188,16 @@ def search(
     Each restart shakes and climbs until `patience` tries in a row have gained nothing. The
     first starts from the file's order, which is often that of time.
     """
-    state, found = _Search(scores, constraints), []
+    searcher, optima = _Search(scores, constraints), []
     with progress("Searching", unit=" climbs") as bar:
         for restart in range(restarts):
-            order, failures = state.climb(state.start(is_random=restart > 0)), 0
+            order, failures = searcher.climb(searcher.start(is_random=restart > 0)), 0
             while failures < patience:
-                rival = state.climb(state.shaken(order), state.choices(order))
-                gain = state.score(rival) - state.score(order)
+                rival = searcher.climb(searcher.shaken(order), searcher.choices(order))
+                gain = searcher.score(rival) - searcher.score(order)
                 order = rival if gain > -_NOTHING else order
-                failures = 0 if gain > 1e-3 else failures + 1
+                failures = 0 if gain > _PROGRESS else failures + 1
                 bar.update()
-            found.append(order)
-    choices = state.choices(state.climb(max(found, key=state.score)))
+            optima.append(order)
+    choices = searcher.choices(searcher.climb(max(optima, key=searcher.score)))
     return [choices[child][1] for child in range(len(choices))]

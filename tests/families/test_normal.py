@@ -3,12 +3,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpyro.infer.util import log_density
-from scipy import stats
+from scipy import special, stats
 
 import ihh_er as ihh
 from ihh_er.families.normal import Moments
 from tests import oracles
 from tests.oracles import MIXED, mixed_frame, mixed_network
+
+
+def log_beta(alpha):
+    """The normalizer of a Dirichlet distribution in each row."""
+    return special.gammaln(alpha).sum() - special.gammaln(alpha.sum(-1)).sum()
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -42,7 +47,13 @@ def test_the_log_joint_less_the_log_posterior_is_the_marginal_likelihood(seed):
     posterior += regression("w", net.families["w"].logs.posterior)
     model = ihh.numpyro_model(net, priors=True)
     joint = log_density(model, (ihh.encode(net, frame),), {}, jax.device_put(point))[0]
-    marginal = sum(family.log_marginal_likelihood() for family in net.families.values())
+    tables = [net.families["g"], net.families["h"], net.families["w"].zeros]
+    normals = [*(net.families[name] for name in "xyz"), net.families["w"].logs]
+    marginal = sum(normal.log_marginal_likelihood(normal.prior_belief) for normal in normals)
+    marginal -= np.log(frame["w"][frame["w"] > 0]).sum()
+    for table in tables:
+        alpha = np.broadcast_to(table.prior * table.base, table.counts.shape)
+        marginal += log_beta(alpha + table.counts) - log_beta(alpha)
     assert joint - posterior == pytest.approx(marginal, abs=2e-3)
 
 

@@ -24,11 +24,12 @@ from ihh_er.inference.elimination.problem import Outcome, Problem
 from ihh_er.network.network import Network
 
 # Between these sizes, a row is enumerated if that costs less than its share of one common plan.
+# Both ways give the same statistics, and the sizes were set by hand.
 _FEW_ENTRIES, _MANY_ENTRIES = 5_000, 200_000
-_ALL_ENTRIES = 30_000_000  # of all rows together, which bounds the memory
+_ALL_ENTRIES = 30_000_000  # of all rows together: 360 MB, as a sparse matrix
 
 
-def informative(nodes: Mapping[str, Node], rows: Rows) -> dict[str, Array]:
+def _informative(nodes: Mapping[str, Node], rows: Rows) -> dict[str, Array]:
     """For each column, the rows that know it or one of its descendants.
 
     In any other row the column sums out to 1, so there is nothing to fill in or to learn.
@@ -42,7 +43,7 @@ def informative(nodes: Mapping[str, Node], rows: Rows) -> dict[str, Array]:
 
 def incomplete_rows(net: Network, cases: Cases) -> "Incomplete | None":
     """The rows that need EM, if there are any."""
-    matters = informative(net.nodes, cases.rows)
+    matters = _informative(net.nodes, cases.rows)
     needs_em = np.logical_or.reduce([is_blank(cases.rows[x]) & matters[x] for x in net.nodes])
     if not needs_em.any():
         return None
@@ -62,8 +63,8 @@ class Incomplete:
 
     def __init__(self, net: Network, rows: Rows, weights: Array) -> None:
         self.net, self._rows, self.weights = net, rows, weights
-        matters = informative(net.nodes, rows)
-        masks = {n: matters[n] & has_blank(rows, node.members) for n, node in net.nodes.items()}
+        matters = _informative(net.nodes, rows)
+        masks = {name: matters[name] & has_blank(rows, x.members) for name, x in net.nodes.items()}
         self._unfilled = {name: mask for name, mask in masks.items() if mask.any()}
         self.names = list(self._unfilled)
         sizes = entries(net.nodes, rows, self._unfilled)
@@ -105,11 +106,12 @@ class Incomplete:
         for batch in self._batches:
             outcome = batch.problem.solve(batch.rows, ParameterSet(families))
             scores[batch.which] = outcome.log_evidence()
-            for name, added in _expectations(self.net, batch, outcome, self._shares(batch)):
+            weights = self._weights_by_family(batch)
+            for name, added in _expectations(self.net, batch, outcome, weights):
                 totals[name] = totals[name] + added if name in totals else added
         return totals, scores
 
-    def _shares(self, batch: Batch) -> dict[str, Array]:
+    def _weights_by_family(self, batch: Batch) -> dict[str, Array]:
         """For each family with a blank in the batch, the weight of each row that has one."""
         names = (name for name in batch.problem.active if name in self._unfilled)
         masks = {name: self._unfilled[name][batch.which] for name in names}
@@ -129,30 +131,32 @@ def _split(net: Network, rows: Rows, sizes: Array) -> tuple[Array, Array]:
 
 
 def _expectations(
-    net: Network, batch: Batch, outcome: Outcome, shares: Mapping[str, Array]
+    net: Network, batch: Batch, outcome: Outcome, weights: Mapping[str, Array]
 ) -> Iterator[tuple[str, Counted]]:
     """The expected statistics of each family, over the batch's rows in which it has a blank."""
     problem = batch.problem
     with np.errstate(all="ignore"):
         posteriors = iter(beliefs(problem.plan, outcome.slots, outcome.ring))
-    for (name, slicer), posterior in zip(problem.tables.items(), posteriors, strict=False):
-        if name in shares:
-            node, index = net.nodes[name], slicer.index(batch.rows)
-            if index.shape[-1] == 1:  # every row has the same cells
-                mass = np.einsum("...r,r->...", posterior, shares[name])
-            else:
-                mass = posterior * shares[name]
-            yield name, filled_counts(node, np.bincount(index.ravel(), np.ravel(mass), node.cells))
-    for cluster, solution, posterior in zip(
-        problem.clusters, outcome.solutions, posteriors, strict=False
-    ):
+    for name, slicer in problem.tables.items():
+        posterior = next(posteriors)
+        if name in weights:
+            index = slicer.index(batch.rows)
+            yield name, _expected_counts(net.nodes[name], index, posterior, weights[name])
+    for cluster, solution in zip(problem.clusters, outcome.solutions, strict=True):
+        posterior = next(posteriors)
         for node, slicer in zip(cluster.nodes, cluster.slicers, strict=True):
-            if node.name in shares:
+            if node.name in weights:
                 group, is_zero = slicer.index(batch.rows), batch.rows[node.name] == 0
-                rows = _expected_rows(
-                    node, cluster, solution, group, is_zero, posterior * shares[node.name]
-                )
+                mass = posterior * weights[node.name]
+                rows = _expected_rows(node, cluster, solution, group, is_zero, mass)
                 yield node.name, CONJUGATE[node.kind].expected(node, rows)
+
+
+def _expected_counts(node: Node, index: Array, posterior: Array, weights: Array) -> Counted:
+    """`posterior` is over the cells at a slicer's `index`."""
+    rows_agree = index.shape[-1] == 1
+    mass = np.einsum("...r,r->...", posterior, weights) if rows_agree else posterior * weights
+    return filled_counts(node, np.bincount(index.ravel(), np.ravel(mass), node.cells))
 
 
 def _expected_rows(

@@ -11,18 +11,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from ihh_er.base.arrays import Array
 from ihh_er.base.cases import Cases
 from ihh_er.base.progress import progress
 from ihh_er.base.threads import one_blas_thread
 from ihh_er.families.node import Node
-from ihh_er.families.protocol import DEFAULT_PRIOR, Counted, Family
+from ihh_er.families.protocol import DEFAULT_PRIOR, Counted, Family, Rng
 from ihh_er.families.table import Table
 from ihh_er.fitting.filling.e_step import Incomplete, incomplete_rows
 from ihh_er.network.network import Network
 from ihh_er.network.uncertainty import Completions, Families, Posterior
 
-MAX_ITERATIONS = 1_000
 COMPLETIONS = 20  # enough where up to a third of the information is missing (Graham et al. 2007)
+
+# The rules for stopping were set by hand.
+MAX_ITERATIONS = 1_000
 _TOLERANCE = 1e-6  # on the root mean square change in the rows' log-probabilities
 _LOOSE_TOLERANCE = 1e-4  # with regressions, whose M-step is itself iterative
 _FEWEST_STEPS = 4  # of a chain
@@ -66,7 +69,8 @@ def _maximized(rows: Incomplete, refit: Refit) -> tuple[Families, int, bool]:
     """The families at the fixed point, the iterations that it took, and whether it was reached."""
     known, nodes = _counted(rows.net.families), rows.net.nodes
     # A prior at the start, so that no way to complete a row is ruled out from the outset.
-    families = {**rows.net.families, **{n: x.with_prior(DEFAULT_PRIOR) for n, x in known.items()}}
+    families = dict(rows.net.families)
+    families |= {name: family.with_prior(DEFAULT_PRIOR) for name, family in known.items()}
     tolerance = _TOLERANCE if known.keys() >= {*rows.names} else _LOOSE_TOLERANCE
     scores = np.full(len(rows.weights), np.inf)
     with progress("Filling blanks", unit=" iterations") as bar:
@@ -93,27 +97,41 @@ def _completions(
     A chain forgets its start at the rate at which EM converges, but needs far less precision. So
     the chains run a third as long, and then until they have stopped drawing together.
     """
-    rng, nodes = np.random.default_rng(0), rows.net.nodes
-    uncounted = [name for name in rows.names if name not in starts[0]]
-    fixed = [
-        {**fitted, **{n: fitted[n].at_one_draw(nodes[n], rng) for n in uncounted}} for _ in starts
-    ]
-    chains = [{name: start[name] for name in rows.names if name in start} for start in starts]
+    rng = np.random.default_rng(0)
+    chains = [_Chain(rows, fitted, start, rng) for start in starts]
     fewest, spread = max(iterations / 3, _FEWEST_STEPS), np.inf
     with progress("Imputing", unit=" passes") as bar:
         for step in range(1, MAX_ITERATIONS + 1):
             sums, squares = np.zeros((2, len(rows.weights)))
-            for start, chain, others in zip(starts, chains, fixed, strict=True):
-                drawn = {n: x.as_if_seen().at_one_draw(nodes[n], rng) for n, x in chain.items()}
-                expected, scores = rows.expected(others | drawn)
-                chain |= {name: start[name] + expected[name] for name in chain}
+            for chain in chains:
+                scores = chain.advance()
                 sums, squares = sums + scores, squares + scores**2
                 bar.update()
-            before, spread = spread, float(rows.weights @ (squares - sums**2 / len(starts)))
+            before, spread = spread, float(rows.weights @ (squares - sums**2 / len(chains)))
             if step >= fewest and not spread < _SETTLED * before:
                 break
-    ends = (
-        {**start, **{n: x.coarsened() for n, x in chain.items()}}
-        for start, chain in zip(starts, chains, strict=True)
-    )
-    return tuple({name: end[name].as_if_seen() for name in nodes if name in end} for end in ends)
+    return tuple(chain.completion() for chain in chains)
+
+
+class _Chain:
+    """Data augmentation from `start`. A family with no statistics is drawn once, and then held."""
+
+    def __init__(self, rows: Incomplete, fitted: Families, start: Statistics, rng: Rng) -> None:
+        self._rows, self._start, self._rng = rows, start, rng
+        self._statistics = {name: start[name] for name in rows.names if name in start}
+        held = {name: self._drawn(name, fitted[name]) for name in rows.names if name not in start}
+        self._others = {**fitted, **held}
+
+    def _drawn(self, name: str, family: Family) -> Family:
+        return family.at_one_draw(self._rows.net.nodes[name], self._rng)
+
+    def advance(self) -> Array:
+        """Draws the parameters and fills the blanks under them. Returns the rows' scores."""
+        drawn = {name: self._drawn(name, x.as_if_seen()) for name, x in self._statistics.items()}
+        expected, scores = self._rows.expected(self._others | drawn)
+        self._statistics = {name: self._start[name] + expected[name] for name in drawn}
+        return scores
+
+    def completion(self) -> Statistics:
+        end = {**self._start, **{name: x.coarsened() for name, x in self._statistics.items()}}
+        return {name: end[name].as_if_seen() for name in self._rows.net.nodes if name in end}

@@ -20,7 +20,7 @@ from ihh_er.families.protocol import Counted, Family
 from ihh_er.families.table import Table
 
 
-class Gaps:
+class _Gaps:
     """The gaps of all rows, numbered. A filling gives a state to each blank of one gap.
 
     Args:
@@ -98,7 +98,7 @@ def entries(nodes: Mapping[str, Node], rows: Rows, unfilled: Mapping[str, Array]
 
     That is infinite if a normal or lognormal column has a part in its gaps.
     """
-    gaps = Gaps(nodes, rows, unfilled)
+    gaps = _Gaps(nodes, rows, unfilled)
     families = np.zeros(len(gaps.row))
     for name, touched in gaps.touching.items():
         families[touched] += 1 if nodes[name].has_states else np.inf
@@ -111,8 +111,8 @@ class Enumeration:
     def __init__(
         self, nodes: Mapping[str, Node], rows: Rows, weights: Array, unfilled: Mapping[str, Array]
     ) -> None:
-        gaps = Gaps(nodes, rows, unfilled)
-        self._row, self._rows, self._weights = gaps.row, len(weights), weights[gaps.row]
+        gaps = _Gaps(nodes, rows, unfilled)
+        self._row, self._row_count, self._weights = gaps.row, len(weights), weights[gaps.row]
         self._sizes = gaps.sizes.astype(np.intp)
         self._starts = self._sizes.cumsum() - self._sizes
         self._nodes = [nodes[name] for name in gaps.touching]
@@ -122,9 +122,8 @@ class Enumeration:
         for i, node in enumerate(self._nodes):
             part = slice(uses[i], uses[i + 1])
             fillings[part], states = gaps.fillings(gaps.touching[node.name], node.members)
-            cells[part] = flat_index(
-                list(states.values()), (*node.shape, node.size), length(states)
-            )
+            sizes = *node.shape, node.size
+            cells[part] = flat_index(list(states.values()), sizes, length(states))
             cells[part] += self._first_cells[i]
         shape = self._sizes.sum(), self._first_cells[-1]
         self._uses = sparse.csr_array((np.ones(uses[-1], np.int8), (fillings, cells)), shape)
@@ -141,7 +140,7 @@ class Enumeration:
         mass *= (self._weights / totals).repeat(self._sizes)
         counts = zip(self._nodes, np.split(mass @ self._uses, self._first_cells[1:-1]), strict=True)
         statistics: dict[str, Counted] = {x.name: filled_counts(x, flat) for x, flat in counts}
-        return statistics, np.bincount(self._row, peaks + np.log(totals), self._rows)
+        return statistics, np.bincount(self._row, peaks + np.log(totals), self._row_count)
 
 
 def filled_counts(node: Node, counts: Array) -> Table:
