@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import tempfile
 from pathlib import Path
 
 import jax
@@ -202,6 +203,12 @@ def ward_network():
 
 def synthetic(net, n=20_000, **evidence):
     return ihh.decode(net, ihh.sample(jax.random.key(0), net, n, **evidence))
+
+
+def saved_text(net):
+    with tempfile.TemporaryDirectory() as folder:
+        ihh.save(net, Path(folder, "model.json"))
+        return Path(folder, "model.json").read_text("utf-8")
 
 
 def compiled_scores(net, frame):

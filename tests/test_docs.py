@@ -31,7 +31,7 @@ def text_of(name):
 
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", text_of(page), re.MULTILINE)
-    return [re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings]
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -77,3 +77,13 @@ def test_the_reference_covers_every_name_option_key_and_limit():
     assert [key for key in keys if f"`{key}`" not in data] == []
     sizes = [f"| {value:,} " for name, value in vars(limits).items() if name.startswith("MAX")]
     assert [size for size in sizes if size not in api] == []
+
+
+def test_the_architecture_names_only_files_and_definitions_that_exist():
+    quoted = set(re.findall(r"`([\w./]+)`", text_of("docs/architecture.md").split("## Tests")[0]))
+    paths = {word for word in quoted if word.endswith((".py", ".pyi", "/"))}
+    assert len(paths) > 40
+    assert [x for x in paths if not ((ROOT / "ihh_er" / x).exists() or (ROOT / x).exists())] == []
+    source = "".join(path.read_text("utf-8") for path in ROOT.glob("ihh_er/**/*.py"))
+    names = {name for word in quoted - paths for name in word.split(".")}
+    assert names - set(re.findall(r"\w+", source)) == set()

@@ -15,8 +15,8 @@ def test_sums_of_cells_in_a_mostly_empty_table_have_beta_distributions(sliver):
     drawn = Dirichlet(alpha).draw(np.random.default_rng(0), 1_500)
     np.testing.assert_allclose(drawn.sum(1), 1)
     for row, cells in [(0, [0]), (0, [2]), (1, [1]), (1, range(2, 2_000)), (2, range(1_200))]:
-        own = alpha[row, cells].sum()
-        beta = stats.beta(own, alpha[row].sum() - own)
+        weight = alpha[row, cells].sum()
+        beta = stats.beta(weight, alpha[row].sum() - weight)
         assert stats.kstest(drawn[row, cells].sum(0), beta.cdf).pvalue > 1e-3
 
 

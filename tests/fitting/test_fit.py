@@ -4,7 +4,6 @@ import pandas as pd
 import pytest
 
 import ihh_er as ihh
-from ihh_er.schema.er_spec import CONDITIONS
 from tests import oracles
 
 
@@ -52,7 +51,7 @@ def test_the_books_er_file(public):
     net = ihh.fit(public / "IHH-ER.csv", prior=0)
     assert ihh.log_prob(net, public / "IHH-ER.csv").sum() == pytest.approx(-39361.5875, abs=0.01)
     assert net.table("Antibiotics").loc[("Allergic Reaction", "Yes"), "Yes"] == 1466 / 1838
-    assert net.labels("Condition") == CONDITIONS
+    assert net.labels("Condition") == ihh.er.network().labels("Condition")
 
 
 def test_the_books_continuous_file(public):

@@ -73,7 +73,7 @@ def test_a_file_of_every_format_version_opens_whole(version, kind, tmp_path):
         )  # the bounds come from draws, whose stream may change
         assert (np.abs(answer.to_numpy() - expected).max(1) <= 0.06 * widths + 1e-6).all()
     if version == model_json.VERSION:
-        assert json.loads(model_json.dumps(net)) == json.loads(path.read_bytes())
+        assert json.loads(oracles.saved_text(net)) == json.loads(path.read_bytes())
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_a_file_of_every_format_version_opens_whole(version, kind, tmp_path):
 )
 def test_a_damaged_file_is_refused(write, er_net, damage, message):
     with pytest.raises(ihh.InputError, match=f"m.json: .*{message}"):
-        ihh.load(write(damage(model_json.dumps(er_net)), "m.json"))
+        ihh.load(write(damage(oracles.saved_text(er_net)), "m.json"))
 
 
 @pytest.mark.parametrize(
@@ -103,9 +103,9 @@ def test_a_damaged_file_is_refused(write, er_net, damage, message):
 )
 def test_statistics_that_no_rows_could_give_are_refused(write, name, key, change, message):
     saved = json.loads(
-        model_json.dumps(oracles.fit_normal(oracles.blanked(oracles.mixed_frame(0, 99), 0.1)))
+        oracles.saved_text(oracles.fit_normal(oracles.blanked(oracles.mixed_frame(0, 99), 0.1)))
     )
-    parameters = next(own for own in saved["columns"] if own["name"] == name)["parameters"]
+    parameters = next(column for column in saved["columns"] if column["name"] == name)["parameters"]
     parameters[key] = change(np.array(parameters[key])).tolist()
     with pytest.raises(ihh.InputError, match=f'm.json: The conditional of "{name}".*{message}'):
         ihh.load(write(json.dumps(saved), "m.json"))
@@ -113,14 +113,14 @@ def test_statistics_that_no_rows_could_give_are_refused(write, name, key, change
 
 @pytest.mark.parametrize("key", ["weights", "intercepts", "shape", "smooth", "low", "state"])
 def test_a_damaged_regression_or_number_is_refused(write, key):
-    text = re.sub(rf'("{key}": \[+)[^,\]]+, ', r"\1", model_json.dumps(oracles.ward_network()))
+    text = re.sub(rf'("{key}": \[+)[^,\]]+, ', r"\1", oracles.saved_text(oracles.ward_network()))
     with pytest.raises(ihh.InputError, match=r"m\.json: .*(damaged|not valid)"):
         ihh.load(write(text, "m.json"))
 
 
 def test_the_completions_of_a_sparse_table_take_under_a_byte_a_cell():
     net = many_labels()
-    completions = json.loads(model_json.dumps(net))["columns"][1]["completions"]
+    completions = json.loads(oracles.saved_text(net))["columns"][1]["completions"]
     assert len(json.dumps(completions)) < len(net.completions) * net.nodes["B"].cells
 
 
@@ -137,7 +137,7 @@ def test_the_completions_of_a_sparse_table_take_under_a_byte_a_cell():
     ],
 )
 def test_a_damaged_packed_array_is_refused(write, change):
-    saved = json.loads(model_json.dumps(many_labels()))
+    saved = json.loads(oracles.saved_text(many_labels()))
     saved["columns"][1]["parameters"]["counts"] |= change
     with pytest.raises(ihh.InputError, match=r"m\.json: it is damaged"):
         ihh.load(write(json.dumps(saved), "m.json"))

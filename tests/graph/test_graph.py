@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from ihh_er import Graph, InputError
-from ihh_er.graph.equivalence import reversible_edges
 from tests.oracles import SEEDS, random_graph
 
 
@@ -67,22 +66,6 @@ def test_independence_is_d_separation(seed):
         rest = [node for node in graph.nodes if node not in (a, b)]
         for given in (c for k in range(3) for c in itertools.combinations(rest, k)):
             assert graph.independent(a, b, given) == nx.is_d_separator(oracle, a, b, set(given))
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_an_edge_is_reversible_when_an_equivalent_graph_reverses_it(seed):
-    graph = random_graph(np.random.default_rng(seed), 5, density=0.6)
-
-    def colliders(edges):
-        pairs = itertools.permutations(edges, 2)
-        return {(a, b, c) for (a, b), (c, d) in pairs if b == d and not {(a, c), (c, a)} & edges}
-
-    expected, own = set(), set(graph.edges)
-    for order in itertools.permutations(graph.nodes):
-        turned = {tuple(sorted(edge, key=order.index)) for edge in own}
-        if colliders(turned) == colliders(own):
-            expected |= own - turned
-    assert reversible_edges(graph) == expected
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -89,8 +89,8 @@ def test_a_lognormal_answers_from_its_draws():
 def regression_draws(net):
     rng, family = np.random.default_rng(0), net.families["admitted"].model
     return {
-        f"admitted.{name}": rng.normal(own, 0.2, (N, *own.shape))
-        for name, own in (("intercepts", family.intercepts), ("weights", family.weights))
+        f"admitted.{name}": rng.normal(estimate, 0.2, (N, *estimate.shape))
+        for name, estimate in (("intercepts", family.intercepts), ("weights", family.weights))
     }
 
 
@@ -156,7 +156,7 @@ def test_draws_that_do_not_fit_are_refused(draws, message):
 
 
 def test_part_of_a_columns_parameters_is_refused():
-    draws = {key: own for key, own in line_draws().items() if key != "w.sd"}
+    draws = {key: estimate for key, estimate in line_draws().items() if key != "w.sd"}
     with pytest.raises(ihh.InputError, match=r'"w" needs "w\.sd"'):
         ihh.with_posterior(oracles.mixed_network(), draws)
 

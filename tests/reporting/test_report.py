@@ -119,7 +119,7 @@ def test_blanks_in_one_group_are_not_taken_for_a_bad_fit(tmp_path):
     for net, compared in ((ihh.fit(frame), 10), (ihh.er.network(), 6)):  # as a state, and filled
         by_column, by_pair = distances_of(net, frame)
         assert len(by_column + by_pair) == compared
-        assert max(found.synthetic for found in by_column + by_pair) < 0.05
+        assert max(distance.synthetic for distance in by_column + by_pair) < 0.05
     assert "Not compared: Hospitalized." in Page(ihh.er.network(), frame[:500], tmp_path).text
 
 

@@ -3,25 +3,21 @@ import pandas as pd
 import pytest
 
 import ihh_er as ihh
-from ihh_er.schema.er_spec import ER_COLUMNS
-from ihh_er.schema.spec import Spec
-from ihh_er.tables.kinds.survey import settle_columns
-from ihh_er.tables.readers.sources import open_tables
 
 
 def test_typing_out_the_er_graph_changes_nothing(er_frame, er_net):
     typed = ihh.fit(er_frame, str(er_net.graph))
     assert (typed.columns, typed.families) == (er_net.columns, er_net.families)
-    assert settle_columns(open_tables(er_frame, Spec()), list(ER_COLUMNS), Spec())[0] == ER_COLUMNS
+    assert typed.columns == ihh.er.network().columns
 
 
 def test_er_spellings_hold_under_another_graph_and_after_saving(write, tmp_path):
     path = write("day of week,hospitalized\nSat,1\nMon,0\nSat,NA\n")
     net = ihh.fit(path, "hospitalized -> day of week")
     ihh.save(net, tmp_path / "m.json")
-    for own in (net, ihh.load(tmp_path / "m.json")):
-        assert own.labels("hospitalized") == ("No", "Yes")
-        codes = ihh.encode(own, path)
+    for model in (net, ihh.load(tmp_path / "m.json")):
+        assert model.labels("hospitalized") == ("No", "Yes")
+        codes = ihh.encode(model, path)
         assert np.array([*codes.values()]).tolist() == [[5, 0, 5], [1, 0, -1]]
 
 

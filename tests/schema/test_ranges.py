@@ -7,7 +7,6 @@ import pytest
 from scipy import stats
 
 import ihh_er as ihh
-from ihh_er.formats.model_json import dumps
 from tests import oracles
 from tests.oracles import synthetic
 
@@ -74,9 +73,8 @@ def test_new_rows_score_about_as_well_as_under_the_true_density():
 
 
 def test_the_model_does_not_grow_with_the_rows():
-    small, large = (
-        len(dumps(fitted(np.random.default_rng(0).normal(size=n)))) for n in (50_000, 1_000_000)
-    )
+    nets = (fitted(np.random.default_rng(0).normal(size=n)) for n in (50_000, 1_000_000))
+    small, large = (len(oracles.saved_text(net)) for net in nets)
     assert large < 1.3 * small
 
 

@@ -1,9 +1,10 @@
-import json
-
+import pandas as pd
 import pytest
 
+import ihh_er as ihh
 from ihh_er import InputError
-from ihh_er.schema.spec import read_spec
+
+FRAME = pd.DataFrame({"A": [0, 1], "b": ["1", "2"]})
 
 
 @pytest.mark.parametrize(
@@ -25,17 +26,17 @@ from ihh_er.schema.spec import read_spec
 )
 def test_a_fault_in_a_column_names_the_column(rules, message):
     with pytest.raises(InputError, match=f'column "Age": .*{message}'):
-        read_spec({"columns": {"Age": rules}})
+        ihh.fit(FRAME, spec={"columns": {"Age": rules}})
 
 
 def test_a_fault_in_a_file_names_the_file(write):
     with pytest.raises(InputError, match=r's\.toml: "grpah" is not a key. Did you mean "graph"'):
-        read_spec(write('grpah = "A"', "s.toml"))
+        ihh.fit(FRAME, spec=write('grpah = "A"', "s.toml"))
     with pytest.raises(InputError, match=r"s\.toml: .*line 2"):
-        read_spec(write('graph = "A"\nmissing = ??\n', "s.toml"))
+        ihh.fit(FRAME, spec=write('graph = "A"\nmissing = ??\n', "s.toml"))
 
 
-def test_a_spec_survives_json(write):
+def test_a_spec_survives_a_model_file(write, tmp_path):
     text = """
     graph = "A -> B"
     tiers = ["A", ["B", "C"]]
@@ -48,7 +49,9 @@ def test_a_spec_survives_json(write):
     from = "b"
     groups = { No = [1, "x"], Yes = [2] }
     """
-    spec = read_spec(write(text, "s.toml"))
-    assert read_spec(json.loads(json.dumps(spec.as_dict(), allow_nan=False))) == spec
+    net = ihh.fit(FRAME, spec=write(text, "s.toml"))
+    ihh.save(net, tmp_path / "model.json")
+    spec = ihh.load(tmp_path / "model.json").spec
+    assert spec == net.spec
     assert spec.forbid == (("C", "A"), ("A", "C"))
     assert spec.column("a").declared_labels == ("[-inf, 0.5)", "[0.5, inf)")
