@@ -75,6 +75,7 @@ def _page(net: Network, dataset: Dataset) -> str:
         rows=dataset.rows,
         row_word=dataset.tables[0].row_word,
         privacy=privacy_statement(net)[0].replace("`release`", "A release"),
+        is_simple=dataset.is_simple,
         listed=_LISTED,
         strong=_STRONG,
         **_parts(net, dataset),

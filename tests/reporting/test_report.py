@@ -63,6 +63,12 @@ def test_the_page_stands_alone_and_says_whom_it_is_for(er_net, er_frame, tmp_pat
     assert re.search("Private: epsilon = 1 .* not this page", private.text)
 
 
+def test_the_page_says_whether_its_intervals_allow_for_a_unit(er_frame, tmp_path):
+    frame = er_frame[:400].assign(Person=np.arange(400) // 4)
+    for unit, words in (("row", "each row to be a different person"), ("Person", "repeated units")):
+        assert words in Page(ihh.fit(frame, spec={"unit": unit}), frame, tmp_path).text
+
+
 def test_an_entry_error_is_listed_first_by_its_line(er_frame, write, tmp_path):
     frame = er_frame.copy()
     frame.iloc[40, 2:] = ["Broken Limb", "No", "Yes"]

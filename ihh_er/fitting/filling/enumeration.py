@@ -36,14 +36,14 @@ class _Gaps:
         self, nodes: Mapping[str, Node], rows: Rows, unfilled: Mapping[str, Array]
     ) -> None:
         self._nodes, self._rows, n = nodes, rows, length(rows)
-        roots = _roots(nodes, rows, unfilled)
+        leaders = _leaders(nodes, rows, unfilled)
         # A gap's key is the position of its first blank among all cells, column by column.
         keys = {}
         for name, mask in unfilled.items():
-            least = np.minimum.reduce([roots[member] for member in nodes[name].members])
+            least = np.minimum.reduce([leaders[member] for member in nodes[name].members])
             keys[name] = least[mask].astype(np.int64) * n + np.flatnonzero(mask)
         firsts = np.concatenate(
-            [i * n + np.flatnonzero(root == i) for i, root in enumerate(roots.values())]
+            [i * n + np.flatnonzero(leader == i) for i, leader in enumerate(leaders.values())]
         )
         self.row, self.sizes = firsts % n, np.ones(len(firsts))
         self.touching = {name: np.searchsorted(firsts, key) for name, key in keys.items()}
@@ -72,10 +72,10 @@ class _Gaps:
         return (ends - sizes).repeat(sizes) + within, filled
 
 
-def _roots(nodes: Mapping[str, Node], rows: Rows, unfilled: Mapping[str, Array]) -> Rows:
-    """For each blank to fill, the first column of its gap; for other cells, one past the last."""
+def _leaders(nodes: Mapping[str, Node], rows: Rows, unfilled: Mapping[str, Array]) -> Rows:
+    """For each blank to fill, its gap's first column; for other cells, one past the last."""
     none = np.int16(len(nodes))
-    roots = {
+    leaders = {
         name: np.where(is_blank(rows[name]) & unfilled.get(name, False), np.int16(i), none)
         for i, name in enumerate(nodes)
     }
@@ -83,14 +83,14 @@ def _roots(nodes: Mapping[str, Node], rows: Rows, unfilled: Mapping[str, Array])
     while has_changed:
         has_changed = False
         for name, mask in unfilled.items():
-            members = [roots[member] for member in nodes[name].members]
+            members = [leaders[member] for member in nodes[name].members]
             least = np.minimum.reduce(members)
-            for root in members:
-                is_lower = mask & (least < root) & (root != none)
+            for leader in members:
+                is_lower = mask & (least < leader) & (leader != none)
                 if is_lower.any():
-                    np.copyto(root, least, where=is_lower)
+                    np.copyto(leader, least, where=is_lower)
                     has_changed = True
-    return roots
+    return leaders
 
 
 def entries(nodes: Mapping[str, Node], rows: Rows, unfilled: Mapping[str, Array]) -> Array:

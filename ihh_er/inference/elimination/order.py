@@ -9,8 +9,8 @@ import math
 import random
 from collections.abc import Callable, Collection, Iterable, Sequence
 
-Links = dict[int, set[int]]
-Score = Callable[[int, Links, Sequence[int]], float]
+Neighbours = dict[int, set[int]]
+Score = Callable[[int, Neighbours, Sequence[int]], float]
 
 # These trade the time to plan against the time to solve, and were set by hand. The first two are
 # cells of arithmetic for each variable, under which a better order is not worth looking for. A
@@ -18,25 +18,25 @@ Score = Callable[[int, Links, Sequence[int]], float]
 _WORTH_A_HEURISTIC, _WORTH_A_RESTART = 500, 150_000
 _MOST_RESTARTS, _MOST_REORDERED = 40, 3_000  # restarts, and variables in all of them
 HOPELESS = 10**13  # cells in all tables, past which no order will do
-_MOST_LINKS = 32  # past which a variable is too costly to sum out, and slow to score
+_MOST_NEIGHBOURS = 32  # past which a variable is too costly to sum out, and slow to score
 _JITTER = 0.5  # the most that a restart adds to a score, as a share of it
 
 
-def _weight(variable: int, links: Links, sizes: Sequence[int]) -> int:
+def _weight(variable: int, neighbours: Neighbours, sizes: Sequence[int]) -> int:
     """The cells of the table that summing it out leaves."""
-    return math.prod([sizes[other] for other in links[variable]])
+    return math.prod([sizes[other] for other in neighbours[variable]])
 
 
-def _fill(variable: int, links: Links, sizes: Sequence[int]) -> int:
+def _fill(variable: int, neighbours: Neighbours, sizes: Sequence[int]) -> int:
     """Twice the number of links that summing it out adds."""
-    around = links[variable]
-    return sum([len(around - links[other]) for other in around]) - len(around)
+    around = neighbours[variable]
+    return sum([len(around - neighbours[other]) for other in around]) - len(around)
 
 
-def _weighted_fill(variable: int, links: Links, sizes: Sequence[int]) -> int:
+def _weighted_fill(variable: int, neighbours: Neighbours, sizes: Sequence[int]) -> int:
     """The same, with each link weighted by the product of its ends' sizes."""
-    around, size = links[variable], sizes.__getitem__
-    return sum([size(x) * (sum(map(size, around - links[x])) - size(x)) for x in around])
+    around, size = neighbours[variable], sizes.__getitem__
+    return sum([size(x) * (sum(map(size, around - neighbours[x])) - size(x)) for x in around])
 
 
 def elimination_order(
@@ -47,20 +47,20 @@ def elimination_order(
     No heuristic is best on all graphs. Each is tried, and then they are restarted with jittered
     scores, for as long as that takes less time than the best order so far would.
     """
-    links: Links = {}
+    neighbours: Neighbours = {}
     for scope in scopes:
         for variable in scope:
-            links.setdefault(variable, set()).update(scope)
-    for variable, around in links.items():
+            neighbours.setdefault(variable, set()).update(scope)
+    for variable, around in neighbours.items():
         around.remove(variable)
-    start, fixed_cost = _simplicial(links, keep, sizes)
-    free = [variable for variable in links if variable not in keep]
+    start, fixed_cost = _simplicial(neighbours, keep, sizes)
+    free = [variable for variable in neighbours if variable not in keep]
     if not free:
         return start
 
     best, least = list[int](), math.inf
     for score in (_weight, _weighted_fill, _fill):
-        order, cost = _greedy(links, dict.fromkeys(free, 1.0), sizes, score, least)
+        order, cost = _greedy(neighbours, dict.fromkeys(free, 1.0), sizes, score, least)
         if cost < least or not best:
             best, least = order, cost
         if fixed_cost + least < _WORTH_A_HEURISTIC * len(free):
@@ -70,44 +70,52 @@ def elimination_order(
         if not restart * _WORTH_A_RESTART * len(free) < least < HOPELESS:
             break
         jitter = {variable: 1 + _JITTER * rng.random() for variable in free}
-        order, cost = _greedy(links, jitter, sizes, (_fill, _weighted_fill)[restart % 2], least)
+        order, cost = _greedy(
+            neighbours, jitter, sizes, (_fill, _weighted_fill)[restart % 2], least
+        )
         if cost < least:
             best, least = order, cost
     return start + best
 
 
-def _simplicial(links: Links, keep: Collection[int], sizes: Sequence[int]) -> tuple[list[int], int]:
+def _simplicial(
+    neighbours: Neighbours, keep: Collection[int], sizes: Sequence[int]
+) -> tuple[list[int], int]:
     """Removes the variables that add no link, which is never wrong. Also gives their cost."""
-    order, cost, pending = [], 0, sorted(links)
+    order, cost, pending = [], 0, sorted(neighbours)
     while pending:
         variable = pending.pop()
-        around = links.get(variable)
+        around = neighbours.get(variable)
         if around is None or variable in keep:
             continue
-        if all(len(around - links[other]) == 1 for other in around):
+        if all(len(around - neighbours[other]) == 1 for other in around):
             order.append(variable)
-            cost += sizes[variable] * _weight(variable, links, sizes)
-            for other in links.pop(variable):
-                links[other].remove(variable)
+            cost += sizes[variable] * _weight(variable, neighbours, sizes)
+            for other in neighbours.pop(variable):
+                neighbours[other].remove(variable)
             pending += around
     return order, min(cost, HOPELESS)
 
 
 def _greedy(
-    links: Links, jitter: dict[int, float], sizes: Sequence[int], score: Score, bound: float
+    neighbours: Neighbours,
+    jitter: dict[int, float],
+    sizes: Sequence[int],
+    score: Score,
+    bound: float,
 ) -> tuple[list[int], float]:
     """An order of the variables in `jitter`, and the cells of all its tables.
 
     It always takes the variable of least score. Once the cost passes `bound` or is hopeless, the
     rest follow in any order, and the cost is infinite.
     """
-    links = {variable: set(around) for variable, around in links.items()}
+    neighbours = {variable: set(around) for variable, around in neighbours.items()}
 
     def entry(variable: int) -> tuple[float, int, int]:
-        degree = len(links[variable])
-        if degree > _MOST_LINKS:
+        degree = len(neighbours[variable])
+        if degree > _MOST_NEIGHBOURS:
             return math.inf, degree, variable
-        return score(variable, links, sizes) * jitter[variable], degree, variable
+        return score(variable, neighbours, sizes) * jitter[variable], degree, variable
 
     current = {variable: entry(variable) for variable in jitter}
     heap, order, cost = sorted(current.values()), list[int](), 0
@@ -116,25 +124,25 @@ def _greedy(
         variable = popped[-1]
         if current.get(variable) is not popped:  # it has been scored again since
             continue
-        cost += sizes[variable] * _weight(variable, links, sizes)
+        cost += sizes[variable] * _weight(variable, neighbours, sizes)
         if cost > min(bound, HOPELESS):
             return order + sorted(current, key=current.__getitem__), math.inf
         order.append(variable)
         del current[variable]
-        for other in _eliminate(variable, links, score is not _weight) & current.keys():
+        for other in _eliminate(variable, neighbours, score is not _weight) & current.keys():
             current[other] = entry(other)
             heapq.heappush(heap, current[other])
     return order, cost
 
 
-def _eliminate(variable: int, links: Links, counts_fill: bool) -> set[int]:
+def _eliminate(variable: int, neighbours: Neighbours, counts_fill: bool) -> set[int]:
     """Links its neighbours in its place, and returns the variables whose score may have changed."""
-    around = links.pop(variable)
+    around = neighbours.pop(variable)
     changed = set(around)
     for other in around:
-        links[other].remove(variable)
+        neighbours[other].remove(variable)
         if counts_fill:  # a new link is one less to fill for those beside both ends
-            for end in around - links[other] - {other}:
-                changed |= links[other] & links[end]
-        links[other] |= around - {other}
+            for end in around - neighbours[other] - {other}:
+                changed |= neighbours[other] & neighbours[end]
+        neighbours[other] |= around - {other}
     return changed
