@@ -69,6 +69,14 @@ def test_the_page_says_whether_its_intervals_allow_for_a_unit(er_frame, tmp_path
         assert words in Page(ihh.fit(frame, spec={"unit": unit}), frame, tmp_path).text
 
 
+def test_the_page_names_the_roots_that_the_fit_linked(er_frame, tmp_path):
+    text = Page(
+        ihh.fit(er_frame, "Condition, Hospitalized -> Antibiotics"), er_frame, tmp_path
+    ).text
+    assert re.search("go together in the data: (Condition and Hosp|Hospitalized and Cond)", text)
+    assert "on no others" not in text
+
+
 def test_an_entry_error_is_listed_first_by_its_line(er_frame, write, tmp_path):
     frame = er_frame.copy()
     frame.iloc[40, 2:] = ["Broken Limb", "No", "Yes"]
