@@ -23,7 +23,7 @@ def of_means(dataset: Dataset, features: Mapping[str, Features]) -> dict[str, fl
     for name, column in {} if dataset.is_simple else dataset.columns.items():
         known = np.flatnonzero(~has_blank(dataset.cases.rows, [name]))
         values = _statistics(column, features, dataset.cases.rows[name][known])
-        effects[name] = dataset.design_effect(values, known)
+        effects[name] = _as_recorded(dataset.design_effect(values, known))
     return effects
 
 
@@ -43,10 +43,16 @@ def of_conditionals(
         products = (
             ((x - x.mean(0))[:, :, None] * residuals[:, None]).reshape(len(known), -1)
             for x in contrasts
-            if len(known)
+            if len(known) and np.ptp(x, axis=0).any()
         )
-        effects[name] = max(dataset.design_effect(x, known) for x in (residuals, *products))
+        largest = max(dataset.design_effect(x, known) for x in (residuals, *products))
+        effects[name] = _as_recorded(largest)
     return effects
+
+
+def _as_recorded(effect: float) -> float:
+    """A model never claims more than its rows' weight, and its file needs no more digits."""
+    return round(max(effect, 1.0), 4)
 
 
 def _statistics(column: Column, features: Mapping[str, Features], states: Array) -> Array:

@@ -83,7 +83,8 @@ def fit_network(
 
     filled = with_blanks_filled(net, shaped.cases, refitted)
     effects = design_effects.of_conditionals(shaped, net.nodes, filled.families, settings.features)
-    return replace(filled, uncertainty=Posterior(effects, filled.completions))
+    mean_effects = design_effects.of_means(shaped, settings.features)
+    return replace(filled, uncertainty=Posterior(effects, filled.completions, mean_effects))
 
 
 def _fate(name: str, graph: Graph, dataset: Dataset, settings: Settings) -> Fate:

@@ -232,4 +232,5 @@ def _with_design_effects(net: Network, dataset: Dataset) -> Network:
     before = {name: net.design_effects.get(name, 1.0) for name in of_new_rows}
     effects = {n: x + share * max(of_new_rows[n] - x, 0) for n, x in before.items()}
     spec = replace(net.spec, unit=dataset.spec.unit)
-    return replace(net, spec=spec, uncertainty=replace(_posterior(net), design_effects=effects))
+    uncertainty = replace(_posterior(net), design_effects=effects, mean_effects={})
+    return replace(net, spec=spec, uncertainty=uncertainty)

@@ -57,6 +57,7 @@ def _from_version_3(saved: Saved) -> Saved:
         "spec": spec,
         "uncertainty": "none" if saved["prior"] is None else uncertainty,
         "design_effects": effects,
+        "mean_effects": {},
         "links": [],
     }
 

@@ -69,6 +69,7 @@ class _SavedNetwork(_Header):
     reading: Reading | None
     uncertainty: Literal["none", "posterior", "row counts", "release noise"]
     design_effects: dict[str, Inflation]
+    mean_effects: dict[str, Inflation]
     spec: dict[str, Any]
     order: list[str]
     links: tuple[tuple[str, str], ...]
@@ -86,6 +87,7 @@ def dumps(net: Network) -> str:
         reading=net.reading,
         uncertainty=net.uncertainty.tag,  # type: ignore[arg-type]
         design_effects=dict(net.design_effects),
+        mean_effects=dict(net.mean_effects),
         spec=net.spec.as_dict(),
         order=list(net.columns),
         links=net.links,
@@ -222,7 +224,7 @@ def _uncertainty(saved: _SavedNetwork, completions: Completions) -> Uncertainty:
     if saved.uncertainty == NoUncertainty.tag:
         return NoUncertainty()
     kind = RowCounts if saved.uncertainty == RowCounts.tag else Posterior
-    return kind(saved.design_effects, completions)
+    return kind(saved.design_effects, completions, saved.mean_effects)
 
 
 def _column(entry: _SavedColumn, spec: Spec) -> Column:

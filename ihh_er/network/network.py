@@ -124,6 +124,10 @@ class Network(Value):
         return self.uncertainty.design_effects if isinstance(self.uncertainty, Posterior) else {}
 
     @property
+    def mean_effects(self) -> Mapping[str, float]:
+        return self.uncertainty.mean_effects if isinstance(self.uncertainty, Posterior) else {}
+
+    @property
     def completions(self) -> Completions:
         return self.uncertainty.completions if isinstance(self.uncertainty, Posterior) else ()
 

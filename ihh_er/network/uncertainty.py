@@ -56,11 +56,14 @@ class Posterior(Uncertainty):
             grow, as against those from as many independent rows.
         completions: Where blanks were filled, the statistics of those families under each of
             several imputations. Their spread carries the uncertainty from the blanks.
+        mean_effects: The design effect of each column's overall mean or shares. A unit's errors
+            in several conditionals go together, so it does not follow from theirs.
     """
 
     tag = "posterior"
     design_effects: Mapping[str, float] = field(default_factory=dict)
     completions: Completions = ()
+    mean_effects: Mapping[str, float] = field(default_factory=dict)
 
     def posteriors(self, nodes: Mapping[str, Node], families: Families) -> list[Families]:
         is_filled = self.completions and not families.keys().isdisjoint(self.completions[0])

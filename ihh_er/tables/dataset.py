@@ -30,6 +30,7 @@ from ihh_er.tables.kinds.headings import names_a_person
 from ihh_er.tables.kinds.identifiers import people_of, spelled
 from ihh_er.tables.readers.table import Table
 
+_CONSTANT = 1e-9  # a variance that is only rounding, for scores of a size near 1
 _GLANCE = 20_000  # rows, in which a stream must show a repeated identifier if it has many
 
 
@@ -115,8 +116,9 @@ class Dataset:
     def design_effect(self, scores: Array, which: Array) -> float:
         """How many times the variance of a sum of scores is that from independent rows (Kish 1965).
 
-        It is the linearized, cluster-robust variance over the usual one, and at least 1. As it is
-        itself estimated from the units, it is raised by as much as Student's t widens an interval.
+        It is the linearized, cluster-robust variance over the usual one, raised by as much as
+        Student's t widens an interval, since it is itself estimated from the units. The rows'
+        weight over it is their effective number, which is between 1 and their actual number.
 
         Args:
             scores: Shape (rows, q), for the rows at the positions `which`. The q are pooled.
@@ -124,19 +126,22 @@ class Dataset:
         weights = self.cases.each[which]
         if self.is_simple or not len(weights):
             return 1.0
-        scores = scores - np.average(scores, 0, weights)
-        independent = weights @ (scores**2).sum(1)
+        total, scores = weights.sum(), scores - np.average(scores, 0, weights)
         units = np.arange(len(weights)) if self.units is None else self.units[which]
         by_unit = sparse.csr_array((weights, (units, np.arange(len(weights)))))
         sizes = by_unit.sum(1)
-        effective_units = sizes.sum() ** 2 / (sizes @ sizes)
-        if effective_units < 1.5:  # one unit says nothing of how units differ, so it is one row
-            return max(float(weights.sum()), 1)
-        is_constant = independent <= 1e-9 * weights.sum()
-        ratio = 1 if is_constant else np.sum((by_unit @ scores) ** 2) / independent
+        effective_units = total**2 / (sizes @ sizes)
+        if effective_units < 1.5:  # nearer one than two, and one says nothing of how units differ
+            return float(total)
+        independent = weights @ (scores**2).sum(1)
+        if independent > _CONSTANT * total:
+            ratio = np.sum((by_unit @ scores) ** 2) / independent
+        else:  # nothing shows that a unit's rows can differ, so each unit counts once
+            ratio = total / effective_units
         dof = effective_units - 1
         allowance = effective_units / dof * (stdtrit(dof, 0.975) / ndtri(0.975)) ** 2
-        return round(float(max(min(max(ratio, 1) * allowance, weights.sum()), 1)), 4)
+        least = weights.mean() if self.spec.weight else 1
+        return float(min(max(ratio, least) * allowance, total))
 
     def unweighted(self, most: int) -> Rows:
         """At most so many rows of values that stand for all with equal weight, in a random order.

@@ -5,7 +5,7 @@ from ihh_er.inference.questions import notes, release_noise
 from ihh_er.inference.questions.estimate import Estimate
 from ihh_er.inference.questions.sampled import can_sample, parameter_rows, sampled_answer
 from ihh_er.inference.questions.spread import Spread, of_parameters, of_rows
-from ihh_er.network.uncertainty import ReleaseNoise, RowCounts
+from ihh_er.network.uncertainty import Posterior, ReleaseNoise, RowCounts
 
 _QUICK = 100_000  # cells of arithmetic for one draw, so that the fewest draws take half a second
 _ENOUGH_FOR_DELTA = 400  # effective samples in a group, which give its variance to about 7%
@@ -18,8 +18,24 @@ def spread_of(estimate: Estimate) -> tuple[Spread, list[str]]:
             return release_noise.spread_of(estimate, privacy, privacy.accuracy)
         case RowCounts(design_effects) if not _rests_on_draws(estimate):
             effect = max(design_effects.get(name, 1) for name in estimate.question.targets)
-            return of_rows(estimate, estimate.share_of_rows() * estimate.net.rows / effect), []
+            return _of_effective_rows(estimate, effect), []
+        case Posterior(mean_effects=effects) if _is_survey_mean(estimate):
+            return _of_effective_rows(estimate, effects[estimate.question.targets[0]]), []
     return _of_posterior(estimate)
+
+
+def _of_effective_rows(estimate: Estimate, design_effect: float) -> Spread:
+    return of_rows(estimate, estimate.share_of_rows() * estimate.net.rows / design_effect)
+
+
+def _is_survey_mean(estimate: Estimate) -> bool:
+    """Whether it is about one column in all rows, under a design, with no cell of it filled in."""
+    net, name = estimate.net, estimate.question.targets[0]
+    if name not in net.mean_effects or estimate.question.targets[1:] + estimate.question.conditions:
+        return False
+    has_blanks = net.reading is not None and name in net.reading.blanks
+    is_filled = has_blanks and not net.columns[name].has_blank_state
+    return not is_filled and not _rests_on_draws(estimate)
 
 
 def _rests_on_draws(estimate: Estimate) -> bool:
