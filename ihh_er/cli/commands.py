@@ -33,15 +33,15 @@ from ihh_er.tables.encode import labelled, stream
 from ihh_er.tables.readers.sources import open_tables
 from ihh_er.tables.writing import write_table
 
-_BLOCK_CELLS = 1 << 21  # sampled at a time
+_BLOCK_CELLS = 1 << 21  # sampled at a time, which is 8 MB of codes
 
 
 def run(args: Namespace) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    given = vars(args)
-    inputs = filter(None, [*given.get("data", ()), given.get("model"), given.get("spec")])
-    if given.get("output") and any(is_same_file(args.output, path) for path in inputs):
+    options = vars(args)
+    inputs = filter(None, [*options.get("data", ()), options.get("model"), options.get("spec")])
+    if options.get("output") and any(is_same_file(args.output, path) for path in inputs):
         raise InputError(f"{args.output} is also an input, and would be lost. Choose another -o.")
     _COMMANDS[args.command](args)
 
@@ -85,24 +85,21 @@ def _sample(args: Namespace) -> None:
     import jax
 
     net = _model(args)
-    if args.n is None:
-        if not (net.reading or net.privacy):
-            raise InputError("This model records no number of rows. Say how many to draw with -n.")
-        args.n = net.rows
-    if args.n < 0 or not 0 <= args.seed < 2**32:
+    if args.n is None and not (net.reading or net.privacy):
+        raise InputError("This model records no number of rows. Say how many to draw with -n.")
+    n = net.rows if args.n is None else args.n
+    if n < 0 or not 0 <= args.seed < 2**32:
         raise InputError("-n is 0 or more, and --seed is from 0 to 4294967295.")
     if args.id and matching_names(args.id, net.columns):
         raise InputError(f"The model already has a column {quoted(args.id)}. Choose another --id.")
     given, do = _assignments(net, args.given), _assignments(net, args.do)
-    size = max(min(_BLOCK_CELLS // len(net.nodes), args.n), 1)
+    size = max(min(_BLOCK_CELLS // len(net.nodes), n), 1)
 
     def blocks() -> Iterator[pa.Table]:
-        with progress("Sampling", args.n) as bar:
-            for i, start in enumerate(range(0, max(args.n, 1), size)):
+        with progress("Sampling", n) as bar:
+            for i, start in enumerate(range(0, max(n, 1), size)):
                 key = jax.random.fold_in(jax.random.key(args.seed), i)
-                block = labelled(net, ihh.sample(key, net, size, given, do)).slice(
-                    0, args.n - start
-                )
+                block = labelled(net, ihh.sample(key, net, size, given, do)).slice(0, n - start)
                 if args.id:
                     block = block.add_column(0, args.id, [np.arange(start, start + len(block))])
                 yield block
@@ -110,7 +107,7 @@ def _sample(args: Namespace) -> None:
 
     write_table(args.output, blocks(), net.spec)
     if args.output:
-        _tell(f"Wrote {counted(args.n, 'row')} to {args.output}.")
+        _tell(f"Wrote {counted(n, 'row')} to {args.output}.")
 
 
 def _score(args: Namespace) -> None:
@@ -154,8 +151,8 @@ def _beside_the_input(
     """Each chunk's own columns, followed by its results."""
     chunk = None
     for chunk, values in results:
-        own = zip(chunk.table.header, map(chunk.table.as_typed, chunk.cells), strict=False)
-        columns = [(name, cells) for name, cells in own if name not in headings]
+        inputs = zip(chunk.table.header, map(chunk.table.as_typed, chunk.cells), strict=False)
+        columns = [(name, cells) for name, cells in inputs if name not in headings]
         columns += zip(headings, map(pa.array, values.T), strict=True)
         yield pa.table([cells for _, cells in columns], [name for name, _ in columns])
     if chunk is None:
@@ -168,22 +165,20 @@ def _query(args: Namespace) -> None:
     net = ihh.load(args.model)
     given, do = _assignments(net, args.given), _assignments(net, args.do)
     quantiles = args.quantiles and args.quantiles.split(",")
+    bins, data = _bins(args.bins), args.data or None
     answer = quiet_query(
-        net, args.target, given, do, args.by, args.level, quantiles=quantiles, bins=_bins(args.bins)
+        net, args.target, given, do, args.by, args.level, quantiles=quantiles, bins=bins, data=data
     )
     _show(net, answer, args)
 
 
 def _compare(args: Namespace) -> None:
     net = ihh.load(args.model)
-    given, bins = _assignments(net, args.given), _bins(args.bins)
-    _show(
-        net,
-        quiet_compare(
-            net, args.target, args.by, args.against, given, bins, args.adjust, args.level
-        ),
-        args,
+    given, bins, data = _assignments(net, args.given), _bins(args.bins), args.data or None
+    answer = quiet_compare(
+        net, args.target, args.by, args.against, given, bins, args.adjust, args.level, data
     )
+    _show(net, answer, args)
 
 
 def _show(net: Network, answer: pd.DataFrame, args: Namespace) -> None:
@@ -223,20 +218,26 @@ def _assignments(net: Network, texts: Sequence[str]) -> Mapping[str, list[str]]:
         splits += [(text[:i], text[i:]) for i, mark in enumerate(text) if mark in "<>≤≥"]
         if not splits:
             raise InputError(f"Write {quoted(text)} as COL=VALUE.")
-        name, value = next((s for s in splits if matching_names(s[0], net.nodes)), splits[0])
-        column = net.columns[net.graph.find(name)]
-        rules, parts = net.spec.column(column.name), value.split(",")
-        if not column.is_categorical or column.lookup.find(value) is not None or parse_span(value):
-            parts = [value]
-        elif rules.bins and rules.decimal == "," and None in map(column.lookup.find, parts):
-            parts = [value.replace(",", ".")]  # a number, and not a list of labels
-        values.setdefault(column.name, []).extend(parts)
+        name, value = next((x for x in splits if matching_names(x[0], net.nodes)), splits[0])
+        name = net.graph.find(name)
+        values.setdefault(name, []).extend(_listed(net, name, value))
     return values
+
+
+def _listed(net: Network, name: str, value: str) -> list[str]:
+    """The labels between its commas, unless it is one label, range or number as it stands."""
+    column, rules, parts = net.columns[name], net.spec.column(name), value.split(",")
+    if not column.is_categorical or column.lookup.find(value) is not None or parse_span(value):
+        return [value]
+    if rules.bins and rules.decimal == "," and None in map(column.lookup.find, parts):
+        return [value.replace(",", ".")]
+    return parts
 
 
 def _tell_of_absent_columns(net: Network, data: list[str], names: list[str]) -> None:
     table = open_tables(data, net.spec, net.nodes)[0]
-    if 0 < len(lacking := absent(table, names, net.spec)) < len(names):
+    lacking = absent(table, names, net.spec)
+    if 0 < len(lacking) < len(names):
         _tell(f"{table.name} lacks {listing(lacking)}, which will be summed out.")
 
 

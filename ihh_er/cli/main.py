@@ -30,6 +30,12 @@ _OPTIONS: dict[str, dict[str, object]] = {
         "help": "cut a number at these edges; inf is allowed",
     },
     "--level": {"metavar": "P", "type": float, "default": 0.95, "help": "default: 0.95"},
+    "--data": {
+        "metavar": "FILE",
+        "action": "append",
+        "default": [],
+        "help": "also show what this file's rows say by themselves",
+    },
     "--json": {"action": "store_true", "help": "print JSON"},
     "--do": {
         "metavar": "COL=VALUE",
@@ -50,10 +56,12 @@ def parser() -> argparse.ArgumentParser:
     commands = top.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
     def command(name: str, does: str, *options: str | tuple[str, dict[str, object]]) -> None:
-        own = commands.add_parser(name, help=does, description=does[0].upper() + does[1:] + ".")
+        subparser = commands.add_parser(
+            name, help=does, description=does[0].upper() + does[1:] + "."
+        )
         for option in options:
             flags, settings = (option, _OPTIONS[option]) if isinstance(option, str) else option
-            own.add_argument(*flags.split(), **settings)  # type: ignore[arg-type]
+            subparser.add_argument(*flags.split(), **settings)  # type: ignore[arg-type]
 
     def output(metavar: str, text: str, required: bool = False) -> tuple[str, dict[str, object]]:
         return "-o --output", {"metavar": metavar, "help": text, "required": required}
@@ -110,7 +118,7 @@ def parser() -> argparse.ArgumentParser:
         "--do",
         ("--by", {"metavar": "COL", "action": "append", "help": "answer within each group"}),
         ("--quantiles", {"metavar": "P,P", "help": "for a number, such as 0.5,0.9"}),
-        *("--bins", "--level", "--json"),
+        *("--bins", "--level", "--data", "--json"),
     )
     command(
         "compare",
@@ -122,7 +130,7 @@ def parser() -> argparse.ArgumentParser:
             "--adjust",
             {"metavar": "COL", "action": "append", "help": "make its mix the same in all groups"},
         ),
-        *("--given", "--bins", "--level", "--json"),
+        *("--given", "--bins", "--level", "--data", "--json"),
     )
     command(
         "predict",

@@ -1,7 +1,8 @@
 """Results as the command line shows them."""
 
 import json
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 
 import pandas as pd
 
@@ -9,9 +10,12 @@ from ihh_er.base.errors import counted, listing, printable, quoted
 from ihh_er.families.regression import Regression
 from ihh_er.fitting.learn import Learned
 from ihh_er.network.network import Network, privacy_statement, remarks
+from ihh_er.search.edge_gains import Support
+
+_MARKS = {None: "", "data": "*", "constraints": "+"}  # by what gave an edge its direction
 
 
-def _columns(rows: Iterable[Sequence[object]], right: Sequence[int] = ()) -> str:
+def _aligned(rows: Iterable[Sequence[object]], right: Sequence[int] = ()) -> str:
     """Rows in aligned columns. `right` has the positions of those that hold numbers."""
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
@@ -23,22 +27,26 @@ def _columns(rows: Iterable[Sequence[object]], right: Sequence[int] = ()) -> str
     )
 
 
-def inspection(found: pd.DataFrame) -> str:
+def inspection(columns: pd.DataFrame) -> str:
     rows = [("column", "kind", "blanks", "labels and notes")]
-    for name, (kind, blanks, labels, note) in found.iterrows():
+    for name, (kind, blanks, labels, note) in columns.iterrows():
         details = "; ".join(filter(None, [listing(labels, 8), note]))
         rows.append((name, kind, f"{blanks:,}", details))
-    return _columns(rows, right=[2])
+    return _aligned(rows, right=[2])
 
 
 def answer(frame: pd.DataFrame, level: float | None) -> str:
-    headings = [*frame.index.names, *frame.columns[: 3 if level else 1]]
-    layout = "{:.6f}" if frame.iloc[:, 0].abs().max() > 0.001 else "{:.6g}"
+    shown = frame if level else frame.drop(columns=["lower", "upper"])
+    is_tiny = (
+        frame.iloc[:, 0].abs().max() <= 0.001
+    )  # six decimals would leave three digits or fewer
+    layouts = [",.0f" if name == "rows" else ".6g" if is_tiny else ".6f" for name in shown]
     rows = [
-        [*labels, *map(layout.format, numbers[: 3 if level else 1])]
-        for labels, numbers in zip(_labels(frame), frame.to_numpy(), strict=True)
+        [*labels, *map(_figure, numbers, layouts)]
+        for labels, numbers in zip(_labels(frame), shown.to_numpy(), strict=True)
     ]
-    table = _columns([headings, *rows], right=range(frame.index.nlevels, len(headings)))
+    headings = [*frame.index.names, *shown.columns]
+    table = _aligned([headings, *rows], right=range(frame.index.nlevels, len(headings)))
     meaning = "This network has no counts, so there is no interval."
     if level:
         meaning = f"lower and upper bound a {100 * level:g}% credible interval."
@@ -49,10 +57,14 @@ def answer(frame: pd.DataFrame, level: float | None) -> str:
     return "\n".join([table, "", meaning, *map(printable, frame.attrs["notes"])])
 
 
+def _figure(number: float, layout: str) -> str:
+    return "-" if math.isnan(number) else format(number, layout)
+
+
 def answer_json(frame: pd.DataFrame, level: float | None) -> str:
     rows = [
         {"labels": dict(zip(frame.index.names, labels, strict=True))}
-        | {key: value if abs(value) < float("inf") else None for key, value in numbers.items()}
+        | {key: value if math.isfinite(value) else None for key, value in numbers.items()}
         for labels, numbers in zip(_labels(frame), frame.to_dict("records"), strict=True)
     ]
     result = {"answer": rows, "level": level, **frame.attrs}
@@ -64,35 +76,41 @@ def _labels(frame: pd.DataFrame) -> list[tuple[object, ...]]:
 
 
 def learned(result: Learned) -> str:
-    net = result.network
+    net, edges = result
     lines = [
         str(net.graph),
         "",
         f"Learned from {counted(net.rows, 'row')}. The line above is for `fit --graph`.",
+        *map(printable, remarks(net)),
     ]
-    lines += map(printable, remarks(net))
-    if not result.edges:
+    if not edges:
         return "\n".join([*lines, "The data supports no edge."])
-    direction = {
-        "data": "from the data",
-        "constraints": "the data cannot orient it; set by constraints or kinds",
-        None: "the data cannot orient it",
-    }
     rows = [
-        (f"{edge.parent} -> {edge.child}", f"{edge.score:,.1f}", direction[edge.oriented_by])
-        for edge in result.edges
+        (f"{edge.parent} -> {edge.child}", f"{edge.score:,.1f}", _MARKS[edge.oriented_by])
+        for edge in edges
     ]
-    table = _columns([("edge", "support", "direction"), *rows], right=[1])
-    lines += ["", table, "", "Support is the BIC lost if the edge is removed."]
+    table = _aligned([("edge", "support", ""), *rows], right=[1])
+    return "\n".join([*lines, "", table, "", *_on_support(net), *_on_directions(edges)])
+
+
+def _on_support(net: Network) -> Iterator[str]:
+    yield "Support is the BIC lost if the edge is removed."
     regressions = [name for name, family in net.families.items() if isinstance(family, Regression)]
     if regressions:
-        lines.append(
-            printable(
-                f"These columns are regressions, and the others tables: {', '.join(regressions)}."
-            )
-        )
-        lines.append("For an edge into one, support is the log Bayes factor that BIC approximates.")
-    return "\n".join(lines)
+        names = printable(", ".join(regressions))
+        yield f"These columns are regressions, and the others tables: {names}."
+        yield "For an edge into one, support is the log Bayes factor that BIC approximates."
+
+
+def _on_directions(edges: Sequence[Support]) -> Iterator[str]:
+    causes = {edge.oriented_by for edge in edges}
+    if None in causes:
+        unmarked = "an edge with no mark" if len(causes) > 1 else "any of these edges"
+        yield f"The data does not say which way {unmarked} points."
+    if "data" in causes:
+        yield f"{_MARKS['data']} The data favours this direction."
+    if "constraints" in causes:
+        yield f"{_MARKS['constraints']} The spec or the columns' kinds allow only this direction."
 
 
 def released(net: Network) -> str:

@@ -99,8 +99,10 @@ def test_learn_prints_a_graph_that_fit_accepts_and_each_edges_support(run, write
         for graph in ("Day-of-Week -> Condition", "Day-of-Week; Condition")
     ]
     support = np.subtract(*(ihh.log_prob(net, DEMO).sum() for net in fits)) - 12 * np.log(10_000)
-    assert line.endswith(f"{support:.1f}  the data cannot orient it")
-    assert any(x.startswith("Hospitalized -> Antibiotics") and "constraints" in x for x in rest)
+    assert line.endswith(f" {support:.1f}")
+    assert any(x.startswith("Hospitalized -> Antibiotics") and x.endswith("+") for x in rest)
+    assert rest[-2] == "The data does not say which way an edge with no mark points."
+    assert rest[-1].startswith("+ The spec")
 
 
 def test_inspect_prints_a_line_per_column(run):

@@ -12,12 +12,20 @@ from ihh_er.families.node import product_index
 from ihh_er.inference.elimination.evidence import Values
 from ihh_er.inference.questions.estimate import estimate
 from ihh_er.inference.questions.intervals import spread_of
-from ihh_er.inference.questions.query import check_answer_size, set_bounds, with_notes_logged
+from ihh_er.inference.questions.notes import on_observed
+from ihh_er.inference.questions.observed import Observed, observe
+from ihh_er.inference.questions.query import (
+    check_answer_size,
+    set_bounds,
+    with_notes_logged,
+    with_observed,
+)
 from ihh_er.inference.questions.question import Bins, Question, read_question
 from ihh_er.inference.questions.spread import Spread, bounds
 from ihh_er.inference.questions.views import View
 from ihh_er.network.network import Network
 from ihh_er.schema.column import Column
+from ihh_er.tables.readers.sources import Data
 
 _MEASURES = ("difference", "ratio", "odds ratio")
 
@@ -31,6 +39,8 @@ def compare(
     bins: Bins = None,
     adjust: str | Iterable[str] | None = None,
     level: float | None = 0.95,
+    *,
+    data: Data | None = None,
 ) -> pd.DataFrame:
     """Each group of `by` set against one of them, with intervals from joint posterior draws.
 
@@ -41,13 +51,16 @@ def compare(
         bins: Edges for a number in `target` or `by`, as in {"Age": [0, 65, inf]}.
         adjust: Columns whose mix is made the same in all groups: that of the groups together
             (direct standardization).
+        data: Rows to set beside the answer, as for `query`. `rows` counts the group's own.
 
     Returns:
         A frame indexed by the group, the target's label and the measure, with the columns `value`,
         `lower` and `upper`. The measures are `difference`, `ratio` and `odds ratio`. For a number
         the label is `mean`, and there is no odds ratio. Notes are as for `query`.
     """
-    return with_notes_logged(quiet_compare(net, target, by, against, given, bins, adjust, level))
+    return with_notes_logged(
+        quiet_compare(net, target, by, against, given, bins, adjust, level, data)
+    )
 
 
 def quiet_compare(
@@ -59,6 +72,7 @@ def quiet_compare(
     bins: Bins,
     adjust: str | Iterable[str] | None,
     level: float | None,
+    data: Data | None,
 ) -> pd.DataFrame:
     """`compare`, for callers that show the notes themselves."""
     question = read_question(net, target, by, given=given, bins=bins, level=level, adjust=adjust)
@@ -74,7 +88,9 @@ def quiet_compare(
 
     index = product_index({"group": groups.labels, "label": labels or ("mean",), "": measures})
     table = np.full((len(index), 3), np.nan)
-    table[:, 0] = _contrasts(question, result.cells[..., None], reference).ravel()
+    table[:, 0] = _contrasts(
+        question, _figures(question, result.cells[..., None]), reference
+    ).ravel()
     if question.tail is not None:
         spread, notes = spread_of(result)
         result = result.noting(notes)
@@ -82,6 +98,10 @@ def quiet_compare(
     index = index.set_names([*question.by, *question.targets, "measure"])
     is_shown = result.is_answered & (np.arange(len(groups.labels)) != reference)
     frame = pd.DataFrame(table, index, ["value", "lower", "upper"])
+    if data is not None:
+        observed = _observed_contrasts(question, observe(net, question, data, ()), reference)
+        frame = with_observed(frame, observed)
+        result = result.noting(on_observed(net, question, frame, observed))
     frame = frame[is_shown.repeat(len(index) // len(is_shown))]
     frame.attrs |= {"notes": result.notes, "against": groups.labels[reference]}
     return frame
@@ -91,7 +111,7 @@ def quiet_compare(
 def _interval(
     question: Question, spread: Spread, reference: int, tail: float
 ) -> tuple[Array, Array]:
-    contrasts = _contrasts(question, spread.draw(), reference)
+    contrasts = _contrasts(question, _figures(question, spread.draw()), reference)
     lower, upper = bounds(contrasts, tail, spread.completions)
     if spread.completions > 1 and question.view.labels:  # a stretched ratio must stay above 0
         logs = bounds(np.log(contrasts[:, :, 1:]), tail, spread.completions)
@@ -116,16 +136,29 @@ def _reference(groups: View, against: Any, is_answered: Array) -> int:
     return reference
 
 
-def _contrasts(question: Question, cells: Array, reference: int) -> Array:
-    """Shape (G, labels, measures, batch), from cells of shape (G, C, batch)."""
+def _figures(question: Question, cells: Array) -> Array:
+    """The shares or the mean, shape (G, labels, batch), from cells of shape (G, C, batch)."""
     if ranges := question.view.ranges:
-        figures = np.tensordot(cells, ranges.means, (1, 0))[:, None]
-    elif question.view.labels:  # under a release's noise, a drawn probability can leave [0, 1]
-        figures = question.named_cells(cells).clip(0, 1)
-    else:
-        figures = cells[:, :1]
-    with np.errstate(all="ignore"):
-        measures = [figures - figures[reference], figures / figures[reference]]
-        if question.view.labels:
-            measures.append(measures[1] * (1 - figures[reference]) / (1 - figures))
+        return np.tensordot(cells, ranges.means, (1, 0))[:, None]
+    if question.view.labels:  # under a release's noise, a drawn probability can leave [0, 1]
+        return question.named_cells(cells).clip(0, 1)
+    return cells[:, :1]
+
+
+@np.errstate(all="ignore")
+def _contrasts(question: Question, figures: Array, reference: int) -> Array:
+    """Shape (G, labels, measures, batch)."""
+    measures = [figures - figures[reference], figures / figures[reference]]
+    if question.view.labels:
+        measures.append(measures[1] * (1 - figures[reference]) / (1 - figures))
     return np.stack(measures, 2)
+
+
+def _observed_contrasts(question: Question, groups: Observed, reference: int) -> Observed:
+    """Only the differences get bounds (Newcombe 1998), since the ratios tell the same story."""
+    labels = len(question.view.labels) or 1
+    figures, below, above = (x[:, :labels] for x in (groups.figures, groups.below, groups.above))
+    contrasts = _contrasts(question, figures[..., None], reference)[..., 0]
+    reach = np.full((2, *contrasts.shape), np.inf)
+    reach[..., 0] = np.hypot(below, above[reference]), np.hypot(above, below[reference])
+    return groups._replace(figures=contrasts, below=reach[0], above=reach[1])

@@ -1,6 +1,8 @@
 """What else a reader should know of an answer, in sentences."""
 
 import numpy as np
+import pandas as pd
+from scipy.special import ndtri
 
 from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, counted, listing, quoted
@@ -8,9 +10,11 @@ from ihh_er.families.slicer import Scope
 from ihh_er.graph.graph import Graph
 from ihh_er.inference.elimination.evidence import Evidence
 from ihh_er.inference.elimination.problem import Problem
+from ihh_er.inference.questions.observed import Observed
 from ihh_er.inference.questions.question import Question
 from ihh_er.network.network import Network, per_network
 
+_LAST_DIGIT = 1e-3  # of a figure that is quoted to four digits
 _NOTABLE = 0.01  # the share of an answer's weight on rows with no data that earns a note
 
 
@@ -84,6 +88,49 @@ def on_blanks(net: Network, question: Question, recorded: Array, blank_groups: i
             f"Left out: {counted(blank_groups, 'group')} in which {names} is always blank."
         )
     return sentences
+
+
+def on_observed(
+    net: Network, question: Question, answer: pd.DataFrame, observed: Observed
+) -> list[str]:
+    """`answer` has a row for each of the observed figures, and the columns that show them."""
+    if question.evidence.cut:
+        return ["Rows cannot say what `do` would bring about, so nothing is observed."]
+    sentences = []
+    gaps = _gaps(question, answer, observed)
+    if (gaps > 1).any():
+        worst = answer.iloc[[np.nanargmax(gaps)]]
+        labels = worst.index.to_frame(index=False).to_dict("records")[0]
+        place = ", ".join(f"{name} = {quoted(label)}" for name, label in labels.items())
+        sentences.append(
+            f"The rows disagree with the model by more than chance, in "
+            f"{counted(int((gaps > 1).sum()), 'figure')}. The clearest is at {place}: the model "
+            f"says {worst.iloc[0, 0]:.4g}, and the rows say {worst['observed'].item():.4g}."
+        )
+    if net.privacy:
+        sentences.append(
+            "Do not share this answer: `observed` and `rows` come from the real rows, and the "
+            "model's privacy guarantee does not cover them."
+        )
+    return sentences
+
+
+@np.errstate(all="ignore")
+def _gaps(question: Question, answer: pd.DataFrame, observed: Observed) -> Array:
+    """How far apart the model and the rows are, as a multiple of what chance allows.
+
+    The two errors are added as if independent, which is cautious if the model was fitted to these
+    rows. A gap must also show in the figures as they are quoted.
+    """
+    model, lower, upper, figures = answer.iloc[:, :4].to_numpy().T
+    is_over = model > figures
+    of_rows = np.where(is_over, observed.above.ravel(), observed.below.ravel())
+    of_model = np.zeros(len(model))
+    if question.tail is not None:
+        widening = ndtri(observed.tail) / ndtri(question.tail)
+        of_model = np.where(is_over, model - lower, upper - model) * widening
+    allowed = np.maximum(np.hypot(of_rows, of_model), _LAST_DIGIT * np.abs(figures))
+    return np.asarray(np.abs(model - figures) / allowed)
 
 
 def on_unreached_rows(net: Network, question: Question, problem: Problem) -> list[str]:

@@ -79,7 +79,7 @@ def predict_rows(net: Network, target: str, rows: Rows) -> tuple[Array, Array]:
     impossible row are NaN.
     """
     view = View.of(net.columns[target])
-    question = Question((target,), (), (), Evidence(), {target: view}, None)
+    question = Question((target,), (), (), Evidence(), {target: view}, {}, None)
     unique, position = distinct(rows)
     cells, recorded, inexact = np.empty((length(unique), view.size)), np.ones(length(unique)), []
     for batch in _with_progress("Predicting", net, unique, frozenset([target])):

@@ -15,11 +15,14 @@ from ihh_er.inference.elimination.evidence import Values
 from ihh_er.inference.elimination.problem import too_large
 from ihh_er.inference.questions.estimate import estimate
 from ihh_er.inference.questions.intervals import spread_of
+from ihh_er.inference.questions.notes import on_observed
+from ihh_er.inference.questions.observed import Observed, observe
 from ihh_er.inference.questions.question import Bins, Question, read_question
 from ihh_er.inference.questions.spread import Spread, bounds
 from ihh_er.network.intervention import under_intervention
 from ihh_er.network.network import Network, per_network
 from ihh_er.schema.column import Label
+from ihh_er.tables.readers.sources import Data
 
 
 def query(
@@ -32,6 +35,7 @@ def query(
     *,
     quantiles: Sequence[float] | None = None,
     bins: Bins = None,
+    data: Data | None = None,
 ) -> pd.DataFrame:
     """The distribution of one or more columns, among the rows that record them.
 
@@ -47,6 +51,8 @@ def query(
         level: The probability that the interval holds. None skips the interval.
         quantiles: For a number, levels such as [0.5, 0.9], which add the rows "50%" and "90%".
         bins: Edges for numbers in `target` or `by`, as in {"Age": [0, 65, inf]}.
+        data: A frame, a file or a list of them. It adds the columns `observed`, which is what
+            those rows say by themselves, and `rows`, which is how many of them say it.
 
     Returns:
         A frame indexed by (*by, *targets), with the columns `probability`, `lower` and `upper`.
@@ -55,7 +61,7 @@ def query(
         rules out any difference, is in `attrs["notes"]` and is a warning to the "ihh_er" log.
     """
     return with_notes_logged(
-        quiet_query(net, target, given, do, by, level, quantiles=quantiles, bins=bins)
+        quiet_query(net, target, given, do, by, level, quantiles=quantiles, bins=bins, data=data)
     )
 
 
@@ -69,6 +75,7 @@ def quiet_query(
     *,
     quantiles: Sequence[float] | None = None,
     bins: Bins = None,
+    data: Data | None = None,
 ) -> pd.DataFrame:
     """`query`, for callers that show the notes themselves."""
     levels = _checked_levels(quantiles)
@@ -89,10 +96,19 @@ def quiet_query(
         result = result.noting(notes)
         set_bounds(table, *_interval(question, levels, spread, question.tail))
     frame = pd.DataFrame(table, index.view(), headings.view(), copy=False)
+    if data is not None:
+        observed = observe(net, question, data, levels)
+        frame = with_observed(frame, observed)
+        result = result.noting(on_observed(net, question, frame, observed))
     if question.by:
         frame = frame[~np.isnan(table[:, 0])]
     frame.attrs["notes"] = result.notes
     return frame
+
+
+def with_observed(frame: pd.DataFrame, observed: Observed) -> pd.DataFrame:
+    rows = observed.rows.repeat(len(frame) // len(observed.rows))
+    return frame.assign(observed=observed.figures.ravel(), rows=rows)
 
 
 def with_notes_logged(frame: pd.DataFrame) -> pd.DataFrame:

@@ -29,6 +29,7 @@ class Question(NamedTuple):
     adjust: Scope
     evidence: Evidence
     views: Mapping[str, View]  # of the targets and of `by`
+    edges: Mapping[str, tuple[float, ...]]  # of those among them that are cut into bins
     tail: float | None  # the probability on each side of the interval, if there is to be one
 
     @property
@@ -111,7 +112,7 @@ def read_question(
         )
         for name in groups + targets
     }
-    return _checked(net, Question(targets, groups, mixed, evidence, views, tail))
+    return _checked(net, Question(targets, groups, mixed, evidence, views, edges, tail))
 
 
 def _tail(net: Network, level: Any) -> float | None:

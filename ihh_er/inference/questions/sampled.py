@@ -94,7 +94,7 @@ def _is_recorded(question: Question, values: Terms) -> Array:
     return values.sum(1) if question.view.column.has_states else np.ones(values.shape[0])
 
 
-def _strata(net: Network, question: Question, rows: Rows) -> Array:
+def strata_of(net: Network, question: Question, rows: Rows) -> Array:
     """Each draw's combination of the columns to adjust for."""
     if not question.adjust:
         return np.zeros(length(rows), int)
@@ -133,7 +133,7 @@ def sampled_answer(net: Network, question: Question, active: tuple[str, ...]) ->
         net, question, drawn.rows, rng, question.view.column.states <= _MOST_SMOOTHED
     )
     is_recorded = _is_recorded(question, values)
-    strata = _strata(net, question, drawn.rows)
+    strata = strata_of(net, question, drawn.rows)
     weights, recorded, share = _at_common_mix(drawn, groups, size, strata, is_recorded)
 
     members = _indicators(groups, size, weights).T
