@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks import inputs
 from benchmarks.accuracy import accuracy
-from benchmarks.coverage import coverage
+from benchmarks.coverage import coverage, misses
 from benchmarks.fitting import fitting
 from benchmarks.launch import version
 from benchmarks.privacy import privacy
@@ -32,6 +32,7 @@ def main() -> None:
             start_up,
             accuracy,
             coverage,
+            misses,
             privacy,
         )
     }
@@ -46,7 +47,7 @@ def main() -> None:
             parser.error(f"{folder} is not a folder")
     on_tables = {
         own.__name__: functools.partial(own, folder=args.tables)
-        for own in (realism, coverage, privacy)
+        for own in (realism, coverage, misses, privacy)
     }
     on_their_own = on_tables | {
         "questions": functools.partial(questions, networks=args.networks, folder=args.tables)

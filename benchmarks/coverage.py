@@ -1,60 +1,96 @@
-"""How often the intervals of a model learned on 1,000 rows hold the whole table's answer."""
+"""Whether a model of one half of a table gives answers that the other half bears out."""
 
+import functools
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.stats.contingency import association
 
 import ihh_er as ihh
 from benchmarks import hospital
+from benchmarks.asking import Interval, Question, questions_on
 from benchmarks.worker import read_table
 
-ROWS, SAMPLES, QUESTIONS, FEWEST = 1_000, 3, 100, 20
+TARGETS = 8  # for each table
+_LINKED, _OTHERS = 5, 4  # half of a target's other columns are among the few most linked to it
+_WAYS = "fit", "learn"
 
 
-def _condition(values: pd.Series, rng: np.random.Generator) -> tuple[object, pd.Series]:
-    """A random row's label or, for numbers, all values from its up or all those below."""
-    value = values.dropna().sample(random_state=rng).item()
-    if not pd.api.types.is_numeric_dtype(values):
-        return value, values == value
-    return (f">={value}", values >= value) if rng.random() < 0.5 else (f"<{value}", values < value)
+class Answer(NamedTuple):
+    table: str
+    question: Question
+    train: Interval
+    test: Interval
+    fit: Interval
+    learn: Interval
+
+    def miss(self, way: str) -> float:
+        """Above 1 if the two halves differ by more than their intervals allow."""
+        return (getattr(self, way) - self.test).distance
 
 
-def random_question(
-    net: ihh.Network, table: pd.DataFrame, part: pd.Index, rng: np.random.Generator
-) -> tuple[bool, float, float] | None:
-    """Whether the interval covers, its width, and that of Jeffreys' interval on the raw counts."""
-    target, other = rng.choice(list(net.columns), 2, replace=False)
-    (outcome, happens), (evidence, holds) = (_condition(table[x], rng) for x in (target, other))
-    among = holds & table[target].notna()
-    rows, hits = among[part].sum(), (among & happens)[part].sum()
-    if rows < FEWEST or not 0 < happens[part].sum() < table[target][part].count():
-        return None
-    bins = None
-    if pd.api.types.is_numeric_dtype(table[target]):
-        bins = {target: [-np.inf, float(outcome.lstrip("<>=")), np.inf]}
-    answer = ihh.query(net, target, {other: evidence}, bins=bins)
-    _, lower, upper = answer.iloc[int(outcome[0] == ">")] if bins else answer.loc[outcome]
-    raw = stats.beta(hits + 0.5, rows - hits + 0.5).interval(0.95)
-    return lower <= happens[among].mean() <= upper, upper - lower, raw[1] - raw[0]
+def _other_columns(groups: pd.DataFrame, target: str, rng: np.random.Generator) -> list[str]:
+    others = groups.columns.drop(target)
+    tables = (pd.crosstab(groups[name], groups[target]) for name in others)
+    ranked = others[np.argsort([-association(table) for table in tables])]
+    linked = rng.permutation(ranked[:_LINKED])[: _OTHERS // 2]
+    return [*linked, *rng.permutation(others.difference(linked))[: _OTHERS // 2]]
+
+
+def _grouped(values: pd.Series) -> pd.Series:
+    """Quartiles of a number, or the commonest labels."""
+    if pd.api.types.is_numeric_dtype(values):
+        return (values.rank(pct=True) * 4).round().fillna(-1)
+    return values.where(values.isin(values.value_counts().index[:4]), "")
+
+
+def answers_on(folder: Path, name: str, targets: int, seed: int = 0) -> Iterator[Answer]:
+    """`fit` is given the graph of a regression: the target on all columns that are asked about."""
+    train, test = (read_table(folder / f"{name}.{part}.csv") for part in ("train", "test"))
+    learned, rng = ihh.learn(train), np.random.default_rng(seed)
+    groups = train[[x for x in train if x in learned.columns]].apply(_grouped)
+    groups = groups.loc[:, groups.nunique() > 1]
+    for target in np.resize(rng.permutation(groups.columns), targets).tolist():
+        others = _other_columns(groups, target, rng)
+        fitted = ihh.fit(train, {target: others})
+        for question in questions_on(train, target, others, rng):
+            if question.can_be_counted(train) and question.can_be_counted(test):
+                raw = question.of_rows(train), question.of_rows(test)
+                yield Answer(name, question, *raw, *map(question.of_model, (fitted, learned)))
+
+
+@functools.cache
+def _answers(work: Path, scale: float, folder: Path | None) -> list[Answer]:
+    if folder is None:
+        hospital.write_tables(folder := work, scale)
+    names = json.loads((folder / "targets.json").read_text())
+    return [x for name in names for x in answers_on(folder, name, max(int(TARGETS * scale), 2))]
+
+
+def by_kind(answers: Sequence[Answer]) -> Iterator[Sequence[str]]:
+    """The raw counts of the first half are there to show what is to be had."""
+    yield "Kind", "Questions", "Covered: raw counts", *_WAYS, *(f"Width: {way}" for way in _WAYS)
+    for kind in sorted({x.question.kind for x in answers}):
+        own = [x for x in answers if x.question.kind == kind]
+        covered = (np.mean([x.miss(way) <= 1 for x in own]) for way in ("train", *_WAYS))
+        widths = (np.median([getattr(x, way).width / x.train.width for x in own]) for way in _WAYS)
+        yield kind, str(len(own)), *map("{:.1%}".format, covered), *map("{:.2f}".format, widths)
+
+
+def worst_of(answers: Sequence[Answer], most: int = 10) -> Iterator[Sequence[str]]:
+    yield "Table", "Question", "Under", "Model", "Its rows", "The other half"
+    pairs = [(x, way) for x in answers for way in _WAYS]
+    for x, way in sorted(pairs, key=lambda pair: -pair[0].miss(pair[1]))[:most]:
+        yield x.table, str(x.question), way, *map(str, (getattr(x, way), x.train, x.test))
 
 
 def coverage(work: Path, scale: float, folder: Path | None = None) -> Iterator[Sequence[str]]:
-    """On each table of 10,000 rows or more, so that the whole can stand for the truth."""
-    if folder is None:
-        hospital.write_tables(folder := work, 1)
-    yield "Table", "Questions", "Covered", "Width, over that from the raw counts"
-    for name in json.loads((folder / "targets.json").read_text()):
-        halves = [read_table(folder / f"{name}.{part}.csv") for part in ("train", "test")]
-        table, rng, found = pd.concat(halves, ignore_index=True), np.random.default_rng(0), []
-        for sample in range(1, SAMPLES + 1) if len(table) >= 10 * ROWS else ():
-            part = table.sample(ROWS, random_state=rng)
-            net = ihh.learn(part)
-            while len(found) < sample * QUESTIONS * scale:
-                found += filter(None, [random_question(net, table, part.index, rng)])
-        if found:
-            covered, width, raw = np.transpose(found)
-            yield name, str(len(found)), f"{covered.mean():.1%}", f"{(width / raw).mean():.2f}"
+    return by_kind(_answers(work, scale, folder))
+
+
+def misses(work: Path, scale: float, folder: Path | None = None) -> Iterator[Sequence[str]]:
+    return worst_of(_answers(work, scale, folder))

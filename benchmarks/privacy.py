@@ -12,8 +12,8 @@ import pandas as pd
 
 import ihh_er as ihh
 from benchmarks import fidelity, hospital
+from benchmarks.asking import random_question
 from benchmarks.code_books import write_specs
-from benchmarks.coverage import random_question
 from benchmarks.launch import measure, version
 from benchmarks.timings import duration
 from benchmarks.worker import read_table

@@ -9,8 +9,8 @@ import pytest
 
 import ihh_er as ihh
 from benchmarks import fidelity, hospital
+from benchmarks.asking import random_question
 from benchmarks.code_books import CODE_BOOKS
-from benchmarks.coverage import random_question
 from ihh_er.formats.model_json import dumps, loads
 from ihh_er.privacy import moment_fit
 from ihh_er.privacy.density import Shape, smoothed
