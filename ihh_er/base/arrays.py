@@ -114,4 +114,4 @@ def map_arrays(change: Callable[..., Array], *values: Any) -> Any:
     if not isinstance(head, Value):
         return head
     names = (field.name for field in dataclasses.fields(head))  # type: ignore[arg-type]
-    return type(head)(*(map_arrays(change, *(getattr(v, n) for v in values)) for n in names))
+    return type(head)(**{n: map_arrays(change, *(getattr(v, n) for v in values)) for n in names})

@@ -29,16 +29,6 @@ _WEIGHTS = (0, 4, 16, 64, 256)
 
 
 @dataclass(frozen=True, eq=False)
-class PooledTable(Table):
-    """The pseudo-rows follow the overall shares, so what no group shows is never drawn."""
-
-    @cached_property
-    def base(self) -> Array:
-        totals = self.counts.reshape(-1, self.counts.shape[-1]).sum(0) + 1e-9
-        return np.asarray(totals / totals.sum())
-
-
-@dataclass(frozen=True, eq=False)
 class PooledNormal(Normal):
     """The overall mean and the pooled variance get the weights of highest marginal likelihood."""
 
@@ -95,7 +85,8 @@ class Lognormal(Conjugate):
         counts = count([*node.parent_states(cases.rows), is_zero], (*node.shape, 2), cases.weights)
         positive = cases.take(~is_zero)
         logs = replace(positive, rows=positive.rows | {node.name: np.log(positive.rows[node.name])})
-        return cls(PooledTable.of(counts, prior), PooledNormal.tally(node, logs, prior))
+        zeros = replace(Table.of(counts, prior), is_pooled=True)  # what no group shows is not drawn
+        return cls(zeros, PooledNormal.tally(node, logs, prior))
 
     @classmethod
     def expected(cls, node: Node, rows: Expected) -> Self:
@@ -161,8 +152,6 @@ class Lognormal(Conjugate):
 
     @classmethod
     def restored(cls, saved: Saved, node: Node, features: Mapping[str, Features]) -> Self:
-        zeros, logs = (PooledTable, PooledNormal) if saved["pooled"] else (Table, Normal)
-        return cls(
-            zeros.restored(saved["zeros"], node, features),
-            logs.restored(saved["logs"], node, features),
-        )
+        zeros, is_pooled = Table.restored(saved["zeros"], node, features), bool(saved["pooled"])
+        logs = (PooledNormal if is_pooled else Normal).restored(saved["logs"], node, features)
+        return cls(replace(zeros, is_pooled=is_pooled), logs)

@@ -3,7 +3,7 @@
 from ihh_er.base.cases import Cases
 from ihh_er.base.errors import InputError, quoted, suggestion
 from ihh_er.families.continuous import Conjugate, DrawnLinear
-from ihh_er.families.determined import Determined
+from ihh_er.families.determined import Determined, tightness
 from ihh_er.families.discrete import DrawnTable, GivenTable
 from ihh_er.families.lognormal import Lognormal
 from ihh_er.families.node import Node
@@ -57,9 +57,8 @@ def choose_family(node: Node, cases: Cases, settings: Settings) -> type[Family]:
         return Determined
     if not can_be_table(node):
         return Regression
-    return (
-        Regression if settings.regressions_pay and not is_well_filled(node.counts(cases)) else Table
-    )
+    is_thin = settings.regressions_pay and not is_well_filled(node.counts(cases))
+    return Regression if is_thin and not tightness(node, cases) else Table
 
 
 def fit_family(node: Node, cases: Cases, settings: Settings) -> Family:

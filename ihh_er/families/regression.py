@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 import pandas as pd
 
@@ -29,14 +30,16 @@ from ihh_er.families.protocol import (
 from ihh_er.families.slicer import Slicer
 from ihh_er.families.table import is_well_filled
 from ihh_er.regression import regress
-from ihh_er.regression.design import Design, Index
+from ihh_er.regression.design import Comparison, Design, ExceptionTerm, Index, Rule
+from ihh_er.regression.exceptions import MOST_CELLS
 from ihh_er.regression.features import Features
 from ihh_er.regression.fit import Task
 from ihh_er.regression.model import Coefficients, Laplace, LogLinear, masses, softmax
-from ihh_er.regression.updating import updated
+from ihh_er.regression.updating import updated, with_states
 
 _MOST_LISTED = 1_000  # parent combinations
 _IN_CACHE, _FEWEST_AT_ONCE = 1 << 17, 500  # logits, and rows
+_ERRORS = "intercept_errors", "weight_errors", "exception_errors"
 _INTERCEPT_SD = 5.0  # the fit's prior is flat, and a model function needs a proper one
 
 
@@ -75,14 +78,24 @@ class Regression(Discrete):
         if self.counts is not None and is_listed(node):
             counts = moved(self.counts, node, moves) + node.counts(cases)
             return self.fit(node, Cases.of_table(node.members, counts), settings)
-        for name, column in node.columns.items():
-            if len(moves[name]) < column.states:
+        for name, before in self.features(node).items():
+            marked = moves[name][before.marked]
+            is_new = before.states < node.columns[name].states
+            if is_new and not (
+                len(before.unmarked) and np.array_equal(marked, settings.features[name].marked)
+            ):
                 raise cannot_update(
                     f"{quoted(name)} has labels or blanks that are new, and the regression of "
                     f"{quoted(node.name)} has no place for them"
                 )
         task = Task(node.name, settings.features, cases)
-        return Regression(updated(self.model, task, node.groups), None)
+        model = updated(with_states(self.model, task, node.groups, moves), task, node.groups)
+        if not model:
+            raise cannot_update(
+                f"In the new rows, {quoted(node.name)} depends on its parents in a way that the "
+                "model has no term for"
+            )
+        return Regression(model, None)
 
     @cached_property
     def _shape(self) -> tuple[int, ...]:
@@ -94,6 +107,7 @@ class Regression(Discrete):
         _check_design(self.model.design)
         _check_features(self.model.child)
         _check_coefficients(self.model)
+        _check_exceptions(self.model)
         if self.counts is not None:
             check_array("counts", self.counts, self._shape)
 
@@ -192,11 +206,11 @@ class Regression(Discrete):
         import jax.numpy as jnp
         from numpyro.distributions import Categorical
 
-        coefficients = self.model.coefficients._replace(**given)
+        coefficients = self.model.coefficients._replace(**given) if given else None
         return Categorical(logits=self.model.logits(parents, coefficients, jnp))
 
     def parameter_shapes(self, node: Node) -> dict[str, tuple[int, ...]]:
-        return {name: value.shape for name, value in self.model.coefficients._asdict().items()}
+        return {name: x.shape for name, x in self.model.coefficients._asdict().items() if x.size}
 
     def sample_prior(self, node: Node) -> dict[str, Any]:
         import numpyro
@@ -205,15 +219,17 @@ class Regression(Discrete):
         priors = {
             "intercepts": Normal(self.model.intercepts, _INTERCEPT_SD),
             "weights": Normal(0, self.model.prior_sd),
+            "exceptions": Normal(self.model.design.exception_priors[0], self.model.exception_sd[0]),
         }
-        return {x: numpyro.sample(node.site(x), prior.to_event()) for x, prior in priors.items()}
+        return {
+            x: numpyro.sample(node.site(x), priors[x].to_event())
+            for x in self.parameter_shapes(node)
+        }
 
     def with_draws(self, node: Node, draws: Mapping[str, Array]) -> Family:
-        # A shift of all intercepts together means nothing.
-        centred = {
-            **draws,
-            "intercepts": draws["intercepts"] - draws["intercepts"].mean(1)[:, None],
-        }
+        intercepts = draws["intercepts"]  # of which a common shift means nothing
+        centred = {"exceptions": np.zeros((len(intercepts), 0)), **draws}
+        centred["intercepts"] = intercepts - intercepts.mean(1, keepdims=True)
         means = {name: values.mean(0) for name, values in centred.items()}
         errors = Coefficients(**{name: values - means[name] for name, values in centred.items()})
         return DrawnRegression(replace(self.model, **means), self.counts, *errors)
@@ -241,6 +257,9 @@ class Regression(Discrete):
             "counts": self.counts,
             "rules": model.design.rules,
             "index": index and index.saved(),
+            "comparisons": [comparison.saved() for comparison in model.design.comparisons],
+            "exception_terms": model.design.exceptions,
+            "exception_sd": model.exception_sd,
             "laplace": model.laplace.saved(),
         }
 
@@ -254,36 +273,37 @@ class DrawnRegression(Regression):
     """A regression at the mean of its draws, which take the place of the Laplace approximation.
 
     Attributes:
-        intercept_errors, weight_errors: Each draw less the mean, with the draws on the first axis.
+        intercept_errors, weight_errors, exception_errors: Each draw less the mean, with the draws
+            on the first axis.
     """
 
     tag, is_drawn = "regression of draws", True
     intercept_errors: Array
     weight_errors: Array
+    exception_errors: Array
 
     def check(self, node: Node) -> None:
         super().check(node)
-        held, shape = max(len(self.weight_errors), 1), self.model.weights.shape
-        _check_factor("intercept_errors", self.intercept_errors, (held, node.size))
-        _check_factor("weight_errors", self.weight_errors, (held, *shape))
+        held = max(len(self.weight_errors), 1)
+        for key, mean in zip(_ERRORS, self.model.coefficients, strict=True):
+            _check_factor(key, getattr(self, key), (held, *mean.shape))
 
     def tempered(self, effect: float) -> Self:
         return self
 
     def errors(self, draws: Draws) -> Coefficients:
         picks = draws.picks(len(self.weight_errors))
-        return Coefficients(self.intercept_errors[picks], self.weight_errors[picks])
+        return Coefficients(*(getattr(self, key)[picks] for key in _ERRORS))
 
     def draw_probabilities(self, parents: Sequence[Array], draws: Draws) -> Array:
         return softmax(self.model.logits(parents)[..., None, :] + self.logit_errors(parents, draws))
 
     def saved(self) -> dict[str, Any]:
-        errors = {"intercept_errors": self.intercept_errors, "weight_errors": self.weight_errors}
-        return super().saved() | errors
+        return super().saved() | {key: getattr(self, key) for key in _ERRORS}
 
     @classmethod
     def restored(cls, saved: Saved, node: Node, features: Mapping[str, Features]) -> Self:
-        errors = (np.array(saved[key], float) for key in ("intercept_errors", "weight_errors"))
+        errors = (np.array(saved[key], float) for key in _ERRORS)
         return cls(*_restored(saved, node, features), *errors)
 
 
@@ -297,18 +317,17 @@ def _task(node: Node, cases: Cases, settings: Settings) -> Task:
 def _restored(
     saved: Saved, node: Node, features: Mapping[str, Features]
 ) -> tuple[LogLinear, Array | None]:
-    rules = tuple(
-        tuple((int(source), tuple(map(int, states))) for source, states in rule)
-        for rule in saved["rules"]
+    design = Design(
+        parents=tuple(features[parent] for parent in node.groups),
+        rules=msgspec.convert(saved["rules"], tuple[Rule, ...]),
+        index=saved["index"] and Index.restored(saved["index"]),
+        comparisons=tuple(map(Comparison.restored, saved["comparisons"])),
+        exceptions=msgspec.convert(saved["exception_terms"], tuple[ExceptionTerm, ...]),
     )
-    parents = tuple(features[parent] for parent in node.groups)
+    keys = "intercepts", "weights", "prior_sd", "exceptions", "exception_sd"
+    arrays = {key: np.array(saved[key]) for key in keys}
     model = LogLinear(
-        child=features[node.name],
-        design=Design(parents, rules, saved["index"] and Index.restored(saved["index"])),
-        intercepts=np.array(saved["intercepts"]),
-        weights=np.array(saved["weights"]),
-        prior_sd=np.array(saved["prior_sd"]),
-        laplace=Laplace.restored(saved["laplace"]),
+        features[node.name], design, laplace=Laplace.restored(saved["laplace"]), **arrays
     )
     return model, None if saved["counts"] is None else np.array(saved["counts"])
 
@@ -328,12 +347,32 @@ def _check_design(design: Design) -> None:
         check_array("points", index.points, [sum(x.states for x in design.parents)], signed=True)
         steps = np.diff(index.cuts, prepend=index.cuts[:1])
         check_array("cuts", steps, [index.features.states - 1])
+    for comparison in design.comparisons:
+        if not {comparison.first, comparison.second} <= set(range(len(design.parents))):
+            raise ValueError("a comparison names a parent that it does not have")
+        check_array("edges", comparison.edges, (design.parents[comparison.first].states, 3))
+        check_array("counts", comparison.features.counts, [4])
     for features in design.sources:
         _check_features(features)
     sizes = [features.states for features in design.sources]
     for source, states in (condition for rule in design.rules for condition in rule):
         if not (0 <= source < len(sizes) and set(states) <= set(range(sizes[source]))):
             raise ValueError("a rule names a parent or a state that it does not have")
+
+
+def _check_exceptions(model: LogLinear) -> None:
+    parents, terms = model.design.parents, model.design.exceptions
+    for parent, blocks, _ in terms:
+        states = parents[parent].states if 0 <= parent < len(parents) else 0
+        is_inside = (
+            0 <= a < b <= states and 0 <= c < d <= model.child.states for a, b, c, d in blocks
+        )
+        if not (blocks and all(is_inside) and states * model.child.states <= MOST_CELLS):
+            raise ValueError("an exception names a parent or a state that it does not have")
+    _check_factor("exceptions", model.exceptions, [len(terms)])
+    _check_factor("exception_sd", model.exception_sd, (2, len(terms)))
+    if not (model.exception_sd > 1e-9).all():
+        raise ValueError('"exception_sd" must be above 0')
 
 
 def _check_coefficients(model: LogLinear) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -21,6 +21,7 @@ from ihh_er.families.protocol import (
     Counted,
     Draws,
     Family,
+    Moves,
     Rng,
     Saved,
     Settings,
@@ -32,6 +33,9 @@ from ihh_er.regression.features import Features
 TRACE_PRIOR = 1e-12  # an unseen cell is never drawn, and still has a finite log-probability
 WELL_FILLED = 30  # rows of one parent combination: the usual rule of thumb for a group's shares
 _NEARLY_ALL = 0.95
+FEW_LABELS = 10  # up to which one pseudo-row leaves each a tenth
+_ODD_GROUP = 5.0  # the log odds against a group that is unlike the others, as a placeholder's is
+_PRIORS, _PRIOR_RATIO = 12, 3.0  # the numbers of pseudo-rows that are tried, and their spacing
 _MANY_STATES = 32  # past which drawing two variates for a cell is clearly quicker than all
 _PARTS = 64  # of a row, in the counts of one imputation
 
@@ -43,12 +47,14 @@ class Table(Counted, Discrete):
     Attributes:
         counts: Shape (*parents' states, k). Fractional where blanks were filled in.
         prior: Pseudo-rows per parent combination.
+        is_pooled: Whether they follow the column's overall shares instead.
     """
 
     tag = "table"
     counts: Array
     seen: Array
     prior: float
+    is_pooled: bool = field(default=False, kw_only=True)
 
     @classmethod
     def of(cls, counts: Array, prior: float) -> Self:
@@ -62,7 +68,30 @@ class Table(Counted, Discrete):
     @classmethod
     def fit(cls, node: Node, cases: Cases, settings: Settings) -> Self:
         is_histogram = node.column.ranges and not node.parents  # pseudo-rows would move its mean
-        return cls.tally(node, cases, TRACE_PRIOR if is_histogram else settings.pseudo_rows)
+        table = cls.tally(node, cases, TRACE_PRIOR if is_histogram else settings.pseudo_rows)
+        has_many_labels = node.column.is_categorical and node.size > FEW_LABELS
+        is_open = node.parents and not settings.prefers_tables
+        return table.pooled() if has_many_labels and is_open else table
+
+    def updated(self, node: Node, moves: Moves, cases: Cases, settings: Settings) -> Self:
+        table = super().updated(node, moves, cases, settings)
+        return table.pooled() if self.is_pooled else table
+
+    def pooled(self) -> Self:
+        """With the pseudo-rows of highest marginal likelihood, up to as many as Jeffreys' prior.
+
+        One pseudo-row spread over many labels says that a group has few of them. Then a label that
+        a small group happens to lack would seem impossible there.
+        """
+        counts = self.counts.reshape(-1, self._states)
+        priors = self._states / 2 / _PRIOR_RATIO ** np.arange(_PRIORS)[:, None]
+        (group, state), totals = counts.nonzero(), counts.sum(1)
+        alphas = priors * replace(self, is_pooled=True).base[state]
+        of_cells = gammaln(counts[group, state] + alphas) - gammaln(alphas)
+        by_group = np.array([np.bincount(group, x, len(counts)) for x in of_cells])
+        by_group -= gammaln(totals + priors) - gammaln(priors)
+        best = priors[np.logaddexp(by_group, by_group.max(0) - _ODD_GROUP).sum(1).argmax(), 0]
+        return replace(self, prior=float(best), is_pooled=True)
 
     @classmethod
     def free_parameters(cls, node: Node) -> int:
@@ -105,7 +134,8 @@ class Table(Counted, Discrete):
     @cached_property
     def base(self) -> Array:
         """How the pseudo-rows are spread over the states."""
-        return np.full(self._states, 1 / self._states)
+        totals = self.is_pooled * self.counts.reshape(-1, self._states).sum(0) + 1e-9
+        return np.asarray(totals / totals.sum())
 
     @cached_property
     def table(self) -> Array:
@@ -172,13 +202,6 @@ class Table(Counted, Discrete):
     def log_likelihood(self) -> float:
         return counts_log_likelihood(self.counts.reshape(-1, self._states))
 
-    def log_marginal_likelihood(self) -> float:
-        """The log-probability of the counted rows, with the table integrated out."""
-        alpha = self.prior * self.base
-        cells = gammaln(self.counts + alpha) - gammaln(alpha)
-        rows = gammaln(self.counts.sum(-1) + self.prior) - gammaln(self.prior)
-        return float(cells.sum() - rows.sum())
-
     def sample_prior(self, node: Node, parameter: str = "table") -> dict[str, Any]:
         import numpyro
 
@@ -191,11 +214,13 @@ class Table(Counted, Discrete):
         return counts_frame(node, self.counts)
 
     def saved(self) -> dict[str, Any]:
-        return {"prior": self.prior, "counts": self.counts, "seen": self.seen}
+        pooled = {"pooled": True} if self.is_pooled else {}
+        return {"prior": self.prior, "counts": self.counts, "seen": self.seen} | pooled
 
     @classmethod
     def restored(cls, saved: Saved, node: Node, features: Mapping[str, Features]) -> Self:
-        return cls(np.array(saved["counts"]), np.array(saved["seen"]), float(saved["prior"]))
+        counts, seen = np.array(saved["counts"]), np.array(saved["seen"])
+        return cls(counts, seen, float(saved["prior"]), is_pooled=bool(saved.get("pooled")))
 
 
 def can_be_table(node: Node) -> bool:

@@ -8,13 +8,14 @@ from dataclasses import replace
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.pair_counts import PairCounts
 from ihh_er.families.protocol import Settings
-from ihh_er.fitting import roots
+from ihh_er.fitting import design_effects, roots
 from ihh_er.fitting.estimation import fit_families, fit_network, settings_of, with_features
 from ihh_er.graph.graph import Edge, Graph
 from ihh_er.network.network import Network
 from ihh_er.network.provenance import Reading
 from ihh_er.network.skeleton import nodes_of
 from ihh_er.network.uncertainty import Posterior
+from ihh_er.regression.features import features_of
 from ihh_er.schema.column import Column
 from ihh_er.schema.er_spec import ER_GRAPH, spec_with_graph
 from ihh_er.schema.spec import Spec, SpecLike, read_spec
@@ -103,5 +104,8 @@ def _from_rows(dataset: Dataset, graph: Graph, settings: Settings) -> Network:
         )
     dataset = dataset.with_ranges()
     links = roots.links_in(dataset, _linkable(graph, dataset.spec), settings)
+    if not dataset.is_simple:  # or else the copies of one patient would pass for evidence
+        effects = design_effects.of_means(dataset, features_of(dataset.columns, dataset.cases))
+        settings = settings._replace(design_effects=effects)
     net = fit_network(dataset, graph.with_edges(links), settings)
     return replace(net, graph=graph, links=links)

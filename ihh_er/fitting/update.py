@@ -16,17 +16,18 @@ from ihh_er.base.cases import Cases, Source
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.threads import for_each_column
 from ihh_er.families.node import Node
-from ihh_er.families.protocol import Family, Moves, Settings, cannot_update
+from ihh_er.families.protocol import Counted, Family, Moves, Settings, cannot_update
 from ihh_er.families.table import WELL_FILLED
 from ihh_er.fitting import blanks, design_effects
 from ihh_er.fitting.blanks import Fate
 from ihh_er.fitting.estimation import settings_of
 from ihh_er.fitting.filling.em import with_blanks_filled
+from ihh_er.fitting.margins import with_margins
 from ihh_er.network.network import Network, check_network
 from ihh_er.network.provenance import Reading
 from ihh_er.network.skeleton import nodes_of
 from ihh_er.network.uncertainty import Posterior
-from ihh_er.regression.features import Features, features_of
+from ihh_er.regression.features import Features, features_of, widened
 from ihh_er.schema.column import Column
 from ihh_er.schema.ranges import Ranges, span
 from ihh_er.tables.dataset import Dataset, read_dataset, read_tallies
@@ -66,6 +67,7 @@ def update(net: Network, data: Data | Mapping[str, Any], *, encoding: str | None
     )
     addition = _Addition(net, dataset.columns, dataset.cases)
     updated = with_blanks_filled(addition.network(added), dataset.cases, addition.refitted)
+    updated = with_margins(updated) if net.uncertainty.allows_for_missing_edges else updated
     return _with_design_effects(updated, dataset)
 
 
@@ -159,19 +161,31 @@ class _Addition:
             features |= self._net.families[name].features(node)
         for name, old in features.items():
             column = self._columns[name]
-            counts = self._source.complete([name]).counts([name], [column.states]).astype(float)
-            counts[self._moves[name]] += old.counts
-            is_same = old.states == column.states
-            features[name] = replace(old, counts=counts) if is_same else Features.of(column, counts)
+            added = self._source.complete([name]).counts([name], [column.states])
+            move, has_new_blank = (
+                self._moves[name],
+                column.has_blank_state > self._net.columns[name].has_blank_state,
+            )
+            counts = widened(old.counts, move, column.states, 0) + added
+            if len(move) == column.states:
+                features[name] = replace(old, counts=counts)
+            elif len(old.unmarked) and not has_new_blank:
+                features[name] = replace(old.with_rare_labels(move, column.states), counts=counts)
+            else:
+                features[name] = Features.of(column, counts)
         return features
 
-    def _added_to(self, family: Any, node: Node, filled: Cases | None = None) -> Any:
+    def _added_to(self, family: Family, node: Node, filled: Cases | None = None) -> Family:
         cases = self._source.complete(node.members)
         cases = node.merged(cases + filled if filled else cases)
         return family.updated(node, self._moves, cases, self._settings)
 
+    def _added_to_counts(self, family: Counted, node: Node) -> Counted:
+        cases = node.merged(self._source.complete(node.members))
+        return family.updated(node, self._moves, cases, self._settings).as_if_seen()
+
     def refitted(self, node: Node, family: Family, filled: Cases) -> Family:
-        return self._added_to(self._net.families[node.name], node, filled)  # type: ignore[no-any-return]
+        return self._added_to(self._net.families[node.name], node, filled)
 
     def network(self, added: Reading) -> Network:
         """With the new rows' known cells counted in."""
@@ -180,7 +194,7 @@ class _Addition:
             "Updating", lambda name: self._added_to(net.families[name], nodes[name]), list(nodes)
         )
         completions = tuple(
-            {name: self._added_to(x, nodes[name]).as_if_seen() for name, x in filled.items()}
+            {name: self._added_to_counts(x, nodes[name]) for name, x in filled.items()}
             for filled in net.completions
         )
         return replace(

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from ihh_er.base.limits import MAX_TABLE_CELLS
+
 Saved = dict[str, Any]
 
 
@@ -57,9 +59,26 @@ def _from_version_3(saved: Saved) -> Saved:
         "spec": spec,
         "uncertainty": "none" if saved["prior"] is None else uncertainty,
         "design_effects": effects,
+        "columns": list(map(_with_no_exceptions, saved["columns"])),
         "mean_effects": {},
         "links": [],
     }
+
+
+def _with_no_exceptions(entry: Saved) -> Saved:
+    """A regression of version 3 had no exceptions and no comparisons."""
+    if entry["family"] not in ("regression", "regression of draws"):
+        return entry
+    added: Saved = {
+        "comparisons": [],
+        "exception_terms": [],
+        "exceptions": [],
+        "exception_sd": [[], []],
+    }
+    if errors := entry["parameters"].get("weight_errors"):
+        draws = errors["shape"][0] if isinstance(errors, dict) else len(errors)
+        added["exception_errors"] = [[]] * min(draws, MAX_TABLE_CELLS)
+    return entry | {"parameters": entry["parameters"] | added}
 
 
 MIGRATIONS: dict[int, Callable[[Saved], Saved]] = {

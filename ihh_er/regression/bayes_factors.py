@@ -4,6 +4,7 @@ import numpy as np
 
 from ihh_er.base.arrays import Array
 
+STRONG, VERY_STRONG = 3.0, 5.0  # log Bayes factors, on the scale of Kass and Raftery (1995)
 _SIZES = (0.1, 0.3, 1.0, 3.0)  # prior sds, as against the usual one: a grid even in logarithms
 
 

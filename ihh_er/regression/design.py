@@ -2,17 +2,87 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from ihh_er.base.arrays import Array, Value
 from ihh_er.regression.features import Features
+from ihh_er.schema.ranges import Ranges
 
 Condition = tuple[int, tuple[int, ...]]  # a source's position, and the states that it may be in
 Rule = tuple[Condition, ...]  # an indicator that all of its conditions hold
+Block = tuple[int, int, int, int]  # the start and stop of a parent's states, and of the child's
+
+RULE_SD = 0.5  # where the prior of an interaction starts: half of a main effect's
+EXCEPTION_SD = 4.0  # so wide that a pair that is never seen is left a third of a row or so
+
+
+class ExceptionTerm(NamedTuple):
+    """One weight on some cells of a parent against the child.
+
+    Its kind says why it is there. The rows called for one block, or for a relation between two
+    numbers, which has a block for each of the parent's states. Or it is a rare label's, or a zero.
+    """
+
+    parent: int
+    blocks: tuple[Block, ...]
+    kind: Literal["found", "relation", "rare", "zero"] = "found"
+
+    @property
+    def prior(self) -> tuple[float, float]:
+        """The mean and the sd that its weight starts with."""
+        return {"rare": (0, RULE_SD), "zero": (-15, 0.01)}.get(self.kind, (0, EXCEPTION_SD))
+
+
+def by_state(blocks: Sequence[Block]) -> tuple[Array, Array, Array]:
+    """Each of the parent's states in the blocks, with the start and stop of the child's."""
+    top, bottom, left, right = np.array(blocks).T
+    return _spans(top, bottom), left.repeat(bottom - top), right.repeat(bottom - top)
+
+
+def _spans(starts: Array, stops: Array) -> Array:
+    """The numbers from each start up to its stop, end to end."""
+    lengths = stops - starts
+    return np.arange(lengths.sum()) + (stops - lengths.cumsum()).repeat(lengths)
+
+
+def overlaps(first: Ranges, second: Ranges) -> tuple[Array, Array]:
+    """For each state of the first number, the start and stop of the second's that overlap it."""
+    (low, high), (other_low, other_high) = first.bounds, second.bounds
+    return np.searchsorted(other_high, low), np.searchsorted(other_low, high, "right")
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison(Value):
+    """How two numbers among the parents compare, which acts as if it were one more parent.
+
+    Its states are that the second is below the first, overlaps it, is above it, or that one of
+    them is blank.
+
+    Attributes:
+        edges: Shape (states of the first, 3): the second's state at which each later one begins.
+    """
+
+    first: int
+    second: int
+    edges: Array
+    features: Features
+
+    def states(self, parents: Sequence[Any], sizes: Sequence[int], xp: Any = np) -> Any:
+        edges = xp.asarray(self.edges).take(parents[self.first], axis=0)
+        return (edges <= parents[self.second][..., None]).sum(-1)
+
+    def saved(self) -> dict[str, Any]:
+        return vars(self) | {"features": self.features.saved()}
+
+    @classmethod
+    def restored(cls, saved: Mapping[str, Any]) -> Self:
+        edges, features = np.array(saved["edges"], np.int32), Features.restored(saved["features"])
+        return cls(int(saved["first"]), int(saved["second"]), edges, features)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,24 +117,59 @@ class Index(Value):
 
 @dataclass(frozen=True)
 class Design:
-    """Each parent's features in turn, then those of any index, and then an indicator for each rule.
+    """ψ is each source's features in turn, and then an indicator for each rule.
 
+    The sources are the parents, and then what is derived from them. Exceptions are beside ψ.
     Methods take an array of states for each parent. With `xp` they run on jax.numpy too.
     """
 
     parents: tuple[Features, ...]
     rules: tuple[Rule, ...] = ()
     index: Index | None = None
+    comparisons: tuple[Comparison, ...] = ()
+    exceptions: tuple[ExceptionTerm, ...] = ()
+
+    @property
+    def derived(self) -> tuple[Comparison | Index, ...]:
+        return (*self.comparisons, self.index) if self.index else self.comparisons
 
     @property
     def sources(self) -> tuple[Features, ...]:
-        """The parents, and the index as if it were one."""
-        return (*self.parents, self.index.features) if self.index else self.parents
+        return *self.parents, *(source.features for source in self.derived)
 
     def source_states(self, parents: Sequence[Any], xp: Any = np) -> list[Any]:
-        if not self.index:
-            return list(parents)
-        return [*parents, self.index.states(parents, [x.states for x in self.parents], xp)]
+        sizes = [parent.states for parent in self.parents]
+        return [*parents, *(source.states(parents, sizes, xp) for source in self.derived)]
+
+    def with_more_parents(self, added: Sequence[Features]) -> Self:
+        """Its terms stay as they are."""
+
+        def moved(source: int) -> int:
+            return source + len(added) * (source >= len(self.parents))
+
+        rules = tuple(tuple((moved(i), states) for i, states in rule) for rule in self.rules)
+        padding = 0, sum(parent.states for parent in added)
+        index = self.index and replace(self.index, points=np.pad(self.index.points, padding))
+        return replace(self, parents=(*self.parents, *added), rules=rules, index=index)
+
+    @property
+    def exception_priors(self) -> Array:
+        """Shape (2, exceptions): their means and their sds."""
+        return np.reshape([term.prior for term in self.exceptions], (-1, 2)).T
+
+    def exception_cells(self, states: int) -> dict[int, sparse.csr_array]:
+        """For each parent that has any, shape (its states * the child's, exceptions): 1 or 0."""
+        matrices = {}
+        for parent in sorted({term.parent for term in self.exceptions}):
+            terms = [(i, x.blocks) for i, x in enumerate(self.exceptions) if x.parent == parent]
+            top, bottom, *_ = np.array([x for _, blocks in terms for x in blocks]).T
+            state, start, stop = by_state([x for _, blocks in terms for x in blocks])
+            term = np.repeat([i for i, blocks in terms for _ in blocks], bottom - top)
+            cells = _spans(state * states + start, state * states + stop)
+            entries = np.ones(len(cells), np.float32), (cells, term.repeat(stop - start))
+            shape = self.parents[parent].states * states, len(self.exceptions)
+            matrices[parent] = sparse.csr_array(entries, shape)
+        return matrices
 
     @cached_property
     def spans(self) -> list[slice]:

@@ -1,7 +1,7 @@
 """The feature map of a column's states, which a regression reads for its child and its parents."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -30,12 +30,14 @@ class Features(Value):
         smooth: Shape (states, functions).
         marked: The states that have an indicator, commonest first.
         is_curved: For each feature, whether it only refines a trend, and so is shrunk more.
+        ranges: The values in each state, if they are numbers. Only a search needs them.
     """
 
     counts: Array
     smooth: Array
     marked: Array
     is_curved: Array
+    ranges: Ranges | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, column: Column, counts: Array) -> Self:
@@ -57,7 +59,8 @@ class Features(Value):
         smooth[:recorded] = np.reshape(trends + curves, (-1, recorded)).T
         is_curved = [False] * len(trends) + [True] * len(curves)
         is_curved += [bool(trends) and state not in blank for state in marked]
-        return cls(counts, rounded(smooth), np.array(marked, int), np.array(is_curved))
+        ranges = column.ranges or column.labels_as_ranges
+        return cls(counts, rounded(smooth), np.array(marked, int), np.array(is_curved), ranges)
 
     @property
     def states(self) -> int:
@@ -67,6 +70,12 @@ class Features(Value):
     def size(self) -> int:
         """The number of features."""
         return len(self.is_curved)
+
+    @property
+    def unmarked(self) -> Array:
+        """The labels that are too rare to have an indicator."""
+        has_all = len(self.marked) < _MOST_INDICATORS
+        return np.zeros(0, int) if has_all else np.setdiff1d(np.arange(self.states), self.marked)
 
     @cached_property
     def matrix(self) -> Array:
@@ -88,6 +97,12 @@ class Features(Value):
         """For each feature, one of 0 to 3: straight or curved, and smooth or an indicator."""
         return self.is_curved + 2 * (np.arange(self.size) >= self.smooth.shape[1])
 
+    def with_rare_labels(self, move: Array, states: int) -> Self:
+        """With more labels that have no indicator. `move` says where each old state now is."""
+        before = np.maximum(np.searchsorted(move, np.arange(states), "right") - 1, 0)
+        counts = widened(self.counts, move, states, 0)
+        return replace(self, counts=counts, smooth=self.smooth[before], marked=move[self.marked])
+
     def saved(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in ("counts", "smooth", "marked", "is_curved")}
 
@@ -98,6 +113,13 @@ class Features(Value):
         if smooth.ndim != 2 or is_curved.shape != (smooth.shape[1] + len(marked),):
             raise ValueError("the features of a column differ in number")
         return cls(counts, smooth, marked, is_curved)
+
+
+def widened(values: Array, move: Array, states: int, fill: object) -> Array:
+    """A value for each state, from those of the old states and where each of them now is."""
+    wider = np.full(states, fill, values.dtype)
+    wider[move] = values
+    return wider
 
 
 def features_of(columns: Mapping[str, Column], source: Source) -> dict[str, Features]:

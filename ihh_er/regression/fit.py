@@ -13,12 +13,11 @@ from scipy import optimize, sparse
 
 from ihh_er.base.arrays import Array, distinct, rounded
 from ihh_er.base.cases import Cases
-from ihh_er.regression.design import Design
+from ihh_er.regression.design import RULE_SD, Design, ExceptionTerm, Rule
 from ihh_er.regression.features import Features
-from ihh_er.regression.likelihood import DesignMatrix, Likelihood, inverse_root, one_hot
-from ihh_er.regression.model import Coefficients, Laplace, LogLinear
+from ihh_er.regression.likelihood import DesignMatrix, Likelihood, inverse_root
+from ihh_er.regression.model import Coefficients, Laplace, LogLinear, one_hot
 
-RULE_SD = 0.5  # where the prior of an interaction starts: half of a main effect's
 ENOUGH_ROWS = 30_000  # for a curvature, or to choose terms on; the fit itself uses all rows
 _FLAT_SD = 30.0  # stands in for the intercepts' flat prior, where a curvature must be inverted
 _STEPS = 15  # of L-BFGS, before the curvature and the prior are worked out again
@@ -65,20 +64,47 @@ class Task:
         return self.child.usual_sd[: self.child.as_child.shape[1]]
 
     @cached_property
-    def classes(self) -> tuple[Array, Array]:
-        """States with the same features differ only in their intercepts, so they are fitted as one.
-
-        These are the features of each such class, and the class of each state.
-        """
-        phi, class_of = np.unique(self.child.as_child, axis=0, return_inverse=True)
-        return phi, class_of.ravel()
+    def alike(self) -> Array:
+        """For each of the child's states, a number shared by those with the same features."""
+        return np.unique(self.child.as_child, axis=0, return_inverse=True)[1].ravel()
 
     @cached_property
-    def shares_within(self) -> Array:
-        """Each state's share of the rows of its class."""
-        counts, class_of = self.cases.counts([self.name], [self.child.states]), self.classes[1]
-        counts = counts + (1e-9 if self.earlier is None else self.earlier + 1e-9)
-        return counts / np.bincount(class_of, counts)[class_of]
+    def counts(self) -> Array:
+        """The rows in each of the child's states, and a trace."""
+        counts = self.cases.counts([self.name], [self.child.states]) + 1e-9
+        return counts if self.earlier is None else counts + self.earlier
+
+
+class Classes(NamedTuple):
+    """States with the same features and exceptions differ only in θ, so they are fitted as one."""
+
+    of_state: Array
+    examples: Array  # a state of each
+    shares_within: Array  # each state's share of the rows of its class
+
+    @classmethod
+    def of(cls, task: Task, design: Design) -> "Classes":
+        # Each run of states gets a random mark, so states in the same runs have the same sum.
+        runs = np.unique(
+            [x[2:] for term in design.exceptions for x in term.blocks] or [(0, 0)], axis=0
+        )
+        marks, steps = (
+            np.random.default_rng(0).integers(2**40, size=len(runs)),
+            np.zeros(task.child.states + 1, int),
+        )
+        np.add.at(steps, runs.T, [marks, -marks])
+        keys = np.column_stack([task.alike, steps.cumsum()[:-1]])
+        _, examples, of_state = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        of_state = of_state.ravel()
+        return cls(of_state, examples, task.counts / np.bincount(of_state, task.counts)[of_state])
+
+    def merged(self, intercepts: Array) -> Array:
+        """θ by class, from θ by state."""
+        peak = intercepts.max()
+        return peak + np.log(np.bincount(self.of_state, np.exp(intercepts - peak)) + 1e-300)
+
+    def split(self, intercepts: Array) -> Array:
+        return intercepts[self.of_state] + np.log(self.shares_within)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,34 +113,50 @@ class Fit:
 
     Attributes:
         group_of: Each row's group in the likelihood.
-        at: θ by class of states, and W under a first row for the constant.
-        scales: Of the prior sd of each weight in `at`, as against the usual one.
+        at: θ by class of states, W under a first row for the constant, and the exceptions.
+        scales: Of the prior sd of each weight in W, as against the usual one.
+        exception_sd: The prior sd of each exception.
     """
 
     task: Task
     parents: tuple[str, ...]
+    classes: Classes
     likelihood: Likelihood
     group_of: Array
     at: Coefficients
     scales: Array
+    exception_sd: Array
+
+    @classmethod
+    def of(
+        cls,
+        task: Task,
+        parents: Sequence[str],
+        design: Design,
+        at: Coefficients,
+        scales: Array,
+        exception_sd: Array,
+    ) -> "Fit":
+        """Here `at` has θ by state."""
+        classes = Classes.of(task, design)
+        likelihood, group_of = _likelihood(task, parents, design, classes)
+        at = at._replace(intercepts=classes.merged(at.intercepts))
+        return cls(task, tuple(parents), classes, likelihood, group_of, at, scales, exception_sd)
 
     @classmethod
     def start(cls, task: Task) -> "Fit":
         """With no parents."""
-        likelihood, group_of = _likelihood(task, (), Design(()))
-        weights = np.zeros((1, len(task.usual_sd)))
-        at = Coefficients(np.log(likelihood.counts), weights)
-        return cls(task, (), likelihood, group_of, at, np.ones_like(weights))
+        weights, none = np.zeros((1, len(task.usual_sd))), np.zeros(0)
+        at = Coefficients(np.zeros(task.child.states), weights, none)
+        fit = cls.of(task, (), Design(()), at, np.ones_like(weights), none)
+        return replace(fit, at=at._replace(intercepts=np.log(fit.likelihood.counts)))
 
     @classmethod
     def resumed(cls, task: Task, parents: Sequence[str], model: LogLinear) -> "Fit":
         """From where an earlier fit ended, on the task's rows."""
-        likelihood, group_of = _likelihood(task, parents, model.design)
-        peak = model.intercepts.max()
-        intercepts = np.log(np.bincount(task.classes[1], np.exp(model.intercepts - peak)))
-        at = Coefficients(intercepts, np.insert(model.weights, 0, 0, axis=0))
+        at = model.coefficients._replace(weights=np.insert(model.weights, 0, 0, axis=0))
         scales = np.insert(model.prior_sd, 0, 1, axis=0) / _usual_sd(task, model.design)
-        return cls(task, tuple(parents), likelihood, group_of, at, scales)
+        return cls.of(task, parents, model.design, at, scales, model.exception_sd[0])
 
     @property
     def design(self) -> Design:
@@ -127,19 +169,30 @@ class Fit:
         return prior_sd
 
     def with_parents(self, parents: Sequence[str]) -> "Fit":
-        """Before it has any interaction."""
+        """Before it has any other term."""
         return self.with_design(Design(tuple(self.task.features[x] for x in parents)), parents)
 
     def with_design(self, design: Design, parents: Sequence[str] | None = None) -> "Fit":
-        """The terms that it already has keep their weights, and the others start at 0."""
+        """The terms that it already has keep their weights, and the others start at 0.
+
+        Any new exceptions come last.
+        """
         parents = self.parents if parents is None else tuple(parents)
         position = {term: i for i, term in enumerate(_terms(self.design, self.parents))}
         before = [position.get(term, -1) for term in _terms(design, parents)]
         weights = np.pad(self.at.weights, ((0, 1), (0, 0)))[before]
         scales = np.pad(self.scales, ((0, 1), (0, 0)), constant_values=1)[before]
-        likelihood, group_of = _likelihood(self.task, parents, design)
-        at = self.at._replace(weights=weights)
-        return Fit(self.task, parents, likelihood, group_of, at, scales)
+        means, added = design.exception_priors[:, len(self.exception_sd) :]
+        exceptions = np.append(self.at.exceptions, means)
+        at = Coefficients(self.classes.split(self.at.intercepts), weights, exceptions)
+        return Fit.of(self.task, parents, design, at, scales, np.append(self.exception_sd, added))
+
+    def with_exceptions(self, weights: Mapping[ExceptionTerm, float]) -> "Fit":
+        if not weights:
+            return self
+        fit = self.with_design(replace(self.design, exceptions=(*self.design.exceptions, *weights)))
+        exceptions = np.append(self.at.exceptions, list(weights.values()))
+        return replace(fit, at=fit.at._replace(exceptions=exceptions))
 
     def with_cases(self, cases: Cases) -> "Fit":
         return replace(self, task=replace(self.task, cases=cases)).with_design(self.design)
@@ -153,10 +206,14 @@ class Fit:
         parts = vars(method(self.at, self.prior_sd)).values()
         return Laplace(*(part.astype(np.float32) for part in parts))
 
-    def model(self, laplace: Laplace) -> LogLinear:
+    def exception_errors(self) -> Array:
+        """The posterior sd of each exception, given the other coefficients."""
+        return (self.likelihood.exception_information(self.at) + self.exception_sd**-2) ** -0.5
+
+    def model(self, laplace: Laplace, exception_errors: Array) -> LogLinear:
         """As it stands, rounded so that it is the same once it has been saved."""
-        (phi, class_of), (intercepts, weights) = self.task.classes, self.at
-        intercepts = (intercepts + phi @ weights[0])[class_of] + np.log(self.task.shares_within)
+        intercepts, weights, exceptions = self.at
+        intercepts = self.classes.split(intercepts) + self.task.child.as_child @ weights[0]
         return LogLinear(
             self.task.child,
             self.design,
@@ -164,25 +221,40 @@ class Fit:
             rounded(weights[1:], 10),
             rounded(self.prior_sd[1:], 3),
             laplace,
+            rounded(exceptions, 10),
+            rounded(np.array([self.exception_sd, exception_errors]), 5),
         )
 
 
-def _likelihood(task: Task, parents: Sequence[str], design: Design) -> tuple[Likelihood, Array]:
+def _likelihood(
+    task: Task, parents: Sequence[str], design: Design, classes: Classes
+) -> tuple[Likelihood, Array]:
     """With each row's group in it."""
-    (phi, class_of), cases = task.classes, task.cases
+    cases, k, phi = task.cases, task.child.states, task.child.as_child[classes.examples]
     groups, group_of = dict[str, Array](), np.zeros(len(cases), int)
     if parents:
         groups, group_of = distinct({name: cases.rows[name] for name in parents})
     psi = DesignMatrix(design, list(groups.values()), len(phi))
-    by_row = one_hot(class_of[cases.rows[task.name]], len(phi), cases.each)
+    by_row = one_hot(classes.of_state[cases.rows[task.name]], len(phi), cases.each)
     outcomes: sparse.csr_array = one_hot(group_of, psi.size).T.tocsr() @ by_row
-    return Likelihood(psi, phi, outcomes, is_first=task.earlier is None), group_of
+    cells = {
+        parent: matrix[(np.arange(0, matrix.shape[0], k)[:, None] + classes.examples).ravel()]
+        for parent, matrix in design.exception_cells(k).items()
+    }
+    return Likelihood(psi, phi, outcomes, cells, is_first=task.earlier is None), group_of
 
 
 def _terms(design: Design, parents: Sequence[str]) -> list[object]:
     """A name for each row of W, which stays the same as the design grows."""
-    named = zip((*parents, None), design.sources, strict=False)
-    return ["constant", *((name, i) for name, x in named for i in range(x.size)), *design.rules]
+    names = [*parents, *((x.first, x.second) for x in design.comparisons), "\0index"]
+
+    def named(rule: Rule) -> object:
+        return frozenset((names[source], states) for source, states in rule)
+
+    features = (
+        (name, i) for name, x in zip(names, design.sources, strict=False) for i in range(x.size)
+    )
+    return ["constant", *features, *map(named, design.rules)]
 
 
 def _usual_sd(task: Task, design: Design) -> Array:
@@ -199,7 +271,9 @@ def optimized(fit: Fit, effort: Effort) -> Fit:
             fit, has_converged = _climbed(fit, _newton_axes(fit), effort.tolerance)
         before = fit.scales
         if effort.rescales:
-            fit = replace(fit, scales=_rescaled(fit, laplace))
+            fit = replace(
+                fit, scales=_rescaled(fit, laplace), exception_sd=_pooled_exception_sd(fit)
+            )
         if has_converged and np.abs(np.log(fit.scales / before)).max() < _SETTLED:
             break
     return fit
@@ -209,8 +283,10 @@ def balanced(fit: Fit) -> Fit:
     """With the child's margin exact, by three steps of iterative scaling."""
     at = fit.at
     for _ in range(3):
-        shortfall = np.log(fit.likelihood.counts / fit.likelihood.evaluate(at).margin)
-        at = at._replace(intercepts=at.intercepts + shortfall)
+        counts, shortfall = fit.likelihood.counts, fit.likelihood.evaluate(at).gradient.intercepts
+        at = at._replace(
+            intercepts=at.intercepts - np.log(np.maximum(1 - shortfall / counts, 1e-9))
+        )
     return replace(fit, at=at)
 
 
@@ -218,17 +294,34 @@ def _rescaled(fit: Fit, laplace: Laplace) -> Array:
     """MacKay's update of the prior, with one pseudo-weight at the usual sd.
 
     The weights from one sort of feature of one parent to one sort of the child's share a scale.
-    So a tight link is not shrunk, and a parent that adds only noise is.
+    So a tight link is not shrunk, and a parent that adds only noise is. The rules on one set of
+    sources count as a parent, which gives interactions as a whole a prior with heavy tails. Where
+    groups are to speak for themselves, each feature of a parent has its own scales.
     """
     design, prior_sd = fit.design, fit.prior_sd[1:]
     sorts = [4 * i + source.sorts for i, source in enumerate(design.sources)]
-    down = np.concatenate([*sorts, np.full(len(design.rules), 4 * len(sorts))])
+    scopes = [tuple(source for source, _ in rule) for rule in design.rules]
+    of_rules = np.array([4 * (len(sorts) + scopes.index(scope)) for scope in scopes], int)
+    down = np.concatenate([*sorts, of_rules])
+    down = down if fit.task.may_tighten else np.arange(len(down))
     block = 4 * down[:, None] + fit.task.child.sorts[: prior_sd.shape[1]]
     squares = (fit.at.weights[1:] * fit.scales[1:] / prior_sd) ** 2
     determined = np.clip(1 - laplace.variances()[1:] / prior_sd**2, 0, 1)
     totals = [np.bincount(block.ravel(), x.ravel()) + 1 for x in (squares, determined)]
     scales = np.sqrt(totals[0] / totals[1])[block]
     return np.vstack([fit.scales[:1], scales if fit.task.may_tighten else np.maximum(scales, 1)])
+
+
+def _pooled_exception_sd(fit: Fit) -> Array:
+    """The same update for the terms of rare labels, which share a prior sd for each parent."""
+    is_rare = np.array([term.kind == "rare" for term in fit.design.exceptions], bool)
+    if not is_rare.any():
+        return fit.exception_sd
+    parent = np.array([term.parent for term in fit.design.exceptions])
+    determined = 1 - (fit.exception_errors() / fit.exception_sd) ** 2
+    squares = np.bincount(parent, is_rare * fit.at.exceptions**2) + RULE_SD**2
+    pooled = np.sqrt(squares / (np.bincount(parent, is_rare * determined) + 1))
+    return np.where(is_rare, pooled[parent], fit.exception_sd)
 
 
 class _Axes(NamedTuple):
@@ -261,21 +354,22 @@ def _newton_axes(fit: Fit) -> _Axes:
 
 def _climbed(fit: Fit, axes: _Axes, tolerance: float) -> tuple[Fit, bool]:
     """After L-BFGS along the axes, and whether that converged."""
-    likelihood, (intercepts, weights), precision = fit.likelihood, fit.at, fit.prior_sd**-2
-    precision[0] = 0
+    start, smooth = fit.at.flat(), fit.at.intercepts.size + fit.at.weights.size
+    exception_sd, of_weights = fit.exception_errors(), fit.prior_sd**-2
+    of_weights[0] = 0
+    precision = Coefficients(0 * fit.at.intercepts, of_weights, fit.exception_sd**-2).flat()
+    centre = np.append(np.zeros(smooth), fit.design.exception_priors[0])
 
-    def moved(x: Array) -> Coefficients:
-        of_intercepts, of_weights = np.split(axes.step(x), [len(intercepts)])
-        return Coefficients(intercepts + of_intercepts, weights + of_weights.reshape(weights.shape))
+    def moved(x: Array) -> Array:
+        return start + np.append(axes.step(x[:smooth]), exception_sd * x[smooth:])
 
     def loss(x: Array) -> tuple[float, Array]:
-        at = moved(x)
-        value, margin, slope = likelihood.evaluate(at)
-        pull = precision * at.weights
-        gradient = np.append(margin - likelihood.counts, pull - slope)
-        return (pull * at.weights).sum() / 2 - value, axes.gradient(gradient)
+        point = moved(x)
+        evaluation = fit.likelihood.evaluate(fit.at.like(point))
+        gradient = precision * (point - centre) - evaluation.gradient.flat()
+        along_axes = np.append(axes.gradient(gradient[:smooth]), exception_sd * gradient[smooth:])
+        return precision @ (point - centre) ** 2 / 2 - evaluation.value, along_axes
 
     options = {"maxiter": _STEPS, "maxfun": 2 * _STEPS, "gtol": tolerance, "ftol": 0}
-    origin = np.zeros(len(intercepts) + weights.size)
-    result = optimize.minimize(loss, origin, jac=True, method="L-BFGS-B", options=options)
-    return replace(fit, at=moved(result.x)), bool(result.status != 1)
+    result = optimize.minimize(loss, 0 * start, jac=True, method="L-BFGS-B", options=options)
+    return replace(fit, at=fit.at.like(moved(result.x))), bool(result.status != 1)

@@ -3,25 +3,32 @@
 Each node of a tree is a rule, as in RuleFit (Friedman and Popescu 2008). A split is accepted if its
 Bayes factor beats the number of splits that were tried. Trees also start from single conditions,
 since the first split of a pure interaction gains nothing by itself.
+
+Two other kinds need no tree: how two numbers compare, and the plain products of two parents.
 """
 
 import heapq
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import xlogy
 
 from ihh_er.base.arrays import Array
-from ihh_er.regression.bayes_factors import log_bayes_factor
-from ihh_er.regression.design import Rule
+from ihh_er.regression.bayes_factors import VERY_STRONG, log_bayes_factor
+from ihh_er.regression.design import RULE_SD, Comparison, Rule, overlaps
 from ihh_er.regression.features import Features
-from ihh_er.regression.fit import RULE_SD, Fit
+from ihh_er.regression.fit import Fit
 from ihh_er.regression.likelihood import uncorrelated
+from ihh_er.regression.model import one_hot
+from ihh_er.schema.column import Column
 
 _FEWEST_ROWS = 20  # on each side of a split, so that a score is about normal
-_MOST_RULES, _MOST_CUTS, _MOST_SEED_LABELS = 60, 24, 4  # bounds on the work of one round
+_MOST_RULES, _MOST_CUTS, _MOST_SEED_LABELS, _MOST_COMPARISONS = 60, 24, 4, 3  # bounds on the work
+_MOST_OF = 0.9  # of a fit's gain in log-likelihood
 
 
 class _Region(NamedTuple):
@@ -33,16 +40,16 @@ class _Region(NamedTuple):
         return tuple((source, tuple(np.flatnonzero(mask).tolist())) for source, mask in masks)
 
 
+_MOST_OF = 0.9  # of a fit's gain in log-likelihood
+
+
 class _Grower:
     """Holds each group's residuals, their variances and its rows, side by side."""
 
     def __init__(self, fit: Fit) -> None:
-        likelihood, effect = fit.likelihood, fit.task.design_effect
-        expected = likelihood.expectation(fit.at)
-        directions = uncorrelated(likelihood.covariance(expected), fit.task.usual_sd)[1]
-        sums = likelihood.residuals(expected) @ directions
-        parts = sums, likelihood.variances(fit.at, directions), likelihood.totals
-        self._totals, self._p = (np.column_stack(parts) / effect).astype(np.float32), sums.shape[1]
+        likelihood, (sums, variances) = fit.likelihood, _residuals(fit)
+        totals = np.column_stack([sums, variances, likelihood.totals]) / fit.task.design_effect
+        self._totals, self._p = totals.astype(np.float32), sums.shape[1]
         self._states = fit.design.source_states(likelihood.psi.groups)
         sides = [_sides(features) for features in fit.design.sources]
         self.splits = [(source, side) for source, masks in enumerate(sides) for side in masks]
@@ -119,6 +126,88 @@ def _grown(grower: _Grower, seeds: list[_Region]) -> Iterator[_Region]:
                 offer(half)
             accepted += len(halves)
             yield from halves
+
+
+def find_comparisons(fit: Fit) -> tuple[Comparison, ...]:
+    """Of the pairs of numbers on one scale, those for which it matters how they compare."""
+    pairs = itertools.combinations(range(len(fit.parents)), 2)
+    candidates = list(filter(None, (_comparison(fit, *pair) for pair in pairs)))
+    if not candidates:
+        return ()
+    likelihood, (sums, variances) = fit.likelihood, _residuals(fit)
+    totals, factors = np.hstack([sums, variances]) / fit.task.design_effect, []
+    for candidate in candidates:
+        states = candidate.states(likelihood.psi.groups, ())
+        by_state = one_hot(states, candidate.features.states).T @ totals
+        factor = log_bayes_factor(*(x.ravel() for x in np.hsplit(by_state, 2)))
+        factors.append(max(float(factor), _in_place_of_fit(fit, states)))
+    best = np.argsort(factors)[::-1][:_MOST_COMPARISONS]
+    return tuple(candidates[i] for i in best if factors[i] > VERY_STRONG + np.log(len(candidates)))
+
+
+def _in_place_of_fit(fit: Fit, states: Array) -> float:
+    """The log Bayes factor, by BIC, of groups that alone do most of what the fit does. Or else 0.
+
+    Steep trends that mimic them leave no residual for a score test to see.
+    """
+    task = fit.task
+    rows = {
+        "group": states[fit.group_of],
+        "class": fit.classes.of_state[task.cases.rows[task.name]],
+    }
+    counts = replace(task.cases, rows=rows).counts([*rows], (4, len(fit.classes.examples)))
+    alone = xlogy(counts.sum(0), counts.sum(0) / (counts.sum() + 1e-9)).sum()
+    gain = xlogy(counts, counts / (counts.sum(1, keepdims=True) + 1e-9)).sum() - alone
+    is_most = gain > _MOST_OF * (fit.likelihood.evaluate(fit.at).value - alone)
+    return float(is_most * (gain / task.design_effect - counts.size * np.log1p(counts.sum()) / 2))
+
+
+def _comparison(fit: Fit, first: int, second: int) -> Comparison | None:
+    """None unless both are numbers, and enough rows have them in the same range."""
+    one, other = fit.design.parents[first], fit.design.parents[second]
+    if not (one.ranges and other.ranges):
+        return None
+    edges = np.zeros((one.states, 3), np.int32)
+    edges[: one.ranges.size] = np.column_stack(
+        [*overlaps(one.ranges, other.ranges), np.full(one.ranges.size, other.ranges.size)]
+    )
+    states = Comparison(first, second, edges, one).states(fit.likelihood.psi.groups, ())
+    counts = np.bincount(states, fit.likelihood.totals, 4)
+    if counts[1] < _FEWEST_ROWS:
+        return None
+    return Comparison(first, second, edges, Features.of(Column("", labels=tuple("<=>?")), counts))
+
+
+def plain_products(fit: Fit) -> tuple[Rule, ...]:
+    """The two-way interactions of common labels and of numbers' thirds, whatever the residuals.
+
+    Their prior shrinks those that the rows do not bear out, and what it leaves open reaches the
+    intervals. If they are too many, the parents with the largest effects come first.
+    """
+    design = fit.design
+    effects = zip(design.effects(fit.at.weights[1:]), design.parents, strict=False)
+    sizes = [
+        np.trace(np.atleast_2d(np.cov(x.T, aweights=y.counts + 1e-9, ddof=0))) for x, y in effects
+    ]
+    pairs = sorted(
+        itertools.combinations(range(len(sizes)), 2), key=lambda x: -sizes[x[0]] * sizes[x[1]]
+    )
+    # One of two states is enough, since the parents' own effects are there too.
+    sides = [list(_seeds(parent))[parent.states <= 2 :] for parent in design.parents]
+    rules = (
+        _Region({i: one, j: other}, np.zeros(0)).rule()
+        for i, j in pairs
+        for one, other in itertools.product(sides[i], sides[j])
+    )
+    return tuple(itertools.islice((x for x in rules if x not in design.rules), _MOST_RULES))
+
+
+def _residuals(fit: Fit) -> tuple[Array, Array]:
+    """Each group's, and their variances, along uncorrelated directions of the child's features."""
+    likelihood = fit.likelihood
+    expected = likelihood.expectation(fit.at)
+    directions = uncorrelated(likelihood.covariance(expected), fit.task.usual_sd)[1]
+    return likelihood.residuals(expected) @ directions, likelihood.variances(fit.at, directions)
 
 
 def _sides(features: Features) -> Array:

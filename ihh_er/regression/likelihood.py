@@ -4,7 +4,8 @@ Rows with the same parents form a group. For G groups, K states, D features of t
 the child, ψ has the shape (G, D), φ (K, p), θ (K,) and W (D, p). The first column of ψ is 1.
 """
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from scipy.linalg import lapack
 
 from ihh_er.base.arrays import Array
 from ihh_er.regression.design import Design
-from ihh_er.regression.model import Coefficients, Laplace
+from ihh_er.regression.model import Coefficients, Laplace, one_hot
 
 _IN_CACHE = 1 << 17  # logits at once: half a megabyte of float32
 _IN_FLOAT64 = 50_000  # logits in all; a larger fit is in float32, which is twice as quick
@@ -48,6 +49,7 @@ class DesignMatrix:
         self.size = len(groups[0]) if groups else 1
         self.dtype = dtype or (float if self.size * states <= _IN_FLOAT64 else np.float32)
         self._starts = np.cumsum([1, *(source.states for source in design.sources)])
+        self.in_state = functools.cache(self._in_state)
         step = max(_IN_CACHE // states, _OUTER_PRODUCTS)
         self.runs = [
             self._run(slice(start, min(start + step, self.size)))
@@ -67,6 +69,11 @@ class DesignMatrix:
         cells = np.ones(ends[-1], self.dtype), columns[is_set], ends
         indicators = sparse.csr_array(cells, (n, self._starts[-1] + len(design.rules)))
         return Run(part, indicators, indicators.T)
+
+    def _in_state(self, parent: int, start: int, stop: int) -> sparse.csc_array:
+        """Shape (a parent's states, groups), for one run of groups."""
+        states, size = self.groups[parent][start:stop], self.design.parents[parent].states
+        return one_hot(states, size, np.ones(len(states), self.dtype)).T
 
     def effects(self, weights: Array) -> Array:
         """B @ weights."""
@@ -97,8 +104,8 @@ class DesignMatrix:
 
 class Evaluation(NamedTuple):
     value: float  # the log-likelihood
-    margin: Array  # (K,): the expected rows in each state
-    slope: Array  # (D, p): the gradient in W
+    gradient: Coefficients
+    tables: dict[int, Array]  # for each parent with exceptions, the expected rows in each cell
 
 
 class Expectation(NamedTuple):
@@ -123,14 +130,20 @@ class Likelihood:
     """Of `outcomes`, a sparse matrix (G, K) of the rows of each group in each state.
 
     Args:
+        cells: For each parent with exceptions, shape (its states * K, exceptions): their cells.
         is_first: Whether no other rows came before these. A state that no row has then gets a
             fraction of one, so that its intercept stays finite.
     """
 
     def __init__(
-        self, psi: DesignMatrix, phi: Array, outcomes: sparse.csr_array, is_first: bool = True
+        self,
+        psi: DesignMatrix,
+        phi: Array,
+        outcomes: sparse.csr_array,
+        cells: Mapping[int, sparse.csr_array],
+        is_first: bool = True,
     ) -> None:
-        self.psi, self._outcomes, self._is_first = psi, outcomes, is_first
+        self.psi, self._outcomes, self._cells, self._is_first = psi, outcomes, cells, is_first
         self.phi: Array = phi.astype(psi.dtype)
         self._with_one = np.insert(self.phi, 0, 1, axis=1)
         totals, counts = outcomes.sum(1), outcomes.sum(0)
@@ -142,6 +155,11 @@ class Likelihood:
         self.observed = outcomes.astype(psi.dtype) @ self.phi
         for run in psi.runs if is_unseen.any() else ():
             self.observed[run.part] += np.outer(shares[run.part], extra @ phi)
+        self._in_exceptions = np.zeros(len(psi.design.exceptions))
+        for parent, matrix in cells.items():
+            by_state = one_hot(psi.groups[parent], psi.design.parents[parent].states).T
+            table = (by_state @ outcomes).toarray() + np.outer(by_state @ shares, extra)
+            self._in_exceptions += table.ravel() @ matrix
         self._sketches: dict[int, Likelihood] = {}
         self._latest: tuple[bytes, Evaluation] | None = None
 
@@ -159,17 +177,23 @@ class Likelihood:
             picked = np.flatnonzero(np.random.default_rng(0).random(len(chance)) < chance)
             outcomes = sparse.diags_array(1 / chance[picked]) @ self._outcomes[picked]
             self._sketches[size] = Likelihood(
-                self.psi.take(picked), self.phi, outcomes, self._is_first
+                self.psi.take(picked), self.phi, outcomes, self._cells, self._is_first
             )
         return self._sketches[size]
 
     def _softmaxes(self, at: Coefficients) -> Iterator[_Softmax]:
         effects = self.psi.effects(at.weights)
         intercepts = at.intercepts.astype(effects.dtype)[:, None]
+        offsets = {
+            parent: (cells @ at.exceptions).reshape(-1, len(self.phi)).T.astype(effects.dtype, "C")
+            for parent, cells in self._cells.items()
+        }
         for run in self.psi.runs:
             tilt = run.indicators @ effects
             logits = self.phi @ tilt.T
             logits += intercepts
+            for parent, by_state in offsets.items():
+                logits += by_state.take(self.psi.groups[parent][run.part], axis=1)
             peak = logits.max(0)
             logits -= peak
             mass = np.exp(np.maximum(logits, _LEAST_LOGIT, out=logits), out=logits)
@@ -179,18 +203,59 @@ class Likelihood:
 
     def evaluate(self, at: Coefficients) -> Evaluation:
         """The latest is remembered, since each climb starts where the last one ended."""
-        point = b"".join(part.tobytes() for part in at)
+        point = at.flat().tobytes()
         if not self._latest or self._latest[0] != point:
-            value, margin = float(self.counts @ at.intercepts), np.zeros(len(self.counts))
-            sums = np.zeros((self.psi.runs[0].indicators.shape[1], self.phi.shape[1]))
-            for run, tilt, mass, total, log_z, means in self._softmaxes(at):
-                observed, rows = self.observed[run.part], self.totals[run.part]
-                value += (np.einsum("gp,gp->g", observed, tilt) - rows * log_z).sum(dtype=float)
-                margin += mass @ (rows / total)
-                means *= rows[:, None]
-                sums += run.transposed @ np.subtract(observed, means, out=means)
-            self._latest = point, Evaluation(value, margin, self.psi.slopes(sums))
+            self._latest = point, self._evaluated(at)
         return self._latest[1]
+
+    def _evaluated(self, at: Coefficients) -> Evaluation:
+        value = float(self.counts @ at.intercepts + self._in_exceptions @ at.exceptions)
+        sums = np.zeros((self.psi.runs[0].indicators.shape[1], self.phi.shape[1]))
+        margin, tables = np.zeros(len(self.counts)), self._empty_tables(self._cells)
+        for softmax in self._softmaxes(at):
+            run, tilt, mass, total, log_z, means = softmax
+            observed, rows = self.observed[run.part], self.totals[run.part]
+            value += (np.einsum("gp,gp->g", observed, tilt) - rows * log_z).sum(dtype=float)
+            margin += mass @ (rows / total)
+            means *= rows[:, None]
+            sums += run.transposed @ np.subtract(observed, means, out=means)
+            self._add_to(tables, softmax)
+        in_exceptions = sum(x.ravel() @ self._cells[parent] for parent, x in tables.items())
+        parts = self.counts - margin, self.psi.slopes(sums), self._in_exceptions - in_exceptions
+        return Evaluation(value, Coefficients(*parts), tables)
+
+    def tables(self, at: Coefficients, parents: Sequence[int]) -> list[Array]:
+        """For each of these parents, shape (its states, K): the expected rows in each cell."""
+        tables = self._empty_tables(parents)
+        for softmax in self._softmaxes(at):
+            self._add_to(tables, softmax)
+        return list(tables.values())
+
+    def _empty_tables(self, parents: Iterable[int]) -> dict[int, Array]:
+        return {i: np.zeros((self.psi.design.parents[i].states, len(self.phi))) for i in parents}
+
+    def _add_to(self, tables: Mapping[int, Array], softmax: _Softmax) -> None:
+        part = softmax.run.part
+        if tables:
+            expected = np.ascontiguousarray((softmax.mass * (self.totals[part] / softmax.total)).T)
+        for parent, table in tables.items():
+            table += self.psi.in_state(parent, part.start, part.stop) @ expected
+
+    def exception_information(self, at: Coefficients) -> Array:
+        """The curvature along each exception, with the groups of one state taken to be alike."""
+        information = np.zeros(len(at.exceptions))
+        for parent, table in self.evaluate(at).tables.items():
+            states = np.arange(table.size) // table.shape[1]
+            inside = one_hot(states, len(table), table.ravel()).T @ self._cells[parent]
+            information += inside.sum(0) - (1 / (table.sum(1) + 1e-300)) @ (inside * inside)
+        return np.maximum(information, 0)
+
+    def means_of(self, at: Coefficients, values: Array) -> Array:
+        """Shape (G, q): each group's mean of any functions of the state, of shape (K, q)."""
+        parts = (
+            x.mass.T @ values.astype(x.mass.dtype) / x.total[:, None] for x in self._softmaxes(at)
+        )
+        return np.concatenate(list(parts))
 
     def expectation(self, at: Coefficients) -> Expectation:
         margin, means = np.zeros(len(self.counts)), np.empty_like(self.observed)
@@ -286,12 +351,6 @@ def uncorrelated(covariance: Array, prior_sd: Array) -> tuple[Array, Array]:
     """The variances along directions that are uncorrelated and have a prior sd of 1, and those."""
     variances, basis = np.linalg.eigh(prior_sd[:, None] * covariance * prior_sd)
     return np.maximum(variances, 0), prior_sd[:, None] * basis
-
-
-def one_hot(states: Array, size: int, weights: Array | None = None) -> sparse.csr_array:
-    """A sparse matrix with a row for each state given, and its weight in that state's column."""
-    weights = np.ones(len(states)) if weights is None else weights
-    return sparse.csr_array((weights, states, np.arange(len(states) + 1)), (len(states), size))
 
 
 def _pairs(rows: Array, others: Array) -> Array:

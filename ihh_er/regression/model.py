@@ -1,17 +1,19 @@
-"""A fitted regression: log p(y = k | parents) = θ_k + ψ(parents)ᵀ W φ(k) - log Z.
+"""A fitted regression: log p(y = k | parents) = θ_k + ψ(parents)ᵀ W φ(k) + exceptions - log Z.
 
 φ is the child's features, and ψ those of its parents. For a yes/no child this is logistic
-regression. For a number, the parents tilt the column's own shape.
+regression. For a number, the parents tilt the column's own shape. Each exception is a weight on
+some cells of one parent against the child.
 """
 
 import base64
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from ihh_er.base.arrays import Array, Value, distinct
 from ihh_er.regression.design import Design
@@ -19,10 +21,19 @@ from ihh_er.regression.features import Features
 
 
 class Coefficients(NamedTuple):
-    """θ with the shape (..., states), and W with (..., features of the parents, of the child)."""
+    """θ, W and the exceptions' weights. They may all have the same leading axes."""
 
-    intercepts: Any
-    weights: Any
+    intercepts: Any  # (states,)
+    weights: Any  # (features of the parents, features of the child)
+    exceptions: Any
+
+    def flat(self) -> Array:
+        return np.concatenate(self, axis=None)
+
+    def like(self, flat: Array) -> "Coefficients":
+        """The inverse of `flat`."""
+        parts = np.split(flat, np.cumsum([self.intercepts.size, self.weights.size]))
+        return Coefficients(*(part.reshape(x.shape) for part, x in zip(parts, self, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +86,9 @@ class LogLinear(Value):
         weights: W.
         prior_sd: The prior standard deviation of each weight.
         laplace: Of the weights, under a first row that stands for the intercepts.
+        exceptions: Their weights.
+        exception_sd: Shape (2, exceptions): their prior sds, and those of their errors, which are
+            taken to be independent.
     """
 
     child: Features
@@ -83,10 +97,12 @@ class LogLinear(Value):
     weights: Array
     prior_sd: Array
     laplace: Laplace
+    exceptions: Array = field(default_factory=lambda: np.zeros(0))
+    exception_sd: Array = field(default_factory=lambda: np.zeros((2, 0)))
 
     @property
     def coefficients(self) -> Coefficients:
-        return Coefficients(self.intercepts, self.weights)
+        return Coefficients(self.intercepts, self.weights, self.exceptions)
 
     def logits(
         self,
@@ -99,7 +115,7 @@ class LogLinear(Value):
 
         Leading axes of the coefficients, as of draws or of a plate, broadcast against the parents.
         """
-        intercepts, weights = (xp.asarray(x, dtype) for x in coefficients or self.coefficients)
+        intercepts, weights, _ = (xp.asarray(x, dtype) for x in coefficients or self.coefficients)
         if weights.ndim == 2:
             tilt = self.design.times(weights, parents, xp)
         else:
@@ -107,13 +123,49 @@ class LogLinear(Value):
             tilt = xp.einsum("...d,...dp->...p", psi, weights, optimize=True)
         # In memory the states come first, since NumPy is slow to reduce over a short last axis.
         by_state = xp.asarray(self.child.as_child, dtype) @ tilt.reshape(-1, tilt.shape[-1]).T
-        return by_state.T.reshape(*tilt.shape[:-1], self.child.states) + intercepts
+        logits = by_state.T.reshape(*tilt.shape[:-1], self.child.states) + intercepts
+        for parent in self._cells:
+            if coefficients is None:
+                logits += xp.asarray(self._offsets[parent], dtype).take(parents[parent], axis=0)
+            else:
+                logits += self._offsets_under(coefficients.exceptions, parent, parents[parent], xp)
+        return logits
+
+    @cached_property
+    def _cells(self) -> dict[int, sparse.csr_array]:
+        return self.design.exception_cells(self.child.states)
+
+    @cached_property
+    def _offsets(self) -> dict[int, Array]:
+        """For each parent with exceptions, what they add to the logits in each of its states."""
+        shape = -1, self.child.states
+        return {parent: (x @ self.exceptions).reshape(shape) for parent, x in self._cells.items()}
+
+    def _offsets_under(self, weights: Any, parent: int, states: Any, xp: Any) -> Any:
+        """The same under other weights, for these states alone."""
+        k, cells = self.child.states, self._cells[parent]
+        if xp is np:
+            used, states = np.unique(states, return_inverse=True)
+            offsets = (
+                cells[(used[:, None] * np.intp(k) + np.arange(k)).ravel()]
+                @ np.atleast_2d(weights).T
+            )
+            offsets = offsets.T
+        else:
+            cell, term = cells.nonzero()
+            flat = weights.reshape(-1, weights.shape[-1])
+            offsets = xp.zeros((len(flat), cells.shape[0])).at[:, cell].add(flat[:, term])
+        leading = np.arange(len(offsets)).reshape(weights.shape[:-1])
+        return offsets.reshape(len(offsets), -1, k)[leading, states]
 
     def tempered(self, effect: float) -> Self:
         """With the errors that it would have from `effect` times fewer rows."""
-        laplace = replace(self.laplace, sd=self.laplace.sd * math.sqrt(effect))
-        child = replace(self.child, counts=self.child.counts / effect)
-        return replace(self, laplace=laplace, child=child)
+        return replace(
+            self,
+            laplace=replace(self.laplace, sd=self.laplace.sd * math.sqrt(effect)),
+            child=replace(self.child, counts=self.child.counts / effect),
+            exception_sd=self.exception_sd * [[1], [math.sqrt(effect)]],
+        )
 
     def errors(self, rng: np.random.Generator, n: int) -> Coefficients:
         """`n` posterior draws of the errors in the coefficients, on a first axis.
@@ -126,21 +178,32 @@ class LogLinear(Value):
         joint = self.laplace.errors(noise).reshape(n, -1, phi.shape[1])
         by_state = unspanned(self.child.counts, phi)(rng.standard_normal((self.child.states, n)))
         intercepts = joint[:, 0] @ phi.T + by_state.T / np.sqrt(self.child.counts + 0.5)
-        return Coefficients(intercepts, joint[:, 1:])
+        exceptions = self.exception_sd[1] * rng.standard_normal((n, len(self.exceptions)))
+        return Coefficients(intercepts, joint[:, 1:], exceptions)
 
     def gradients(self, parents: Sequence[Array], child: Array, influence: Array) -> Coefficients:
         """Of `influence.T @ log p(rows)`, with a first axis for each column of `influence`."""
-        unique, group = distinct(dict(enumerate(parents)))  # type: ignore[arg-type]
+        unique, group = distinct({str(i): states for i, states in enumerate(parents)})
         groups, phi = list(unique.values()), self.child.as_child
-        expected = softmax(self.logits(groups))
-        psi, residuals = self.design.matrix(groups)[:, 1:], phi[child] - (expected @ phi)[group]
-        of_intercepts, of_weights = [], []
+        expected, psi = softmax(self.logits(groups)), self.design.matrix(groups)[:, 1:]
+        gradients = []
         for weights in influence.T:
             used = np.flatnonzero(weights)
-            observed = np.bincount(child, weights, self.child.states)
-            of_intercepts.append(observed - np.bincount(group, weights) @ expected)
-            of_weights.append(psi[group[used]].T @ (residuals[used] * weights[used, None]))
-        return Coefficients(np.array(of_intercepts), np.array(of_weights))
+            # Observed less expected, by group and state.
+            outcomes = sparse.coo_array((weights[used], (group[used], child[used])), expected.shape)
+            surprise = outcomes.toarray() - np.bincount(group, weights)[:, None] * expected
+            of_exceptions = np.zeros(len(self.exceptions))
+            for parent, cells in self._cells.items():
+                by_state = one_hot(groups[parent], self.design.parents[parent].states).T @ surprise
+                of_exceptions += by_state.ravel() @ cells
+            gradients.append((surprise.sum(0), psi.T @ (surprise @ phi), of_exceptions))
+        return Coefficients(*map(np.array, zip(*gradients, strict=True)))
+
+
+def one_hot(states: Array, size: int, weights: Array | None = None) -> sparse.csr_array:
+    """A sparse matrix with a row for each state given, and its weight in that state's column."""
+    weights = np.ones(len(states)) if weights is None else weights
+    return sparse.csr_array((weights, states, np.arange(len(states) + 1)), (len(states), size))
 
 
 def unspanned(counts: Array, phi: Array) -> Callable[[Array], Array]:

@@ -43,7 +43,7 @@ class Residuals(NamedTuple):
     @classmethod
     def of_fit(cls, fit: Fit) -> "Residuals":
         task, (margin, means) = fit.task, fit.likelihood.expectation(fit.at)
-        by_state = margin[task.classes[1]] * task.shares_within
+        by_state = margin[fit.classes.of_state] * fit.classes.shares_within
         return cls.of(task, task.cases.rows[task.name], means[fit.group_of], by_state)
 
 

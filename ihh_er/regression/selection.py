@@ -1,10 +1,13 @@
-"""One regression's parents: forward selection by score tests, then backward elimination."""
+"""One regression's parents: forward selection by score tests, backward elimination, a screen."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from ihh_er.regression.bayes_factors import VERY_STRONG
 from ihh_er.regression.fit import Effort, Fit, Task, optimized
+from ihh_er.regression.regress import with_more_parents, with_terms
 from ihh_er.regression.score_test import Residuals, Scores, ScoreTest
+from ihh_er.regression.screen import Prediction, Screen
 
 _ROUNDS, _PER_ROUND = 4, 4  # so a regression is given 16 more parents at most, in four fits
 _ROUGHLY = Effort(rounds=1, tolerance=0.3)  # a score test corrects for what is left, to first order
@@ -37,16 +40,37 @@ def next_parents(
 
 
 def select_parents(
-    task: Task, start: Sequence[str], menu: Menu, test: ScoreTest
+    task: Task, start: Sequence[str], menu: Menu, test: ScoreTest, screen: Screen
 ) -> tuple[Fit, dict[str, float]]:
-    """The fit on the chosen parents, and the log Bayes factor of each given the others."""
+    """The fit on the chosen parents with its terms, and the log Bayes factor of each parent."""
     fit = _refitted(Fit.start(task), start)
     for _ in range(_ROUNDS):
         chosen = next_parents(test, Residuals.of_fit(fit), fit.parents, menu, _PER_ROUND)
         if not chosen:
             break
         fit = _refitted(fit, [*fit.parents, *chosen])
-    return _pruned(fit, menu, test)
+    fit, log_factors = _pruned(fit, menu, test)
+    fit = with_terms(fit) if fit.parents else fit
+    overlooked = overlooked_parents(screen, Prediction.of_fit(fit, screen.cases), fit.parents, menu)
+    return with_more_parents(fit, list(overlooked)) if overlooked else fit, log_factors | overlooked
+
+
+def overlooked_parents(
+    screen: Screen, prediction: Prediction, present: Collection[str], menu: Menu
+) -> dict[str, float]:
+    """Those that act only through an exception or an interaction, with their log Bayes factors."""
+    absent = [name for name in menu.candidates if name not in present]
+    room = min(menu.most - len(present), _PER_ROUND)
+    if not absent or room < 1:
+        return {}
+    pair, of_pair = screen.best_pair(prediction, present, absent)
+    factors = screen.by_exception(prediction, absent)
+    if len(pair) <= room:
+        factors |= {name: max(of_pair, factors[name]) for name in pair}
+    best = sorted(factors, key=factors.__getitem__, reverse=True)[:room]
+    return {
+        name: factors[name] for name in best if factors[name] > max(menu.threshold, VERY_STRONG)
+    }
 
 
 def _pruned(fit: Fit, menu: Menu, test: ScoreTest) -> tuple[Fit, dict[str, float]]:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from ihh_er.base.arrays import Array
-from ihh_er.regression.bayes_factors import log_bayes_factor
+from ihh_er.regression.bayes_factors import VERY_STRONG, log_bayes_factor
 from ihh_er.regression.design import Index
 from ihh_er.regression.features import Features
 from ihh_er.regression.fit import Fit
@@ -16,7 +16,6 @@ from ihh_er.schema.column import Column
 from ihh_er.schema.spec import ColumnSpec
 
 _FEWEST_GROUPS, _MOST_GROUPS = 100, 3_000  # that the direction is found on
-_VERY_STRONG = 5.0  # a log Bayes factor, on the scale of Kass and Raftery (1995)
 _ROUNDS = 4  # of reweighting
 _CAUCHY = 6  # 2.4 sds, squared: such weights lose 5% of the efficiency under normal errors
 _POINTS = 10_000  # to one sd of the index
@@ -40,7 +39,7 @@ def find_index(fit: Fit) -> Index | None:
     cuts = np.ceil((high[:-1] + low[1:]) / 2).astype(np.int32)
     features = Features.of(Column("index", "number", ranges=ranges), ranges.counts)
     index = Index(np.concatenate(points), cuts, features)
-    return index if _support(fit, index) > _VERY_STRONG else None
+    return index if _support(fit, index) > VERY_STRONG else None
 
 
 def _direction(fit: Fit) -> Array | None:

@@ -20,6 +20,7 @@ _MOST_SINGLE_VALUES = 1_000
 _HEAP = 5  # rows with one value, at the least
 _STRAY = 0.01  # the share of rows that may be off the grid, or have a value that was never seen
 _MOST_WIDE_GAPS = 20
+_CLUSTER = 16  # gaps; one that is twice their sum comes by chance once in 3¹⁶ times
 
 
 def ranges_of(
@@ -125,11 +126,15 @@ def _wide_gaps(values: Array) -> Array:
     """Whether the gap after each value is one that no state should reach across.
 
     Such a gap is a twentieth of the range. One stray value can stretch the range without end, so a
-    gap is also wide if it exceeds its own distance from the further quartile.
+    gap is also wide if it exceeds its own distance from the further quartile. So is the gap at the
+    edge of a cluster, which is twice as long as the many on one side of it together.
     """
     lower, upper = np.quantile(values, [0.25, 0.75])
     to_quartile = np.maximum(values[:-1] - lower, upper - values[1:])
     allowed = np.minimum(np.ptp(values) / _MOST_WIDE_GAPS, to_quartile)
+    spans = 2 * (values[_CLUSTER:] - values[:-_CLUSTER])
+    allowed[_CLUSTER:] = np.minimum(allowed[_CLUSTER:], spans[:-1])
+    allowed[:-_CLUSTER] = np.minimum(allowed[:-_CLUSTER], spans[1:])
     gaps = np.diff(values)
     wide = np.flatnonzero(gaps > allowed)
     widest = wide[np.argsort(allowed[wide] / gaps[wide])[:_MOST_WIDE_GAPS]]

@@ -14,17 +14,19 @@ import numpy as np
 from ihh_er.base.arrays import take
 from ihh_er.base.cases import Cases
 from ihh_er.base.threads import for_each_column, one_blas_thread
-from ihh_er.families.determined import Determined
+from ihh_er.families.determined import Determined, tightness
 from ihh_er.families.node import Node
 from ihh_er.families.protocol import DEFAULT_PRIOR, Family, Settings
 from ihh_er.families.registry import choose_family
 from ihh_er.families.regression import Regression
 from ihh_er.families.table import Table
 from ihh_er.graph.graph import Edge, Graph
+from ihh_er.regression.bayes_factors import VERY_STRONG
 from ihh_er.regression.fit import ENOUGH_ROWS, Task
 from ihh_er.regression.regress import finished
 from ihh_er.regression.score_test import ScoreTest
-from ihh_er.regression.selection import Menu, next_parents, select_parents
+from ihh_er.regression.screen import Prediction, Screen
+from ihh_er.regression.selection import Menu, next_parents, overlooked_parents, select_parents
 from ihh_er.schema.column import Column
 from ihh_er.search import orderings
 from ihh_er.search.bic import FamilyScores, is_counted_edge, mask_of, members
@@ -35,8 +37,9 @@ from ihh_er.search.links import by_centrality, edge_threshold, link_strengths
 # Restarts and patience. The first is what it takes to beat bnlearn's tabu on the benchmark's
 # networks. The second is enough where regressions go on to choose their own parents.
 _THOROUGH, _QUICK = (6, 60), (2, 10)
-_GLANCE = 1_000  # rows, which are enough to rule out most pairs as determined
+_GLANCE = 2_000  # rows: enough to rule out most pairs as determined, or to see a large effect
 _WORTH_REGRESSIONS = 0.01  # of the log-likelihood; for less, plain tables are easier to read
+_MANY_LABELS = 32  # past which some are rare, so that no share of the log-likelihood weighs them
 
 
 class Structure(NamedTuple):
@@ -84,6 +87,7 @@ class _RegressionSearch:
     ) -> None:
         self._columns, self._cases, self._settings = columns, cases, settings
         self._glimpse, self._determined = cases.at_most(ENOUGH_ROWS), determined
+        self._is_rich = any(x.ranges or x.states > _MANY_LABELS for x in columns.values())
         self._graph, self._required = graph, constraints.graph(constraints.required)
         links = link_strengths(settings.features, self._glimpse)
         order = _ordered(graph, constraints, by_centrality(list(settings.features), links))
@@ -100,11 +104,13 @@ class _RegressionSearch:
         }
         self._nodes = {name: Node.of(name, graph.parents(name), columns) for name in order}
         self._tables = {n: Table.tally(x, cases, DEFAULT_PRIOR) for n, x in self._nodes.items()}
+        self._of_tables = sum(table.log_likelihood() for table in self._tables.values())
         self._test = ScoreTest(settings.features, self._glimpse)
+        self._screen = Screen(settings.features, cases if self._is_rich else cases.at_most(_GLANCE))
 
     def structure(self) -> Structure:
         gains = for_each_column("Screening", self._gain_of_one_more, list(self._nodes))
-        pay = self._do_regressions_pay(sum(gains.values()))
+        pay = self._is_rich or self._is_worth(sum(gains.values()), self._glimpse)
         searched = [name for name in gains if self._needs_regression(name, gains[name], pay)]
         results = for_each_column("Choosing parents", self._regress, searched, len(self._cases))
         parents = {name: self._start(name) for name in self._columns}
@@ -142,20 +148,34 @@ class _RegressionSearch:
         residuals = self._tables[name].residuals(node, self._task(name))
         return sum(next_parents(self._test, residuals, node.parents, self._menus[name], 1).values())
 
-    def _do_regressions_pay(self, gain: float) -> bool:
-        if any(column.ranges for column in self._columns.values()):
-            return True
-        of_tables = sum(table.log_likelihood() for table in self._tables.values())
-        return gain * self._cases.total / self._glimpse.total >= -_WORTH_REGRESSIONS * of_tables
+    def _is_worth(self, gain: float, seen_in: Cases) -> bool:
+        return gain * self._cases.total / seen_in.total >= -_WORTH_REGRESSIONS * self._of_tables
 
     def _needs_regression(self, name: str, gain: float, pay: bool) -> bool:
         has_more = (pay and gain > 0) or self._start(name) != self._graph.parents(name)
-        return self._is_open(name) and (has_more or self._family(name, pay) is Regression)
+        if not self._is_open(name) or has_more:
+            return self._is_open(name)
+        family = self._family(name, pay)
+        return family is Regression or (family is not Determined and self._overlooks_much(name))
+
+    def _overlooks_much(self, name: str) -> bool:
+        """Whether its table lacks a parent that no score test sees, and that is worth having."""
+        node, table = self._nodes[name], self._tables[name]
+        task = replace(self._task(name), cases=self._screen.cases)
+        by_group = table.table.reshape(-1, node.size) @ Prediction.functions(task.child)
+        means = by_group[np.broadcast_to(node.group(task.cases.rows), len(task.cases))]
+        menu, prediction = self._menus[name], Prediction.of(task, means)
+        if self._is_rich:
+            return bool(overlooked_parents(self._screen, prediction, node.parents, menu))
+        absent = [x for x in menu.candidates if x not in node.parents]
+        has_room = absent and len(node.parents) < menu.most
+        gain = self._screen.best_pair(prediction, node.parents, absent)[1] if has_room else 0
+        return gain > VERY_STRONG and self._is_worth(gain, task.cases)
 
     def _regress(self, name: str) -> tuple[dict[str, float], Family | None]:
         """Its parents with their log Bayes factors, and its regression on them if it has any."""
         task, menu = self._task(name), self._menus[name]
-        fit, log_factors = select_parents(task, self._start(name), menu, self._test)
+        fit, log_factors = select_parents(task, self._start(name), menu, self._test, self._screen)
         if not fit.parents:
             return {}, None
         model = finished(fit, self._cases, self._settings.is_compact)
@@ -187,30 +207,33 @@ def _ordered(graph: Graph, constraints: Constraints, preferred: list[str]) -> li
 def _with_determined(
     columns: Mapping[str, Column], cases: Cases, constraints: Constraints
 ) -> tuple[Constraints, set[str]]:
-    """Requires an edge where one column fixes another and BIC would miss it. Lists its child."""
+    """Requires an edge where one column fixes another, or nearly, and BIC would miss it.
+
+    Its child is listed.
+    """
     discrete = sorted((c for c in columns.values() if c.is_discrete), key=lambda c: -c.states)
     children = set()
     for i, child in enumerate(discrete):
-        fixing = (parent for parent in discrete[:i] if _fixes(parent, child, cases))
-        allowed = (constraints.with_only_parent(parent.name, child.name) for parent in fixing)
+        grips = {parent.name: _grip(parent, child, cases) for parent in discrete[:i]}
+        fixing = sorted(filter(grips.get, grips), key=lambda parent: -grips[parent])
+        allowed = (constraints.with_only_parent(parent, child.name) for parent in fixing)
         if narrower := next(filter(None, allowed), None):
             constraints = narrower
             children.add(child.name)
     return constraints, children
 
 
-def _fixes(parent: Column, child: Column, cases: Cases) -> bool:
-    """False also where the table is so small that BIC is sure to find the edge by itself."""
+def _grip(parent: Column, child: Column, cases: Cases) -> float:
+    """1 if the parent fixes the child, less if nearly, and 0 if not or if BIC is sure to see it."""
     penalty = parent.states * (child.states - 1) * math.log(cases.total) / 2
     if is_counted_edge(parent, child) and penalty < cases.total * math.log(child.states) / 4:
-        return False
+        return 0
+    node = Node.of(child.name, [parent.name], {parent.name: parent, child.name: child})
     first_rows = take({x.name: cases.rows[x.name] for x in (parent, child)}, slice(_GLANCE))
     image = np.zeros(parent.states, np.int16)
     image[first_rows[parent.name]] = first_rows[child.name]
-    if not np.array_equal(image[first_rows[parent.name]], first_rows[child.name]):
-        return False
-    node = Node.of(child.name, [parent.name], {parent.name: parent, child.name: child})
-    return Determined.describes(node, cases)
+    agree = np.array_equal(image[first_rows[parent.name]], first_rows[child.name])
+    return 1 if agree and Determined.describes(node, cases) else tightness(node, cases)
 
 
 def confirmed(structure: Structure, appraiser: Appraiser, constraints: Constraints) -> Structure:

@@ -246,6 +246,9 @@ def test_a_yes_no_child_of_yes_no_parents_is_logistic_regression():
     y = rng.random(400) < special.expit(x @ np.linspace(-1.5, 1.5, 8))
     net = ihh.fit(pd.DataFrame(x).add_prefix("x").assign(y=y), {"y": [f"x{i}" for i in range(8)]})
     family = net.families["y"].model
+    products = [np.all([np.isin(x[:, i], on) for i, on in rule], 0) for rule in family.design.rules]
+    assert len(products) == 28
+    x = np.column_stack([x, *products])
 
     def loss(beta):
         logits = beta[0] + x @ beta[1:]
@@ -255,7 +258,7 @@ def test_a_yes_no_child_of_yes_no_parents_is_logistic_regression():
         )
 
     np.testing.assert_allclose(
-        family.weights[:, 0], optimize.minimize(loss, np.zeros(9)).x[1:], atol=0.02
+        family.weights[:, 0], optimize.minimize(loss, np.zeros(37)).x[1:], atol=0.02
     )
 
 

@@ -130,7 +130,12 @@ def test_thousands_of_codes_keep_their_texts(rng, make, tmp_path):
     )
     assert set(synthetic(net, 500, given={"text": "illness 1"})["icd"]) == {"A2.1", "A3.1"}
     more = pd.DataFrame({"icd": ["Z9"], "text": ["new"], "admitted": [True]})
-    assert ihh.update(net, more).table("text").loc["Z9"].item() == "new"
+    if make is ihh.learn:
+        with pytest.raises(ihh.InputError, match='"Z9" is a new label of "icd"'):
+            ihh.update(net, more)
+        more = more.assign(text="illness 0")
+    else:
+        assert ihh.update(net, more).table("text").loc["Z9"].item() == "new"
     with pytest.raises(ihh.InputError, match='"icd" fixes "text", and in the new rows it does not'):
         ihh.update(net, more.assign(icd="A2.1"))
 

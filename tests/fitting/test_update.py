@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,15 +35,88 @@ def test_an_updated_regression_is_close_to_a_fit_of_all_the_rows():
     assert ihh.query(updated, "age").loc["mean", "value"] == pytest.approx(frame["age"].mean())
 
 
-def test_new_rows_may_bring_labels_values_and_blanks_that_are_new():
+def test_forty_updates_of_one_row_come_to_one_fit():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"Age": rng.integers(90, size=2_040)})
+    frame["SBP"] = (100 + frame["Age"] / 2 + rng.normal(0, 12, 2_040)).round()
+    net = ihh.fit(frame[:2_000], "Age -> SBP")
+    for i in range(2_000, 2_040):
+        net = ihh.update(net, frame[i : i + 1])
+    whole = ihh.fit(frame, "Age -> SBP")
+    for ages in ("<10", "[40, 50)", ">=80"):
+        updated, fitted = (ihh.query(x, "SBP", {"Age": ages}).loc["mean"] for x in (net, whole))
+        error = (fitted["upper"] - fitted["lower"]) / 3.92
+        assert updated["value"] == pytest.approx(fitted["value"], abs=error / 2)
+        assert updated["upper"] - updated["lower"] == pytest.approx(3.92 * error, rel=0.1)
+
+
+def diagnoses(seed, n, labels):
+    rng = np.random.default_rng(seed)
+    dx, age = rng.permutation(n) % labels, rng.integers(18, 90, n)
+    admitted = np.where(rng.random(n) < 0.05 + 0.2 * (dx % 2) + age / 900, "Yes", "No")
+    return pd.DataFrame({"Dx": [f"Dx {i}" for i in dx], "Age": age, "Admitted": admitted})
+
+
+def peak_memory(work):
+    tracemalloc.start()
+    try:
+        return work(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_one_row_takes_no_more_memory_than_the_fit_of_ten_thousand_labels():
+    frame = diagnoses(0, 30_000, 10_000)
+    spec = {"columns": {"Dx": {"kind": "categorical"}}}
+    net, of_fit = peak_memory(lambda: ihh.fit(frame, "Age -> Dx; Dx, Age -> Admitted", spec=spec))
+    updated, of_update = peak_memory(lambda: ihh.update(net, frame[:1]))
+    assert updated.rows == 30_001
+    assert of_update < of_fit
+
+
+def sepsis(frame):
+    return frame[:500].assign(Dx="Sepsis", Admitted=["Yes"] * 412 + ["No"] * 88)
+
+
+def test_a_new_diagnosis_among_hundreds_gets_its_own_rate():
+    frame = diagnoses(0, 6_000, 300)
+    net = ihh.update(ihh.fit(frame, "Dx, Age -> Admitted"), sepsis(frame))
+    answer = ihh.query(net, "Admitted", {"Dx": "Sepsis"}).loc["Yes"]
+    assert answer["probability"] == pytest.approx(0.824, abs=0.02)
+    assert answer["lower"] < 0.824 < answer["upper"]
+
+
+@pytest.mark.parametrize(("how", "labels"), [("fit", 20), ("learn", 20), ("learn", 300)])
+def test_a_new_diagnosis_that_the_model_has_no_place_for_is_refused(how, labels):
+    frame = diagnoses(0, 6_000, labels)
+    net = ihh.learn(frame) if how == "learn" else ihh.fit(frame, "Dx, Age -> Admitted")
+    with pytest.raises(ihh.InputError, match="Fit or learn again, on all of the data together"):
+        ihh.update(net, sepsis(frame))
+
+
+def test_a_new_rare_label_among_hundreds_is_like_the_other_rare_ones():
+    frame = diagnoses(0, 6_000, 300)
+    net = ihh.fit(frame, "Dx, Age -> Admitted")
+    updated = ihh.update(net, frame[:2].assign(Dx="Dx 150 b"))
+    for dx in ("Dx 3", "Dx 298"):
+        answers = (ihh.query(x, "Admitted", {"Dx": dx}, level=None) for x in (net, updated))
+        np.testing.assert_allclose(*answers, atol=0.005)
+    answer = ihh.query(updated, "Admitted", {"Dx": "Dx 150 b"}).loc["Yes"]
+    assert answer["lower"] < 0.15 < 0.3 < answer["upper"]
+
+
+def test_many_values_beyond_the_earlier_ones_are_refused():
     frame = oracles.ward_frame(0, 3_000)
-    is_early = (frame["site"] != "C") & (frame["age"] < 40)
-    first = ihh.fit(frame[is_early], oracles.WARD, spec={"blanks": "state"})
-    updated = ihh.update(first, frame[~is_early])
-    assert_alike(updated, oracles.ward_network(), 0.5)
-    rows = oracles.synthetic(updated)
-    assert rows["age"].max() == 90
-    assert rows["wait"].isna().groupby(rows["site"]).mean().round(1).tolist() == [0, 0, 1]
+    net = ihh.fit(frame[frame["age"] < 40], oracles.WARD)
+    with pytest.raises(ihh.InputError, match='cannot tell apart the values of "age" from 39 to 90'):
+        ihh.update(net, frame[frame["age"] >= 40])
+
+
+def test_a_new_label_of_a_regressions_parent_is_refused():
+    frame = oracles.ward_frame(0, 3_000)
+    net = ihh.fit(frame[frame["site"] != "C"], oracles.WARD)
+    with pytest.raises(ihh.InputError, match='"site" has labels or blanks that are new'):
+        ihh.update(net, frame[frame["site"] == "C"])
 
 
 def test_a_regression_on_few_combinations_is_updated_from_its_counts():

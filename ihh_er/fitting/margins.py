@@ -1,0 +1,159 @@
+"""Giving each column of a learned network the shares that it has in the file.
+
+A regression matches them when its parents are the file's. Drawn parents differ a little from those,
+and the errors add up along the graph. So each regression's intercepts are set again, in order, on
+rows that are drawn from the network itself.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy import optimize, sparse
+from scipy.special import expit, logit
+
+from ihh_er.base.arrays import Array, Rows, rounded
+from ihh_er.base.cases import Source
+from ihh_er.families.discrete import Discrete, pick_states
+from ihh_er.families.node import Node
+from ihh_er.families.protocol import Family, Rng
+from ihh_er.families.regression import Regression
+from ihh_er.network.network import Network
+from ihh_er.regression.features import Features
+from ihh_er.regression.model import LogLinear, masses
+
+# With 16 drawn rows to each real one, chance leaves a quarter of a standard error at the most.
+_PER_ROW, _FEWEST, _MOST = 16, 5_000, 200_000
+_MOST_CELLS, _IN_CACHE = 50_000_000, 1 << 17  # probabilities that are held, and made at once
+_NEAR, _MOST_STEPS = 0.25, 50  # standard errors, and steps to get there
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def with_margins(net: Network, source: Source | None = None) -> Network:
+    """With the file's rows as `source`, two numbers are also equal as often as they are there.
+
+    A column whose blanks are filled is left alone, since its recorded rows are not all of it.
+    """
+    blanks = net.reading.blanks if net.reading else {}
+    moving = [
+        name
+        for name, node in net.nodes.items()
+        if isinstance(net.families[name], Regression)
+        and len(node.parents) > 1  # a single parent has the file's shares already
+        and (node.column.has_blank_state or name not in blanks)
+    ]
+    needed, families = net.full_graph.ancestors(moving), dict(net.families)
+    n, rng = int(np.clip(_PER_ROW * net.rows, _FEWEST, _MOST)), np.random.default_rng(0)
+    rows: dict[str, Array] = {}
+    for name in (name for name in net.nodes if name in needed):
+        node, family = net.nodes[name], families[name]
+        if name in moving and isinstance(family, Regression):
+            shares = _relation_shares(family.model, node, source) if source else {}
+            families[name], rows[name] = _balanced(family, node.parent_states(rows), shares, rng)
+        else:
+            rows[name] = _drawn(family, node, rows, n, rng)
+    return replace(net, families=families) if moving else net
+
+
+def _drawn(family: Family, node: Node, rows: Rows, n: int, rng: Rng) -> Array:
+    if not isinstance(family, Discrete):
+        return family.sample(node, rows, n, rng)
+    return family.pick(node.parent_states(rows), _spread(np.broadcast_to(node.group(rows), n), rng))
+
+
+def _spread(likeness: Array, rng: Rng) -> Array:
+    """Uniform draws that are evenly spread among any rows that are alike."""
+    shuffled = rng.permutation(len(likeness))
+    uniform = np.empty(len(likeness))
+    order = shuffled[np.argsort(likeness[shuffled], kind="stable")]
+    uniform[order] = (rng.random() + _GOLDEN * np.arange(len(order))) % 1
+    return uniform
+
+
+def _relation_shares(model: LogLinear, node: Node, source: Source) -> dict[int, float]:
+    """For each exception that follows a parent's value, the file's share of rows in its cells."""
+    shares = {}
+    for i, term in enumerate(model.design.exceptions):
+        if term.kind == "relation":
+            cases = source.complete([parent := node.groups[term.parent], node.name])
+            is_inside = _cells(model, i)[cases.rows[parent], cases.rows[node.name]]
+            shares[i] = cases.each @ is_inside / cases.total
+    return shares
+
+
+def _cells(model: LogLinear, i: int) -> Array:
+    """Shape (its parent's states, the child's): whether each is in an exception."""
+    term = model.design.exceptions[i]
+    is_inside = np.zeros((model.design.parents[term.parent].states, model.child.states), bool)
+    for top, bottom, left, right in term.blocks:
+        is_inside[top:bottom, left:right] = True
+    return is_inside
+
+
+def _balanced(
+    family: Regression, parents: list[Array], shares: dict[int, float], rng: Rng
+) -> tuple[Regression, Array]:
+    """With the margin of its rows under these parents, and a state drawn for each of them."""
+    model, n, k = family.model, len(parents[0]), family.model.child.states
+    mass, step = np.empty((k, min(n, _MOST_CELLS // k)), np.float32).T, max(_IN_CACHE // k, 500)
+    for start in range(0, len(mass), step):
+        part = slice(start, min(start + step, len(mass)))
+        mass[part] = masses(model.logits([states[part] for states in parents], dtype=np.float32))
+    exceptions = model.exceptions.copy()
+    for i, share in shares.items():
+        states = parents[model.design.exceptions[i].parent][: len(mass)]
+        is_inside = _cells(model, i).T.take(states, axis=1).T
+        shift = _shift(mass.sum(1, where=is_inside) / mass.sum(1), share, model.child.counts.sum())
+        np.multiply(mass, math.exp(shift), out=mass, where=is_inside)
+        exceptions[i] += shift
+    shifts = _shifts(mass, model.child)
+    intercepts, exceptions = rounded(model.intercepts + shifts, 10), rounded(exceptions, 10)
+    family = replace(family, model=replace(model, intercepts=intercepts, exceptions=exceptions))
+    if len(mass) < n:
+        return family, family.pick(parents, rng.random(n))
+    mass *= np.exp(shifts)
+    uniform = _spread(mass @ np.arange(k, dtype=np.float32) / mass.sum(1), rng)
+    return family, pick_states(mass, uniform.astype(np.float32)).astype(np.int16)
+
+
+def _shift(chances: Array, share: float, rows: float) -> float:
+    """The least change in their log odds, up to 1, that brings their mean near to a share."""
+    odds, reach = (
+        logit(chances.clip(0, 1)),
+        _NEAR * math.sqrt(share * (1 - share) / rows + rows**-2),
+    )
+    grid = np.linspace(-1, 1, 5)
+    means = [expit(odds + shift).mean() for shift in grid]
+    return float(np.interp(np.clip(means[2], share - reach, share + reach), means, grid))
+
+
+def _statistics(child: Features) -> sparse.csr_array:
+    """Shape (states, q): those whose means are to be the file's.
+
+    A number keeps its trends, its blanks and its heaps. To match each of its narrow states as well
+    would wreck a tight link.
+    """
+    if child.is_curved[: child.smooth.shape[1]].any():
+        is_kept = ~child.is_curved | (np.arange(child.size) >= child.smooth.shape[1])
+        return sparse.csr_array(child.matrix[:, is_kept])
+    return sparse.eye_array(child.states, format="csr")
+
+
+def _shifts(mass: Array, child: Features) -> Array:
+    """Of the intercepts: the least tilt that brings each statistic near enough to the file's."""
+    statistics, rows = _statistics(child), child.counts.sum()
+    shares = (child.counts + 1e-3) / (child.counts + 1e-3).sum()
+    variances = shares @ statistics**2 - (shares @ statistics) ** 2
+    in_errors = statistics @ sparse.diags_array((rows * variances + 0.25) ** -0.5)
+
+    def loss(x: Array) -> tuple[float, Array]:
+        shifts = np.clip(in_errors @ x, -30, 30)
+        factors = np.exp(shifts).astype(np.float32)
+        totals = mass @ factors
+        expected = factors * (1 / totals @ mass) * (rows / len(mass))
+        value = rows * np.log(totals, dtype=float).mean() - child.counts @ shifts
+        return value, (expected - child.counts) @ in_errors
+
+    start, options = np.zeros(len(variances)), {"gtol": _NEAR, "ftol": 0, "maxfun": _MOST_STEPS}
+    result = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options)
+    return np.asarray(np.clip(in_errors @ result.x, -30, 30))

@@ -1,0 +1,147 @@
+"""Looking for the parents that a score test cannot see, in all columns at once.
+
+A score test asks whether a column has a broad effect of its own. That misses a column whose one
+rare label matters, and two columns whose effect changes sign from one group to the other.
+"""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ihh_er.base.arrays import Array
+from ihh_er.base.cases import Cases
+from ihh_er.regression.bayes_factors import STRONG
+from ihh_er.regression.exceptions import MOST_CELLS, Runs, Tally, log_rivals
+from ihh_er.regression.features import Features
+from ihh_er.regression.fit import ENOUGH_ROWS, Fit, Task
+from ihh_er.regression.model import one_hot
+
+# Bounds on the work. States are merged into so many runs, which are finer in a number's tails.
+_RUNS_OF_NUMBER, _RUNS_OF_CHILD = 16, 256
+_MOST_ROWS = 150_000  # more than a score test needs, since what is looked for is rare
+_MOST_CONTRASTS = 3  # labels of a column in a product
+
+
+class Prediction(NamedTuple):
+    """What a conditional expects of each row.
+
+    Attributes:
+        runs: Shape (rows, runs): the probability of each run of the child's states.
+        contrasts: Shape (rows, q): the mean of each of the child's contrasts.
+    """
+
+    task: Task
+    runs: Array
+    contrasts: Array
+
+    @staticmethod
+    def functions(child: Features) -> Array:
+        """Shape (states, runs + q): those of the child's state whose means are needed."""
+        run = _run_of_state(child, _RUNS_OF_CHILD)
+        return np.hstack([run[:, None] == np.arange(run[-1] + 1), _contrasts(child)])
+
+    @classmethod
+    def of(cls, task: Task, means: Array) -> "Prediction":
+        """From each row's means of the `functions`."""
+        return cls(task, *np.hsplit(means, [-_contrasts(task.child).shape[1]]))
+
+    @classmethod
+    def of_fit(cls, fit: Fit, cases: Cases) -> "Prediction":
+        fit = fit if fit.task.cases is cases else fit.with_cases(cases)
+        classes = fit.classes
+        in_class = one_hot(classes.of_state, len(classes.examples), classes.shares_within).T
+        means = fit.likelihood.means_of(fit.at, in_class @ cls.functions(fit.task.child))
+        return cls.of(fit.task, means[fit.group_of])
+
+
+class _Parent(NamedTuple):
+    in_run: sparse.csc_array  # (runs, rows), with the rows' weights
+    contrasts: Array  # (rows, q)
+
+
+class Screen:
+    """For any of these columns as the child, and any as its parents."""
+
+    def __init__(self, features: Mapping[str, Features], cases: Cases) -> None:
+        self.cases = cases = cases.at_most(_MOST_ROWS)
+        self._parents, weights = {}, cases.each.astype(np.float32)
+        for name, column in features.items():
+            run, states = _run_of_state(column, column.states), cases.rows[name]
+            in_run = one_hot(run[states], run[-1] + 1, weights).T
+            self._parents[name] = _Parent(in_run, _contrasts(column).astype(np.float32)[states])
+
+    def by_exception(self, prediction: Prediction, names: Sequence[str]) -> dict[str, float]:
+        """For each column, the log odds of its best exception, as against all that were tried."""
+        task, k = prediction.task, prediction.runs.shape[1]
+        factors = dict.fromkeys(names, -math.inf)
+        names = [name for name in names if self._parents[name].in_run.shape[0] * k <= MOST_CELLS]
+        if not names:
+            return factors
+        in_run = sparse.vstack([self._parents[name].in_run for name in names], "csr")
+        outcomes = one_hot(_run_of_state(task.child, _RUNS_OF_CHILD)[task.cases.rows[task.name]], k)
+        tables = (in_run @ outcomes).toarray(), in_run @ prediction.runs.astype(np.float32)
+        sizes = [self._parents[name].in_run.shape[0] for name in names]
+        (down, owner, rivals), across = _runs_of_each(sizes), Runs.of(k)
+        observed, expected = (
+            across.sums(down.sums(x / float(task.design_effect), 0), 1) for x in tables
+        )
+        rows = down.sums(tables[0].sum(1) / task.design_effect, 0)
+        i, j = np.nonzero(Tally(observed, expected, rows[:, None]).may_reach(4 * STRONG))
+        odds = Tally(observed[i, j], expected[i, j], rows[i]).log_bayes_factor() - rivals[i]
+        odds -= log_rivals((across.stops - across.starts)[j], k) + math.log(len(names))
+        best = np.full(len(names), -np.inf)
+        np.maximum.at(best, owner[i], odds)
+        return factors | dict(zip(names, best.tolist(), strict=True))
+
+    def best_pair(
+        self, prediction: Prediction, present: Collection[str], absent: Sequence[str]
+    ) -> tuple[list[str], float]:
+        """The absent columns of the product that best explains the residuals, and its log odds.
+
+        The variance of a score is taken from its own terms, so that a few odd rows cannot pass.
+        """
+        task, names = prediction.task, [*absent, *present]
+        some = slice(None, None, math.ceil(len(task.cases) / ENOUGH_ROWS))
+        x = np.hstack([self._parents[name].contrasts[some] for name in names])
+        owner = np.repeat(range(len(names)), [self._parents[n].contrasts.shape[1] for n in names])
+        is_tried = (owner[:, None] < owner) & (owner[:, None] < len(absent))
+        if not is_tried.any():
+            return [], -math.inf
+        residuals = _contrasts(task.child)[task.cases.rows[task.name]] - prediction.contrasts
+        weights, squares, z_squared = task.cases.each[some].astype(np.float32), x * x, []
+        for residual in residuals[some].T.astype(np.float32):
+            scores = (x.T * (weights * residual)) @ x
+            variances = (squares.T * (weights * residual**2)) @ squares
+            z_squared.append(is_tried * scores**2 / (variances + 1e-9) / task.design_effect)
+        _, i, j = np.unravel_index(np.argmax(z_squared), np.shape(z_squared))
+        price = math.log(task.cases.total) / 2 + math.log(is_tried.sum() * len(z_squared))  # by BIC
+        pair = [names[column] for column in owner[[i, j]] if column < len(absent)]
+        return pair, float(np.max(z_squared)) / 2 - price
+
+
+def _run_of_state(column: Features, most_of_labels: int) -> Array:
+    """Neighbouring states as one. A number's blank has a run of its own."""
+    states = np.arange(column.states)
+    if not column.ranges:
+        return states // math.ceil(column.states / most_of_labels)
+    recorded = column.ranges.size
+    run = np.minimum(states, recorded - 1) // math.ceil(recorded / _RUNS_OF_NUMBER)
+    return run + (states >= recorded)
+
+
+def _contrasts(column: Features) -> Array:
+    """Shape (states, q), centred: a number's normal score, or the commonest labels' indicators."""
+    contrasts = column.matrix[:, : 1 if column.smooth.size else _MOST_CONTRASTS]
+    return contrasts - column.counts @ contrasts / max(column.counts.sum(), 1)
+
+
+def _runs_of_each(sizes: Sequence[int]) -> tuple[Runs, Array, Array]:
+    """Of columns whose states are end to end: the runs, each one's column, and its log rivals."""
+    firsts, runs = np.cumsum([0, *sizes]), list(map(Runs.of, sizes))
+    owner = np.repeat(range(len(sizes)), [len(x.starts) for x in runs])
+    starts, stops = (np.concatenate(ends) + firsts[owner] for ends in zip(*runs, strict=True))
+    rivals = [log_rivals(x.stops - x.starts, size) for x, size in zip(runs, sizes, strict=True)]
+    return Runs(starts, stops), owner, np.concatenate(rivals)
