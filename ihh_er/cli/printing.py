@@ -37,9 +37,7 @@ def inspection(columns: pd.DataFrame) -> str:
 
 def answer(frame: pd.DataFrame, level: float | None) -> str:
     shown = frame if level else frame.drop(columns=["lower", "upper"])
-    is_tiny = (
-        frame.iloc[:, 0].abs().max() <= 0.001
-    )  # six decimals would leave three digits or fewer
+    is_tiny = frame.iloc[:, 0].abs().max() <= 0.001  # six decimals would leave few digits
     layouts = [",.0f" if name == "rows" else ".6g" if is_tiny else ".6f" for name in shown]
     rows = [
         [*labels, *map(_figure, numbers, layouts)]

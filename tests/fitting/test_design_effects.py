@@ -30,14 +30,15 @@ def repeat_visits(seed):
 )
 @pytest.mark.study
 def test_with_a_unit_intervals_cover_and_are_not_much_wider_than_need_be(make):
-    truth, answers = [0.5, 0.5, 80], []
-    for seed in range(60):
-        net = make(repeat_visits(seed), {"unit": "Patient ID"})
+    truth, answers, counted = [0.5, 0.5, 80], [], []
+    for frame in map(repeat_visits, range(60)):
+        net, women = make(frame, {"unit": "Patient ID"}), frame[frame["sex"] == "F"]
+        counted.append([frame["admitted"].mean(), women["admitted"].mean(), frame["pulse"].mean()])
         shares = (ihh.query(net, "admitted", given).loc[True] for given in ({}, {"sex": "F"}))
         answers.append([*shares, ihh.query(net, "pulse").loc["mean"]])
-    estimate, lower, upper = np.transpose(answers, (2, 0, 1))
+    _, lower, upper = np.transpose(answers, (2, 0, 1))
     assert (((lower < truth) & (truth < upper)).mean(0) >= 0.9).all()
-    assert ((upper - lower).mean(0) < 1.6 * 3.92 * estimate.std(0)).all()
+    assert ((upper - lower).mean(0) < 1.3 * 3.92 * np.std(counted, 0)).all()
 
 
 def test_without_a_unit_the_summary_says_that_an_identifier_repeats(er_net):

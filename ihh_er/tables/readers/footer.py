@@ -34,9 +34,7 @@ _NOTE = re.compile(
     r"|(?i:(data )?sources?|(foot)?notes?|caveats)(:.*)?"
 )
 _PHRASE_WORDS = 3  # a name or a timestamp has two
-_FEWEST_VISITS = (
-    20  # fewer do not show what a column cannot hold: the next is often unlike them all
-)
+_FEWEST_VISITS = 20  # fewer do not show what a column cannot hold
 _SAMPLE_ROWS = 50  # above a row, to see quickly that its numbers are too small to be sums
 _FEWEST_TERMS = 5  # a visit's count of 3 could well be the sum of the three 1s above it
 _ROUNDING = 0.005  # relative: a sum that is shown to three digits is off by this at most
