@@ -1,5 +1,7 @@
 """The spread of an estimate, by the method that the network's `Uncertainty` calls for."""
 
+import numpy as np
+
 from ihh_er.base.arrays import Array
 from ihh_er.inference.questions import notes, release_noise
 from ihh_er.inference.questions.estimate import Estimate
@@ -8,6 +10,7 @@ from ihh_er.inference.questions.spread import Spread, of_parameters, of_rows
 from ihh_er.network.uncertainty import Posterior, ReleaseNoise, RowCounts
 
 _QUICK = 100_000  # cells of arithmetic for one draw, so that the fewest draws take half a second
+_BEARABLE = 5 * _QUICK
 _ENOUGH_FOR_DELTA = 400  # effective samples in a group, which give its variance to about 7%
 
 
@@ -57,10 +60,19 @@ def _of_posterior(estimate: Estimate) -> tuple[Spread, list[str]]:
 
 
 def _by_delta_method(estimate: Estimate) -> Array | None:
-    """The rows behind an exact answer for which draws would be slow, if samples can tell them."""
+    """The rows behind an exact answer for which draws would be slow, if samples can tell them.
+
+    Where draws would be very slow, a group with too few samples is as sure as a count of its rows.
+    """
     net, question, problem = estimate[:3]
-    if not problem.logits or problem.cost + problem.logits <= _QUICK or not can_sample(question):
+    cost = problem.cost + problem.logits
+    if not problem.logits or cost <= _QUICK or not can_sample(question):
         return None
     sampled = sampled_answer(net, question, problem.active)
-    is_enough = (sampled.effective[estimate.is_answered] >= _ENOUGH_FOR_DELTA).all()
-    return parameter_rows(net, question, problem, sampled) if is_enough else None
+    is_enough = (sampled.effective >= _ENOUGH_FOR_DELTA) | ~estimate.is_answered
+    if is_enough.all():
+        return parameter_rows(net, question, problem, sampled)
+    if cost <= _BEARABLE:
+        return None
+    counted = estimate.share_of_rows() * net.rows / net.design_effects.get(question.targets[0], 1)
+    return np.where(is_enough, parameter_rows(net, question, problem, sampled), counted)

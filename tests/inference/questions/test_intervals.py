@@ -80,3 +80,16 @@ def test_a_level_that_the_draws_cannot_resolve_is_refused(er_net):
         np.ptp(ihh.query(er_net, "Day-of-Week", level=x).iloc[0, 1:]) for x in (0.9999, 0.999999)
     ]
     assert exact[1] > 1.15 * exact[0]
+
+
+def test_a_rare_group_in_a_large_question_is_as_sure_as_its_rows():
+    rng, n = np.random.default_rng(0), 4_000
+    frame = pd.DataFrame(rng.integers(90, size=(n, 3)), columns=["a", "b", "c"])
+    frame["Group"], frame["Died"] = np.where(np.arange(n) < 5, "Rare", "Usual"), rng.random(n) < 0.3
+    frame["c"] = frame["c"] // 3
+    net = ihh.fit(frame, "a, b, c, Group -> Died")
+    answer = ihh.query(net, "Died", by="Group").xs(True, level=1)
+    for group, rows in frame["Group"].value_counts().items():
+        share, lower, upper = answer.loc[group]
+        counted = stats.beta(share * rows + 0.5, (1 - share) * rows + 0.5).interval(0.95)
+        assert upper - lower == pytest.approx(counted[1] - counted[0], rel=0.15)
