@@ -4,7 +4,7 @@ Each node of a tree is a rule, as in RuleFit (Friedman and Popescu 2008). A spli
 Bayes factor beats the number of splits that were tried. Trees also start from single conditions,
 since the first split of a pure interaction gains nothing by itself.
 
-Two other kinds need no tree: how two numbers compare, and the plain products of two parents.
+Other kinds need no tree: how two numbers compare, a number's tails, and products of two parents.
 """
 
 import heapq
@@ -19,7 +19,7 @@ from scipy.special import xlogy
 
 from ihh_er.base.arrays import Array
 from ihh_er.regression.bayes_factors import VERY_STRONG, log_bayes_factor
-from ihh_er.regression.design import RULE_SD, Comparison, Rule, overlaps
+from ihh_er.regression.design import RULE_SD, Comparison, Design, Rule, overlaps
 from ihh_er.regression.features import Features
 from ihh_er.regression.fit import Fit
 from ihh_er.regression.likelihood import uncorrelated
@@ -28,6 +28,7 @@ from ihh_er.schema.column import Column
 
 _FEWEST_ROWS = 20  # on each side of a split, so that a score is about normal
 _MOST_RULES, _MOST_CUTS, _MOST_SEED_LABELS, _MOST_COMPARISONS = 60, 24, 4, 3  # bounds on the work
+_TAIL = 0.025  # of the rows on each side, as outside a laboratory's reference range
 _MOST_OF = 0.9  # of a fit's gain in log-likelihood
 
 
@@ -40,6 +41,7 @@ class _Region(NamedTuple):
         return tuple((source, tuple(np.flatnonzero(mask).tolist())) for source, mask in masks)
 
 
+_TAIL = 0.025  # of the rows on each side, as outside a laboratory's reference range
 _MOST_OF = 0.9  # of a fit's gain in log-likelihood
 
 
@@ -200,6 +202,20 @@ def plain_products(fit: Fit) -> tuple[Rule, ...]:
         for one, other in itertools.product(sides[i], sides[j])
     )
     return tuple(itertools.islice((x for x in rules if x not in design.rules), _MOST_RULES))
+
+
+def plain_tails(design: Design) -> tuple[Rule, ...]:
+    """Each number's values below its reference range and above it, which are shrunk likewise.
+
+    The trends reach there from the other rows, and would be too sure of what they find.
+    """
+    rules = []
+    for i, parent in enumerate(design.parents):
+        if parent.ranges and parent.smooth.size:
+            shares = parent.counts[: parent.ranges.size] / parent.counts[: parent.ranges.size].sum()
+            tails = shares.cumsum() - shares / 2 < _TAIL, shares.cumsum() - shares / 2 > 1 - _TAIL
+            rules += [((i, tuple(np.flatnonzero(x).tolist())),) for x in tails if x.any()]
+    return tuple(rule for rule in rules if rule not in design.rules)
 
 
 def _residuals(fit: Fit) -> tuple[Array, Array]:

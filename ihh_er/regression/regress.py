@@ -7,7 +7,7 @@ from typing import Any
 from ihh_er.base.cases import Cases
 from ihh_er.regression.exceptions import find_exceptions, own_scales, small_effects
 from ihh_er.regression.fit import ENOUGH_ROWS, Effort, Fit, Task, balanced, optimized
-from ihh_er.regression.interactions import find_comparisons, find_rules, plain_products
+from ihh_er.regression.interactions import find_comparisons, find_rules, plain_products, plain_tails
 from ihh_er.regression.model import LogLinear
 from ihh_er.regression.single_index import find_index
 
@@ -53,7 +53,7 @@ def finished(fit: Fit, cases: Cases, is_compact: bool) -> LogLinear:
     spans, zeros = own_scales(fit)
     fit = fit.with_exceptions(spans)
     if not is_compact:
-        rules = fit.design.rules + plain_products(fit)
+        rules = fit.design.rules + plain_products(fit) + plain_tails(fit.design)
         fit = fit.with_design(replace(fit.design, rules=rules)).with_exceptions(small_effects(fit))
     for effort in _AT_LAST if is_whole else _AT_LAST_ON_MANY_ROWS:
         fit = optimized(fit, effort)
