@@ -291,11 +291,12 @@ class Likelihood:
     def factored_laplace(self, at: Coefficients, prior_sd: Array) -> Laplace:
         """The Kronecker-factored approximation, in units in which the prior is nearly round."""
         across = np.exp(np.log(prior_sd[1:]).mean(0)) if len(prior_sd) > 1 else prior_sd[0]
-        down = np.exp(np.log(prior_sd / across).mean(1))
-        down[0] = 1 / across.max()
         right = uncorrelated(self.covariance(self.expectation(at)), across)[1]
         variances = self.variances(at, right)
-        relative = variances @ (1 / (variances.sum(0) + 1))
+        importance = 1 / (variances.sum(0) + 1)  # of each direction, for the prior and the rows
+        down = (prior_sd**-2 @ right**2 @ importance / importance.sum()) ** -0.5
+        down[0] = 1 / across.max()
+        relative = variances @ importance
         scaled = self.psi.dense * np.sqrt(relative + 1e-12)[:, None]
         left = uncorrelated(scaled.T @ scaled, down)[1]
         information = self.information(variances, left)
