@@ -67,7 +67,7 @@ class Incomplete:
         masks = {name: matters[name] & has_blank(rows, x.members) for name, x in net.nodes.items()}
         self._unfilled = {name: mask for name, mask in masks.items() if mask.any()}
         self.names = list(self._unfilled)
-        sizes = entries(net.nodes, rows, self._unfilled)
+        sizes = entries(net, rows, self._unfilled)
         self._enumerated, rest = _split(net, rows, sizes)
         self._batches = [
             batch._replace(which=rest[batch.which])
