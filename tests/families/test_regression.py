@@ -16,7 +16,7 @@ from ihh_er.families.regression import Regression
 from ihh_er.generative import sample
 from ihh_er.inference.elimination import batches, problem
 from ihh_er.inference.elimination.evidence import read_evidence
-from ihh_er.inference.questions import intervals
+from ihh_er.inference.questions import intervals, spread
 from ihh_er.regression import fit as fitting
 from tests import oracles
 
@@ -293,6 +293,7 @@ def test_intervals_agree_with_nuts():
 
 
 def test_the_factored_laplace_approximation_is_close_to_the_whole_one(monkeypatch):
+    monkeypatch.setattr(spread, "_BUDGET", 10**9)  # or the draws' own error would blur the ratio
     frame, widths = oracles.ward_frame(1, 1_500), []
     for most in (0, 10_000):
         monkeypatch.setattr(fitting, "_MOST_EXACT", most)
