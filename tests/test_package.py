@@ -22,6 +22,7 @@ LAYERS = {
     "search": [],
     "fitting": [],
     "privacy": ["opendp"],
+    "export": [],
     "generative": [],
     "er": ["lazy_loader"],
     "gaussian": [],

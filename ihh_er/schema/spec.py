@@ -66,6 +66,9 @@ class ColumnSpec:
     kind: Kind | None = _key(
         checks.one_of(*KINDS), '"categorical", "number", "normal" or "lognormal"'
     )
+    format: str | None = _key(checks.text, 'a pattern of strftime, such as "%Y-%m-%d %H:%M"')
+    after: str | None = _key(checks.text, "the name of a column of times")
+    fixed: bool = _key(checks.of(bool), "true or false", False)
     source: str | None = _key(checks.text, "a column's name")
     labels: tuple[Label, ...] | None = _key(checks.labels, 'a list such as ["Low", "High"]')
     aliases: Mapping[Label, tuple[Label, ...]] | None = _key(
@@ -214,6 +217,8 @@ class Spec:
     count: str | None = _key(checks.text, "the name of the column that counts each row's visits")
     weight: str | None = _key(checks.text, "the name of the column of survey weights")
     max_rows: int | None = _key(checks.at_least(1), "a whole number from 1 to 1,000,000")
+    min_people: int = _key(checks.at_least(1), "a whole number, 1 or more", 5)
+    never: tuple[str, ...] = _key(checks.names, 'a list such as ["DBP >= SBP"]', ())
     columns: Mapping[str, ColumnSpec] = field(default_factory=dict)
 
     def column(self, name: str) -> ColumnSpec:
