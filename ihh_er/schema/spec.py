@@ -219,7 +219,22 @@ class Spec:
     max_rows: int | None = _key(checks.at_least(1), "a whole number from 1 to 1,000,000")
     min_people: int = _key(checks.at_least(1), "a whole number, 1 or more", 5)
     never: tuple[str, ...] = _key(checks.names, 'a list such as ["DBP >= SBP"]', ())
+    key: str | None = _key(checks.text, "the name of the column that tells a file's rows apart")
+    parent: str | None = _key(checks.text, '"none" or the name of another file')
     columns: Mapping[str, ColumnSpec] = field(default_factory=dict)
+    tables: Mapping[str, "Spec"] = field(default_factory=dict)
+
+    def of_table(self, name: str) -> "Spec":
+        """The spec of one file of an export: this one, with what `[tables.NAME]` sets.
+
+        The table's `missing`, `ignore` and `never` add to this spec's. Its other keys, and its
+        `[columns.NAME]` tables, take the place of those with the same name.
+        """
+        table = next((self.tables[key] for key in matching_names(name, self.tables)), Spec())
+        keys = {f.name: getattr(table, f.name) for f in _keys_set(table)}
+        keys |= {key: getattr(self, key) + getattr(table, key) for key in _ADDED_BY_A_TABLE}
+        columns = {n: r for n, r in self.columns.items() if not matching_names(n, table.columns)}
+        return dataclasses.replace(self, **keys, columns={**columns, **table.columns}, tables={})
 
     def column(self, name: str) -> ColumnSpec:
         """The rules for one column, with the file-wide ones filled in."""
@@ -264,11 +279,14 @@ class Spec:
     def as_dict(self) -> dict[str, Any]:
         """The keys that are set, as JSON values that `read_spec` reads back."""
         columns = {name: _plain(rules) for name, rules in self.columns.items()}
-        return _plain(self) | {"columns": columns}
+        tables = {name: table.as_dict() for name, table in self.tables.items()}
+        return _plain(self) | {"columns": columns} | ({"tables": tables} if tables else {})
 
 
 SpecLike = str | os.PathLike[str] | Mapping[str, Any] | Spec | None
 _SPELLING = {"source": "from"}  # `from` cannot name a field
+_ADDED_BY_A_TABLE = ("missing", "ignore", "never")
+_OF_THE_WHOLE_EXPORT = ("unit", "min_people", "budget", "tables")
 
 
 def read_spec(spec: SpecLike) -> Spec:
@@ -284,17 +302,29 @@ def read_spec(spec: SpecLike) -> Spec:
             raise InputError(f"{where}: cannot read the spec: {error.strerror}.") from None
         except ValueError as error:
             raise InputError(f"{where}: a spec is a TOML file in UTF-8. {error}.") from None
-    keys = dict(spec)
-    tables = keys.pop("columns", {})
-    if not isinstance(tables, Mapping) or not all(isinstance(t, Mapping) for t in tables.values()):
-        raise InputError(f"{where}: `columns` holds a table for each column: [columns.NAME].")
-    columns = {}
-    for name, table in tables.items():
+    return _spec_of(spec, where)
+
+
+def _spec_of(stated: Mapping[str, Any], where: str) -> Spec:
+    keys = dict(stated)
+    columns, tables = {}, {}
+    for name, table in _sections(keys.pop("columns", {}), "column", where).items():
         place = f"{where}, column {quoted(name)}"
         columns[name] = ColumnSpec(**_checked(ColumnSpec, table, place))
         if conflict := next(columns[name].conflicts(), None):
             raise InputError(f"{place}: {conflict}")
-    return Spec(**_checked(Spec, keys, where), columns=columns)
+    for name, table in _sections(keys.pop("tables", {}), "table", where).items():
+        place = f"{where}, table {quoted(name)}"
+        if key := next((key for key in _OF_THE_WHOLE_EXPORT if key in table), None):
+            raise InputError(f"{place}: `{key}` is for the whole export. Move it to the top.")
+        tables[name] = _spec_of(table, place)
+    return Spec(**_checked(Spec, keys, where), columns=columns, tables=tables)
+
+
+def _sections(stated: Any, noun: str, where: str) -> Mapping[str, Mapping[str, Any]]:
+    if not isinstance(stated, Mapping) or not all(isinstance(t, Mapping) for t in stated.values()):
+        raise InputError(f"{where}: `{noun}s` holds a table for each {noun}: [{noun}s.NAME].")
+    return stated
 
 
 def _checked(record: type, keys: Mapping[str, Any], where: str) -> dict[str, Any]:
@@ -318,7 +348,10 @@ def _plain(record: Spec | ColumnSpec) -> dict[str, Any]:
         return str(value) if isinstance(value, Graph) or value in (math.inf, -math.inf) else value
 
     return {
-        _SPELLING.get(f.name, f.name): as_json(value)
-        for f in dataclasses.fields(record)
-        if f.metadata and (value := getattr(record, f.name)) != f.default
+        _SPELLING.get(f.name, f.name): as_json(getattr(record, f.name)) for f in _keys_set(record)
     }
+
+
+def _keys_set(record: Spec | ColumnSpec) -> list[dataclasses.Field[Any]]:
+    fields = dataclasses.fields(record)
+    return [f for f in fields if f.metadata and getattr(record, f.name) != f.default]

@@ -3,6 +3,7 @@ import pytest
 
 import ihh_er as ihh
 from ihh_er import InputError
+from ihh_er.schema.spec import read_spec
 
 FRAME = pd.DataFrame({"A": [0, 1], "b": ["1", "2"]})
 
@@ -55,3 +56,19 @@ def test_a_spec_survives_a_model_file(write, tmp_path):
     assert spec == net.spec
     assert spec.forbid == (("C", "A"), ("A", "C"))
     assert spec.column("a").declared_labels == ("[-inf, 0.5)", "[0.5, inf)")
+
+
+def test_a_table_adds_to_the_spec_of_its_export_and_overrides_it():
+    visits = {"key": "Visit", "missing": [-9], "decimal": ",", "columns": {"age": {"step": 5}}}
+    columns = {"Age": {"step": 1}, "Sex": {"fixed": True}}
+    spec = read_spec({"missing": ["?"], "columns": columns, "tables": {"Visits": visits}})
+    own_spec, other_spec = spec.of_table("visits"), spec.of_table("labs")
+    assert (own_spec.key, own_spec.missing, own_spec.decimal) == ("Visit", ("?", -9), ",")
+    assert (own_spec.column("Age").step, own_spec.column("Sex").fixed) == (5, True)
+    assert (other_spec.key, other_spec.missing, other_spec.column("Age").step) == (None, ("?",), 1)
+    assert read_spec(spec.as_dict()) == spec
+
+
+def test_a_table_cannot_set_who_the_people_are():
+    with pytest.raises(ValueError, match='table "labs": `unit` is for the whole export'):
+        read_spec({"tables": {"labs": {"unit": "Patient"}}})
