@@ -30,6 +30,7 @@ from .reporting.report import report as report
 from .tables.encode import decode as decode
 from .tables.encode import encode as encode
 from .tables.example import example_export as example_export
+from .tables.example import example_tables as example_tables
 from .tables.kinds.inspect import inspect as inspect
 
 __version__: str
