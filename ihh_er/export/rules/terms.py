@@ -1,0 +1,184 @@
+"""Expressions over a row's variables. They are data, so they can be saved, and are never run.
+
+An expression is a number, the name of a variable, or one of the three Structs below. A blank is
+NaN, and no comparison with one is true.
+"""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Union
+
+import numpy as np
+from msgspec import Struct
+
+from ihh_er.base.arrays import Array
+from ihh_er.export.contents import DAY
+from ihh_er.schema.ranges import power_of_ten
+
+Expression = Union["Term", "Lookup", "Pairs", str, float]
+
+_FLOAT_ERROR = 1e-9  # relative: far above that of float64, and far below any recorded precision
+_THURSDAY = 3  # the weekday of 1970-01-01, with 0 for Monday
+
+
+class Term(Struct, frozen=True, tag="term"):
+    """One of `OPERATIONS`, on other expressions."""
+
+    operation: str
+    arguments: tuple[Expression, ...]
+
+    def __post_init__(self) -> None:
+        if self.operation not in OPERATIONS:
+            raise ValueError(f"{self.operation!r} is not an operation")
+
+
+class Lookup(Struct, frozen=True, eq=False, tag="lookup"):
+    """The value that is listed for a key, and otherwise a blank. `keys` are in rising order."""
+
+    key: Expression
+    keys: Array
+    values: Array
+
+
+class Pairs(Struct, frozen=True, eq=False, tag="pairs"):
+    """Whether two variables have a pair of values that `is_listed[i, j]` marks."""
+
+    first: str
+    second: str
+    first_values: Array
+    second_values: Array
+    is_listed: Array
+
+
+def term(operation: str, *arguments: Expression) -> Term:
+    return Term(operation, tuple(float(x) if isinstance(x, int) else x for x in arguments))
+
+
+def evaluate(expression: Expression, values: Mapping[str, Array]) -> Any:
+    """Its value in each row. The variables' arrays broadcast against each other."""
+    with np.errstate(all="ignore"):
+        return _evaluated(expression, values)
+
+
+def _evaluated(expression: Expression, values: Mapping[str, Array]) -> Any:
+    match expression:
+        case str():
+            return values[expression]
+        case Term(operation, arguments):
+            return OPERATIONS[operation](*(_evaluated(x, values) for x in arguments))
+        case Lookup(key, keys, listed):
+            position, is_listed = _find(keys, _evaluated(key, values))
+            return np.where(is_listed, listed[position], np.nan)
+        case Pairs(first, second, first_values, second_values, is_listed):
+            row, has_row = _find(first_values, values[first])
+            column, has_column = _find(second_values, values[second])
+            return is_listed[row, column] & has_row & has_column
+    return np.float64(expression)
+
+
+def names_in(expression: Expression) -> set[str]:
+    match expression:
+        case str():
+            return {expression}
+        case Term(_, arguments):
+            return set().union(*map(names_in, arguments))
+        case Lookup(key):
+            return names_in(key)
+        case Pairs(first, second):
+            return {first, second}
+    return set()
+
+
+def matches_any(rules: Sequence[Expression], values: Mapping[str, Array]) -> Any:
+    """Whether each row matches one of the rules. With none, it is a plain False."""
+    return functools.reduce(np.logical_or, (evaluate(rule, values) for rule in rules), np.False_)
+
+
+def _find(keys: Array, values: Array) -> tuple[Array, Array]:
+    position = np.minimum(np.searchsorted(keys, values), len(keys) - 1)
+    return position, keys[position] == values
+
+
+def on_grid(values: Array, step: float, rounding: Callable[[Array], Array] = np.round) -> Array:
+    """Multiples of a step, each the float nearest to its decimal. A step of 0 is no grid.
+
+    >>> on_grid(np.array([0.1 + 0.2, 0.38]), 0.1, np.floor).tolist()
+    [0.3, 0.3]
+    """
+    if not step:
+        return values
+    per_unit = _per_unit(float(step))
+    return np.round(rounding(np.round(values / step, 6)) * step * per_unit) / per_unit + 0.0
+
+
+_per_unit = functools.lru_cache(power_of_ten)
+
+
+def are_equal(first: Array, second: Array) -> Array:
+    """But for the error of adding floats. Two times that differ by a millisecond are not."""
+    return np.abs(first - second) <= np.minimum(_FLOAT_ERROR * np.abs(second), 1e-4)
+
+
+def _is_below(first: Array, second: Array) -> Array:
+    return (first < second) & ~are_equal(first, second)
+
+
+def _is_at_most(first: Array, second: Array) -> Array:
+    return (first < second) | are_equal(first, second)
+
+
+def _finite(values: Array) -> Array:
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def _months(times: Array) -> Array:
+    """Whole months since 1970."""
+    days = np.nan_to_num(times // DAY).astype(np.int64).astype("datetime64[D]")
+    return np.where(np.isnan(times), np.nan, days.astype("datetime64[M]").astype(np.int64))
+
+
+def _completed_years(start: Array, end: Array) -> Array:
+    def in_months(times: Array) -> Array:
+        months = _months(times)
+        first_day = np.nan_to_num(months).astype(np.int64).astype("datetime64[M]")
+        return months + (times // DAY - first_day.astype("datetime64[D]").astype(np.int64)) / 32
+
+    return (in_months(end) - in_months(start)) // 12
+
+
+def _first_recorded(*choices: Array) -> Array:
+    return functools.reduce(lambda best, other: np.where(np.isnan(best), other, best), choices)
+
+
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": lambda a, b: _finite(a / b),
+    "**": lambda a, b: _finite(a**b),
+    "%": np.mod,
+    "<": _is_below,
+    "<=": _is_at_most,
+    ">": lambda a, b: _is_below(b, a),
+    ">=": lambda a, b: _is_at_most(b, a),
+    "==": are_equal,
+    "!=": lambda a, b: _is_below(a, b) | _is_below(b, a),
+    "and": lambda *parts: functools.reduce(np.logical_and, parts),
+    "or": lambda *parts: functools.reduce(np.logical_or, parts),
+    "not": np.logical_not,
+    "in": lambda a, *choices: np.isin(a, choices),
+    "blank": np.isnan,
+    "abs": np.abs,
+    "first recorded": _first_recorded,
+    "round": on_grid,
+    "floor": lambda a, step: on_grid(a, step, np.floor),
+    "ceil": lambda a, step: on_grid(a, step, np.ceil),
+    "date": lambda time: time // DAY * DAY,
+    "time of day": lambda time: time % DAY,
+    "hour": lambda time: time % DAY // 3600,
+    "weekday": lambda time: (time // DAY + _THURSDAY) % 7,
+    "month": lambda time: _months(time) % 12 + 1,
+    "year": lambda time: _months(time) // 12 + 1970,
+    "days": lambda start, end: end // DAY - start // DAY,
+    "years": _completed_years,
+}
