@@ -247,7 +247,8 @@ def pick_states(masses: Array, uniform: Array) -> Array:
     cumulative = np.atleast_2d(masses).T.copy()
     for before, state in itertools.pairwise(cumulative):  # `cumsum` would take one row at a time
         state += before
-    return (cumulative[:-1] <= uniform * cumulative[-1]).sum(0, np.int16)
+    is_past = (cumulative[:-1] <= uniform * cumulative[-1]).view(np.uint8)
+    return is_past.sum(0, np.min_scalar_type(len(is_past))).astype(np.int16)
 
 
 def described(node: Node, probabilities: Array) -> tuple[Array, list[Any]]:

@@ -9,7 +9,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import sparse
 from scipy.special import expit, logit
 
 from ihh_er.base.arrays import Array, Rows, rounded
@@ -20,12 +20,14 @@ from ihh_er.families.protocol import Family, Rng
 from ihh_er.families.regression import Regression
 from ihh_er.network.network import Network
 from ihh_er.regression.features import Features
+from ihh_er.regression.lbfgs import minimum
 from ihh_er.regression.model import LogLinear, masses
 
 # With 24 drawn rows to each real one, chance leaves a fifth of a standard error at the most.
 _PER_ROW, _FEWEST, _MOST = 24, 5_000, 200_000
-_MOST_CELLS, _IN_CACHE = 50_000_000, 1 << 17  # probabilities that are held, and made at once
+_MOST_CELLS, _IN_CACHE = 50_000_000, 1 << 18  # probabilities that are held, and made at once
 _NEAR, _MOST_STEPS = 0.25, 50  # standard errors, and steps to get there
+_LEVELS = 2**16 - 1  # of likeness, since 16 bits are sorted in linear time
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -63,10 +65,11 @@ def _drawn(family: Family, node: Node, rows: Rows, n: int, rng: Rng) -> Array:
 
 def _spread(likeness: Array, rng: Rng) -> Array:
     """Uniform draws that are evenly spread among any rows that are alike."""
-    shuffled = rng.permutation(len(likeness))
-    uniform = np.empty(len(likeness))
-    order = shuffled[np.argsort(likeness[shuffled], kind="stable")]
-    uniform[order] = (rng.random() + _GOLDEN * np.arange(len(order))) % 1
+    n, levels = len(likeness), (likeness - likeness.min()) * (_LEVELS / (np.ptp(likeness) or 1))
+    shuffled, uniform = rng.permutation(n), np.empty(n)
+    order = shuffled[np.argsort(levels.astype(np.uint16)[shuffled], kind="stable")]
+    turns = rng.random() + _GOLDEN * np.arange(n)
+    uniform[order] = turns - np.floor(turns)
     return uniform
 
 
@@ -95,25 +98,38 @@ def _balanced(
 ) -> tuple[Regression, Array]:
     """With the margin of its rows under these parents, and a state drawn for each of them."""
     model, n, k = family.model, len(parents[0]), family.model.child.states
-    mass, step = np.empty((k, min(n, _MOST_CELLS // k)), np.float32).T, max(_IN_CACHE // k, 500)
-    for start in range(0, len(mass), step):
-        part = slice(start, min(start + step, len(mass)))
-        mass[part] = masses(model.logits([states[part] for states in parents], dtype=np.float32))
+    step = max(_IN_CACHE // k, 500)
+    parts = [slice(start, start + step) for start in range(0, min(n, _MOST_CELLS // k), step)]
+    blocks = [
+        masses(model.logits([states[part] for states in parents], dtype=np.float32))
+        for part in parts
+    ]
     exceptions = model.exceptions.copy()
     for i, share in shares.items():
-        states = parents[model.design.exceptions[i].parent][: len(mass)]
-        is_inside = _cells(model, i).T.take(states, axis=1).T
-        shift = _shift(mass.sum(1, where=is_inside) / mass.sum(1), share, model.child.counts.sum())
-        np.multiply(mass, math.exp(shift), out=mass, where=is_inside)
-        exceptions[i] += shift
-    shifts = _shifts(mass, model.child)
+        states, cells = parents[model.design.exceptions[i].parent], _cells(model, i).T
+        insides = [cells.take(states[part], axis=1).T for part in parts]
+        exceptions[i] += _shift_inside(blocks, insides, share, model.child.counts.sum())
+    shifts = _shifts(blocks, model.child)
     intercepts, exceptions = rounded(model.intercepts + shifts, 10), rounded(exceptions, 10)
     family = replace(family, model=replace(model, intercepts=intercepts, exceptions=exceptions))
-    if len(mass) < n:
+    if sum(map(len, blocks)) < n:
         return family, family.pick(parents, rng.random(n))
-    mass *= np.exp(shifts)
-    uniform = _spread(mass @ np.arange(k, dtype=np.float32) / mass.sum(1), rng)
-    return family, pick_states(mass, uniform.astype(np.float32)).astype(np.int16)
+    factors = np.exp(shifts, dtype=np.float32)
+    moments = np.array([factors, factors * np.arange(k)], np.float32)
+    totals, sums = np.hstack([moments @ mass.T for mass in blocks])
+    uniform = _spread(sums / totals, rng).astype(np.float32)
+    pairs = zip(blocks, parts, strict=True)
+    return family, np.concatenate([pick_states(mass * factors, uniform[x]) for mass, x in pairs])
+
+
+def _shift_inside(blocks: list[Array], insides: list[Array], share: float, rows: float) -> float:
+    """Scales the masses in an exception's cells toward their share, and gives the log factor."""
+    pairs = list(zip(blocks, insides, strict=True))
+    chances = np.concatenate([(mass * is_inside).sum(1) / mass.sum(1) for mass, is_inside in pairs])
+    shift = _shift(chances, share, rows)
+    for mass, is_inside in pairs if shift else ():
+        mass *= 1 + np.float32(math.expm1(shift)) * is_inside
+    return shift
 
 
 def _shift(chances: Array, share: float, rows: float) -> float:
@@ -139,21 +155,24 @@ def _statistics(child: Features) -> sparse.csr_array:
     return sparse.eye_array(child.states, format="csr")
 
 
-def _shifts(mass: Array, child: Features) -> Array:
+def _shifts(blocks: list[Array], child: Features) -> Array:
     """Of the intercepts: the least tilt that brings each statistic near enough to the file's."""
     statistics, rows = _statistics(child), child.counts.sum()
     shares = (child.counts + 1e-3) / (child.counts + 1e-3).sum()
     variances = shares @ statistics**2 - (shares @ statistics) ** 2
     in_errors = statistics @ sparse.diags_array((rows * variances + 0.25) ** -0.5)
 
+    scale = rows / sum(map(len, blocks))
+
     def loss(x: Array) -> tuple[float, Array]:
         shifts = np.clip(in_errors @ x, -30, 30)
-        factors = np.exp(shifts).astype(np.float32)
-        totals = mass @ factors
-        expected = factors * (1 / totals @ mass) * (rows / len(mass))
-        value = rows * np.log(totals, dtype=float).mean() - child.counts @ shifts
-        return value, (expected - child.counts) @ in_errors
+        factors, log_z, expected = np.exp(shifts, dtype=np.float32), 0.0, np.zeros(len(shifts))
+        for mass in blocks:
+            totals = mass @ factors
+            log_z += np.log(totals).sum(dtype=float)
+            expected += factors * (1 / totals @ mass)
+        return scale * log_z - child.counts @ shifts, (scale * expected - child.counts) @ in_errors
 
-    start, options = np.zeros(len(variances)), {"gtol": _NEAR, "ftol": 0, "maxfun": _MOST_STEPS}
-    result = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options)
-    return np.asarray(np.clip(in_errors @ result.x, -30, 30))
+    return np.asarray(
+        np.clip(in_errors @ minimum(loss, len(variances), _NEAR, _MOST_STEPS)[0], -30, 30)
+    )

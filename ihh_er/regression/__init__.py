@@ -4,6 +4,7 @@ features       φ and ψ for one column
 design         ψ for all parents, with their interactions
 model          the fitted regression: its logits, its draws and its errors
 likelihood     the log-likelihood, with its gradient and its curvature
+lbfgs          the climb to a mode
 fit            the posterior mode for a given design, and the scales of the prior
 bayes_factors  the test by which anything enters a design
 interactions   finding rules among the parents

@@ -74,7 +74,7 @@ class Comparison(Value):
 
     def states(self, parents: Sequence[Any], sizes: Sequence[int], xp: Any = np) -> Any:
         edges = xp.asarray(self.edges).take(parents[self.first], axis=0)
-        return (edges <= parents[self.second][..., None]).sum(-1)
+        return sum(edges[..., i] <= parents[self.second] for i in range(edges.shape[-1]))
 
     def saved(self) -> dict[str, Any]:
         return vars(self) | {"features": self.features.saved()}
@@ -133,7 +133,7 @@ class Design:
     def derived(self) -> tuple[Comparison | Index, ...]:
         return (*self.comparisons, self.index) if self.index else self.comparisons
 
-    @property
+    @cached_property
     def sources(self) -> tuple[Features, ...]:
         return *self.parents, *(source.features for source in self.derived)
 
@@ -177,7 +177,7 @@ class Design:
         ends = itertools.accumulate((source.size for source in self.sources), initial=0)
         return list(itertools.starmap(slice, itertools.pairwise(ends)))
 
-    @property
+    @cached_property
     def first_rule(self) -> int:
         """Where the rules start in ψ."""
         return sum(source.size for source in self.sources)

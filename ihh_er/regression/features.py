@@ -87,12 +87,12 @@ class Features(Value):
         """φ: the first columns of `matrix`, which are the ones that parents act on."""
         return self.matrix[:, :_MOST_AS_CHILD]
 
-    @property
+    @cached_property
     def usual_sd(self) -> Array:
         """Each feature's factor in the prior sd of a weight, before the data rescales that."""
         return np.where(self.is_curved, _CURVED_SD, 1.0)
 
-    @property
+    @cached_property
     def sorts(self) -> Array:
         """For each feature, one of 0 to 3: straight or curved, and smooth or an indicator."""
         return self.is_curved + 2 * (np.arange(self.size) >= self.smooth.shape[1])

@@ -9,18 +9,19 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import sparse
 
 from ihh_er.base.arrays import Array, distinct, rounded
 from ihh_er.base.cases import Cases
 from ihh_er.regression.design import RULE_SD, Design, ExceptionTerm, Rule
 from ihh_er.regression.features import Features
+from ihh_er.regression.lbfgs import minimum
 from ihh_er.regression.likelihood import DesignMatrix, Likelihood, inverse_root
-from ihh_er.regression.model import Coefficients, Laplace, LogLinear, one_hot
+from ihh_er.regression.model import Coefficients, Laplace, LogLinear
 
 ENOUGH_ROWS = 30_000  # for a curvature, or to choose terms on; the fit itself uses all rows
 _FLAT_SD = 30.0  # stands in for the intercepts' flat prior, where a curvature must be inverted
-_STEPS = 15  # of L-BFGS, before the curvature and the prior are worked out again
+_STEPS = 16  # of L-BFGS, before the curvature and the prior are worked out again
 _SETTLED = 0.2  # a change in the log of a prior's scale that is too small to climb again for
 _MOST_EXACT = 500  # weights whose whole covariance is saved: a megabyte
 _FEWEST_SKETCHED, _PER_FEATURE = 3_000, 15  # groups, for the curvature that only guides a climb
@@ -66,7 +67,10 @@ class Task:
     @cached_property
     def alike(self) -> Array:
         """For each of the child's states, a number shared by those with the same features."""
-        return np.unique(self.child.as_child, axis=0, return_inverse=True)[1].ravel()
+        numbers = dict[bytes, int]()
+        return np.array(
+            [numbers.setdefault(x.tobytes(), len(numbers)) for x in self.child.as_child]
+        )
 
     @cached_property
     def counts(self) -> Array:
@@ -84,18 +88,15 @@ class Classes(NamedTuple):
 
     @classmethod
     def of(cls, task: Task, design: Design) -> "Classes":
-        # Each run of states gets a random mark, so states in the same runs have the same sum.
-        runs = np.unique(
-            [x[2:] for term in design.exceptions for x in term.blocks] or [(0, 0)], axis=0
-        )
-        marks, steps = (
-            np.random.default_rng(0).integers(2**40, size=len(runs)),
-            np.zeros(task.child.states + 1, int),
-        )
-        np.add.at(steps, runs.T, [marks, -marks])
-        keys = np.column_stack([task.alike, steps.cumsum()[:-1]])
-        _, examples, of_state = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-        of_state = of_state.ravel()
+        of_state = task.alike
+        if design.exceptions:
+            # Each run of states gets a random mark, so states in the same runs have the same sum.
+            runs = np.array(sorted({x[2:] for term in design.exceptions for x in term.blocks}))
+            marks = np.random.default_rng(0).integers(2**40, size=len(runs))
+            steps = np.zeros(task.child.states + 1, int)
+            np.add.at(steps, runs.T, [marks, -marks])
+            of_state = distinct({"features": of_state, "runs": steps.cumsum()[:-1]})[1]
+        examples = np.unique(of_state, return_index=True)[1]
         return cls(of_state, examples, task.counts / np.bincount(of_state, task.counts)[of_state])
 
     def merged(self, intercepts: Array) -> Array:
@@ -162,7 +163,7 @@ class Fit:
     def design(self) -> Design:
         return self.likelihood.psi.design
 
-    @property
+    @cached_property
     def prior_sd(self) -> Array:
         prior_sd = _usual_sd(self.task, self.design) * self.scales
         prior_sd[0] = _FLAT_SD
@@ -235,8 +236,8 @@ def _likelihood(
     if parents:
         groups, group_of = distinct({name: cases.rows[name] for name in parents})
     psi = DesignMatrix(design, list(groups.values()), len(phi))
-    by_row = one_hot(classes.of_state[cases.rows[task.name]], len(phi), cases.each)
-    outcomes: sparse.csr_array = one_hot(group_of, psi.size).T.tocsr() @ by_row
+    in_cells = group_of, classes.of_state[cases.rows[task.name]]
+    outcomes = sparse.csr_array((cases.each, in_cells), (psi.size, len(phi)))
     cells = {
         parent: matrix[(np.arange(0, matrix.shape[0], k)[:, None] + classes.examples).ravel()]
         for parent, matrix in design.exception_cells(k).items()
@@ -335,8 +336,12 @@ def _factored_axes(fit: Fit, laplace: Laplace) -> _Axes:
     intercept_sd = (fit.likelihood.counts + 1) ** -0.5
     k, shape = len(intercept_sd), laplace.sd.shape
     return _Axes(
-        lambda x: np.append(intercept_sd * x[:k], laplace.errors(x[k:].reshape(shape))),
-        lambda g: np.append(intercept_sd * g[:k], laplace.pull_back(g[k:].reshape(shape))),
+        lambda x: np.concatenate(
+            [intercept_sd * x[:k], laplace.errors(x[k:].reshape(shape))], None
+        ),
+        lambda g: np.concatenate(
+            [intercept_sd * g[:k], laplace.pull_back(g[k:].reshape(shape))], None
+        ),
     )
 
 
@@ -361,15 +366,14 @@ def _climbed(fit: Fit, axes: _Axes, tolerance: float) -> tuple[Fit, bool]:
     centre = np.append(np.zeros(smooth), fit.design.exception_priors[0])
 
     def moved(x: Array) -> Array:
-        return start + np.append(axes.step(x[:smooth]), exception_sd * x[smooth:])
+        return start + np.concatenate([axes.step(x[:smooth]), exception_sd * x[smooth:]])
 
     def loss(x: Array) -> tuple[float, Array]:
         point = moved(x)
-        evaluation = fit.likelihood.evaluate(fit.at.like(point))
-        gradient = precision * (point - centre) - evaluation.gradient.flat()
-        along_axes = np.append(axes.gradient(gradient[:smooth]), exception_sd * gradient[smooth:])
-        return precision @ (point - centre) ** 2 / 2 - evaluation.value, along_axes
+        evaluation, pull = fit.likelihood.evaluate(fit.at.like(point)), precision * (point - centre)
+        gradient = pull - evaluation.gradient.flat()
+        along_axes = axes.gradient(gradient[:smooth]), exception_sd * gradient[smooth:]
+        return pull @ (point - centre) / 2 - evaluation.value, np.concatenate(along_axes)
 
-    options = {"maxiter": _STEPS, "maxfun": 2 * _STEPS, "gtol": tolerance, "ftol": 0}
-    result = optimize.minimize(loss, 0 * start, jac=True, method="L-BFGS-B", options=options)
-    return replace(fit, at=fit.at.like(moved(result.x))), bool(result.status != 1)
+    x, has_converged = minimum(loss, len(start), tolerance, _STEPS)
+    return replace(fit, at=fit.at.like(moved(x))), has_converged

@@ -5,6 +5,7 @@ the child, ψ has the shape (G, D), φ (K, p), θ (K,) and W (D, p). The first c
 """
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -15,12 +16,12 @@ from scipy.linalg import lapack
 
 from ihh_er.base.arrays import Array
 from ihh_er.regression.design import Design
-from ihh_er.regression.model import Coefficients, Laplace, one_hot
+from ihh_er.regression.model import REACH, Coefficients, Laplace, one_hot
 
 _IN_CACHE = 1 << 17  # logits at once: half a megabyte of float32
 _IN_FLOAT64 = 50_000  # logits in all; a larger fit is in float32, which is twice as quick
 _OUTER_PRODUCTS = 256  # groups whose outer products are held at once
-_LEAST_LOGIT = -40  # products of smaller probabilities would be slow denormal numbers in float32
+_REMEMBERED = 1 << 21  # logits in all, of a fit whose latest probabilities are held: 8 MB
 
 
 class Run(NamedTuple):
@@ -48,7 +49,12 @@ class DesignMatrix:
         self.design, self.groups, self._states = design, groups, states
         self.size = len(groups[0]) if groups else 1
         self.dtype = dtype or (float if self.size * states <= _IN_FLOAT64 else np.float32)
-        self._starts = np.cumsum([1, *(source.states for source in design.sources)])
+        self._starts = list(itertools.accumulate((x.states for x in design.sources), initial=1))
+        self._blocks = [
+            (source.matrix, slice(start, start + source.states), slice(1 + x.start, 1 + x.stop))
+            for source, start, x in zip(design.sources, self._starts, design.spans, strict=False)
+        ]
+        self.width = self._starts[-1] + len(design.rules)
         self.in_state = functools.cache(self._in_state)
         step = max(_IN_CACHE // states, _OUTER_PRODUCTS)
         self.runs = [
@@ -62,12 +68,15 @@ class DesignMatrix:
         columns = np.zeros((n, 1 + len(sources) + len(design.rules)), np.int32)
         for i, states in enumerate(sources):
             columns[:, 1 + i] = states + self._starts[i]
-        columns[:, 1 + len(sources) :] = self._starts[-1] + np.arange(len(design.rules))
-        is_set = np.ones(columns.shape, bool)
-        is_set[:, 1 + len(sources) :] = design.holding(sources)
-        ends = np.append(0, is_set.sum(1).cumsum()).astype(np.int32)
-        cells = np.ones(ends[-1], self.dtype), columns[is_set], ends
-        indicators = sparse.csr_array(cells, (n, self._starts[-1] + len(design.rules)))
+        cells, ends = columns.ravel(), np.arange(n + 1, dtype=np.int32) * columns.shape[1]
+        if design.rules:
+            columns[:, 1 + len(sources) :] = np.arange(self._starts[-1], self.width)
+            is_set = np.ones(columns.shape, bool)
+            is_set[:, 1 + len(sources) :] = design.holding(sources)
+            cells, ends[1:] = columns[is_set], is_set.sum(1).cumsum()
+        indicators = sparse.csr_array(
+            (np.ones(len(cells), self.dtype), cells, ends), (n, self.width)
+        )
         return Run(part, indicators, indicators.T)
 
     def _in_state(self, parent: int, start: int, stop: int) -> sparse.csc_array:
@@ -77,15 +86,14 @@ class DesignMatrix:
 
     def effects(self, weights: Array) -> Array:
         """B @ weights."""
-        of_rules = weights[1 + self.design.first_rule :]
-        parts = weights[:1], *self.design.effects(weights[1:]), of_rules
+        by_source = (matrix @ weights[features] for matrix, _, features in self._blocks)
+        parts = weights[:1], *by_source, weights[1 + self.design.first_rule :]
         return np.concatenate(parts, dtype=self.dtype)
 
     def slopes(self, sums: Array) -> Array:
         """Bᵀ @ sums."""
-        constant, *by_source, of_rules = np.split(sums, self._starts)
-        pairs = zip(self.design.sources, by_source, strict=True)
-        return np.concatenate([constant, *(x.matrix.T @ part for x, part in pairs), of_rules])
+        by_source = (matrix.T @ sums[states] for matrix, states, _ in self._blocks)
+        return np.concatenate([sums[:1], *by_source, sums[self._starts[-1] :]])
 
     def rarity(self, rows: Array) -> Array:
         """For each group, the sum of its shares of the rows that have each of its indicators."""
@@ -120,10 +128,10 @@ class _Softmax(NamedTuple):
 
     run: Run
     tilt: Array  # (groups, p): ψ W
-    mass: Array  # (K, groups): the probabilities, times `total`
+    mass: Array  # (groups, K): the probabilities, times `total`
     total: Array
     log_z: Array
-    means: Array  # (groups, p)
+    sums: Array  # (groups, p): mass @ φ
 
 
 class Likelihood:
@@ -145,7 +153,7 @@ class Likelihood:
     ) -> None:
         self.psi, self._outcomes, self._cells, self._is_first = psi, outcomes, cells, is_first
         self.phi: Array = phi.astype(psi.dtype)
-        self._with_one = np.insert(self.phi, 0, 1, axis=1)
+        self._ones: Array = np.ones(len(phi), psi.dtype)
         totals, counts = outcomes.sum(1), outcomes.sum(0)
         is_unseen = (counts < 1e-9) & is_first
         extra = is_unseen / max(is_unseen.sum(), 2)
@@ -162,6 +170,7 @@ class Likelihood:
             self._in_exceptions += table.ravel() @ matrix
         self._sketches: dict[int, Likelihood] = {}
         self._latest: tuple[bytes, Evaluation] | None = None
+        self._held: tuple[bytes, list[_Softmax]] = b"", []
 
     def sketch(self, size: int) -> "Likelihood":
         """That of about `size` groups, weighted to stand for all, which is enough for a curvature.
@@ -181,25 +190,35 @@ class Likelihood:
             )
         return self._sketches[size]
 
-    def _softmaxes(self, at: Coefficients) -> Iterator[_Softmax]:
-        effects = self.psi.effects(at.weights)
-        intercepts = at.intercepts.astype(effects.dtype)[:, None]
+    def _softmaxes(self, at: Coefficients) -> Iterable[_Softmax]:
+        """The latest are held if they are few, since many steps look at the same fit."""
+        if self.psi.size * len(self.phi) > _REMEMBERED:
+            return self._new_softmaxes(at)
+        point = at.flat().tobytes()
+        if self._held[0] != point:
+            self._held = point, list(self._new_softmaxes(at))
+        return self._held[1]
+
+    def _new_softmaxes(self, at: Coefficients) -> Iterator[_Softmax]:
+        effects, dtype = self.psi.effects(at.weights), self.psi.dtype
+        # θ is one more feature of the child, with a tilt of 1, which saves a pass over the logits.
+        features: Array = np.concatenate([self.phi.T, at.intercepts[None]], dtype=dtype)
         offsets = {
-            parent: (cells @ at.exceptions).reshape(-1, len(self.phi)).T.astype(effects.dtype, "C")
+            parent: (cells @ at.exceptions).reshape(-1, len(self.phi)).astype(dtype)
             for parent, cells in self._cells.items()
         }
         for run in self.psi.runs:
             tilt = run.indicators @ effects
-            logits = self.phi @ tilt.T
-            logits += intercepts
+            logits, peak = np.concatenate([tilt, np.ones((len(tilt), 1), dtype)], 1) @ features, 0
             for parent, by_state in offsets.items():
-                logits += by_state.take(self.psi.groups[parent][run.part], axis=1)
-            peak = logits.max(0)
-            logits -= peak
-            mass = np.exp(np.maximum(logits, _LEAST_LOGIT, out=logits), out=logits)
-            sums = mass.T @ self._with_one
-            total = sums[:, 0]
-            yield _Softmax(run, tilt, mass, total, peak + np.log(total), sums[:, 1:] / sums[:, :1])
+                logits += by_state.take(self.psi.groups[parent][run.part], axis=0)
+            if logits.max() > REACH or logits.min() < -REACH:
+                peak = logits.max(1)
+                logits -= peak[:, None]
+                logits.clip(-REACH, 0, out=logits)
+            mass = np.exp(logits, out=logits)
+            total = mass @ self._ones
+            yield _Softmax(run, tilt, mass, total, peak + np.log(total), mass @ self.phi)
 
     def evaluate(self, at: Coefficients) -> Evaluation:
         """The latest is remembered, since each climb starts where the last one ended."""
@@ -210,15 +229,15 @@ class Likelihood:
 
     def _evaluated(self, at: Coefficients) -> Evaluation:
         value = float(self.counts @ at.intercepts + self._in_exceptions @ at.exceptions)
-        sums = np.zeros((self.psi.runs[0].indicators.shape[1], self.phi.shape[1]))
+        sums = np.zeros((self.psi.width, self.phi.shape[1]))
         margin, tables = np.zeros(len(self.counts)), self._empty_tables(self._cells)
         for softmax in self._softmaxes(at):
-            run, tilt, mass, total, log_z, means = softmax
+            run, tilt, mass, total, log_z, expected = softmax
             observed, rows = self.observed[run.part], self.totals[run.part]
             value += (np.einsum("gp,gp->g", observed, tilt) - rows * log_z).sum(dtype=float)
-            margin += mass @ (rows / total)
-            means *= rows[:, None]
-            sums += run.transposed @ np.subtract(observed, means, out=means)
+            scale = rows / total
+            margin += scale @ mass
+            sums += run.transposed @ (observed - scale[:, None] * expected)
             self._add_to(tables, softmax)
         in_exceptions = sum(x.ravel() @ self._cells[parent] for parent, x in tables.items())
         parts = self.counts - margin, self.psi.slopes(sums), self._in_exceptions - in_exceptions
@@ -237,14 +256,14 @@ class Likelihood:
     def _add_to(self, tables: Mapping[int, Array], softmax: _Softmax) -> None:
         part = softmax.run.part
         if tables:
-            expected = np.ascontiguousarray((softmax.mass * (self.totals[part] / softmax.total)).T)
+            expected = softmax.mass * (self.totals[part] / softmax.total)[:, None]
         for parent, table in tables.items():
             table += self.psi.in_state(parent, part.start, part.stop) @ expected
 
     def exception_information(self, at: Coefficients) -> Array:
         """The curvature along each exception, with the groups of one state taken to be alike."""
         information = np.zeros(len(at.exceptions))
-        for parent, table in self.evaluate(at).tables.items():
+        for parent, table in self.evaluate(at).tables.items() if self._cells else ():
             states = np.arange(table.size) // table.shape[1]
             inside = one_hot(states, len(table), table.ravel()).T @ self._cells[parent]
             information += inside.sum(0) - (1 / (table.sum(1) + 1e-300)) @ (inside * inside)
@@ -253,15 +272,15 @@ class Likelihood:
     def means_of(self, at: Coefficients, values: Array) -> Array:
         """Shape (G, q): each group's mean of any functions of the state, of shape (K, q)."""
         parts = (
-            x.mass.T @ values.astype(x.mass.dtype) / x.total[:, None] for x in self._softmaxes(at)
+            x.mass @ values.astype(x.mass.dtype) / x.total[:, None] for x in self._softmaxes(at)
         )
         return np.concatenate(list(parts))
 
     def expectation(self, at: Coefficients) -> Expectation:
         margin, means = np.zeros(len(self.counts)), np.empty_like(self.observed)
         for softmax in self._softmaxes(at):
-            margin += softmax.mass @ (self.totals[softmax.run.part] / softmax.total)
-            means[softmax.run.part] = softmax.means
+            margin += self.totals[softmax.run.part] / softmax.total @ softmax.mass
+            means[softmax.run.part] = softmax.sums / softmax.total[:, None]
         return Expectation(margin, means)
 
     def residuals(self, expected: Expectation) -> Array:
@@ -277,16 +296,19 @@ class Likelihood:
         """Shape (G, p): the variance of each group's sum of φ @ directions."""
         along = (self.phi @ directions).astype(self.phi.dtype)
         along -= self.counts @ along / self.counts.sum()
-        powers, variances = np.hstack([along, along**2]), np.empty_like(self.observed)
-        for softmax in self._softmaxes(at):
-            part = softmax.run.part
-            mean, square = np.split(softmax.mass.T @ powers / softmax.total[:, None], 2, 1)
-            variances[part] = np.maximum(square - mean**2, 1e-12) * self.totals[part, None]
+        squares, variances = along**2, np.empty_like(self.observed)
+        for run, _, mass, total, _, _ in self._softmaxes(at):
+            mean, square = (mass @ x / total[:, None] for x in (along, squares))
+            variances[run.part] = (square - mean**2).clip(1e-12, np.inf) * self.totals[
+                run.part, None
+            ]
         return variances
 
     def information(self, variances: Array, directions: Array) -> Array:
         """Shape (D, p): the curvature along each direction of ψ, with each of `variances`."""
-        return np.square(self.psi.dense @ directions.astype(self.psi.dtype)).T @ variances
+        effects = self.psi.effects(directions)
+        parts = (np.square(x.indicators @ effects).T @ variances[x.part] for x in self.psi.runs)
+        return functools.reduce(np.add, parts)
 
     def factored_laplace(self, at: Coefficients, prior_sd: Array) -> Laplace:
         """The Kronecker-factored approximation, in units in which the prior is nearly round."""
@@ -338,7 +360,7 @@ class Likelihood:
             psi, rows = self.psi.dense[softmax.run.part], self.totals[softmax.run.part, None]
             step = _OUTER_PRODUCTS if self.phi.shape[1] > 1 else len(rows)
             for few in (slice(start, start + step) for start in range(0, len(rows), step)):
-                mass = softmax.mass[:, few].T.astype(float)
+                mass = softmax.mass[few].astype(float)
                 yield psi[few].astype(float), rows[few], mass / mass.sum(1, keepdims=True)
 
 

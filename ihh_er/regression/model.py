@@ -19,6 +19,9 @@ from ihh_er.base.arrays import Array, Value, distinct
 from ihh_er.regression.design import Design
 from ihh_er.regression.features import Features
 
+# Logits this near to 0 need no shift: no ratio of their exponentials is a slow denormal in float32.
+REACH = 40
+
 
 class Coefficients(NamedTuple):
     """θ, W and the exceptions' weights. They may all have the same leading axes."""
@@ -32,8 +35,8 @@ class Coefficients(NamedTuple):
 
     def like(self, flat: Array) -> "Coefficients":
         """The inverse of `flat`."""
-        parts = np.split(flat, np.cumsum([self.intercepts.size, self.weights.size]))
-        return Coefficients(*(part.reshape(x.shape) for part, x in zip(parts, self, strict=True)))
+        k, smooth = self.intercepts.size, self.intercepts.size + self.weights.size
+        return Coefficients(flat[:k], flat[k:smooth].reshape(self.weights.shape), flat[smooth:])
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +129,8 @@ class LogLinear(Value):
         logits = by_state.T.reshape(*tilt.shape[:-1], self.child.states) + intercepts
         for parent in self._cells:
             if coefficients is None:
-                logits += xp.asarray(self._offsets[parent], dtype).take(parents[parent], axis=0)
+                offsets = xp.asarray(self._offsets[parent], dtype).take(parents[parent], axis=1)
+                logits += xp.moveaxis(offsets, 0, -1)
             else:
                 logits += self._offsets_under(coefficients.exceptions, parent, parents[parent], xp)
         return logits
@@ -137,9 +141,9 @@ class LogLinear(Value):
 
     @cached_property
     def _offsets(self) -> dict[int, Array]:
-        """For each parent with exceptions, what they add to the logits in each of its states."""
+        """For each parent with exceptions, shape (states, its states): what they add to logits."""
         shape = -1, self.child.states
-        return {parent: (x @ self.exceptions).reshape(shape) for parent, x in self._cells.items()}
+        return {i: (x @ self.exceptions).reshape(shape).T.copy() for i, x in self._cells.items()}
 
     def _offsets_under(self, weights: Any, parent: int, states: Any, xp: Any) -> Any:
         """The same under other weights, for these states alone."""
@@ -216,9 +220,9 @@ def unspanned(counts: Array, phi: Array) -> Callable[[Array], Array]:
 def masses(logits: Array) -> Array:
     """In proportion to the probabilities over the last axis, in place. None underflows to 0."""
     least = math.log(np.finfo(logits.dtype).tiny) + 8  # with room to divide by their sum
-    logits -= logits.max(-1, keepdims=True)
-    if logits.min(initial=0) < least:
-        np.maximum(logits, least, out=logits)
+    if logits.max(initial=0) > REACH or logits.min(initial=0) < -REACH:
+        logits -= logits.max(-1, keepdims=True)
+        logits.clip(least, 0, out=logits)
     return np.exp(logits, out=logits)
 
 
