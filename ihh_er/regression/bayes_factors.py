@@ -27,8 +27,11 @@ def log_bayes_factors(
     """
     hypotheses = [np.add.reduceat(of_each(scores, information, sd), starts, -1) for sd in _SIZES]
     best = np.maximum.reduceat(of_each(*singly, 1.0), starts, -1)
-    hypotheses.append(best - np.log(np.diff(starts, append=scores.shape[-1]), dtype=best.dtype))
-    return np.logaddexp.reduce(hypotheses) - np.log(len(hypotheses))
+    hypotheses.append(
+        best - np.log(np.append(starts[1:], scores.shape[-1]) - starts, dtype=best.dtype)
+    )
+    peak = np.max(hypotheses, 0)
+    return peak + np.log(np.exp(hypotheses - peak).sum(0) / len(hypotheses))
 
 
 def of_each(scores: Array, information: Array, sd: Array | float) -> Array:

@@ -9,6 +9,7 @@ Each enters on its own Bayes factor, which must beat the number of exceptions th
 The likelihood is binomial and not normal, since these cells often hold few rows or none.
 """
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -77,6 +78,7 @@ class Runs(NamedTuple):
     stops: Array
 
     @classmethod
+    @functools.lru_cache
     def of(cls, states: int) -> "Runs":
         widths = [2**level for level in range(max(states - 1, 1).bit_length())]
         starts = [np.arange(0, states, width) for width in widths]
@@ -84,13 +86,20 @@ class Runs(NamedTuple):
         return cls(np.concatenate(starts), np.concatenate(stops))
 
     def sums(self, values: Array, axis: int) -> Array:
-        totals = np.insert(values.cumsum(axis, float), 0, 0, axis)
+        totals = _running(values, axis)
         return totals.take(self.stops, axis) - totals.take(self.starts, axis)
 
 
-def log_rivals(width: Array | int, states: int) -> Array:
+def _running(values: Array, axis: int) -> Array:
+    """The running totals along an axis, from 0."""
+    zeros = np.zeros_like(values.take([0], axis), float)
+    return np.concatenate([zeros, values.cumsum(axis, float)], axis)
+
+
+def log_rivals(width: Array | int, states: Array | int) -> Array:
     """The log of the prior odds against a run: all widths are equally likely, and then all runs."""
-    return np.log(states / width * max(states - 1, 1).bit_length() / (2 if states == 2 else 1))
+    widths = np.ceil(np.log2(np.maximum(states, 2)))
+    return np.log(states / width * widths / (1 + (states == 2)))
 
 
 def find_exceptions(fit: Fit, least: float = 0) -> dict[ExceptionTerm, float]:
@@ -178,16 +187,19 @@ def _steps(fit: Fit, i: int, observed: Array, expected: Array, threshold: float)
     if child.smooth.size or not has_curve or not parent.ranges:
         return []
     k, x = parent.ranges.size, np.insert(parent.matrix, 0, 1, axis=1)
+    effect = fit.task.design_effect
     prior_sd = np.vstack([fit.prior_sd[0], fit.prior_sd[1:][fit.design.spans[i]]])
+    pulls = np.insert(fit.at.weights[1:][fit.design.spans[i]], 0, 0, axis=0) / prior_sd**2
     states = np.arange(parent.states)
     is_above = (states >= np.arange(1, k)[:, None]) & (states < k)
     for j, label in enumerate(child.marked[:_MOST_STEPS].tolist()):
         variance = expected[:, label] * (1 - expected[:, label] / (expected.sum(1) + 1e-9)).clip(0)
         above, shared = is_above @ variance, is_above @ (variance[:, None] * x)
         precision = (x.T * variance) @ x + np.diag(prior_sd[:, j] ** -2)
-        information = above - np.sum(shared * np.linalg.solve(precision, shared.T).T, 1)
-        information = information.clip(0) / fit.task.design_effect + EXCEPTION_SD**-2
-        score = is_above @ (observed - expected)[:, label] / fit.task.design_effect
+        bends, residuals = np.linalg.solve(precision, shared.T).T, (observed - expected)[:, label]
+        information = (above - np.sum(shared * bends, 1)).clip(0) / effect + EXCEPTION_SD**-2
+        # The fit stops short of its mode, and what the curve has yet to gain is no step's.
+        score = (is_above @ residuals - bends @ (residuals @ x - pulls[:, j])) / effect
         odds = (score**2 / information - np.log(information * EXCEPTION_SD**2)) / 2 - math.log(k)
         odds[np.minimum(above, variance[:k].sum() - above) < 1] = -np.inf  # too few for a normal
         if odds.max() > threshold + math.log(min(len(child.marked), _MOST_STEPS)):
@@ -217,9 +229,7 @@ class _Table:
 
     def __init__(self, observed: Array, expected: Array) -> None:
         self.shape, self._rows = observed.shape, observed.sum(1)
-        self._observed, self._expected = (
-            np.insert(x.cumsum(1), 0, 0, 1) for x in (observed, expected)
-        )
+        self._observed, self._expected = _running(observed, 1), _running(expected, 1)
 
     def tally(self, blocks: tuple[Block, ...]) -> Tally:
         state, start, stop = by_state(blocks)
@@ -271,7 +281,7 @@ class _Table:
     def _best_down(self, block: Block) -> Block:
         top, bottom, left, right = block
         down = [x[:, right] - x[:, left] for x in (self._observed, self._expected)]
-        totals = np.insert(np.cumsum([*down, self._rows], 1), 0, 0, 1)
+        totals = _running(np.array([*down, self._rows]), 1)
         starts, stops = _neighbouring_runs(top, bottom, self.shape[0])
         tally = Tally(*(totals[:, stops] - totals[:, starts]))
         best = self._odds(tally, stops - starts, right - left).round(6).argmax()

@@ -41,10 +41,6 @@ class _Region(NamedTuple):
         return tuple((source, tuple(np.flatnonzero(mask).tolist())) for source, mask in masks)
 
 
-_TAIL = 0.025  # of the rows on each side, as outside a laboratory's reference range
-_MOST_OF = 0.9  # of a fit's gain in log-likelihood
-
-
 class _Grower:
     """Holds each group's residuals, their variances and its rows, side by side."""
 
@@ -56,22 +52,25 @@ class _Grower:
         sides = [_sides(features) for features in fit.design.sources]
         self.splits = [(source, side) for source, masks in enumerate(sides) for side in masks]
         starts = np.cumsum([0, *(masks.shape[1] for masks in sides)])
+        self._first_states = starts[1]
         self._slots = (np.column_stack(self._states) + starts[:-1]).astype(np.int32)
-        self._sides = sparse.block_diag(list(map(sparse.csr_array, sides)), "csr", np.float32)
-
-    def _log_factor(self, totals: Array) -> Array:
-        return log_bayes_factor(totals[..., : self._p], totals[..., self._p : -1])
+        on_side = [start + masks.nonzero()[1] for start, masks in zip(starts, sides, strict=False)]
+        ends = np.concatenate([[0], *(masks.sum(1) for masks in sides)]).cumsum()
+        cells = np.ones(ends[-1], np.float32), np.concatenate(on_side), ends
+        self._sides = sparse.csr_array(cells, (len(self.splits), starts[-1]))
 
     def best_split(self, region: _Region) -> tuple[float, int]:
         """Its log Bayes factor and its position in `splits`."""
-        slots, totals = self._slots[region.groups], self._totals[region.groups]
+        slots, totals = (x.take(region.groups, axis=0) for x in (self._slots, self._totals))
         ends = np.arange(0, slots.size + 1, slots.shape[1], dtype=np.int32)
         shape = self._sides.shape[1], len(slots)
         in_state = sparse.csc_array((np.ones(slots.size, np.float32), slots.ravel(), ends), shape)
-        whole, left = totals.sum(0), self._sides @ (in_state @ totals)
+        by_state = in_state @ totals
+        whole, left = by_state[: self._first_states].sum(0), self._sides @ by_state
         right = whole - left
-        np.maximum(right[:, self._p :], 0, out=right[:, self._p :])
-        gains = self._log_factor(left) + self._log_factor(right) - max(self._log_factor(whole), 0)
+        parts = np.concatenate([left, right, whole[None]]).T.copy()  # so that sums are over rows
+        factors = log_bayes_factor(parts[: self._p].T, parts[self._p : -1].clip(0, np.inf).T)
+        gains = factors[: len(left)] + factors[len(left) : -1] - max(factors[-1], 0)
         gains[np.minimum(left[:, -1], right[:, -1]) < _FEWEST_ROWS] = -np.inf
         return float(gains.max()), int(gains.argmax())
 

@@ -59,14 +59,19 @@ class ScoreTest:
         self._features, self._weights = features, cases.each
         self._in_state = {n: _in_state(cases.rows[n], x.states) for n, x in features.items()}
         self._in_any_state = sparse.vstack(list(self._in_state.values()), "csc")
-        self._bases, self.positions, self.grams, start = {}, {}, {}, 0
+        self._bases, self.positions, self.grams, means, start = {}, {}, {}, [], 0
         for name, column in features.items():
             counts = self._in_state[name] @ self._weights
-            centred = column.matrix - counts @ column.matrix / (counts.sum() or 1)
-            self._bases[name] = basis = centred * column.usual_sd
+            means.append(counts @ column.matrix / (counts.sum() or 1) * column.usual_sd)
+            self._bases[name] = basis = column.matrix * column.usual_sd - means[-1]
             self.grams[name] = (basis.T * counts) @ basis
             self.positions[name] = np.arange(start, start + column.size)
             start += column.size
+        # Centring the features would fill in their matrix, so it is done on the products instead.
+        uncentred = [sparse.coo_array((x.matrix * x.usual_sd).T) for x in features.values()]
+        self._uncentred = sparse.block_diag(uncentred, "csr")
+        self._first_states = np.cumsum([0, *(x.states for x in features.values())])[:-1]
+        self._sizes, self._means = [x.size for x in features.values()], np.concatenate(means)
         self._cross = functools.cache(self._product_with)
 
     def correlate(self, values: Array) -> Array:
@@ -74,10 +79,8 @@ class ScoreTest:
         return self._by_feature(self._in_any_state @ values.astype(np.float32))
 
     def _by_feature(self, by_state: Array) -> Array:
-        bases = self._bases.values()
-        starts = itertools.accumulate(map(len, bases), initial=0)
-        spans = zip(bases, starts, strict=False)
-        return np.concatenate([basis.T @ by_state[at : at + len(basis)] for basis, at in spans])
+        totals = np.add.reduceat(by_state, self._first_states, dtype=float).repeat(self._sizes, 0)
+        return self._uncentred @ by_state - self._means[:, None] * totals
 
     def _product_with(self, name: str) -> Array:
         """From the counts of pairs of states, so that it is exact."""

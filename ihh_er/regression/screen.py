@@ -57,33 +57,31 @@ class Prediction(NamedTuple):
         return cls.of(fit.task, means[fit.group_of])
 
 
-class _Parent(NamedTuple):
-    in_run: sparse.csc_array  # (runs, rows), with the rows' weights
-    contrasts: Array  # (rows, q)
-
-
 class Screen:
     """For any of these columns as the child, and any as its parents."""
 
     def __init__(self, features: Mapping[str, Features], cases: Cases) -> None:
         self.cases = cases = cases.at_most(_MOST_ROWS)
-        self._parents, weights = {}, cases.each.astype(np.float32)
+        self._contrasts, self._runs, in_runs, start = {}, {}, [], 0
         for name, column in features.items():
             run, states = _run_of_state(column, column.states), cases.rows[name]
-            in_run = one_hot(run[states], run[-1] + 1, weights).T
-            self._parents[name] = _Parent(in_run, _contrasts(column).astype(np.float32)[states])
+            in_runs.append(one_hot(run[states], run[-1] + 1, cases.each.astype(np.float32)))
+            self._contrasts[name] = _contrasts(column).astype(np.float32)[states]
+            self._runs[name] = np.arange(start, start + run[-1] + 1)
+            start += run[-1] + 1
+        self._in_run = sparse.hstack(in_runs, "csr").T.tocsr()  # (all columns' runs, rows)
 
     def by_exception(self, prediction: Prediction, names: Sequence[str]) -> dict[str, float]:
         """For each column, the log odds of its best exception, as against all that were tried."""
         task, k = prediction.task, prediction.runs.shape[1]
         factors = dict.fromkeys(names, -math.inf)
-        names = [name for name in names if self._parents[name].in_run.shape[0] * k <= MOST_CELLS]
+        names = [name for name in names if len(self._runs[name]) * k <= MOST_CELLS]
         if not names:
             return factors
-        in_run = sparse.vstack([self._parents[name].in_run for name in names], "csr")
+        in_run = self._in_run[np.concatenate([self._runs[name] for name in names])]
         outcomes = one_hot(_run_of_state(task.child, _RUNS_OF_CHILD)[task.cases.rows[task.name]], k)
         tables = (in_run @ outcomes).toarray(), in_run @ prediction.runs.astype(np.float32)
-        sizes = [self._parents[name].in_run.shape[0] for name in names]
+        sizes = [len(self._runs[name]) for name in names]
         (down, owner, rivals), across = _runs_of_each(sizes), Runs.of(k)
         observed, expected = (
             across.sums(down.sums(x / float(task.design_effect), 0), 1) for x in tables
@@ -105,8 +103,8 @@ class Screen:
         """
         task, names = prediction.task, [*absent, *present]
         some = slice(None, None, math.ceil(len(task.cases) / ENOUGH_ROWS))
-        x = np.hstack([self._parents[name].contrasts[some] for name in names])
-        owner = np.repeat(range(len(names)), [self._parents[n].contrasts.shape[1] for n in names])
+        x = np.hstack([self._contrasts[name][some] for name in names])
+        owner = np.repeat(range(len(names)), [self._contrasts[n].shape[1] for n in names])
         is_tried = (owner[:, None] < owner) & (owner[:, None] < len(absent))
         if not is_tried.any():
             return [], -math.inf
@@ -143,5 +141,4 @@ def _runs_of_each(sizes: Sequence[int]) -> tuple[Runs, Array, Array]:
     firsts, runs = np.cumsum([0, *sizes]), list(map(Runs.of, sizes))
     owner = np.repeat(range(len(sizes)), [len(x.starts) for x in runs])
     starts, stops = (np.concatenate(ends) + firsts[owner] for ends in zip(*runs, strict=True))
-    rivals = [log_rivals(x.stops - x.starts, size) for x, size in zip(runs, sizes, strict=True)]
-    return Runs(starts, stops), owner, np.concatenate(rivals)
+    return Runs(starts, stops), owner, log_rivals(stops - starts, np.array(sizes)[owner])

@@ -13,7 +13,8 @@ def test_a_round_bowl_takes_one_step_however_far_its_bottom():
         return (x - bottom) @ (x - bottom) / 2, x - bottom
 
     x, has_converged = minimum(loss, 3, 1e-9, 10)
-    assert has_converged and len(points) == 2
+    assert has_converged
+    assert len(points) == 2
     np.testing.assert_allclose(x, bottom)
 
 
