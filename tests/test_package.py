@@ -22,7 +22,7 @@ LAYERS = {
     "search": [],
     "fitting": [],
     "privacy": ["opendp"],
-    "export": [],
+    "export": ["xlsxwriter"],
     "generative": [],
     "er": ["lazy_loader"],
     "gaussian": [],

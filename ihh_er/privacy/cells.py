@@ -118,7 +118,7 @@ class _Source:
             numbers = times.from_typed(values).part(part)
         else:
             texts = parsing.as_texts(values)
-            readings = times.readings(texts, part, self._table.header[self.position])
+            readings = times.readings(texts, part, self._table.header[self.position], self._rules)
             if not rules.dates:
                 refuse(times.may_start_with_the_year(texts, readings), DATE_ORDERS)
             numbers = self._one_reading(texts, readings, DATE_ORDERS, refuse)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from ihh_er.base.errors import InputError, listing, quoted, suggestion
 from ihh_er.base.text import matching_names, number_key
@@ -17,7 +17,10 @@ from ihh_er.graph.graph import Graph
 from ihh_er.schema import checks
 from ihh_er.schema.column import KINDS, MONTHS, WEEKDAYS, Column, Kind, Label, Lookup
 
-DatePart = Literal["weekday", "hour", "month", "day", "instant"]
+DatePart = Literal["weekday", "hour", "month", "day", "instant", "local", "clock"]
+ExportKind = Literal["identifier", "time", "text"]  # of a column that no network holds as it is
+
+EXPORT_KINDS = get_args(ExportKind)
 
 _DATE_PARTS: dict[str, DatePart] = {
     "weekday_of": "weekday",
@@ -63,8 +66,9 @@ def _blanks() -> Any:
 class ColumnSpec:
     """One `[columns.NAME]` table. docs/data.md describes each key."""
 
-    kind: Kind | None = _key(
-        checks.one_of(*KINDS), '"categorical", "number", "normal" or "lognormal"'
+    kind: Kind | ExportKind | None = _key(
+        checks.one_of(*KINDS, *EXPORT_KINDS),
+        '"categorical", "number", "normal", "lognormal", "identifier", "time" or "text"',
     )
     format: str | None = _key(checks.text, 'a pattern of strftime, such as "%Y-%m-%d %H:%M"')
     after: str | None = _key(checks.text, "the name of a column of times")
@@ -152,6 +156,8 @@ class ColumnSpec:
         has_labels = self.declared_labels is not None
         if self.kind not in (None, "categorical") and has_labels:
             yield f'a {self.kind} column has no labels. Remove `kind`, or make it "categorical".'
+        if self.format and not self.date_part and self.kind not in (None, "time"):
+            yield '`format` is for kind = "time". Remove one of them.'
         if (self.range or self.step) and (self.kind not in (None, "number") or has_labels):
             yield '`range` and `step` are for kind = "number". Remove them, or the other keys.'
         if self.kind in ("normal", "lognormal") and (self.conditional or self.blanks == "state"):
@@ -255,9 +261,10 @@ class Spec:
 
     def _filled_in(self, rules: ColumnSpec) -> ColumnSpec:
         is_number = rules.range or rules.step or (rules.between and not rules.bins)
+        is_time = rules.format and not rules.date_part
         return dataclasses.replace(
             rules,
-            kind=rules.kind or ("number" if is_number else None),
+            kind=rules.kind or ("time" if is_time else "number" if is_number else None),
             blanks=rules.blanks or self.blanks,
             missing=self.missing + rules.missing,
             decimal=rules.decimal or self.decimal,

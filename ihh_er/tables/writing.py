@@ -1,15 +1,16 @@
 """Rows out to CSV or Parquet, a block at a time."""
 
+import contextlib
 import gzip
+import io
 import itertools
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TextIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv as arrow_csv
 
 from ihh_er.base.atomic import PathLike, replacing
 from ihh_er.base.errors import InputError
@@ -17,7 +18,9 @@ from ihh_er.schema.spec import Spec
 from ihh_er.tables import formulas
 from ihh_er.tables.cells.parsing import is_text
 
-_SPLITS_A_CELL = '[",;\t\r\n]'  # in some spreadsheet, whatever our separator is
+# A spreadsheet may split a cell at any of these marks, and a formula could start after one.
+_HIDES_A_FORMULA = r"[,;\t] *[^\pL\pN ]"
+_GZIP_LEVEL = 6  # the gzip command's; Python's 9 is several times slower
 
 
 def write_table(path: PathLike | None, blocks: Iterable[pa.Table], spec: Spec) -> None:
@@ -25,80 +28,90 @@ def write_table(path: PathLike | None, blocks: Iterable[pa.Table], spec: Spec) -
 
     A CSV file takes the spec's encoding and decimal mark, so that the same model reads it back.
     """
-    if path is None:
-        return _write_csv(sys.stdout, blocks, ",", spec)
-    name = Path(path).name.lower()
+    name = Path(path or "").name.lower()
+    if path is not None and name.endswith(".parquet"):
+        return write_parquet(path, blocks)
     suffix = Path(name.removesuffix(".gz")).suffix
-    if suffix not in ("", ".csv", ".tsv", ".txt") and not name.endswith(".parquet"):
+    if suffix not in ("", ".csv", ".tsv", ".txt"):
         raise InputError(
             f"{path}: rows are written to .csv, .tsv, .csv.gz or .parquet. Choose one."
         )
+    lines = _csv_of(blocks, "\t" if suffix == ".tsv" else ",", spec)
+    write_lines(path, lines, spec.encoding or "utf-8")
+
+
+def write_parquet(path: PathLike, blocks: Iterable[pa.Table]) -> None:
+    from pyarrow import parquet
+
+    blocks = iter(blocks)
     with replacing(path) as draft:
-        if suffix == ".parquet":
-            return _write_parquet(draft, blocks)
-        opener = gzip.open if name.endswith(".gz") else open
+        first = next(blocks)
+        with parquet.ParquetWriter(draft, first.schema) as writer:
+            for block in itertools.chain([first], blocks):
+                writer.write_table(block)
+
+
+def write_lines(path: PathLike | None, texts: Iterable[str], encoding: str) -> None:
+    """Writes the texts to `path`, gzipped if it ends in .gz, or to standard output."""
+    if path is None:
+        sys.stdout.writelines(texts)
+        return
+    with replacing(path) as draft, contextlib.ExitStack() as stack:
+        stream: io.BufferedWriter | gzip.GzipFile = stack.enter_context(draft.open("wb"))
+        if Path(path).suffix.lower() == ".gz":  # with no name or time, so that a seed fixes it
+            stream = stack.enter_context(gzip.GzipFile("", "wb", _GZIP_LEVEL, stream, mtime=0))
+        file = stack.enter_context(io.TextIOWrapper(stream, encoding, newline=""))
         try:
-            with opener(draft, "wt", encoding=spec.encoding or "utf-8", newline="") as file:
-                _write_csv(file, blocks, "\t" if suffix == ".tsv" else ",", spec)
+            file.writelines(texts)
         except UnicodeEncodeError as error:
             raise InputError(
-                f"{path}: {error.object[error.start]!r} cannot be written in {spec.encoding}, the "
+                f"{path}: {error.object[error.start]!r} cannot be written in {encoding}, the "
                 "model's encoding. Pass --encoding utf-8, or write Parquet."
             ) from None
 
 
-def _write_parquet(path: Path, blocks: Iterable[pa.Table]) -> None:
-    from pyarrow import parquet
-
-    blocks = iter(blocks)
-    first = next(blocks)
-    with parquet.ParquetWriter(path, first.schema) as writer:
-        for block in itertools.chain([first], blocks):
-            writer.write_table(block)
+def in_quotes(texts: pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
 
 
-def _write_csv(file: TextIO, blocks: Iterable[pa.Table], separator: str, spec: Spec) -> None:
+def quoted_if_needed(texts: pa.Array, separator: str) -> pa.Array:
+    needs_quotes = pc.match_substring_regex(texts, rf'["\r\n{separator}]|{_HIDES_A_FORMULA}')
+    if not pc.any(needs_quotes).as_py():
+        return texts
+    return pc.if_else(needs_quotes, in_quotes(texts), texts)
+
+
+def as_lines(columns: Sequence[pa.Array], separator: str, line_end: str = "\n") -> str:
+    """The rows of CSV, from cells that already have their quotes. A null is an empty cell."""
+    *others, last = (cells.cast(pa.string()).fill_null("") for cells in columns)
+    if not others:  # a reader would skip an empty line
+        last = pc.if_else(pc.equal(last, ""), '""', last)
+    ends = pc.binary_join_element_wise(last, line_end, "")
+    lines = pc.binary_join_element_wise(*others, ends, separator)
+    size = np.sum(pc.binary_length(lines).to_numpy())
+    return str(lines.buffers()[2][:size], "utf-8") if size else ""
+
+
+def _csv_of(blocks: Iterable[pa.Table], separator: str, spec: Spec) -> Iterator[str]:
     for i, block in enumerate(blocks):
         names = block.column_names
         if i == 0:
-            file.write(_as_lines([_inert(pa.array([name])) for name in names], separator))
+            yield as_lines([_as_cells(pa.array([name]), separator) for name in names], separator)
         columns = [
-            _with_decimal_mark(_inert(cells.combine_chunks()), spec.column(name).decimal)
+            _as_cells(cells.combine_chunks(), separator, spec.column(name).decimal)
             for name, cells in zip(names, block.columns, strict=True)
         ]
-        file.write(_as_lines(columns, separator))
+        yield as_lines(columns, separator)
 
 
-def _as_lines(columns: list[pa.Array], separator: str) -> str:
-    """Arrow quotes either all text or none of it."""
-    needs_quotes = any(
-        pc.any(pc.match_substring_regex(_texts(cells), _SPLITS_A_CELL)).as_py() for cells in columns
-    )
-    options = arrow_csv.WriteOptions(
-        include_header=False,
-        delimiter=separator,
-        quoting_style="needed" if needs_quotes else "none",
-    )
-    lines = pa.BufferOutputStream()
-    arrow_csv.write_csv(pa.table(columns, [""] * len(columns)), lines, options)
-    return str(lines.getvalue(), "utf-8")
-
-
-def _with_decimal_mark(cells: pa.Array, mark: str | None) -> pa.Array:
-    if pa.types.is_floating(cells.type) and mark == ",":
-        return pc.replace_substring(cells.cast(pa.string()), ".", ",")
-    return cells
-
-
-def _texts(cells: pa.Array) -> pa.Array:
-    values = cells.dictionary if pa.types.is_dictionary(cells.type) else cells
-    return values if is_text(values) else pa.array([], pa.string())
-
-
-def _inert(cells: pa.Array) -> pa.Array:
-    """The cells with no text that a spreadsheet would run, and booleans as Python spells them."""
+def _as_cells(cells: pa.Array, separator: str, decimal_mark: str | None = None) -> pa.Array:
+    """With no text that a spreadsheet would run, and booleans as Python spells them."""
     if pa.types.is_dictionary(cells.type):
-        return pa.DictionaryArray.from_arrays(cells.indices, _inert(cells.dictionary))
+        return _as_cells(cells.dictionary, separator).take(cells.indices)
     if pa.types.is_boolean(cells.type):
         return pc.if_else(cells, "True", "False")
-    return formulas.escape(cells) if is_text(cells) else cells
+    if pa.types.is_floating(cells.type) and decimal_mark == ",":
+        return quoted_if_needed(pc.replace_substring(cells.cast(pa.string()), ".", ","), separator)
+    if is_text(cells):
+        return quoted_if_needed(formulas.escape(cells.cast(pa.string())), separator)
+    return cells

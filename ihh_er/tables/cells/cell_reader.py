@@ -139,9 +139,9 @@ class CellReader:
         """The meaning of each distinct number or date."""
         rules = self._rules
         if rules.date_part:
-            parsed = self._dates(values, index, rules.date_part)
+            parsed = self.dates(values, index, rules.date_part)
         else:
-            parsed = self._numbers(values, index)
+            parsed = self.numbers(values, index)
         is_read = np.abs(parsed) < MAX_MAGNITUDE
         if rules.bins:
             parsed = np.searchsorted(rules.bins, parsed, side="right") - 1
@@ -154,7 +154,8 @@ class CellReader:
             return np.where(is_read, parsed, codes).astype(np.int16)
         return np.where(is_read, parsed, np.nan)
 
-    def _numbers(self, values: pa.Array, index: Array) -> Array:
+    def numbers(self, values: pa.Array, index: Array) -> Array:
+        """The number of each of a batch's `distinct_cells`, or NaN."""
         if parsing.is_numeric(values):
             numbers = parsing.floats(values)
         else:
@@ -163,7 +164,8 @@ class CellReader:
             numbers = parsing.with_censored(numbers, texts, self._rules.censored)
         return np.where(np.isin(numbers, self._blanks.numbers), np.nan, numbers)
 
-    def _dates(self, values: pa.Array, index: Array, part: DatePart) -> Array:
+    def dates(self, values: pa.Array, index: Array, part: DatePart) -> Array:
+        """That part of each of a batch's `distinct_cells`, or NaN."""
         if times.is_dated(values):
             parts = times.from_typed(values).part(part)
         else:
@@ -173,8 +175,8 @@ class CellReader:
         return parts
 
     def _written_dates(self, texts: pa.Array, index: Array, part: DatePart) -> Array:
-        readings = times.readings(texts, part, self._table.header[self._position])
-        if not self._rules.dates:
+        readings = times.readings(texts, part, self._table.header[self._position], self._rules)
+        if not (self._rules.dates or self._rules.format):
             is_doubtful = times.may_start_with_the_year(texts, readings)
             self._refuse(is_doubtful, texts, index, DATE_ORDERS.complaint)
         return self._one_reading(DATE_ORDERS, readings, texts, index)

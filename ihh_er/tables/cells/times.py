@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -31,6 +32,7 @@ _CLOCK = (
     r"(?:(?P<half>[ap])\.?m\.?)? ?(?:z|utc|gmt)?"
     r"(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?$"
 )
+_OFFSET = r"(Z|[+-]\d\d:?\d\d)$"
 _CLEAR_DATES = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%d %b %y", "%b %d %Y", "%Y %b %d")
 _RIVAL_DATES = (("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y"))
 _DATE_HEADING = re.compile(
@@ -39,7 +41,7 @@ _DATE_HEADING = re.compile(
 )
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_WEEKDAY = _EPOCH.weekday()
-_EXCEL_EPOCH, _EXCEL_END = 25_569, 73_051  # Excel's numbers for 1970-01-01 and 2100-01-01
+EXCEL_EPOCH, _EXCEL_END = 25_569, 73_051  # Excel's numbers for 1970-01-01 and 2100-01-01
 
 
 class Moments(NamedTuple):
@@ -58,7 +60,11 @@ class Moments(NamedTuple):
     is_clock_alone: Array | bool = False
 
     def part(self, part: DatePart) -> Array:
-        """A weekday is 0 for Monday and a month 0 for January. An instant is in minutes of UTC."""
+        """A weekday is 0 for Monday and a month 0 for January.
+
+        In minutes: an instant since 1970 in UTC, a local time since 1970 as it is written, and a
+        clock since midnight.
+        """
         match part:
             case "day":
                 return np.where(np.isnan(self.minutes), np.nan, self.days)
@@ -67,14 +73,17 @@ class Moments(NamedTuple):
             case "month":
                 return _months(self.part("day")) % 12
             case "hour":
-                is_readable = np.isfinite(self.days) | self.is_clock_alone
-                return np.where(is_readable, self.minutes // 60, np.nan)
+                return self.part("clock") // 60
+            case "clock":
+                return np.where(np.isfinite(self.days) | self.is_clock_alone, self.minutes, np.nan)
+            case "local":
+                return self.days * DAY + self.minutes
             case "instant":
-                return self.days * DAY + self.minutes - self.offset
+                return self.part("local") - self.offset
 
 
-def from_texts(texts: pa.Array) -> Moments:
-    """The moments that the texts spell.
+def from_texts(texts: pa.Array, pattern: str | None = None) -> Moments:
+    """The moments that the texts spell. A pattern of strftime reads those that it fits.
 
     >>> cells = pa.array(["03/04/2025 10:15", "2025-03-04T10:15", "13.04.25"])
     >>> from_texts(cells).part("weekday").tolist()
@@ -82,19 +91,44 @@ def from_texts(texts: pa.Array) -> Moments:
     >>> from_texts(pa.array(["2025-03-04 1:15 PM", "12:05 am"])).part("hour")[0].tolist()
     [13.0, 0.0]
     """
+    if pattern:
+        stated, usual = _from_pattern(trimmed(texts), pattern), from_texts(texts)
+        fits = np.isfinite(stated.minutes)
+        return Moments(*(np.where(fits, *parts) for parts in zip(stated, usual, strict=True)))
     recorded = pc.if_else(pc.equal(texts, ""), None, texts)
     if pc.all(pc.match_substring_regex(recorded, _ISO)).as_py():  # which Arrow reads far quicker
         with contextlib.suppress(pa.ArrowInvalid):
             moments = from_typed(recorded.cast(pa.timestamp("s")))
             return moments._replace(days=np.stack([moments.days, moments.days]))
     texts = trimmed(texts)
-    for pattern, respelling in _RESPELLINGS:
-        texts = pc.replace_substring_regex(texts, pattern, respelling)
+    for spelling, respelling in _RESPELLINGS:
+        texts = pc.replace_substring_regex(texts, spelling, respelling)
     dates = pc.replace_substring_regex(texts, _TIME, "")
     encoded = dates.dictionary_encode()
     days = np.array([_days(date) for date in encoded.dictionary.to_pylist()]).reshape(-1, 2)
     is_clock_alone = matching(dates, "^$") & ~matching(texts, "^$")
     return Moments(days[encoded.indices.to_numpy()].T, *_clock(texts), is_clock_alone)
+
+
+def _from_pattern(texts: pa.Array, pattern: str) -> Moments:
+    pattern = re.sub(r"%[-^:\d]", "%", pattern).replace("%P", "%p")  # flags that only writing needs
+
+    def parsed(cells: pa.Array, layout: str) -> Moments:
+        stamps = pd.to_datetime(cells.to_pandas(), format=layout, errors="coerce", utc=True)
+        return from_typed(pa.array(stamps.dt.tz_localize(None)))
+
+    moments = parsed(texts, pattern)
+    if pattern.endswith("%z"):
+        local = parsed(pc.replace_substring_regex(texts, _OFFSET, ""), pattern.removesuffix("%z"))
+        moments = local._replace(offset=local.part("local") - moments.part("local"))
+    if not has_date(pattern):
+        return moments._replace(days=moments.days * np.nan, is_clock_alone=True)
+    return moments
+
+
+def has_date(pattern: str) -> bool:
+    """Whether a pattern of strftime writes more than a time of day."""
+    return bool(re.search(r"%[-^]?[YymdbBjF]", pattern))
 
 
 def from_typed(cells: pa.Array) -> Moments:
@@ -111,14 +145,14 @@ def from_typed(cells: pa.Array) -> Moments:
 def from_serials(serials: Array) -> Moments:
     """The moments of a spreadsheet's serial numbers, which count days."""
     serials = np.where((serials >= 1) & (serials < _EXCEL_END), serials, np.nan)
-    return Moments(*np.divmod(np.round((serials - _EXCEL_EPOCH) * DAY * 60) / 60, DAY))
+    return Moments(*np.divmod(np.round((serials - EXCEL_EPOCH) * DAY * 60) / 60, DAY))
 
 
-def readings(texts: pa.Array, part: DatePart, heading: str) -> Array:
+def readings(texts: pa.Array, part: DatePart, heading: str, rules: ColumnSpec) -> Array:
     """The part of each text or serial number, day first and month first: shape (2, texts)."""
-    parts = from_texts(texts).part(part)
+    parts = from_texts(texts, rules.format).part(part)
     is_unread = np.isnan(parts).all(0)
-    if is_unread.any() and says_date(heading):
+    if is_unread.any() and may_be_serials(heading, rules):
         parts[:, is_unread] = from_serials(np.fmax(*numbers(texts.filter(is_unread)))).part(part)
     return parts
 
@@ -128,9 +162,11 @@ def may_start_with_the_year(texts: pa.Array, readings: Array) -> Array:
     return matching(texts, _YEAR_MAY_BE_FIRST) & np.isfinite(readings).any(0)
 
 
-def says_date(heading: str) -> bool:
+def may_be_serials(heading: str, rules: ColumnSpec) -> bool:
     """Whether numbers under this heading may be serial numbers. They look like any others."""
-    return bool(_DATE_HEADING.search(words_of(heading)))
+    return not rules.format and bool(
+        rules.kind == "time" or _DATE_HEADING.search(words_of(heading))
+    )
 
 
 def is_dated(cells: pa.Array) -> bool:

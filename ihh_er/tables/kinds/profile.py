@@ -190,7 +190,7 @@ class Profile:
 
     @cached_property
     def _holds_serials(self) -> bool:
-        if not (times.says_date(self.heading) and self.holds_numbers):
+        if not (times.may_be_serials(self.heading, self.rules) and self.holds_numbers):
             return False
         numbers = self.by_number[0]
         is_date = np.isfinite(times.from_serials(numbers).days)
@@ -201,7 +201,7 @@ class Profile:
         """Each date's minutes since 1970 as written, in the date order that reads more of them."""
         if self._holds_serials:
             return times.from_serials(self.numbers).part("instant")
-        readings = times.from_texts(self.texts)._replace(offset=0).part("instant")
+        readings = times.from_texts(self.texts, self.rules.format).part("local")
         day_first, month_first = np.isfinite(readings).sum(1)
         return readings[int(self.rules.dates == "month-first" or month_first > day_first)]
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from ihh_er.base.errors import InputError, counted, listing, quoted
 from ihh_er.base.limits import MAX_LABELS, MAX_LEARNED_COLUMNS
 from ihh_er.base.text import matching_names
-from ihh_er.schema.column import Column, natural_order
+from ihh_er.schema.column import KINDS, Column, Kind, natural_order
 from ihh_er.schema.er_spec import er_labels, with_er_spellings
-from ihh_er.schema.spec import ColumnSpec, Spec
+from ihh_er.schema.spec import EXPORT_KINDS, ColumnSpec, Spec
 from ihh_er.tables.cells.chunks import require
 from ihh_er.tables.cells.label_reader import UNIT_REMEDY
 from ihh_er.tables.kinds import headings, odd_numbers
@@ -149,7 +149,7 @@ def widened_columns(
 
 
 def _is_open(rules: ColumnSpec) -> bool:
-    return rules.declared_labels is None and rules.kind in (None, "categorical")
+    return rules.declared_labels is None and rules.kind in (None, "categorical", *EXPORT_KINDS)
 
 
 def _survey(table: Table, names: Sequence[str], spec: Spec, findings: Findings) -> Survey:
@@ -159,8 +159,9 @@ def _survey(table: Table, names: Sequence[str], spec: Spec, findings: Findings) 
     for name in names:
         rules, kind = spec.column(name), findings.kinds.get(name, "empty")
         if not _is_open(rules):
-            column = rules.column(name, rules.kind or "categorical", rules.declared_labels or ())
-        elif kind == "categorical" or (rules.kind and kind != "empty"):
+            stated: Kind = next((known for known in KINDS if known == rules.kind), "categorical")
+            column = rules.column(name, stated, rules.declared_labels or ())
+        elif kind == "categorical" or (rules.kind == "categorical" and kind != "empty"):
             column = _with_labels(table, name, findings.profiles[name])
         elif kind == "continuous":
             column = Column(name, "number")
@@ -234,6 +235,7 @@ def _ways_of_writing(recipe: ColumnSpec, spec: Spec) -> dict[str, Any]:
     return {
         "missing": tuple(code for rules in stated for code in rules.missing),
         "dates": next((rules.dates for rules in stated if rules.dates), None),
+        "format": next((rules.format for rules in stated if rules.format), None),
     }
 
 

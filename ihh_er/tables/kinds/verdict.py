@@ -50,10 +50,17 @@ def verdicts(profiles: Mapping[str, Profile], unit: str | None) -> dict[str, Ver
 def _verdict(profile: Profile, ties: Ties) -> Verdict:
     if not len(profile.values):
         return "empty"
+    match profile.rules.kind:
+        case "identifier":
+            return "identifier"
+        case "text":
+            return "free text"
+        case "time":
+            return _kind_of_time(profile) if np.isfinite(profile.instants).any() else "time of day"
     if _is_headed_as_personal(profile, ties) or _is_a_coordinate(profile, ties):
         return "identifier"
     if profile.holds_dates:
-        return "timestamp" if (profile.instants % DAY > 0).any() else "date"
+        return _kind_of_time(profile)
     if profile.holds_clock_times:
         return "time of day"
     if profile.holds_numbers and _are_amounts(profile, ties):
@@ -63,6 +70,10 @@ def _verdict(profile: Profile, ties: Ties) -> Verdict:
     if _belong_to_individuals(profile, ties):
         return "free text" if _is_prose(profile) else "identifier"
     return "categorical"
+
+
+def _kind_of_time(profile: Profile) -> Verdict:
+    return "timestamp" if (profile.instants % DAY > 0).any() else "date"
 
 
 def _names_people(profile: Profile, is_unit: bool) -> bool:

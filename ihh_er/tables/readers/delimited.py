@@ -83,13 +83,13 @@ class DelimitedTable(Sheet):
 
     def __init__(self, file: TextFile, separator: str, head: Sequence[Record]) -> None:
         header, *body = head
-        self._file, self._separator = file, separator
+        self.file, self.separator = file, separator
         self._first_line = body[0].number if body else None
         self.decimal_point_is_usual = separator != ";"
         # A trailing separator may be on the header alone, or on the rows alone.
         widths = [len(row.cells) for row in body if filled(row.cells)]
-        self._width = max(layout.extent(header.cells), statistics.mode(widths or [0]))
-        names = self.as_typed(pa.array(header.cells[: self._width], pa.string()))
+        self.width = max(layout.extent(header.cells), statistics.mode(widths or [0]))
+        names = self.as_typed(pa.array(header.cells[: self.width], pa.string()))
         super().__init__(str(file.path), names.to_pylist(), head)
         for position, heading in enumerate(header.cells):
             if self.hides_rows(heading, position):
@@ -117,7 +117,7 @@ class DelimitedTable(Sheet):
                 if self.hides_rows(block[position][row].as_py(), position):
                     raise self.stray_quote(self.place(start + row, position))
             # Only a row of the wrong width gives an open quote away, and in these there is none.
-            may_be_open |= any(self._width == 1 or row == len(block[0]) - 1 for row, _ in broken)
+            may_be_open |= any(self.width == 1 or row == len(block[0]) - 1 for row, _ in broken)
             start += len(block[0])
             yield block
         if may_be_open:
@@ -126,12 +126,12 @@ class DelimitedTable(Sheet):
 
     def hides_rows(self, cell: str, position: int) -> bool:
         """Two stray quotes are valid CSV, and make one cell of all the rows between them."""
-        separators = [line.count(self._separator) for line in re.split(r"[\r\n]+", cell)]
+        separators = [line.count(self.separator) for line in re.split(r"[\r\n]+", cell)]
         if len(separators) == 1:
             return False
         first, *between, last = separators
-        whole_rows = sum(count >= self._width - 1 for count in between)
-        ends_fit = self._width > 1 and first >= self._width - 1 - position and last == position
+        whole_rows = sum(count >= self.width - 1 for count in between)
+        ends_fit = self.width > 1 and first >= self.width - 1 - position and last == position
         return whole_rows >= _MOSTLY * len(between) and (ends_fit or whole_rows > 1)
 
     def stray_quote(self, place: str) -> InputError:
@@ -143,7 +143,7 @@ class DelimitedTable(Sheet):
     def _filled_blocks(self) -> Iterator[Batch]:
         """The rows that are not empty. Those of another width may only come last."""
         self.empty_rows, self.loose_rows, start = 0, [], 0
-        ragged = _RaggedRows(self._separator, self._first_line or 0)
+        ragged = _RaggedRows(self.separator, self._first_line or 0)
         for batch in self._parsed(ragged.set_aside):
             is_filled = _is_filled(batch)
             self.empty_rows += batch.num_rows - int(is_filled.sum())
@@ -159,7 +159,7 @@ class DelimitedTable(Sheet):
         """Arrow's batches, each parsed on another thread while the one before is in use."""
         if self._first_line is None:
             return
-        file, names = self._file, list(map(str, range(self._width)))
+        file, names = self.file, list(map(str, range(self.width)))
         reading = arrow_csv.ReadOptions(
             use_threads=False,
             block_size=_BLOCK_BYTES,
@@ -168,7 +168,7 @@ class DelimitedTable(Sheet):
             encoding=file.encoding,
         )
         parsing = arrow_csv.ParseOptions(
-            delimiter=self._separator,
+            delimiter=self.separator,
             newlines_in_values=True,
             ignore_empty_lines=False,
             invalid_row_handler=on_ragged,
@@ -188,17 +188,17 @@ class DelimitedTable(Sheet):
             raise self.misshapen() from None
 
     def _body(self, strict: bool = False) -> Iterator[Record]:
-        return self._file.records(self._separator, self._first_line or 1, strict)
+        return self.file.records(self.separator, self._first_line or 1, strict)
 
     def misshapen(self) -> InputError:
         """The first row that does not fit, found by a slower reading that knows the lines."""
         columns = len(self.header)
         for line, cells in self._body():
-            if filled(cells) and (len(cells) != self._width or filled(cells[columns:])):
+            if filled(cells) and (len(cells) != self.width or filled(cells[columns:])):
                 return InputError(
                     f"{self.name}, line {line}: this row has {counted(len(cells), 'cell')}, and "
                     f"the table has {counted(columns, 'column')}. Look there for a note, "
-                    f"a stray quote, or a stray or missing {quoted(self._separator)}."
+                    f"a stray quote, or a stray or missing {quoted(self.separator)}."
                 )
         return InputError(f"{self.name} has a row of more than {_BLOCK_BYTES:,} bytes. Mend it.")
 

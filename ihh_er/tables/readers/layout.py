@@ -36,10 +36,12 @@ class Sheet(Table):
     Attributes:
         head: The header, and the first rows under it.
         loose_rows: Rows of another width after the last block, once `blocks` has reached them.
+        footer_rows: How many rows of totals or notes there are, once a pass has reached them.
     """
 
     is_text = True
     loose_rows: Sequence[Sequence[str]] = ()
+    footer_rows = 0
 
     def __init__(self, name: str, header: Sequence[str], head: Sequence[Record]) -> None:
         super().__init__(name, header)
@@ -90,7 +92,7 @@ class Sheet(Table):
             visits, footer = self._count_rows(Tail(tail, start, self.loose_rows), positions)
             if footer:
                 on_footer(visits, footer)
-            self._visits = visits
+            self._visits, self.footer_rows = visits, footer
         yield [cells[: self._visits - start] for cells in tail]
 
     def _count_rows(self, tail: Tail, positions: Sequence[int]) -> tuple[int, int]:

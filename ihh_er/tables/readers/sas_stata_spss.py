@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.schema.column import Lookup
 from ihh_er.schema.spec import Spec
@@ -26,6 +27,15 @@ class _TimeFormat(NamedTuple):
     unit: str  # as NumPy names it
     is_date: bool = False
     multiple: int = 1  # of the unit
+
+    def counts(self, seconds: Array) -> Array:
+        """The numbers that are stored for seconds since 1970, or for a duration's."""
+        if self.unit == "M":
+            months = np.nan_to_num(seconds).astype("datetime64[s]").astype("datetime64[M]")
+            elapsed = (months - np.datetime64(self.zero)).astype(float) // self.multiple
+            return np.where(np.isnan(seconds), np.nan, elapsed)
+        zero = np.datetime64(self.zero or "1970", "s").astype(float)
+        return np.round((seconds - zero) * 1000) / (pd.Timedelta(1, self.unit).value / 1e6)
 
 
 # In each program, the first pattern that matches a column's format decides.
@@ -79,22 +89,27 @@ _BOUND = re.compile(
 )
 
 
-def read_sas_stata_spss(path: Path, spec: Spec) -> pd.DataFrame:
-    """The file's rows, numbered from 1, each column in the type that the file stores."""
-    reader, time_formats = _READERS[path.suffix.lower()]
-    frame, dictionary = _read(path, reader, spec.encoding)
+def read_sas_stata_spss(path: Path, spec: Spec) -> tuple[pd.DataFrame, Any]:
+    """The rows, numbered from 1 and in the types that are stored, and pyreadstat's dictionary."""
+    suffix = path.suffix.lower()
+    frame, dictionary = _read(path, _READERS[suffix][0], spec.encoding)
     frame.index = pd.RangeIndex(1, len(frame) + 1)
     columns = {}
     for name, stored in frame.items():
         cells = stored.astype(_TYPES.get(dictionary.readstat_variable_types[name], stored.dtype))
-        display = dictionary.original_variable_types[name] or ""
-        matching = [form for form in time_formats if re.fullmatch(form.pattern, display, re.I)]
+        time_format = time_format_of(dictionary.original_variable_types[name] or "", suffix)
         if labels := dictionary.variable_value_labels.get(name):
             cells = _labelled(cells, labels, spec)
-        if matching and pd.api.types.is_numeric_dtype(cells):
-            cells = _times(cells, matching[0], path)
+        if time_format and pd.api.types.is_numeric_dtype(cells):
+            cells = _times(cells, time_format, path)
         columns[name] = cells
-    return pd.DataFrame(columns, frame.index, copy=False)
+    return pd.DataFrame(columns, frame.index, copy=False), dictionary
+
+
+def time_format_of(display: str, suffix: str) -> _TimeFormat | None:
+    """What a display format says of the numbers in a file with this suffix, if they are times."""
+    formats = _READERS[suffix][1]
+    return next((form for form in formats if re.fullmatch(form.pattern, display, re.I)), None)
 
 
 def _read(path: Path, reader: str, encoding: str | None) -> tuple[pd.DataFrame, Any]:

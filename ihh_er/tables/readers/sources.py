@@ -40,21 +40,21 @@ class FrameTable(Table):
             if heading is not None and not matching_names(str(heading), headings)
         ]
         super().__init__(name, headings + [str(frame.index.names[i]) for i in self._levels])
-        self._frame, self._spec = frame, spec
+        self.frame, self._spec = frame, spec
         self._columns = [series.array for _, series in frame.items()]
 
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
-        columns = [self._in_batches(i, with_inferred_type(self._values(i))) for i in positions]
+        columns = [self._in_batches(i, with_inferred_type(self.values(i))) for i in positions]
         return (list(map(plain, batch)) for batch in zip(*columns, strict=True))
 
     def stored(self, positions: Sequence[int]) -> Iterator[Batch]:
-        columns = [self._in_batches(i, self._values(i)) for i in positions]
+        columns = [self._in_batches(i, self.values(i)) for i in positions]
         return map(list, zip(*columns, strict=True))
 
-    def _values(self, position: int) -> ExtensionArray:
+    def values(self, position: int) -> ExtensionArray:
         if position < (width := len(self._columns)):
             return self._columns[position]
-        return self._frame.index.get_level_values(self._levels[position - width]).array
+        return self.frame.index.get_level_values(self._levels[position - width]).array
 
     def _in_batches(self, position: int, values: ExtensionArray) -> Iterator[pa.Array]:
         mark = self._spec.decimal_mark(self.header[position])
@@ -65,7 +65,13 @@ class FrameTable(Table):
         return (from_pandas(values[rows], mark) for rows in batches)
 
     def row_numbers(self, rows: Sequence[int]) -> list[object]:
-        return list(self._frame.index[list(rows)])
+        return list(self.frame.index[list(rows)])
+
+
+class SasStataSpssTable(FrameTable):
+    def __init__(self, path: Path, spec: Spec) -> None:
+        frame, self.dictionary = read_sas_stata_spss(path, spec)
+        super().__init__(frame, spec, str(path))
 
 
 class ParquetTable(Table):
@@ -77,13 +83,14 @@ class ParquetTable(Table):
             self._file = parquet.ParquetFile(path, pre_buffer=False)
         except (pa.ArrowException, OSError) as error:
             raise self._damaged(error) from None
-        super().__init__(str(path), self._file.schema_arrow.names)
+        self.schema = self._file.schema_arrow
+        super().__init__(str(path), self.schema.names)
 
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
         return (list(map(plain, batch)) for batch in self.stored(positions))
 
     def stored(self, positions: Sequence[int]) -> Iterator[Batch]:
-        names = [self._file.schema_arrow.names[position] for position in positions]
+        names = [self.schema.names[position] for position in positions]
         try:
             for batch in self._file.iter_batches(BATCH_ROWS, columns=list(dict.fromkeys(names))):
                 yield [batch[name] for name in names]
@@ -139,7 +146,7 @@ def _open(source: object, spec: Spec, wanted: Wanted, open_text: OpenText) -> Ta
 
             return Worksheet(path, spec, wanted)
         case ".xpt" | ".sas7bdat" | ".dta" | ".sav" | ".zsav":
-            return FrameTable(read_sas_stata_spss(path, spec), spec, str(path))
+            return SasStataSpssTable(path, spec)
     if _UNSUPPORTED.fullmatch(suffix):
         raise InputError(f"{path}: {suffix} files are not supported. Make it a {FORMATS} file.")
     return open_text(TextFile(path, spec.encoding or "utf-8"), wanted)

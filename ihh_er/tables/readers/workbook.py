@@ -3,7 +3,7 @@
 import datetime
 import itertools
 import zipfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
@@ -44,6 +44,7 @@ class Worksheet(layout.Sheet):
             if head
         }
         name = _sheet_of_table(path, sheets, headers, wanted)
+        self.sheet_name = name
         self._sheet, (self._header_row, header) = sheets[name], headers[name]
         head = [record for record in self.heads[name] if record[0] >= self._header_row]
         super().__init__(str(path), header, head)
@@ -92,6 +93,12 @@ class Worksheet(layout.Sheet):
         for (top, column), (bottom, _) in self._sheet.merged_cell_ranges:
             if 0 <= column - self._left < len(self.header) and self._header_row <= top < bottom:
                 yield top + 1, column - self._left
+
+    def cell_types(self) -> list[type]:
+        """The Python type that most of each column's filled cells have."""
+        rows = itertools.islice(self._sheet.iter_rows(), self._header_row, None)
+        types = (Counter(type(x) for x in cells if x != "") for cells in zip(*rows, strict=True))
+        return [max(counts, key=counts.__getitem__, default=str) for counts in types]
 
     def row_numbers(self, rows: Sequence[int]) -> list[object]:
         numbers = [number for number, _ in self._body()]

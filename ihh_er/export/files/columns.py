@@ -1,0 +1,371 @@
+"""One column's cells as values, with the spelling that writes such values back."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec.structs import replace
+
+from ihh_er.base.arrays import Array, first
+from ihh_er.base.errors import InputError, counted, quoted
+from ihh_er.base.limits import MAX_MAGNITUDE
+from ihh_er.base.text import fold
+from ihh_er.export.contents import DAY, Field
+from ihh_er.export.files.number_style import NumberStyle, without_units
+from ihh_er.export.files.spelling import NUMBER_OR_TRUTH, Censored, Spelling
+from ihh_er.export.files.storage import Storage, texts_of
+from ihh_er.export.files.time_style import TimeStyle, step_of
+from ihh_er.schema.column import Column, natural_order
+from ihh_er.schema.spec import ColumnSpec
+from ihh_er.tables.cells import parsing
+from ihh_er.tables.cells.blanks import Blanks, means_no_number
+from ihh_er.tables.cells.cell_reader import CellReader, distinct_cells
+from ihh_er.tables.kinds import odd_numbers
+from ihh_er.tables.kinds.identifiers import people_of, spelled
+from ihh_er.tables.kinds.profile import Profile
+from ihh_er.tables.readers.table import Table
+
+UNREADABLE = "?"  # written in place of a stray text that few people have
+
+# What pandas takes for a blank among labels too, but for "None", which is often a label.
+_READ_AS_BLANK = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "\\N")
+_WHOLE = r"^(0|-?[1-9]\d{0,17})$"  # as an int64 is written
+_SAYS_NOTHING = r"^[^\pL\pN]{1,3}$"  # as "??" and "-" do
+
+
+class Cells(NamedTuple):
+    """One column of one file.
+
+    Attributes:
+        role: "text" is free text, names, contact details and coordinates.
+        values: Of float64, with NaN for a blank. A field's are as `Field` says. Others are a code
+            for each distinct cell, which the spellings of one identifier share.
+        texts: The trimmed text of each code of an identifier, a text or a label.
+        blank_as: If blanks are spelled in several ways, which of `spelling.blanks` each one has.
+        is_code: Whether its labels are written as numbers.
+    """
+
+    heading: str
+    role: Literal["field", "identifier", "text", "empty"]
+    field: Field | None
+    values: Array
+    texts: pa.Array
+    blank_as: Array | None
+    spelling: Spelling
+    is_code: bool = False
+
+
+class Part(NamedTuple):
+    """The cells that one of a table's files has in a column."""
+
+    table: Table
+    position: int
+    cells: pa.Array
+
+
+class ColumnReader:
+    """Reads a column by its distinct cells. The arrays here have an entry for each of those.
+
+    Args:
+        storage: None in a file of text.
+        people: A code for each row's person.
+    """
+
+    def __init__(
+        self,
+        heading: str,
+        parts: Sequence[Part],
+        rules: ColumnSpec,
+        storage: Storage | None,
+        people: Array,
+        min_people: int,
+    ) -> None:
+        self._heading, self._rules, self._storage = heading, rules, storage
+        self._parts, self._people, self._min_people = parts, people, min_people
+        self._distinct = [distinct_cells(part.cells, part.table) for part in parts]
+        self._texts = pa.concat_arrays([texts_of(values) for values, _ in self._distinct])
+        starts = np.cumsum([0, *(len(values) for values, _ in self._distinct)])
+        indices = zip(self._distinct, starts, strict=False)
+        self._index = np.concatenate([index + start for (_, index), start in indices])
+        self._counts = np.bincount(self._index, minlength=len(self._texts))
+
+    def as_empty(self) -> Cells:
+        """With every cell blank, whatever it holds."""
+        blanks = self._blank_spellings(self._texts, self._is_blank)[0] or ("",)
+        storage = _without_labels(self._storage or Storage("double"))
+        values = np.full(len(self._index), np.nan)
+        spelling = Spelling(blanks=blanks[:1], storage=storage)
+        return Cells(self._heading, "empty", None, values, _no_texts(), None, spelling)
+
+    def as_codes(self, role: Literal["identifier", "text"]) -> Cells:
+        keys = people_of(spelled(self._texts)) if role == "identifier" else self._texts
+        codes, texts = self._usual_spellings(keys)
+        spelling, blank_as = self._spelling_of_texts(texts)
+        spelling = replace(
+            spelling, blanks=spelling.blanks or ("",), storage=_without_labels(spelling.storage)
+        )
+        if role == "text" and len(texts) and parsing.matching(texts, NUMBER_OR_TRUTH).all():
+            mark = next((x for x in ".," if parsing.matching(texts, f"[{x}]").any()), None)
+            spelling = replace(spelling, placeholder=f"0{mark}0" if mark else "0")
+        return Cells(self._heading, role, None, codes[self._index], texts, blank_as, spelling)
+
+    def as_labels(self) -> Cells:
+        keys = pa.array(map(fold, self._texts.to_pylist()), pa.string())
+        codes, texts = self._usual_spellings(keys)
+        if not len(texts):
+            return self.as_empty()
+        labels = tuple(map(str, natural_order(texts.to_pylist())))
+        spelling, blank_as = self._spelling_of_texts(texts)
+        if spelling.storage.categories is not None:
+            listed = pc.unique(self._texts)
+            categories = tuple(listed.filter(pc.is_in(listed, texts)).to_pylist())
+            spelling = replace(spelling, storage=replace(spelling.storage, categories=categories))
+            labels = categories if spelling.storage.is_ordered else labels
+        positions = parsing.floats(pc.index_in(texts, pa.array(labels)))
+        codes[~np.isnan(codes)] = positions[codes[~np.isnan(codes)].astype(int)]
+        is_code = bool(np.isfinite(parsing.numbers(texts)).any(0).all())
+        field, values = Field(self._heading, "label", labels), codes[self._index]
+        return Cells(
+            self._heading, "field", field, values, pa.array(labels), blank_as, spelling, is_code
+        )
+
+    def as_numbers(self, profile: Profile) -> Cells:
+        has_units = bool(profile.units)
+        numbers = self._read(
+            lambda reader, values, index: reader.numbers(
+                without_units(values) if has_units else values, index
+            )
+        )
+        if has_units:  # a number in another unit is not on the same scale
+            units = np.array([parsing.unit_of(text) or "" for text in self._texts.to_pylist()])
+            numbers[~np.isin(units, ["", profile.units[0]])] = np.nan
+        numbers[self._is_blank | ~(np.abs(numbers) < MAX_MAGNITUDE)] = np.nan
+        for code in () if self._rules.kind else odd_numbers.missing_codes(profile):
+            if self._is_common(numbers == code):
+                numbers[numbers == code] = np.nan
+        limits = self._limits(profile)
+        for text in limits:
+            numbers[self._is(text)] = np.nan
+        is_plain = np.isfinite(numbers) & (self._counts > 0)
+        if not is_plain.any():
+            return self._with_nothing_read("a number")
+        style = NumberStyle.of(
+            self._texts.filter(is_plain), numbers[is_plain], self._counts[is_plain]
+        )
+        censored = _censored(
+            {text: x for text, x in limits.items() if self._is_common(self._is(text))},
+            numbers[is_plain],
+        )
+        for text, number in limits.items():
+            numbers[self._is(text)] = number
+        blanks, blank_as = self._blanks_among(numbers)
+        signs = [*blanks, *(limit.text for limit in censored)]
+        if len(censored) < len(limits):
+            signs.append(UNREADABLE)
+        storage = self._storage or _storage_of_numbers(style, signs)
+        if style.decimals and not self._storage:
+            signs = [sign for sign in signs if sign and sign not in _READ_AS_BLANK]
+        spelling = Spelling(style, blanks, censored, tuple(signs), storage=self._typed(storage))
+        return self._field(Field(self._heading, "number"), numbers, blank_as, spelling)
+
+    def as_times(self, kind: Literal["time", "clock"]) -> Cells:
+        part: Literal["local", "clock"] = "local" if kind == "time" else "clock"
+        seconds = 60 * self._read(lambda reader, values, index: reader.dates(values, index, part))
+        seconds[self._is_blank] = np.nan
+        is_read = np.isfinite(seconds) & (self._counts > 0)
+        if not is_read.any():
+            return self._with_nothing_read("a date or time")
+        step = step_of(seconds[is_read])
+        seconds = np.round(seconds / step) * step
+        storage = self._storage
+        if self._rules.format:
+            style = TimeStyle(self._rules.format)
+        elif storage and pa.types.is_temporal(storage.type):
+            style = TimeStyle.iso(step, has_date=kind == "time")
+        else:
+            style = TimeStyle.of(
+                self._texts.filter(is_read), seconds[is_read], self._counts[is_read]
+            )
+        if not storage:
+            stamp = "date32" if step == DAY else "timestamp[us]"
+            storage = Storage(stamp if kind == "time" else "time64[us]")
+        blanks, blank_as = self._blanks_among(seconds)
+        is_numeric = parsing.matching(self._texts.filter(is_read)[:1], NUMBER_OR_TRUTH).all()
+        signs = tuple(x for x in blanks if is_numeric or (x and x not in _READ_AS_BLANK))
+        field = Field(self._heading, kind, step=max(step, style.step), after=self._rules.after)
+        spelling = Spelling(style, blanks, signs=signs, storage=self._typed(storage))
+        return self._field(field, seconds, blank_as, spelling)
+
+    def as_durations(self, *, may_be_clock: bool) -> Cells:
+        """In seconds. Spreadsheets, SAS, Stata and SPSS store a time of day in the same way."""
+        minutes = self._read(lambda reader, values, index: reader.numbers(values, index))
+        seconds = np.round(60 * minutes, 6)
+        known = seconds[np.isfinite(seconds)]
+        step = step_of(known)
+        blanks, blank_as = self._blanks_among(seconds)
+        style: NumberStyle | TimeStyle = NumberStyle(max(round(-np.log10(step)), 0))
+        field = Field(self._heading, "number")
+        if may_be_clock and ((known >= 0) & (known < DAY)).all():
+            style = TimeStyle.iso(step, has_date=False)
+            field = Field(self._heading, "clock", step=min(step, 3600), after=self._rules.after)
+        spelling = Spelling(style, blanks, storage=self._storage or Storage())
+        return self._field(field, seconds, blank_as, spelling)
+
+    def _field(
+        self, field: Field, values: Array, blank_as: Array | None, spelling: Spelling
+    ) -> Cells:
+        rows = values[self._index]
+        return Cells(self._heading, "field", field, rows, _no_texts(), blank_as, spelling)
+
+    def _read(self, parse: Callable[[CellReader, pa.Array, Array], Array]) -> Array:
+        """Each file's cells are read in its own decimal mark and date order."""
+        column, rules = Column(self._heading, "number"), self._rules
+        return np.concatenate(
+            [
+                parse(CellReader(part.table, part.position, column, rules), *distinct)
+                for part, distinct in zip(self._parts, self._distinct, strict=True)
+            ]
+        )
+
+    def _with_nothing_read(self, wanted: str) -> Cells:
+        row = first(~self._is_blank[self._index[: len(self._parts[0].cells)]])
+        if row is None or not self._rules.kind:
+            return self.as_labels()
+        table, position, _ = self._parts[0]
+        raise InputError(
+            f"{table.place(row, position)}: {quoted(self._texts[self._index[row]].as_py())} is not "
+            f"{wanted}, and no other cell is. Change the column's `kind` or `format` in the spec."
+        )
+
+    def _is(self, text: str) -> Array:
+        return pc.equal(self._texts, text).to_numpy(zero_copy_only=False)
+
+    def _is_common(self, which: Array) -> bool:
+        """Whether enough people have one of these cells for it to be shown."""
+        if self._counts[which].sum() < self._min_people:
+            return False
+        return len(np.unique(self._people[which[self._index]])) >= self._min_people
+
+    @cached_property
+    def _is_blank(self) -> Array:
+        """The cells that are blank in a column of any kind."""
+        words = ["", *(_READ_AS_BLANK if self._parts[0].table.is_text else ())]
+        is_blank = pc.is_in(self._texts, pa.array(words)).to_numpy(zero_copy_only=False)
+        if not self._rules.missing:
+            return is_blank
+        blanks = Blanks(self._rules)
+        return is_blank | np.array([text in blanks for text in self._texts.to_pylist()])
+
+    def _blanks_among(self, values: Array) -> tuple[tuple[str, ...], Array | None]:
+        """The spellings of the cells with no value. A stray text that is rare is not kept."""
+        is_unread = np.isnan(values)
+        is_hidden = is_unread & ~self._is_blank & ~parsing.matching(self._texts, _SAYS_NOTHING)
+        rows = np.bincount(_codes(self._texts.filter(is_hidden)), self._counts[is_hidden])
+        for text, count in zip(pc.unique(self._texts.filter(is_hidden)), rows, strict=True):
+            is_frequent = count >= self._min_people
+            if means_no_number(text.as_py()) or (is_frequent and self._is_common(self._is(text))):
+                is_hidden &= ~self._is(text)
+        if hidden_rows := self._counts[is_hidden].sum():
+            logging.getLogger("ihh_er").warning(
+                "%s, column %s: rare text in %s is read as blank, and is written as %s.",
+                self._parts[0].table.name,
+                quoted(self._heading),
+                counted(hidden_rows, "row"),
+                quoted(UNREADABLE),
+            )
+        return self._blank_spellings(pc.if_else(is_hidden, UNREADABLE, self._texts), is_unread)
+
+    def _blank_spellings(
+        self, texts: pa.Array, is_blank: Array
+    ) -> tuple[tuple[str, ...], Array | None]:
+        """The spellings, commonest first, and each row's if there are several."""
+        is_blank = is_blank & (self._counts > 0)
+        spellings = texts.filter(is_blank)
+        rows = np.bincount(_codes(spellings), self._counts[is_blank])
+        ways = pc.unique(spellings).take(np.argsort(-rows, kind="stable"))
+        if len(ways) < 2:
+            return tuple(ways.to_pylist()), None
+        positions = np.where(is_blank, parsing.floats(pc.index_in(texts, ways)), np.nan)
+        return tuple(ways.to_pylist()), positions[self._index]
+
+    def _usual_spellings(self, keys: pa.Array) -> tuple[Array, pa.Array]:
+        """A code that the cells with one key share, and the commonest text of each code."""
+        filled = np.flatnonzero(~self._is_blank & (self._counts > 0))
+        groups = _codes(keys.take(filled))
+        commonest_first = np.argsort(-self._counts[filled], kind="stable")
+        usual = commonest_first[np.unique(groups[commonest_first], return_index=True)[1]]
+        codes = np.full(len(keys), np.nan)
+        codes[filled] = groups
+        return codes, self._texts.take(filled[usual])
+
+    def _spelling_of_texts(self, texts: pa.Array) -> tuple[Spelling, Array | None]:
+        blanks, blank_as = self._blank_spellings(self._texts, self._is_blank)
+        is_numeric = parsing.matching(texts, NUMBER_OR_TRUTH)
+        signs = blanks if is_numeric.all() else (UNREADABLE,) if is_numeric.any() else ()
+        are_whole = parsing.matching(texts, _WHOLE).all() and _are_numbers_or_blank(blanks)
+        storage = self._typed(self._storage or Storage("int64" if are_whole else "string"))
+        return Spelling(blanks=blanks, signs=signs, storage=storage), blank_as
+
+    def _typed(self, storage: Storage) -> Storage:
+        """With whether its blank texts are null."""
+        if not storage.is_text or self._parts[0].table.is_text:
+            return storage
+        has_nulls = any(part.cells.null_count for part in self._parts)
+        return replace(storage, has_nulls=has_nulls or not self._counts[self._is("")].any())
+
+    def _limits(self, profile: Profile) -> dict[str, float]:
+        """The number that stands for each censored text."""
+        stated = self._rules.censored or {}
+        if not (profile.limits or stated):
+            return {}
+        texts = pa.array(list({**profile.limits, **stated}), pa.string())
+        stand_ins = {**odd_numbers.stand_ins(profile), **stated}
+        numbers = parsing.with_censored(np.full(len(texts), np.nan), texts, stand_ins)
+        pairs = zip(texts.to_pylist(), numbers.tolist(), strict=True)
+        return {text: number for text, number in pairs if self._is(text).any()}
+
+
+def _censored(limits: dict[str, float], numbers: Array) -> tuple[Censored, ...]:
+    """A text takes all numbers beyond its limit if no plain number is there, and else only its own.
+
+    Those nearest the middle come first, so that "<1" takes what "<5" took from under 1.
+    """
+    censored = []
+    for text, number in limits.items():
+        limit, low, high = parsing.limit_of(text), number, number
+        if limit and (limit.side * (numbers - limit.number) <= 0).all():
+            is_taken = limit.number in numbers or not limit.is_inclusive
+            edge = float(np.nextafter(limit.number, number) if is_taken else limit.number)
+            low, high = sorted([edge, limit.side * sys.float_info.max])
+        censored.append(Censored(text, low, high))
+    middle = np.median(numbers)
+    return tuple(sorted(censored, key=lambda x: abs(np.clip(middle, x.low, x.high) - middle)))
+
+
+def _storage_of_numbers(style: NumberStyle, words: Iterable[str]) -> Storage:
+    if not (style.is_bare and _are_numbers_or_blank(words)):
+        return Storage()
+    return Storage("double" if style.decimals else "int64")
+
+
+def _are_numbers_or_blank(words: Iterable[str]) -> bool:
+    others = pa.array([word for word in words if word not in ("", *_READ_AS_BLANK)], pa.string())
+    return bool(np.isfinite(parsing.numbers(others)).any(0).all())
+
+
+def _without_labels(storage: Storage) -> Storage:
+    return replace(storage, value_labels={}, categories=storage.categories and ())
+
+
+def _codes(texts: pa.Array) -> Array:
+    """Each text's position among the distinct ones, in the order that they come."""
+    return texts.dictionary_encode().indices.to_numpy()
+
+
+def _no_texts() -> pa.Array:
+    return pa.array([], pa.string())

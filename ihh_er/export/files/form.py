@@ -1,0 +1,241 @@
+"""How a file is laid out around its cells, and the types that it gives its columns."""
+
+import codecs
+import datetime
+import gzip
+import itertools
+import json
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ihh_er.export.files.storage import Storage, stored_as
+from ihh_er.tables.readers.arrow_types import from_pandas
+from ihh_er.tables.readers.delimited import SEPARATORS, DelimitedTable, TextFile
+from ihh_er.tables.readers.sources import FrameTable, ParquetTable, SasStataSpssTable
+from ihh_er.tables.readers.table import Table
+from ihh_er.tables.readers.workbook import Worksheet
+
+_WRITTEN_AS = {".sas7bdat": ".xpt", ".xls": ".xlsx", ".xlsm": ".xlsx"}  # no library writes these
+_OF_CELLS = {
+    float: "double",
+    int: "double",
+    bool: "bool",
+    datetime.date: "timestamp[ms]",
+    datetime.datetime: "timestamp[ms]",
+    datetime.time: "duration[ms]",
+    datetime.timedelta: "duration[ms]",
+}
+
+
+class Dialect(Struct, frozen=True, omit_defaults=True):
+    """How a file of text is saved.
+
+    Attributes:
+        gap: The spaces after each separator.
+        quoted: The positions of the columns whose cells have quotes that they do not need.
+        bare: The blanks that have none even there.
+        spare_cells: The empty cells at the end of each row.
+        above, below: Lines that take the place of titles, and of totals, notes and empty rows.
+    """
+
+    separator: str = ","
+    gap: str = ""
+    encoding: str = "utf-8"
+    has_bom: bool = False
+    line_end: str = "\n"
+    quotes_header: bool = False
+    quoted: tuple[int, ...] = ()
+    bare: tuple[str, ...] = ()
+    spare_cells: int = 0
+    above: tuple[str, ...] = ()
+    below: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.separator not in tuple(SEPARATORS) or self.line_end not in ("\n", "\r\n", "\r"):
+            raise ValueError("a file's separator or line end is unknown")
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise ValueError("a file's encoding is unknown") from None
+
+
+class Form(Struct, frozen=True, omit_defaults=True):
+    """What is kept of a file besides its columns. The defaults are those of a plain CSV file.
+
+    Attributes:
+        header: As it is written. In a file of text it may end in empty cells of no column.
+        file_name: Its suffix gives the format.
+        is_typed: Whether the real cells had types, as those of a frame or a workbook do.
+        sheet: The name of a worksheet, or of a SAS data set.
+        header_row: In a worksheet, from 1.
+        index_levels: How many of a frame's last columns are its index.
+        pandas_metadata: A Parquet file's, as JSON.
+    """
+
+    header: tuple[str | int, ...]
+    file_name: str = "rows.csv"
+    dialect: Dialect = Dialect()
+    is_typed: bool = False
+    sheet: str | None = None
+    header_row: int = 1
+    index_levels: int = 0
+    pandas_metadata: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.file_name in ("", ".", "..") or re.search(r"[/\\\0]", self.file_name):
+            raise ValueError("a file's name is a path")
+
+
+def form_of(table: Table, file_name: str) -> tuple[Form, list[Storage | None]]:
+    """The form of a table that has been read, and the type of each column that has one."""
+    suffix = Path(file_name).suffix
+    file_name = file_name.removesuffix(suffix) + _WRITTEN_AS.get(suffix.lower(), suffix)
+    form = Form(tuple(table.header), file_name, is_typed=True)
+    match table:
+        case DelimitedTable():
+            dialect = _dialect(table)
+            headings = table.as_typed(pa.array(table.head[0].cells)).to_pylist()
+            header = (headings[0], *(text.removeprefix(dialect.gap) for text in headings[1:]))
+            return Form(header, file_name, dialect), [None] * len(table.header)
+        case Worksheet():
+            number, headings = table.head[0]
+            form = replace(form, header=tuple(headings), sheet=table.sheet_name, header_row=number)
+            return form, [Storage(_OF_CELLS.get(kind, "string")) for kind in table.cell_types()]
+        case ParquetTable():
+            schema = table.schema
+            form = replace(form, header=tuple(schema.names), pandas_metadata=_metadata(schema))
+            return form, [stored_as(kind) for kind in schema.types]
+        case SasStataSpssTable():
+            return replace(form, sheet=table.dictionary.table_name), list(_variables(table))
+        case FrameTable():
+            names = [name if type(name) is int else str(name) for name in table.frame.columns]
+            levels = table.header[len(names) :]
+            form = replace(form, header=(*names, *levels), index_levels=len(levels))
+            return form, [_in_frame(table, i) for i in range(len(table.header))]
+    raise TypeError(type(table))
+
+
+def _in_frame(table: FrameTable, position: int) -> Storage:
+    values = table.values(position)
+    dtype = str(values.dtype)
+    if dtype == "string":
+        dtype = f"string[{values.dtype.storage}]"
+    if dtype == "object":
+        try:
+            kind = pa.array(values.to_numpy(), from_pandas=True).type
+        except (pa.ArrowException, OverflowError, UnicodeError):  # values of several types
+            kind = pa.string()
+        return stored_as(kind, dtype)
+    kind = from_pandas(values[:1], ".").type
+    return stored_as(kind, None if isinstance(values, pd.arrays.IntervalArray) else dtype)
+
+
+def _variables(table: SasStataSpssTable) -> Iterator[Storage]:
+    dictionary = table.dictionary
+    for position, name in enumerate(table.frame.columns):
+        labels = dictionary.variable_value_labels.get(name, {})
+        is_numeric = dictionary.readstat_variable_types[name] != "string"
+        yield replace(
+            _in_frame(table, position),
+            title=dictionary.column_names_to_labels[name] or "",
+            display=dictionary.original_variable_types[name] or "",
+            value_labels={
+                label: code
+                for code, label in labels.items()
+                if not (is_numeric and isinstance(code, str))  # Stata's blanks, .a to .z
+            },
+        )
+
+
+def _metadata(schema: pa.Schema) -> str | None:
+    """What pandas needs to restore its dtypes and its index, and nothing about the rows."""
+    if not schema.pandas_metadata:
+        return None
+    needed = ("index_columns", "column_indexes", "columns", "pandas_version")
+    metadata = {key: value for key, value in schema.pandas_metadata.items() if key in needed}
+    metadata["index_columns"] = [x for x in metadata["index_columns"] if isinstance(x, str)]
+    return json.dumps(metadata)
+
+
+def _dialect(table: DelimitedTable) -> Dialect:
+    file, separator = table.file, table.separator
+    lines = list(itertools.islice(file.lines(), table.head[-1].number))
+    above, head = lines[: table.head[0].number - 1], lines[table.head[0].number - 1 :]
+    header, *rows = _raw_rows("".join(head), separator)
+    gap = " " if len(header) > 1 and all(cell.startswith(" ") for cell in header[1:]) else ""
+    header, *rows = ([cell.removeprefix(gap) for cell in row] for row in (header, *rows))
+    quoted, bare = _quoting([row for row in rows if len(row) == table.width], separator)
+    below = ["Note" + separator * (table.width - 1)] * table.footer_rows
+    if table.empty_rows and any(map(re.compile(rf"[{separator}]+\s*$").match, _body(table))):
+        below.insert(0, separator * (table.width - 1))  # which a reader takes for blanks
+    encoding, has_bom = _encoding(file)
+    return Dialect(
+        separator=separator,
+        gap=gap,
+        encoding=encoding,
+        has_bom=has_bom,
+        line_end=head[0][len(head[0].rstrip("\r\n")) :] or "\n",
+        quotes_header=_are_quoted(header, separator) or False,
+        quoted=quoted,
+        bare=bare,
+        spare_cells=table.width - len(table.header),
+        above=tuple(_placeholder(line.rstrip("\r\n"), separator) for line in above),
+        below=tuple(below),
+    )
+
+
+def _body(table: DelimitedTable) -> Iterator[str]:
+    return itertools.islice(table.file.lines(), table.head[0].number, None)
+
+
+def _raw_rows(text: str, separator: str) -> Iterator[list[str]]:
+    """The cells with their quotes, which `csv` would take off."""
+    row = []
+    cell = rf' ?"(?:[^"]|"")*"|[^{separator}\r\n]*'
+    for content, end in re.findall(rf"({cell})([{separator}]|\r\n?|\n|$)", text):
+        row.append(content)
+        if end != separator:
+            yield row
+            row = []
+
+
+def _quoting(rows: Sequence[list[str]], separator: str) -> tuple[tuple[int, ...], tuple[str, ...]]:
+    """The columns that are quoted without need, and the blanks that are not quoted there."""
+    blanks = ("", "NA", "NULL", r"\N")  # as R and databases write them among quoted cells
+    columns = list(zip(*rows, strict=True))
+    verdicts = [_are_quoted([x for x in cells if x not in blanks], separator) for cells in columns]
+    are_all_quoted = True in verdicts and False not in verdicts
+    quoted = tuple(i for i, verdict in enumerate(verdicts) if verdict or are_all_quoted)
+    seen = {cell for i in quoted for cell in columns[i]}
+    return quoted, tuple(blank for blank in blanks if quoted and f'"{blank}"' not in seen)
+
+
+def _are_quoted(cells: Sequence[str], separator: str) -> bool | None:
+    """Whether those that need no quotes have them. None if there are no such cells."""
+    telling = [cell for cell in cells if cell and not re.search(rf'[{separator}"\r\n]', cell[1:-1])]
+    return all(cell.startswith('"') for cell in telling) if telling else None
+
+
+def _placeholder(line: str, separator: str) -> str:
+    """A line that a reader treats as it does this one above the header, and that says nothing."""
+    if re.fullmatch(rf"[{separator}\s]*|sep=.", line):
+        return line
+    padding = separator * (len(line) - len(line.rstrip(separator)))
+    return ("# Title" if line.startswith("#") else "Title") + padding
+
+
+def _encoding(file: TextFile) -> tuple[str, bool]:
+    """A name that fixes the order of the bytes and adds no BOM, and whether the file has one."""
+    with (gzip.open if file.is_gzipped else open)(file.path, "rb") as stream:
+        start = stream.read(4)
+    name = codecs.lookup(file.encoding).name.removesuffix("-sig")
+    for ordered in (f"{name}-le", f"{name}-be") if name in ("utf-16", "utf-32") else (name,):
+        if name.startswith("utf") and start.startswith("\ufeff".encode(ordered)):
+            return ordered, True
+    return name, False

@@ -1,0 +1,270 @@
+"""Reading an export whole: which tables it has, and what each of their columns is."""
+
+import dataclasses
+import logging
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ihh_er.base.arrays import Array
+from ihh_er.base.errors import InputError, quoted
+from ihh_er.base.text import matching_names, name_key
+from ihh_er.export.files.columns import Cells, ColumnReader, Part
+from ihh_er.export.files.form import Form, form_of
+from ihh_er.export.files.storage import Storage
+from ihh_er.schema.spec import ColumnSpec, Spec
+from ihh_er.tables.cells import parsing
+from ihh_er.tables.cells.chunks import no_rows
+from ihh_er.tables.kinds import headings, shapes
+from ihh_er.tables.kinds.profile import FEW, Profile, Verdict
+from ihh_er.tables.kinds.survey import examine
+from ihh_er.tables.readers.sources import Data, FrameTable, SasStataSpssTable, open_tables
+from ihh_er.tables.readers.table import BATCH_ROWS, FORMATS, Batch, Table
+from ihh_er.tables.readers.workbook import Worksheet
+
+ExportData: TypeAlias = Data | Mapping[str, pd.DataFrame]
+
+_DATA_FILE = re.compile(
+    r"(?i).+\.((csv|tsv|tab|psv|txt)(\.gz)?|parquet|pq|xls[xm]?|xpt|sas7bdat|dta|z?sav)"
+)
+# Hidden files, the lock files of Office, and what comes with a download.
+_NO_DATA = re.compile(r"(?i)[._~]|(read_?me|licen[cs]e|changelog|sha\d+sums|notes?\.txt)")
+
+
+class File(NamedTuple):
+    """One table of an export.
+
+    Attributes:
+        name: The file's stem, a dict's key, or "rows" for a lone frame.
+        columns: All of them, in the file's order.
+        spec: The table's own.
+    """
+
+    name: str
+    form: Form
+    columns: list[Cells]
+    spec: Spec
+
+
+class _Source(NamedTuple):
+    name: str
+    file_name: str
+    table: Table
+
+
+def read_files(data: ExportData, spec: Spec) -> list[File]:
+    """The tables of a file, a folder, a list of files, a frame, or a dict of named frames.
+
+    Files with the same headings are parts of one table, which takes the first one's name and form.
+    """
+    groups: dict[object, list[_Source]] = {}
+    for source in _sources(data, spec):
+        same_headings = tuple(sorted(map(name_key, source.table.header)))
+        key = source.name if isinstance(data, Mapping) else same_headings
+        groups.setdefault(key, []).append(source)
+    _check_names([parts[0] for parts in groups.values()], spec)
+    return [_read(parts, spec.of_table(parts[0].name)) for parts in groups.values()]
+
+
+def _sources(data: ExportData, spec: Spec) -> Iterator[_Source]:
+    if isinstance(data, Mapping):
+        for name, frame in data.items():
+            if not isinstance(frame, pd.DataFrame):
+                raise InputError(f"{quoted(name)} is not a frame. Pass a dict of pandas frames.")
+            table = FrameTable(frame, spec.of_table(str(name)), f"The frame {quoted(name)}")
+            yield _Source(str(name), re.sub(r"[/\\\0]", "_", f"{name}.csv"), table)
+        return
+    for entry in data if isinstance(data, list | tuple) else [data]:
+        for source in _files_in(entry):
+            file_name = source.name if isinstance(source, Path) else "rows.csv"
+            name = Path(re.sub(r"(?i)\.gz$", "", file_name)).stem
+            table_spec = spec.of_table(name)
+            yield _Source(name, file_name, open_tables(source, table_spec, table_spec.columns)[0])
+
+
+def _files_in(entry: object) -> list[Path | pd.DataFrame]:
+    """A folder's data files, or else the file or frame itself."""
+    if not isinstance(entry, str | os.PathLike):
+        return [entry]
+    path = Path(entry).expanduser()
+    if not path.is_dir():
+        return [path]
+    files = [
+        file
+        for file in sorted(path.iterdir())
+        if _DATA_FILE.fullmatch(file.name) and not _NO_DATA.match(file.name) and file.is_file()
+    ]
+    if not files:
+        raise InputError(f"{path} holds no {FORMATS} file. Give the folder that has them.")
+    return files
+
+
+def _check_names(sources: Sequence[_Source], spec: Spec) -> None:
+    """Raises if two tables have one name, or the spec names a column that is nowhere."""
+    if not sources:
+        raise InputError("There is no data. Pass at least one frame or file.")
+    by_name: dict[str, _Source] = {}
+    for source in sources:
+        if (other := by_name.setdefault(source.name, source)) is not source:
+            raise InputError(
+                f"{other.table.name} and {source.table.name} have other columns, and would both "
+                f"be the table {quoted(source.name)}. Rename one, or pass a dict of named frames."
+            )
+    every_heading = [heading for source in sources for heading in source.table.header]
+    scopes = [(spec, sources[0].table, every_heading)]
+    for name, table_spec in spec.tables.items():
+        tables = (by_name[key].table for key in matching_names(name, by_name))
+        scopes += [(table_spec, table, table.header) for table in tables]
+    for table_spec, table, header in scopes:
+        plain = [name for name, rules in table_spec.columns.items() if not rules.origin]
+        for name in (*plain, *table_spec.ignore):
+            if not matching_names(name, header):
+                raise InputError(f"The spec names a column, but {table.lacks(name)}")
+
+
+class _WholeTable(Table):
+    """A table in memory, in which each column has a name of its own."""
+
+    def __init__(self, table: Table) -> None:
+        super().__init__(table.name, _distinct_names(table.header))
+        self._table, self.row_word = table, table.row_word
+        self.is_text, self.decimal_point_is_usual = table.is_text, table.decimal_point_is_usual
+        batches = [batch for batch in table.batches(range(len(table.header))) if len(batch[0])]
+        if not batches:
+            raise no_rows(table.name)
+        self.columns = [pa.concat_arrays(parts) for parts in zip(*batches, strict=True)]
+
+    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+        for start in range(0, len(self.columns[0]), BATCH_ROWS):
+            yield [self.columns[i][start : start + BATCH_ROWS] for i in positions]
+
+    def row_numbers(self, rows: Sequence[int]) -> list[object]:
+        return self._table.row_numbers(rows)
+
+    def as_typed(self, cells: pa.Array) -> pa.Array:
+        return self._table.as_typed(cells)
+
+    def part(self, name: str) -> Part:
+        position = self.position(name) or 0
+        return Part(self, position, self.columns[position])
+
+
+def _distinct_names(header: Sequence[str]) -> list[str]:
+    """The headings, with the names that pandas gives to a missing or a repeated one."""
+    names: dict[str, None] = {}
+    for i, heading in enumerate(header):
+        name = heading if heading and "__index_level_" not in heading else f"Unnamed: {i}"
+        while name in names:
+            name += f".{i}"
+        names[name] = None
+    return list(names)
+
+
+def _read(sources: Sequence[_Source], spec: Spec) -> File:
+    name, file_name, table = sources[0]
+    tables = [_WholeTable(source.table) for source in sources]
+    form, storages = form_of(table, file_name)
+    if form.file_name != file_name:
+        logging.getLogger("ihh_er").warning(
+            "%s: no library writes its format, so its stand-in is %s.", table.name, form.file_name
+        )
+    names = tables[0].header
+    rules = {
+        column: _rules(spec, heading) for column, heading in zip(names, table.header, strict=True)
+    }
+    profiles, verdicts = examine(tables, names, Spec(unit=spec.unit, columns=rules))
+    people = _people(tables, profiles, verdicts, spec)
+    columns = []
+    for column, heading, storage in zip(names, table.header, storages, strict=True):
+        parts = [whole.part(column) for whole in tables]
+        reader = ColumnReader(heading, parts, rules[column], storage, people, spec.min_people)
+        if matching_names(heading, spec.ignore) or verdicts[column] == "empty":
+            columns.append(reader.as_empty())
+        elif storage and pa.types.is_duration(storage.type):
+            may_be_clock = isinstance(table, Worksheet | SasStataSpssTable)
+            columns.append(reader.as_durations(may_be_clock=may_be_clock))
+        else:
+            is_unit = bool(matching_names(heading, [spec.unit or "", spec.key or ""]))
+            columns.append(_cells(reader, profiles[column], verdicts[column], storage, is_unit))
+    return File(name, form, columns, spec)
+
+
+def _rules(spec: Spec, heading: str) -> ColumnSpec:
+    """The keys that say what a column is and how it is written, and none that would change it."""
+    rules = spec.column(heading)
+    if rules.origin:
+        rules = dataclasses.replace(spec, columns={}).column(heading)
+    has_labels = rules.labels is not None and not (rules.bins or rules.groups)
+    keys = ("format", "after", "censored", "missing", "decimal", "dates")
+    kind = "categorical" if has_labels else rules.kind
+    return ColumnSpec(kind=kind, **{key: getattr(rules, key) for key in keys})
+
+
+def _people(
+    tables: Sequence[_WholeTable],
+    profiles: Mapping[str, Profile],
+    verdicts: Mapping[str, Verdict],
+    spec: Spec,
+) -> Array:
+    """A code for each row's person, as nearly as one file can tell: its coarsest identifier."""
+    keys = [name for name, verdict in verdicts.items() if verdict == "identifier"]
+    keys = (
+        matching_names(spec.unit or "", profiles)
+        or [*filter(headings.names_a_person, keys)]
+        or keys
+    )
+    if not keys or spec.unit == "row":
+        return np.arange(sum(len(table.columns[0]) for table in tables))
+    key = min(keys, key=lambda name: profiles[name].distinct / profiles[name].rows)
+    cells = pa.concat_arrays([table.part(key).cells.cast(pa.string()) for table in tables])
+    return cells.fill_null("").dictionary_encode().indices.to_numpy()
+
+
+def _cells(
+    reader: ColumnReader, profile: Profile, verdict: Verdict, storage: Storage | None, is_key: bool
+) -> Cells:
+    kind = profile.rules.kind
+    if kind in ("identifier", "text"):
+        return reader.as_codes("text" if kind == "text" else "identifier")
+    if kind == "categorical":
+        return reader.as_labels()
+    if kind in ("number", "normal", "lognormal"):
+        return reader.as_numbers(profile)
+    if verdict == "time of day" or (storage and pa.types.is_time(storage.type)):
+        return reader.as_times("clock")
+    if verdict in ("date", "timestamp"):
+        return reader.as_times("time")
+    if verdict in ("identifier", "free text"):
+        is_text = verdict == "free text" or _is_personal_text(profile)
+        return reader.as_codes("text" if is_text and not is_key else "identifier")
+    if verdict in ("continuous", "number with unit") or _is_a_score(profile):
+        return reader.as_numbers(profile)
+    return reader.as_labels()
+
+
+def _is_personal_text(profile: Profile) -> bool:
+    """Whether an identifier is a name, a contact detail or a place, and not a key."""
+    heading = profile.heading
+    if headings.numbers_a_person(heading) or headings.ends_in_id(heading):
+        return False
+    if headings.names_a_contact_detail(heading) or headings.is_only_name(heading):
+        return True
+    if shapes.are_emails(profile) or shapes.are_degrees(profile):
+        return True
+    return shapes.are_words(profile) and not shapes.are_made_up(profile)
+
+
+def _is_a_score(profile: Profile) -> bool:
+    """Whether a few numbers count, grade or flag something, and are not codes."""
+    if not profile.holds_numbers or profile.distinct > FEW or profile.has_fractions:
+        return False
+    if headings.names_a_code(profile.heading) or headings.ends_in_id(profile.heading):
+        return False
+    has_grades = parsing.matching(profile.texts.filter(profile.is_stray), r"\d").any()  # as "3a"
+    return not has_grades and not shapes.are_long_numbers(profile)

@@ -1,0 +1,202 @@
+"""How one column is written, and drawn values as its cells."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ihh_er.base.arrays import Array
+from ihh_er.export.contents import DAY
+from ihh_er.export.files.number_style import MOST_DECIMALS, NumberStyle
+from ihh_er.export.files.storage import Storage
+from ihh_er.export.files.time_style import TimeStyle
+from ihh_er.schema.spec import ColumnSpec
+from ihh_er.tables.cells import parsing
+
+NUMBER_OR_TRUTH = r"(?i)^([+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|true|false)$"
+_VALUE = -1  # the mark of a cell that holds its value, and not one of its column's words
+
+
+class Written(NamedTuple):
+    """One column of one block.
+
+    Attributes:
+        values: A number's, a time's or a clock's as float64, or else texts. NaN or null is blank.
+        blank_as: For each blank, the position of its spelling among `Spelling.blanks`.
+    """
+
+    values: Array | pa.Array
+    blank_as: Array | None = None
+
+
+Block = list[Written]
+
+
+class Censored(Struct, frozen=True):
+    """A text such as "> 89", and the least and greatest of the numbers that are written so."""
+
+    text: str
+    low: float
+    high: float
+
+
+class Spelling(Struct, frozen=True, omit_defaults=True):
+    """How to write a column.
+
+    Attributes:
+        style: Of a number, a time or a clock.
+        blanks: The ways to write a blank, commonest first. With none, the column gets no blanks.
+        censored: A later one takes the place of an earlier one.
+        signs: The texts that decide which type a reader gives the column. Each is written at
+            least once, unless the column has other text.
+        placeholder: What is written in place of any text, where the real cells were numbers.
+    """
+
+    style: NumberStyle | TimeStyle | None = None
+    blanks: tuple[str, ...] = ("",)
+    censored: tuple[Censored, ...] = ()
+    signs: tuple[str, ...] = ()
+    placeholder: str | None = None
+    storage: Storage = Storage()
+
+    @classmethod
+    def declared(cls, rules: ColumnSpec) -> Self:
+        """The spelling that a column's spec gives, with no look at its rows."""
+        if rules.kind == "time":
+            times = TimeStyle(rules.format) if rules.format else TimeStyle()
+            stamp = "date32" if times.step == DAY else "timestamp[us]"
+            return cls(times, storage=Storage(stamp if times.has_date else "time64[us]"))
+        if rules.kind in ("number", "normal", "lognormal"):
+            grid = [rules.step, *(rules.range or ())[:1]] if rules.step else []
+            fractions = [np.format_float_positional(float(x)).partition(".")[2] for x in grid]
+            decimals = min(max(map(len, fractions), default=MOST_DECIMALS), MOST_DECIMALS)
+            numbers = NumberStyle(decimals, decimals if grid else 1, mark=rules.decimal or ".")
+            return cls(numbers, storage=Storage("double" if decimals else "int64"))
+        labels = rules.declared_labels
+        are_whole = labels and all(type(label) is int for label in labels)
+        return cls(storage=Storage("int64" if are_whole else "string"))
+
+    def only(self, labels: Collection[str]) -> Self:
+        """For a column of labels, the spelling that holds these and no others."""
+        return replace(self, storage=self.storage.only(labels))
+
+    @property
+    def words(self) -> list[str]:
+        """The texts that may stand in place of a value."""
+        limits = (limit.text for limit in self.censored)
+        return list(dict.fromkeys([*(self.blanks or [""]), *limits, *self.signs]))
+
+
+class SpelledColumn:
+    """One column of one block, in which each cell is a value or one of its spelling's words.
+
+    Attributes:
+        values: Finite numbers, or texts.
+        marks: Each cell's position among the words, or -1 if it holds its value.
+    """
+
+    def __init__(self, spelling: Spelling, written: Written, *, is_first: bool) -> None:
+        self.spelling, self._words, self._is_first = spelling, spelling.words, is_first
+        self.values: Any
+        self.values, is_blank = _without_blanks(written.values, spelling)
+        ways = 0 if written.blank_as is None else np.nan_to_num(written.blank_as)
+        ways = np.clip(ways, 0, max(len(spelling.blanks) - 1, 0))
+        self.marks = np.where(is_blank, ways, _VALUE).astype(np.int32)
+        for limit in spelling.censored if self.has_numbers else ():
+            is_within = ~is_blank & (self.values >= limit.low) & (self.values <= limit.high)
+            self.marks[is_within] = self._words.index(limit.text)
+        if is_first and spelling.signs and not self._has_other_text():
+            for sign in spelling.signs:
+                self._show(sign)
+
+    @property
+    def has_numbers(self) -> bool:
+        return isinstance(self.values, np.ndarray)
+
+    @property
+    def holds_value(self) -> Array:
+        return self.marks == _VALUE
+
+    def _has_other_text(self) -> bool:
+        if self.has_numbers:
+            return False
+        return not parsing.matching(pc.unique(self.values.drop_null()), NUMBER_OR_TRUTH).all()
+
+    def _show(self, sign: str) -> None:
+        """Puts the word in one cell, if none has it: the cell that loses least by it."""
+        mark = self._words.index(sign)
+        if (self.marks == mark).any():
+            return
+        limit = next((limit for limit in self.spelling.censored if limit.text == sign), None)
+        is_spare = np.bincount(self.marks + 1, minlength=1)[self.marks + 1] > 1
+        if limit and self.has_numbers:
+            gaps = np.abs(self.values - np.clip(self.values, limit.low, limit.high))
+            costs = np.where(self.holds_value, gaps, np.inf)
+        else:
+            costs = self.holds_value | (self.marks >= len(self.spelling.blanks))
+        if is_spare.any():
+            rows = np.flatnonzero(is_spare)[::-1]
+            self.marks[rows[costs[rows].argmin()]] = mark
+
+    def words(self) -> pa.Array:
+        """Each cell's word, or null if it holds its value."""
+        return pa.array(self._words).take(pa.array(self.marks, mask=self.holds_value))
+
+    def texts(self) -> pa.Array:
+        """Each cell as text. A plain blank is empty."""
+        texts = self._styled() if self.has_numbers else self.values
+        return texts if self.holds_value.all() else pc.coalesce(self.words(), texts)
+
+    def _styled(self) -> pa.Array:
+        style = self.spelling.style or NumberStyle()
+        texts = style.texts(self.values)
+        if not (self._is_first and isinstance(style, NumberStyle) and style.decimals):
+            return texts
+        rows = np.flatnonzero(self.holds_value)
+        if not len(rows) or (style.rounded(self.values[rows]) % 1).any():
+            return texts
+        # One "45.0" keeps a reader from taking a column with fractions for whole numbers.
+        with_fraction = replace(style, least_decimals=max(style.least_decimals, 1))
+        is_last = pa.array(np.arange(len(texts)) == rows[-1])
+        return pc.replace_with_mask(texts, is_last, with_fraction.texts(self.values[rows[-1:]]))
+
+    def numbers(self) -> Array:
+        """Each cell's number or seconds. A word gives the code that it spells, or NaN."""
+        style = self.spelling.style
+        values = style.rounded(self.values) if isinstance(style, NumberStyle) else self.values
+        codes = np.fmax(*parsing.numbers(pa.array(self._words)))
+        if isinstance(style, TimeStyle):
+            codes[:] = np.nan
+        return np.where(self.holds_value, values, codes[self.marks])
+
+    def typed(self) -> pa.Array:
+        """The cells in the column's own type."""
+        storage = self.spelling.storage
+        is_counted = isinstance(self.spelling.style, NumberStyle) and not storage.is_text
+        is_counted |= pa.types.is_temporal(storage.type)
+        if self.has_numbers and is_counted and storage.categories is None:
+            return storage.from_numbers(self.numbers())
+        texts = self.texts()
+        if storage.has_nulls or not storage.is_text:
+            texts = pc.if_else(pc.equal(texts, ""), None, texts)
+        if storage.categories is not None:
+            return storage.as_categorical(texts)
+        return storage.from_texts(texts)
+
+
+def _without_blanks(values: Array | pa.Array, spelling: Spelling) -> tuple[Array | pa.Array, Array]:
+    """The values, and which are blank. In a column that may have none, a neighbour fills each."""
+    if isinstance(values, np.ndarray):
+        cells = pa.array(values, pa.float64(), mask=~np.isfinite(values))
+    else:
+        cells = values.cast(pa.string())
+        if spelling.placeholder is not None:
+            cells = pc.if_else(cells.is_valid(), spelling.placeholder, None)
+    if cells.null_count and not spelling.blanks:
+        cells = pc.fill_null_backward(pc.fill_null_forward(cells))
+    is_blank = cells.is_null().to_numpy(zero_copy_only=False)
+    return (cells if parsing.is_text(cells) else cells.fill_null(0).to_numpy()), is_blank

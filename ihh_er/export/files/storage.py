@@ -1,0 +1,141 @@
+"""The type that a column has in a frame, or in a file whose format has types."""
+
+import contextlib
+import re
+from collections.abc import Collection, Sequence
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ihh_er.base.arrays import Array
+from ihh_er.tables.cells import parsing
+
+
+class Storage(Struct, frozen=True, omit_defaults=True):
+    """A column's type, and what its file's dictionary says of it.
+
+    Attributes:
+        arrow: The name of Arrow's type for one value.
+        dtype: The name of pandas', if it came from a frame.
+        categories: Those of a Categorical, as text.
+        has_nulls: If not, a blank among texts is an empty text.
+        title: Its variable label in SAS, Stata or SPSS.
+        display: Its format in one of those, or its number format in a workbook.
+        value_labels: The code that is stored for each label.
+    """
+
+    arrow: str = "string"
+    dtype: str | None = None
+    categories: tuple[str, ...] | None = None
+    is_ordered: bool = False
+    has_nulls: bool = True
+    title: str = ""
+    display: str = ""
+    value_labels: dict[str, float | str] = {}
+
+    def __post_init__(self) -> None:
+        arrow_type(self.arrow)
+
+    @property
+    def type(self) -> pa.DataType:
+        return arrow_type(self.arrow)
+
+    @property
+    def is_text(self) -> bool:
+        return "string" in self.arrow
+
+    def only(self, labels: Collection[str]) -> Self:
+        """With these labels and no others. If one is not of its type, it holds text."""
+        texts = pa.array(list(labels), pa.string())
+        fits = self.from_texts(texts).null_count == 0
+        categories = self.categories and tuple(
+            dict.fromkeys([*(label for label in self.categories if label in labels), *labels])
+        )
+        return replace(
+            self,
+            arrow=self.arrow if fits else "string",
+            dtype=self.dtype if fits or categories else None,
+            categories=categories,
+            value_labels={text: code for text, code in self.value_labels.items() if text in labels},
+        )
+
+    def from_texts(self, texts: pa.Array) -> pa.Array:
+        """The values that the texts spell. One that spells none is null."""
+        with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return texts.cast(self.type)
+        encoded = texts.dictionary_encode()
+        values = [self._from_text(text) for text in encoded.dictionary]
+        return pa.array(values, self.type).take(encoded.indices)
+
+    def _from_text(self, text: pa.Scalar) -> object:
+        with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return text.cast(self.type).as_py()
+        return None
+
+    def from_numbers(self, numbers: Array) -> pa.Array:
+        """The values of numbers, or of the seconds of times and durations. NaN is null."""
+        kind = self.type
+        if not pa.types.is_temporal(kind):
+            cells = pa.array(numbers, from_pandas=True)
+            return cells.cast(kind, safe=False)
+        microseconds = pa.array(np.round(numbers * 1e6), from_pandas=True)
+        microseconds = microseconds.cast(pa.int64(), safe=False)
+        if pa.types.is_duration(kind):
+            return microseconds.cast(pa.duration("us")).cast(kind, safe=False)
+        stamps = microseconds.cast(pa.timestamp("us"))
+        if getattr(kind, "tz", None):  # summer time skips an hour, and shows another twice
+            local, is_summer = stamps.to_pandas(), np.ones(len(stamps), bool)
+            stamps = pa.array(local.dt.tz_localize(kind.tz, is_summer, "shift_forward"))
+        return stamps.cast(kind, safe=False)
+
+    def as_categorical(self, texts: pa.Array) -> pa.DictionaryArray:
+        categories = pa.array(self.categories, pa.string())
+        categories = pc.unique(pa.concat_arrays([categories, texts.drop_null()]))
+        return pa.DictionaryArray.from_arrays(
+            pc.index_in(texts, categories), self.from_texts(categories), ordered=self.is_ordered
+        )
+
+    def as_series(self, blocks: Sequence[pa.Array]) -> pd.Series:
+        cells = pa.chunked_array(blocks)
+        if self.dtype == "object":
+            return pd.Series(cells.to_pylist(), dtype=object)
+        if self.dtype is None or self.categories is not None:
+            return cells.to_pandas()
+        if self.dtype.endswith("[pyarrow]") and self.dtype != "string[pyarrow]":
+            return cells.to_pandas(types_mapper=pd.ArrowDtype)
+        if cells.null_count and re.match("u?int|bool$", self.dtype):  # NumPy's hold no blank
+            return cells.to_pandas()
+        return cells.to_pandas(integer_object_nulls=True).astype(self.dtype)
+
+
+def arrow_type(name: str) -> pa.DataType:
+    """The type that Arrow prints as `name`. Raises ValueError if it is not a plain one."""
+    if zoned := re.fullmatch(r"timestamp\[(\w+), tz=(.+)\]", name):
+        return pa.timestamp(*zoned.groups())
+    if decimal := re.fullmatch(r"(decimal(?:32|64|128|256))\((\d+), (\d+)\)", name):
+        return getattr(pa, decimal[1])(int(decimal[2]), int(decimal[3]))
+    return pa.type_for_alias(name)
+
+
+def stored_as(kind: pa.DataType, dtype: str | None = None) -> Storage:
+    """For a column of this type. Lists and other compound values become text."""
+    if pa.types.is_dictionary(kind):
+        return replace(stored_as(kind.value_type, dtype), categories=(), is_ordered=kind.ordered)
+    try:
+        return Storage(str(kind), dtype)
+    except ValueError:
+        return Storage()
+
+
+def texts_of(values: pa.Array) -> pa.Array:
+    """Typed values as trimmed text that `Storage.from_texts` reads back. A blank is empty."""
+    if pa.types.is_boolean(values.type):
+        values = pc.if_else(values, "True", "False")
+    if pa.types.is_floating(values.type):
+        values = pc.if_else(pc.is_nan(values), None, values)
+    return pc.utf8_trim_whitespace(parsing.as_texts(values).fill_null(""))

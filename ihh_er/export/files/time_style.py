@@ -1,0 +1,183 @@
+"""How a column writes its dates and times: learned from its texts, and applied to new values."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import Struct
+
+from ihh_er.base.arrays import Array
+from ihh_er.export.contents import DAY
+from ihh_er.export.files.number_style import NumberStyle
+from ihh_er.tables.cells import parsing
+from ihh_er.tables.cells.times import EXCEL_EPOCH, has_date
+
+MICROSECOND = 1e-6
+_STEPS = (DAY, 3600.0, 60.0, 1.0, 1e-3, MICROSECOND)
+_STEP_OF = {"f": MICROSECOND, "S": 1.0, "M": 60.0, "H": 3600.0, "I": 3600.0}
+_EXAMPLES = 400  # texts, among which a spelling of one row in a hundred is nearly sure to be
+
+_DIRECTIVE = re.compile(r"(%[-^:\d]?.)")
+# Each has a group for each of its letters. "?" is a day or a month, whichever order fits.
+_DATES = {
+    r"(\d{4})(\d\d)(\d\d)": "ymd",
+    r"(\d{4})[-/., ]+(\d\d?|[a-z]+)[-/., ]+(\d\d?)": "ymd",
+    r"([a-z]+)[-/., ]+(\d\d?)[-/., ]+(\d{4}|\d\d)": "mdy",
+    r"(\d\d?)[-/., ]*([a-z]+)[-/., ]*(\d{4}|\d\d)": "dmy",
+    r"(\d\d?)[-/., ]+(\d\d?)[-/., ]+(\d{4}|\d\d)": "??y",
+    r"": "",
+}
+_CLOCK = r"(?:[T ,:]*(\d\d?):?(\d\d)(?::?(\d\d))?(?:\.(\d+))? ?([ap]m)?)?"
+_OFFSET = r"[+-]\d\d(:?\d\d)?$"
+
+
+class TimeStyle(Struct, frozen=True, omit_defaults=True, tag="time"):
+    """As in 2025-03-14 08:15, 3/14/25 8:15 AM, 14MAR2025 or Excel's 45730.
+
+    Attributes:
+        pattern: Of strftime. As in GNU's, %-d has no leading zero, %^b is in capitals and %P is
+            "am" or "pm". %3f is three digits of a second.
+        offsets: What %z stands for in each month of the year, since summer time changes it.
+        serial: The style of Excel's count of days, which then takes the pattern's place.
+    """
+
+    pattern: str = "%Y-%m-%d %H:%M:%S"
+    offsets: tuple[str, ...] = ("+00:00",) * 12
+    serial: NumberStyle | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.offsets) != 12:
+            raise ValueError("a time needs an offset for each month")
+
+    @classmethod
+    def of(cls, texts: pa.Array, seconds: Array, counts: Array) -> Self:
+        """The style that gives back the most of some distinct texts, which `counts` rows have."""
+        rows = np.linspace(0, counts.sum() - 1, _EXAMPLES)
+        picked = np.searchsorted(counts.cumsum(), rows, "right")
+        examples, moments = texts.take(picked), seconds[picked]
+        serials = np.fmax(*parsing.numbers(examples))
+        if np.mean(np.abs(serials - EXCEL_EPOCH - moments / DAY) < 1) > 0.5:
+            return cls(serial=NumberStyle.of(examples, serials, np.ones(_EXAMPLES)))
+        patterns = {pattern for text in examples.to_pylist() for pattern in _patterns(text)}
+        has_offsets = any("%z" in pattern for pattern in patterns)
+        offsets = _offsets(texts, seconds) if has_offsets else cls().offsets
+        styles = [cls(pattern, offsets) for pattern in sorted(patterns)] or [cls()]
+        return max(styles, key=lambda style: pc.equal(style.texts(moments), examples).true_count)
+
+    @classmethod
+    def iso(cls, step: float, *, has_date: bool = True) -> Self:
+        """The style for times that came as no text."""
+        clock = "%H:%M:%S" + ("" if step >= 1 else ".%3f" if step > MICROSECOND else ".%f")
+        return cls(clock if not has_date else "%Y-%m-%d" if step == DAY else f"%Y-%m-%d {clock}")
+
+    @property
+    def has_date(self) -> bool:
+        return has_date(self.pattern)
+
+    @property
+    def step(self) -> float:
+        """The seconds between the times that it can tell apart."""
+        letters = (directive[-1] for directive in _DIRECTIVE.findall(self._spelled_out))
+        return min((_STEP_OF.get(letter, DAY) for letter in letters), default=DAY)
+
+    @property
+    def _spelled_out(self) -> str:
+        return self.pattern.replace("%T", "%R:%S").replace("%R", "%H:%M")
+
+    def texts(self, seconds: Array) -> pa.Array:
+        """The finite seconds since 1970, or since midnight, as text.
+
+        >>> TimeStyle("%-d %^b %y, %-I:%M %P").texts(np.array([45_000.0])).tolist()
+        ['1 JAN 70, 12:30 pm']
+        """
+        if self.serial:
+            return self.serial.texts(seconds / DAY + EXCEL_EPOCH)
+        days, microseconds = np.divmod(np.round(seconds * 1e6).astype(np.int64), int(DAY * 1e6))
+        distinct_days, day_of = np.unique(days, return_inverse=True)
+        dates = distinct_days.astype("datetime64[D]").tolist()
+
+        def part(token: str) -> pa.Array | str:
+            if not _DIRECTIVE.fullmatch(token):
+                return token
+            if token[-1] in "HIMSfpP":
+                return _part_of_clock(token, microseconds)
+            if token[-1] == "z":
+                texts = [self.offsets[date.month - 1] for date in dates]
+            else:
+                texts = [_flagged(date.strftime(f"%{token[-1]}"), token) for date in dates]
+            return pa.array(texts, pa.string()).take(day_of)
+
+        parts = map(part, _DIRECTIVE.split(self._spelled_out))
+        return pc.binary_join_element_wise(pa.repeat("", len(seconds)), *parts, "")
+
+
+def step_of(seconds: Array) -> float:
+    """The coarsest unit of which all of the finite times are whole numbers."""
+    slack = 2 * MICROSECOND  # a float64 holds a time to a quarter of a microsecond
+    return next(s for s in _STEPS if (np.abs(seconds - np.round(seconds / s) * s) < slack).all())
+
+
+def _part_of_clock(directive: str, microseconds: Array) -> pa.Array:
+    seconds, fraction = np.divmod(microseconds, 10**6)
+    hours = seconds // 3600
+    if directive[-1] == "f":
+        width = int(directive[1:-1] or 6)
+        return pc.ascii_lpad(pa.array(fraction * 10**width // 10**6).cast(pa.string()), width, "0")
+    if directive[-1] in "pP":
+        return pa.array(["AM", "PM"] if directive[-1] == "p" else ["am", "pm"]).take(hours // 12)
+    numbers = {"H": hours, "I": (hours - 1) % 12 + 1, "M": seconds // 60 % 60, "S": seconds % 60}
+    texts = pa.array([_flagged(f"{number:02}", directive) for number in range(60)])
+    return texts.take(numbers[directive[-1]])
+
+
+def _flagged(text: str, directive: str) -> str:
+    return {"-": text.removeprefix("0"), "^": text.upper()}.get(directive[1], text)
+
+
+def _patterns(text: str) -> Iterator[str]:
+    """The patterns that could have written a text: two if a day could be a month."""
+    for date, letters in _DATES.items():
+        if match := re.match(date + _CLOCK, text, re.I):
+            orders = {letters.replace("??", "dm"), letters.replace("??", "md")}
+            clock = ("I" if match.groups()[-1] else "H") + "MSfp"
+            ending = re.sub(_OFFSET, "%z", text[match.end() :]) if match.end() else ""
+            yield from (_with_directives(match, order + clock) + ending for order in orders)
+            return
+
+
+def _with_directives(match: re.Match[str], letters: str) -> str:
+    """The matched text with a directive in place of each group."""
+    pattern, end = "", 0
+    for group, letter in enumerate(letters, 1):
+        if match[group]:
+            pattern += match.string[end : match.start(group)] + _directive(letter, match[group])
+            end = match.end(group)
+    return pattern + match.string[end : match.end()]
+
+
+def _directive(letter: str, text: str) -> str:
+    if letter == "y":
+        return "%Y" if len(text) == 4 else "%y"
+    if letter == "f":
+        return f"%{min(len(text), 9)}f"
+    if letter == "p":
+        return "%p" if text.isupper() else "%P"
+    if text.isalpha():
+        return ("%^" if text.isupper() else "%") + ("b" if len(text) == 3 else "B")
+    return f"%-{letter}" if len(text) == 1 else f"%{letter}"
+
+
+def _offsets(texts: pa.Array, seconds: Array) -> tuple[str, ...]:
+    """The commonest in each month of the year."""
+    has_offset = parsing.matching(texts, rf":.*{_OFFSET}")
+    offsets = pc.replace_substring_regex(texts.filter(has_offset), r".*([+-])", r"\1")
+    months = seconds[has_offset].astype("datetime64[s]").astype("datetime64[M]").astype(int) % 12
+    by_month = (offsets.filter(months == month) for month in range(12))
+    return tuple(
+        Counter((seen or offsets).to_pylist() or ["+00:00"]).most_common(1)[0][0]
+        for seen in by_month
+    )
