@@ -26,7 +26,7 @@ LAYERS = {
     "generative": [],
     "er": ["lazy_loader"],
     "gaussian": [],
-    "reporting": ["jinja2"],
+    "reporting": ["jinja2", "sklearn"],
     "cli": [],
 }
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 from scipy import sparse
 from scipy.special import ndtri, stdtrit
 
-from ihh_er.base.arrays import Array, Rows, concatenate, first, is_blank, length, take
+from ihh_er.base.arrays import Array, Rows, concatenate, first, is_blank, length
 from ihh_er.base.cases import Cases
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.limits import MAX_COUNTED_ROWS, MAX_TABLE_CELLS
@@ -143,8 +143,8 @@ class Dataset:
         least = weights.mean() if self.spec.weight else 1
         return float(min(max(ratio, least) * allowance, total))
 
-    def unweighted(self, most: int) -> Rows:
-        """At most so many rows of values that stand for all with equal weight, in a random order.
+    def unweighted(self, most: int) -> Array:
+        """The positions of at most so many rows that stand for all with equal weight, shuffled.
 
         Survey rows are thinned to their effective number, so that few of them come twice.
         """
@@ -153,7 +153,7 @@ class Dataset:
         size, order = min(round(size), most), rng.permutation(len(weights))
         points = (np.arange(size) + 0.5) / size * weights.sum()
         picked = order[np.searchsorted(weights[order].cumsum()[:-1], points)]
-        return take(self.values, rng.permutation(picked))
+        return rng.permutation(picked)
 
 
 class _Block(NamedTuple):

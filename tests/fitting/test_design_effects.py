@@ -7,7 +7,7 @@ from scipy import special
 from statsmodels.api import WLS
 
 import ihh_er as ihh
-from ihh_er.reporting.findings import edge_strengths, findings
+from ihh_er.reporting.network.findings import edge_strengths, findings
 from tests.reporting.test_report import dataset_of, plot_of
 
 

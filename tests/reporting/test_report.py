@@ -6,9 +6,8 @@ import pandas as pd
 import pytest
 
 import ihh_er as ihh
-from ihh_er.reporting.fidelity import distances, synthetic_rows
-from ihh_er.reporting.findings import edge_strengths, legible
-from ihh_er.reporting.panels import plot
+from ihh_er.reporting.network.findings import edge_strengths, legible
+from ihh_er.reporting.network.panels import plot
 from ihh_er.tables.dataset import read_dataset
 from ihh_er.tables.readers.sources import open_tables
 from tests import oracles
@@ -23,18 +22,15 @@ class Page(HTMLParser):
         ihh.report(net, data, folder / "report.html")
         self.source = (folder / "report.html").read_text("utf-8")
         self.feed(self.source[self.source.index("<body") :])
-        self.text = " ".join(self.texts)
+        self.text = " ".join(" ".join(self.texts).split())
+        red = re.findall(r'class="card bad"><b>(.*?)</b><p>(.*?)</p>', self.source, re.S)
+        self.failures = {title: " ".join(re.sub("<.*?>", "", why).split()) for title, why in red}
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
 
     def handle_data(self, data):
         self.texts += [data.strip()] * bool(data.strip())
-
-
-def distances_of(net, frame):
-    rows = ihh.encode(net, frame)
-    return distances(net, rows, synthetic_rows(net, rows))
 
 
 def dataset_of(net, frame):
@@ -116,25 +112,52 @@ def test_a_continuous_plot_agrees_with_data_from_the_same_model():
             np.testing.assert_allclose(*line.quantiles, rtol=0.15, atol=0.3)
 
 
-def test_fidelity_tells_a_good_graph_from_independent_columns(er_net, er_frame):
-    def pairs(net):
-        return np.mean([pair[1:] for pair in distances_of(net, er_frame)[1]], axis=0)
+def test_a_rate_that_is_six_points_too_low_fails_by_name(tmp_path):
+    def cohort(rate):
+        rng = np.random.default_rng(0)
+        died = np.where(rng.random(3_000) < rate, "Yes", "No")
+        return pd.DataFrame({"Ward": rng.choice(list("ABC"), 3_000), "Died": died})
 
-    real, synthetic, independent = pairs(er_net)
-    assert synthetic < 1.3 * real < independent / 2
-    unlinked = ihh.fit(er_frame, "; ".join(er_net.nodes), spec={"roots": "independent"})
-    _, synthetic, independent = pairs(unlinked)
-    assert synthetic == pytest.approx(independent, rel=0.15)
+    failures = Page(ihh.fit(cohort(0.2), "Ward; Died"), cohort(0.26), tmp_path).failures
+    assert list(failures) == ["Some shares are off"]
+    assert failures["Some shares are off"].startswith("Died, ")
+    assert "Ward" not in failures["Some shares are off"]
 
 
-def test_blanks_in_one_group_are_not_taken_for_a_bad_fit(tmp_path):
-    frame = oracles.visits(1, 20_000).iloc[:, 1:]
+def test_the_detector_names_the_columns_of_a_broken_sum(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(100, 15, (1_500, 4)), columns=["Age", "HDL", "LDL", "Pulse"])
+    frame = frame.assign(Total=frame["HDL"] + frame["LDL"]).round()
+    failures = Page(ihh.fit(frame, "Age; Pulse; HDL; LDL -> Total"), frame, tmp_path).failures
+    clues = re.search("mostly by (.*?)\\.", failures["Synthetic rows can be told from real ones"])
+    assert set(clues[1].split(", ")) == {"HDL", "LDL", "Total"}
+    assert "HDL and Total: real 0.6" in failures["Some pairs of columns are off"]
+
+
+def test_blanks_in_one_group_are_not_taken_for_a_bad_fit(er_net, tmp_path):
+    frame = oracles.visits(1, 3_000).iloc[:, 1:]
     frame.loc[frame["Condition"].isin(["High Fever", "Allergic Reaction"]), "Hospitalized"] = None
-    for net, compared in ((ihh.fit(frame), 10), (ihh.er.network(), 6)):  # as a state, and filled
-        by_column, by_pair = distances_of(net, frame)
-        assert len(by_column + by_pair) == compared
-        assert max(distance.synthetic for distance in by_column + by_pair) < 0.05
-    assert "Not compared: Hospitalized." in Page(ihh.er.network(), frame[:500], tmp_path).text
+    frame.loc[::30, "Antibiotics"] = None
+    as_state, filled = (Page(net, frame, tmp_path) for net in (ihh.fit(frame), ihh.er.network()))
+    assert as_state.failures == filled.failures == {}
+    assert "Not compared" not in as_state.text
+    assert "Not compared: Hospitalized." in filled.text
+
+
+def test_the_page_of_a_private_model_holds_no_real_row_or_rare_value(tmp_path):
+    frame = ihh.example_export(1_000)[["Site", "Age", "Pulse"]]
+    frame.loc[[7, 8], ["Site", "Pulse"]] = ["Lighthouse", 287]
+    columns = {
+        "Site": {"labels": ["North", "South", "Lighthouse"]},
+        "Age": {"range": [0, 100], "step": 1},
+        "Pulse": {"range": [0, 300], "step": 1},
+    }
+    net = ihh.release(frame, 1.0, {"columns": columns, "unit": "row"}, learn=True, delta=1e-9)
+    page = Page(net, frame, tmp_path)
+    assert "It has no real row, and no value that under 5 people hold" in page.text
+    assert "North" in page.text
+    assert not re.search(r"Lighthouse|\b287\b|least likely", page.text)
+    assert re.search("Lighthouse .*287", Page(ihh.learn(frame), frame, tmp_path).text)
 
 
 def test_a_regressions_plot_agrees_with_the_data_that_it_was_fitted_to():
@@ -179,15 +202,16 @@ def test_bad_verdicts_look_bad_and_good_ones_do_not(tmp_path):
     assert 'class="card bad"' not in good.source
     spec = {"blanks": "state", "roots": "independent"}
     bad = Page(ihh.fit(frame, "; ".join(frame), spec=spec), frame, tmp_path)
-    for title in ("Synthetic rows can be told from real ones", "Pairs of columns are far"):
-        assert f'class="card bad"><b>{title}' in bad.source
+    assert {"Synthetic rows can be told from real ones", "Some pairs of columns are off"} < {
+        *bad.failures
+    }
 
 
 def test_a_model_that_copies_its_rows_is_said_to(tmp_path):
     frame = pd.DataFrame(np.random.default_rng(0).integers(6, size=(300, 6))).add_prefix("c")
     everything = {name: list(frame.columns[:i]) for i, name in enumerate(frame)}
     copier = Page(ihh.fit(frame, everything, prior=0), frame, tmp_path)
-    assert 'class="card bad"><b>Synthetic rows sit too near' in copier.source
+    assert "Synthetic rows copy real ones" in copier.failures
     assert "No sign of copied rows" in Page(ihh.fit(frame, everything), frame, tmp_path).text
 
 

@@ -17,7 +17,7 @@ from ihh_er.families.discrete import Discrete, as_discrete
 from ihh_er.families.node import Node
 from ihh_er.families.protocol import Draws
 from ihh_er.network.network import Network
-from ihh_er.reporting.plots import (
+from ihh_er.reporting.network.plots import (
     QUANTILES,
     TAIL,
     Line,

@@ -6,20 +6,21 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from ihh_er.base.arrays import Array, has_blank
+from ihh_er.base.arrays import Array, has_blank, is_blank
 from ihh_er.base.cases import count
 from ihh_er.families.table import counts_log_likelihood
 from ihh_er.graph.graph import Edge, Graph
 from ihh_er.inference.questions.spread import beta_bounds, jeffreys
 from ihh_er.network.network import Network
-from ihh_er.reporting.fidelity import coarse
-from ihh_er.reporting.plots import TAIL, Line, Panel, commonest, share_axis
+from ihh_er.reporting.comparing.sides import coarse
+from ihh_er.reporting.network.plots import TAIL, Line, Panel, commonest, share_axis
 from ihh_er.schema.column import Column
 from ihh_er.schema.ranges import span
 from ihh_er.tables.dataset import Dataset
 
 # These choose only what is shown, and were set by hand.
 _MOST_FINDINGS, _MOST_GROUPS = 6, 7  # that fit on a screen
+_PARTS, _MOST_LABELS = 5, 50  # into which a number is cut, and that are told apart
 _FEWEST_ROWS = 20  # in a group
 _DAMPING = 20  # added to a column's total entropy, so that a nearly constant one does not lead
 _BY_DEFINITION = 0.9  # the share of its entropy explained, from which a link is no news
@@ -38,16 +39,23 @@ class Finding(NamedTuple):
     highest: Line
 
 
+def as_floats(values: Array) -> Array:
+    """Codes or numbers, with NaN for a blank."""
+    return np.where(is_blank(values), np.nan, values)
+
+
 def edge_strengths(net: Network, dataset: Dataset) -> dict[Edge, float]:
     """For each edge, strongest first, the share of the child's entropy that the parent explains.
 
     It is taken over the rows that record both, with numbers in fifths, and less what chance gives.
     """
-    rows, strengths = dataset.values, {}
-    cells = {name: coarse(column, rows[name], rows[name]) for name, column in net.columns.items()}
+    cells, strengths = {}, {}
+    for name, column in net.columns.items():
+        values, bins = as_floats(dataset.values[name]), _MOST_LABELS if column.labels else _PARTS
+        cells[name] = coarse(values, values, column.is_categorical, bins)
     for parent, child in net.graph.edges:
         both = (cells[parent] > 0) & (cells[child] > 0)
-        shape = [max(int(cells[name].max()), 0) + 1 for name in (parent, child)]
+        shape = [int(cells[name].max()) + 1 for name in (parent, child)]
         table = count([cells[parent][both], cells[child][both]], shape, dataset.cases.each[both])
         entropy = -counts_log_likelihood(table.sum(0)[None])
         by_chance = (np.count_nonzero(table.sum(0)) - 1) * (np.count_nonzero(table.sum(1)) - 1) / 2
@@ -103,7 +111,7 @@ def _groups(parent: Column, dataset: Dataset, known: Array) -> Iterator[tuple[st
     values, weights = dataset.values[parent.name][known], dataset.cases.each[known]
     has_labels = parent.is_categorical and not _is_scale(parent)
     values = values if has_labels else _as_numbers(parent, values)
-    cells = values if has_labels else coarse(Column(parent.name, "number"), values, values)
+    cells = values if has_labels else coarse(values, values, False, _PARTS)
     sizes = np.bincount(cells, weights)
     for cell in commonest(sizes, _MOST_GROUPS):
         if sizes[cell] >= _FEWEST_ROWS:

@@ -12,8 +12,8 @@ from ihh_er.families.node import Node
 from ihh_er.families.protocol import Draws
 from ihh_er.inference.questions.spread import beta_bounds, bounds, probability_bounds
 from ihh_er.network.network import Network
-from ihh_er.reporting.by_parent import plot_by_parent
-from ihh_er.reporting.plots import (
+from ihh_er.reporting.network.by_parent import plot_by_parent
+from ihh_er.reporting.network.plots import (
     QUANTILES,
     TAIL,
     Line,

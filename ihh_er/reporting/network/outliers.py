@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ihh_er.base.arrays import Array, Rows, distinct, is_blank, length, take
+from ihh_er.base.arrays import Array, Rows, distinct, is_blank, take
 from ihh_er.inference.questions.predict import score_rows
 from ihh_er.network.network import Network
 from ihh_er.tables.dataset import Dataset
 
-_YARDSTICK = 200  # rows that show how surprising each column usually is; set by hand
-_IMPOSSIBLE = -1e30  # in place of -inf, so that scores can be subtracted
+_TRIED = 9  # other values for each cell: the column's deciles
 
 
 class Outlier(NamedTuple):
@@ -46,16 +45,17 @@ def _in_words(net: Network, rows: Rows, row: int) -> dict[str, str]:
 
 
 def _oddest(net: Network, rows: Rows, scores: Array, picked: list[int]) -> list[str | None]:
-    """The cell that is least expected given the rest of its row, for its column."""
-    which = np.append(picked, np.linspace(0, length(rows) - 1, _YARDSTICK).astype(int))
-    probed, excess = take(rows, which), []
-    for name, column in net.columns.items():
-        others = {other: values for other, values in probed.items() if other != name}
-        without = score_rows(net, others) if others else np.zeros(len(which))
-        surprise = np.maximum(without, _IMPOSSIBLE) - np.maximum(scores[which], _IMPOSSIBLE)
-        known = ~is_blank(column.to_states(probed[name]))
-        usual = np.median(surprise[known]) if known.any() else 0
-        excess.append(np.where(known, surprise - usual, 0)[: len(picked)])
-    return [
-        list(net.columns)[row.argmax()] if row.max() > 0 else None for row in np.transpose(excess)
-    ]
+    """The cell in which another value would make its row most likely, if any would gain."""
+    shape = len(picked), len(net.columns), _TRIED
+    changed = take(rows, np.broadcast_to(np.reshape(picked, (-1, 1, 1)), shape))
+    for i, (name, column) in enumerate(net.columns.items()):
+        is_known = ~is_blank(column.to_states(rows[name]))
+        if is_known.any():
+            recorded = np.sort(rows[name][is_known])
+            deciles = recorded[np.arange(1, _TRIED + 1) * len(recorded) // (_TRIED + 1)]
+            changed[name][is_known[picked], i] = deciles
+    tried = score_rows(net, {name: values.ravel() for name, values in changed.items()})
+    best = tried.reshape(shape).max(2)
+    gains = best > scores[picked, None]
+    names = list(net.columns)
+    return [names[i] if gains[row, i] else None for row, i in enumerate(best.argmax(1))]

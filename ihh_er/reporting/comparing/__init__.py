@@ -1,0 +1,1 @@
+"""Real rows beside synthetic ones, whatever made them. Sampling error counts people."""

@@ -1,0 +1,150 @@
+"""Correlations and regressions on both sides, with errors that allow for a person's many rows."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtr, ndtri
+
+from ihh_er.base.arrays import Array
+from ihh_er.reporting.comparing.shares import groups_of
+from ihh_er.reporting.comparing.sides import Card, Difference, Sides, Variable
+
+_MOST_ROWS = 20_000  # of each side, which know a correlation to about 0.01
+_FEWEST_PEOPLE = 10  # with a label and without it: the usual ten events for each coefficient
+_NEGLIGIBLE = 0.1  # a difference between correlations that Cohen (1988) calls small
+_COLLINEAR = 0.8  # a correlation from which two terms do not share a regression: the usual rule
+_MOST_LABELS, _PAIRS, _PREDICTORS = 4, 8, 5  # of a variable, of a card and of a regression
+
+
+class Terms:
+    """Each variable as numbers: a number's rank, indicators of common labels, and of blanks.
+
+    Attributes:
+        variables: The name of each term's variable.
+        correlations: For each side, shape (terms, terms). It is 0 within a variable.
+    """
+
+    def __init__(self, sides: Sides) -> None:
+        sides = sides.at_most(_MOST_ROWS)
+        terms = [(x.name, *term) for x in sides.variables for term in _terms(x, sides)]
+        self.variables = np.array([variable for variable, _, _ in terms], str)
+        self.names = [name for _, name, _ in terms]
+        self._people = sides.people
+        self._values = [
+            _standardized([values[side] for _, _, values in terms], len(people))
+            for side, people in enumerate(sides.people)
+        ]
+        is_apart = self.variables[:, None] != self.variables
+        self.correlations = [is_apart * (x @ x.T) / max(x.shape[1], 1) for x in self._values]
+
+    def coefficients(self, outcome: int, predictors: Sequence[int]) -> list[Difference]:
+        """Standardized, by least squares. With one predictor, it is the correlation."""
+        (real, real_error), (synthetic, synthetic_error) = (
+            _least_squares(values[list(predictors)].T, values[outcome], people)
+            for values, people in zip(self._values, self._people, strict=True)
+        )
+        gap, error = np.abs(real - synthetic), np.hypot(real_error, synthetic_error)
+        chance = np.where(gap > _NEGLIGIBLE, 2 * ndtr(-gap / error), 1)
+        margins = ndtri(0.975) * np.column_stack([real_error, synthetic_error])
+        return [
+            Difference(self.names[term], real[i], synthetic[i], chance[i], tuple(margins[i]))
+            for i, term in enumerate(predictors)
+        ]
+
+
+def _terms(variable: Variable, sides: Sides) -> Iterator[tuple[str, list[Array]]]:
+    groups = groups_of(variable, sides)
+    real, blank = groups.codes[0], len(groups.names) - 1
+    counts = np.bincount(real, minlength=blank + 1)
+    used = [group for group in np.argsort(-counts[:blank], kind="stable") if counts[group]]
+
+    def is_common(group: int) -> bool:
+        people = [len(np.unique(sides.people[0][rows])) for rows in (real == group, real != group)]
+        return min(people) >= max(_FEWEST_PEOPLE, sides.min_people)
+
+    if variable.labels:
+        indicated = used[1:] if len(used) <= 2 else used[:_MOST_LABELS]
+    else:
+        indicated = []
+        if any(map(is_common, used)):
+            known = counts[:blank]
+            ranks = np.append((known.cumsum() - known / 2) / known.sum(), 0.5)
+            yield variable.name, [ranks[codes] for codes in groups.codes]
+    for group in filter(is_common, [*indicated, blank]):
+        yield f"{variable.name} ({groups.names[group]})", [x == group for x in groups.codes]
+
+
+def _standardized(terms: list[Array], rows: int) -> Array:
+    """Shape (terms, rows). A constant term is all 0."""
+    values = np.array(terms, np.float32).reshape(len(terms), rows)
+    values -= values[:, :1]
+    values -= values.sum(1, keepdims=True) / max(rows, 1)
+    spread = np.sqrt((values**2).sum(1, keepdims=True) / max(rows, 1))
+    return values / np.where(spread > 0, spread, 1)
+
+
+def _least_squares(x: Array, y: Array, people: Array) -> tuple[Array, Array]:
+    """The coefficients and their cluster-robust standard errors.
+
+    Those are raised to the usual ones where they are smaller, as they are when two rare labels
+    happen never to meet. One row's worth of ridge and of error settles a constant term.
+    """
+    x = x.astype(float)
+    inverse = np.linalg.inv(x.T @ x + np.eye(x.shape[1]))
+    coefficients = inverse @ x.T @ y
+    residuals, rows = y - x @ coefficients, np.arange(len(y))
+    by_person = sparse.csr_array((residuals, (people, rows)), (people.max(initial=0) + 1, len(y)))
+    robust = ((by_person @ x @ inverse) ** 2).sum(0)
+    usual = np.diag(inverse) * (residuals @ residuals + 1) / (len(y) + 1)
+    return coefficients, np.sqrt(np.maximum(robust, usual))
+
+
+def pairs(title: str, terms: Terms, about: Collection[str]) -> Card:
+    """The strongest pairs in the real rows, and any that are far off, out of all pairs.
+
+    Args:
+        about: The variables, of which a pair has at least one.
+    """
+    real, synthetic = terms.correlations
+    is_about = np.isin(terms.variables, list(about))
+    is_tried = np.triu(is_about[:, None] | is_about, 1)
+
+    def differences(sizes: Array) -> Iterator[Difference]:
+        for a, b in _largest(sizes * is_tried, terms.variables):
+            label = f"{terms.names[a]} and {terms.names[b]}"
+            yield terms.coefficients(a, [b])[0]._replace(label=label)
+
+    far_off = [x for x in differences(np.abs(real - synthetic)) if x.chance < 1]
+    by_label = {x.label: x for x in (*differences(np.abs(real)), *far_off)}
+    return Card(title, list(by_label.values()), int(is_tried.sum()))
+
+
+def _largest(sizes: Array, variables: Array) -> Iterator[tuple[int, int]]:
+    """The pairs of terms with the largest sizes, and just one for any two variables."""
+    for _ in range(_PAIRS):
+        if not sizes.any():
+            return
+        a, b = divmod(int(sizes.argmax()), len(sizes))
+        yield a, b
+        sizes[np.ix_(variables == variables[a], variables == variables[b])] = 0
+
+
+def regression(terms: Terms, outcome: str, among: Collection[str]) -> Card:
+    """Of a variable on the terms that go most with it in the real rows, short of repeating it."""
+    strengths = np.abs(terms.correlations[0]) * np.isin(terms.variables, list(among))
+    usable = np.where(strengths < _COLLINEAR, strengths, 0)
+    candidates = np.flatnonzero(terms.variables == outcome)
+    if not len(candidates):
+        return Card(outcome, [], 0)
+    target, predictors = candidates[0], list[int]()
+    for term in np.argsort(-usable[target], kind="stable")[: np.count_nonzero(usable[target])]:
+        is_new = terms.variables[term] not in terms.variables[predictors]
+        if (
+            is_new
+            and len(predictors) < _PREDICTORS
+            and all(strengths[term, predictors] < _COLLINEAR)
+        ):
+            predictors.append(term)
+    differences = terms.coefficients(target, predictors) if predictors else []
+    return Card(terms.names[target], differences, int(np.count_nonzero(usable[target])))

@@ -1,0 +1,101 @@
+"""Whether synthetic rows sit too near real ones.
+
+The distance between two rows is the number of variables that differ, with numbers cut at deciles.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from ihh_er.base.arrays import Array
+from ihh_er.reporting.comparing.detector import FEWEST_PEOPLE
+from ihh_er.reporting.comparing.shares import Tally, chances
+from ihh_er.reporting.comparing.sides import FALSE_ALARM, Sides, coarse
+
+_MOST_PROBED, _MOST_SEARCHED = 1_000, 50_000  # rows whose nearest is found, and among how many
+_BINS, _MOST_LABELS = 10, 250  # a cell is one byte
+_CLOSEST = 0.05  # the share of real rows whose distance to their nearest counts as very near
+_TOO_OFTEN = 0.55  # the share nearer to those in the fit from which it matters; set by hand
+
+
+class Copies(NamedTuple):
+    """The shares of rows that are within so many differences of another person's real row."""
+
+    distance: int
+    real: float
+    synthetic: float
+    is_bad: bool
+
+
+def copies(sides: Sides) -> Copies | None:
+    """At the small distance where synthetic rows are most in excess. None if there are too few."""
+    sides = sides.at_most(_MOST_SEARCHED)
+    if _has_too_few(sides):
+        return None
+    real, synthetic = _cells(sides)
+    people = sides.people[0]
+    of_real = np.array(
+        [_distances(real, row)[people != people[i]].min() for i, row in enumerate(_probes(real))]
+    )
+    of_synthetic = _nearest(real, synthetic)
+    distances, results = range(int(np.quantile(of_real, _CLOSEST)) + 1), []
+    for distance in distances:
+        near = [
+            Tally.of(1 * (nearest <= distance), side[: len(nearest)], 2)
+            for nearest, side in zip((of_real, of_synthetic), sides.people, strict=True)
+        ]
+        # Real rows are near each other in twos.
+        near[0] = near[0]._replace(design_effects=2 * near[0].design_effects)
+        shares = near[0].shares[1], near[1].shares[1]
+        chance = chances(near[0], near[1])[1] / 2 if shares[1] > shares[0] else 1
+        results.append((chance, Copies(distance, *shares, chance < FALSE_ALARM / len(distances))))
+    failures = [result for result in results if result[1].is_bad]
+    return min(failures or results[:1])[1]
+
+
+class Membership(NamedTuple):
+    """The share of synthetic rows that are nearer to a row in the fit than to one held out."""
+
+    share: float
+    is_bad: bool
+
+
+def membership(sides: Sides, is_fitted: Array) -> Membership | None:
+    """Half of the real rows were fitted, and each is a person. None if there are too few."""
+    if _has_too_few(sides):
+        return None
+    real, synthetic = _cells(sides)
+    fitted, held_out = (_nearest(real[:, rows], synthetic) for rows in (is_fitted, ~is_fitted))
+    share = float(np.mean(1 + np.sign(held_out - fitted)) / 2)
+    error = np.sqrt(1 / len(fitted) + 1 / len(is_fitted)) / 2
+    return Membership(share, share > max(_TOO_OFTEN, 0.5 - ndtri(FALSE_ALARM) * error))
+
+
+def _has_too_few(sides: Sides) -> bool:
+    return not sides.variables or min(len(np.unique(x)) for x in sides.people) < FEWEST_PEOPLE
+
+
+def _cells(sides: Sides) -> list[Array]:
+    """For each side, shape (variables, rows)."""
+    cells = [
+        [
+            coarse(values, x.sides[0], bool(x.labels), _MOST_LABELS if x.labels else _BINS)
+            for values in x.sides
+        ]
+        for x in sides.variables
+    ]
+    return [np.array(side) for side in zip(*cells, strict=True)]
+
+
+def _probes(cells: Array) -> Array:
+    return cells.T[:_MOST_PROBED]
+
+
+def _distances(cells: Array, row: Array) -> Array:
+    return (cells != row[:, None]).sum(0, dtype=np.int16)
+
+
+def _nearest(real: Array, synthetic: Array) -> Array:
+    real = np.ascontiguousarray(real)
+    return np.array([_distances(real, row).min() for row in _probes(synthetic)])

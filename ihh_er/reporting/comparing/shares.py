@@ -1,0 +1,155 @@
+"""The share of rows in each group of a variable's values, on both sides.
+
+No group is named by a value that few people hold, so the shares can be shown to anyone.
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtr
+
+from ihh_er.base.arrays import Array
+from ihh_er.reporting.comparing.sides import Card, Difference, Pair, Sides, Variable
+
+_MOST_LABELS, _MOST_VALUES = 20, 12  # that get a line each, which is what a card has room for
+# A difference in 2 arcsin(sqrt(share)), and a quarter of what Cohen (1988) calls small. It is 2.5
+# points at a share of 50%, and 0.7 points at 2%.
+_NEGLIGIBLE = 0.05
+
+
+class Groups(NamedTuple):
+    """The last one is the blanks."""
+
+    names: list[str]
+    codes: Pair
+
+
+def groups_of(variable: Variable, sides: Sides) -> Groups:
+    """Its commonest labels and the rest, or ranges of its numbers."""
+    is_known = ~np.isnan(variable.sides[0])
+    real = _Holdings(variable.sides[0][is_known], sides.people[0][is_known], sides.min_people)
+    names, codes = (_by_label if variable.labels else _by_range)(variable, real)
+    real_codes, synthetic_codes = (
+        np.where(np.isnan(values), len(names), code)
+        for values, code in zip(variable.sides, codes, strict=True)
+    )
+    return Groups([*names, variable.blank], (real_codes, synthetic_codes))
+
+
+class _Holdings(NamedTuple):
+    """The real values that are not blank, and who holds each."""
+
+    values: Array
+    people: Array
+    min_people: int
+
+    def is_common(self, which: Array) -> bool:
+        return len(np.unique(self.people[which])) >= self.min_people
+
+
+def _by_label(variable: Variable, real: _Holdings) -> tuple[list[str], list[Array]]:
+    counts = _by_person(real.values.astype(int), real.people, len(variable.labels))
+    holders = (counts > 0).sum(0)
+    commonest = np.argsort(-holders, kind="stable")[:_MOST_LABELS]
+    shown = np.sort(commonest[holders[commonest] >= real.min_people])
+    group = np.full(len(holders), len(shown))
+    group[shown] = np.arange(len(shown))
+    codes = [group[np.nan_to_num(values).astype(int)] for values in variable.sides]
+    return [*(variable.labels[i] for i in shown), "any other"], codes
+
+
+def _by_range(variable: Variable, real: _Holdings) -> tuple[list[str], list[Array]]:
+    """A range includes its upper end. Each holds enough people, so no end is an extreme value."""
+    edges = [-np.inf]
+    for edge in _candidate_edges(real) if variable.edges is None else variable.edges:
+        is_above = real.values > edge
+        if real.is_common(is_above) and real.is_common((real.values > edges[-1]) & ~is_above):
+            edges.append(edge)
+    both, names = np.concatenate(variable.sides), []
+    for low, high in itertools.pairwise([*edges, np.inf]):
+        inside = both[(both > low) & (both <= high)]
+        is_one_value = len(inside) and inside.min() == inside.max()
+        if is_one_value and real.is_common(real.values == inside[0]):
+            names.append(variable.spell(inside[0]))
+        else:
+            names.append(_range_name(variable, low, high))
+    return names, [np.searchsorted(edges[1:], values) for values in variable.sides]
+
+
+def _candidate_edges(real: _Holdings) -> Sequence[float]:
+    """The common ones of a few values. Otherwise deciles, rounded as far as keeps them apart."""
+    distinct = np.unique(real.values)
+    if len(distinct) <= _MOST_VALUES:
+        return [value for value in distinct if real.is_common(real.values == value)]
+    deciles = np.unique(np.quantile(real.values, np.arange(1, 10) / 10, method="lower"))
+    gaps = np.diff([distinct[0], *deciles, distinct[-1]])
+    gaps[gaps == 0] = np.inf
+    decimals = -np.floor(np.log10(np.minimum(gaps[:-1], gaps[1:])))
+    return [round(float(x), int(places)) for x, places in zip(deciles, decimals, strict=True)]
+
+
+def _range_name(variable: Variable, low: float, high: float) -> str:
+    if np.isinf(low):
+        return "any value" if np.isinf(high) else f"up to {variable.spell(high)}"
+    return f"over {variable.spell(low)}" + ("" if np.isinf(high) else f" to {variable.spell(high)}")
+
+
+def shares(variable: Variable, sides: Sides) -> Card:
+    """A group that few real people are in is checked, but its real share is not given."""
+    groups = groups_of(variable, sides)
+    real, synthetic = (
+        Tally.of(codes, people, len(groups.names))
+        for codes, people in zip(groups.codes, sides.people, strict=True)
+    )
+    is_hidden = (real.holders > 0) & (real.holders < sides.min_people)
+    # Those are left out of the total too, or a subtraction would give them.
+    shown = np.where(is_hidden, np.nan, real.shares / (real.shares @ ~is_hidden or 1))
+    lines = zip(groups.names, shown, synthetic.shares, chances(real, synthetic), strict=True)
+    is_used = real.shares + synthetic.shares > 0
+    differences = [Difference(*line) for line in itertools.compress(lines, is_used)]
+    return Card(variable.name, differences, len(differences))
+
+
+class Tally(NamedTuple):
+    """One side's rows in some groups.
+
+    Attributes:
+        holders: The people with a row in each.
+        design_effects: How many times each share's variance is that of independent rows.
+    """
+
+    rows: int
+    shares: Array
+    holders: Array
+    design_effects: Array
+
+    @classmethod
+    def of(cls, codes: Array, people: Array, groups: int) -> "Tally":
+        counts, rows = _by_person(codes, people, groups), max(len(codes), 1)
+        sizes, share = counts.sum(1), counts.sum(0) / rows
+        squares = (counts**2).sum(0) - 2 * share * (sizes @ counts) + share**2 * (sizes @ sizes)
+        effects = np.maximum(squares / np.maximum(rows * share * (1 - share), 0.5), 1)
+        return cls(rows, share, (counts > 0).sum(0), effects)
+
+
+def _by_person(codes: Array, people: Array, groups: int) -> sparse.csr_array:
+    """Shape (people, groups): the rows of each in each."""
+    shape = people.max(initial=0) + 1, groups
+    return sparse.csr_array((np.ones(len(codes)), (people, codes)), shape)
+
+
+def chances(real: Tally, synthetic: Tally, negligible: float = _NEGLIGIBLE) -> Array:
+    """The p-value of each difference, on Anscombe's (1948) arcsine scale, which suits rare groups.
+
+    Both sides get the larger design effect, since a side with few rows in a group understates it.
+    """
+    effects, angles, variances = np.maximum(real.design_effects, synthetic.design_effects), [], []
+    for side in (real, synthetic):
+        rows = side.rows / effects
+        angles.append(2 * np.arcsin(np.sqrt((side.shares * rows + 3 / 8) / (rows + 3 / 4))))
+        variances.append(1 / (rows + 1 / 2))
+    gap = np.abs(angles[0] - angles[1])
+    return np.where(gap > negligible, 2 * ndtr(-gap / np.sqrt(sum(variances))), 1)

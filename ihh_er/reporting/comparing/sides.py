@@ -1,0 +1,127 @@
+"""The two sides of a comparison. Every pair of things here is the real and then the synthetic."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ihh_er.base.arrays import Array
+
+# The chance that one check fails on rows that are right. A page has about ten checks.
+FALSE_ALARM = 0.005
+
+Pair = tuple[Array, Array]
+
+
+def _in_figures(value: float) -> str:
+    return f"{value:z,.10g}"
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A column, or something that is worked out from columns.
+
+    Attributes:
+        sides: Numbers, or positions among `labels`, as floats. NaN is a blank.
+        edges: Where to cut a number for showing it, if not at its deciles.
+        blank: What to call a blank.
+    """
+
+    name: str
+    sides: Pair
+    labels: tuple[str, ...] = ()
+    edges: Array | None = None
+    spell: Callable[[float], str] = _in_figures
+    blank: str = "blank"
+
+    def take(self, rows: Pair) -> Self:
+        return replace(self, sides=(self.sides[0][rows[0]], self.sides[1][rows[1]]))
+
+
+class Sides(NamedTuple):
+    """Real and synthetic rows of one sort.
+
+    Attributes:
+        people: The number of each row's person.
+        min_people: The fewest real people who must hold a value for the page to show it.
+    """
+
+    variables: list[Variable]
+    people: Pair
+    min_people: int
+
+    def at_most(self, size: int) -> "Sides":
+        """With no more than so many rows on each side, picked at random."""
+        rng = np.random.default_rng(0)
+        real, synthetic = (rng.permutation(len(people))[:size] for people in self.people)
+        return self.take((real, synthetic))
+
+    def take(self, rows: Pair) -> "Sides":
+        people = self.people[0][rows[0]], self.people[1][rows[1]]
+        return Sides([x.take(rows) for x in self.variables], people, self.min_people)
+
+
+class Difference(NamedTuple):
+    """One figure on both sides.
+
+    Attributes:
+        real: NaN if too few people stand behind it to show it.
+        chance: The p-value of the difference, or 1 if it is too small to matter.
+        margins: Half of each side's 95% interval.
+    """
+
+    label: str
+    real: float
+    synthetic: float
+    chance: float
+    margins: tuple[float, float] = (np.nan, np.nan)
+
+
+class Card(NamedTuple):
+    """Figures that are shown together, and the number of comparisons that they were picked from."""
+
+    title: str
+    differences: list[Difference]
+    tried: int
+
+
+class Check:
+    """Some cards. With Bonferroni's correction, more of them bring no more false alarms."""
+
+    def __init__(self, cards: Iterable[Card]) -> None:
+        self.cards = [card for card in cards if card.differences]
+        self._threshold = FALSE_ALARM / max(sum(card.tried for card in self.cards), 1)
+
+    def is_off(self, difference: Difference) -> bool:
+        return difference.chance < self._threshold
+
+    def worst(self, card: Card) -> Difference | None:
+        """The surest of its differences, if chance cannot explain it."""
+        surest = min(card.differences, key=lambda difference: difference.chance)
+        return surest if self.is_off(surest) else None
+
+    @property
+    def faults(self) -> list[tuple[Card, Difference]]:
+        """Each card that is off, with its worst figure. The surest come first."""
+        return sorted(self._faults(), key=lambda fault: fault[1].chance)
+
+    def _faults(self) -> Iterator[tuple[Card, Difference]]:
+        for card in self.cards:
+            if worst := self.worst(card):
+                yield card, worst
+
+
+def coarse(values: Array, real: Array, has_labels: bool, bins: int) -> Array:
+    """Each value's place among the real quantiles or commonest labels, from 1. A blank is 0."""
+    known, is_known = real[~np.isnan(real)], ~np.isnan(values)
+    cells = np.zeros(len(values), np.uint8)
+    if has_labels:
+        codes = values[is_known].astype(int)
+        counts = np.bincount(known.astype(int), minlength=codes.max(initial=0) + 1)
+        ranks = np.argsort(-counts, kind="stable").argsort()
+        cells[is_known] = np.minimum(ranks, bins - 1)[codes] + 1
+    else:
+        edges = np.sort(known)[np.arange(1, bins) * len(known) // bins] if len(known) else known
+        cells[is_known] = np.searchsorted(edges, values[is_known]) + 1
+    return cells
