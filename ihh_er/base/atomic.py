@@ -5,10 +5,10 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from ihh_er.base.errors import InputError
+from ihh_er.base.errors import InputError, listing
 
 PathLike = str | os.PathLike[str]
 
@@ -42,6 +42,34 @@ def replacing(path: PathLike) -> Iterator[Path]:
                 yield draft
     except BrokenPipeError:
         raise
+    except OSError as error:
+        raise InputError(f"{path}: cannot write it: {error.strerror or error}.") from None
+
+
+@contextlib.contextmanager
+def replacing_folder(path: PathLike, names: Collection[str]) -> Iterator[Path]:
+    """A folder to write `names` into, which takes the place of `path` if there is no error.
+
+    A folder that is there already may hold only files of those names, as an earlier run leaves.
+    """
+    try:
+        target = _followed(Path(path))
+        if target.exists():
+            strangers = [x.name for x in target.iterdir() if x.name not in names or x.is_dir()]
+            if strangers:
+                raise InputError(
+                    f"{path}: it holds {listing(sorted(strangers), 3)}, which would be lost. "
+                    "Name a folder that is new or empty."
+                )
+        with tempfile.TemporaryDirectory(".partial", ".", target.parent) as scratch:
+            draft = Path(scratch, "new")
+            draft.mkdir()
+            yield draft
+            if target.exists():  # it stays, as it may be someone's working folder or a mount
+                for name in names:
+                    shutil.move(draft / name, target / name)
+            else:
+                draft.rename(target)
     except OSError as error:
         raise InputError(f"{path}: cannot write it: {error.strerror or error}.") from None
 

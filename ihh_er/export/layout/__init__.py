@@ -1,0 +1,23 @@
+"""From files to plates, and from drawn plates back to files."""
+
+from ihh_er.export.layout.columns import Column, Identifier, Listed, Placeholder, Value
+from ihh_er.export.layout.finding import lay_out
+from ihh_er.export.layout.identifiers import Pattern
+from ihh_er.export.layout.labels import SHARED_LABEL, Change
+from ihh_er.export.layout.layout import Layout, Table
+from ihh_er.export.layout.order import Order
+
+__all__ = [
+    "SHARED_LABEL",
+    "Change",
+    "Column",
+    "Identifier",
+    "Layout",
+    "Listed",
+    "Order",
+    "Pattern",
+    "Placeholder",
+    "Table",
+    "Value",
+    "lay_out",
+]

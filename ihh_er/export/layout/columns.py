@@ -1,0 +1,188 @@
+"""Where each column of a stand-in's file gets its cells.
+
+A source works in two steps, with the sorting of the whole file between them. `values` gives a
+number for each row of a drawn block, and `cells` turns those numbers into what is written.
+"""
+
+import itertools
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import Struct
+
+from ihh_er.base.arrays import Array
+from ihh_er.export.contents import Contents, Plate
+from ihh_er.export.files import Spelling
+from ihh_er.export.layout.groups import ancestry, as_codes, as_values
+from ihh_er.export.layout.identifiers import Pattern
+
+
+class Drawn:
+    """A block of drawn people, seen from the rows of one plate."""
+
+    def __init__(
+        self,
+        plates: Mapping[str, Plate],
+        contents: Contents,
+        plate: str,
+        starts: Mapping[str, int],
+        rng: np.random.Generator,
+    ) -> None:
+        self.rng, self._contents, self._starts = rng, contents, starts
+        self._parents = {name: plate.parent for name, plate in plates.items()}
+        self._parent_rows = {name: rows.parent for name, rows in contents.items()}
+        self.rows = ancestry(plate, self._parents, self._parent_rows)
+        self.size = len(self.rows[plate])
+
+    def field(self, name: str) -> Array:
+        plate = next(plate for plate in self.rows if name in self._contents[plate].values)
+        return self._contents[plate].values[name][self.rows[plate]]
+
+    def serials(self, plate: str) -> Array:
+        """Each row's place, or its ancestor's, among the plate's rows of all blocks."""
+        rows = self.rows[plate] if plate in self.rows else self._relatives(plate)
+        return as_values(rows) + self._starts[plate]
+
+    def _relatives(self, plate: str) -> Array:
+        """For each row, a random row of a plate that is not above it, under the same ancestor."""
+        theirs = ancestry(plate, self._parents, self._parent_rows)
+        common = next((above for above in self.rows if above in theirs), None)
+        ours = self.rows[common] if common else np.zeros(self.size, int)
+        owners = theirs[common] if common else np.zeros(len(theirs[plate]), int)
+        first, end = np.searchsorted(owners, ours), np.searchsorted(owners, ours, side="right")
+        chosen = first + (self.rng.random(self.size) * (end - first)).astype(int)
+        return np.where(end > first, chosen, -1)
+
+
+class Numbering:
+    """Ranks each plate's rows in the order in which they are first written, on disk."""
+
+    def __init__(self, folder: Path, sizes: Mapping[str, int], rng: np.random.Generator) -> None:
+        self.sizes, self.seed = sizes, int(rng.integers(2**31))
+        self._paths = {plate: folder / f"ranks{number}" for number, plate in enumerate(sizes)}
+        self._counts = dict.fromkeys(sizes, 0)
+
+    def has_begun(self, plate: str) -> bool:
+        return self._counts[plate] > 0
+
+    def ranks(self, plate: str, serials: Array) -> Array:
+        """The rank from 0 of each serial, or -1 for NaN."""
+        rows = as_codes(serials)
+        self._paths[plate].touch()
+        known = np.memmap(self._paths[plate], np.int64, "r+", shape=rows.max(initial=0) + 2)
+        fresh = rows[(rows >= 0) & (known[rows] == 0)]
+        fresh = fresh[np.sort(np.unique(fresh, return_index=True)[1])]
+        known[fresh] = self._counts[plate] + 1 + np.arange(len(fresh))
+        self._counts[plate] += len(fresh)
+        return np.where(rows >= 0, known[rows] - 1, -1)
+
+
+class Value(Struct, frozen=True, omit_defaults=True, tag="value"):
+    """A field of the file's plate, or of one above it.
+
+    Attributes:
+        is_filled: Whether no real cell is blank. A parent with no rows in this file had no value
+            to learn from, so if it is drawn with such rows, it borrows another's.
+    """
+
+    field: str
+    is_filled: bool = False
+
+    def values(self, drawn: Drawn) -> Array:
+        values = drawn.field(self.field)
+        known = np.flatnonzero(~np.isnan(values))
+        if not self.is_filled or len(known) in (0, len(values)):
+            return values
+        lender = known[np.searchsorted(known, np.arange(len(values))) % len(known)]
+        return values[lender]
+
+
+class Identifier(Struct, frozen=True, omit_defaults=True, tag="identifier"):
+    """A made-up identifier for each row of a plate. Columns with one `series` have the same."""
+
+    plate: str
+    pattern: Pattern = Pattern()
+    series: int = 0
+
+    def texts(self, ranks: Array, numbering: Numbering) -> pa.Array:
+        seed = numbering.seed + (self.series << 32)
+        return self.pattern.texts(ranks, numbering.sizes[self.plate], seed)
+
+
+class Placeholder(Struct, frozen=True, omit_defaults=True, tag="placeholder"):
+    """A text for each row of a plate. Any "{}" in it is the row's number, counted from `first`."""
+
+    plate: str
+    text: str = "Placeholder {}"
+    first: int = 1
+
+    def texts(self, ranks: Array, numbering: Numbering | None = None) -> pa.Array:
+        before, mark, after = self.text.partition("{}")
+        numbers = pa.array(ranks + self.first).cast(pa.string())
+        middles = numbers if mark else pa.repeat("", len(ranks))
+        return pc.binary_join_element_wise(before, middles, after, "")
+
+
+class Listed(Struct, frozen=True, omit_defaults=True, tag="listed"):
+    """The cells of a lookup table's column, as texts or as numbers. With neither, all are blank."""
+
+    texts: tuple[str | None, ...] = ()
+    numbers: tuple[float | None, ...] = ()
+
+    def cells(self, rows: int) -> Array | pa.Array:
+        if self.numbers:
+            return np.array(self.numbers, float)
+        return pa.array(self.texts or itertools.repeat(None, rows), pa.string(), size=rows)
+
+
+class Column(Struct, frozen=True, omit_defaults=True):
+    """One column of one file.
+
+    Attributes:
+        recorded: The field that is 0 where the cell is blank, if the source does not say.
+        blank_as: The field that says how a blank is spelled, if that varies.
+        blanks: For each label of that field, its position in the spelling's `blanks`.
+    """
+
+    spelling: Spelling
+    source: Value | Identifier | Placeholder | Listed
+    recorded: str | None = None
+    blank_as: str | None = None
+    blanks: tuple[int, ...] = ()
+
+    def values(self, drawn: Drawn) -> Array:
+        """For each row, the field's value or the plate's serial. A blank is NaN."""
+        if isinstance(self.source, Listed):
+            return np.full(drawn.size, np.nan)
+        if isinstance(self.source, Value):
+            values = self.source.values(drawn)
+        else:
+            values = drawn.serials(self.source.plate)
+        return (
+            np.where(drawn.field(self.recorded) == 0, np.nan, values) if self.recorded else values
+        )
+
+    def blank_spellings(self, drawn: Drawn) -> Array:
+        """For each row, the way of spelling a blank that it would have."""
+        labels = np.nan_to_num(drawn.field(str(self.blank_as))).astype(int)
+        return np.array(self.blanks, float)[labels]
+
+    def cells(
+        self, values: Array, labels: Mapping[str, pa.Array], numbering: Numbering
+    ) -> Array | pa.Array:
+        """What is written for `values`. `labels` has those of each field that has any."""
+        if isinstance(self.source, Listed):
+            return self.source.cells(len(values))
+        if isinstance(self.source, Value):
+            texts = labels.get(self.source.field)
+            return values if texts is None else _taken(texts, as_codes(values))
+        ranks = numbering.ranks(self.source.plate, values)
+        distinct, positions = np.unique(np.maximum(ranks, 0), return_inverse=True)
+        return _taken(self.source.texts(distinct, numbering), np.where(ranks < 0, -1, positions))
+
+
+def _taken(texts: pa.Array, codes: Array) -> pa.Array:
+    return texts.take(pa.array(codes, mask=codes < 0))

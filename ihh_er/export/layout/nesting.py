@@ -1,0 +1,325 @@
+"""Which rows belong to which: the person, the plates below, and the lookup tables beside them.
+
+A *level* is a file's rows, or the values of a repeating key that has no file of its own. One level
+*refers* to another if each of its rows leads to one row there. The levels that lead to the person
+are plates, and the others that they refer to are shared by many people.
+"""
+
+import graphlib
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ihh_er.base.arrays import Array, Rows, take
+from ihh_er.base.errors import InputError, listing, quoted
+from ihh_er.base.text import find_name
+from ihh_er.export.contents import Contents, Plate, PlateRows
+from ihh_er.export.files import File
+from ihh_er.export.layout import titles
+from ihh_er.export.layout.groups import (
+    STRAY,
+    Pairs,
+    ancestry,
+    as_codes,
+    as_values,
+    commonest_in,
+    follow,
+    nests,
+)
+from ihh_er.export.layout.keys import Key, declared_parent
+from ihh_er.tables.kinds.profile import FEW
+
+References = dict[str, dict[str, Array]]  # by level and by target: the target's row, or -1
+
+
+class Tree(NamedTuple):
+    """The plates, parents first, with their rows in the order of the files.
+
+    Attributes:
+        rows: Those of the level that have a parent. The others are orphans.
+        parent_rows: For each of those, its parent's position among the parent plate's `rows`.
+    """
+
+    parents: dict[str, str | None]
+    rows: dict[str, Array]
+    parent_rows: dict[str, Array]
+
+    def ancestry(self, plate: str) -> dict[str, Array]:
+        return ancestry(plate, self.parents, self.parent_rows)
+
+    def contents(self, plates: Mapping[str, Plate], values: Mapping[str, Rows]) -> Contents:
+        """The plates' values, sorted by parent and then in sequence. Ties keep their order."""
+        contents, positions = Contents(), dict[str, Array]()
+        for name, plate in plates.items():
+            parent_rows = self.parent_rows[name]
+            if plate.parent is not None:
+                parent_rows = positions[plate.parent][parent_rows]
+            sequence = [values[name][plate.sequence]] if plate.sequence else []
+            rows = np.lexsort([*sequence, parent_rows])
+            positions[name] = np.argsort(rows)
+            contents[name] = PlateRows(take(values[name], rows), parent_rows[rows])
+        return contents
+
+
+def references_of(files: Sequence[File], keys: Sequence[Key]) -> References:
+    references: References = {file.name: {} for file in files} | {key.name: {} for key in keys}
+    for key in keys:
+        for file_name, column in key.by_file.items():
+            if key.name != file_name:
+                references[file_name].setdefault(key.name, key.rows(column))
+        for other in keys:
+            if key.home is None and other is not key and _lies_within(key, other):
+                references[key.name].setdefault(other.name, _rows_in(other, key))
+    return references
+
+
+def _side_by_side(inner: Key, outer: Key) -> tuple[Array, Array]:
+    """The rows that two keys refer to, in all the files that have both."""
+    names = [name for name in inner.by_file if name in outer.by_file]
+    inner_rows, outer_rows = (
+        np.concatenate([np.empty(0, int), *(key.rows(key.by_file[name]) for name in names)])
+        for key in (inner, outer)
+    )
+    return inner_rows, outer_rows
+
+
+def _lies_within(inner: Key, outer: Key) -> bool:
+    """Whether each of one key's values goes with one of the other's. Never true both ways."""
+    inner_rows, outer_rows = _side_by_side(inner, outer)
+    if not len(inner_rows) or not nests(inner_rows, outer_rows):
+        return False
+    if outer.home is not None or not nests(outer_rows, inner_rows):
+        return True
+    inner_rank, outer_rank = (
+        (_is_headed_as_person(key), len(key.columns), -key.columns[0].place.column, key.name)
+        for key in (inner, outer)
+    )
+    return inner_rank < outer_rank
+
+
+def _rows_in(outer: Key, inner: Key) -> Array:
+    inner_rows, outer_rows = _side_by_side(inner, outer)
+    return as_codes(commonest_in(inner_rows, as_values(outer_rows), inner.size))
+
+
+def find_parents(
+    files: Sequence[File], keys: Sequence[Key], references: References, unit: str | None
+) -> dict[str, str | None]:
+    """The parent of each plate, parents first. The first plate is the people."""
+    return _Nesting(files, keys, references).parents(unit)
+
+
+class _Nesting:
+    def __init__(self, files: Sequence[File], keys: Sequence[Key], references: References) -> None:
+        self._files, self._keys = {file.name: file for file in files}, keys
+        self._references = references
+        self._declared = {file.name: declared_parent(file, files) for file in files}
+        self._linking = {*self._files, *(key.name for key in keys if len(key.columns) > 1)}
+        self._targets = {level: self._possible_parents(level) for level in references}
+        for child, parent in self._declared.items():  # a file's parent is never its child
+            if parent in self._targets and child in self._targets[parent]:
+                self._targets[parent].remove(child)
+
+    def _possible_parents(self, level: str) -> list[str]:
+        parent = self._declared.get(level)
+        if parent in self._files and parent not in self._references[level]:
+            raise InputError(
+                f"The `parent` of {quoted(level)} is {quoted(parent)}, but none of its columns "
+                f"holds that file's keys. Name them with `key` under [tables.{parent}]."
+            )
+        targets = self._references[level]
+        return [
+            t for t in targets if parent in (None, t) or parent in self._above(t, self._references)
+        ]
+
+    @staticmethod
+    def _above(level: str, targets: Mapping[str, Sequence[str] | Mapping[str, Array]]) -> set[str]:
+        """The level, and all that it leads to."""
+        reached, waiting = set(), [level]
+        while waiting:
+            reached.add(level := waiting.pop())
+            waiting += [target for target in targets[level] if target not in reached]
+        return reached
+
+    def parents(self, unit: str | None) -> dict[str, str | None]:
+        parents: dict[str, str | None] = {}
+        waiting = list(self._targets)
+        while any(level in self._files for level in waiting):
+            top = self._top(waiting, unit if unit == "row" or not parents else None)
+            members = [level for level in waiting if top in self._above(level, self._targets)]
+            parents |= self._family(top, members)
+            reached = {other for level in members for other in self._above(level, self._references)}
+            reached -= {
+                name for name, parent in self._declared.items() if parent and name not in members
+            }
+            waiting = [level for level in waiting if level not in reached]
+        return parents
+
+    def _top(self, levels: Sequence[str], unit: str | None) -> str:
+        """The level that stands for people: a key's, or else the rows of the largest file."""
+        keys = [key for key in self._keys if key.name in levels]
+        if unit not in (None, "row"):
+            by_heading = {c.heading: key for key in reversed(keys) for c in key.columns}
+            every_heading = [
+                cells.heading for file in self._files.values() for cells in file.columns
+            ]
+            heading = find_name(unit, dict.fromkeys(every_heading), "the export")
+            if heading not in by_heading:
+                raise InputError(
+                    f"The spec's `unit` is {quoted(unit)}, which is blank in every row."
+                )
+            return by_heading[heading].name
+        keys = [key for key in keys if self._could_be_people(key, unit)]
+        files = [level for level in levels if level in self._files]
+        unreferred = [f for f in files if not any(f in self._targets[other] for other in files)]
+        largest = max(
+            unreferred or files, key=lambda name: len(self._files[name].columns[0].values)
+        )
+        top = self._person(keys).name if keys else largest
+        seen = {top}
+        while (parent := self._declared.get(top)) in levels and parent not in seen:
+            seen.add(top := str(parent))
+        return top
+
+    def _could_be_people(self, key: Key, unit: str | None) -> bool:
+        if key.home is None and unit == "row" and len(key.columns) == 1:
+            return False
+        if _is_headed_as_person(key):
+            return True
+        if (key.home and len(key.columns) == 1) or any(map(titles.names_staff, key.titles)):
+            return False
+        if self._has_a_trait(key):
+            return True
+        if any(map(titles.names_a_list, key.titles)):
+            return False
+        if key.home is None:
+            return len(key.columns) > 1 or _is_filled(key.codes[key.columns[0].place])
+        others = [cells for cells in key.home.file.columns if cells is not key.home.cells]
+        has_a_name = any(cells.field is None or _is_unique(cells.values) for cells in others)
+        has_amounts = any(cells.field and cells.field.kind != "label" for cells in others)
+        return has_amounts or not has_a_name or not others
+
+    def _has_a_trait(self, key: Key) -> bool:
+        """Whether each of its values has a sex or a date of birth."""
+        return any(
+            column is key.home or Pairs(key.codes[column.place]).agree_in(cells.values)
+            for column in key.by_file.values()
+            for cells in column.file.columns
+            if titles.names_a_trait(cells.heading)
+        )
+
+    def _person(self, keys: Sequence[Key]) -> Key:
+        """The likeliest key or, if its values come a few to each of another's, that one."""
+        likeliest = max(keys, key=lambda k: (_is_headed_as_person(k), self._has_a_trait(k), k.size))
+        wider = [
+            key
+            for key in keys
+            if key.name in self._above(likeliest.name, self._targets)
+            and _is_headed_as_person(key) >= _is_headed_as_person(likeliest)
+            and (likeliest.size <= FEW * key.size or self._has_a_trait(key))
+        ]
+        return min(
+            wider,
+            key=lambda key: len(self._above(key.name, self._targets) & {k.name for k in wider}),
+        )
+
+    def _family(self, top: str, members: Sequence[str]) -> dict[str, str | None]:
+        """The parent of the top level and of each one that leads to it."""
+        targets = {level: [t for t in self._targets[level] if t in members] for level in members}
+        if top not in self._files:
+            targets[top] = []
+        try:
+            order = list(graphlib.TopologicalSorter(targets).static_order())
+        except graphlib.CycleError as error:
+            raise InputError(
+                f"{listing(error.args[1][1:])} refer to each other in a cycle. Say which is the "
+                "child, with `parent` under its [tables.NAME] in the spec."
+            ) from None
+        parents: dict[str, str | None] = {top: None}
+        for level in order:
+            options = [target for target in targets[level] if target in parents]
+            if options and not self._is_only_an_attribute(level, options):
+                parents[level] = self._parent(level, options, parents)
+        has_a_file = {
+            above for name in parents if name in self._files for above in _line(name, parents)
+        }
+        return {level: parent for level, parent in parents.items() if level in has_a_file}
+
+    def _is_only_an_attribute(self, level: str, options: Sequence[str]) -> bool:
+        """Whether a key that links no files groups hardly any rows, or the same as its parent."""
+        if level in self._linking:
+            return False
+        codes = next(key.columns[0].codes for key in self._keys if key.name == level)
+        size = codes.max() + 1
+        sizes = [len(np.unique(self._references[level][option])) for option in options]
+        return size > (1 - STRAY) * np.count_nonzero(codes >= 0) or size <= (1 + STRAY) * max(sizes)
+
+    def _parent(self, level: str, options: list[str], parents: Mapping[str, str | None]) -> str:
+        """The lowest of the plates that a level refers to, of those that it seldom leaves blank."""
+        if self._declared.get(level) in options:
+            return str(self._declared[level])
+        options = [option for option in options if self._is_given(level, option)] or options
+        lines = {option: _line(option, parents) for option in options}
+        linking = self._linking.intersection(options)
+        lowest = [option for option in options if linking <= set(lines[option])]
+        if not lowest:
+            apart = [
+                o for o in options if o in linking and sum(o in x for x in lines.values()) == 1
+            ]
+            raise InputError(
+                f"The rows of {quoted(level)} belong to {listing(apart)}, and neither holds the "
+                f"other. Choose one, with `parent` under [tables.{level}] in the spec."
+            )
+        return max(lowest, key=lambda option: len(lines[option]))
+
+    def _is_given(self, level: str, target: str) -> bool:
+        """Whether the cells that refer to the target are seldom blank."""
+        columns = [k.by_file[level] for k in self._keys if k.name == target and level in k.by_file]
+        return _is_filled(columns[0].codes if columns else self._references[level][target])
+
+
+def _line(plate: str, parents: Mapping[str, str | None]) -> list[str]:
+    parent = parents[plate]
+    return [plate] if parent is None else [plate, *_line(parent, parents)]
+
+
+def _is_headed_as_person(key: Key) -> bool:
+    return any(map(titles.names_the_person, key.titles))
+
+
+def _is_filled(codes: Array) -> bool:
+    return bool(np.count_nonzero(codes < 0) <= STRAY * len(codes))
+
+
+def _is_unique(values: Array) -> bool:
+    return len(np.unique(values)) == len(values)
+
+
+def join(
+    parents: Mapping[str, str | None],
+    files: Sequence[File],
+    keys: Sequence[Key],
+    references: References,
+) -> Tree:
+    """The rows of each plate. A row that names no person, where no file lists them, is its own."""
+    sizes = {key.name: key.size for key in keys}
+    sizes |= {file.name: len(file.columns[0].values) for file in files}
+    unlisted = {key.name for key in keys if key.home is None and parents.get(key.name, "") is None}
+    links = {plate: references[plate][parent].copy() for plate, parent in parents.items() if parent}
+    for plate, parent in parents.items():
+        if parent in unlisted:
+            nameless = np.flatnonzero(links[plate] < 0)
+            links[plate][nameless] = sizes[parent] + np.arange(len(nameless))
+            sizes[parent] += len(nameless)
+
+    tree = Tree(dict(parents), {}, {})
+    for plate, parent in parents.items():
+        parent_rows = np.arange(sizes[plate])
+        if parent is not None:
+            position = np.full(sizes[parent], -1)
+            position[tree.rows[parent]] = np.arange(len(tree.rows[parent]))
+            parent_rows = follow(links[plate], position)
+        tree.rows[plate] = np.flatnonzero(parent_rows >= 0)
+        tree.parent_rows[plate] = parent_rows[tree.rows[plate]]
+    return tree

@@ -1,0 +1,76 @@
+"""What a key's heading, or its file's name, says of it. It decides what the values leave open."""
+
+import re
+
+from ihh_er.base.text import name_key, words_of
+from ihh_er.tables.kinds import headings
+
+_NUMBER = "id|identifier|key|number|nbr|num|no|nr|uuid|guid|code|#"
+_STAFF = (
+    "staff|employee|doctor|physician|clinician|provider|attending|surgeon|nurse|care ?giver|"
+    "practitioner|consultant|prescriber|therapist|operator|resource|gp"
+)
+_PLACE = (
+    "hospital|site|ward|clinic|facility|department|dept|unit|center|centre|organi[sz]ation|payer|"
+    "insurer|location|room|bed|region|district"
+)
+_CODE = "code|concept|item|icd|drug|medication|test|type|category|diagnosi|procedure|lookup"
+_ORDER = (
+    r".*offset|(.* )?(seq|sequence|order|rank|step|wave|round|cycle|instance|time ?point)|"
+    r"(.* )?(study |visit |follow ?up )(day|week|month|year)|day|week|month|year|time|visit|"
+    r".*(seq|sequence|visit|event|line|dose) ?(number|nbr|num|no|nr)"
+)
+
+
+def _has_word(words: str, title: str) -> bool:
+    return bool(re.search(rf"\b({words})s?({_NUMBER})?\b", words_of(title)))
+
+
+def is_generic(heading: str) -> bool:
+    """Whether it could head the key of any file, as "id" could."""
+    return is_an_index(heading) or bool(re.fullmatch(rf"(row ?)?({_NUMBER})", words_of(heading)))
+
+
+def is_an_index(heading: str) -> bool:
+    """Whether it is what pandas and R leave over their row numbers."""
+    return bool(re.fullmatch(r"|unnamed.*|index|x|1", words_of(heading)))
+
+
+def could_be_a_key(heading: str) -> bool:
+    return headings.ends_in_id(heading) or headings.names_a_key(heading)
+
+
+def names_the_file(heading: str, file_name: str) -> bool:
+    """As "patient_id" names "patients", and "stay_id" names "edstays"."""
+    noun = re.sub(rf"^({_NUMBER}) | ?({_NUMBER})$", "", words_of(heading)).replace(" ", "")
+    return len(noun) > 2 and noun.removesuffix("y") in name_key(file_name)
+
+
+def names_staff(title: str) -> bool:
+    return _has_word(_STAFF, title)
+
+
+def names_a_code(title: str) -> bool:
+    is_a_place = _has_word(_PLACE, title)
+    return _has_word(_CODE, title) or (headings.names_a_code(title) and not is_a_place)
+
+
+def names_a_list(title: str) -> bool:
+    """Whether it is of things that many people share."""
+    return names_staff(title) or names_a_code(title) or _has_word(_PLACE, title)
+
+
+def names_the_person(title: str) -> bool:
+    singular = words_of(title).removesuffix("s")
+    is_person = headings.names_a_person(singular) or singular in ("people", "participant")
+    return is_person and not names_staff(title)
+
+
+def names_a_trait(heading: str) -> bool:
+    """Whether it is of what a person has, and a site or a code has not."""
+    return headings.names_a_sex(heading) or headings.names_a_birth(heading)
+
+
+def names_an_order(heading: str) -> bool:
+    """As "diagnosisoffset", "seq_num" and "Study day" do."""
+    return bool(re.fullmatch(_ORDER, words_of(heading)))
