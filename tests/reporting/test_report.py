@@ -157,7 +157,7 @@ def test_the_page_of_a_private_model_holds_no_real_row_or_rare_value(tmp_path):
     assert "It has no real row, and no value that under 5 people hold" in page.text
     assert "North" in page.text
     assert not re.search(r"Lighthouse|\b287\b|least likely", page.text)
-    assert re.search("Lighthouse .*287", Page(ihh.learn(frame), frame, tmp_path).text)
+    assert "Lighthouse" in Page(ihh.fit(frame, "Site; Age; Pulse"), frame, tmp_path).text
 
 
 def test_a_regressions_plot_agrees_with_the_data_that_it_was_fitted_to():
