@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -121,7 +122,9 @@ class ColumnReader:
             return self.as_empty()
         labels = tuple(map(str, natural_order(texts.to_pylist())))
         spelling, blank_as = self._spelling_of_texts(texts)
-        if spelling.storage.categories is not None:
+        if spelling.storage.categories is None:
+            spelling = replace(spelling, padding=self._padding(codes))
+        else:
             listed = pc.unique(self._texts)
             categories = tuple(listed.filter(pc.is_in(listed, texts)).to_pylist())
             spelling = replace(spelling, storage=replace(spelling.storage, categories=categories))
@@ -135,15 +138,15 @@ class ColumnReader:
         )
 
     def as_numbers(self, profile: Profile) -> Cells:
-        has_units = bool(profile.units)
+        unit = _usual_unit(profile)
         numbers = self._read(
             lambda reader, values, index: reader.numbers(
-                without_units(values) if has_units else values, index
+                without_units(values) if unit else values, index
             )
         )
-        if has_units:  # a number in another unit is not on the same scale
+        if unit:  # a number in another unit is not on the same scale
             units = np.array([parsing.unit_of(text) or "" for text in self._texts.to_pylist()])
-            numbers[~np.isin(units, ["", profile.units[0]])] = np.nan
+            numbers[~np.isin(units, ["", unit])] = np.nan
         numbers[self._is_blank | ~(np.abs(numbers) < MAX_MAGNITUDE)] = np.nan
         for code in () if self._rules.kind else odd_numbers.missing_codes(profile):
             if self._is_common(numbers == code):
@@ -170,6 +173,9 @@ class ColumnReader:
         storage = self._storage or _storage_of_numbers(style, signs)
         if style.decimals and not self._storage:
             signs = [sign for sign in signs if sign and sign not in _READ_AS_BLANK]
+        if storage.is_text:
+            codes = storage.value_labels
+            storage = replace(storage, value_labels={x: codes[x] for x in signs if x in codes})
         spelling = Spelling(style, blanks, censored, tuple(signs), storage=self._typed(storage))
         return self._field(Field(self._heading, "number"), numbers, blank_as, spelling)
 
@@ -303,6 +309,14 @@ class ColumnReader:
         codes[filled] = groups
         return codes, self._texts.take(filled[usual])
 
+    def _padding(self, codes: Array) -> dict[str, int]:
+        """The spaces after each label in its commonest cell, as a database's CHAR columns have."""
+        cells = [cell for values, _ in self._distinct for cell in values.to_pylist()]
+        usual = {codes[i]: i for i in np.argsort(self._counts) if not np.isnan(codes[i])}
+        texts = {self._texts[i].as_py(): str(cells[i]) for i in usual.values()}
+        spaces = {label: len(cell) - len(cell.rstrip(" ")) for label, cell in texts.items()}
+        return {label: count for label, count in spaces.items() if count}
+
     def _spelling_of_texts(self, texts: pa.Array) -> tuple[Spelling, Array | None]:
         blanks, blank_as = self._blank_spellings(self._texts, self._is_blank)
         is_numeric = parsing.matching(texts, NUMBER_OR_TRUTH)
@@ -328,6 +342,13 @@ class ColumnReader:
         numbers = parsing.with_censored(np.full(len(texts), np.nan), texts, stand_ins)
         pairs = zip(texts.to_pylist(), numbers.tolist(), strict=True)
         return {text: number for text, number in pairs if self._is(text).any()}
+
+
+def _usual_unit(profile: Profile) -> str | None:
+    """The one that most of the values are written with, if they have any."""
+    if profile.holds_numbers:
+        return None
+    return Counter(map(parsing.unit_of, profile.examples)).most_common(1)[0][0]
 
 
 def _censored(limits: dict[str, float], numbers: Array) -> tuple[Censored, ...]:

@@ -24,7 +24,7 @@ from ihh_er.tables.readers.workbook import Worksheet
 _WRITTEN_AS = {".sas7bdat": ".xpt", ".xls": ".xlsx", ".xlsm": ".xlsx"}  # no library writes these
 _OF_CELLS = {
     float: "double",
-    int: "double",
+    int: "int64",
     bool: "bool",
     datetime.date: "timestamp[ms]",
     datetime.datetime: "timestamp[ms]",
@@ -41,7 +41,8 @@ class Dialect(Struct, frozen=True, omit_defaults=True):
         quoted: The positions of the columns whose cells have quotes that they do not need.
         bare: The blanks that have none even there.
         spare_cells: The empty cells at the end of each row.
-        above, below: Lines that take the place of titles, and of totals, notes and empty rows.
+        above: The lines that take the place of those above the header.
+        has_empty_row: Whether a row is only separators, which a reader takes for blanks.
     """
 
     separator: str = ","
@@ -54,7 +55,7 @@ class Dialect(Struct, frozen=True, omit_defaults=True):
     bare: tuple[str, ...] = ()
     spare_cells: int = 0
     above: tuple[str, ...] = ()
-    below: tuple[str, ...] = ()
+    has_empty_row: bool = False
 
     def __post_init__(self) -> None:
         if self.separator not in tuple(SEPARATORS) or self.line_end not in ("\n", "\r\n", "\r"):
@@ -73,7 +74,8 @@ class Form(Struct, frozen=True, omit_defaults=True):
         file_name: Its suffix gives the format.
         is_typed: Whether the real cells had types, as those of a frame or a workbook do.
         sheet: The name of a worksheet, or of a SAS data set.
-        header_row: In a worksheet, from 1.
+        corner: The row and the column at which a worksheet's header starts, from 0.
+        footer_rows: How many rows of totals or notes are under the table.
         index_levels: How many of a frame's last columns are its index.
         pandas_metadata: A Parquet file's, as JSON.
     """
@@ -83,13 +85,18 @@ class Form(Struct, frozen=True, omit_defaults=True):
     dialect: Dialect = Dialect()
     is_typed: bool = False
     sheet: str | None = None
-    header_row: int = 1
+    corner: tuple[int, int] = (0, 0)
+    footer_rows: int = 0
     index_levels: int = 0
     pandas_metadata: str | None = None
 
     def __post_init__(self) -> None:
         if self.file_name in ("", ".", "..") or re.search(r"[/\\\0]", self.file_name):
             raise ValueError("a file's name is a path")
+
+    @property
+    def is_workbook(self) -> bool:
+        return self.file_name.lower().endswith(".xlsx")
 
 
 def form_of(table: Table, file_name: str) -> tuple[Form, list[Storage | None]]:
@@ -102,11 +109,19 @@ def form_of(table: Table, file_name: str) -> tuple[Form, list[Storage | None]]:
             dialect = _dialect(table)
             headings = table.as_typed(pa.array(table.head[0].cells)).to_pylist()
             header = (headings[0], *(text.removeprefix(dialect.gap) for text in headings[1:]))
-            return Form(header, file_name, dialect), [None] * len(table.header)
+            form = Form(header, file_name, dialect, footer_rows=table.footer_rows)
+            return form, [None] * len(table.header)
         case Worksheet():
             number, headings = table.head[0]
-            form = replace(form, header=tuple(headings), sheet=table.sheet_name, header_row=number)
-            return form, [Storage(_OF_CELLS.get(kind, "string")) for kind in table.cell_types()]
+            form = replace(
+                form,
+                header=tuple(headings),
+                sheet=table.sheet_name,
+                corner=(number - 1, table.left),
+                footer_rows=table.footer_rows,
+            )
+            columns = zip(table.cell_types(), table.number_formats(), strict=True)
+            return form, [Storage(_OF_CELLS.get(x, "string"), display=code) for x, code in columns]
         case ParquetTable():
             schema = table.schema
             form = replace(form, header=tuple(schema.names), pandas_metadata=_metadata(schema))
@@ -171,9 +186,6 @@ def _dialect(table: DelimitedTable) -> Dialect:
     gap = " " if len(header) > 1 and all(cell.startswith(" ") for cell in header[1:]) else ""
     header, *rows = ([cell.removeprefix(gap) for cell in row] for row in (header, *rows))
     quoted, bare = _quoting([row for row in rows if len(row) == table.width], separator)
-    below = ["Note" + separator * (table.width - 1)] * table.footer_rows
-    if table.empty_rows and any(map(re.compile(rf"[{separator}]+\s*$").match, _body(table))):
-        below.insert(0, separator * (table.width - 1))  # which a reader takes for blanks
     encoding, has_bom = _encoding(file)
     return Dialect(
         separator=separator,
@@ -186,12 +198,13 @@ def _dialect(table: DelimitedTable) -> Dialect:
         bare=bare,
         spare_cells=table.width - len(table.header),
         above=tuple(_placeholder(line.rstrip("\r\n"), separator) for line in above),
-        below=tuple(below),
+        has_empty_row=_has_empty_row(table),
     )
 
 
-def _body(table: DelimitedTable) -> Iterator[str]:
-    return itertools.islice(table.file.lines(), table.head[0].number, None)
+def _has_empty_row(table: DelimitedTable) -> bool:
+    body = itertools.islice(table.file.lines(), table.head[0].number, None)
+    return bool(table.empty_rows) and any(map(re.compile(rf"[{table.separator}]+\s*$").match, body))
 
 
 def _raw_rows(text: str, separator: str) -> Iterator[list[str]]:

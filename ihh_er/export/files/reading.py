@@ -243,7 +243,8 @@ def _cells(
     if verdict in ("identifier", "free text"):
         is_text = verdict == "free text" or _is_personal_text(profile)
         return reader.as_codes("text" if is_text and not is_key else "identifier")
-    if verdict in ("continuous", "number with unit") or _is_a_score(profile):
+    are_percentages = storage and not storage.is_text and profile.mostly(lambda x: "%" in x)
+    if verdict in ("continuous", "number with unit") or are_percentages or _is_a_score(profile):
         return reader.as_numbers(profile)
     return reader.as_labels()
 

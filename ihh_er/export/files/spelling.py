@@ -53,6 +53,7 @@ class Spelling(Struct, frozen=True, omit_defaults=True):
         censored: A later one takes the place of an earlier one.
         signs: The texts that decide which type a reader gives the column. Each is written at
             least once, unless the column has other text.
+        padding: For a label that usually has spaces after it, how many.
         placeholder: What is written in place of any text, where the real cells were numbers.
     """
 
@@ -60,6 +61,7 @@ class Spelling(Struct, frozen=True, omit_defaults=True):
     blanks: tuple[str, ...] = ("",)
     censored: tuple[Censored, ...] = ()
     signs: tuple[str, ...] = ()
+    padding: dict[str, int] = {}
     placeholder: str | None = None
     storage: Storage = Storage()
 
@@ -82,7 +84,8 @@ class Spelling(Struct, frozen=True, omit_defaults=True):
 
     def only(self, labels: Collection[str]) -> Self:
         """For a column of labels, the spelling that holds these and no others."""
-        return replace(self, storage=self.storage.only(labels))
+        padding = {label: spaces for label, spaces in self.padding.items() if label in labels}
+        return replace(self, padding=padding, storage=self.storage.only(labels))
 
     @property
     def words(self) -> list[str]:
@@ -148,8 +151,16 @@ class SpelledColumn:
 
     def texts(self) -> pa.Array:
         """Each cell as text. A plain blank is empty."""
-        texts = self._styled() if self.has_numbers else self.values
+        texts = self._styled() if self.has_numbers else self._padded()
         return texts if self.holds_value.all() else pc.coalesce(self.words(), texts)
+
+    def _padded(self) -> pa.Array:
+        padding = self.spelling.padding
+        if not padding:
+            return self.values
+        padded = pa.array([label + " " * spaces for label, spaces in padding.items()])
+        positions = pc.index_in(self.values, pa.array(list(padding)))
+        return pc.coalesce(padded.take(positions), self.values)
 
     def _styled(self) -> pa.Array:
         style = self.spelling.style or NumberStyle()
@@ -171,6 +182,8 @@ class SpelledColumn:
         codes = np.fmax(*parsing.numbers(pa.array(self._words)))
         if isinstance(style, TimeStyle):
             codes[:] = np.nan
+        elif style and style.after == "%":  # as a workbook stores it
+            values = values / 100
         return np.where(self.holds_value, values, codes[self.marks])
 
     def typed(self) -> pa.Array:

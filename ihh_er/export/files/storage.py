@@ -23,6 +23,7 @@ class Storage(Struct, frozen=True, omit_defaults=True):
         arrow: The name of Arrow's type for one value.
         dtype: The name of pandas', if it came from a frame.
         categories: Those of a Categorical, as text.
+        code_type: The name of Arrow's type for its codes.
         has_nulls: If not, a blank among texts is an empty text.
         title: Its variable label in SAS, Stata or SPSS.
         display: Its format in one of those, or its number format in a workbook.
@@ -32,14 +33,16 @@ class Storage(Struct, frozen=True, omit_defaults=True):
     arrow: str = "string"
     dtype: str | None = None
     categories: tuple[str, ...] | None = None
+    code_type: str = "int32"
     is_ordered: bool = False
     has_nulls: bool = True
     title: str = ""
     display: str = ""
-    value_labels: dict[str, float | str] = {}
+    value_labels: dict[str, int | float | str] = {}
 
     def __post_init__(self) -> None:
         arrow_type(self.arrow)
+        arrow_type(self.code_type)
 
     @property
     def type(self) -> pa.DataType:
@@ -96,9 +99,10 @@ class Storage(Struct, frozen=True, omit_defaults=True):
     def as_categorical(self, texts: pa.Array) -> pa.DictionaryArray:
         categories = pa.array(self.categories, pa.string())
         categories = pc.unique(pa.concat_arrays([categories, texts.drop_null()]))
-        return pa.DictionaryArray.from_arrays(
-            pc.index_in(texts, categories), self.from_texts(categories), ordered=self.is_ordered
-        )
+        # Made-up identifiers and times have no list, and may be more than the real codes hold.
+        codes = pc.index_in(texts, categories).cast(self.code_type if self.categories else "int32")
+        values = self.from_texts(categories)
+        return pa.DictionaryArray.from_arrays(codes, values, ordered=self.is_ordered)
 
     def as_series(self, blocks: Sequence[pa.Array]) -> pd.Series:
         cells = pa.chunked_array(blocks)
@@ -125,7 +129,8 @@ def arrow_type(name: str) -> pa.DataType:
 def stored_as(kind: pa.DataType, dtype: str | None = None) -> Storage:
     """For a column of this type. Lists and other compound values become text."""
     if pa.types.is_dictionary(kind):
-        return replace(stored_as(kind.value_type, dtype), categories=(), is_ordered=kind.ordered)
+        values, code_type = stored_as(kind.value_type, dtype), str(kind.index_type)
+        return replace(values, categories=(), code_type=code_type, is_ordered=kind.ordered)
     try:
         return Storage(str(kind), dtype)
     except ValueError:

@@ -13,9 +13,11 @@ from msgspec.structs import replace
 from ihh_er.base.atomic import PathLike
 from ihh_er.base.errors import InputError
 from ihh_er.export.files.form import Dialect, Form
+from ihh_er.export.files.sas_stata_spss import PROGRAMS, write_sas_stata_spss
 from ihh_er.export.files.spelling import Block, SpelledColumn, Spelling, Written
 from ihh_er.export.files.storage import Storage
 from ihh_er.export.files.time_style import TimeStyle
+from ihh_er.export.files.workbook import write_workbook
 from ihh_er.tables import formulas
 from ihh_er.tables.readers.table import BATCH_ROWS
 from ihh_er.tables.writing import (
@@ -40,16 +42,19 @@ def write_file(
     is_gzipped = Path(path or "").suffix.lower() == ".gz"
     if path and not is_gzipped and suffix in (".parquet", ".pq"):
         return write_parquet(path, (_arrow_table(form, block) for block in columns))
+    if path and not is_gzipped and suffix == ".xlsx":
+        return write_workbook(path, form, spellings, columns)
+    if path and not is_gzipped and suffix in PROGRAMS:
+        return write_sas_stata_spss(path, form, columns)
     is_as_read = suffix == real_suffix and not form.is_typed
     if not is_as_read and suffix not in ("", ".txt", *_SEPARATORS):
         raise InputError(
             f"{path}: a stand-in is written to .csv, .tsv, .csv.gz, .parquet, .xlsx, .xpt, .dta or "
             ".sav. Choose one."
         )
-    dialect = form.dialect
     if suffix != real_suffix and suffix in _SEPARATORS:
-        dialect = replace(dialect, separator=_SEPARATORS[suffix])
-    write_lines(path, _lines(form.header, dialect, columns), dialect.encoding)
+        form = replace(form, dialect=replace(form.dialect, separator=_SEPARATORS[suffix]))
+    write_lines(path, _lines(form, len(spellings), columns), form.dialect.encoding)
 
 
 def as_frame(form: Form, spellings: Sequence[Spelling], blocks: Iterable[Block]) -> pd.DataFrame:
@@ -93,11 +98,10 @@ def _arrow_table(form: Form, block: Sequence[SpelledColumn]) -> pa.Table:
     return pa.table([column.typed() for column in block], names, metadata=metadata)
 
 
-def _lines(
-    header: Sequence[str | int], dialect: Dialect, blocks: Iterable[list[SpelledColumn]]
-) -> Iterator[str]:
+def _lines(form: Form, width: int, blocks: Iterable[list[SpelledColumn]]) -> Iterator[str]:
+    dialect = form.dialect
     separator, end = dialect.separator + dialect.gap, dialect.line_end
-    headings = _inert(pa.array(list(map(str, header))))
+    headings = _inert(pa.array(list(map(str, form.header))))
     headings = (
         in_quotes(headings) if dialect.quotes_header else quoted_if_needed(headings, separator[0])
     )
@@ -108,7 +112,8 @@ def _lines(
         columns += [pa.nulls(len(columns[0]), pa.string())] * dialect.spare_cells
         for start in range(0, len(columns[0]), BATCH_ROWS):
             yield as_lines([cells[start : start + BATCH_ROWS] for cells in columns], separator, end)
-    yield from (line + end for line in dialect.below)
+    empty_row = dialect.separator * (width + dialect.spare_cells - 1) + end
+    yield empty_row * dialect.has_empty_row + f"Note{empty_row}" * form.footer_rows
 
 
 def _as_cells(column: SpelledColumn, dialect: Dialect, is_quoted: bool) -> pa.Array:

@@ -4,7 +4,7 @@ import datetime
 import itertools
 import zipfile
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
@@ -17,7 +17,7 @@ from ihh_er.schema.spec import Spec
 from ihh_er.tables.readers import layout
 from ihh_er.tables.readers.arrow_types import EXACT_IN_FLOAT, as_text
 from ihh_er.tables.readers.table import Batch
-from ihh_er.tables.readers.xlsx_cells import CellDetails, read_details
+from ihh_er.tables.readers.xlsx_cells import CellDetails, first_formats, read_details
 
 _BATCH_ROWS = 1 << 14
 _NOTES_SHARE = 0.1  # of a table's cells: the most that a sheet of notes beside it is taken to have
@@ -28,6 +28,7 @@ class Worksheet(layout.Sheet):
 
     Attributes:
         heads: The first rows of each sheet that the table was looked for on.
+        left: The position in the sheet of the table's first column.
     """
 
     decimal_point_is_usual = False  # in a cell that is text; `as_text` keeps numbers clear
@@ -53,15 +54,15 @@ class Worksheet(layout.Sheet):
             self._details = read_details(path, name)
         except (KeyError, ValueError, ParseError, zipfile.BadZipFile) as error:
             raise InputError(f"{path}: cannot read it as a workbook: {error}.") from None
-        self._left = _left(self._sheet)
+        self.left = _left(self._sheet)
         self._marks = list(map(spec.decimal_mark, self.header))
 
     def _body(self) -> Iterator[layout.Record]:
         """The rows under the header. A cell that is merged down several rows is in each."""
         merges = defaultdict(list)  # by the number of their first row
         for (top, column), (bottom, _) in self._sheet.merged_cell_ranges:
-            if 0 <= column - self._left < len(self.header):
-                merges[top + 1].append((column - self._left, bottom + 1))
+            if 0 <= column - self.left < len(self.header):
+                merges[top + 1].append((column - self.left, bottom + 1))
         merged: dict[int, tuple[int, str]] = {}  # by column: the last row of a merge, and its text
         for number, row in _rows(self._sheet, self._marks, self._details):
             if number <= self._header_row:
@@ -82,23 +83,27 @@ class Worksheet(layout.Sheet):
 
     def _refuse_unsaved_formulas(self, positions: Sequence[int]) -> None:
         for number, column in self._details.unsaved:
-            if column - self._left in positions and number > self._header_row:
+            if column - self.left in positions and number > self._header_row:
                 raise InputError(
-                    f"{self.name}, row {number}, column {quoted(self.header[column - self._left])}"
+                    f"{self.name}, row {number}, column {quoted(self.header[column - self.left])}"
                     ": this formula has no saved value. Open the file in a spreadsheet and save it."
                 )
 
     def merged_down(self) -> Iterator[tuple[int, int]]:
         """The row's number and the column's position, of each cell that lends its value below."""
         for (top, column), (bottom, _) in self._sheet.merged_cell_ranges:
-            if 0 <= column - self._left < len(self.header) and self._header_row <= top < bottom:
-                yield top + 1, column - self._left
+            if 0 <= column - self.left < len(self.header) and self._header_row <= top < bottom:
+                yield top + 1, column - self.left
 
     def cell_types(self) -> list[type]:
-        """The Python type that most of each column's filled cells have."""
+        """For each column, the type of most of its distinct values. Whole numbers are `int`."""
         rows = itertools.islice(self._sheet.iter_rows(), self._header_row, None)
-        types = (Counter(type(x) for x in cells if x != "") for cells in zip(*rows, strict=True))
-        return [max(counts, key=counts.__getitem__, default=str) for counts in types]
+        return [_usual_type(set(cells) - {""}) for cells in zip(*rows, strict=True)]
+
+    def number_formats(self) -> list[str]:
+        """For each column, that of its first number, or "". A built-in one is its index."""
+        formats = first_formats(Path(self.name), self.sheet_name, self._header_row)
+        return [formats.get(self.left + i, "") for i in range(len(self.header))]
 
     def row_numbers(self, rows: Sequence[int]) -> list[object]:
         numbers = [number for number, _ in self._body()]
@@ -153,6 +158,14 @@ def _sheet_of_table(
             f"Name one in the spec: sheet = {quoted(largest)}."
         )
     return largest
+
+
+def _usual_type(values: Collection[object]) -> type:
+    counts = Counter(map(type, values))
+    usual = max(counts, key=lambda kind: (counts[kind], kind is not str), default=str)
+    numbers = (value for value in values if isinstance(value, float))
+    are_whole = all(number.is_integer() and abs(number) < EXACT_IN_FLOAT for number in numbers)
+    return int if usual is float and are_whole else usual
 
 
 def _left(sheet: CalamineSheet) -> int:

@@ -10,6 +10,8 @@ from typing import IO, NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
+from ihh_er.tables.readers.layout import HEAD_ROWS
+
 Place = tuple[int, int]  # a row's number from 1, and a column's position from 0
 
 _BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%", "20": "h:mm", "21": "h:mm:ss"}
@@ -27,11 +29,15 @@ class CellDetails(NamedTuple):
 def read_details(path: Path, sheet: str) -> CellDetails:
     """Raises KeyError or ParseError for a damaged file. The older xls format gives no details."""
     details = CellDetails(set(), {}, [])
-    if not zipfile.is_zipfile(path) or path.suffix.lower() == ".xls":
+    if not _is_xlsx(path):
         return details
     with zipfile.ZipFile(path) as book:
         workbook = ElementTree.fromstring(book.read("xl/workbook.xml"))
-        formats, member = _formats(book), _member(book, workbook, sheet)
+        member = _member(book, workbook, sheet)
+        formats = {
+            style: _LITERAL.sub("", _BUILT_IN_FORMATS.get(code, code)).lower()
+            for style, code in _formats(book).items()
+        }
         percent = {style for style, code in formats.items() if "%" in code}
         clock = {style for style, code in formats.items() if re.match(r"h+:m+[^dy]*$", code)}
         if not (percent or clock or _FORMULA.search(book.read(member))):
@@ -48,6 +54,26 @@ def read_details(path: Path, sheet: str) -> CellDetails:
                 if is_number and value in stand_ins and cell.find("{*}f") is not None:
                     details.unsaved.append(place)
     return details
+
+
+def first_formats(path: Path, sheet: str, header_row: int) -> dict[int, str]:
+    """By column, the number format of the first number in the rows just under the header."""
+    if not _is_xlsx(path):
+        return {}
+    by_column: dict[int, str] = {}
+    with zipfile.ZipFile(path) as book:
+        formats, workbook = _formats(book), ElementTree.fromstring(book.read("xl/workbook.xml"))
+        with book.open(_member(book, workbook, sheet)) as xml:
+            for (row, column), cell in _cells(xml):
+                if row > header_row + HEAD_ROWS:
+                    break
+                if row > header_row and cell.get("t", "n") == "n" and cell.findtext("{*}v"):
+                    by_column.setdefault(column, formats.get(cell.get("s", ""), ""))
+    return by_column
+
+
+def _is_xlsx(path: Path) -> bool:
+    return zipfile.is_zipfile(path) and path.suffix.lower() != ".xls"
 
 
 def _awaits_calculation(workbook: Element) -> bool:
@@ -81,16 +107,16 @@ def _member(book: zipfile.ZipFile, workbook: Element, sheet: str) -> str:
 
 
 def _formats(book: zipfile.ZipFile) -> dict[str, str]:
-    """The number format of each cell style, without its literal text."""
+    """The number format of each cell style. A built-in one is its index, and General is ""."""
     if "xl/styles.xml" not in book.namelist():
         return {}
     styles = ElementTree.fromstring(book.read("xl/styles.xml"))
-    codes = _BUILT_IN_FORMATS | {
-        custom.attrib["numFmtId"]: _LITERAL.sub("", custom.attrib["formatCode"]).lower()
+    codes = {"0": ""} | {
+        custom.attrib["numFmtId"]: custom.attrib["formatCode"]
         for custom in styles.iterfind("{*}numFmts/{*}numFmt")
     }
     used = (style.get("numFmtId", "") for style in styles.iterfind("{*}cellXfs/{*}xf"))
-    return {str(style): codes.get(key, "") for style, key in enumerate(used)}
+    return {str(style): codes.get(key, key) for style, key in enumerate(used)}
 
 
 def _position(reference: str) -> int:

@@ -1,0 +1,99 @@
+"""Drawn rows as a worksheet, with real numbers and dates, and text that is never a formula."""
+
+import datetime
+import re
+import tempfile
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ihh_er.base.atomic import PathLike, replacing
+from ihh_er.base.errors import InputError
+from ihh_er.export.contents import DAY
+from ihh_er.export.files.form import Form
+from ihh_er.export.files.number_style import NumberStyle
+from ihh_er.export.files.spelling import SpelledColumn, Spelling
+from ihh_er.export.files.time_style import TimeStyle
+from ihh_er.tables.cells.times import EXCEL_EPOCH
+from ihh_er.tables.readers.arrow_types import EXACT_IN_FLOAT
+
+_FIRST_SERIAL = 61  # 1 March 1900. Excel's earlier dates are a day out, or do not exist
+
+
+def write_workbook(
+    path: PathLike,
+    form: Form,
+    spellings: Sequence[Spelling],
+    blocks: Iterable[Sequence[SpelledColumn]],
+) -> None:
+    import xlsxwriter
+
+    with (
+        replacing(path) as draft,
+        tempfile.TemporaryDirectory() as folder,
+        xlsxwriter.Workbook(draft, {"constant_memory": True, "tmpdir": folder}) as book,
+    ):
+        book.set_properties({"created": datetime.datetime(2000, 1, 1)})  # so that a seed fixes it
+        sheet = book.add_worksheet(form.sheet if form.is_workbook else None)
+        formats = [book.add_format({"num_format": _number_format(form, x)}) for x in spellings]
+        writers = {str: sheet.write_string, bool: sheet.write_boolean}
+        row, left = form.corner
+
+        def write_row(cells: Iterable[Any], cell_formats: Iterable[Any]) -> None:
+            nonlocal row
+            if row == sheet.xls_rowmax:
+                raise InputError(
+                    f"{path}: a worksheet holds {row:,} rows at most. Write fewer, or write CSV."
+                )
+            for column, (cell, cell_format) in enumerate(zip(cells, cell_formats, strict=False)):
+                if cell != "":
+                    write = writers.get(type(cell), sheet.write_number)
+                    write(row, left + column, cell, cell_format)
+            row += 1
+
+        if row:
+            sheet.write_string(0, left, "Title")
+        write_row(form.header, [None] * len(spellings))
+        for block in blocks:
+            for cells in zip(*(_cells(column, form) for column in block), strict=True):
+                write_row(cells, formats)
+        for _ in range(form.footer_rows):
+            write_row(["Note"], [None])
+
+
+def _number_format(form: Form, spelling: Spelling) -> str | int:
+    display, style = spelling.storage.display, spelling.style
+    if form.is_workbook and display:
+        return int(display) if re.fullmatch(r"[1-9]\d?", display) else display
+    if not pa.types.is_temporal(spelling.storage.type):
+        return "General"
+    if not isinstance(style, TimeStyle):
+        return "[h]:mm:ss"
+    clock = "hh:mm:ss" if style.step >= 1 else "hh:mm:ss.000"
+    is_date = style.step == DAY
+    return clock if not style.has_date else "yyyy-mm-dd" if is_date else f"yyyy-mm-dd {clock}"
+
+
+def _cells(column: SpelledColumn, form: Form) -> list[Any]:
+    """Each cell's number or truth, or else its text."""
+    storage, style = column.spelling.storage, column.spelling.style
+    if column.has_numbers and pa.types.is_temporal(storage.type):
+        days = column.numbers() / DAY
+        if isinstance(style, TimeStyle) and style.has_date:
+            days = np.where(days + EXCEL_EPOCH >= _FIRST_SERIAL, days + EXCEL_EPOCH, np.nan)
+        values = pa.array(days, from_pandas=True)
+    elif not form.is_typed and isinstance(style, NumberStyle) and style.is_bare:
+        values = pa.array(column.numbers(), from_pandas=True)  # also beside "??" and "> 89"
+    else:
+        values = column.typed()
+        values = values.cast(pa.float64()) if pa.types.is_decimal(values.type) else values
+    return [
+        value if _fits_a_cell(value) else text
+        for value, text in zip(values.to_pylist(), column.texts().to_pylist(), strict=True)
+    ]
+
+
+def _fits_a_cell(value: object) -> bool:
+    return isinstance(value, float) or (isinstance(value, int) and abs(value) < EXACT_IN_FLOAT)
