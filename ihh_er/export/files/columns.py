@@ -158,7 +158,7 @@ class ColumnReader:
         if not is_plain.any():
             return self._with_nothing_read("a number")
         style = NumberStyle.of(
-            self._texts.filter(is_plain), numbers[is_plain], self._counts[is_plain]
+            self._texts.filter(is_plain), numbers[is_plain], self._counts[is_plain], unit
         )
         censored = _censored(
             {text: x for text, x in limits.items() if self._is_common(self._is(text))},
@@ -203,7 +203,9 @@ class ColumnReader:
         blanks, blank_as = self._blanks_among(seconds)
         is_numeric = parsing.matching(self._texts.filter(is_read)[:1], NUMBER_OR_TRUTH).all()
         signs = tuple(x for x in blanks if is_numeric or (x and x not in _READ_AS_BLANK))
-        field = Field(self._heading, kind, step=max(step, style.step), after=self._rules.after)
+        if style.step > step:  # a few cells are more precise than the usual spelling
+            step, seconds = style.step, seconds // style.step * style.step
+        field = Field(self._heading, kind, step=step, after=self._rules.after)
         spelling = Spelling(style, blanks, signs=signs, storage=self._typed(storage))
         return self._field(field, seconds, blank_as, spelling)
 
@@ -260,7 +262,7 @@ class ColumnReader:
     @cached_property
     def _is_blank(self) -> Array:
         """The cells that are blank in a column of any kind."""
-        words = ["", *(_READ_AS_BLANK if self._parts[0].table.is_text else ())]
+        words = ["", " ", *(_READ_AS_BLANK if self._parts[0].table.is_text else ())]
         is_blank = pc.is_in(self._texts, pa.array(words)).to_numpy(zero_copy_only=False)
         if not self._rules.missing:
             return is_blank

@@ -146,7 +146,7 @@ def _in_frame(table: FrameTable, position: int) -> Storage:
             kind = pa.array(values.to_numpy(), from_pandas=True).type
         except (pa.ArrowException, OverflowError, UnicodeError):  # values of several types
             kind = pa.string()
-        return stored_as(kind, dtype)
+        return stored_as(pa.string() if pa.types.is_binary(kind) else kind, dtype)
     kind = from_pandas(values[:1], ".").type
     return stored_as(kind, None if isinstance(values, pd.arrays.IntervalArray) else dtype)
 

@@ -15,14 +15,13 @@ from ihh_er.tables.readers.arrow_types import EXACT_IN_FLOAT
 MOST_DECIMALS = 22  # the last power of ten that a float64 holds exactly
 
 _SPACES = "' \u00a0\u202f"  # which part thousands in Switzerland and France
-_AROUND = re.compile(r"[+\-\u2212]?(?P<before>[$€£¥]\s?)?-?[\d.,' ]*\d(?P<after>.*)")
 
 
 class NumberStyle(Struct, frozen=True, omit_defaults=True, tag="number"):
     """As in 45, 45.0, 007, 1.234,50, 97% or $1,200.
 
     Attributes:
-        decimals: The most that a number has. It is rounded to them.
+        decimals: The most that a number has. It is rounded to them, unless they are the limit.
         least_decimals, least_digits: After and before the mark. Zeros make them up.
         before, after: A currency or a unit.
     """
@@ -42,12 +41,10 @@ class NumberStyle(Struct, frozen=True, omit_defaults=True, tag="number"):
             raise ValueError("a number's digits or decimal mark are out of range")
 
     @classmethod
-    def of(cls, texts: pa.Array, numbers: Array, counts: Array) -> Self:
+    def of(cls, texts: pa.Array, numbers: Array, counts: Array, unit: str | None = None) -> Self:
         """The style of distinct texts, which stand for `numbers` in `counts` rows each."""
-        commonest = texts.take(np.argsort(-counts, kind="stable")[:1]).to_pylist()
-        around = _AROUND.fullmatch(commonest[0]) if any(map(parsing.unit_of, commonest)) else None
-        before, after = (around["before"] or "", around["after"]) if around else ("", "")
-        texts = without_units(texts) if around else texts
+        before, after = _around(texts, unit) if unit else ("", "")
+        texts = without_units(texts) if unit else texts
         mark = _decimal_mark(texts, numbers)
         digits = pc.extract_regex(
             texts, rf"^[^\d.,]*(?P<whole>[^{mark}eE]*)[{mark}]?(?P<fraction>\d*)(?P<exponent>.*)"
@@ -75,6 +72,8 @@ class NumberStyle(Struct, frozen=True, omit_defaults=True, tag="number"):
         return not (self.thousands or self.before or self.after or self.least_digits > 1)
 
     def rounded(self, values: Array) -> Array:
+        if self.decimals == MOST_DECIMALS:
+            return values + 0.0
         has_room = np.abs(values) < EXACT_IN_FLOAT / 10.0**self.decimals
         rounded = np.round(np.where(has_room, values, 0), self.decimals)
         return np.where(has_room, rounded, values) + 0.0  # never -0.0
@@ -102,6 +101,13 @@ class NumberStyle(Struct, frozen=True, omit_defaults=True, tag="number"):
 def without_units(texts: pa.Array) -> pa.Array:
     """The numbers alone, of texts such as "97%" and "-$1,200"."""
     return pc.replace_substring_regex(texts, r"[$€£¥]\pZ?|(\d)\pZ?[\pL%$€£¥°].*", r"\1")
+
+
+def _around(texts: pa.Array, unit: str) -> tuple[str, str]:
+    """What stands before and after the digits of the first text that has the unit."""
+    example = texts[pc.index(pc.match_substring(texts, unit), True).as_py()].as_py()
+    before, *_, after = re.split(r"\d", example)
+    return re.sub("[+-]", "", before), after
 
 
 def _decimal_mark(texts: pa.Array, numbers: Array) -> str:

@@ -16,6 +16,7 @@ from ihh_er.export.contents import DAY
 from ihh_er.export.files.form import Form
 from ihh_er.export.files.spelling import SpelledColumn
 from ihh_er.export.files.time_style import TimeStyle
+from ihh_er.tables.cells.parsing import is_numeric
 from ihh_er.tables.readers.sas_stata_spss import time_format_of
 
 
@@ -87,10 +88,10 @@ def _variable(parts: Sequence[SpelledColumn], suffix: str, is_as_read: bool) -> 
             pd.Series(time_format.counts(seconds) if time_format else seconds), display
         )
     codes = storage.value_labels if is_as_read else {}
-    if storage.is_text or storage.categories is not None:
+    numbers = pa.concat_arrays([part.typed() for part in parts])
+    if not (is_numeric(numbers) or pa.types.is_boolean(numbers.type)):
         texts = pa.concat_arrays([part.texts() for part in parts]).to_pandas()
         return _coded(texts, codes, display, suffix) if codes else _Variable(texts)
-    numbers = pa.concat_arrays([part.typed() for part in parts])
     is_whole = pa.types.is_integer(numbers.type) or pa.types.is_boolean(numbers.type)
     cells = numbers.cast(pa.float64(), safe=False).to_pandas()
     cells = _as_stata_integers(cells) if is_whole and suffix == ".dta" else cells

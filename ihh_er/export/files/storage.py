@@ -134,13 +134,17 @@ def stored_as(kind: pa.DataType, dtype: str | None = None) -> Storage:
     try:
         return Storage(str(kind), dtype)
     except ValueError:
-        return Storage()
+        return Storage(dtype="object" if dtype == "object" else None)
 
 
 def texts_of(values: pa.Array) -> pa.Array:
-    """Typed values as trimmed text that `Storage.from_texts` reads back. A blank is empty."""
+    """Typed values as trimmed text that `Storage.from_texts` reads back.
+
+    A null is empty, and any number of spaces alone is one space, as SPSS writes a blank.
+    """
     if pa.types.is_boolean(values.type):
         values = pc.if_else(values, "True", "False")
     if pa.types.is_floating(values.type):
         values = pc.if_else(pc.is_nan(values), None, values)
-    return pc.utf8_trim_whitespace(parsing.as_texts(values).fill_null(""))
+    texts = parsing.as_texts(values).fill_null("")
+    return pc.if_else(pc.utf8_is_space(texts), " ", pc.utf8_trim_whitespace(texts))

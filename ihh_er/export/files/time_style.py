@@ -31,7 +31,7 @@ _DATES = {
     r"(\d\d?)[-/., ]+(\d\d?)[-/., ]+(\d{4}|\d\d)": "??y",
     r"": "",
 }
-_CLOCK = r"(?:[T ,:]*(\d\d?):?(\d\d)(?::?(\d\d))?(?:\.(\d+))? ?([ap]m)?)?"
+_CLOCK = r"(?:[T ,:]*(\d\d?):?(\d\d)(?::?(\d\d))?(?:\.(\d+))? ?([ap]m|[ap]\.m\.)?)?"
 _OFFSET = r"[+-]\d\d(:?\d\d)?$"
 
 
@@ -40,7 +40,7 @@ class TimeStyle(Struct, frozen=True, omit_defaults=True, tag="time"):
 
     Attributes:
         pattern: Of strftime. As in GNU's, %-d has no leading zero, %^b is in capitals and %P is
-            "am" or "pm". %3f is three digits of a second.
+            "pm". %:P is "p.m.", and %3f is three digits of a second.
         offsets: What %z stands for in each month of the year, since summer time changes it.
         serial: The style of Excel's count of days, which then takes the pattern's place.
     """
@@ -128,7 +128,8 @@ def _part_of_clock(directive: str, microseconds: Array) -> pa.Array:
         width = int(directive[1:-1] or 6)
         return pc.ascii_lpad(pa.array(fraction * 10**width // 10**6).cast(pa.string()), width, "0")
     if directive[-1] in "pP":
-        return pa.array(["AM", "PM"] if directive[-1] == "p" else ["am", "pm"]).take(hours // 12)
+        halves = pa.array(["a.m.", "p.m."] if ":" in directive else ["am", "pm"])
+        return (pc.ascii_upper(halves) if directive[-1] == "p" else halves).take(hours // 12)
     numbers = {"H": hours, "I": (hours - 1) % 12 + 1, "M": seconds // 60 % 60, "S": seconds % 60}
     texts = pa.array([_flagged(f"{number:02}", directive) for number in range(60)])
     return texts.take(numbers[directive[-1]])
@@ -165,7 +166,7 @@ def _directive(letter: str, text: str) -> str:
     if letter == "f":
         return f"%{min(len(text), 9)}f"
     if letter == "p":
-        return "%p" if text.isupper() else "%P"
+        return ("%:" if "." in text else "%") + ("p" if text.isupper() else "P")
     if text.isalpha():
         return ("%^" if text.isupper() else "%") + ("b" if len(text) == 3 else "B")
     return f"%-{letter}" if len(text) == 1 else f"%{letter}"

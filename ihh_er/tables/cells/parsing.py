@@ -37,8 +37,8 @@ def numbers(texts: pa.Array) -> Array:
     texts = pc.replace_substring(trimmed(texts), "\N{MINUS SIGN}", "-")
     values = []
     for mark, other in (".,", ",."):
-        whole = rf"([1-9]\d{{0,2}}([{other} ']\d{{3}})+|\d+)"
-        pattern = rf"^[+-]?({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?$"
+        grouped = rf"[1-9]\d{{0,2}}([{other} ']\d{{3}})+([{mark}]\d*)?"
+        pattern = rf"^[+-]?({grouped}|(\d+([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?)$"
         valid = pc.if_else(pc.match_substring_regex(texts, pattern), texts, None)
         bare = pc.replace_substring(
             pc.replace_substring_regex(valid, f"[{other} '+]", ""), ",", "."

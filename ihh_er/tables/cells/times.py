@@ -18,7 +18,7 @@ from ihh_er.tables.cells.parsing import floats, matching, numbers, trimmed
 
 DAY = 24 * 60  # in minutes
 
-_ISO = r"^[12]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?$"
+_ISO = r"^[12]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,3})?)?Z?)?$"
 _RESPELLINGS = (
     (r"^(\d{8})\.0$", r"\1"),  # as pandas writes whole numbers beside a blank
     (r"^(\d{8})T?(\d\d)(\d\d)(\d\d)$", r"\1 \2:\3:\4"),  # HL7's 20250314081500
@@ -98,7 +98,7 @@ def from_texts(texts: pa.Array, pattern: str | None = None) -> Moments:
     recorded = pc.if_else(pc.equal(texts, ""), None, texts)
     if pc.all(pc.match_substring_regex(recorded, _ISO)).as_py():  # which Arrow reads far quicker
         with contextlib.suppress(pa.ArrowInvalid):
-            moments = from_typed(recorded.cast(pa.timestamp("s")))
+            moments = from_typed(pc.ascii_rtrim(recorded, "Z").cast(pa.timestamp("ms")))
             return moments._replace(days=np.stack([moments.days, moments.days]))
     texts = trimmed(texts)
     for spelling, respelling in _RESPELLINGS:

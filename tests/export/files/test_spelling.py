@@ -47,6 +47,13 @@ def test_numbers_are_read_and_come_back_as_they_were_spelled(spell, column_file,
     assert cells_of(copy.write(tmp_path / "out.csv")) == cells
 
 
+def test_a_point_before_an_exponent_never_parts_thousands(column_file, copy_of):
+    assert copy_of(column_file(["1.226e+00", "2.500e-01"])).cells["x"].values.tolist() == [
+        1.226,
+        0.25,
+    ]
+
+
 def test_drawn_numbers_are_rounded_and_never_get_an_exponent(column_file, copy_of, tmp_path):
     copy = copy_of(column_file(AMOUNTS))
     out = copy.write(tmp_path / "out.csv", slice(4), x=[1 / 3, -0.001, 1e20, -7])
@@ -68,6 +75,7 @@ def test_drawn_numbers_are_rounded_and_never_get_an_exponent(column_file, copy_o
         ("{:%Y-%m-%d %H:%M:00-05:00}".format, 60),
         ("{0.month}/{0.day}/{0.year} {0.hour}:{0:%M}".format, 60),
         ("{:%d/%m/%Y %I:%M %p}".format, 60),
+        (lambda t: f"{t:%d/%m/%Y %I:%M} {'ap'[t.hour // 12]}.m.", 60),
         (lambda t: f"{t:%d%b%Y:%H:%M:%S}".upper(), 60),
         (lambda t: f"{t:%Y-%m-%dT%H:%M}+0{1 + (3 < t.month < 11)}00", 60),
         (lambda t: str((t - datetime.datetime(1899, 12, 30)).days), 86400),
@@ -141,7 +149,9 @@ def test_a_stray_text_of_few_people_is_not_kept(copy_of, tmp_path, caplog):
     assert 'column "age": rare text in 6 rows' in caplog.text
 
 
-@pytest.mark.parametrize("rare", [[""], ["NA"], ["??"], ["45.5"], ["see note"], ["> 89"] * 5, []])
+@pytest.mark.parametrize(
+    "rare", [[""], [" "], ["NA"], ["??"], ["45.5"], ["see note"], ["> 89"] * 5, []]
+)
 @pytest.mark.parametrize("options", [{}, {"na_values": ["??"]}])
 def test_the_dtype_holds_when_a_rare_cell_is_not_drawn(
     rare, options, column_file, copy_of, tmp_path
