@@ -34,10 +34,10 @@ lint: .venv-test/installed
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/mypy
 
-# NETWORKS is a folder of BIF files, and TABLES one of real tables. Without them, generated ones
-# stand in.
+# NETWORKS is a folder of BIF files, TABLES one of real tables, and EXPORTS one of real exports.
+# Without them, generated ones stand in.
 bench: .venv-bench/installed
-	.venv-bench/bin/python -m benchmarks $(NETWORKS) $(if $(TABLES),--tables $(TABLES))
+	.venv-bench/bin/python -m benchmarks $(NETWORKS) $(if $(TABLES),--tables $(TABLES)) $(if $(EXPORTS),--exports $(EXPORTS))
 
 # Runs the notebooks again and saves their outputs.
 notebooks: .venv-test/installed

@@ -11,6 +11,8 @@ from pathlib import Path
 from benchmarks import inputs
 from benchmarks.accuracy import accuracy
 from benchmarks.coverage import coverage, misses
+from benchmarks.exports.synthesis import synthesis
+from benchmarks.exports.tables import exports, research
 from benchmarks.fitting import fitting
 from benchmarks.launch import version
 from benchmarks.privacy import privacy
@@ -24,6 +26,9 @@ def main() -> None:
         table.__name__: table
         for table in (
             realism,
+            exports,
+            research,
+            synthesis,
             speed,
             questions,
             fitting,
@@ -39,10 +44,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("networks", nargs="?", type=Path, help="a folder with alarm.bif and others")
     parser.add_argument("--tables", type=Path, help="a folder of real tables, with targets.json")
+    parser.add_argument(
+        "--exports", type=Path, help="a folder of real exports, with layout.json in each"
+    )
     parser.add_argument("--only", choices=tables, action="append", help="print this table alone")
     parser.add_argument("--scale", type=float, default=1, help="use this share of the stated rows")
     args = parser.parse_args()
-    for folder in (args.networks, args.tables):
+    for folder in (args.networks, args.tables, args.exports):
         if folder and not folder.is_dir():
             parser.error(f"{folder} is not a folder")
     on_tables = {
@@ -50,7 +58,11 @@ def main() -> None:
         for own in (realism, coverage, misses, privacy)
     }
     on_their_own = on_tables | {
-        "questions": functools.partial(questions, networks=args.networks, folder=args.tables)
+        "questions": functools.partial(questions, networks=args.networks, folder=args.tables),
+        "exports": functools.partial(exports, folder=args.exports),
+        "research": functools.partial(research, folder=args.exports),
+        "synthesis": synthesis,
+        "start_up": start_up,
     }
     tables |= on_their_own
     logging.getLogger("ihh_er").setLevel(logging.ERROR)  # the notes on thousands of answers

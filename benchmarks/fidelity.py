@@ -87,3 +87,44 @@ def auc(rows: pd.DataFrame, train: pd.DataFrame, test: pd.DataFrame, target: str
         return 0.5
     model = LogisticRegression(max_iter=300).fit(design(rows), rows[target] == label)
     return roc_auc_score(test[target] == label, model.decision_function(design(test)))
+
+
+def effects(synthetic: pd.DataFrame, train: pd.DataFrame) -> float:
+    """Of the clear coefficients in the real rows, the share that stay in their 95% interval.
+
+    Each column is regressed on all of the others. A coefficient is clear at three standard errors.
+    """
+    real, drawn = (_terms(rows, train) for rows in (train, synthetic))
+    owners, is_kept = real.columns.get_level_values(0), []
+    for name in owners.unique():
+        outcome = np.argmax(owners == name)
+        (expected, error), (got, _) = (
+            _regression(terms.to_numpy()[:, owners != name], terms.to_numpy()[:, outcome])
+            for terms in (real, drawn)
+        )
+        is_kept.extend((np.abs(got - expected) <= 1.96 * error)[np.abs(expected) > 3 * error])
+    return float(np.mean(is_kept))
+
+
+def _terms(rows: pd.DataFrame, train: pd.DataFrame) -> pd.DataFrame:
+    """Centred: each number's rank, up to four labels beside the commonest, and the blanks."""
+    terms, enough = {}, 50
+    for name, real in train.items():
+        if _is_number(real):
+            ranks = real.rank(pct=True).groupby(real).first()
+            terms[name, "rank"] = np.interp(rows[name], ranks.index, ranks) if len(ranks) else 0.5
+        else:
+            counts = real.value_counts().iloc[1:5]
+            terms |= {(name, x): rows[name] == x for x in counts.index[counts >= enough]}
+        if real.isna().sum() >= enough:
+            terms[name, "is blank"] = rows[name].isna()
+    frame = pd.DataFrame(terms, index=rows.index).astype(float).fillna(0.5)
+    return frame - frame.mean()
+
+
+def _regression(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Least squares with White's standard errors. A slight ridge settles collinear terms."""
+    bread = np.linalg.inv(x.T @ x + 0.25 * np.eye(x.shape[1]))
+    coefficients = bread @ (x.T @ y)
+    scores = x * (y - x @ coefficients)[:, None]
+    return coefficients, np.sqrt(np.diag(bread @ (scores.T @ scores) @ bread))

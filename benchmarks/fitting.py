@@ -56,6 +56,8 @@ def prepare(work: Path, scale: float) -> None:
     shuffled = rng.permutation(list(chain))  # or their order would give the graph away
     write("nodes100-0", pd.DataFrame(jax.device_get(chain))[shuffled])
     write("wide", linked_columns(max(rows // 5, 500), 100))
+    for columns in (25, 250):
+        write(f"columns{columns}", linked_columns(300, columns))
     tall = linked_columns(100 * rows, 25)
     for name, share in (("tall", 1), ("tall-tenth", 10), ("tall-hundredth", 100)):
         write(name, tall[: len(tall) // share])
@@ -116,3 +118,8 @@ def fitting(work: Path, scale: float) -> Iterator[Sequence[str]]:
     for verb in ("update", "report"):
         yield row(f"`{verb}`, the model of 10,000 rows, on as many", ours(verb, "tall-hundredth"))
     yield row("`load` and `save`, that model", ours("load_and_save", "tall-hundredth"))
+    for verb in ("learn", "report"):
+        narrow, wide = (ours(verb, f"columns{columns}") for columns in (25, 250))
+        yield row(f"`{verb}`, 300 rows of 25 columns", narrow)
+        growth = f"{wide['warm'] / narrow['warm']:.1f}x the time of 25"
+        yield row(f"`{verb}`, 300 rows of 250 columns", wide, growth)

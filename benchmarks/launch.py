@@ -13,6 +13,10 @@ HERE = Path(__file__).parent
 _DISTRIBUTIONS = {"mostlyai": "mostlyai-engine"}
 
 
+class ContenderFailed(SystemExit):
+    """It ends the benchmark, unless a table has a place to say so."""
+
+
 def _python(contender: str) -> str:
     """Peers whose requirements clash with ours can live in another environment."""
     is_synthesizer = contender in ("mostlyai", "arfpy", "sdv", "dpmm")
@@ -41,5 +45,5 @@ def measure(work: Path, contender: str, *job: object) -> dict[str, Any]:
         [*command, *map(str, job)], cwd=work, env=environment, capture_output=True, text=True
     )
     if done.returncode:
-        raise SystemExit(f"{contender} failed at {job}:\n{done.stderr}")
+        raise ContenderFailed(f"{contender} failed at {job}:\n{done.stderr}")
     return json.loads(done.stdout.splitlines()[-1])

@@ -1,4 +1,4 @@
-"""How realistic each contender's synthetic rows are, and how long it takes to learn them."""
+"""How realistic each contender's synthetic rows are, and how long they take to learn and draw."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -24,6 +24,7 @@ def scores(
         fidelity.nearer(synthetic, train, test),
         fidelity.pairs(synthetic, train),
         fidelity.auc(synthetic, train, test, target),
+        fidelity.effects(synthetic, train),
     ]
 
 
@@ -31,30 +32,21 @@ def realism(work: Path, scale: float, folder: Path | None = None) -> Iterator[Se
     """`folder` has NAME.train.csv and NAME.test.csv for each NAME in its targets.json."""
     if folder is None:
         hospital.write_tables(folder := work, scale)
-    yield "Table", "Contender", "Detect", "Nearer", "Pairs", "AUC", "Learning", "Our lead"
+    yield "Table", "Contender", "Detect", "Nearer", "Pairs", "AUC", "Effects", "Time", "Our lead"
+    jobs = {
+        "ihh_er, `synthesize`": ("ihh_er", "synthesize"),
+        "ihh_er, `learn`": ("ihh_er", "learn_and_sample"),
+    } | {peer: (peer, "synthesize") for peer in filter(version, PEERS)}
     for name, target in json.loads((folder / "targets.json").read_text()).items():
         paths = [folder.resolve() / f"{name}.{part}.csv" for part in ("train", "test")]
         train, test = map(read_table, paths)
         title = f"{name}, {len(train):,} rows of {train.shape[1]}"
-        yield (
-            title,
-            "Real rows",
-            "",
-            "",
-            "",
-            f"{fidelity.auc(train, train, test, target):.3f}",
-            "",
-            "",
-        )
-        ours = measure(work, "ihh_er", "synthesize", paths[0], len(test), SEEDS)
-        for contender in filter(version, ("ihh_er", *PEERS)):
-            own = (
-                ours
-                if contender == "ihh_er"
-                else measure(work, contender, "synthesize", paths[0], len(test), SEEDS)
-            )
-            found = pd.DataFrame(
-                scores(read_table(work / x), train, test, target) for x in own["answer"]
-            )
-            ratio = "" if own is ours else lead(own["warm"] / ours["warm"])
-            yield "", contender, *(f"{x:.3f}" for x in found.mean()), duration(own["warm"]), ratio
+        auc, seconds = fidelity.auc(train, train, test, target), []
+        yield title, "Real rows", "", "", "", f"{auc:.3f}", "", "", ""
+        for label, (contender, job) in jobs.items():
+            run = measure(work, contender, job, paths[0], len(test), SEEDS)
+            drawn = (read_table(work / file) for file in run["answer"])
+            means = pd.DataFrame(scores(rows, train, test, target) for rows in drawn).mean()
+            seconds.append(run["warm"])
+            ratio = lead(seconds[-1] / seconds[0]) if contender in PEERS else ""
+            yield "", label, *(f"{x:.3f}" for x in means), duration(seconds[-1]), ratio

@@ -146,17 +146,20 @@ def growth(work: Path, scale: float) -> Iterator[Sequence[str]]:
 
 
 def start_up(work: Path, scale: float) -> Iterator[Sequence[str]]:
-    def median(*command: object) -> float:
+    def median(runs: int, *command: object) -> float:
         seconds = []
-        for _ in range(30):
+        for _ in range(runs):
             start = time.perf_counter()
-            subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
+            subprocess.run(list(map(str, command)), check=True, cwd=work, capture_output=True)
             seconds.append(time.perf_counter() - start)
         return statistics.median(seconds)
 
-    bare, ours = (
-        median(sys.executable, "-c", ""),
-        median(Path(sys.executable).with_name("ihh-er"), "--help"),
-    )
-    yield "`ihh-er --help`", "A bare Python", "Ratio"
-    yield duration(ours), duration(bare), f"{ours / bare:.1f}x"
+    ihh.save(ihh.learn(ihh.example_export(1_000)), work / "small.json")
+    program, bare = Path(sys.executable).with_name("ihh-er"), median(30, sys.executable, "-c", "")
+    yield "Command", "Start to end", "A bare Python", "Ratio"
+    for title, runs, arguments in (
+        ("`ihh-er --help`", 30, "--help"),
+        ("`ihh-er sample` of a small learned model", 5, "sample small.json -o small.csv"),
+    ):
+        ours = median(runs, program, *arguments.split())
+        yield title, duration(ours), duration(bare), f"{ours / bare:.1f}x"

@@ -16,6 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from benchmarks.exports.layout import Layout, Nest
+
 
 class Job(NamedTuple):
     run: Callable[[], Any]  # returns only when its result is ready
@@ -67,16 +69,48 @@ def synthesis(
     seeds: str,
     repeats: int = 0,
 ) -> Job:
-    """Times `learn` on a table. The answer names a file of synthetic rows for each seed."""
+    """Times `learn` on a table and one draw. The answer names a file of rows for each seed."""
     train = read_table(path)
 
-    def files(model: Any) -> list[str]:
+    def run() -> tuple[Any, pd.DataFrame]:
+        model = learn(train)
+        return model, draw(model, 0)
+
+    def files(result: tuple[Any, pd.DataFrame]) -> list[str]:
+        model, first = result
         names = [f"synthetic-{seed}.csv" for seed in range(int(seeds))]
         for seed, name in enumerate(names):
-            draw(model, seed).to_csv(name, index=False)
+            (draw(model, seed) if seed else first).to_csv(name, index=False)
         return names
 
-    return Job(lambda: learn(train), files, len(train), repeats)
+    return Job(run, files, len(train), repeats)
+
+
+def stand_ins(learn: Callable[[], Any], write: Callable[..., None], out: str, seeds: str) -> Job:
+    """Times `learn` on an export and one stand-in. The answer names a folder for each seed."""
+    folders = [Path(f"{out}-{seed}") for seed in range(int(seeds))]
+
+    def run() -> Any:
+        model = learn()
+        write(model, 0, folders[0])
+        return model
+
+    def written(model: Any) -> list[str]:
+        for seed, folder in enumerate(folders[1:], 1):
+            write(model, seed, folder)
+        return list(map(str, folders))
+
+    return Job(run, written, repeats=0)
+
+
+def nested_stand_ins(
+    learn: Callable[[Nest], Any], draw: Callable[..., Any], train: str, out: str, seeds: str
+) -> Job:
+    """For a peer, which is given the keys, the types and the split into people and visits."""
+    nest = Nest(train, Layout.read("layout.json"))
+    return stand_ins(
+        lambda: learn(nest), lambda model, _, to: nest.write(draw(model, nest), to), out, seeds
+    )
 
 
 def peak_megabytes() -> float:

@@ -3,7 +3,16 @@
 import numpy as np
 
 import ihh_er as ihh
-from benchmarks.worker import Job, asked, codes, labels, question, shares_at_most, synthesis
+from benchmarks.worker import (
+    Job,
+    asked,
+    codes,
+    labels,
+    question,
+    shares_at_most,
+    stand_ins,
+    synthesis,
+)
 from ihh_er.cli.main import main
 
 
@@ -118,6 +127,26 @@ def learn(network, seed):
 
 
 def synthesize(path, rows, seeds):
+    import jax
+
+    def draw(model, seed):
+        (table,) = ihh.synthesize(jax.random.key(seed), model, int(rows)).values()
+        return table
+
+    return synthesis(ihh.learn_export, draw, path, seeds, repeats=1)
+
+
+def export(train, out, seeds):
+    """From the files, with no spec."""
+    learn, save = ihh.learn_export, ihh.save
+
+    def write(_, seed, folder):
+        main(["sample", "export.json", "--seed", str(seed), "-o", str(folder)])
+
+    return stand_ins(lambda: save(learn(train), "export.json"), write, out, seeds)
+
+
+def learn_and_sample(path, rows, seeds):
     import jax
 
     def draw(net, seed):

@@ -1,9 +1,10 @@
-"""Our side of benchmarks/fitting.py. Each job reads its CSV file as part of the time."""
+"""Our side of the long jobs. Each reads its CSV files as part of the time."""
 
 from pathlib import Path
 
 import ihh_er as ihh
 from benchmarks.worker import Job, question
+from ihh_er.cli.main import main
 
 
 def fit_blanks(name):
@@ -45,6 +46,16 @@ def update(name):
 def report(name):
     net, write = ihh.load(f"{name}.json"), ihh.report
     return Job(lambda: write(net, f"{name}.csv", f"{name}.html"), lambda _: None, repeats=0)
+
+
+def synthesize(source):
+    arguments = ["synthesize", source, "--seed", "0", "-o", f"stand-in{Path(source).suffix}"]
+
+    def check(status):
+        if status:
+            raise SystemExit(status)
+
+    return Job(lambda: main(arguments), check, repeats=0)
 
 
 def load_and_save(name):

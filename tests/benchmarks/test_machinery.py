@@ -47,6 +47,7 @@ def test_the_realism_scores_tell_new_rows_from_copies_and_from_shuffled_columns(
     assert (copied[1] > 0.95, copied[2]) == (True, 0)
     assert broken[0] > 0.8
     assert broken[3] < 0.65 < fresh[3]
+    assert broken[4] < 0.1 < 0.6 < fresh[4] < copied[4] == 1
 
 
 def test_learned_rows_pass_for_real_ones_on_the_generated_tables(tmp_path):
@@ -54,7 +55,7 @@ def test_learned_rows_pass_for_real_ones_on_the_generated_tables(tmp_path):
     for name, target in (("visits", "admitted"), ("blood_tests", "ill")):
         train, test = (read_table(tmp_path / f"{name}.{part}.csv") for part in ("train", "test"))
         rows = oracles.synthetic(ihh.learn(train), len(test))
-        detect, nearer, _, auc = scores(rows, train, test, target)
+        detect, nearer, _, auc, _ = scores(rows, train, test, target)
         assert detect < 0.6
         assert nearer < 0.55
         assert auc == pytest.approx(fidelity.auc(train, train, test, target), abs=0.02)

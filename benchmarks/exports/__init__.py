@@ -1,0 +1,1 @@
+"""Stand-ins for whole exports: their scores, and a researcher's script on each."""
