@@ -1,12 +1,13 @@
 """An export's files as values, and drawn values as files that are written in the same way."""
 
-from ihh_er.export.files.columns import Cells
+from ihh_er.export.files.columns import UNREADABLE, Cells
 from ihh_er.export.files.form import Form
 from ihh_er.export.files.reading import ExportData, File, read_files
 from ihh_er.export.files.spelling import Block, Spelling, Written
 from ihh_er.export.files.writing import as_frame, write_file
 
 __all__ = [
+    "UNREADABLE",
     "Block",
     "Cells",
     "ExportData",

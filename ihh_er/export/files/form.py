@@ -95,6 +95,12 @@ class Form(Struct, frozen=True, omit_defaults=True):
             raise ValueError("a file's name is a path")
 
     @property
+    def encoding(self) -> str:
+        """The name under which a reader also takes off any BOM."""
+        name = self.dialect.encoding
+        return re.sub("-[bl]e$", "", name) if self.dialect.has_bom else name
+
+    @property
     def is_workbook(self) -> bool:
         return self.file_name.lower().endswith(".xlsx")
 

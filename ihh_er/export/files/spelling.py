@@ -14,7 +14,8 @@ from ihh_er.export.contents import DAY
 from ihh_er.export.files.number_style import MOST_DECIMALS, NumberStyle
 from ihh_er.export.files.storage import Storage
 from ihh_er.export.files.time_style import TimeStyle
-from ihh_er.schema.spec import ColumnSpec
+from ihh_er.schema.column import Kind
+from ihh_er.schema.spec import ColumnSpec, ExportKind
 from ihh_er.tables.cells import parsing
 
 NUMBER_OR_TRUTH = r"(?i)^([+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|true|false)$"
@@ -81,6 +82,14 @@ class Spelling(Struct, frozen=True, omit_defaults=True):
         labels = rules.declared_labels
         are_whole = labels and all(type(label) is int for label in labels)
         return cls(storage=Storage("int64" if are_whole else "string"))
+
+    def rules(self, kind: Kind | ExportKind) -> ColumnSpec:
+        """The spec that reads cells of this spelling, however few they are."""
+        style, missing = self.style, tuple(blank for blank in self.blanks if blank.strip())
+        dates = style.order if isinstance(style, TimeStyle) else None
+        has_marks = isinstance(style, NumberStyle) and (style.mark == "," or style.thousands)
+        decimal = style.mark if isinstance(style, NumberStyle) and has_marks else None
+        return ColumnSpec(kind=kind, missing=missing, dates=dates, decimal=decimal)
 
     def only(self, labels: Collection[str]) -> Self:
         """For a column of labels, the spelling that holds these and no others."""

@@ -79,6 +79,12 @@ class TimeStyle(Struct, frozen=True, omit_defaults=True, tag="time"):
         return has_date(self.pattern)
 
     @property
+    def order(self) -> str | None:
+        """As the spec's `dates` says it, if a date starts with its day or its month."""
+        start = re.match(r"%-?([dm])", self.pattern)
+        return start and {"d": "day-first", "m": "month-first"}[start[1]]
+
+    @property
     def step(self) -> float:
         """The seconds between the times that it can tell apart."""
         letters = (directive[-1] for directive in _DIRECTIVE.findall(self._spelled_out))

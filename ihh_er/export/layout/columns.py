@@ -86,10 +86,14 @@ class Value(Struct, frozen=True, omit_defaults=True, tag="value"):
     Attributes:
         is_filled: Whether no real cell is blank. A parent with no rows in this file had no value
             to learn from, so if it is drawn with such rows, it borrows another's.
+        shared: The label that stands for the hidden ones, if they did not join others.
+        is_made_up: Whether the labels stand for identifiers. The commonest is then first.
     """
 
     field: str
     is_filled: bool = False
+    shared: str | None = None
+    is_made_up: bool = False
 
     def values(self, drawn: Drawn) -> Array:
         values = drawn.field(self.field)

@@ -186,7 +186,7 @@ class _Finder:
         labels = key.labels if key else list(field.labels)
         if key:
             values = as_values(key.key.codes[place][self._tree.rows[plate]])
-        name = self._twin(plate, field, labels, values)
+        name, shared = self._twin(plate, field, labels, values), None
         if name is None:
             is_fixed = self._files[plate].spec.column(cells.heading).fixed
             home, lifted = self._lifted(plate, values, is_fixed)
@@ -196,11 +196,15 @@ class _Finder:
                 pool = pooled(labels, lifted, people, least, key.spare if key else None)
                 self._report(place, pool, values, key)
                 field, protected = replace(field, labels=pool.labels), pool.recoded(lifted)
+                shared = pool.shared
             name = self._add(home, plate, field, protected)
             self._unpooled[name] = lifted, labels
         is_blank = np.isnan(self._from_above(plate, name))
         is_above = name not in self._fields[plate]
-        return Value(name, is_above and not np.isnan(values).any()), is_blank & np.isnan(values)
+        source = Value(
+            name, is_above and not np.isnan(values).any(), shared, bool(key and key.spare)
+        )
+        return source, is_blank & np.isnan(values)
 
     def _report(self, place: Place, pool: Pooled, values: Array, key: SharedKey | None) -> None:
         heading = self._files[place.file].columns[place.column].heading

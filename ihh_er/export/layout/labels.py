@@ -81,11 +81,16 @@ def pooled(
         return Pooled(texts, np.where(codes < len(shown), codes, codes[commonest[0]]), shown, None)
     shared = shared or shared_label(labels, texts)
     if shared is None:
-        numbers = np.array([_number(label) for label in labels])
-        by_size = np.argsort(numbers[shown])
-        middles = (numbers[shown][by_size][1:] + numbers[shown][by_size][:-1]) / 2
-        return Pooled(texts, by_size[np.searchsorted(middles, numbers)], shown, None)
+        return Pooled(texts, nearest(labels, texts), shown, None)
     return Pooled((*texts, shared), codes, shown, shared)
+
+
+def nearest(labels: Sequence[str], shown: Sequence[str]) -> Array:
+    """For each label that is a number, the position of the nearest of those shown."""
+    numbers = np.array([_number(label) for label in shown])
+    by_size = np.argsort(numbers)
+    middles = (numbers[by_size][1:] + numbers[by_size][:-1]) / 2
+    return by_size[np.searchsorted(middles, [_number(label) for label in labels])]
 
 
 def is_boolean(labels: Sequence[str]) -> bool:

@@ -15,6 +15,7 @@ from ihh_er.base.errors import InputError, counted, printable, quoted
 from ihh_er.export.contents import Contents, Field, Plate
 from ihh_er.export.files import Form, Written, as_frame, write_file
 from ihh_er.export.layout.columns import Column, Drawn, Listed, Numbering
+from ihh_er.export.layout.diagram import plate_diagram
 from ihh_er.export.layout.labels import Change
 from ihh_er.export.layout.order import Order, sorted_on_disk, spooled
 
@@ -203,13 +204,14 @@ class Layout(Struct, frozen=True, omit_defaults=True):
         lookups = [self._line(table.name) for table in self.tables if table.plate is None]
         return "\n".join(map(printable, lines + lookups))
 
+    def svg(self) -> str:
+        """The plates as boxes within boxes, each with its fields, as an `<svg>` element."""
+        return plate_diagram(self.plates, self.counts)
+
     def _line(self, name: str) -> str:
         tables = {table.name: table for table in self.tables}
-        facts = [
-            self.counts.get(
-                name, "" if name not in tables or tables[name].plate else "lookup table"
-            )
-        ]
+        is_lookup = name in tables and tables[name].plate is None
+        facts = ["lookup table" if is_lookup else self.counts.get(name, "")]
         if name in tables and len(tables) > 1:
             facts.append(f"in {tables[name].form.file_name}")
         for key in self.keys:

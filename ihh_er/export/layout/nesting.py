@@ -70,7 +70,7 @@ def references_of(files: Sequence[File], keys: Sequence[Key]) -> References:
                 references[file_name].setdefault(key.name, key.rows(column))
         for other in keys:
             if key.home is None and other is not key and _lies_within(key, other):
-                references[key.name].setdefault(other.name, _rows_in(other, key))
+                references[key.name].setdefault(other.name, rows_in(other, key))
     return references
 
 
@@ -98,7 +98,8 @@ def _lies_within(inner: Key, outer: Key) -> bool:
     return inner_rank < outer_rank
 
 
-def _rows_in(outer: Key, inner: Key) -> Array:
+def rows_in(outer: Key, inner: Key) -> Array:
+    """For each value of the inner key, the outer key's row that it usually goes with."""
     inner_rows, outer_rows = _side_by_side(inner, outer)
     return as_codes(commonest_in(inner_rows, as_values(outer_rows), inner.size))
 

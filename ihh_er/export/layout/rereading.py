@@ -1,0 +1,187 @@
+"""`contents_of`: real or synthetic files as the plates of a `Layout` that is already known."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from ihh_er.base.arrays import Array, Rows
+from ihh_er.base.errors import InputError, listing, quoted
+from ihh_er.base.text import find_name, fold, name_key
+from ihh_er.export.contents import Contents, Field
+from ihh_er.export.files import UNREADABLE, Cells, ExportData, File, read_files
+from ihh_er.export.layout.columns import Column, Identifier, Value
+from ihh_er.export.layout.groups import as_codes, as_values, commonest_in, follow, holders
+from ihh_er.export.layout.keys import Coded, Key
+from ihh_er.export.layout.labels import SHARED_LABEL, are_numbers, is_boolean, nearest
+from ihh_er.export.layout.layout import KeyColumns, Layout, Table
+from ihh_er.export.layout.nesting import Tree, join, rows_in
+from ihh_er.schema.spec import ColumnSpec, Spec
+from ihh_er.tables.kinds.identifiers import people_of, spelled
+
+
+def contents_of(layout: Layout, data: ExportData, spec: Spec | None = None) -> Contents:
+    """The rows of files or frames like the layout's, with its plates, fields and label codes.
+
+    A label that the layout lacks becomes the shared one. Rows with no parent are left out.
+
+    Args:
+        spec: Only for its `encoding`, where the files have another than the layout's.
+    """
+    tables = {table.name: table for table in layout.tables if table.plate is not None}
+    files = _files_of(tables, read_files(data, _reading_spec(layout, spec or Spec())))
+    keys = [
+        _key(key, files) for key in layout.keys if any(key.name == p.name for p in layout.plates)
+    ]
+    parents = {plate.name: plate.parent for plate in layout.plates}
+    references = {
+        plate: {parent: _parent_rows(plate, parent, keys)}
+        for plate, parent in parents.items()
+        if parent is not None
+    }
+    tree = join(parents, list(files.values()), keys, references)
+
+    homes = {name: plate.name for plate in layout.plates for name in plate.fields}
+    values: Rows = {}
+    for plate, table in tables.items():
+        ancestors = tree.ancestry(plate)
+        for name, column in _fields_in(layout, table, files[plate], tree):
+            home = homes[name]
+            if home != plate:
+                column = commonest_in(ancestors[home], column, len(tree.rows[home]))
+            values.setdefault(name, column)
+    plates = {plate.name: plate for plate in layout.plates}
+    return tree.contents(plates, {p: {n: values[n] for n in plates[p].fields} for p in plates})
+
+
+def _reading_spec(layout: Layout, spec: Spec) -> Spec:
+    """What the layout knows of its files, so that nothing is guessed again."""
+
+    def of_table(table: Table) -> Spec:
+        headings = _plain_headings(table)
+        columns = {headings[i]: _rules(table.columns[i], layout.fields) for i in headings}
+        return Spec(encoding=spec.encoding or table.form.encoding, columns=columns)
+
+    first = dataclasses.replace(of_table(layout.tables[0]), min_people=1)
+    if len(layout.tables) == 1:
+        return first
+    tables = {table.name: of_table(table) for table in layout.tables if table.plate is not None}
+    return dataclasses.replace(first, columns={}, tables=tables)
+
+
+def _rules(column: Column, fields: Mapping[str, Field]) -> ColumnSpec:
+    source = column.source
+    if not isinstance(source, Value):
+        return column.spelling.rules("identifier" if isinstance(source, Identifier) else "text")
+    kind = fields[source.field].kind
+    return column.spelling.rules(
+        "categorical" if kind == "label" else "number" if kind == "number" else "time"
+    )
+
+
+def _files_of(tables: Mapping[str, Table], files: Sequence[File]) -> dict[str, File]:
+    """The file of each table, under that table's name and with its columns in that order."""
+    by_name = {file.name: file for file in files}
+    if len(tables) == len(files) == 1:
+        by_name = dict.fromkeys(tables, files[0])
+    if absent := [name for name in tables if name not in by_name]:
+        raise InputError(f"The data lacks {listing(absent)}. Give all the files of the export.")
+
+    return {name: _arranged(by_name[name], table) for name, table in tables.items()}
+
+
+def _arranged(file: File, table: Table) -> File:
+    """Names that are blank or repeated differ between readers, so those go by their position."""
+    headings = [cells.heading for cells in file.columns]
+    positions = {heading: i for i, heading in enumerate(headings)}
+    places = list(range(len(table.columns)))
+    for place, heading in _plain_headings(table).items():
+        places[place] = positions[find_name(heading, headings, quoted(file.name))]
+    if max(places) >= len(headings):
+        raise InputError(f"{quoted(file.name)} has fewer columns than the real file.")
+    return file._replace(name=table.name, columns=[file.columns[place] for place in places])
+
+
+def _plain_headings(table: Table) -> dict[int, str]:
+    """By position, those that name one column."""
+    headings = [str(heading).strip() for heading in table.form.header[: len(table.columns)]]
+    uses = Counter(map(name_key, headings))
+    return {
+        position: heading
+        for position, heading in enumerate(headings)
+        if heading and uses[name_key(heading)] == 1 and "__index_level_" not in heading
+    }
+
+
+def _key(key: KeyColumns, files: Mapping[str, File]) -> Key:
+    columns = [Coded(files[name], position) for name, position in key.places if name in files]
+    return Key(columns, columns[0] if key.has_home else None, key.name)
+
+
+def _parent_rows(plate: str, parent: str, keys: Sequence[Key]) -> Array:
+    outer = [key for key in keys if key.name == parent]
+    if key := next((key for key in outer if plate in key.by_file), None):
+        return key.rows(key.by_file[plate])
+    inner = next(key for key in keys if key.name == plate)
+    return rows_in(next(key for key in outer if key.by_file.keys() & inner.by_file), inner)
+
+
+def _fields_in(layout: Layout, table: Table, file: File, tree: Tree) -> Iterator[tuple[str, Array]]:
+    """Each field that a file holds, for the rows that have a parent."""
+    rows, people = tree.rows[table.name], list(tree.ancestry(table.name).values())[-1]
+    links = {position for key in layout.keys for name, position in key.places if name == table.name}
+    for position, (column, cells) in enumerate(zip(table.columns, file.columns, strict=True)):
+        values, source = cells.values[rows], column.source
+        if isinstance(source, Value):
+            if labels := layout.fields[source.field].labels:
+                codes = _codes(cells.texts, labels, is_key=position in links)
+                counts = holders(as_codes(values), people, len(codes))
+                codes = _with_hidden(codes, cells.texts, counts, labels, source)
+                values = as_values(follow(as_codes(values), codes))
+            yield source.field, values
+        if column.recorded:
+            yield column.recorded, 1.0 - np.isnan(values)
+        if column.blank_as:
+            yield column.blank_as, np.where(np.isnan(values), _ways(column, cells)[rows], np.nan)
+
+
+def _codes(texts: pa.Array, labels: Sequence[str], *, is_key: bool) -> Array:
+    """The position of each text among the labels, or -1. In a key, "007" is the same as "7"."""
+    theirs, ours = (
+        people_of(spelled(cells)).to_pylist() if is_key else map(fold, cells.to_pylist())
+        for cells in (texts, pa.array(labels))
+    )
+    positions = {label: code for code, label in enumerate(ours)}
+    return np.array([positions.get(text, -1) for text in theirs], int)
+
+
+def _with_hidden(
+    codes: Array, texts: pa.Array, counts: Array, labels: Sequence[str], source: Value
+) -> Array:
+    """With a code for each text that is not a label. `counts` people have each text."""
+    is_hidden, shared = codes < 0, source.shared or SHARED_LABEL
+    hidden, code = (
+        texts.filter(is_hidden).to_pylist(),
+        labels.index(shared) if shared in labels else -1,
+    )
+    if source.is_made_up and hidden:  # so these are the real identifiers
+        ranks = np.argsort(np.argsort(-counts, kind="stable"))
+        return np.where(ranks < len(labels) - (code >= 0), ranks, code)
+    if code < 0 and are_numbers([*labels, *hidden]):
+        codes[is_hidden] = nearest(hidden, labels)
+    else:
+        codes[is_hidden] = 0 if is_boolean([*labels, *hidden]) else code
+    return codes
+
+
+def _ways(column: Column, cells: Cells) -> Array:
+    """For each row, the label of the way in which it spells a blank. A new way is the usual one."""
+    labels = {column.spelling.blanks[way]: label for label, way in enumerate(column.blanks)}
+    known = column.spelling.blanks
+    ways = [labels.get(x if x in known else UNREADABLE, 0) for x in cells.spelling.blanks or [""]]
+    chosen = (
+        np.zeros(len(cells.values)) if cells.blank_as is None else np.nan_to_num(cells.blank_as)
+    )
+    return np.array(ways, float)[chosen.astype(int)]
