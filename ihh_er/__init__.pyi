@@ -7,6 +7,8 @@ from .er.codes import convert_int_to_condition as convert_int_to_condition
 from .er.codes import convert_int_to_day_of_week as convert_int_to_day_of_week
 from .er.visit import IHH_ER_generative_model_log_prob as IHH_ER_generative_model_log_prob
 from .er.visit import IHH_ER_generative_model_sample as IHH_ER_generative_model_sample
+from .export.learn import learn_export as learn_export
+from .export.model import Export as Export
 from .fitting.fit import fit as fit
 from .fitting.learn import learn as learn
 from .fitting.learn import learn_graph as learn_graph
@@ -19,6 +21,7 @@ from .gaussian.direction import infer_direction as infer_direction
 from .generative.log_prob import log_prob as log_prob
 from .generative.numpyro_model import numpyro_model as numpyro_model
 from .generative.sample import sample as sample
+from .generative.synthesize import synthesize as synthesize
 from .graph.graph import Graph as Graph
 from .inference.questions.compare import compare as compare
 from .inference.questions.predict import predict as predict

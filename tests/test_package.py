@@ -17,12 +17,12 @@ LAYERS = {
     "families": ["jax", "numpyro"],  # only within the methods that a model function calls
     "network": ["wrapt"],
     "tables": ["pyarrow", "pyreadstat", "python_calamine"],
-    "formats": [],
     "inference": [],
     "search": [],
     "fitting": [],
     "privacy": ["opendp"],
     "export": ["xlsxwriter"],
+    "formats": [],
     "generative": [],
     "er": ["lazy_loader"],
     "gaussian": [],

@@ -2,6 +2,7 @@
 
 import dataclasses
 import io
+import itertools
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,7 +21,7 @@ from ihh_er.base.progress import progress
 from ihh_er.base.text import matching_names
 from ihh_er.cli import printing
 from ihh_er.fitting.learn import learn_with_support
-from ihh_er.formats.save_load import format_of
+from ihh_er.formats.save_load import check_export_path, format_of
 from ihh_er.inference.elimination.evidence import parse_span
 from ihh_er.inference.questions.compare import quiet_compare
 from ihh_er.inference.questions.predict import predict_chunks, score_rows
@@ -33,6 +34,7 @@ from ihh_er.tables.encode import labelled, stream
 from ihh_er.tables.readers.sources import open_tables
 from ihh_er.tables.writing import write_table
 
+_OUTPUTS = {"output": "-o", "model_output": "--model"}
 _BLOCK_CELLS = 1 << 21  # sampled at a time, which is 8 MB of codes
 
 
@@ -41,8 +43,13 @@ def run(args: Namespace) -> None:
         sys.stdout.reconfigure(encoding="utf-8")
     options = vars(args)
     inputs = filter(None, [*options.get("data", ()), options.get("model"), options.get("spec")])
-    if options.get("output") and any(is_same_file(args.output, path) for path in inputs):
-        raise InputError(f"{args.output} is also an input, and would be lost. Choose another -o.")
+    for path, (key, flag) in itertools.product(inputs, _OUTPUTS.items()):
+        if options.get(key) and is_same_file(options[key], path):
+            raise InputError(
+                f"{options[key]} is also an input, and would be lost. Choose another {flag}."
+            )
+    if (options.get("n") or 0) < 0 or not 0 <= options.get("seed", 0) < 2**32:
+        raise InputError("-n is 0 or more, and --seed is from 0 to 4294967295.")
     _COMMANDS[args.command](args)
 
 
@@ -81,15 +88,46 @@ def _save_and_show(net: Network, path: str | None, text: str | None = None) -> N
     _tell(f"Saved the model to {path}." if path else "The model was not saved: -o MODEL saves it.")
 
 
+def _synthesize(args: Namespace) -> None:
+    if args.model_output:
+        check_export_path(args.model_output)
+        if Path(args.model_output).resolve() == Path(args.output).resolve():
+            raise InputError("-o and --model name one file. Choose another for either.")
+    model = ihh.learn_export(args.data, args.spec, args.encoding)
+    print(model, flush=True)
+    if args.model_output:
+        ihh.save(model, args.model_output)
+        _tell(f"Saved the model to {args.model_output}.")
+    _write_stand_in(model, args)
+
+
+def _write_stand_in(model: "ihh.Export", args: Namespace) -> None:
+    rng = np.random.default_rng([0, args.seed])  # the words of `jax.random.key(seed)`
+    rows = model.write(Path(args.output) if args.output else None, rng, args.n)
+    if args.output:
+        files = f" in {len(rows)} files" * (len(rows) > 1)
+        _tell(f"Wrote {counted(sum(rows.values()), 'row')}{files} to {args.output}.")
+
+
 def _sample(args: Namespace) -> None:
+    model = ihh.load(args.model) if args.model else ihh.er.network()
+    if isinstance(model, Network):
+        _sample_network(_with_encoding(model, args), args)
+    elif args.given or args.do or args.id or args.encoding:
+        raise InputError(
+            f"{args.model} is the model of an export, which is written as the real files were. "
+            "Leave out --given, --do, --id and --encoding."
+        )
+    else:
+        _write_stand_in(model, args)
+
+
+def _sample_network(net: Network, args: Namespace) -> None:
     import jax
 
-    net = _model(args)
     if args.n is None and not (net.reading or net.privacy):
         raise InputError("This model records no number of rows. Say how many to draw with -n.")
     n = net.rows if args.n is None else args.n
-    if n < 0 or not 0 <= args.seed < 2**32:
-        raise InputError("-n is 0 or more, and --seed is from 0 to 4294967295.")
     if args.id and matching_names(args.id, net.columns):
         raise InputError(f"The model already has a column {quoted(args.id)}. Choose another --id.")
     given, do = _assignments(net, args.given), _assignments(net, args.do)
@@ -162,7 +200,7 @@ def _beside_the_input(
 
 
 def _query(args: Namespace) -> None:
-    net = ihh.load(args.model)
+    net = _network(args.model)
     given, do = _assignments(net, args.given), _assignments(net, args.do)
     quantiles = args.quantiles and args.quantiles.split(",")
     bins, data = _bins(args.bins), args.data or None
@@ -173,7 +211,7 @@ def _query(args: Namespace) -> None:
 
 
 def _compare(args: Namespace) -> None:
-    net = ihh.load(args.model)
+    net = _network(args.model)
     given, bins, data = _assignments(net, args.given), _bins(args.bins), args.data or None
     answer = quiet_compare(
         net, args.target, args.by, args.against, given, bins, args.adjust, args.level, data
@@ -206,7 +244,20 @@ def _report(args: Namespace) -> None:
 
 
 def _model(args: Namespace) -> Network:
-    net = ihh.load(args.model) if args.model else ihh.er.network()
+    return _with_encoding(_network(args.model), args)
+
+
+def _network(path: str) -> Network:
+    net = ihh.load(path)
+    if not isinstance(net, Network):
+        raise InputError(
+            f"{path} is the model of an export, which only `sample` and `report` take. "
+            "For questions, make a network with `ihh-er learn` or `ihh-er fit`."
+        )
+    return net
+
+
+def _with_encoding(net: Network, args: Namespace) -> Network:
     return dataclasses.replace(net, spec=net.spec.but(encoding=args.encoding))
 
 
@@ -247,6 +298,7 @@ def _tell(message: str) -> None:
 
 
 _COMMANDS = {
+    "synthesize": _synthesize,
     "inspect": _inspect,
     "fit": _fit,
     "sample": _sample,

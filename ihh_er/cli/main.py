@@ -29,6 +29,7 @@ _OPTIONS: dict[str, dict[str, object]] = {
         "default": [],
         "help": "cut a number at these edges; inf is allowed",
     },
+    "--seed": {"metavar": "S", "type": int, "default": 0, "help": "default: 0"},
     "--level": {"metavar": "P", "type": float, "default": 0.95, "help": "default: 0.95"},
     "--data": {
         "metavar": "FILE",
@@ -69,6 +70,15 @@ def parser() -> argparse.ArgumentParser:
     model_out = output("MODEL", "where to save it: .json, .bif or .xmlbif")
     rows_out = output("FILE", "a .csv, .tsv, .csv.gz or .parquet file (default: print CSV)")
     command(
+        "synthesize",
+        "write a stand-in for a file or a folder of linked files",
+        ("data", _SEVERAL | {"help": f"{_DATA}, several of them, or a folder"}),
+        output("OUT", "a file for a file, and a folder for several", required=True),
+        ("-n", {"type": int, "help": "the number of people, or of rows (default: the real one)"}),
+        *("--seed", "--spec", "--encoding"),
+        ("--model", {"metavar": "FILE", "dest": "model_output", "help": "also save the model"}),
+    )
+    command(
         "inspect",
         "show what each column of a file holds",
         "data",
@@ -91,10 +101,10 @@ def parser() -> argparse.ArgumentParser:
     )
     command(
         "sample",
-        "draw synthetic rows",
+        "draw rows from a model, or a stand-in from the model of an export",
         ("model", _OPTIONS["model"] | {"nargs": "?", "help": "default: the built-in ER model"}),
-        ("-n", {"type": int, "help": "the number of rows (default: as many as were fitted)"}),
-        ("--seed", {"metavar": "S", "type": int, "default": 0, "help": "default: 0"}),
+        ("-n", {"type": int, "help": "the number of rows, or of people (default: as fitted)"}),
+        "--seed",
         "--given",
         "--do",
         ("--id", {"metavar": "COL", "help": "add a first column that numbers the rows"}),

@@ -21,6 +21,7 @@ from ihh_er.families.node import Node
 from ihh_er.families.protocol import check_array
 from ihh_er.families.registry import counted_family, family_named
 from ihh_er.formats import packing
+from ihh_er.formats.header import NETWORK, Header, version_of
 from ihh_er.formats.migrations import MIGRATIONS
 from ihh_er.graph.graph import Graph
 from ihh_er.network.network import Network
@@ -38,15 +39,8 @@ from ihh_er.schema.column import Column, Kind, Label
 from ihh_er.schema.ranges import Ranges
 from ihh_er.schema.spec import Spec, read_spec
 
-FORMAT, VERSION = "ihh_er", 4
+VERSION = 4
 MAX_BYTES = MAX_JSON_BYTES
-
-
-class _Header(msgspec.Struct):
-    """What every version has."""
-
-    format: str
-    version: int
 
 
 class _SavedColumn(msgspec.Struct):
@@ -62,7 +56,7 @@ class _SavedColumn(msgspec.Struct):
     completions: list[dict[str, Any]]
 
 
-class _SavedNetwork(_Header):
+class _SavedNetwork(Header):
     private: bool
     privacy: Privacy | None
     prior: Amount | None
@@ -79,7 +73,7 @@ class _SavedNetwork(_Header):
 def dumps(net: Network) -> str:
     """One line for each top-level key, and one for each column."""
     saved = _SavedNetwork(
-        format=FORMAT,
+        format=NETWORK,
         version=VERSION,
         private=net.privacy is not None,
         privacy=net.privacy,
@@ -135,7 +129,7 @@ def _as_json(value: Any) -> Any:
 
 def loads(content: bytes) -> Network:
     content = content.removeprefix(codecs.BOM_UTF8)
-    version = _version(content)
+    version = version_of(content, NETWORK, VERSION)
     try:
         document = msgspec.json.decode(content)
         for earlier in range(version, VERSION):
@@ -150,21 +144,6 @@ def loads(content: bytes) -> Network:
     except (msgspec.DecodeError, RecursionError) as error:
         detail = str(error)
     raise InputError(f"it is damaged ({printable(detail)}). Restore it, or fit it again.")
-
-
-def _version(content: bytes) -> int:
-    try:
-        header = msgspec.json.decode(content, type=_Header)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        header = None
-    if header is None or header.format != FORMAT:
-        raise InputError("it is not a whole ihh_er model. `ihh-er fit DATA -o MODEL` makes one.")
-    if not 1 <= header.version <= VERSION:
-        raise InputError(
-            f"its format version is {header.version}, and this release reads up to "
-            f"version {VERSION}. Upgrade ihh_er."
-        )
-    return header.version
 
 
 def _array(_: type, nested_lists: object) -> Array:

@@ -1,4 +1,4 @@
-"""Saving and loading networks, in the format that the file's suffix names."""
+"""Saving and loading models, in the format that the file's suffix names."""
 
 import dataclasses
 import gzip
@@ -6,12 +6,17 @@ import io
 import zlib
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from ihh_er.base.atomic import PathLike, replacing
 from ihh_er.base.errors import InputError
 from ihh_er.formats import bif, model_json, xmlbif
+from ihh_er.formats.header import EXPORT, header_of
 from ihh_er.network.network import Network, check_network
 from ihh_er.schema.er_spec import with_er_spellings
+
+if TYPE_CHECKING:
+    from ihh_er.export.model import Export
 
 _FORMATS = {".json": model_json, ".bif": bif, ".xmlbif": xmlbif, ".bifxml": xmlbif, ".xml": xmlbif}
 
@@ -27,13 +32,30 @@ def _is_gzipped(path: PathLike) -> bool:
     return Path(path).suffix.lower() == ".gz"
 
 
-def save(net: Network, path: PathLike) -> None:
-    """Writes the network atomically. `.json` keeps all of it; `.bif` and `.xmlbif` its tables.
+def _export_json() -> ModuleType:
+    """On first use, since a network needs none of what it imports."""
+    from ihh_er.formats import export_json
 
-    A further `.gz` compresses the file.
+    return export_json
+
+
+def check_export_path(path: PathLike) -> None:
+    if format_of(path) is not model_json:
+        raise InputError(f"{path}: only .json holds an export's model. End the name in that.")
+
+
+def save(net: "Network | Export", path: PathLike) -> None:
+    """Writes a network or an export's model atomically.
+
+    `.json` keeps all of either, and `.bif` and `.xmlbif` a network's tables. A further `.gz`
+    compresses the file.
     """
-    check_network(net)
-    file_format = format_of(path)
+    if not isinstance(net, Network) and isinstance(net, _export_json().Export):
+        check_export_path(path)
+        file_format = _export_json()
+    else:
+        check_network(net)
+        file_format = format_of(path)
     try:
         content = file_format.dumps(net).encode()
         _check_size(len(content), file_format)  # or it could never be loaded
@@ -43,11 +65,14 @@ def save(net: Network, path: PathLike) -> None:
         draft.write_bytes(gzip.compress(content, mtime=0) if _is_gzipped(path) else content)
 
 
-def load(path: PathLike) -> Network:
-    """The network in a `.json`, `.bif` or `.xmlbif` file, or in one of those with `.gz`."""
+def load(path: PathLike) -> Any:
+    """The `Network` or `Export` in a `.json`, `.bif` or `.xmlbif` file, which may have `.gz`."""
     file_format = format_of(path)
     try:
-        net = file_format.loads(_read(path, file_format))
+        content = _read(path, file_format)
+        if file_format is model_json and header_of(content).format == EXPORT:
+            return _export_json().loads(content)
+        net = file_format.loads(content)
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"{path}: cannot read it: {reason}.") from None

@@ -4,6 +4,7 @@ A score test asks whether a column has a broad effect of its own. That misses a 
 rare label matters, and two columns whose effect changes sign from one group to the other.
 """
 
+import copy
 import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
@@ -70,6 +71,12 @@ class Screen:
             self._runs[name] = np.arange(start, start + run[-1] + 1)
             start += run[-1] + 1
         self._in_run = sparse.hstack(in_runs, "csr").T.tocsr()  # (all columns' runs, rows)
+
+    def of(self, cases: Cases) -> "Screen":
+        """For the same rows with more columns, which may be children."""
+        screen = copy.copy(self)
+        screen.cases = cases
+        return screen
 
     def by_exception(self, prediction: Prediction, names: Sequence[str]) -> dict[str, float]:
         """For each column, the log odds of its best exception, as against all that were tried."""

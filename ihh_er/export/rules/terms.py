@@ -6,7 +6,7 @@ NaN, and no comparison with one is true.
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Union
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -14,8 +14,6 @@ from msgspec import Struct
 from ihh_er.base.arrays import Array
 from ihh_er.export.contents import DAY
 from ihh_er.schema.ranges import power_of_ten
-
-Expression = Union["Term", "Lookup", "Pairs", str, float]
 
 _FLOAT_ERROR = 1e-9  # relative: far above that of float64, and far below any recorded precision
 _THURSDAY = 3  # the weekday of 1970-01-01, with 0 for Monday
@@ -25,7 +23,7 @@ class Term(Struct, frozen=True, tag="term"):
     """One of `OPERATIONS`, on other expressions."""
 
     operation: str
-    arguments: tuple[Expression, ...]
+    arguments: "tuple[Expression, ...]"
 
     def __post_init__(self) -> None:
         if self.operation not in OPERATIONS:
@@ -35,7 +33,7 @@ class Term(Struct, frozen=True, tag="term"):
 class Lookup(Struct, frozen=True, eq=False, tag="lookup"):
     """The value that is listed for a key, and otherwise a blank. `keys` are in rising order."""
 
-    key: Expression
+    key: "Expression"
     keys: Array
     values: Array
 
@@ -48,6 +46,9 @@ class Pairs(Struct, frozen=True, eq=False, tag="pairs"):
     first_values: Array
     second_values: Array
     is_listed: Array
+
+
+Expression = Term | Lookup | Pairs | str | float
 
 
 def term(operation: str, *arguments: Expression) -> Term:

@@ -1,0 +1,22 @@
+"""`learn_export`: from an export's files to the model of its stand-in."""
+
+from ihh_er.export.files import ExportData, read_files
+from ihh_er.export.layout import lay_out
+from ihh_er.export.model import Export
+from ihh_er.export.plates.learning import learn_plates
+from ihh_er.schema.spec import SpecLike, read_spec
+
+
+def learn_export(data: ExportData, spec: SpecLike = None, encoding: str | None = None) -> Export:
+    """A model of a whole export: its files, keys, times and rules, with rare values hidden.
+
+    The same rows always give the same model.
+
+    Args:
+        data: A file, a folder, a list of files, a frame, or a dict of named frames.
+        spec: A TOML file or a dict, for where a guess about the export is wrong.
+        encoding: Of CSV files, if it is not UTF-8.
+    """
+    spec = read_spec(spec).but(encoding=encoding)
+    layout, contents = lay_out(read_files(data, spec), spec)
+    return Export(layout, learn_plates(layout.plates, contents, spec.min_people))

@@ -1,0 +1,93 @@
+"""`Export`: all that it takes to write a stand-in, and nothing of any one person."""
+
+import html
+import itertools
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from msgspec import Struct
+
+from ihh_er.base.errors import InputError, printable
+from ihh_er.base.limits import MAX_SAMPLED_CELLS
+from ihh_er.export.contents import Contents
+from ihh_er.export.layout.layout import Layout
+from ihh_er.export.plates.model import Plates
+from ihh_er.export.rules.terms import evaluate
+from ihh_er.export.rules.wording import Rule
+
+
+class Export(Struct, frozen=True, eq=False):
+    """A model of a whole export, as `learn_export` gives it. `synthesize` draws from it.
+
+    Printing it shows the export's shape, the rules that it keeps, and what it hides.
+
+    Attributes:
+        layout: How the files hold the plates, and how each column is written.
+        plates: The distribution of the plates' rows.
+    """
+
+    layout: Layout
+    plates: Plates
+
+    def frames(self, rng: np.random.Generator, n: int | None = None) -> dict[str, pd.DataFrame]:
+        """A stand-in with `n` people, by the name of each file."""
+        sizes = self.plates.sizes(self.layout.people, n)
+        cells = sum(sizes.get(x.plate or "", 0) * len(x.columns) for x in self.layout.tables)
+        if cells > MAX_SAMPLED_CELLS:
+            raise InputError(
+                f"That would be {cells:,} cells, and the limit is {MAX_SAMPLED_CELLS:,}. Ask for "
+                "fewer, or use `ihh-er sample`, which writes any number a block at a time."
+            )
+        return self.layout.frames(self.plates.blocks(self.layout.plates, sizes, rng), sizes, rng)
+
+    def write(
+        self, out: Path | None, rng: np.random.Generator, n: int | None = None
+    ) -> dict[str, int]:
+        """The same as files, a block at a time. Returns the number of rows in each."""
+        sizes = self.plates.sizes(self.layout.people, n)
+        blocks = self.plates.blocks(self.layout.plates, sizes, rng)
+        return self.layout.write(out, blocks, sizes, rng)
+
+    def rules(self) -> list[Rule]:
+        """What holds in every synthetic row, whether it was found or declared."""
+        return self.plates.rules(self.layout.plates)
+
+    def broken(self, contents: Contents) -> list[int]:
+        """For each of `rules`, how many of these rows break it."""
+        variables = self.plates.variables(self.layout.plates, contents)
+        return [int(np.sum(evaluate(x.against, variables[x.plate]))) for x in self.rules()]
+
+    def factorization(self) -> str:
+        """Each plate's conditionals, in the order in which they are drawn."""
+        return self.plates.factorization(self.layout.plates)
+
+    def __str__(self) -> str:
+        return f"{self.layout.tree()}\n\n{self._rules_and_remarks()}"
+
+    def __repr__(self) -> str:
+        return f"<Export of {', '.join(printable(x.name) for x in self.layout.tables)}>"
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(str(self))}</pre>"
+
+    def _rules_and_remarks(self) -> str:
+        rules = list[str]()
+        for plate, of_plate in itertools.groupby(self.rules(), lambda rule: rule.plate):
+            where = f"In {printable(plate)}, " * (len(self.layout.plates) > 1)
+            rules += [where + rule.words for rule in of_plate]
+        *limits, caveat = self.plates.remarks(self.layout.plates)
+        sections = {
+            "Rules that every row keeps": rules,
+            "What is hidden or made up": [*self.layout.remarks(), *limits],
+        }
+        shown = ("\n  ".join([f"{title}:", *lines]) for title, lines in sections.items() if lines)
+        return "\n\n".join([*shown, caveat])
+
+
+def check_export(model: object) -> None:
+    if not isinstance(model, Export):
+        raise InputError(
+            f"Expected an export's model, not {type(model).__name__}. `learn_export` makes one, "
+            "and `load` reads one. For a Network, use `sample`."
+        )

@@ -1,0 +1,115 @@
+"""The distribution of one part of a field, given what is known of its row.
+
+    log p(state) = a regression on chosen parents + a trend in every earlier field - log Z
+
+A value is then drawn within the state. Where that is a change from some origin, the result is
+reweighted to have the field's own shape: its round values, its weekdays and its busy hours.
+"""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from msgspec import Struct
+
+from ihh_er.base.arrays import Array, rounded
+from ihh_er.export.plates.scale import Known, Scale, without_ranges
+from ihh_er.regression.design import Comparison, Design, ExceptionTerm, Index, Rule
+from ihh_er.regression.model import Laplace, LogLinear, masses
+
+NO_ERRORS = Laplace(*np.zeros((3, 0, 0)))  # a stand-in is drawn at the posterior mode
+
+_IN_CACHE = 1 << 18  # logits at once: a megabyte
+
+
+class Regression(Struct, frozen=True, eq=False, dict=True):
+    """A `LogLinear` without its errors, and without the features that the plate keeps."""
+
+    parents: tuple[str, ...]
+    rules: tuple[Rule, ...]
+    index: Index | None
+    comparisons: tuple[Comparison, ...]
+    exception_terms: tuple[ExceptionTerm, ...]
+    intercepts: Array
+    weights: Array
+    exceptions: Array
+
+    @classmethod
+    def of(cls, parents: tuple[str, ...], model: LogLinear) -> Self:
+        def bare(source: Any) -> Any:
+            return source and replace(source, features=without_ranges(source.features))
+
+        design, coefficients = model.design, (rounded(x, 6) for x in model.coefficients)
+        derived = bare(design.index), tuple(map(bare, design.comparisons))
+        return cls(parents, design.rules, *derived, design.exceptions, *coefficients)
+
+    def logits(self, child: Scale, known: Known) -> Array:
+        if "model" not in vars(self):
+            parents = tuple(known.scales[name].regressed for name in self.parents)
+            design = Design(parents, self.rules, self.index, self.comparisons, self.exception_terms)
+            smooth = self.intercepts, self.weights, np.zeros(0), NO_ERRORS
+            vars(self)["model"] = LogLinear(child.regressed, design, *smooth, self.exceptions)
+        return vars(self)["model"].logits(list(map(known.states, self.parents)), dtype=np.float32)
+
+
+class Trend(Struct, frozen=True, eq=False):
+    """The weak effects: `weights` @ the parents' contrasts tilts the child along its own."""
+
+    parents: tuple[str, ...]
+    intercepts: Array
+    weights: Array
+
+
+class Tilt(Struct, frozen=True, eq=False):
+    """A weight for each cell between `edges`, which are of the remainder if there is a period."""
+
+    period: float
+    edges: Array
+    weights: Array
+
+    def cells(self, values: Array) -> Array:
+        return self.edges.searchsorted(values % self.period if self.period else values, "right")
+
+
+class Conditional(Struct, frozen=True, eq=False, omit_defaults=True):
+    """`is_change` says that `scale` is of the value less its origin."""
+
+    scale: Scale
+    is_change: bool = False
+    regression: Regression | None = None
+    trend: Trend | None = None
+    tilts: tuple[Tilt, ...] = ()
+
+    def blocks(self, rows: int) -> list[slice]:
+        """Of as many rows as its logits are best worked out for."""
+        step = max(_IN_CACHE // self.scale.ranges.size, 1)
+        return [slice(start, start + step) for start in range(0, rows, step)]
+
+    def masses(self, known: Known) -> Array:
+        """Shape (rows, states), in float32: in proportion to the probabilities."""
+        if self.regression:
+            logits = self.regression.logits(self.scale, known)
+        else:
+            logits = np.log(self.scale.counts, dtype=np.float32)[:, None].repeat(known.size, 1).T
+        if self.trend:
+            tilt = self.trend.weights.astype(np.float32) @ known.contrasts(self.trend.parents)
+            logits += (self.scale.contrasts.T @ tilt).T
+            logits += self.trend.intercepts.astype(np.float32)
+        return masses(logits)
+
+    def weights(self, values: Array) -> Array:
+        weights = np.ones(values.shape)
+        for tilt in self.tilts:
+            weights *= tilt.weights[tilt.cells(values)]
+        return weights
+
+
+def pick(weights: Array, uniform: Array) -> Array:
+    """For each of a row's uniform draws, a position by its weights. Both have shape (rows, any)."""
+    totals = weights.cumsum(1)
+    if uniform.shape[1] == 1:
+        reached = np.maximum(uniform * totals[:, -1:], 1e-300)
+        return np.count_nonzero(totals[:, :-1] < reached, axis=1, keepdims=True)
+    row = np.arange(len(totals))[:, None]
+    flat = (totals / totals[:, -1:] + row).ravel().searchsorted(uniform + row, "right")
+    return np.minimum(flat - row * totals.shape[1], totals.shape[1] - 1)

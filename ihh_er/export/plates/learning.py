@@ -1,0 +1,112 @@
+"""From an export's contents to the model of its plates, one plate at a time."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ihh_er.base.arrays import Array, Rows
+from ihh_er.base.threads import one_blas_thread
+from ihh_er.export.contents import Contents, Field, Plate
+from ihh_er.export.plates.estimation import estimated
+from ihh_er.export.plates.history import previous
+from ihh_er.export.plates.model import Family, PlateModel, Plates, count_name
+from ihh_er.export.plates.planning import Real, planned, with_rules
+from ihh_er.export.plates.program import Context, Program, Record
+from ihh_er.export.plates.protection import only, people_of, protected, within_limits
+from ihh_er.export.rules.never import parse_never
+from ihh_er.export.rules.terms import Expression, names_in
+from ihh_er.export.rules.zeros import Zeros
+
+_MOST_ROWS = 120_000  # of the largest plate. Past that, people are picked at random
+
+
+@one_blas_thread()
+def learn_plates(plates: Sequence[Plate], contents: Contents, min_people: int) -> Plates:
+    declared = {plate.name: list[Expression]() for plate in plates}
+    for plate in plates:
+        for text in plate.never:
+            home, rule = _declared(text, plate, plates)
+            declared[home].append(rule)
+    contents, beyond, cut_rows = protected(plates, contents, min_people)
+    sizes = {name: len(rows.parent) for name, rows in contents.items()}
+    contents = _at_most(plates, contents, _MOST_ROWS / max(sizes.values()))
+    people, family, models = people_of(plates, contents), Family(), {}
+    fields, labels = dict[str, Field](), dict[str, tuple[str, ...]]()
+
+    def learned(real: Real, rules: Sequence[Expression]) -> tuple[Program, Rows]:
+        program, record = _learned(real, rules)
+        labels.update(record.labels)
+        fields.update(real.plate.fields)
+        return program, {name: record.values[name] for name in program.shown}
+
+    def real_rows(plate: Plate, values: Rows, context: Context, owners: Array) -> Real:
+        above = {name: field for name, field in fields.items() if name in context.inherited}
+        return Real(plate, values, context, above, labels, owners, min_people)
+
+    for plate in plates:
+        (values, parent), count, is_single = contents[plate.name], None, False
+        if plate.parent:
+            name, owners = count_name(plate), people[plate.parent]
+            counts = {name: np.bincount(parent, minlength=len(owners)).astype(float)}
+            of_counts = Plate(name, None, {name: Field(name, "number")})
+            count, _ = learned(real_rows(of_counts, counts, family.of_parents(plate), owners), ())
+            family.count(plate, parent)
+            is_single = bool(counts[name].max() <= 1)
+        context = family.context(plate, parent, is_single)
+        real = real_rows(plate, values, context, people[plate.name])
+        program, shown = learned(real, declared[plate.name])
+        family.add(plate, parent, context, shown)
+        models[plate.name] = PlateModel(sizes[plate.name], count, is_single, program)
+    return Plates(models, min_people, beyond, cut_rows)
+
+
+def _declared(text: str, plate: Plate, plates: Sequence[Plate]) -> tuple[str, Expression]:
+    """The rule, and the highest plate that knows all of its fields."""
+    by_name, line = {x.name: x for x in plates}, [plate]
+    while line[0].parent:
+        line.insert(0, by_name[line[0].parent])
+    rule = parse_never(text, {name: x for above in line for name, x in above.fields.items()})
+    return next(x.name for x in reversed(line) if names_in(rule) & x.fields.keys()), rule
+
+
+def _at_most(plates: Sequence[Plate], contents: Contents, share: float) -> Contents:
+    if share >= 1:
+        return contents
+    rng, tops = np.random.default_rng(0), [plate.name for plate in plates if not plate.parent]
+    return only(plates, contents, {x: rng.random(len(contents[x].parent)) < share for x in tops})
+
+
+def _learned(real: Real, declared: Sequence[Expression]) -> tuple[Program, Record]:
+    program = planned(real, declared)
+    record = program.observe(real.context, real.values, real.labels)
+    safe = {
+        name: x if name in record.labels else within_limits(x, real.people, real.min_people)
+        for name, x in record.values.items()
+    }
+    program = with_rules(program, _zeros(program, record, safe, real))
+    trended = {*real.above, *real.plate.fields, *(step.part("blank") for step in program.steps)}
+    return estimated(program, record, safe, trended, real.people, real.min_people), record
+
+
+def _zeros(program: Program, record: Record, safe: Rows, real: Real) -> Iterator[Expression]:
+    """Between each field, its blanks and its gaps, and those before it."""
+    earlier = [name for name, field in real.above.items() if field.kind != "time"]
+    earlier += [name for name in real.context.inherited if name.endswith(" (blank)")]
+    if program.history:
+        earlier += program.history.place[:2]
+        earlier += [previous(x) for x, field in real.plate.fields.items() if field.kind == "label"]
+    of_step = {
+        step.name: [step.part("blank")] * step.has_blanks
+        + (step.gaps if real.plate.fields[step.name].kind == "time" else [step.name])
+        for step in program.steps
+    }
+    names = [*earlier, *(name for parts in of_step.values() for name in parts)]
+    if len(names) < 2 or not len(real.people):
+        return
+    zeros = Zeros({name: safe[name] for name in names}, set(record.labels), real.people)
+    for step in program.steps:
+        for name in of_step[step.name]:
+            if not (step.is_computed and name == step.name):
+                known = [x for x in step.rules if name in names_in(x) and names_in(x) <= {*names}]
+                yield from zeros.rules(name, earlier, known)
+        earlier += of_step[step.name]

@@ -1,0 +1,212 @@
+"""The model of all plates, and drawing from it: people first, and then what belongs to them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from ihh_er.base.arrays import Array, Rows, take
+from ihh_er.base.errors import InputError, counted, listing, printable, quoted
+from ihh_er.base.threads import one_blas_thread
+from ihh_er.export.contents import Contents, Plate, PlateRows
+from ihh_er.export.plates.program import Context, Program
+from ihh_er.export.plates.protection import only
+from ihh_er.export.rules.wording import Rule, always_equal, never
+
+_BLOCK_CELLS = 1 << 22  # of all variables in a block of people: 32 MB
+_SPARE = 0.02  # more people than are wanted, in place of any who break a rule
+_LEAST_KEPT, _FEWEST_TRIED = 0.01, 1_000  # people, before rules are taken to be impossible
+_NO_GUARANTEE = (
+    "This hides what is rare, but it is no guarantee of privacy. Only a private release is one: "
+    "see --epsilon."
+)
+
+
+class PlateModel(Struct, frozen=True, eq=False):
+    """`count` gives each row of the parent plate its number of rows in this one.
+
+    Attributes:
+        size: The real rows.
+        is_single: Whether a parent has one row at most. Its sequence is then its parent's.
+    """
+
+    size: int
+    count: Program | None
+    is_single: bool
+    rows: Program
+
+
+class Family:
+    """The variables of the rows so far, which the rows of later plates inherit."""
+
+    def __init__(self) -> None:
+        self.variables: dict[str, Rows] = {}
+        self._sequences: dict[str, Array] = {}
+
+    def of_parents(self, plate: Plate) -> Context:
+        """For drawing the plate's counts."""
+        assert plate.parent
+        return Context(self.variables[plate.parent], np.arange(len(self._sequences[plate.parent])))
+
+    def count(self, plate: Plate, parent: Array) -> Rows:
+        """Of real rows: how many each parent has, which it knows from now on."""
+        if not plate.parent:
+            return {}
+        counts = np.bincount(parent, minlength=len(self._sequences[plate.parent])).astype(float)
+        self.variables[plate.parent][count_name(plate)] = counts
+        return {count_name(plate): counts}
+
+    def context(self, plate: Plate, parent: Array, is_single: bool) -> Context:
+        if not plate.parent:
+            return Context({}, parent)
+        sequences = self._sequences[plate.parent][parent] if is_single else parent
+        return Context(take(self.variables[plate.parent], parent), sequences)
+
+    def add(self, plate: Plate, parent: Array, context: Context, shown: Rows) -> None:
+        """A parent's first row in this plate is known to its rows in the later ones."""
+        self.variables[plate.name], self._sequences[plate.name] = (
+            context.inherited | shown,
+            context.sequences,
+        )
+        if plate.parent:
+            owners, first = np.unique(parent, return_index=True)
+            for name in plate.fields:
+                values = np.full(len(self._sequences[plate.parent]), np.nan)
+                values[owners] = shown[name][first]
+                self.variables[plate.parent][name] = values
+
+
+def count_name(plate: Plate) -> str:
+    return f"{plate.name} (rows)"
+
+
+class Plates(Struct, frozen=True, eq=False, tag="plates"):
+    """A model for each plate, by its name.
+
+    Attributes:
+        beyond, cut_rows: What protection changed, as in `Protected`.
+    """
+
+    models: dict[str, PlateModel]
+    min_people: int
+    beyond: dict[str, int]
+    cut_rows: dict[str, int]
+
+    def sizes(self, people: str, n: int | None) -> dict[str, int]:
+        """About how many rows each plate has, beside `n` people or as many as the real ones."""
+        scale = 1 if n is None else n / self.models[people].size
+        return {name: round(scale * model.size) for name, model in self.models.items()}
+
+    def blocks(
+        self, plates: Sequence[Plate], sizes: Mapping[str, int], rng: np.random.Generator
+    ) -> Iterator[Contents]:
+        """With exactly `sizes` rows in the top plates, in one block or more."""
+        cells = sum(sizes[name] * (3 * len(x.rows.steps) + 1) for name, x in self.models.items())
+        blocks = cells // _BLOCK_CELLS + 1
+        for i in range(blocks):
+            tops = {x.name: (sizes[x.name] + i) // blocks for x in plates if not x.parent}
+            with one_blas_thread():
+                block = self._block(plates, tops, rng)
+            yield block
+
+    def variables(self, plates: Sequence[Plate], contents: Contents) -> dict[str, Rows]:
+        """For each plate, all that its steps work out from these rows."""
+        family, variables = Family(), {}
+        for plate in plates:
+            model, (values, parent) = self.models[plate.name], contents[plate.name]
+            family.count(plate, parent)
+            context = family.context(plate, parent, model.is_single)
+            variables[plate.name] = known = model.rows.observe(context, values, {}).values
+            family.add(plate, parent, context, {name: known[name] for name in model.rows.shown})
+        return variables
+
+    def rules(self, plates: Sequence[Plate]) -> list[Rule]:
+        fields = {name: field for plate in plates for name, field in plate.fields.items()}
+        rules = list[Rule]()
+        for plate in plates:
+            for step in self.models[plate.name].rows.steps:
+                exact = (source.expression for source in step.sources if source.is_exact)
+                rules += [always_equal(plate.name, step.name, x, fields) for x in exact]
+                rules += [never(plate.name, rule, fields) for rule in step.rules]
+        return rules
+
+    def factorization(self, plates: Sequence[Plate]) -> str:
+        lines, depths = list[str](), {None: -1} | dict[str | None, int]()
+        for plate in plates:
+            model = self.models[plate.name]
+            depths[plate.name] = depths[plate.parent] + 1
+            indent = "    " * depths[plate.name]
+            lines += [indent + x for x in (model.count.factors() if model.count else [])]
+            lines.append(f"{indent}for each row of {plate.name}:")
+            lines += [f"{indent}    {x}" for x in model.rows.factors()]
+        return "\n".join(map(printable, lines))
+
+    def remarks(self, plates: Sequence[Plate]) -> list[str]:
+        """What protection changed, and lastly what it is worth."""
+        if self.min_people == 1:
+            return ["Protection is off: rare labels and extreme values are the real ones."]
+        remarks = [
+            f"{quoted(name)}: {counted(rows, 'row')} left out, so that no sequence is longer "
+            f"than those of {self.min_people} people."
+            for name, rows in self.cut_rows.items()
+            if rows
+        ]
+        if limited := [name for name, cells in self.beyond.items() if cells]:
+            remarks.append(
+                f"No value goes further than {self.min_people} people's do. That hides "
+                f"{counted(sum(self.beyond.values()), 'extreme value')} in {listing(limited, 6)}."
+            )
+        return [*remarks, _NO_GUARANTEE]
+
+    def _block(
+        self, plates: Sequence[Plate], wanted: Mapping[str, int], rng: np.random.Generator
+    ) -> Contents:
+        """A person who breaks a rule after every try is left out, and another is drawn."""
+        parts, left, tried, share = list[Contents](), dict(wanted), 0, 1 - _SPARE
+        while not parts or any(left.values()):
+            tops = {name: int(np.ceil(n / share)) for name, n in left.items()}
+            contents, is_sound = self._attempt(plates, tops, rng)
+            is_kept = {x: is_sound[x] & (is_sound[x].cumsum() <= left[x]) for x in left}
+            parts.append(only(plates, contents, is_kept))
+            left = {name: n - int(is_kept[name].sum()) for name, n in left.items()}
+            tried, kept = tried + sum(tops.values()), sum(wanted.values()) - sum(left.values())
+            if tried > _FEWEST_TRIED and kept < _LEAST_KEPT * tried and any(left.values()):
+                raise InputError(
+                    "Hardly any row that the model draws keeps all of its rules. Check that the "
+                    "spec's `never` and `after` hold in the real rows."
+                )
+            share = max(kept / max(tried, 1) / 2, _LEAST_KEPT)
+        return _joined(plates, parts)
+
+    def _attempt(
+        self, plates: Sequence[Plate], tops: Mapping[str, int], rng: np.random.Generator
+    ) -> tuple[Contents, dict[str, Array]]:
+        """With whether each row of the top plates keeps the rules, in all that belongs to it."""
+        family, contents, is_broken = Family(), {}, dict[str, Array]()
+        for plate in plates:
+            model, parent = self.models[plate.name], np.arange(tops.get(plate.name, 0))
+            if model.count and plate.parent:
+                drawn, is_miscounted = model.count.draw(family.of_parents(plate), rng)
+                is_broken[plate.parent] |= is_miscounted
+                family.variables[plate.parent] |= drawn
+                counts = np.where(is_broken[plate.parent], 0, drawn[count_name(plate)])
+                parent = np.arange(len(counts)).repeat(counts.astype(int))
+            context = family.context(plate, parent, model.is_single)
+            shown, is_broken[plate.name] = model.rows.draw(context, rng)
+            family.add(plate, parent, context, shown)
+            contents[plate.name] = PlateRows({name: shown[name] for name in plate.fields}, parent)
+        for plate in reversed(plates):
+            if plate.parent:
+                is_broken[plate.parent][contents[plate.name].parent[is_broken[plate.name]]] = True
+        return contents, {name: ~is_broken[name] for name in tops}
+
+
+def _joined(plates: Sequence[Plate], parts: Sequence[Contents]) -> Contents:
+    joined = {}
+    for plate in plates:
+        owners = [len(part[plate.parent or plate.name].parent) for part in parts]
+        rows, starts = [part[plate.name] for part in parts], np.cumsum([0, *owners])
+        values = {name: np.concatenate([x.values[name] for x in rows]) for name in plate.fields}
+        parent = np.concatenate([x.parent + start for x, start in zip(rows, starts, strict=False)])
+        joined[plate.name] = PlateRows(values, parent)
+    return joined

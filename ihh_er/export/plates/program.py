@@ -1,0 +1,176 @@
+"""One plate's steps, run down each sequence of rows: on the real rows, or to draw new ones."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from msgspec import Struct
+
+from ihh_er.base.arrays import Array, Rows, take
+from ihh_er.export.plates.conditional import Conditional
+from ihh_er.export.plates.history import History, Labels
+from ihh_er.export.plates.protection import places
+from ihh_er.export.plates.scale import Scale
+from ihh_er.export.plates.steps import Step, TimeStep
+from ihh_er.export.plates.trace import Drawing, Observing, Sighting, Site, Trace
+from ihh_er.export.rules.terms import names_in
+
+T = TypeVar("T", bound=Trace)
+
+# A step is tried again where it broke a rule, and then the whole row is. Each try at a step weighs
+# all of its values, so few rows get as far as the last.
+_TRIES_OF_STEP, _TRIES_OF_ROW = 4, 4
+
+
+class Context(NamedTuple):
+    """What some rows know before their first step.
+
+    Attributes:
+        inherited: The variables of their ancestors.
+        sequences: A number that the rows of one sequence share. It never falls.
+    """
+
+    inherited: Rows
+    sequences: Array
+
+
+class Record(NamedTuple):
+    """A program's run on real rows: every variable, in the order they came, and every part."""
+
+    values: Rows
+    labels: dict[str, tuple[str, ...]]
+    parts: list[Sighting]
+
+
+class Program(Struct, frozen=True, eq=False, dict=True):
+    """`history` is None where each row stands alone."""
+
+    history: History | None
+    steps: tuple[Step | TimeStep, ...]
+    conditionals: dict[str, Conditional] = {}
+    scales: dict[str, Scale] = {}
+
+    @functools.cached_property
+    def _labels(self) -> Labels:
+        return {step.name: step.labels for step in self.steps}
+
+    @property
+    def shown(self) -> list[str]:
+        """The variables that say something of a row to the rows that belong to it."""
+        place = self.history.place if self.history else []
+        blanks = [step.part("blank") for step in self.steps if step.has_blanks]
+        return [*place, *blanks, *(name for x in self.steps for name in (x.name, *x.derived))]
+
+    def factors(self) -> list[str]:
+        """Each part with its parents, and each field that is computed with its inputs."""
+        lines = []
+        for step in self.steps:
+            for source in step.sources:
+                if source.is_exact:
+                    lines.append(
+                        f"{step.name} = f({', '.join(sorted(names_in(source.expression)))})"
+                    )
+            for key, conditional in self.conditionals.items():
+                if key == step.name or (
+                    key.startswith(f"{step.name} (") and key not in self._labels
+                ):
+                    parents = conditional.regression.parents if conditional.regression else ()
+                    lines.append(f"p({' | '.join(filter(None, [key, ', '.join(parents)]))})")
+        return lines
+
+    def observe(self, context: Context, real: Rows, inherited_labels: Labels) -> Record:
+        values, sightings = dict[str, Array](), dict[str, list[Sighting]]()
+        for rows, trace in self._scan(context, Observing):
+            for step in self.steps:
+                step.run(trace, real[step.name][rows])
+                self._after(step, trace)
+            _gather(values, trace, trace.values, rows, len(context.sequences))
+            for sighting in trace.sightings:
+                sightings.setdefault(sighting.site.key, []).append(sighting)
+        # Memories with a second axis are left out, so what each part knew is counted again.
+        known = np.cumsum([0, *(name in values for name in trace.values)])
+        parts = [_joined(x, int(known[x[0].known])) for x in sightings.values()]
+        labels = {name: x for name, x in {**inherited_labels, **trace.labels}.items() if x}
+        return Record(values, labels, sorted(parts, key=lambda part: part.known))
+
+    def draw(self, context: Context, rng: np.random.Generator) -> tuple[Rows, Array]:
+        """The shown variables, and which rows still break a rule."""
+
+        def start(known: Rows, rows: Array) -> Drawing:
+            return Drawing(known, len(rows), self.conditionals, self.scales, rng)
+
+        values, is_broken = dict[str, Array](), np.zeros(len(context.sequences), bool)
+        shown = self.shown
+        for rows, trace in self._scan(context, start):
+            is_broken[rows] = _tried(self._draw_row, trace, _TRIES_OF_ROW)
+            _gather(values, trace, shown, rows, len(is_broken))
+        return values, is_broken
+
+    def _scan(
+        self, context: Context, start: Callable[[Rows, Array], T]
+    ) -> Iterator[tuple[Array, T]]:
+        """The rows at each position, with a trace of them for the caller to fill.
+
+        The longest sequences come first, so the rows at one position follow the first at the last.
+        """
+        if not self.history:
+            rows = np.arange(len(context.sequences))
+            yield rows, start(dict(context.inherited), rows)
+            return
+        position, left = places(context.sequences)
+        in_order, before = np.lexsort((-left, position)), dict[str, Array]()
+        for i, rows in enumerate(np.split(in_order, np.bincount(position).cumsum()[:-1])):
+            trace = start(take(context.inherited, rows), rows)
+            self.history.recall(trace, before, i, left[rows], self._labels)
+            yield rows, trace
+            before = trace.values
+
+    def _after(self, step: Step, trace: Trace) -> None:
+        if self.history and self.history.key == step.name:
+            self.history.match(trace, step.name, self._labels)
+
+    def _draw_row(self, trace: Drawing) -> Array:
+        is_broken = np.zeros(trace.size, bool)
+        for step in self.steps:
+            is_broken |= _tried(functools.partial(_draw_step, step), trace, _TRIES_OF_STEP)
+            self._after(step, trace)
+        return is_broken
+
+
+def _draw_step(step: Step, trace: Drawing) -> Array:
+    trace.begin_step(step.all_rules)
+    step.run(trace, np.full(trace.size, np.nan))
+    return trace.is_stuck | step.is_broken(trace)
+
+
+def _tried(draw: Callable[[Drawing], Array], trace: Drawing, tries: int) -> Array:
+    """Draws again in the rows that broke a rule, and says which still do."""
+    variables = len(trace.values)
+    is_broken = draw(trace)
+    for _ in range(tries - 1):
+        rows = np.flatnonzero(is_broken)
+        if not len(rows):
+            break
+        retrial = trace.again(rows, variables)
+        is_broken[rows] = draw(retrial)
+        trace.mend(rows, retrial, variables)
+    return is_broken
+
+
+def _gather(values: Rows, trace: Trace, names: Iterable[str], rows: Array, size: int) -> None:
+    for name in names:
+        if trace.values[name].ndim == 1:
+            if name not in values:
+                values[name] = np.empty(size)
+            values[name][rows] = trace.values[name]
+
+
+def _joined(sightings: Sequence[Sighting], known: int) -> Sighting:
+    """Those of one site at all positions, with the rows in the plate's order."""
+    sites, rows, values, _ = zip(*sightings, strict=True)
+    fields = zip(*sites, strict=True)
+    site = Site._make(np.concatenate(x) if isinstance(x[0], np.ndarray) else x[0] for x in fields)
+    order = np.argsort(np.concatenate(rows))
+    all_rows, all_values = np.concatenate(rows)[order], np.concatenate(values)[order]
+    return Sighting(site.at(order), all_rows, all_values, known)

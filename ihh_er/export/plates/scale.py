@@ -1,0 +1,148 @@
+"""A variable's values as the states that a regression reads and gives."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from msgspec import Struct
+
+from ihh_er.base.arrays import Array, Rows
+from ihh_er.export.rules.evidence import FEW_VALUES
+from ihh_er.regression.features import Features
+from ihh_er.schema.binning import ranges_of
+from ihh_er.schema.column import Column
+from ihh_er.schema.ranges import Ranges
+from ihh_er.schema.spec import ColumnSpec
+
+_MOST_CONTRASTS = 8  # labels; the rest are the reference, as in a regression that a person writes
+_MOST_AS_LABELS = 12  # values of a number, which may be codes: a score, a grade or a month
+
+
+class Scale(Struct, frozen=True, eq=False, dict=True, omit_defaults=True):
+    """A label, like each value of a short list of numbers, is a state by itself.
+
+    Attributes:
+        blanks: The rows that are blank. If there are any, that is one last state.
+        features: Only a variable that a regression uses keeps them.
+    """
+
+    ranges: Ranges
+    blanks: int
+    is_label: bool
+    features: Features | None = None
+
+    @classmethod
+    def of(cls, values: Array, labels: tuple[str, ...] = (), step: float = 0) -> Self:
+        """Of a label's codes, or of numbers. With `step`, they are on that grid."""
+        distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+        blanks, rows = len(values) - int(counts.sum()), counts.astype(float)
+        if labels or len(distinct) <= FEW_VALUES:
+            ranges = Ranges(step or 1.0, distinct, distinct, rows, np.arange(len(distinct)))
+        else:
+            ranges = ranges_of(distinct, ColumnSpec(step=step or None), rows)
+        column = Column("", "number", ranges=ranges, has_blank_state=blanks > 0)
+        if labels or len(distinct) <= _MOST_AS_LABELS:  # their texts may show an order
+            names = [labels[int(code)] for code in distinct] if labels else distinct.tolist()
+            column = replace(column, kind="categorical", labels=tuple(names), ranges=None)
+        counts = np.append(ranges.counts, blanks)[: column.states]
+        return cls(ranges, blanks, bool(labels), Features.of(column, counts))
+
+    def to_keep(self, is_regressed: bool) -> Self:
+        """Without what only fitting needs."""
+        features = without_ranges(self.regressed) if is_regressed else None
+        return type(self)(self.ranges, self.blanks, self.is_label, features)
+
+    @property
+    def regressed(self) -> Features:
+        if self.features is None:
+            raise ValueError("a regression uses a variable that has no features")
+        return self.features
+
+    @cached_property
+    def counts(self) -> Array:
+        """The rows in each state."""
+        return np.append(self.ranges.counts, self.blanks) if self.blanks else self.ranges.counts
+
+    @cached_property
+    def _cuts(self) -> Array:
+        low, high = self.ranges.bounds
+        cuts = (high[:-1] + low[1:]) / 2
+        return np.append(cuts, np.inf) if self.blanks else cuts  # NaN sorts after infinity
+
+    def states(self, values: Array) -> Array:
+        """The state that holds each value, or else the nearest."""
+        return self._cuts.searchsorted(values, "right").astype(np.int16)
+
+    @cached_property
+    def _is_discrete(self) -> bool:
+        return bool(np.array_equal(*self.ranges.bounds))
+
+    def values(self, states: Array, rng: np.random.Generator) -> Array:
+        """A value in each state."""
+        if self._is_discrete:
+            return self.ranges.low[states]
+        return self.ranges.values(states, *rng.random((2, *states.shape)))
+
+    @cached_property
+    def contrasts(self) -> Array:
+        """Shape (q, states), with mean 0 and sd 1: what an ordinary regression would have of it.
+
+        That is a number's rank, or indicators of the common labels, and whether it is blank.
+        """
+        counts, shares = self.ranges.counts, self.counts / self.counts.sum()
+        states, rows = np.arange(len(shares)), []
+        if self.is_label:
+            commonest = np.argsort(-counts, kind="stable")[1 : 1 + _MOST_CONTRASTS]
+            rows += [states == state for state in commonest]
+        elif len(counts) > 1:
+            ranks = (counts.cumsum() - counts / 2) / counts.sum()
+            rows.append(np.append(ranks, 0.5)[states])
+        if self.blanks:
+            rows.append(states == len(counts))
+        contrasts = np.array(rows, float).reshape(-1, len(shares))
+        contrasts -= (contrasts @ shares)[:, None]
+        return (contrasts / np.sqrt(contrasts**2 @ shares)[:, None]).astype(np.float32)
+
+
+def without_ranges(features: Features) -> Features:
+    """Only a search needs those."""
+    return replace(features, ranges=None)
+
+
+class Known:
+    """Some rows' variables as conditionals read them, each worked out once."""
+
+    def __init__(self, values: Rows, scales: Mapping[str, Scale], size: int) -> None:
+        self._values, self.scales, self.size = values, scales, size
+        self._whole: tuple[Known, Array] | None = None
+        self._states: Rows = {}
+        self._contrasts: Rows = {}
+
+    def take(self, rows: Array) -> "Known":
+        """The rows are in rising order."""
+        if len(rows) == self.size:
+            return self
+        part = Known({}, self.scales, len(rows))
+        part._whole = self, rows
+        return part
+
+    def states(self, name: str) -> Array:
+        if name not in self._states:
+            if self._whole:
+                self._states[name] = self._whole[0].states(name).take(self._whole[1])
+            else:
+                self._states[name] = self.scales[name].states(self._values[name])
+        return self._states[name]
+
+    def contrasts(self, names: tuple[str, ...]) -> Array:
+        """Shape (those of all the names, rows)."""
+        for name in names:
+            if name not in self._contrasts:
+                self._contrasts[name] = self.scales[name].contrasts.take(self.states(name), 1)
+        return np.concatenate([self._contrasts[name] for name in names])
+
+    def forget(self, name: str) -> None:
+        self._states.pop(name, None)
+        self._contrasts.pop(name, None)

@@ -1,0 +1,192 @@
+"""How each field is made of parts. `run` reads like its factorization, and both fits and draws.
+
+`obs` is the field's real values. In drawing it is all NaN, and nothing that comes of it is used.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from ihh_er.base.arrays import Array
+from ihh_er.export.contents import DAY
+from ihh_er.export.plates.history import earlier_values
+from ihh_er.export.plates.trace import Site, Trace
+from ihh_er.export.rules.terms import OPERATIONS, Expression, are_equal, evaluate, term
+
+_WEEK = 7 * DAY
+_date_of = OPERATIONS["date"]
+
+
+class Source(NamedTuple):
+    """A value that a field often has, or always has wherever it is known."""
+
+    name: str
+    expression: Expression
+    is_exact: bool = False
+
+
+class Step(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True, tag="value"):
+    """A label or a number is blank, or has the value of a source, or is drawn.
+
+    Attributes:
+        low, high, step: The limits and the grid of its values.
+        hints: Variables that are worked out first, for its conditionals to use.
+        fences: Variables that it is seldom above, so that whether it is comes first.
+        reuses: Whether it often has one of the labels of its parent's earlier rows.
+        origin: What it may be drawn as a change from.
+        wrap: DAY for a time of day, whose changes go round the clock.
+        rules: What no row may match. This step gives the last of their variables.
+    """
+
+    name: str
+    labels: tuple[str, ...] = ()
+    low: float
+    high: float
+    step: float = 0.0
+    has_blanks: bool = False
+    hints: dict[str, Expression] = {}
+    sources: tuple[Source, ...] = ()
+    fences: tuple[str, ...] = ()
+    reuses: bool = False
+    origin: Expression | None = None
+    wrap: float = 0.0
+    rules: tuple[Expression, ...] = ()
+
+    def run(self, trace: Trace, obs: Array) -> None:
+        is_open, value = np.ones(trace.size, bool), np.full(trace.size, np.nan)
+        if self.has_blanks:
+            is_open = ~trace.flag(self.part("blank"), is_open, np.isnan(obs))
+        for name, hint in self.hints.items():
+            trace.set(name, evaluate(hint, trace.values))
+        for fence in self.fences:
+            limit = trace.values[fence]
+            trace.flag(self.part(f"beyond {fence}"), is_open & ~np.isnan(limit), obs > limit)
+
+        taken = []
+        for name, expression, is_exact in self.sources:
+            offered = evaluate(expression, trace.values)
+            is_same = is_open & ~np.isnan(offered)
+            if not is_exact:
+                is_same = trace.flag(self.part(f"is {name}"), is_same, are_equal(obs, offered))
+                taken.append(offered)
+            value, is_open = np.where(is_same, offered, value), is_open & ~is_same
+        if self.reuses:
+            earlier = trace.values[earlier_values(self.name)]
+            for offered in taken:
+                earlier = np.where(earlier == offered[:, None], np.nan, earlier)
+            has_any, is_among = ~np.isnan(earlier).all(1), (earlier == obs[:, None]).any(1)
+            is_same = trace.flag(self.part("is an earlier one"), is_open & has_any, is_among)
+            value = np.where(is_same, trace.choose(earlier, obs), value)
+            is_open, taken = is_open & ~is_same, [*taken, earlier]
+
+        site = Site(self.name, self.name, self.labels, self.step, self.low, self.high)
+        site = site._replace(wrap=self.wrap, taken=np.column_stack(taken) if taken else None)
+        origin = evaluate(self.origin, trace.values) if self.origin else value * np.nan
+        value = np.where(is_open, self._drawn(trace, site, is_open, obs, origin), value)
+        trace.set(self.name, value, self.labels)
+        for name, expression in self.derived.items():
+            trace.set(name, evaluate(expression, trace.values))
+
+    def _drawn(self, trace: Trace, site: Site, where: Array, obs: Array, origin: Array) -> Array:
+        """Rows that have an origin have a conditional of their own, which may be of the change."""
+        has_origin = ~np.isnan(origin)
+        value = trace.sample(site, where & ~has_origin, obs)
+        if not self.origin:
+            return value
+        moved = site._replace(key=f"{site.key} (moved)", origin=origin, is_origin_optional=True)
+        return np.where(has_origin, trace.sample(moved, where & has_origin, obs), value)
+
+    def part(self, what: str) -> str:
+        return f"{self.name} ({what})"
+
+    @property
+    def is_computed(self) -> bool:
+        return any(source.is_exact for source in self.sources)
+
+    @cached_property
+    def derived(self) -> dict[str, Expression]:
+        """Other views of its value, for later steps and plates."""
+        return {}
+
+    @property
+    def gaps(self) -> list[str]:
+        """Those of the derived variables that measure the time since its origin."""
+        return [name for name in self.derived if name.endswith(" after)")]
+
+    @property
+    def carried(self) -> list[str]:
+        """The variables beside the field that the next row looks back at."""
+        sources = [self.part(f"is {x.name}") for x in self.sources if not x.is_exact]
+        return sources + [self.part("is an earlier one")] * self.reuses + self.gaps
+
+    @cached_property
+    def all_rules(self) -> list[Expression]:
+        """With those that make its value agree with its own parts."""
+        return [*self.rules, *self._rules_of_parts()]
+
+    def _rules_of_parts(self) -> list[Expression]:
+        return [
+            term("and", term("==", self.part(f"beyond {x}"), answer), term(sign, self.name, x))
+            for x in self.fences
+            for answer, sign in ((0, ">"), (1, "<="))
+        ]
+
+    def is_broken(self, trace: Trace) -> Array:
+        value = trace.values[self.name]
+        is_broken = (value < self.low) | (value > self.high)
+        for rule in self.all_rules:
+            is_broken |= evaluate(rule, trace.values)
+        return is_broken
+
+
+class TimeStep(Step, frozen=True, kw_only=True, omit_defaults=True, tag="time"):
+    """A time is a gap from its origin, if it is near that. Otherwise it is a day and a time of day.
+
+    Attributes:
+        near: The seconds within which the gap matters more than the clock.
+        rounding: A unit that many of the times are multiples of, such as five minutes.
+    """
+
+    near: float = 0.0
+    rounding: float = 0.0
+
+    def _drawn(self, trace: Trace, site: Site, where: Array, obs: Array, origin: Array) -> Array:
+        if self.step >= DAY:
+            return super()._drawn(trace, site._replace(cycle=_WEEK), where, obs, _date_of(origin))
+        value = np.full(trace.size, np.nan)
+        if self.rounding:
+            is_round = trace.flag(self.part("is round"), where, obs % self.rounding == 0)
+            site = site._replace(rounding=is_round * self.rounding)
+        if self.near:
+            has_origin = where & ~np.isnan(origin)
+            is_near = trace.flag(self.part("is near"), has_origin, np.abs(obs - origin) < self.near)
+            gap = site._replace(key=self.part("gap"), origin=origin, cycle=DAY)
+            value, where = trace.sample(gap, is_near, obs), where & ~is_near
+
+        name, ends = self.part("date"), (_date_of(self.low), _date_of(self.high))
+        of_date = Site(name, name, (), DAY, *ends, cycle=_WEEK)
+        date = super()._drawn(trace, of_date, where, _date_of(obs), _date_of(origin))
+        trace.set(name, date)
+        trace.set(self.part("weekday of the date"), OPERATIONS["weekday"](date))
+        trace.set(self.part("days to the date"), (date - _date_of(origin)) / DAY)
+        clock = site._replace(key=self.part("clock"), origin=date)
+        return np.where(where, trace.sample(clock, where & ~np.isnan(date), obs), value)
+
+    @cached_property
+    def derived(self) -> dict[str, Expression]:
+        parts = ["weekday", "month", *["time of day"] * (self.step < DAY)]
+        derived: dict[str, Expression] = {self.part(x): term(x, self.name) for x in parts}
+        if self.origin:
+            derived[self.part("days after")] = term("days", self.origin, self.name)
+        if self.origin and self.near:
+            derived[self.part("seconds after")] = term("-", self.name, self.origin)
+        return derived
+
+    def _rules_of_parts(self) -> list[Expression]:
+        rules = super()._rules_of_parts()
+        if self.near and self.origin:
+            is_near = term("<", term("abs", term("-", self.name, self.origin)), self.near)
+            rules.append(term("and", term("==", self.part("is near"), 0), is_near))
+        return rules

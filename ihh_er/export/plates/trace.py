@@ -1,0 +1,203 @@
+"""What a step's `sample` does: it records the real rows' value, or it draws one.
+
+A step is one function for both, as a NumPyro model is under its handlers, so they cannot disagree.
+"""
+
+import abc
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ihh_er.base.arrays import Array, Rows
+from ihh_er.export.plates.conditional import Conditional, pick
+from ihh_er.export.plates.scale import Known, Scale
+from ihh_er.export.rules.terms import Expression, are_equal, evaluate, names_in, on_grid
+
+YES_OR_NO = ("no", "yes")
+RIVALS = 8  # values that are drawn for a row, of which a tilt picks one
+
+
+class Site(NamedTuple):
+    """One part of a field. Its arrays have an entry for every row of the trace.
+
+    Attributes:
+        key: The name of its conditional.
+        name: Of the variable that it gives.
+        origin: The value is this plus what is drawn.
+        is_origin_optional: Then the fit decides whether to use the origin.
+        wrap: A period, if the value is a remainder by it, as a time of day is.
+        cycle: A period over which the value has a shape of its own, such as a week.
+        rounding: A coarser grid than `step`, in the rows where it is not 0.
+        taken: Shape (rows, any): values that it is not, since other parts give those.
+    """
+
+    key: str
+    name: str
+    labels: tuple[str, ...] = ()
+    step: float = 0.0
+    low: float = -np.inf
+    high: float = np.inf
+    origin: Array | None = None
+    is_origin_optional: bool = False
+    wrap: float = 0.0
+    cycle: float = 0.0
+    rounding: Array | None = None
+    taken: Array | None = None
+
+    def at(self, rows: Array | slice) -> "Site":
+        return Site._make(x[rows] if isinstance(x, np.ndarray) else x for x in self)
+
+    def change(self, values: Array) -> Array:
+        change = values - self.origin
+        return on_grid(change % self.wrap if self.wrap else change, self.step)
+
+    def values(self, drawn: Array, is_change: bool) -> Array:
+        """From what the conditional gives, with the shape (rows, any)."""
+        if is_change and self.origin is not None:
+            drawn = drawn + self.origin[:, None]
+            drawn = on_grid(drawn % self.wrap if self.wrap else drawn, self.step)
+        if self.rounding is None:
+            return drawn
+        unit = self.rounding[:, None]
+        return np.where(unit > 0, np.round(drawn / np.maximum(unit, 1)) * unit, drawn)
+
+
+class Trace(abc.ABC):
+    """The variables of some rows so far. A memory of several values has a second axis."""
+
+    def __init__(self, values: Rows, size: int) -> None:
+        self.values, self.size = values, size
+
+    def set(self, name: str, values: Array, labels: tuple[str, ...] = ()) -> None:
+        self.values[name] = values
+
+    @abc.abstractmethod
+    def sample(self, site: Site, where: Array, obs: Array) -> Array:
+        """The part's value in each row that `where` marks, and NaN in the others."""
+
+    @abc.abstractmethod
+    def choose(self, choices: Array, obs: Array) -> Array:
+        """In each row, any one of the choices that are not NaN."""
+
+    def flag(self, name: str, where: Array, obs: Array) -> Array:
+        """A part that is yes or no. It becomes a variable, which is blank where it is not asked."""
+        answers = self.sample(Site(name, name, YES_OR_NO), where, obs)
+        self.set(name, answers, YES_OR_NO)
+        return answers == 1
+
+
+class Sighting(NamedTuple):
+    """The rows of the plate in which a site was met, and how many variables were known by then."""
+
+    site: Site
+    rows: Array
+    values: Array
+    known: int
+
+
+class Observing(Trace):
+    """Of real rows, whose positions in the plate are `rows`."""
+
+    def __init__(self, values: Rows, rows: Array) -> None:
+        super().__init__(values, len(rows))
+        self._rows = rows
+        self.sightings: list[Sighting] = []
+        self.labels: dict[str, tuple[str, ...]] = {}
+
+    def set(self, name: str, values: Array, labels: tuple[str, ...] = ()) -> None:
+        super().set(name, values)
+        self.labels[name] = labels
+
+    def sample(self, site: Site, where: Array, obs: Array) -> Array:
+        values = np.where(where, obs, np.nan)
+        if where.any():
+            met = site._replace(taken=None).at(where)
+            self.sightings.append(Sighting(met, self._rows[where], values[where], len(self.values)))
+        return values
+
+    def choose(self, choices: Array, obs: Array) -> Array:
+        return obs
+
+
+class Drawing(Trace):
+    """Of new rows. A value that would match a rule is not drawn."""
+
+    def __init__(
+        self,
+        values: Rows,
+        size: int,
+        conditionals: Mapping[str, Conditional],
+        scales: Mapping[str, Scale],
+        rng: np.random.Generator,
+    ) -> None:
+        super().__init__(values, size)
+        self._conditionals, self._known, self._rng = conditionals, Known(values, scales, size), rng
+        self.begin_step(())
+
+    def begin_step(self, rules: Sequence[Expression]) -> None:
+        self._rules = [(rule, names_in(rule)) for rule in rules]
+        self.is_stuck = np.zeros(self.size, bool)  # where some part had no value to give
+
+    def again(self, rows: Array, variables: int) -> Self:
+        """Some of the rows, as they were when they had only so many variables."""
+        values = {name: self.values[name][rows] for name in list(self.values)[:variables]}
+        return type(self)(values, len(rows), self._conditionals, self._known.scales, self._rng)
+
+    def mend(self, rows: Array, other: "Drawing", variables: int) -> None:
+        """Takes the variables that `again` went on to get."""
+        for name in list(other.values)[variables:]:
+            self.values[name] = self.values[name].copy()
+            self.values[name][rows] = other.values[name]
+            self._known.forget(name)
+
+    def choose(self, choices: Array, obs: Array) -> Array:
+        position = np.argmax(self._rng.random(choices.shape) - np.isnan(choices), 1)
+        return choices[np.arange(self.size), position]
+
+    def sample(self, site: Site, where: Array, obs: Array) -> Array:
+        """The uniform draws are stratified, so that the rows' shares are close to the model's."""
+        values, rows = np.full(self.size, np.nan), np.flatnonzero(where)
+        if len(rows) and site.key in self._conditionals:
+            conditional = self._conditionals[site.key]
+            uniform = (self._rng.permutation(len(rows)) + self._rng.random(len(rows))) / len(rows)
+            for block in conditional.blocks(len(rows)):
+                values[rows[block]] = self._drawn(conditional, site, rows[block], uniform[block])
+        self.is_stuck |= where & np.isnan(values)
+        return values
+
+    def _drawn(self, conditional: Conditional, site: Site, rows: Array, uniform: Array) -> Array:
+        """Rows whose first values are all forbidden then weigh one value from every state."""
+        masses = conditional.masses(self._known.take(rows))
+        first = self._rng.random((len(rows), RIVALS)) if conditional.tilts else uniform[:, None]
+        values = self._one_of(conditional, site.at(rows), rows, pick(masses, first), 1)
+        failed = np.isnan(values)
+        if failed.any():
+            rows, masses = rows[failed], masses[failed]
+            every = np.broadcast_to(np.arange(masses.shape[1]), masses.shape)
+            values[failed] = self._one_of(conditional, site.at(rows), rows, every, masses)
+        return values
+
+    def _one_of(
+        self, conditional: Conditional, site: Site, rows: Array, states: Array, masses: Any
+    ) -> Array:
+        """One of the allowed values among those drawn in these states, or else NaN."""
+        rivals = site.values(conditional.scale.values(states, self._rng), conditional.is_change)
+        is_allowed = self._allows(site, rows, rivals)
+        if rivals.shape[1] == 1:
+            return np.where(is_allowed[:, 0], rivals[:, 0], np.nan)
+        weights = conditional.weights(rivals) * is_allowed * masses
+        chosen = pick(weights, self._rng.random((len(rows), 1)))[:, 0]
+        return np.where(is_allowed.any(1), rivals[np.arange(len(rows)), chosen], np.nan)
+
+    def _allows(self, site: Site, rows: Array, rivals: Array) -> Array:
+        is_allowed = (rivals >= site.low) & (rivals <= site.high)
+        if site.taken is not None:
+            for taken in site.taken.T[~np.isnan(site.taken).all(0)]:
+                is_allowed &= ~are_equal(rivals, taken[:, None])
+        for rule, names in self._rules:
+            others = names - {site.name}
+            if site.name in names and others <= self.values.keys():
+                row = {name: self.values[name][rows, None] for name in others}
+                is_allowed &= ~evaluate(rule, row | {site.name: rivals})
+        return is_allowed

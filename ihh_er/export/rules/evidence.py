@@ -1,0 +1,67 @@
+"""What every search for rules shares: how much evidence is enough, and how many errors pass."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from ihh_er.base.arrays import Array
+from ihh_er.export.rules.terms import Expression, matches_any, names_in
+
+FEW_VALUES = 31  # up to which each value of a number counts as a label: the days of a month
+# Rows that chance would have put against a rule. All miss with a probability of e⁻¹², or six in a
+# million, and a wide table offers some thousands of rules.
+ENOUGH_EXPECTED = 12.0
+
+_ROWS_PER_ERROR = 2_000  # so rare a row is not missed, whether it was an error or not
+_SHUFFLED_ROWS = 20_000
+
+
+def typing_errors(rows: float) -> int:
+    """How many of so many rows may break a rule that still holds."""
+    return 1 + int(rows // _ROWS_PER_ERROR)
+
+
+def is_enough(expected: float, errors: float) -> bool:
+    """Whether so few rows against a rule are as unlikely under chance as none would have to be."""
+    if expected <= errors:
+        return False
+    surprise = expected - errors - errors * math.log(expected / errors) if errors else expected
+    return surprise >= ENOUGH_EXPECTED * (1 + errors / 2)
+
+
+class Shuffled:
+    """The rows with one variable dealt out at random, which shows what chance would give."""
+
+    def __init__(self, values: Mapping[str, Array], name: str) -> None:
+        recorded = np.flatnonzero(~np.isnan(values[name]))
+        rng = np.random.default_rng(0)
+        self._rows = rng.choice(recorded, _SHUFFLED_ROWS) if len(recorded) else recorded
+        self._values, self._name, self._dealt = values, name, rng.permutation(self._rows)
+        self._is_allowed = np.ones(len(self._rows), bool)
+        self._scale = len(recorded) / _SHUFFLED_ROWS
+
+    def _matching(self, rules: Sequence[Expression]) -> Array:
+        names = set().union(*map(names_in, rules))
+        rows = {x: self._values[x][self._dealt if x == self._name else self._rows] for x in names}
+        return matches_any(rules, rows)
+
+    def expected(self, rule: Expression) -> float:
+        """The rows that chance would put against a rule, of those that the earlier ones allow."""
+        return float(self._scale * np.count_nonzero(self._matching([rule]) & self._is_allowed))
+
+    def forbid(self, rules: Iterable[Expression]) -> None:
+        self._is_allowed &= ~self._matching(list(rules))
+
+
+def some_rows(rows: Array, most: int) -> Array:
+    """At most so many of them, at random but always the same, and in their order."""
+    if len(rows) <= most:
+        return rows
+    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
+def is_off_mode(values: Array) -> Array:
+    """Which values are not the commonest. Only those can show that a rule is more than a habit."""
+    distinct, counts = np.unique(values, return_counts=True)
+    return values != distinct[counts.argmax()]

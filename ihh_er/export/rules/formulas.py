@@ -1,0 +1,214 @@
+"""Finding the formula that gives a number from others: a weighted sum, or a product of powers.
+
+Forward selection picks the inputs, on the values or on their logarithms. Least absolute deviations
+then fits them, which a minority of rows that break the formula cannot move. If that leaves little
+over, the coefficients are rounded to the simplest ones that give the recorded values.
+"""
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from ihh_er.base.arrays import Array
+from ihh_er.export.rules.evidence import (
+    ENOUGH_EXPECTED,
+    FEW_VALUES,
+    is_off_mode,
+    some_rows,
+    typing_errors,
+)
+from ihh_er.export.rules.terms import Expression, are_equal, evaluate, names_in, term
+
+# Bounds on the work.
+_ROWS, _MOST_INPUTS, _REWEIGHTINGS = 1_500, 24, 12
+_LEAST_GAIN = 0.03  # of the variance that is left; one of 24 equal items of a sum gains 0.04
+_CLOSE = 0.3  # of the number's own spread; a regression on its states follows a looser link well
+_STRAYS = 0.002  # of the rows at each end, which are left out lest one error decide the inputs
+_TOLERANCES = (3e-2, 3e-3, 3e-4, 3e-5, 1e-7)  # relative, in rounding a coefficient
+
+
+class Formula(NamedTuple):
+    """It is exact if all rows but typing errors have its value. Otherwise it is close to them."""
+
+    expression: Expression
+    is_exact: bool
+
+
+class _Fit(NamedTuple):
+    inputs: list[Expression]
+    weights: Array
+    constant: float
+    is_product: bool  # then the weights are powers
+
+
+class Search:
+    """Among some expressions over one set of rows."""
+
+    def __init__(self, values: Mapping[str, Array], inputs: Sequence[Expression]) -> None:
+        self._values, self._inputs = values, list(inputs)
+        self._names = list(map(names_in, inputs))
+        self._cells = functools.cache(self._cells_in)
+
+    def _cells_in(self, rows: bytes) -> Array:
+        """Shape (inputs, rows), with each input's strays blank."""
+        sample = {name: self._values[name][np.frombuffer(rows, int)] for name in self._values}
+        return _without_strays(np.array([evaluate(x, sample) for x in self._inputs], float))
+
+    def best(self, name: str, step: float, barred: set[str]) -> Formula | None:
+        """A formula for a number on a grid of `step`, from inputs that use no barred variable."""
+        rows = some_rows(np.flatnonzero(~np.isnan(self._values[name])), _ROWS)
+        allowed = [i for i, names in enumerate(self._names) if not names & {name, *barred}]
+        if not allowed or len(rows) < 2 * ENOUGH_EXPECTED:
+            return None
+        x, y = self._cells(rows.tobytes())[allowed], _without_strays(self._values[name][None, rows])
+        inputs = [self._inputs[i] for i in allowed]
+        fits = filter(None, (_fit(inputs, x, y[0], is_product) for is_product in (False, True)))
+        sample = {other: self._values[other][rows] for other in self._values}
+        judged = [_judged(fit, sample, name, step) for fit in fits]
+        _, expression = max(filter(None, judged), key=lambda pair: pair[0], default=(0, None))
+        return Formula(expression, self._is_exact(expression, name, step)) if expression else None
+
+    def _is_exact(self, expression: Expression, name: str, step: float) -> bool:
+        computed, recorded = evaluate(expression, self._values), self._values[name]
+        has_both = ~np.isnan(computed + recorded)
+        is_hit = _hits(expression, self._values, name, step)[has_both]
+        evidence = np.count_nonzero(is_hit & is_off_mode(recorded[has_both]))
+        errors, inputs = np.count_nonzero(~is_hit), len(names_in(expression))
+        is_supported = evidence >= ENOUGH_EXPECTED * (1 + errors) + 2 * inputs
+        return bool(is_supported and errors <= typing_errors(len(is_hit)))
+
+
+def _without_strays(cells: Array) -> Array:
+    in_order, recorded = np.sort(cells, axis=1), np.count_nonzero(~np.isnan(cells), axis=1)
+    strays = np.ceil(_STRAYS * recorded).astype(int).clip(max=cells.shape[1] - 1)
+    ends = np.take_along_axis(in_order, np.column_stack([strays, recorded - 1 - strays]), 1)
+    return np.where((cells >= ends[:, :1]) & (cells <= ends[:, 1:]), cells, np.nan)
+
+
+def _fit(inputs: Sequence[Expression], x: Array, y: Array, is_product: bool) -> _Fit | None:
+    if is_product:
+        x, y = (np.log(np.where(cells > 0, cells, np.nan)) for cells in (x, y))
+    x, y = x[:, ~np.isnan(y)], y[~np.isnan(y)]
+    chosen = _forward_selection(x, y) if len(y) >= 2 * ENOUGH_EXPECTED else []
+    while chosen:
+        is_complete = ~np.isnan(x[chosen]).any(0)
+        cells, target = x[chosen][:, is_complete], y[is_complete]
+        if len(target) < ENOUGH_EXPECTED + 3 * len(chosen) or not cells.std(1).all():
+            return None
+        weights, constant = _least_deviations(cells, target)
+        left_over = np.median(np.abs(target - weights @ cells - constant))
+        matters = np.abs(weights) * cells.std(1) > max(left_over / 2, 1e-4 * target.std())
+        if matters.all():
+            constant = np.exp(np.clip(constant, -200, 200)) if is_product else constant
+            return _Fit([inputs[i] for i in chosen], weights, float(constant), is_product)
+        chosen = [i for i, does_matter in zip(chosen, matters, strict=True) if does_matter]
+    return None
+
+
+def _forward_selection(x: Array, y: Array) -> list[int]:
+    """The inputs that least squares takes in turn, if they leave little over. A blank is a mean."""
+    is_recorded = ~np.isnan(x)
+    means = np.nansum(x, 1, keepdims=True) / np.maximum(is_recorded.sum(1, keepdims=True), 1)
+    x, y = np.where(is_recorded, x - means, 0), y - y.mean()
+    whole, least, chosen = y @ y, 1e-12 * np.einsum("ir,ir->i", x, x) + 1e-300, list[int]()
+    while len(chosen) < _MOST_INPUTS and y @ y > 1e-20 * whole:
+        sizes = np.einsum("ir,ir->i", x, x)
+        gains = np.where(sizes > least, (x @ y) ** 2 / np.maximum(sizes, least), 0)
+        best = int(np.argmax(gains >= (1 - 1e-9) * gains.max()))
+        if gains[best] < max(_LEAST_GAIN, ENOUGH_EXPECTED / len(y)) * (y @ y):
+            break
+        chosen.append(best)
+        direction = x[best] / np.sqrt(sizes[best])
+        x, y = x - np.outer(x @ direction, direction), y - (y @ direction) * direction
+    return sorted(chosen) if y @ y < whole / 2 else []
+
+
+def _least_deviations(x: Array, y: Array) -> tuple[Array, float]:
+    """The weights and the constant, by iteratively reweighted least squares."""
+    centre, scale = x.mean(1), x.std(1)
+    design, weights = np.vstack([(x - centre[:, None]) / scale[:, None], np.ones(len(y))]), 1.0
+    for _ in range(_REWEIGHTINGS):
+        weighted = design * weights
+        solution = np.linalg.lstsq(weighted @ design.T, weighted @ y, rcond=None)[0]
+        errors = np.abs(y - solution @ design)
+        weights = 1 / (errors + np.median(errors) / 2 + 1e-12 * y.std() + 1e-300)
+    slopes = solution[:-1] / scale
+    return slopes, float(solution[-1] - slopes @ centre)
+
+
+def _judged(
+    fit: _Fit, sample: Mapping[str, Array], name: str, step: float
+) -> tuple[tuple[float, float], Expression] | None:
+    """The fit as an expression, with the share of rows that it gives and how close it comes."""
+    y = sample[name]
+    plain = _expression(fit, fit.weights, fit.constant)
+    errors = np.abs(y - evaluate(plain, sample))
+    if np.isnan(errors).all():
+        return None
+    left_over, spread = np.nanmedian(errors), np.median(np.abs(y - np.median(y)))
+    closeness = float(1 - left_over / (spread + 1e-300))
+    has_many_values = len(np.unique(y)) > FEW_VALUES
+    if left_over <= max(step, 1e-3 * spread):
+        counted = ~np.isnan(errors) & is_off_mode(y)
+        shares = {x: _hits(x, sample, name, step)[counted].mean() for x in _rounded(fit, step)}
+        best = max(shares, key=lambda x: round(shares[x], 2)) if counted.any() else plain
+        if counted.any() and shares[best] >= (0.5 if has_many_values else 0.98):
+            return (round(shares[best], 2), -float(fit.is_product)), best
+    if has_many_values and closeness > 1 - _CLOSE:
+        return (0, closeness), term("round", plain, step) if step else plain
+    return None
+
+
+def _hits(expression: Expression, values: Mapping[str, Array], name: str, step: float) -> Array:
+    """Which rows have the expression's value. One that is halfway may be rounded either way."""
+    if getattr(expression, "operation", "") == "round":
+        unrounded = evaluate(expression.arguments[0], values)  # type: ignore[union-attr]
+        return np.abs(values[name] - unrounded) <= step * (0.5 + 1e-6)
+    return are_equal(values[name], evaluate(expression, values))
+
+
+def _rounded(fit: _Fit, step: float) -> Iterator[Expression]:
+    """The fit with simple coefficients, the simplest first, under each way to round the result."""
+    for tolerance in _TOLERANCES:
+        weights = [_simplest(weight, tolerance) for weight in fit.weights]
+        if fit.is_product:
+            weights = [round(2 * weight) / 2 for weight in fit.weights]
+            constants = [10.0 ** round(np.log10(fit.constant)), _simplest(fit.constant, tolerance)]
+        else:
+            constants = [0.0, round(fit.constant), _simplest(fit.constant, tolerance)]
+        for constant in constants:
+            exact = _expression(fit, weights, constant)
+            yield from (
+                (term(x, exact, step) for x in ("round", "floor", "ceil")) if step else [exact]
+            )
+
+
+def _simplest(number: float, tolerance: float) -> float:
+    """The first that is near enough of: a whole number, one over one, a fraction, a decimal."""
+    rivals = [round(number), 1 / (round(1 / number) or 1) if number else 0]
+    rivals += [float(Fraction(number).limit_denominator(12))]
+    rivals += [float(f"{number:.{digits}g}") for digits in range(1, 16)]
+    return float(next(x for x in rivals if abs(x - number) <= tolerance * abs(number)))
+
+
+def _expression(fit: _Fit, weights: Sequence[float] | Array, constant: float) -> Expression:
+    """The inputs with a positive weight come first, as people write them."""
+    onward, back, by, nothing = ("*", "/", "**", 1) if fit.is_product else ("+", "-", "*", 0)
+    result: Expression | None = None
+    for part, weight in sorted(zip(fit.inputs, weights, strict=True), key=lambda x: x[1] < 0):
+        size = abs(float(weight))
+        if not size:
+            continue
+        if not fit.is_product and 0 < size < 1 and abs(1 / size - round(1 / size)) < 1e-9:
+            part = term("/", part, round(1 / size))
+        elif size != 1:
+            part = term(by, part, size)
+        if result is None and weight < 0:
+            result, constant = float(constant), nothing
+        result = part if result is None else term(back if weight < 0 else onward, result, part)
+    if result is None:
+        return float(constant)
+    return result if constant == nothing else term(onward, result, float(constant))

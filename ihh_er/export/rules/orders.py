@@ -1,0 +1,117 @@
+"""Finding the numbers and times that are never above another, or above a sum of two others."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from ihh_er.base.arrays import Array
+from ihh_er.export.contents import DAY
+from ihh_er.export.rules.evidence import (
+    ENOUGH_EXPECTED,
+    Shuffled,
+    is_enough,
+    some_rows,
+    typing_errors,
+)
+from ihh_er.export.rules.terms import Expression, Term, evaluate, term
+
+_GLANCE = 1_000  # rows, which rule out nearly all pairs
+_MOST_ADDENDS = 5  # tried in pairs: the numbers below a total that follow it most closely
+
+
+def orders_of_number(name: str, others: Sequence[str], values: Mapping[str, Array]) -> list[Term]:
+    """Rules against its being above or below each of the others, where chance would often be."""
+    rows = some_rows(np.flatnonzero(~np.isnan(values[name])), _GLANCE)
+    if not others or not len(rows):
+        return []
+    x, y = np.array([values[other][rows] for other in others]), values[name][rows]
+    errors, dealt = typing_errors(len(values[name])), np.roll(y, len(y) // 2)
+    candidates: list[tuple[str, Expression]] = []
+    for sign, is_beyond in (("<", np.less), (">", np.greater)):
+        by_chance = is_beyond(dealt, x).sum(1) * (is_beyond(y, x).sum(1) <= errors)
+        candidates += [(sign, others[i]) for i in np.argsort(-by_chance) if by_chance[i] > errors]
+    return _supported(name, candidates, values)
+
+
+def sums_within(
+    name: str, others: Sequence[str], values: Mapping[str, Array], known: Sequence[Term]
+) -> list[Term]:
+    """Rules against a total's being below the sum of two others, beyond the `known` rules."""
+    rows = some_rows(np.flatnonzero(~np.isnan(values[name])), _GLANCE)
+    if len(others) < 2 or not len(rows):
+        return []
+    x, y = np.array([values[other][rows] for other in others]), values[name][rows]
+    errors = typing_errors(len(values[name]))
+    is_within = ((x > y).sum(1) <= errors) & ~(x < 0).any(1) & (x > 0).any(1)
+    centred = np.nan_to_num(x[is_within] - np.nanmean(x[is_within], 1, keepdims=True))
+    addends = np.flatnonzero(is_within)[np.argsort(-centred @ (y - y.mean()))[:_MOST_ADDENDS]]
+    candidates = [
+        ("<", term("+", others[i], others[j]))
+        for i, j in itertools.combinations(sorted(addends), 2)
+        if (x[i] + x[j] > y * (1 + 1e-9)).sum() <= errors
+        and (x[i] + x[j] > np.roll(y, len(y) // 2)).sum() > errors
+        and (x[i] + x[j] > y * (1 - 1 / 20)).sum() >= ENOUGH_EXPECTED  # the bound is often met
+    ]
+    return _supported(name, candidates, values, known)
+
+
+def _supported(
+    name: str,
+    candidates: Sequence[tuple[str, Expression]],
+    values: Mapping[str, Array],
+    known: Sequence[Term] = (),
+) -> list[Term]:
+    """Each must hold against chance in the rows that the ones before it allow."""
+    if not candidates:
+        return []
+    shuffled, rules = Shuffled(values, name), []
+    shuffled.forbid(known)
+    for sign, bound in candidates:
+        rule, errors = _strictest(name, sign, bound, values)
+        if errors <= typing_errors(len(values[name])) and is_enough(
+            shuffled.expected(rule), errors
+        ):
+            rules.append(rule)
+            shuffled.forbid([rule])
+    return rules
+
+
+def _strictest(
+    left: Expression, sign: str, right: Expression, values: Mapping[str, Array]
+) -> tuple[Term, int]:
+    """The rule, which also forbids ties if there are none, and the rows that break it."""
+    has_ties = evaluate(term("==", left, right), values).any()
+    rule = term(sign if has_ties else f"{sign}=", left, right)
+    return rule, int(evaluate(rule, values).sum())
+
+
+def orders_of_time(
+    name: str, others: Sequence[str], values: Mapping[str, Array], steps: Mapping[str, float]
+) -> list[Term]:
+    """Events are expected to have an order, so any that holds is a rule if it could be broken."""
+    shuffled, rules = Shuffled(values, name), []
+    candidates = sorted(_held(name, others, values, steps), key=lambda x: -shuffled.expected(x))
+    for rule in candidates:
+        if shuffled.expected(rule) > 0:
+            rules.append(rule)
+            shuffled.forbid([rule])
+    return rules
+
+
+def _held(
+    name: str, others: Sequence[str], values: Mapping[str, Array], steps: Mapping[str, float]
+) -> Iterator[Term]:
+    for other in others:
+        rows = int(np.sum(~np.isnan(values[name] + values[other])))
+        left, right = comparable(name, other, steps)
+        for sign in "<>":
+            rule, errors = _strictest(left, sign, right, values)
+            if errors <= typing_errors(rows) and is_enough(rows / 2, errors):
+                yield rule
+
+
+def comparable(first: str, second: str, steps: Mapping[str, float]) -> list[Expression]:
+    """Two times at the precision of the coarser, if that is a date."""
+    are_dates = max(steps[first], steps[second]) >= DAY
+    return [term("date", x) if are_dates and steps[x] < DAY else x for x in (first, second)]

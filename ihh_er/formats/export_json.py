@@ -1,0 +1,63 @@
+"""The JSON format of an export's model. docs/formats.md describes it.
+
+The fields of `Export` and of what it holds declare the format, and msgspec checks a file against
+them. A trial draw then shows whether its parts fit together.
+"""
+
+import codecs
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+
+from ihh_er.base.arrays import Array
+from ihh_er.base.errors import InputError, printable
+from ihh_er.base.limits import MAX_JSON_BYTES
+from ihh_er.export.model import Export
+from ihh_er.formats.header import EXPORT, Header, version_of
+
+VERSION = 1
+MAX_BYTES = MAX_JSON_BYTES
+
+
+class _SavedExport(Header):
+    export: Export
+
+
+class _SavedArray(msgspec.Struct):
+    """A blank is null."""
+
+    type: Literal["bool", "int16", "int32", "int64", "float32", "float64"]
+    shape: tuple[int, ...]
+    values: list[float | bool | None]
+
+
+def dumps(model: Export) -> str:
+    return (
+        msgspec.json.encode(_SavedExport(EXPORT, VERSION, model), enc_hook=_saved).decode() + "\n"
+    )
+
+
+def _saved(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    return _SavedArray(value.dtype.name, value.shape, value.ravel().tolist())
+
+
+def _restored(_: type, saved: object) -> Array:
+    array = msgspec.convert(saved, _SavedArray)
+    return np.array(array.values, array.type).reshape(array.shape)
+
+
+def loads(content: bytes) -> Export:
+    content = content.removeprefix(codecs.BOM_UTF8)
+    version_of(content, EXPORT, VERSION)
+    try:
+        model = msgspec.json.decode(content, type=_SavedExport, dec_hook=_restored).export
+        model.frames(np.random.default_rng(0), 1)
+    except (msgspec.DecodeError, LookupError, TypeError, ValueError, RecursionError) as error:
+        detail = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        raise InputError(
+            f"it is damaged ({printable(detail)}). Restore it, or make it again."
+        ) from None
+    return model
