@@ -34,7 +34,7 @@ from ihh_er.tables.encode import labelled, stream
 from ihh_er.tables.readers.sources import open_tables
 from ihh_er.tables.writing import write_table
 
-_OUTPUTS = {"output": "-o", "model_output": "--model"}
+_OUTPUTS = {"output": "-o", "model_output": "--model", "report": "--report"}
 _BLOCK_CELLS = 1 << 21  # sampled at a time, which is 8 MB of codes
 
 
@@ -93,12 +93,19 @@ def _synthesize(args: Namespace) -> None:
         check_export_path(args.model_output)
         if Path(args.model_output).resolve() == Path(args.output).resolve():
             raise InputError("-o and --model name one file. Choose another for either.")
+    if args.report:
+        from ihh_er.reporting.report import check_report_path
+
+        check_report_path(args.report)
     model = ihh.learn_export(args.data, args.spec, args.encoding)
     print(model, flush=True)
     if args.model_output:
         ihh.save(model, args.model_output)
         _tell(f"Saved the model to {args.model_output}.")
     _write_stand_in(model, args)
+    if args.report:
+        ihh.report(model, args.data, args.report, args.output)
+        _tell(f"Wrote the report to {args.report}.")
 
 
 def _write_stand_in(model: "ihh.Export", args: Namespace) -> None:
@@ -239,7 +246,12 @@ def _learn(args: Namespace) -> None:
 
 
 def _report(args: Namespace) -> None:
-    ihh.report(_model(args), args.data[0], args.output)
+    model = ihh.load(args.model)
+    if isinstance(model, Network):
+        model = _with_encoding(model, args)
+    elif args.encoding:
+        raise InputError("An export's model knows how its files are encoded. Leave out --encoding.")
+    ihh.report(model, args.data, args.output, args.stand_in)
     _tell(f"Wrote the report to {args.output}.")
 
 

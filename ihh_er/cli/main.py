@@ -77,6 +77,7 @@ def parser() -> argparse.ArgumentParser:
         ("-n", {"type": int, "help": "the number of people, or of rows (default: the real one)"}),
         *("--seed", "--spec", "--encoding"),
         ("--model", {"metavar": "FILE", "dest": "model_output", "help": "also save the model"}),
+        ("--report", {"metavar": "FILE", "help": "also write a page that checks the stand-in"}),
     )
     command(
         "inspect",
@@ -156,8 +157,11 @@ def parser() -> argparse.ArgumentParser:
     )
     command(
         "report",
-        "write one page on how well a model fits a file",
-        *("model", "data", "--encoding"),
+        "write one page on how well a model, or a stand-in, fits the real data",
+        "model",
+        ("data", _SEVERAL | {"help": f"{_DATA}, or for an export several, or a folder"}),
+        ("--stand-in", {"metavar": "OUT", "help": "the stand-in to check (default: draw one)"}),
+        "--encoding",
         output("FILE", "the HTML file to write", required=True),
     )
     command(

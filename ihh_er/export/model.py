@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from msgspec import Struct
 
+from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, printable
 from ihh_er.base.limits import MAX_SAMPLED_CELLS
 from ihh_er.export.contents import Contents
@@ -53,10 +54,11 @@ class Export(Struct, frozen=True, eq=False):
         """What holds in every synthetic row, whether it was found or declared."""
         return self.plates.rules(self.layout.plates)
 
-    def broken(self, contents: Contents) -> list[int]:
-        """For each of `rules`, how many of these rows break it."""
+    def broken(self, contents: Contents) -> list[Array]:
+        """For each of `rules`, which rows of its plate break it."""
         variables = self.plates.variables(self.layout.plates, contents)
-        return [int(np.sum(evaluate(x.against, variables[x.plate]))) for x in self.rules()]
+        as_given = {name: variables[name] | contents[name].values for name in variables}
+        return [evaluate(x.against, as_given[x.plate]) for x in self.rules()]
 
     def factorization(self) -> str:
         """Each plate's conditionals, in the order in which they are drawn."""

@@ -29,7 +29,7 @@ def learn_plates(plates: Sequence[Plate], contents: Contents, min_people: int) -
             declared[home].append(rule)
     contents, beyond, cut_rows = protected(plates, contents, min_people)
     sizes = {name: len(rows.parent) for name, rows in contents.items()}
-    contents = _at_most(plates, contents, _MOST_ROWS / max(sizes.values()))
+    contents = at_most(plates, contents, _MOST_ROWS)
     people, family, models = people_of(plates, contents), Family(), {}
     fields, labels = dict[str, Field](), dict[str, tuple[str, ...]]()
 
@@ -69,7 +69,9 @@ def _declared(text: str, plate: Plate, plates: Sequence[Plate]) -> tuple[str, Ex
     return next(x.name for x in reversed(line) if names_in(rule) & x.fields.keys()), rule
 
 
-def _at_most(plates: Sequence[Plate], contents: Contents, share: float) -> Contents:
+def at_most(plates: Sequence[Plate], contents: Contents, most_rows: int) -> Contents:
+    """With people picked at random, so that the largest plate has about so many rows at most."""
+    share = most_rows / max(1, *(len(rows.parent) for rows in contents.values()))
     if share >= 1:
         return contents
     rng, tops = np.random.default_rng(0), [plate.name for plate in plates if not plate.parent]

@@ -1,6 +1,6 @@
 """Correlations and regressions on both sides, with errors that allow for a person's many rows."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +14,7 @@ _MOST_ROWS = 20_000  # of each side, which know a correlation to about 0.01
 _FEWEST_PEOPLE = 10  # with a label and without it: the usual ten events for each coefficient
 _NEGLIGIBLE = 0.1  # a difference between correlations that Cohen (1988) calls small
 _COLLINEAR = 0.8  # a correlation from which two terms do not share a regression: the usual rule
+_REPEATS = 0.95  # a correlation that is no news, as between blanks that go together; set by hand
 _MOST_LABELS, _PAIRS, _PREDICTORS = 4, 8, 5  # of a variable, of a card and of a regression
 
 
@@ -116,7 +117,9 @@ def pairs(title: str, terms: Terms, about: Collection[str]) -> Card:
             yield terms.coefficients(a, [b])[0]._replace(label=label)
 
     far_off = [x for x in differences(np.abs(real - synthetic)) if x.chance < 1]
-    by_label = {x.label: x for x in (*differences(np.abs(real)), *far_off)}
+    by_label = {
+        x.label: x for x in (*differences(np.abs(real) * (np.abs(real) < _REPEATS)), *far_off)
+    }
     return Card(title, list(by_label.values()), int(is_tried.sum()))
 
 
@@ -130,21 +133,18 @@ def _largest(sizes: Array, variables: Array) -> Iterator[tuple[int, int]]:
         sizes[np.ix_(variables == variables[a], variables == variables[b])] = 0
 
 
-def regression(terms: Terms, outcome: str, among: Collection[str]) -> Card:
-    """Of a variable on the terms that go most with it in the real rows, short of repeating it."""
+def regressions(terms: Terms, outcomes: Iterable[str], among: Collection[str]) -> Iterator[Card]:
+    """Of each outcome on the terms that go most with it in real rows, short of repeating it."""
     strengths = np.abs(terms.correlations[0]) * np.isin(terms.variables, list(among))
-    usable = np.where(strengths < _COLLINEAR, strengths, 0)
-    candidates = np.flatnonzero(terms.variables == outcome)
-    if not len(candidates):
-        return Card(outcome, [], 0)
-    target, predictors = candidates[0], list[int]()
-    for term in np.argsort(-usable[target], kind="stable")[: np.count_nonzero(usable[target])]:
-        is_new = terms.variables[term] not in terms.variables[predictors]
-        if (
-            is_new
-            and len(predictors) < _PREDICTORS
-            and all(strengths[term, predictors] < _COLLINEAR)
-        ):
-            predictors.append(term)
-    differences = terms.coefficients(target, predictors) if predictors else []
-    return Card(terms.names[target], differences, int(np.count_nonzero(usable[target])))
+    first_terms = dict(zip(*np.unique(terms.variables, return_index=True), strict=True))
+    for target in (first_terms[name] for name in outcomes if name in first_terms):
+        usable = np.flatnonzero((strengths[target] > 0) & (strengths[target] < _COLLINEAR))
+        predictors = list[int]()
+        for term in usable[np.argsort(-strengths[target, usable], kind="stable")]:
+            is_new = terms.variables[term] not in terms.variables[predictors]
+            if is_new and all(strengths[term, predictors] < _COLLINEAR):
+                predictors.append(term)
+            if len(predictors) == _PREDICTORS:
+                break
+        if predictors:
+            yield Card(terms.names[target], terms.coefficients(target, predictors), len(usable))

@@ -24,6 +24,7 @@ class Auc(NamedTuple):
 
     value: float
     error: float  # its standard error when they are
+    tried: int = 1  # the detectors on its page
 
     @classmethod
     def of(cls, higher: Array, lower: Array) -> "Auc":
@@ -34,7 +35,7 @@ class Auc(NamedTuple):
 
     @property
     def is_above_chance(self) -> bool:
-        return self.value > 0.5 - ndtri(FALSE_ALARM) * self.error
+        return self.value > 0.5 - ndtri(FALSE_ALARM / self.tried) * self.error
 
     @property
     def is_bad(self) -> bool:
@@ -76,7 +77,7 @@ class _Fold(NamedTuple):
 
 
 @threadpool_limits.wrap(1, "openmp")  # on so few rows, more threads only wait for each other
-def detection(sides: Sides) -> Detection | None:
+def detection(sides: Sides, tried: int = 1) -> Detection | None:
     """By two-fold cross-validation, with each person in one fold. None if there are too few."""
     sides = sides.at_most(min(_MOST_ROWS, *map(len, sides.people)))
     people = [pd.factorize(side)[0] for side in sides.people]
@@ -93,7 +94,8 @@ def detection(sides: Sides) -> Detection | None:
         trees.fit(x[~is_held], is_synthetic[~is_held])
         folds.append(_Fold(trees, x[is_held], is_synthetic[is_held]))
     effective_people = [len(side) ** 2 / (np.bincount(side) ** 2).sum() for side in people]
-    auc = Auc(float(np.mean([fold.auc(fold.x) for fold in folds])), _error(*effective_people))
+    mean = float(np.mean([fold.auc(fold.x) for fold in folds]))
+    auc = Auc(mean, _error(*effective_people), tried)
     if not auc.is_above_chance:
         return Detection(auc, [])
     losses = folds[0].losses()

@@ -13,7 +13,7 @@ from ihh_er.reporting.comparing.detector import FEWEST_PEOPLE
 from ihh_er.reporting.comparing.shares import Tally, chances
 from ihh_er.reporting.comparing.sides import FALSE_ALARM, Sides, coarse
 
-_MOST_PROBED, _MOST_SEARCHED = 1_000, 50_000  # rows whose nearest is found, and among how many
+MOST_PROBED, _MOST_SEARCHED = 1_000, 50_000  # rows whose nearest is found, and among how many
 _BINS, _MOST_LABELS = 10, 250  # a cell is one byte
 _CLOSEST = 0.05  # the share of real rows whose distance to their nearest counts as very near
 _TOO_OFTEN = 0.55  # the share nearer to those in the fit from which it matters; set by hand
@@ -38,7 +38,7 @@ def copies(sides: Sides) -> Copies | None:
     of_real = np.array(
         [_distances(real, row)[people != people[i]].min() for i, row in enumerate(_probes(real))]
     )
-    of_synthetic = _nearest(real, synthetic)
+    of_synthetic = np.array([_distances(real, row).min() for row in _probes(synthetic)])
     distances, results = range(int(np.quantile(of_real, _CLOSEST)) + 1), []
     for distance in distances:
         near = [
@@ -58,18 +58,29 @@ class Membership(NamedTuple):
     """The share of synthetic rows that are nearer to a row in the fit than to one held out."""
 
     share: float
-    is_bad: bool
+    limit: float  # up to which it is chance, or too small to matter
+
+    @property
+    def is_bad(self) -> bool:
+        return self.share > self.limit
 
 
 def membership(sides: Sides, is_fitted: Array) -> Membership | None:
-    """Half of the real rows were fitted, and each is a person. None if there are too few."""
+    """A random half of the real rows were fitted, and each is a person. None if there are too few.
+
+    The error is that of the share over all such halves. It is large where a few real rows are the
+    nearest to most synthetic ones.
+    """
     if _has_too_few(sides):
         return None
     real, synthetic = _cells(sides)
-    fitted, held_out = (_nearest(real[:, rows], synthetic) for rows in (is_fitted, ~is_fitted))
-    share = float(np.mean(1 + np.sign(held_out - fitted)) / 2)
-    error = np.sqrt(1 / len(fitted) + 1 / len(is_fitted)) / 2
-    return Membership(share, share > max(_TOO_OFTEN, 0.5 - ndtri(FALSE_ALARM) * error))
+    pulls = np.zeros(len(is_fitted))  # the share of synthetic rows that each real one is nearest to
+    for row in _probes(synthetic):
+        distances = _distances(real, row)
+        nearest = np.flatnonzero(distances == distances.min())
+        pulls[nearest] += 1 / len(nearest) / len(_probes(synthetic))
+    error = np.sqrt(len(pulls) * pulls.var(ddof=1)) / 2
+    return Membership(float(pulls @ is_fitted), max(_TOO_OFTEN, 0.5 - ndtri(FALSE_ALARM) * error))
 
 
 def _has_too_few(sides: Sides) -> bool:
@@ -89,13 +100,8 @@ def _cells(sides: Sides) -> list[Array]:
 
 
 def _probes(cells: Array) -> Array:
-    return cells.T[:_MOST_PROBED]
+    return cells.T[:MOST_PROBED]
 
 
 def _distances(cells: Array, row: Array) -> Array:
     return (cells != row[:, None]).sum(0, dtype=np.int16)
-
-
-def _nearest(real: Array, synthetic: Array) -> Array:
-    real = np.ascontiguousarray(real)
-    return np.array([_distances(real, row).min() for row in _probes(synthetic)])

@@ -94,7 +94,8 @@ def _candidate_edges(real: _Holdings) -> Sequence[float]:
 def _range_name(variable: Variable, low: float, high: float) -> str:
     if np.isinf(low):
         return "any value" if np.isinf(high) else f"up to {variable.spell(high)}"
-    return f"over {variable.spell(low)}" + ("" if np.isinf(high) else f" to {variable.spell(high)}")
+    end = "" if np.isinf(high) else f" to {variable.spell(high)}"
+    return f"{variable.over} {variable.spell(low)}{end}"
 
 
 def shares(variable: Variable, sides: Sides) -> Card:

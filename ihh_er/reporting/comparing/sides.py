@@ -1,5 +1,6 @@
 """The two sides of a comparison. Every pair of things here is the real and then the synthetic."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -10,6 +11,7 @@ from ihh_er.base.arrays import Array
 
 # The chance that one check fails on rows that are right. A page has about ten checks.
 FALSE_ALARM = 0.005
+FEWEST_DRAWN, MOST_COMPARED = 2_000, 50_000  # rows, which know a share to 1 and to 0.2 points
 
 Pair = tuple[Array, Array]
 
@@ -26,6 +28,7 @@ class Variable:
         sides: Numbers, or positions among `labels`, as floats. NaN is a blank.
         edges: Where to cut a number for showing it, if not at its deciles.
         blank: What to call a blank.
+        over: The word for being above a value.
     """
 
     name: str
@@ -34,6 +37,7 @@ class Variable:
     edges: Array | None = None
     spell: Callable[[float], str] = _in_figures
     blank: str = "blank"
+    over: str = "over"
 
     def take(self, rows: Pair) -> Self:
         return replace(self, sides=(self.sides[0][rows[0]], self.sides[1][rows[1]]))
@@ -84,6 +88,7 @@ class Card(NamedTuple):
     title: str
     differences: list[Difference]
     tried: int
+    table: str = ""
 
 
 class Check:
@@ -105,6 +110,14 @@ class Check:
     def faults(self) -> list[tuple[Card, Difference]]:
         """Each card that is off, with its worst figure. The surest come first."""
         return sorted(self._faults(), key=lambda fault: fault[1].chance)
+
+    @property
+    def passing(self) -> dict[str, list[Card]]:
+        """The other cards, by their table."""
+        by_table: dict[str, list[Card]] = {}
+        for card in itertools.filterfalse(self.worst, self.cards):
+            by_table.setdefault(card.table, []).append(card)
+        return by_table
 
     def _faults(self) -> Iterator[tuple[Card, Difference]]:
         for card in self.cards:

@@ -18,7 +18,7 @@ from ihh_er.reporting.comparing.associations import Terms, pairs
 from ihh_er.reporting.comparing.detector import detection
 from ihh_er.reporting.comparing.nearness import copies
 from ihh_er.reporting.comparing.shares import shares
-from ihh_er.reporting.comparing.sides import Check, Sides, Variable
+from ihh_er.reporting.comparing.sides import FEWEST_DRAWN, MOST_COMPARED, Check, Sides, Variable
 from ihh_er.reporting.network.findings import as_floats, edge_strengths, findings, legible
 from ihh_er.reporting.network.missing_links import missing_links
 from ihh_er.reporting.network.outliers import least_likely
@@ -30,7 +30,6 @@ from ihh_er.tables.readers.sources import Data, open_tables
 
 _LISTED = 10  # missing edges and rows
 _STRONG = 5  # a log Bayes factor: odds of 150 to 1, where Kass and Raftery (1995) say very strong
-_FEWEST_DRAWN, _MOST_COMPARED = 2_000, 50_000  # rows, which know a share to 1 and to 0.2 points
 _FEW_BLANKS = 0.05  # the share of filled cells up to which a column is compared; set by hand
 
 
@@ -82,8 +81,8 @@ def _comparisons(net: Network, dataset: Dataset) -> dict[str, Callable[[], objec
     Where the model fills in a column's blanks, its synthetic values stand for all rows, and its
     real ones only for those that record it. With many such blanks, it is not compared.
     """
-    positions = dataset.unweighted(_MOST_COMPARED)
-    real, size = take(dataset.values, positions), max(len(positions), _FEWEST_DRAWN)
+    positions = dataset.unweighted(MOST_COMPARED)
+    real, size = take(dataset.values, positions), max(len(positions), FEWEST_DRAWN)
     drawn = checked_rows(net, sample(jax.random.key(0), net, size))
     is_filled = {name: is_blank(x.to_states(real[name])) for name, x in net.columns.items()}
     variables = [

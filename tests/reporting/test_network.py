@@ -1,5 +1,4 @@
 import re
-from html.parser import HTMLParser
 
 import numpy as np
 import pandas as pd
@@ -11,26 +10,9 @@ from ihh_er.reporting.network.panels import plot
 from ihh_er.tables.dataset import read_dataset
 from ihh_er.tables.readers.sources import open_tables
 from tests import oracles
+from tests.reporting.pages import Page
 
 LACKING = "Condition -> Antibiotics, Hospitalized; Day-of-Week -> Condition"
-
-
-class Page(HTMLParser):
-    def __init__(self, net, data, folder):
-        super().__init__()
-        self.tags, self.texts = set(), []
-        ihh.report(net, data, folder / "report.html")
-        self.source = (folder / "report.html").read_text("utf-8")
-        self.feed(self.source[self.source.index("<body") :])
-        self.text = " ".join(" ".join(self.texts).split())
-        red = re.findall(r'class="card bad"><b>(.*?)</b><p>(.*?)</p>', self.source, re.S)
-        self.failures = {title: " ".join(re.sub("<.*?>", "", why).split()) for title, why in red}
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-
-    def handle_data(self, data):
-        self.texts += [data.strip()] * bool(data.strip())
 
 
 def dataset_of(net, frame):
@@ -130,7 +112,7 @@ def test_the_detector_names_the_columns_of_a_broken_sum(tmp_path):
     frame = frame.assign(Total=frame["HDL"] + frame["LDL"]).round()
     failures = Page(ihh.fit(frame, "Age; Pulse; HDL; LDL -> Total"), frame, tmp_path).failures
     clues = re.search("mostly by (.*?)\\.", failures["Synthetic rows can be told from real ones"])
-    assert set(clues[1].split(", ")) == {"HDL", "LDL", "Total"}
+    assert set(clues[1].split("; ")) == {"HDL", "LDL", "Total"}
     assert "HDL and Total: real 0.6" in failures["Some pairs of columns are off"]
 
 
