@@ -1,9 +1,9 @@
 """An export's files as values, and drawn values as files that are written in the same way."""
 
-from ihh_er.export.files.columns import UNREADABLE, Cells
+from ihh_er.export.files.columns import Cells
 from ihh_er.export.files.form import Form
 from ihh_er.export.files.reading import ExportData, File, read_files
-from ihh_er.export.files.spelling import Block, Spelling, Written
+from ihh_er.export.files.spelling import UNREADABLE, Block, Spelling, Written, says_nothing
 from ihh_er.export.files.writing import as_frame, write_file
 
 __all__ = [
@@ -17,5 +17,6 @@ __all__ = [
     "Written",
     "as_frame",
     "read_files",
+    "says_nothing",
     "write_file",
 ]

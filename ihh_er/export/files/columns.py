@@ -1,9 +1,8 @@
 """One column's cells as values, with the spelling that writes such values back."""
 
-import logging
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -13,30 +12,32 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array, first
-from ihh_er.base.errors import InputError, counted, quoted
+from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.limits import MAX_MAGNITUDE
 from ihh_er.base.text import fold
 from ihh_er.export.contents import DAY, Field
 from ihh_er.export.files.number_style import NumberStyle, without_units
-from ihh_er.export.files.spelling import NUMBER_OR_TRUTH, Censored, Spelling
+from ihh_er.export.files.spelling import (
+    NUMBER_OR_TRUTH,
+    UNREADABLE,
+    Censored,
+    Spelling,
+)
 from ihh_er.export.files.storage import Storage, texts_of
 from ihh_er.export.files.time_style import TimeStyle, step_of
 from ihh_er.schema.column import Column, natural_order
 from ihh_er.schema.spec import ColumnSpec
 from ihh_er.tables.cells import parsing
-from ihh_er.tables.cells.blanks import Blanks, means_no_number
+from ihh_er.tables.cells.blanks import Blanks
 from ihh_er.tables.cells.cell_reader import CellReader, distinct_cells
 from ihh_er.tables.kinds import odd_numbers
 from ihh_er.tables.kinds.identifiers import people_of, spelled
 from ihh_er.tables.kinds.profile import Profile
 from ihh_er.tables.readers.table import Table
 
-UNREADABLE = "?"  # written in place of a stray text that few people have
-
 # What pandas takes for a blank among labels too, but for "None", which is often a label.
 _READ_AS_BLANK = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "\\N")
 _WHOLE = r"^(0|-?[1-9]\d{0,17})$"  # as an int64 is written
-_SAYS_NOTHING = r"^[^\pL\pN]{1,3}$"  # as "??" and "-" do
 
 
 class Cells(NamedTuple):
@@ -60,6 +61,16 @@ class Cells(NamedTuple):
     spelling: Spelling
     is_code: bool = False
 
+    def without(self, words: Collection[str]) -> "Cells":
+        """With a spelling that has none of these blanks and censored texts."""
+        spelling = self.spelling.without(words)
+        if self.blank_as is None or len(spelling.blanks) < 2:
+            return self._replace(spelling=spelling, blank_as=None)
+        ways = {text: way for way, text in enumerate(spelling.blanks)}
+        moved = [ways.get(text, ways.get(UNREADABLE, 0)) for text in self.spelling.blanks]
+        blank_as = np.append(moved, np.nan)[np.nan_to_num(self.blank_as, nan=-1).astype(int)]
+        return self._replace(spelling=spelling, blank_as=blank_as)
+
 
 class Part(NamedTuple):
     """The cells that one of a table's files has in a column."""
@@ -74,7 +85,6 @@ class ColumnReader:
 
     Args:
         storage: None in a file of text.
-        people: A code for each row's person.
     """
 
     def __init__(
@@ -83,11 +93,9 @@ class ColumnReader:
         parts: Sequence[Part],
         rules: ColumnSpec,
         storage: Storage | None,
-        people: Array,
-        min_people: int,
     ) -> None:
         self._heading, self._rules, self._storage = heading, rules, storage
-        self._parts, self._people, self._min_people = parts, people, min_people
+        self._parts = parts
         self._distinct = [distinct_cells(part.cells, part.table) for part in parts]
         self._texts = pa.concat_arrays([texts_of(values) for values, _ in self._distinct])
         starts = np.cumsum([0, *(len(values) for values, _ in self._distinct)])
@@ -97,7 +105,7 @@ class ColumnReader:
 
     def as_empty(self) -> Cells:
         """With every cell blank, whatever it holds."""
-        blanks = self._blank_spellings(self._texts, self._is_blank)[0] or ("",)
+        blanks = self._blank_spellings(self._is_blank)[0] or ("",)
         storage = _without_labels(self._storage or Storage("double"))
         values = np.full(len(self._index), np.nan)
         spelling = Spelling(blanks=blanks[:1], storage=storage)
@@ -148,9 +156,8 @@ class ColumnReader:
             units = np.array([parsing.unit_of(text) or "" for text in self._texts.to_pylist()])
             numbers[~np.isin(units, ["", unit])] = np.nan
         numbers[self._is_blank | ~(np.abs(numbers) < MAX_MAGNITUDE)] = np.nan
-        for code in () if self._rules.kind else odd_numbers.missing_codes(profile):
-            if self._is_common(numbers == code):
-                numbers[numbers == code] = np.nan
+        if not self._rules.kind:
+            numbers[np.isin(numbers, list(odd_numbers.missing_codes(profile)))] = np.nan
         limits = self._limits(profile)
         for text in limits:
             numbers[self._is(text)] = np.nan
@@ -160,16 +167,11 @@ class ColumnReader:
         style = NumberStyle.of(
             self._texts.filter(is_plain), numbers[is_plain], self._counts[is_plain], unit
         )
-        censored = _censored(
-            {text: x for text, x in limits.items() if self._is_common(self._is(text))},
-            numbers[is_plain],
-        )
+        censored = _censored(limits, numbers[is_plain])
         for text, number in limits.items():
             numbers[self._is(text)] = number
-        blanks, blank_as = self._blanks_among(numbers)
+        blanks, blank_as = self._blank_spellings(np.isnan(numbers))
         signs = [*blanks, *(limit.text for limit in censored)]
-        if len(censored) < len(limits):
-            signs.append(UNREADABLE)
         storage = self._storage or _storage_of_numbers(style, signs)
         if style.decimals and not self._storage:
             signs = [sign for sign in signs if sign and sign not in _READ_AS_BLANK]
@@ -200,7 +202,7 @@ class ColumnReader:
         if not storage:
             stamp = "date32" if step == DAY else "timestamp[us]"
             storage = Storage(stamp if kind == "time" else "time64[us]")
-        blanks, blank_as = self._blanks_among(seconds)
+        blanks, blank_as = self._blank_spellings(np.isnan(seconds))
         is_numeric = parsing.matching(self._texts.filter(is_read)[:1], NUMBER_OR_TRUTH).all()
         signs = tuple(x for x in blanks if is_numeric or (x and x not in _READ_AS_BLANK))
         if style.step > step:  # a few cells are more precise than the usual spelling
@@ -215,7 +217,7 @@ class ColumnReader:
         seconds = np.round(60 * minutes, 6)
         known = seconds[np.isfinite(seconds)]
         step = step_of(known)
-        blanks, blank_as = self._blanks_among(seconds)
+        blanks, blank_as = self._blank_spellings(np.isnan(seconds))
         style: NumberStyle | TimeStyle = NumberStyle(max(round(-np.log10(step)), 0))
         field = Field(self._heading, "number")
         if may_be_clock and ((known >= 0) & (known < DAY)).all():
@@ -253,12 +255,6 @@ class ColumnReader:
     def _is(self, text: str) -> Array:
         return pc.equal(self._texts, text).to_numpy(zero_copy_only=False)
 
-    def _is_common(self, which: Array) -> bool:
-        """Whether enough people have one of these cells for it to be shown."""
-        if self._counts[which].sum() < self._min_people:
-            return False
-        return len(np.unique(self._people[which[self._index]])) >= self._min_people
-
     @cached_property
     def _is_blank(self) -> Array:
         """The cells that are blank in a column of any kind."""
@@ -269,36 +265,15 @@ class ColumnReader:
         blanks = Blanks(self._rules)
         return is_blank | np.array([text in blanks for text in self._texts.to_pylist()])
 
-    def _blanks_among(self, values: Array) -> tuple[tuple[str, ...], Array | None]:
-        """The spellings of the cells with no value. A stray text that is rare is not kept."""
-        is_unread = np.isnan(values)
-        is_hidden = is_unread & ~self._is_blank & ~parsing.matching(self._texts, _SAYS_NOTHING)
-        rows = np.bincount(_codes(self._texts.filter(is_hidden)), self._counts[is_hidden])
-        for text, count in zip(pc.unique(self._texts.filter(is_hidden)), rows, strict=True):
-            is_frequent = count >= self._min_people
-            if means_no_number(text.as_py()) or (is_frequent and self._is_common(self._is(text))):
-                is_hidden &= ~self._is(text)
-        if hidden_rows := self._counts[is_hidden].sum():
-            logging.getLogger("ihh_er").warning(
-                "%s, column %s: rare text in %s is read as blank, and is written as %s.",
-                self._parts[0].table.name,
-                quoted(self._heading),
-                counted(hidden_rows, "row"),
-                quoted(UNREADABLE),
-            )
-        return self._blank_spellings(pc.if_else(is_hidden, UNREADABLE, self._texts), is_unread)
-
-    def _blank_spellings(
-        self, texts: pa.Array, is_blank: Array
-    ) -> tuple[tuple[str, ...], Array | None]:
-        """The spellings, commonest first, and each row's if there are several."""
+    def _blank_spellings(self, is_blank: Array) -> tuple[tuple[str, ...], Array | None]:
+        """The spellings of these cells, commonest first, and each row's if there are several."""
         is_blank = is_blank & (self._counts > 0)
-        spellings = texts.filter(is_blank)
+        spellings = self._texts.filter(is_blank)
         rows = np.bincount(_codes(spellings), self._counts[is_blank])
         ways = pc.unique(spellings).take(np.argsort(-rows, kind="stable"))
         if len(ways) < 2:
             return tuple(ways.to_pylist()), None
-        positions = np.where(is_blank, parsing.floats(pc.index_in(texts, ways)), np.nan)
+        positions = np.where(is_blank, parsing.floats(pc.index_in(self._texts, ways)), np.nan)
         return tuple(ways.to_pylist()), positions[self._index]
 
     def _usual_spellings(self, keys: pa.Array) -> tuple[Array, pa.Array]:
@@ -320,7 +295,7 @@ class ColumnReader:
         return {label: count for label, count in spaces.items() if count}
 
     def _spelling_of_texts(self, texts: pa.Array) -> tuple[Spelling, Array | None]:
-        blanks, blank_as = self._blank_spellings(self._texts, self._is_blank)
+        blanks, blank_as = self._blank_spellings(self._is_blank)
         is_numeric = parsing.matching(texts, NUMBER_OR_TRUTH)
         signs = blanks if is_numeric.all() else (UNREADABLE,) if is_numeric.any() else ()
         are_whole = parsing.matching(texts, _WHOLE).all() and _are_numbers_or_blank(blanks)

@@ -105,10 +105,15 @@ class Form(Struct, frozen=True, omit_defaults=True):
         return self.file_name.lower().endswith(".xlsx")
 
 
+def written_name(file_name: str) -> str:
+    """The name of a file's stand-in, whose suffix differs if its format cannot be written."""
+    suffix = Path(file_name).suffix
+    return file_name.removesuffix(suffix) + _WRITTEN_AS.get(suffix.lower(), suffix)
+
+
 def form_of(table: Table, file_name: str) -> tuple[Form, list[Storage | None]]:
     """The form of a table that has been read, and the type of each column that has one."""
-    suffix = Path(file_name).suffix
-    file_name = file_name.removesuffix(suffix) + _WRITTEN_AS.get(suffix.lower(), suffix)
+    file_name = written_name(file_name)
     form = Form(tuple(table.header), file_name, is_typed=True)
     match table:
         case DelimitedTable():

@@ -8,15 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.text import matching_names, name_key
+from ihh_er.export.files import titles
 from ihh_er.export.files.columns import Cells, ColumnReader, Part
-from ihh_er.export.files.form import Form, form_of
+from ihh_er.export.files.form import Form, form_of, written_name
 from ihh_er.export.files.storage import Storage
 from ihh_er.schema.spec import ColumnSpec, Spec
 from ihh_er.tables.cells import parsing
@@ -44,12 +43,18 @@ class File(NamedTuple):
         name: The file's stem, a dict's key, or "rows" for a lone frame.
         columns: All of them, in the file's order.
         spec: The table's own.
+        parts: The name of each file that it was joined from, and the number of its rows.
     """
 
     name: str
     form: Form
     columns: list[Cells]
     spec: Spec
+    parts: tuple[tuple[str, int], ...] = ()
+
+    @property
+    def size(self) -> int:
+        return len(self.columns[0].values)
 
 
 class _Source(NamedTuple):
@@ -69,7 +74,10 @@ def read_files(data: ExportData, spec: Spec) -> list[File]:
         key = source.name if isinstance(data, Mapping) else same_headings
         groups.setdefault(key, []).append(source)
     _check_names([parts[0] for parts in groups.values()], spec)
-    return [_read(parts, spec.of_table(parts[0].name)) for parts in groups.values()]
+    files = [_read(parts, spec.of_table(parts[0].name)) for parts in groups.values()]
+    if not any(file.size for file in files):
+        raise no_rows(next(iter(groups.values()))[0].table.name)
+    return files
 
 
 def _sources(data: ExportData, spec: Spec) -> Iterator[_Source]:
@@ -136,8 +144,7 @@ class _WholeTable(Table):
         self._table, self.row_word = table, table.row_word
         self.is_text, self.decimal_point_is_usual = table.is_text, table.decimal_point_is_usual
         batches = [batch for batch in table.batches(range(len(table.header))) if len(batch[0])]
-        if not batches:
-            raise no_rows(table.name)
+        batches = batches or [[pa.array([], pa.string()) for _ in table.header]]
         self.columns = [pa.concat_arrays(parts) for parts in zip(*batches, strict=True)]
 
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
@@ -174,25 +181,27 @@ def _read(sources: Sequence[_Source], spec: Spec) -> File:
         logging.getLogger("ihh_er").warning(
             "%s: no library writes its format, so its stand-in is %s.", table.name, form.file_name
         )
-    names = tables[0].header
+    names, sizes = tables[0].header, [len(whole.columns[0]) for whole in tables]
+    tables = [whole for whole, size in zip(tables, sizes, strict=True) if size] or tables
     rules = {
         column: _rules(spec, heading) for column, heading in zip(names, table.header, strict=True)
     }
-    profiles, verdicts = examine(tables, names, Spec(unit=spec.unit, columns=rules))
-    people = _people(tables, profiles, verdicts, spec)
+    examined = names if any(sizes) else []
+    profiles, verdicts = examine(tables, examined, Spec(unit=spec.unit, columns=rules))
     columns = []
     for column, heading, storage in zip(names, table.header, storages, strict=True):
         parts = [whole.part(column) for whole in tables]
-        reader = ColumnReader(heading, parts, rules[column], storage, people, spec.min_people)
-        if matching_names(heading, spec.ignore) or verdicts[column] == "empty":
+        reader = ColumnReader(heading, parts, rules[column], storage)
+        if matching_names(heading, spec.ignore) or verdicts.get(column, "empty") == "empty":
             columns.append(reader.as_empty())
         elif storage and pa.types.is_duration(storage.type):
             may_be_clock = isinstance(table, Worksheet | SasStataSpssTable)
             columns.append(reader.as_durations(may_be_clock=may_be_clock))
         else:
-            is_unit = bool(matching_names(heading, [spec.unit or "", spec.key or ""]))
-            columns.append(_cells(reader, profiles[column], verdicts[column], storage, is_unit))
-    return File(name, form, columns, spec)
+            is_key = bool(matching_names(heading, filter(None, [spec.unit, spec.key])))
+            columns.append(_cells(reader, profiles[column], verdicts[column], storage, is_key))
+    file_names = (written_name(source.file_name) for source in sources)
+    return File(name, form, columns, spec, tuple(zip(file_names, sizes, strict=True)))
 
 
 def _rules(spec: Spec, heading: str) -> ColumnSpec:
@@ -204,26 +213,6 @@ def _rules(spec: Spec, heading: str) -> ColumnSpec:
     keys = ("format", "after", "censored", "missing", "decimal", "dates")
     kind = "categorical" if has_labels else rules.kind
     return ColumnSpec(kind=kind, **{key: getattr(rules, key) for key in keys})
-
-
-def _people(
-    tables: Sequence[_WholeTable],
-    profiles: Mapping[str, Profile],
-    verdicts: Mapping[str, Verdict],
-    spec: Spec,
-) -> Array:
-    """A code for each row's person, as nearly as one file can tell: its coarsest identifier."""
-    keys = [name for name, verdict in verdicts.items() if verdict == "identifier"]
-    keys = (
-        matching_names(spec.unit or "", profiles)
-        or [*filter(headings.names_a_person, keys)]
-        or keys
-    )
-    if not keys or spec.unit == "row":
-        return np.arange(sum(len(table.columns[0]) for table in tables))
-    key = min(keys, key=lambda name: profiles[name].distinct / profiles[name].rows)
-    cells = pa.concat_arrays([table.part(key).cells.cast(pa.string()) for table in tables])
-    return cells.fill_null("").dictionary_encode().indices.to_numpy()
 
 
 def _cells(
@@ -240,13 +229,35 @@ def _cells(
         return reader.as_times("clock")
     if verdict in ("date", "timestamp"):
         return reader.as_times("time")
-    if verdict in ("identifier", "free text"):
-        is_text = verdict == "free text" or _is_personal_text(profile)
-        return reader.as_codes("text" if is_text and not is_key else "identifier")
+    if verdict == "free text" or _are_names(profile):
+        return reader.as_codes("text")
+    if verdict == "identifier" or _are_a_few_people(profile):
+        is_text = _is_personal_text(profile) and not (is_key and profile.holds_numbers)
+        return reader.as_codes("text" if is_text else "identifier")
     are_percentages = storage and not storage.is_text and profile.mostly(lambda x: "%" in x)
     if verdict in ("continuous", "number with unit") or are_percentages or _is_a_score(profile):
         return reader.as_numbers(profile)
     return reader.as_labels()
+
+
+def _are_names(profile: Profile) -> bool:
+    """Whether values that many rows share are the names of staff, or parts of names."""
+    if profile.distinct <= 2 or not shapes.are_words(profile):
+        return False
+    if titles.names_a_part_of_a_name(profile.heading):
+        return profile.distinct > FEW
+    is_headed = titles.names_a_member_of_staff(profile.heading)
+    jobs = sum(map(titles.names_a_job, profile.examples))
+    return is_headed and not shapes.are_made_up(profile) and 3 * jobs < len(profile.examples)
+
+
+def _are_a_few_people(profile: Profile) -> bool:
+    """Whether they are the numbers of a small study's subjects, which a network takes as labels."""
+    is_headed = titles.names_the_person(profile.heading) or name_key(profile.heading) == "id"
+    are_dealt_out = shapes.are_made_up(profile) and not profile.has_fractions
+    return (
+        is_headed and profile.distinct > 2 and are_dealt_out and not shapes.count_from_one(profile)
+    )
 
 
 def _is_personal_text(profile: Profile) -> bool:

@@ -10,6 +10,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array
+from ihh_er.base.errors import InputError
+from ihh_er.base.text import number_key
 from ihh_er.export.contents import DAY
 from ihh_er.export.files.number_style import MOST_DECIMALS, NumberStyle
 from ihh_er.export.files.storage import Storage
@@ -17,8 +19,10 @@ from ihh_er.export.files.time_style import TimeStyle
 from ihh_er.schema.column import Kind
 from ihh_er.schema.spec import ColumnSpec, ExportKind
 from ihh_er.tables.cells import parsing
+from ihh_er.tables.cells.blanks import means_no_number
 
 NUMBER_OR_TRUTH = r"(?i)^([+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|true|false)$"
+UNREADABLE = "?"  # written in place of a stray text that few people have
 _VALUE = -1  # the mark of a cell that holds its value, and not one of its column's words
 
 
@@ -96,11 +100,32 @@ class Spelling(Struct, frozen=True, omit_defaults=True):
         padding = {label: spaces for label, spaces in self.padding.items() if label in labels}
         return replace(self, padding=padding, storage=self.storage.only(labels))
 
+    def without(self, words: Collection[str]) -> Self:
+        """With a question mark for each of these texts, and nothing for one that is a number."""
+
+        def kept(texts: tuple[str, ...]) -> tuple[str, ...]:
+            shown = (text for text in texts if not (text in words and number_key(text)))
+            return tuple(dict.fromkeys(UNREADABLE if text in words else text for text in shown))
+
+        codes = {text: x for text, x in self.storage.value_labels.items() if text not in words}
+        return replace(
+            self,
+            blanks=kept(self.blanks),
+            censored=tuple(limit for limit in self.censored if limit.text not in words),
+            signs=kept(self.signs),
+            storage=replace(self.storage, value_labels=codes),
+        )
+
     @property
     def words(self) -> list[str]:
         """The texts that may stand in place of a value."""
         limits = (limit.text for limit in self.censored)
         return list(dict.fromkeys([*(self.blanks or [""]), *limits, *self.signs]))
+
+
+def says_nothing(text: str) -> bool:
+    """Whether a blank's spelling tells nothing of a person, as "NA", "??" and "-" do not."""
+    return means_no_number(text) or (len(text) <= 3 and not any(map(str.isalnum, text)))
 
 
 class SpelledColumn:
@@ -207,7 +232,13 @@ class SpelledColumn:
             texts = pc.if_else(pc.equal(texts, ""), None, texts)
         if storage.categories is not None:
             return storage.as_categorical(texts)
-        return storage.from_texts(texts)
+        values = storage.from_texts(texts)
+        if storage.largest and values.filter(self.holds_value).null_count:
+            raise InputError(
+                f"A column of type {storage.arrow} cannot hold so many identifiers. Ask for fewer "
+                "people, or give the real column a wider type."
+            )
+        return values
 
 
 def _without_blanks(values: Array | pa.Array, spelling: Spelling) -> tuple[Array | pa.Array, Array]:

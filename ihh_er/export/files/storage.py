@@ -52,6 +52,15 @@ class Storage(Struct, frozen=True, omit_defaults=True):
     def is_text(self) -> bool:
         return "string" in self.arrow
 
+    @property
+    def largest(self) -> int | None:
+        """The whole number up to which it holds every one, if it is a type of numbers."""
+        if pa.types.is_integer(self.type):
+            return int(np.iinfo(self.type.to_pandas_dtype()).max)
+        if pa.types.is_floating(self.type):
+            return int(2 / np.finfo(self.type.to_pandas_dtype()).eps)
+        return None
+
     def only(self, labels: Collection[str]) -> Self:
         """With these labels and no others. If one is not of its type, it holds text."""
         texts = pa.array(list(labels), pa.string())

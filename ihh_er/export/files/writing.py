@@ -71,7 +71,7 @@ def as_frame(form: Form, spellings: Sequence[Spelling], blocks: Iterable[Block])
         return pa.concat_tables(_arrow_table(form, block) for block in columns).to_pandas()
     typed = zip(*([column.typed() for column in block] for block in columns), strict=True)
     series = (x.storage.as_series(cells) for x, cells in zip(spellings, typed, strict=True))
-    frame = pd.DataFrame(dict(enumerate(series)), copy=False)
+    frame = pd.DataFrame(dict(enumerate(series)), copy=True)  # Arrow's memory is read-only
     header = list(form.header[: len(spellings)])
     frame = frame.set_axis(header, axis="columns")
     return frame.set_index(header[-form.index_levels :]) if form.index_levels else frame

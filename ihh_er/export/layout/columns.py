@@ -41,9 +41,13 @@ class Drawn:
         plate = next(plate for plate in self.rows if name in self._contents[plate].values)
         return self._contents[plate].values[name][self.rows[plate]]
 
-    def serials(self, plate: str) -> Array:
+    def serials(self, plate: str, *, is_previous: bool = False) -> Array:
         """Each row's place, or its ancestor's, among the plate's rows of all blocks."""
         rows = self.rows[plate] if plate in self.rows else self._relatives(plate)
+        if is_previous:
+            parents = self._parent_rows[plate] * (self._parents[plate] is not None)
+            has_one = np.append(np.diff(parents, prepend=-1) == 0, False)
+            rows = np.where(has_one[rows], rows - 1, -1)
         return as_values(rows) + self._starts[plate]
 
     def _relatives(self, plate: str) -> Array:
@@ -105,11 +109,16 @@ class Value(Struct, frozen=True, omit_defaults=True, tag="value"):
 
 
 class Identifier(Struct, frozen=True, omit_defaults=True, tag="identifier"):
-    """A made-up identifier for each row of a plate. Columns with one `series` have the same."""
+    """A made-up identifier for each row of a plate. Columns with one `series` have the same.
+
+    Attributes:
+        is_previous: Whether it names another row than its own: the one before, with its parent.
+    """
 
     plate: str
     pattern: Pattern = Pattern()
     series: int = 0
+    is_previous: bool = False
 
     def texts(self, ranks: Array, numbering: Numbering) -> pa.Array:
         seed = numbering.seed + (self.series << 32)
@@ -164,7 +173,8 @@ class Column(Struct, frozen=True, omit_defaults=True):
         if isinstance(self.source, Value):
             values = self.source.values(drawn)
         else:
-            values = drawn.serials(self.source.plate)
+            is_previous = isinstance(self.source, Identifier) and self.source.is_previous
+            values = drawn.serials(self.source.plate, is_previous=is_previous)
         return (
             np.where(drawn.field(self.recorded) == 0, np.nan, values) if self.recorded else values
         )

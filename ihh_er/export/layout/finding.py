@@ -1,8 +1,10 @@
 """`lay_out`: from files to plates, and to the `Layout` that turns plates back into files."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
@@ -11,10 +13,10 @@ from ihh_er.base.arrays import Array, Rows
 from ihh_er.base.errors import InputError, quoted, suggestion
 from ihh_er.base.text import matching_names, name_key
 from ihh_er.export.contents import Contents, Field, Plate
-from ihh_er.export.files import Cells, File
-from ihh_er.export.layout import titles
+from ihh_er.export.files import UNREADABLE, Cells, File, titles
 from ihh_er.export.layout.columns import Column, Identifier, Listed, Placeholder, Value
 from ihh_er.export.layout.groups import (
+    STRAY,
     Pairs,
     are_strays,
     as_codes,
@@ -24,14 +26,16 @@ from ihh_er.export.layout.groups import (
 )
 from ihh_er.export.layout.identifiers import Pattern, pattern_of
 from ihh_er.export.layout.keys import Key, Place, find_keys, unused_name
-from ihh_er.export.layout.labels import Change, Pooled, pooled
+from ihh_er.export.layout.labels import Change, Pooled, pooled, rare_words, without_rare_codes
 from ihh_er.export.layout.layout import KeyColumns, Layout, Table
 from ihh_er.export.layout.lookups import SharedKey, listed_columns, placeholder
 from ihh_er.export.layout.nesting import Tree, find_parents, join, references_of
 from ihh_er.export.layout.order import order_of, sequence_of
+from ihh_er.export.layout.two_columns import two_column_links
 from ihh_er.schema.spec import Spec
 
 _NO_YES = ("no", "yes")
+_MANY_FILES = 5  # with fewer, each could be of one sex or one year of birth by design
 
 
 def lay_out(files: Sequence[File], spec: Spec) -> tuple[Layout, Contents]:
@@ -43,16 +47,20 @@ def lay_out(files: Sequence[File], spec: Spec) -> tuple[Layout, Contents]:
                 f"The spec has [tables.{name}], but the export has no file {quoted(name)}. "
                 f"{suggestion(name, names)}"
             )
-    keys = find_keys(files, spec.unit)
-    references = references_of(files, keys)
-    tree = join(find_parents(files, keys, references, spec.unit), files, keys, references)
+    filled = [file for file in files if file.size]
+    keys = find_keys(filled, spec.unit)
+    links = two_column_links(filled, keys)
+    references = references_of(filled, keys, links)
+    tree = join(find_parents(filled, keys, references, spec.unit), filled, keys, references)
     for plate, rows in tree.rows.items():
         if not len(rows):
             raise InputError(
                 f"No row of {quoted(plate)} joins {quoted(tree.parents[plate])}. If they are not "
                 f'linked, set parent = "none" under [tables.{plate}] in the spec.'
             )
-    return _Finder(files, keys, _one_to_one_first(tree), spec).result()
+    layout, contents = _Finder(files, keys, _one_to_one_first(tree), spec).result()
+    used = tuple(link for link in links if tree.parents.get(link.child) == link.parent)
+    return replace(layout, links=used), contents
 
 
 def _one_to_one_first(tree: Tree) -> Tree:
@@ -75,12 +83,8 @@ class _Finder:
     """Puts each column's values in a plate, and notes how the column is to be written."""
 
     def __init__(self, files: Sequence[File], keys: Sequence[Key], tree: Tree, spec: Spec) -> None:
-        self._files, self._keys, self._tree, self._spec = (
-            {f.name: f for f in files},
-            keys,
-            tree,
-            spec,
-        )
+        self._files = {file.name: file for file in files}
+        self._keys, self._tree, self._spec = keys, tree, spec
         self._ancestors = {plate: tree.ancestry(plate) for plate in tree.parents}
         self._fields: dict[str, dict[str, Field]] = {plate: {} for plate in tree.parents}
         self._values: dict[str, Rows] = {plate: {} for plate in tree.parents}
@@ -99,8 +103,9 @@ class _Finder:
             for plate in tree.parents
             if plate in files
         }
+        parts = {name: self._part(files[name]) for name in columns}
         plates = {name: self._plate(name) for name in tree.parents}
-        tables = [self._table(plates[name], columns[name]) for name in columns]
+        tables = [self._table(plates[name], columns[name], parts[name]) for name in columns]
         lookups = [file for name, file in files.items() if name not in tree.parents]
         for name, listed in listed_columns(lookups, self._shared).items():
             tables.append(Table(name, files[name].form, None, listed))
@@ -121,7 +126,7 @@ class _Finder:
     def _is_shared(self, key: Key) -> bool:
         """Whether a key is a lookup table's, or most of its rows have a value of many people."""
         if key.name in self._tree.parents or key.home is not None:
-            return key.name not in self._tree.parents
+            return key.name not in self._tree.parents and key.links_files
         columns = [column for column in key.columns if column.file.name in self._tree.parents]
         if not columns:
             return False
@@ -138,7 +143,12 @@ class _Finder:
 
     def _column(self, place: Place) -> Column:
         plate, cells = place.file, self._files[place.file].columns[place.column]
-        values, spelling = cells.values[self._tree.rows[plate]], cells.spelling
+        rows, people = self._tree.rows[plate], self._people(plate)
+        if rare := rare_words(cells, rows, people, self._spec.min_people):
+            cells, counts = cells.without(rare), (len(rare), sum(rare.values()))
+            shared = UNREADABLE if UNREADABLE in cells.spelling.blanks else None
+            self._changes.append(Change(plate, cells.heading, "hidden", *counts, shared))
+        values, spelling = cells.values[rows], cells.spelling
         source: Value | Identifier | Placeholder
         if np.isnan(values).all():
             return Column(spelling.only(()), Listed())
@@ -158,14 +168,33 @@ class _Finder:
         if cells.blank_as is None:
             return Column(spelling, source, recorded)
         ways = [quoted(str(blank)) for blank in cells.spelling.blanks]
-        chosen = cells.blank_as[self._tree.rows[plate]]
+        chosen = cells.blank_as[rows]
         blank_as, blanks = self._note(plate, f"{cells.heading} (blank as)", ways, chosen)
         return Column(spelling, source, recorded, blank_as, blanks)
+
+    def _part(self, file: File) -> str | None:
+        """The field that says which file a row is in, if the table was joined from several."""
+        codes, names = pd.factorize(np.array([name for name, _ in file.parts], object))
+        if len(names) < 2:
+            return None
+        parts = np.repeat(codes, [size for _, size in file.parts])[self._tree.rows[file.name]]
+        if len(names) >= _MANY_FILES and self._are_people(file, parts):
+            raise InputError(
+                f"The {len(names):,} files with the columns of {quoted(file.name)} seem to hold "
+                "one person each. Join them into one file, with a column that names the person."
+            )
+        return self._note(file.name, "(file)", names.tolist(), parts.astype(float))[0]
+
+    def _are_people(self, file: File, parts: Array) -> bool:
+        if self._tree.parents[file.name] is not None:
+            return bool(np.median(holders(parts, self._people(file.name), parts.max() + 1)) <= 1)
+        traits = (cells for cells in file.columns if titles.names_a_trait(cells.heading))
+        return any(Pairs(parts).agree_in(cells.values) for cells in traits)
 
     def _note(
         self, plate: str, heading: str, labels: Sequence[str], values: Array
     ) -> tuple[str | None, tuple[int, ...]]:
-        """A field about a column's blanks, and the labels that it keeps. Rare ones are left out."""
+        """A field that is in no column, and the labels that it keeps. Rare ones are left out."""
         counts = holders(as_codes(values), self._people(plate), len(labels))
         is_common = counts >= min(self._spec.min_people, max(counts.max(), 1))
         shown = np.flatnonzero(is_common)
@@ -188,15 +217,20 @@ class _Finder:
             values = as_values(key.key.codes[place][self._tree.rows[plate]])
         name, shared = self._twin(plate, field, labels, values), None
         if name is None:
-            is_fixed = self._files[plate].spec.column(cells.heading).fixed
-            home, lifted = self._lifted(plate, values, is_fixed)
-            protected = lifted
+            home, lifted = self._lifted(plate, values, cells.heading)
+            protected, people, least = lifted, self._people(home), self._spec.min_people
             if labels:
-                people, least = self._people(home), self._spec.min_people
-                pool = pooled(labels, lifted, people, least, key.spare if key else None)
+                counts = holders(as_codes(lifted), people, len(labels))
+                made_up = (key.spare, key.key.texts) if key and key.spare else (None, None)
+                pool = pooled(labels, counts, least, *made_up)
                 self._report(place, pool, values, key)
                 field, protected = replace(field, labels=pool.labels), pool.recoded(lifted)
                 shared = pool.shared
+            elif field.kind == "number":
+                protected = without_rare_codes(lifted, people, least)
+                if len(moved := lifted[np.abs(protected - lifted) > 0]):
+                    counted = len(np.unique(moved)), len(moved)
+                    self._changes.append(Change(plate, cells.heading, "hidden", *counted))
             name = self._add(home, plate, field, protected)
             self._unpooled[name] = lifted, labels
         is_blank = np.isnan(self._from_above(plate, name))
@@ -240,14 +274,19 @@ class _Finder:
                     return name
         return None
 
-    def _lifted(self, plate: str, values: Array, is_fixed: bool = False) -> tuple[str, Array]:
+    def _lifted(self, plate: str, values: Array, heading: str = "") -> tuple[str, Array]:
         """The highest plate within whose rows the values are constant, and its values."""
+        is_fixed = self._files[plate].spec.column(heading).fixed
         for above in list(self._ancestors[plate])[1:]:
-            groups = self._ancestors[plate][above]
+            groups, size = self._ancestors[plate][above], len(self._tree.rows[above])
             if (plate, above) not in self._pairs:
                 self._pairs[plate, above] = Pairs(groups)
-            if is_fixed or self._pairs[plate, above].agree_in(values):
-                plate, values = above, commonest_in(groups, values, len(self._tree.rows[above]))
+            pairs = self._pairs[plate, above]
+            # A list of people in which a few are there twice has too few pairs to prove anything.
+            is_a_list = above not in self._files and abs(len(groups) - size) <= STRAY * size
+            is_likely = titles.names_a_trait(heading) or (is_a_list and bool(heading))
+            if is_fixed or pairs.agree_in(values) or (is_likely and pairs.never_differ_in(values)):
+                plate, values = above, commonest_in(groups, values, size)
         return plate, values
 
     def _add(self, home: str, file_name: str, field: Field, values: Array) -> str:
@@ -267,29 +306,30 @@ class _Finder:
 
     def _made_up(self, place: Place, cells: Cells, values: Array) -> Identifier | Placeholder:
         key, known = self._key_at.get(place), values[~np.isnan(values)]
-        count = self._key_at[place].by_file[place.file].size if key else len(np.unique(known))
-        self._changes.append(
-            Change(place.file, cells.heading, "made up" if key else "replaced", count, len(known))
-        )
-        is_fixed = self._files[place.file].spec.column(cells.heading).fixed
+        is_text = key is None or cells.role == "text"
+        action: Literal["replaced", "made up"] = "replaced" if is_text else "made up"
+        count = len(pd.unique(known))
+        self._changes.append(Change(place.file, cells.heading, action, count, len(known)))
         if key is not None and key.name in self._tree.parents:
             home = key.name
         else:
-            home, _ = self._lifted(place.file, values, is_fixed)
-        if key is None:
+            home, _ = self._lifted(place.file, values, cells.heading)
+        if key is None or is_text:
             return placeholder(cells, home)
         if key not in self._patterns:
             self._patterns[key] = self._pattern(key, place)
-        return Identifier(home, self._patterns[key], self._keys.index(key))
+        return Identifier(
+            home, self._patterns[key], self._keys.index(key), key.names_another(place)
+        )
 
     def _pattern(self, key: Key, place: Place) -> Pattern:
         """The pattern of a key, from the first of its columns to be written."""
-        codes = key.codes[place][self._tree.rows[place.file]]
+        codes = key.codes[key.by_file[place.file].place][self._tree.rows[place.file]]
         owners = np.zeros(key.size + 1, int)
         owners[codes] = self._people(place.file)
-        codes = codes[codes >= 0]
-        in_order = codes[np.sort(np.unique(codes, return_index=True)[1])]
-        return pattern_of(key.texts, owners[:-1], self._spec.min_people, key.texts.take(in_order))
+        in_order = key.texts.take(pd.unique(codes[codes >= 0]))
+        pattern = pattern_of(key.texts, owners[:-1], self._spec.min_people, in_order)
+        return pattern.within(key.largest, key.size)
 
     def _plate(self, name: str) -> Plate:
         parent, fields = self._tree.parents[name], self._fields[name]
@@ -321,17 +361,17 @@ class _Finder:
             if text not in self._spec.never or plate == max(files, key=lambda f: mentions(text, f))
         )
 
-    def _table(self, plate: Plate, columns: tuple[Column, ...]) -> Table:
+    def _table(self, plate: Plate, columns: tuple[Column, ...], part: str | None) -> Table:
         file, ancestors = self._files[plate.name], self._ancestors[plate.name]
         names = [column.source.field for column in columns if isinstance(column.source, Value)]
         values = {name: self._from_above(plate.name, name) for name in names}
         sequence = self._values[plate.name][plate.sequence] if plate.sequence else None
-        orphans = len(file.columns[0].values) - len(self._tree.rows[plate.name])
+        orphans = file.size - len(self._tree.rows[plate.name])
         order = order_of(values, ancestors, sequence)
-        return Table(file.name, file.form, plate.name, columns, order, orphans)
+        return Table(file.name, file.form, plate.name, columns, order, orphans, part)
 
     def _count(self, plate: str) -> str:
-        """How many rows a plate has, in words. Only the median is told of the counts of parents."""
+        """How many rows a plate has, in words. It tells nothing of any one parent."""
         parent, rows = self._tree.parents[plate], len(self._tree.rows[plate])
         if parent is None:
             return f"{rows:,}"

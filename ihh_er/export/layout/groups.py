@@ -89,6 +89,11 @@ class Pairs:
         seconds = rng.permutation(seconds)[:_MOST_PAIRS]
         self._first, self._second = rows[seconds - 1], rows[seconds]
 
+    def never_differ_in(self, values: Array) -> bool:
+        """Whether some pairs have both values, and all of those are equal."""
+        steps = values[self._first] - values[self._second]
+        return bool((steps == 0).any() and not np.nan_to_num(steps).any())
+
     def agree_in(self, values: Array) -> bool:
         """Whether the values are constant within the groups, far more so than by chance.
 

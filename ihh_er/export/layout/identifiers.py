@@ -24,6 +24,7 @@ _COVERED = 0.9  # of the identifiers, which the templates must describe
 _CYCLE = 1_000  # identifiers, among which each shape has exactly its share
 _WORD = 2**60  # the most values that are counted through; further characters are hashed
 _ROUNDS = 4  # of a Feistel network, which make it look random (Luby and Rackoff 1988)
+_READ_AS_OTHER = ("NA", "NULL", "null", "NaN", "nan", "None")  # than text, by pandas
 _DIGITS, _UPPER, _LOWER = string.digits, string.ascii_uppercase, string.ascii_lowercase
 
 
@@ -64,7 +65,7 @@ class Pattern(Struct, frozen=True, omit_defaults=True):
     """How a column's identifiers look. The default is numbers of eight digits.
 
     Attributes:
-        shapes: No identifier fits two of them. The longest is last.
+        shapes: No identifier fits two of them. The longest is last. With none, it counts from 1.
         rises: Whether the identifiers rise with the rows of the file.
         is_counter: Whether they also leave no gaps.
     """
@@ -74,21 +75,21 @@ class Pattern(Struct, frozen=True, omit_defaults=True):
     is_counter: bool = False
 
     def __post_init__(self) -> None:
-        if not 0 < len(self.shapes) < _CYCLE:
-            raise ValueError("a pattern of identifiers needs a shape")
+        if len(self.shapes) >= _CYCLE:
+            raise ValueError("a pattern of identifiers has too many shapes")
 
     def texts(self, ranks: Array, size: int, seed: int) -> pa.Array:
         """A different identifier for each rank from 0, of which about `size` will be used."""
+        if not self.shapes:
+            return pa.array(ranks + 1).cast(pa.string())
         shapes = self._wide_enough(size)
         period = max(size, len(shapes)) if self.rises else _CYCLE
-        spare = period - len(shapes)
-        counts = np.array([1 + int(shape.share * spare) for shape in shapes])
-        starts = counts.cumsum() - counts
-        turns, slots = (0 * ranks, ranks) if self.rises else np.divmod(ranks, counts.sum())
-        if not self.rises:
-            slots = _permuted(np.arange(counts.sum()), int(counts.sum()), seed)[slots]
-        choices = np.searchsorted(starts, slots, side="right") - 1
-        places = turns * counts[choices] + slots - starts[choices]
+        counts = np.array([1 + int(shape.share * (period - len(shapes))) for shape in shapes])
+        if self.rises:
+            choices = np.searchsorted(counts.cumsum()[:-1], ranks, side="right")
+            places = ranks - (counts.cumsum() - counts)[choices]
+        else:
+            choices, places = _in_turn(ranks, counts)
 
         texts, is_beyond = np.empty(len(ranks), object), np.zeros(len(ranks), bool)
         for choice, shape in enumerate(shapes):
@@ -96,10 +97,18 @@ class Pattern(Struct, frozen=True, omit_defaults=True):
             indices = self._indices(places[rows], shape, int(counts[choice]), seed)
             is_beyond[rows] = indices >= shape.capacity
             texts[rows] = shape.texts(indices)
+        is_beyond |= pc.is_in(pa.array(texts, pa.string()), pa.array(_READ_AS_OTHER)).to_numpy(
+            False
+        )
         if is_beyond.any():  # longer than every shape, and so like none of their identifiers
             prefix = shapes[-1].texts(np.array([shapes[-1].capacity - 1]))[0]
             texts[is_beyond] = [f"{prefix}{rank}" for rank in ranks[is_beyond]]
         return pa.array(texts, pa.string())
+
+    def within(self, largest: int, size: int) -> "Pattern":
+        """This pattern or, if `size` of them could pass that number, a count from 1."""
+        highest = "".join(map(max, self._wide_enough(size)[-1].alphabets))
+        return self if not highest.isdecimal() or int(highest) <= largest else Pattern(())
 
     def _wide_enough(self, size: int) -> Sequence[Shape]:
         shapes = self.shapes
@@ -114,6 +123,15 @@ class Pattern(Struct, frozen=True, omit_defaults=True):
             return places * gap + (_hashed(places, seed) % np.uint64(gap)).astype(np.int64)
         fits = places < shape.capacity
         return np.where(fits, _permuted(places * fits, shape.capacity, seed), places)
+
+
+def _in_turn(ranks: Array, counts: Array) -> tuple[Array, Array]:
+    """Each rank's shape, and its place in that shape. Any run of ranks has each shape's share."""
+    shapes = np.repeat(np.arange(len(counts)), counts)
+    places = np.concatenate([np.arange(count) for count in counts])
+    turns, slots = np.divmod(ranks, counts.sum())
+    chosen = np.argsort((places + 1) / counts[shapes], kind="stable")[slots]
+    return shapes[chosen], turns * counts[shapes[chosen]] + places[chosen]
 
 
 def _counted_positions(alphabets: Sequence[str]) -> int:

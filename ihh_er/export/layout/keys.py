@@ -14,13 +14,13 @@ from scipy.special import bdtrc
 from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, listing, quoted, suggestion
 from ihh_er.base.text import find_name, matching_names, name_key
-from ihh_er.export.files import Cells, File
-from ihh_er.export.layout import titles
+from ihh_er.export.files import Cells, File, titles
 from ihh_er.export.layout.groups import STRAY, as_codes, follow
 from ihh_er.tables.kinds import headings
 from ihh_er.tables.kinds.identifiers import people_of, spelled
 from ihh_er.tables.kinds.profile import FEW
 
+_LARGEST = 10**100  # of identifiers that are stored as text, which has no limit
 _SAMPLE = 1_000  # values, which measure an overlap to within 0.03
 _OVERLAP = 0.5  # of the smaller column's values: most of them
 _COVER = 0.8  # of a key's values; a file that lists fewer is an optional table, and not their list
@@ -136,6 +136,37 @@ class Key:
         return {column.file.name: column for column in reversed(columns)}
 
     @property
+    def largest(self) -> int:
+        """The whole number up to which all of its columns hold every one."""
+        limits = (column.cells.spelling.storage.largest for column in self.columns)
+        return min(filter(None, limits), default=_LARGEST)
+
+    @property
+    def links_files(self) -> bool:
+        return len(self.by_file) > 1
+
+    @property
+    def repeats(self) -> bool:
+        return not all(column.is_unique for column in self.columns)
+
+    @property
+    def holds_names(self) -> bool:
+        return all(column.cells.role == "text" for column in self.columns)
+
+    @property
+    def is_staff(self) -> bool:
+        return any(map(titles.names_staff, self.titles))
+
+    @property
+    def is_headed_as_person(self) -> bool:
+        return any(map(titles.names_the_person, self.titles))
+
+    def names_another(self, place: Place) -> bool:
+        """Whether a column has other identifiers than its row's own, as "previous visit" has."""
+        codes, usual = self.codes[place], self.codes[self.by_file[place.file].place]
+        return bool(np.mean((codes != usual)[codes >= 0]) > 0.5)
+
+    @property
     def titles(self) -> list[str]:
         """The headings, and the home's file if its heading says nothing."""
         words = [column.heading for column in self.columns]
@@ -153,15 +184,36 @@ def find_keys(files: Sequence[File], unit: str | None) -> list[Key]:
     keys, names = [], {file.name for file in files}
     for column in columns:
         group = sorted(linked[column], key=columns.index)
-        is_key = (
-            len(group) > 1 or column.is_identifier or _is_named(column.cells, column.file, unit)
-        )
+        is_named = _is_named(column.cells, column.file, unit)
+        is_key = len(group) > 1 or is_named or column.is_identifier or _is_a_name(column)
         if is_key and column is group[0]:
             home = _home(group, files)
             name = home.file.name if home else unused_name(column.heading or "key", names)
             names.add(name)
             keys.append(Key(group, home, name))
-    return keys
+    return [key for key in keys if not _is_outranked(key, keys, unit)]
+
+
+def _is_a_name(column: Coded) -> bool:
+    """Whether a text that repeats is the whole name of a person, and not only a first name."""
+    if column.cells.role != "text" or column.is_unique:
+        return False
+    is_whole = pc.match_substring_regex(column.texts, r"\S[\s,^@]+\S").true_count > column.size / 2
+    return is_whole or titles.names_staff(column.heading)
+
+
+def _is_outranked(key: Key, keys: Sequence[Key], unit: str | None) -> bool:
+    """Two patients may have one name, so names count only where nothing else tells them apart."""
+    is_stated = any(_is_named(column.cells, column.file, unit) for column in key.columns)
+    if not key.holds_names or key.is_staff or is_stated:
+        return False
+    first = key.columns[0]
+    return any(
+        other.is_headed_as_person or other.by_file[first.file.name].size < first.size / _COVER
+        for other in keys
+        if not (other.holds_names or other.is_staff) and first.file.name in other.by_file
+        if other.repeats and other.by_file[first.file.name].size >= _COVER * first.size
+    )
 
 
 def unused_name(name: str, taken: Mapping[str, object] | set[str]) -> str:
@@ -191,7 +243,8 @@ def _candidates(file: File, unit: str | None, may_link: bool) -> Iterator[Coded]
         find_name(file.spec.key, [cells.heading for cells in file.columns], quoted(file.name))
     for position, cells in enumerate(file.columns):
         is_stated = cells.role == "identifier" or _is_named(cells, file, unit)
-        if not (is_stated or (may_link and _could_link(cells, file))):
+        is_a_name = cells.role == "text" and titles.names_a_name(cells.heading)
+        if not (is_stated or is_a_name or (may_link and _could_link(cells, file))):
             continue
         column = Coded(file, position)
         if column.is_declared and column.size < len(column.codes):
@@ -221,13 +274,7 @@ def _links(
     fits: dict[Coded, list[Coded]] = {}
     lists = {column for column in columns if column.lists_a_key}
     for column, target in itertools.permutations(columns, 2):
-        are_identifiers = column.is_identifier and target.is_identifier
-        is_possible = column.file is not target.file and (target in lists or are_identifiers)
-        if (
-            not is_possible
-            or titles.is_an_index(column.heading)
-            or _overlap(column, target) is None
-        ):
+        if not _could_refer(column, target, target in lists) or _overlap(column, target) is None:
             continue
         if _is_sure(column, target):
             yield column, target
@@ -238,6 +285,16 @@ def _links(
         targets = [t for t in fits[column] if all(c.file is not column.file for c in linked[t])]
         if targets and len(linked[column]) == 1:
             yield column, _only_target(column, targets, linked, files)
+
+
+def _could_refer(column: Coded, target: Coded, is_a_list: bool) -> bool:
+    """Within one file, as "previous visit" does to "visit"."""
+    are_identifiers = column.is_identifier and target.is_identifier
+    if titles.is_an_index(column.heading):
+        return False
+    if column.file is target.file:
+        return are_identifiers and is_a_list
+    return are_identifiers or is_a_list or column.cells.role == target.cells.role == "text"
 
 
 def _only_target(
@@ -290,11 +347,15 @@ def _headings_agree(column: Coded, target: Coded) -> bool:
 
 def _may_refer(column: Coded, target: Coded) -> bool:
     """Whether a column of small numbers could be more than a score or another file's counter."""
+    if column.file is target.file:
+        return False
     if column.is_unique or titles.is_an_index(target.heading):
         return name_key(column.heading) == name_key(target.heading)
     if column.is_identifier or titles.could_be_a_key(column.heading):
         return True
-    return target.size > FEW and column.size >= _COVER * target.size
+    is_declared = bool(matching_names(column.file.spec.parent or "", [target.file.name]))
+    is_covered = target.size > FEW and column.size >= _COVER * target.size
+    return is_covered and (is_declared or column.cells.is_code)
 
 
 def _has_the_range(column: Coded, target: Coded) -> bool:

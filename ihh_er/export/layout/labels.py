@@ -6,12 +6,18 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec import Struct
 
 from ihh_er.base.arrays import Array
-from ihh_er.base.errors import counted, quoted
+from ihh_er.base.errors import counted, listing, printable, quoted
 from ihh_er.base.limits import MAX_LABELS
-from ihh_er.export.layout.groups import as_codes, as_values, follow, holders
+from ihh_er.export.files import Cells, says_nothing
+from ihh_er.export.layout.groups import STRAY, as_codes, as_values, follow, holders
+from ihh_er.tables.kinds.identifiers import people_of, spelled
+from ihh_er.tables.kinds.profile import FEW
 
 SHARED_LABEL = "Other (rare)"
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
@@ -33,16 +39,24 @@ class Change(Struct, frozen=True, omit_defaults=True):
     rows: int
     shared: str | None = None
 
-    def sentence(self) -> str:
-        if self.action == "made up":
-            return f"{quoted(self.heading)}: {counted(self.values, 'identifier')} made up."
-        if self.action == "replaced":
-            return f"{quoted(self.heading)}: {counted(self.rows, 'cell')} replaced by placeholders."
-        fate = f"written as {quoted(self.shared)}" if self.shared else "joined to common ones"
-        return (
-            f"{quoted(self.heading)}: {counted(self.values, 'rare label')} in "
-            f"{counted(self.rows, 'row')} hidden, and {fate}."
-        )
+
+def remarks_on(changes: Sequence[Change], *, names_files: bool) -> list[str]:
+    """A sentence for the identifiers, one for the texts, and one for each column with labels."""
+    lists = {"made up": "Identifiers are made up in", "replaced": "Placeholders stand for"}
+    remarks = []
+    for action, words in lists.items():
+        if names := dict.fromkeys(change.heading for change in changes if change.action == action):
+            remarks.append(f"{words} {listing(names, len(names))}.")
+    for change in changes:
+        if change.action == "hidden":
+            fate = f"written as {quoted(change.shared)}" if change.shared else "joined to others"
+            remarks.append(
+                f"In {printable(change.file)}, "
+                * names_files
+                + f"{quoted(change.heading)}: {counted(change.values, 'rare label')} in "
+                f"{counted(change.rows, 'row')} hidden, and {fate}."
+            )
+    return remarks
 
 
 class Pooled(NamedTuple):
@@ -63,12 +77,28 @@ class Pooled(NamedTuple):
         return as_values(follow(as_codes(values), self.codes))
 
 
+def commonest_first(counts: Array, real: pa.Array | None = None) -> Array:
+    """The codes by falling count. Ties go by the real identifiers, so any reading agrees."""
+    ties = np.arange(len(counts))
+    if real is not None:
+        ties = pc.sort_indices(people_of(spelled(real))).to_numpy().astype(int)
+    return ties[np.argsort(-counts[ties], kind="stable")]
+
+
 def pooled(
-    labels: Sequence[str], values: Array, people: Array, min_people: int, shared: str | None = None
+    labels: Sequence[str],
+    counts: Array,
+    min_people: int,
+    shared: str | None = None,
+    real: pa.Array | None = None,
 ) -> Pooled:
-    """Keeps the labels that enough people hold. `people` has the person of each value."""
-    counts = holders(as_codes(values), people, len(labels))
-    commonest = np.argsort(-counts, kind="stable")[: MAX_LABELS - 1]
+    """Keeps the labels that enough people hold.
+
+    Args:
+        counts: How many people hold each.
+        shared, real: For labels that are made up, one more and the identifiers that they replace.
+    """
+    commonest = commonest_first(counts, real)[: MAX_LABELS - 1]
     shown = commonest[counts[commonest] >= min_people]
     if shared is None:  # labels that are made up have no order of their own
         shown = np.sort(shown)
@@ -130,3 +160,38 @@ def shared_label(real: Sequence[str], shown: Sequence[str]) -> str | None:
                     ".", mark
                 )
     return None
+
+
+def without_rare_codes(values: Array, people: Array, min_people: int) -> Array:
+    """A few whole numbers may be codes, so a rare one between common ones takes the nearest.
+
+    Those beyond the common ones are extremes, which the model limits.
+    """
+    codes, numbers = pd.factorize(values)
+    if len(numbers) > FEW or (numbers % 1).any():
+        return values
+    common = numbers[holders(codes, people, len(numbers)) >= min_people]
+    if not len(common):
+        return values
+    is_inside = (numbers > common.min()) & (numbers < common.max())
+    moved = np.where(is_inside, common[np.abs(numbers[:, None] - common).argmin(1)], numbers)
+    rare_rows = np.count_nonzero(np.append(moved != numbers, False)[codes])
+    return np.append(moved, np.nan)[codes] if rare_rows <= STRAY * len(values) else values
+
+
+def rare_words(cells: Cells, rows: Array, people: Array, min_people: int) -> dict[str, int]:
+    """The stray and censored texts among numbers and times that too few people have, with rows."""
+    spelling, values = cells.spelling, cells.values[rows]
+    if spelling.style is None or not spelling.blanks + spelling.censored:
+        return {}
+    words = [*spelling.blanks, *(limit.text for limit in spelling.censored)]
+    codes = np.isnan(values) - 1 if cells.blank_as is None else as_codes(cells.blank_as[rows])
+    for code, limit in enumerate(spelling.censored, len(spelling.blanks)):
+        codes[(values >= limit.low) & (values <= limit.high)] = code
+    is_rare = holders(codes, people, len(words)) < min_people
+    counts = np.bincount(codes + 1, minlength=len(words) + 1)[1:]
+    return {
+        words[code]: int(counts[code])
+        for code in np.flatnonzero(is_rare)
+        if words[code] and not says_nothing(words[code])
+    }

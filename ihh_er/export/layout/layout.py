@@ -8,16 +8,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array
-from ihh_er.base.atomic import replacing_folder
+from ihh_er.base.atomic import is_stream, replacing_folder
 from ihh_er.base.errors import InputError, counted, printable, quoted
 from ihh_er.export.contents import Contents, Field, Plate
-from ihh_er.export.files import Form, Written, as_frame, write_file
+from ihh_er.export.files import Block, Form, Written, as_frame, write_file
 from ihh_er.export.layout.columns import Column, Drawn, Listed, Numbering
 from ihh_er.export.layout.diagram import plate_diagram
-from ihh_er.export.layout.labels import Change
+from ihh_er.export.layout.labels import Change, remarks_on
 from ihh_er.export.layout.order import Order, sorted_on_disk, spooled
+from ihh_er.export.layout.two_columns import TwoColumnLink
 
 
 class KeyColumns(Struct, frozen=True):
@@ -33,6 +35,7 @@ class Table(Struct, frozen=True, omit_defaults=True):
 
     Attributes:
         orphans: How many real rows were left out for having no parent.
+        part: If it was joined from several files, the field whose labels are their names.
     """
 
     name: str
@@ -41,12 +44,14 @@ class Table(Struct, frozen=True, omit_defaults=True):
     columns: tuple[Column, ...]
     order: Order = Order()
     orphans: int = 0
+    part: str | None = None
 
     def numbers(self, drawn: Drawn) -> Array:
-        """A block of the file as a matrix: what to sort by, the columns, and their blanks."""
+        """A block of the file as a matrix: what to sort by, the columns, their blanks, the part."""
         blanks = [column.blank_spellings(drawn) for column in self.columns if column.blank_as]
         columns = [column.values(drawn) for column in self.columns]
-        matrix = np.array([self._sort_key(drawn), *columns, *blanks]).T
+        parts = [np.nan_to_num(drawn.field(self.part))] if self.part else []
+        matrix = np.array([self._sort_key(drawn), *columns, *blanks, *parts]).T
         if self.order.shuffled_within is None:
             return matrix
         groups = drawn.rows[self.order.shuffled_within]
@@ -64,9 +69,7 @@ class Table(Struct, frozen=True, omit_defaults=True):
         places, parents = drawn.rng.random(drawn.size), list(drawn.rows.values())[:2][-1]
         return places[np.lexsort([places, parents])]  # at random, but each parent's in sequence
 
-    def written(
-        self, matrix: Array, labels: Mapping[str, pa.Array], numbering: Numbering
-    ) -> list[Written]:
+    def written(self, matrix: Array, labels: Mapping[str, pa.Array], numbering: Numbering) -> Block:
         numbers = iter(np.ascontiguousarray(matrix.T[1:]))
         columns = [(column, next(numbers)) for column in self.columns]
         return [
@@ -77,7 +80,7 @@ class Table(Struct, frozen=True, omit_defaults=True):
             for column, values in columns
         ]
 
-    def listed(self) -> list[Written]:
+    def listed(self) -> Block:
         """The one block of a lookup table."""
         sources = [column.source for column in self.columns if isinstance(column.source, Listed)]
         rows = max(len(source.texts or source.numbers) for source in sources)
@@ -90,6 +93,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
     Attributes:
         plates: Parents first. Among siblings, those with at most one row for each parent are first.
         people: The top plate that `n` counts.
+        keys, links: The columns that join the files, by which they can be read again.
         counts: How many rows each plate had, in words.
         changes: What was hidden, made up or replaced in each column.
     """
@@ -98,6 +102,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
     people: str
     tables: tuple[Table, ...]
     keys: tuple[KeyColumns, ...] = ()
+    links: tuple[TwoColumnLink, ...] = ()
     counts: dict[str, str] = {}
     changes: tuple[Change, ...] = ()
 
@@ -110,7 +115,10 @@ class Layout(Struct, frozen=True, omit_defaults=True):
         if self.people not in visible or not self.tables:
             raise ValueError("a layout needs a plate of people, and a file")
         for table in self.tables:
-            fields, plates = {table.order.sorted_by}, {table.plate, table.order.together}
+            fields, plates = (
+                {table.order.sorted_by, table.part},
+                {table.plate, table.order.together},
+            )
             for column in table.columns:
                 fields |= {column.recorded, column.blank_as, getattr(column.source, "field", None)}
                 plates.add(getattr(column.source, "plate", None))
@@ -118,6 +126,8 @@ class Layout(Struct, frozen=True, omit_defaults=True):
                 raise ValueError(
                     f"the file {quoted(table.name)} needs a plate or field that is absent"
                 )
+            for name in self._file_names(table):
+                replace(table.form, file_name=name)  # which checks it
 
     @property
     def fields(self) -> dict[str, Field]:
@@ -130,60 +140,72 @@ class Layout(Struct, frozen=True, omit_defaults=True):
         sizes: Mapping[str, int],
         rng: np.random.Generator,
     ) -> dict[str, int]:
-        """Writes one file to `out`, or several into that folder. Returns the rows of each.
+        """Writes the files into the folder `out`, and returns the rows of each table.
 
-        With no `out`, the one file goes to standard output. `sizes` has about how many rows each
-        plate will have in all.
+        One table may also go to a path with a suffix or, with no `out`, to standard output.
+        `sizes` has about how many rows each plate will have in all.
         """
-        rows: dict[str, int] = {}
+        rows = {table.name: 0 for table in self.tables}
 
-        def write_table(path: Path | None, table: Table, parts: Iterable[list[Written]]) -> None:
-            def tallied() -> Iterator[list[Written]]:
+        def write_table(path: Path | None, table: Table, parts: Iterable[Block]) -> None:
+            def tallied() -> Iterator[Block]:
                 for part in parts:
-                    rows[table.name] = rows.get(table.name, 0) + len(part[0].values)
+                    rows[table.name] += len(part[0].values)
                     yield part
 
             write_file(path, table.form, [column.spelling for column in table.columns], tallied())
 
-        if len(self.tables) == 1:
-            for table, parts in self._files(blocks, sizes, rng):
+        is_a_file = out is None or is_stream(out) or (out.suffix and not out.is_dir())
+        if len(self.tables) == 1 and is_a_file:
+            for table, _, parts in self._files(blocks, sizes, rng, splits=False):
                 write_table(out, table, parts)
             return rows
         if out is None:
             raise InputError(f"The export has {len(self.tables)} files. Name a folder for them.")
-        with replacing_folder(out, [table.form.file_name for table in self.tables]) as draft:
-            for table, parts in self._files(blocks, sizes, rng):
-                write_table(draft / table.form.file_name, table, parts)
+        names = [name for table in self.tables for name in self._file_names(table)]
+        with replacing_folder(out, names) as draft:
+            for table, name, parts in self._files(blocks, sizes, rng, splits=True):
+                write_table(draft / name, table, parts)
         return rows
 
     def frames(
         self, blocks: Iterable[Contents], sizes: Mapping[str, int], rng: np.random.Generator
     ) -> dict[str, pd.DataFrame]:
-        """What `write` would write, as a frame for each file."""
+        """What `write` would write, as a frame for each table."""
         return {
             table.name: as_frame(table.form, [column.spelling for column in table.columns], parts)
-            for table, parts in self._files(blocks, sizes, rng)
+            for table, _, parts in self._files(blocks, sizes, rng, splits=False)
         }
 
+    def _file_names(self, table: Table) -> tuple[str, ...]:
+        return self.fields[table.part].labels if table.part else (table.form.file_name,)
+
     def _files(
-        self, blocks: Iterable[Contents], sizes: Mapping[str, int], rng: np.random.Generator
-    ) -> Iterator[tuple[Table, Iterable[list[Written]]]]:
-        """Each file with its rows in order. One must be used up before the next is taken."""
+        self,
+        blocks: Iterable[Contents],
+        sizes: Mapping[str, int],
+        rng: np.random.Generator,
+        *,
+        splits: bool,
+    ) -> Iterator[tuple[Table, str, Iterable[Block]]]:
+        """Each file's name and its rows in order. One must be used up before the next is taken."""
         tables = [table for table in self.tables if table.plate is not None]
         labels = {n: pa.array(f.labels, pa.string()) for n, f in self.fields.items() if f.labels}
-        with tempfile.TemporaryDirectory() as name:
-            folder, matrices = Path(name), self._matrices(tables, blocks, rng)
+        with tempfile.TemporaryDirectory() as scratch:
+            folder, matrices = Path(scratch), self._matrices(tables, blocks, rng)
             numbering = Numbering(folder, sizes, rng)
-            parts: list[Iterable[Array]] = [(matrix for (matrix,) in matrices)]
+            by_table: list[Iterable[Array]] = [(matrix for (matrix,) in matrices)]
             if len(tables) > 1:  # a block has rows for every file, so they wait on disk
                 paths = [[spooled(matrix, folder) for matrix in block] for block in matrices]
-                parts = [map(np.load, table_paths) for table_paths in zip(*paths, strict=True)]
-            for table, unsorted in zip(tables, parts, strict=True):
+                by_table = [map(np.load, table_paths) for table_paths in zip(*paths, strict=True)]
+            for table, unsorted in zip(tables, by_table, strict=True):
                 ordered = _in_order(table, unsorted, numbering, folder)
-                yield table, (table.written(matrix, labels, numbering) for matrix in ordered)
+                names = self._file_names(table) if splits else (table.form.file_name,)
+                for name, part in zip(names, _split(ordered, len(names), folder), strict=True):
+                    yield table, name, (table.written(x, labels, numbering) for x in part)
         for table in self.tables:
             if table.plate is None:
-                yield table, [table.listed()]
+                yield table, table.form.file_name, [table.listed()]
 
     def _matrices(
         self, tables: Sequence[Table], blocks: Iterable[Contents], rng: np.random.Generator
@@ -209,17 +231,26 @@ class Layout(Struct, frozen=True, omit_defaults=True):
         return plate_diagram(self.plates, self.counts)
 
     def _line(self, name: str) -> str:
-        tables = {table.name: table for table in self.tables}
-        is_lookup = name in tables and tables[name].plate is None
-        facts = ["lookup table" if is_lookup else self.counts.get(name, "")]
-        if name in tables and len(tables) > 1:
-            facts.append(f"in {tables[name].form.file_name}")
-        for key in self.keys:
-            file, column = key.places[0]
-            if key.name == name != tables[file].form.header[column]:
-                facts.append(f"key {tables[file].form.header[column]}")
-        facts += [f"in order of {p.sequence}" for p in self.plates if p.name == name and p.sequence]
+        table = next((table for table in self.tables if table.name == name), None)
+        facts = [self.counts.get(name, "")]
+        if table is not None:
+            names = self._file_names(table)
+            if table.plate is None:
+                facts = ["lookup table" if len(table.listed()[0].values) else "no rows"]
+            if len(self.tables) > 1 or len(names) > 1:
+                facts.append(f"in {names[0]}" + f" and {len(names) - 1} more" * (len(names) > 1))
+            facts += self._key_of(table)
+        sequences = (p.fields[p.sequence] for p in self.plates if p.name == name and p.sequence)
+        facts += [f"in order of {field.heading}" for field in sequences]
         return f"{name}: {'; '.join(filter(None, facts))}".removesuffix(": ")
+
+    def _key_of(self, table: Table) -> list[str]:
+        """The key that most files use, in words, if the table has one."""
+        keys = sorted((k for k in self.keys if k.name == table.name), key=lambda k: -len(k.places))
+        options = [[x.keys[1], x.occasions[1]] for x in self.links if x.parent == table.name]
+        options += [[key.places[0][1]] for key in keys]
+        headings = [str(table.form.header[i]) for columns in options[:1] for i in columns]
+        return [f"key {' and '.join(headings)}"] if any(headings) else []
 
     def remarks(self) -> list[str]:
         """What was left out, hidden, made up or replaced, in sentences."""
@@ -230,11 +261,18 @@ class Layout(Struct, frozen=True, omit_defaults=True):
             for table in self.tables
             if table.orphans
         ]
-        several = len(self.tables) > 1
-        return orphans + [
-            f"In {printable(change.file)}, " * several + change.sentence()
-            for change in self.changes
-        ]
+        return orphans + remarks_on(self.changes, names_files=len(self.tables) > 1)
+
+
+def _split(matrices: Iterable[Array], count: int, folder: Path) -> list[Iterable[Array]]:
+    """The rows of each of a table's files, which their last column numbers."""
+    if count == 1:
+        return [matrices]
+    paths: list[list[Path]] = [[] for _ in range(count)]
+    for matrix in matrices:
+        for part in np.unique(matrix[:, -1]):
+            paths[int(part)].append(spooled(matrix[matrix[:, -1] == part], folder))
+    return [map(np.load, part) for part in paths]
 
 
 def _in_order(

@@ -6,8 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from ihh_er.base.arrays import Array
-from ihh_er.export.files import Cells, File
-from ihh_er.export.layout import titles
+from ihh_er.export.files import Cells, File, says_nothing, titles
 from ihh_er.export.layout.columns import Column, Listed, Placeholder
 from ihh_er.export.layout.groups import as_codes
 from ihh_er.export.layout.identifiers import pattern_of
@@ -28,13 +27,11 @@ class SharedKey:
 
     def __init__(self, key: Key, min_people: int) -> None:
         self.key, self.shown, self.added = key, set[int](), list[str]()
-        self.is_staff = any(map(titles.names_staff, [*key.titles, key.name]))
+        self.is_staff = key.is_staff or titles.names_staff(key.name)
         self.labels: list[str] = key.texts.to_pylist()
         self.spare: str | None = None
         if self.is_staff or _are_identifiers(key):
-            pattern = pattern_of(key.texts, np.arange(key.size), min(min_people, 2), key.texts[:0])
-            ranks = np.arange(key.size + 1)
-            *self.labels, self.spare = pattern.texts(ranks, len(ranks), seed=0).to_pylist()
+            *self.labels, self.spare = _made_up(key, min_people).to_pylist()
 
     def show(self, labels: Pooled) -> None:
         self.shown.update(labels.shown.tolist())
@@ -47,11 +44,19 @@ class SharedKey:
         return np.sort(rows[rows >= 0])
 
 
+def _made_up(key: Key, min_people: int) -> pa.Array:
+    """A label for each of the key's values, and one more."""
+    ranks, cells = np.arange(key.size + 1), key.columns[-1].cells
+    if any(column.cells.role == "text" for column in key.columns):
+        return placeholder(cells, "").texts(ranks)
+    pattern = pattern_of(key.texts, ranks[:-1], min(min_people, 2), key.texts[:0])
+    return pattern.within(key.largest, len(ranks)).texts(ranks, len(ranks), seed=0)
+
+
 def _are_identifiers(key: Key) -> bool:
     if any(map(titles.names_a_code, key.titles)):
         return False
-    is_numbered = key.home is not None and headings.ends_in_id(key.home.heading)
-    return is_numbered or any(c.is_identifier for c in key.columns if c is not key.home)
+    return any(column.cells.field is None for column in key.columns if column is not key.home)
 
 
 def placeholder(cells: Cells, plate: str) -> Placeholder:
@@ -88,8 +93,8 @@ def _columns(
     file: File, rows: Array, own_keys: Sequence[SharedKey], shared: Mapping[Place, SharedKey]
 ) -> tuple[Column, ...]:
     """An added row has what the first shown row has, but for its key and its descriptions."""
-    added = [(key, label) for key in own_keys for label in key.added]
-    copied = np.append(rows, np.full(len(added), rows[0] if len(rows) else 0))
+    added = max((len(key.added) for key in own_keys), default=0)
+    copied = np.append(rows, np.full(added, rows[0] if len(rows) else 0))
     is_staff = any(key.is_staff for key in own_keys)
     columns = []
     for position, cells in enumerate(file.columns):
@@ -100,8 +105,9 @@ def _columns(
                 key.labels[code] if code >= 0 else None for code in key.key.codes[place][copied]
             ]
             if key.key.home and key.key.home.place == place:
-                texts[len(rows) :] = [label if owner is key else None for owner, label in added]
+                texts[len(rows) :] = [*key.added, *[None] * (added - len(key.added))]
         elif cells.field is not None and cells.field.kind != "label":
+            spelling = spelling.without([x for x in spelling.words if not says_nothing(x)])
             columns.append(Column(spelling, _numbers(cells.values, copied, len(rows), is_staff)))
             continue
         else:
@@ -127,6 +133,7 @@ def _texts(cells: Cells, rows: Array, real: int, is_staff: bool) -> list[str | N
         return [None] * len(rows)
     is_personal = headings.names_a_contact_detail(heading) or headings.names_a_coordinate(heading)
     is_a_name = is_staff and (cells.field is None or headings.is_only_name(heading))
+    is_a_name |= titles.names_a_member_of_staff(heading)
     if cells.role == "identifier" and titles.could_be_a_key(heading) and not is_personal:
         pattern = pattern_of(cells.texts, np.arange(len(cells.texts)), 2, cells.texts[:0])
         return pattern.texts(np.arange(len(rows)), len(rows), seed=1).to_pylist()

@@ -15,8 +15,7 @@ from ihh_er.base.arrays import Array, Rows, take
 from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.base.text import find_name
 from ihh_er.export.contents import Contents, Plate, PlateRows
-from ihh_er.export.files import File
-from ihh_er.export.layout import titles
+from ihh_er.export.files import File, titles
 from ihh_er.export.layout.groups import (
     STRAY,
     Pairs,
@@ -28,7 +27,10 @@ from ihh_er.export.layout.groups import (
     nests,
 )
 from ihh_er.export.layout.keys import Key, declared_parent
+from ihh_er.export.layout.two_columns import TwoColumnLink
 from ihh_er.tables.kinds.profile import FEW
+
+_HOUSEHOLD = 5  # people; a key with fewer for each value could not be shown as a label
 
 References = dict[str, dict[str, Array]]  # by level and by target: the target's row, or -1
 
@@ -62,7 +64,9 @@ class Tree(NamedTuple):
         return contents
 
 
-def references_of(files: Sequence[File], keys: Sequence[Key]) -> References:
+def references_of(
+    files: Sequence[File], keys: Sequence[Key], links: Sequence[TwoColumnLink]
+) -> References:
     references: References = {file.name: {} for file in files} | {key.name: {} for key in keys}
     for key in keys:
         for file_name, column in key.by_file.items():
@@ -71,6 +75,8 @@ def references_of(files: Sequence[File], keys: Sequence[Key]) -> References:
         for other in keys:
             if key.home is None and other is not key and _lies_within(key, other):
                 references[key.name].setdefault(other.name, rows_in(other, key))
+    for link in links:
+        references[link.child][link.parent] = link.rows({file.name: file for file in files})
     return references
 
 
@@ -92,7 +98,7 @@ def _lies_within(inner: Key, outer: Key) -> bool:
     if outer.home is not None or not nests(outer_rows, inner_rows):
         return True
     inner_rank, outer_rank = (
-        (_is_headed_as_person(key), len(key.columns), -key.columns[0].place.column, key.name)
+        (key.is_headed_as_person, len(key.columns), -key.columns[0].place.column, key.name)
         for key in (inner, outer)
     )
     return inner_rank < outer_rank
@@ -116,7 +122,7 @@ class _Nesting:
         self._files, self._keys = {file.name: file for file in files}, keys
         self._references = references
         self._declared = {file.name: declared_parent(file, files) for file in files}
-        self._linking = {*self._files, *(key.name for key in keys if len(key.columns) > 1)}
+        self._linking = {*self._files, *(key.name for key in keys if key.links_files)}
         self._targets = {level: self._possible_parents(level) for level in references}
         for child, parent in self._declared.items():  # a file's parent is never its child
             if parent in self._targets and child in self._targets[parent]:
@@ -174,9 +180,7 @@ class _Nesting:
         keys = [key for key in keys if self._could_be_people(key, unit)]
         files = [level for level in levels if level in self._files]
         unreferred = [f for f in files if not any(f in self._targets[other] for other in files)]
-        largest = max(
-            unreferred or files, key=lambda name: len(self._files[name].columns[0].values)
-        )
+        largest = max(unreferred or files, key=lambda name: self._files[name].size)
         top = self._person(keys).name if keys else largest
         seen = {top}
         while (parent := self._declared.get(top)) in levels and parent not in seen:
@@ -184,18 +188,18 @@ class _Nesting:
         return top
 
     def _could_be_people(self, key: Key, unit: str | None) -> bool:
-        if key.home is None and unit == "row" and len(key.columns) == 1:
+        if key.home is None and unit == "row" and not key.links_files:
             return False
-        if _is_headed_as_person(key):
+        if key.is_headed_as_person:
             return True
-        if (key.home and len(key.columns) == 1) or any(map(titles.names_staff, key.titles)):
+        if (key.home and not key.links_files) or key.is_staff:
             return False
         if self._has_a_trait(key):
             return True
         if any(map(titles.names_a_list, key.titles)):
             return False
         if key.home is None:
-            return len(key.columns) > 1 or _is_filled(key.codes[key.columns[0].place])
+            return key.links_files or _is_filled(key.codes[key.columns[0].place])
         others = [cells for cells in key.home.file.columns if cells is not key.home.cells]
         has_a_name = any(cells.field is None or _is_unique(cells.values) for cells in others)
         has_amounts = any(cells.field and cells.field.kind != "label" for cells in others)
@@ -212,14 +216,15 @@ class _Nesting:
 
     def _person(self, keys: Sequence[Key]) -> Key:
         """The likeliest key or, if its values come a few to each of another's, that one."""
-        likeliest = max(keys, key=lambda k: (_is_headed_as_person(k), self._has_a_trait(k), k.size))
-        wider = [
-            key
-            for key in keys
-            if key.name in self._above(likeliest.name, self._targets)
-            and _is_headed_as_person(key) >= _is_headed_as_person(likeliest)
-            and (likeliest.size <= FEW * key.size or self._has_a_trait(key))
-        ]
+        likeliest = max(keys, key=lambda k: (k.is_headed_as_person, self._has_a_trait(k), k.size))
+
+        def is_wider(key: Key) -> bool:
+            if key.is_headed_as_person < likeliest.is_headed_as_person:  # as a household is
+                return key.size / (1 - STRAY) < likeliest.size < _HOUSEHOLD * key.size
+            return likeliest.size <= FEW * key.size or self._has_a_trait(key)
+
+        above = self._above(likeliest.name, self._targets)
+        wider = [key for key in keys if key.name in above and is_wider(key)]
         return min(
             wider,
             key=lambda key: len(self._above(key.name, self._targets) & {k.name for k in wider}),
@@ -285,10 +290,6 @@ def _line(plate: str, parents: Mapping[str, str | None]) -> list[str]:
     return [plate] if parent is None else [plate, *_line(parent, parents)]
 
 
-def _is_headed_as_person(key: Key) -> bool:
-    return any(map(titles.names_the_person, key.titles))
-
-
 def _is_filled(codes: Array) -> bool:
     return bool(np.count_nonzero(codes < 0) <= STRAY * len(codes))
 
@@ -305,7 +306,7 @@ def join(
 ) -> Tree:
     """The rows of each plate. A row that names no person, where no file lists them, is its own."""
     sizes = {key.name: key.size for key in keys}
-    sizes |= {file.name: len(file.columns[0].values) for file in files}
+    sizes |= {file.name: file.size for file in files}
     unlisted = {key.name for key in keys if key.home is None and parents.get(key.name, "") is None}
     links = {plate: references[plate][parent].copy() for plate, parent in parents.items() if parent}
     for plate, parent in parents.items():

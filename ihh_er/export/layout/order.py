@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from ihh_er.base.arrays import Array, Rows
 from ihh_er.export.contents import Field
-from ihh_er.export.layout import titles
+from ihh_er.export.files import titles
 from ihh_er.export.layout.groups import STRAY
 from ihh_er.tables.kinds import headings
 

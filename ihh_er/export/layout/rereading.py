@@ -15,7 +15,13 @@ from ihh_er.export.files import UNREADABLE, Cells, ExportData, File, read_files
 from ihh_er.export.layout.columns import Column, Identifier, Value
 from ihh_er.export.layout.groups import as_codes, as_values, commonest_in, follow, holders
 from ihh_er.export.layout.keys import Coded, Key
-from ihh_er.export.layout.labels import SHARED_LABEL, are_numbers, is_boolean, nearest
+from ihh_er.export.layout.labels import (
+    SHARED_LABEL,
+    are_numbers,
+    commonest_first,
+    is_boolean,
+    nearest,
+)
 from ihh_er.export.layout.layout import KeyColumns, Layout, Table
 from ihh_er.export.layout.nesting import Tree, join, rows_in
 from ihh_er.schema.spec import ColumnSpec, Spec
@@ -36,8 +42,9 @@ def contents_of(layout: Layout, data: ExportData, spec: Spec | None = None) -> C
         _key(key, files) for key in layout.keys if any(key.name == p.name for p in layout.plates)
     ]
     parents = {plate.name: plate.parent for plate in layout.plates}
+    links = {link.child: link.rows(files) for link in layout.links}
     references = {
-        plate: {parent: _parent_rows(plate, parent, keys)}
+        plate: {parent: links[plate] if plate in links else _parent_rows(plate, parent, keys)}
         for plate, parent in parents.items()
         if parent is not None
     }
@@ -64,7 +71,7 @@ def _reading_spec(layout: Layout, spec: Spec) -> Spec:
         columns = {headings[i]: _rules(table.columns[i], layout.fields) for i in headings}
         return Spec(encoding=spec.encoding or table.form.encoding, columns=columns)
 
-    first = dataclasses.replace(of_table(layout.tables[0]), min_people=1)
+    first = of_table(layout.tables[0])
     if len(layout.tables) == 1:
         return first
     tables = {table.name: of_table(table) for table in layout.tables if table.plate is not None}
@@ -145,6 +152,10 @@ def _fields_in(layout: Layout, table: Table, file: File, tree: Tree) -> Iterator
             yield column.recorded, 1.0 - np.isnan(values)
         if column.blank_as:
             yield column.blank_as, np.where(np.isnan(values), _ways(column, cells)[rows], np.nan)
+    if table.part:
+        names = layout.fields[table.part].labels
+        parts = [names.index(name) if name in names else np.nan for name, _ in file.parts]
+        yield table.part, np.repeat(np.array(parts, float), [size for _, size in file.parts])[rows]
 
 
 def _codes(texts: pa.Array, labels: Sequence[str], *, is_key: bool) -> Array:
@@ -167,7 +178,7 @@ def _with_hidden(
         labels.index(shared) if shared in labels else -1,
     )
     if source.is_made_up and hidden:  # so these are the real identifiers
-        ranks = np.argsort(np.argsort(-counts, kind="stable"))
+        ranks = np.argsort(commonest_first(counts, texts))
         return np.where(ranks < len(labels) - (code >= 0), ranks, code)
     if code < 0 and are_numbers([*labels, *hidden]):
         codes[is_hidden] = nearest(hidden, labels)

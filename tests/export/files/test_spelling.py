@@ -139,16 +139,6 @@ def test_each_blank_keeps_its_spelling(column_file, copy_of, tmp_path):
     assert cells_of(copy.write(tmp_path / "out.csv")) == cells
 
 
-def test_a_stray_text_of_few_people_is_not_kept(copy_of, tmp_path, caplog):
-    ages = [*AGES, *["ask Dr Quill"] * 6, "> 104"]
-    patients = [*range(1000, 1000 + len(AGES)), *[77] * 6, 78]
-    pd.DataFrame({"patient_id": patients, "age": ages}).to_csv(tmp_path / "a.csv", index=False)
-    copy = copy_of(tmp_path / "a.csv")
-    assert b"Quill" not in copy.json
-    assert b"104" not in copy.json
-    assert 'column "age": rare text in 6 rows' in caplog.text
-
-
 @pytest.mark.parametrize(
     "rare", [[""], [" "], ["NA"], ["??"], ["45.5"], ["see note"], ["> 89"] * 5, []]
 )

@@ -1,4 +1,4 @@
-"""What a key's heading, or its file's name, says of it. It decides what the values leave open."""
+"""What a heading, or a file's name, says of a key. It decides what the values leave open."""
 
 import re
 
@@ -8,7 +8,13 @@ from ihh_er.tables.kinds import headings
 _NUMBER = "id|identifier|key|number|nbr|num|no|nr|uuid|guid|code|#"
 _STAFF = (
     "staff|employee|doctor|physician|clinician|provider|attending|surgeon|nurse|care ?giver|"
-    "practitioner|consultant|prescriber|therapist|operator|resource|gp"
+    "practitioner|consultant|prescriber|therapist|operator|resource|gp|manager|director|author"
+)
+_GRADE = "resident|intern|fellow|student|assistant|registrar|specialist|midwife|md|do|np|pa|rn"
+_RELATIVE = "mother|father|parent|child|spouse|guardian|guarantor|kin|contact"
+_OCCASION = (
+    "visit|encounter|episode|stay|admission|wave|round|event|cycle|period|session|phase|"
+    "time ?point|day|week|month|year"
 )
 _PLACE = (
     "hospital|site|ward|clinic|facility|department|dept|unit|center|centre|organi[sz]ation|payer|"
@@ -47,7 +53,33 @@ def names_the_file(heading: str, file_name: str) -> bool:
 
 
 def names_staff(title: str) -> bool:
-    return _has_word(_STAFF, title)
+    return _has_word(_STAFF, title) or names_a_member_of_staff(title)
+
+
+def names_a_member_of_staff(heading: str) -> bool:
+    """As "Attending", "Triage nurse" and "Doctor name" do, and "Provider type" does not."""
+    return bool(re.fullmatch(rf"(.* )?(({_STAFF})( ?name)?|\w+(ed|en) by)", words_of(heading)))
+
+
+def names_a_job(label: str) -> bool:
+    """As "Nurse practitioner" and "MD" do, and "Dr Smith" and "Smith, MD" do not."""
+    words = words_of(label).split()
+    return "," not in label and bool(words and re.fullmatch(f"{_STAFF}|{_GRADE}", words[-1]))
+
+
+def names_a_part_of_a_name(heading: str) -> bool:
+    return words_of(heading) in ("first", "middle", "last", "maiden", "given", "family")
+
+
+def names_a_name(heading: str) -> bool:
+    """Whether it may head the whole names of people, or their addresses for email."""
+    is_named = re.search(r"name|\be ?mail|^nom(bre|e)?$|^naam$", words_of(heading))
+    return bool(is_named) or headings.names_a_person(heading) or names_a_member_of_staff(heading)
+
+
+def names_an_occasion(heading: str) -> bool:
+    """As "visit_no" and "Wave" do, which tell one person's visits apart."""
+    return _has_word(_OCCASION, heading)
 
 
 def names_a_code(title: str) -> bool:
@@ -63,7 +95,7 @@ def names_a_list(title: str) -> bool:
 def names_the_person(title: str) -> bool:
     singular = words_of(title).removesuffix("s")
     is_person = headings.names_a_person(singular) or singular in ("people", "participant")
-    return is_person and not names_staff(title)
+    return is_person and not names_staff(title) and not _has_word(_RELATIVE, title)
 
 
 def names_a_trait(heading: str) -> bool:
