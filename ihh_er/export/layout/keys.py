@@ -372,12 +372,17 @@ def _has_the_range(column: Coded, target: Coded) -> bool:
 
 def _home(columns: Sequence[Coded], files: Sequence[File]) -> Coded | None:
     """The column that lists the identifiers, each once. Of several, the others are its children."""
-    linked_files = {column.file.name for column in columns}
-    unique = [
-        column
-        for column in columns
-        if column.is_unique and declared_parent(column.file, files) not in linked_files
-    ]
+
+    def is_a_child(column: Coded) -> bool:
+        """By this key, and not by another, as a visit is of a patient with a "last visit"."""
+        parent = declared_parent(column.file, files)
+        return any(
+            other.is_declared or _headings_agree(column, other) or other.size >= column.size
+            for other in columns
+            if other.file.name == parent
+        )
+
+    unique = [column for column in columns if column.is_unique and not is_a_child(column)]
     if not unique:
         return None
     most = max(column.size for column in unique)

@@ -1,0 +1,77 @@
+"""What neither the layout nor the files that it writes may hold."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+
+def everything(export, tmp_path):
+    files = export.write(tmp_path / "out").iterdir()
+    return export.json + export.layout.svg() + "".join(path.read_text() for path in files)
+
+
+def test_protection_counts_people_through_the_links(hospital, laid_out, tmp_path):
+    patient = hospital.who[hospital.which]
+    frequent = np.argsort(-np.bincount(patient))
+    labs = hospital.labs.assign(test="Sodium", result=hospital.labs["result"].astype(str))
+    labs.loc[np.isin(patient, frequent[:4]), "test"] = "Prion"
+    labs.loc[np.isin(patient, frequent[4:9]), "test"] = "Troponin"
+    labs.loc[patient == frequent[0], "result"] = "ask Quill"
+    labs.loc[patient == frequent[1], "result"] = "> 7771"
+    labs.loc[np.isin(patient, frequent[9:15]), "result"] = "haemolysed"
+    assert labs.query("result == 'ask Quill'")["visit_id"].nunique() >= 5
+    export = laid_out(hospital.tables(labs=labs))
+    assert [x for x in ("Prion", "Quill", "> 7771") if x in everything(export, tmp_path)] == []
+    drawn = export.frames()["labs"]
+    assert set(drawn["test"]) == {"Sodium", "Troponin", "Other (rare)"}
+    assert {"haemolysed", "?"} < set(drawn["result"])
+    assert '"test": 1 rare label in' in " ".join(export.layout.remarks())
+    assert "Prion" in laid_out(hospital.tables(labs=labs), {"min_people": 1}).json
+
+
+def test_names_contacts_notes_and_titles_become_placeholders(hospital, laid_out, tmp_path):
+    rng, who = hospital.rng, hospital.who
+    personal = {
+        "Name": hospital.names(150)[who],
+        "FIRST": hospital.names(25, 1)[who % 25],
+        "email": np.char.add(hospital.names(150, 1), "@post.org")[who],
+        "phone": np.array([f"(202) 555-{x:04}" for x in rng.permutation(9_999)[:150]])[who],
+        "Attending": np.char.add("Dr ", hospital.names(6, 1))[rng.integers(6, size=450)],
+        "note": hospital.names(450, 6),
+    }
+    jobs = rng.choice(["Nurse practitioner", "Resident", "Physician"], 450)
+    text = hospital.flat.assign(**personal, Provider=jobs).to_csv(index=False)
+    (tmp_path / "real.csv").write_text("Patients of Dr Quill\n\n" + text)
+    export = laid_out(tmp_path / "real.csv")
+    shown = everything(export, tmp_path)
+    assert [x for x in {"Quill"}.union(*personal.values()) if x in shown] == []
+    drawn = export.frames()["real"]
+    assert drawn[list(personal)].stack().str.lower().str.startswith("placeholder").all()
+    assert drawn[["Name", "Attending"]].nunique().tolist() == [150, 6]
+    assert drawn["Provider"].tolist() == jobs.tolist()
+
+
+@pytest.mark.parametrize(
+    ("heading", "common", "rare"),
+    [
+        ("disposition", [1, 2, 7], 4),
+        ("drg", [871, 291, 65], 470),
+        ("drg", [871, 872], 873),
+        ("zip", ["02134", "02139"], "02135"),
+        ("flag", [True], False),
+    ],
+)
+def test_a_rare_code_is_hidden_and_its_column_keeps_its_type(heading, common, rare, laid_out):
+    real = pd.DataFrame({heading: [*common * 40, rare, rare]})
+    drawn = laid_out(real).frames()["rows"]
+    assert drawn.dtypes.equals(real.dtypes)
+    assert set(common) <= set(drawn[heading]) - {rare} == set(drawn[heading])
+
+
+def test_a_hidden_label_leaves_a_categorical(laid_out):
+    real = pd.DataFrame(
+        {"dx": pd.Categorical(["Flu", "Gout"] * 9 + ["Kuru"], ["Kuru", "Gout", "Flu"])}
+    )
+    export = laid_out(real)
+    assert "Kuru" not in export.json
+    assert export.frames()["rows"]["dx"].cat.categories.tolist() == ["Gout", "Flu", "Other (rare)"]
