@@ -86,7 +86,8 @@ def predict_few(network, form):
 
 
 def interval():
-    net, ask = ihh.fit("prescriptions.csv", "Dx -> Drug -> Admitted", prior=1), ihh.query
+    spec = {"columns": {name: {"kind": "categorical"} for name in ("Dx", "Drug")}}
+    net, ask = ihh.fit("prescriptions.csv", "Dx -> Drug -> Admitted", spec=spec, prior=1), ihh.query
     return Job(lambda: ask(net, "Admitted"), lambda x: x.loc["Yes"], repeats=1)
 
 

@@ -106,7 +106,7 @@ class Determined(Certain):
             )
         return self.probabilities([np.arange(len(self.states))])
 
-    def cells(self, slicer: Slicer, rows: Rows) -> Array:
+    def cells(self, slicer: Slicer, rows: Rows, dtype: type = float) -> Array:
         return self._probability(*slicer.states(rows))
 
     def pick(self, parents: Sequence[Array], uniform: Array) -> Array:

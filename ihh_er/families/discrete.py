@@ -62,8 +62,8 @@ class Discrete(Family):
         """Shape (..., states), for parents' states that broadcast to (...)."""
         return self.table[tuple(parents)]
 
-    def cells(self, slicer: Slicer, rows: Rows) -> Array:
-        """The probabilities at a slicer's cells."""
+    def cells(self, slicer: Slicer, rows: Rows, dtype: type = float) -> Array:
+        """The probabilities at a slicer's cells, in float64 and at least as precise as `dtype`."""
         return slicer.take(self.table, rows)
 
     def log_prob(self, node: Node, rows: Rows) -> Array:

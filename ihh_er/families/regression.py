@@ -34,7 +34,14 @@ from ihh_er.regression.design import Comparison, Design, ExceptionTerm, Index, R
 from ihh_er.regression.exceptions import MOST_CELLS
 from ihh_er.regression.features import Features
 from ihh_er.regression.fit import Task
-from ihh_er.regression.model import Coefficients, Laplace, LogLinear, masses, softmax
+from ihh_er.regression.model import (
+    Coefficients,
+    Laplace,
+    LogLinear,
+    log_softmax_at,
+    masses,
+    softmax,
+)
 from ihh_er.regression.updating import updated, with_states
 
 _MOST_LISTED = 1_000  # parent combinations
@@ -131,12 +138,11 @@ class Regression(Discrete):
         every = np.indices(self._shape[:-1], sparse=True)
         return read_only(np.ascontiguousarray(self.probabilities(every)))
 
-    def cells(self, slicer: Slicer, rows: Rows) -> Array:
+    def cells(self, slicer: Slicer, rows: Rows, dtype: type = float) -> Array:
         if self.is_tabulated:
             return super().cells(slicer, rows)
         *parents, child = slicer.states(rows)
-        mass = masses(self.model.logits(parents))
-        return np.take_along_axis(mass, child[..., None], -1)[..., 0] / mass.sum(-1)
+        return np.exp(log_softmax_at(self.model.logits(parents, dtype=dtype), child))
 
     def _blocks(self, n: int) -> list[slice]:
         step = max(_IN_CACHE // self.model.child.states, _FEWEST_AT_ONCE)
@@ -148,8 +154,8 @@ class Regression(Discrete):
         parents, child = node.parent_states(rows), rows[node.name]
         scores = np.empty(len(child))
         for part in self._blocks(len(child)):
-            mass = masses(self.model.logits([states[part] for states in parents]))
-            scores[part] = np.log(mass[np.arange(len(mass)), child[part]] / mass.sum(-1))
+            logits = self.model.logits([states[part] for states in parents])
+            scores[part] = log_softmax_at(logits, child[part])
         return scores
 
     def pick(self, parents: Sequence[Array], uniform: Array) -> Array:
@@ -185,9 +191,11 @@ class Regression(Discrete):
         """
         estimate, errors = self.probabilities(parents), self.logit_errors(parents, draws)
         errors -= errors @ estimate[..., None]
-        root = np.maximum(1 + errors / 3, 1e-3, out=errors)
-        drawn = root * root * root * estimate[..., None, :]
-        return drawn / drawn.sum(-1, keepdims=True)
+        errors += 3
+        root = errors.clip(3e-3, np.inf, out=errors)  # three times the cube root
+        drawn = root * estimate[..., None, :]
+        drawn *= np.square(root, out=root)
+        return np.divide(drawn, drawn.sum(-1, keepdims=True), out=drawn)
 
     def draw_odds(self, parents: Sequence[Array], draws: Draws) -> Array:
         """In proportion to the probabilities, with normal errors in their logarithms.

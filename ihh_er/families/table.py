@@ -117,8 +117,9 @@ class Table(Counted, Discrete):
 
         Rounding the running total keeps the sum, and takes no mass from the small cells as a whole.
         """
-        whole, fractions = np.divmod(self.counts, 1)
-        parts = np.diff(np.round(fractions.cumsum() * _PARTS), prepend=0).reshape(whole.shape)
+        whole = np.floor(self.counts)
+        totals = np.round((self.counts - whole).cumsum() * _PARTS)
+        parts = np.diff(totals, prepend=0).reshape(whole.shape)
         return replace(self, counts=whole + parts / _PARTS)
 
     def tempered(self, effect: float) -> Self:
@@ -141,8 +142,10 @@ class Table(Counted, Discrete):
     def table(self) -> Array:
         """The posterior mean. A row that has neither counts nor prior is the `base`."""
         mass = self.counts + self.prior * self.base
-        mass = np.where(mass.sum(-1, keepdims=True) > 0, mass, self.base)
-        return read_only(mass / mass.sum(-1, keepdims=True))
+        totals = mass.sum(-1, keepdims=True)
+        if not totals.all():
+            mass, totals = np.where(totals > 0, mass, self.base), np.where(totals > 0, totals, 1)
+        return read_only(np.divide(mass, totals, out=mass))
 
     @property
     def proper_prior(self) -> float:

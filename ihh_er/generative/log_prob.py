@@ -49,7 +49,8 @@ def log_prob(net: Network, rows: Mapping[str, Any] | Data) -> Any:
             scores = whole_rows.of_states(net, columns)
         if not np.isnan(np.asarray(scores).sum()):
             return scores
-    return jnp.asarray(score_rows(net, checked_rows(net, columns)).reshape(shape))
+    dtype = jax.dtypes.canonicalize_dtype(float).type
+    return jnp.asarray(score_rows(net, checked_rows(net, columns), dtype).reshape(shape))
 
 
 def _fits_int32(values: Array | jax.Array) -> bool:

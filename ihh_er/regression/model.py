@@ -219,11 +219,30 @@ def unspanned(counts: Array, phi: Array) -> Callable[[Array], Array]:
 
 def masses(logits: Array) -> Array:
     """In proportion to the probabilities over the last axis, in place. None underflows to 0."""
-    least = math.log(np.finfo(logits.dtype).tiny) + 8  # with room to divide by their sum
-    if logits.max(initial=0) > REACH or logits.min(initial=0) < -REACH:
-        logits -= logits.max(-1, keepdims=True)
-        logits.clip(least, 0, out=logits)
+    _shift(logits)
     return np.exp(logits, out=logits)
+
+
+def log_softmax_at(logits: Array, states: Array) -> Array:
+    """The log-probability of one state in each row, in float64. The logits are used up."""
+    picked = np.take_along_axis(logits, states[..., None], -1)[..., 0].astype(float)
+    peak = _shift(logits)
+    log_z = peak + np.log(np.exp(logits, out=logits).sum(-1), dtype=float)
+    return (picked - log_z).clip(_least_logit(float), 0)
+
+
+def _shift(logits: Array) -> Array | int:
+    """Makes them safe to take exponentials of, in place, and gives what each row was lowered by."""
+    if logits.max(initial=0) <= REACH and logits.min(initial=0) >= -REACH:
+        return 0
+    peak = logits.max(-1, keepdims=True)
+    logits -= peak
+    logits.clip(_least_logit(logits.dtype), 0, out=logits)
+    return peak[..., 0]
+
+
+def _least_logit(dtype: Any) -> float:
+    return math.log(np.finfo(dtype).tiny) + 8  # with room to divide by their sum
 
 
 def softmax(logits: Array) -> Array:

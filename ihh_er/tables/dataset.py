@@ -31,7 +31,11 @@ from ihh_er.tables.kinds.identifiers import people_of, spelled
 from ihh_er.tables.readers.table import Table
 
 _CONSTANT = 1e-9  # a variance that is only rounding, for scores of a size near 1
+# Of tables that are counted as one: so few cells stay in the first cache, and so many take others.
+_SHARED_CELLS, _MOST_AXES, _OPEN = 4_096, 12, 16
 _GLANCE = 20_000  # rows, in which a stream must show a repeated identifier if it has many
+
+Scope = tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,9 +202,13 @@ def read_dataset(
 class Tallies:
     """A table of counts over each of some sets of categorical columns, in flat memory."""
 
-    def __init__(self, columns: Mapping[str, Column], scopes: Collection[tuple[str, ...]]) -> None:
-        shapes = {scope: [columns[name].states for name in scope] for scope in scopes}
-        self._counts = {scope: np.zeros(shape, np.int64) for scope, shape in shapes.items()}
+    def __init__(self, columns: Mapping[str, Column], scopes: Collection[Scope]) -> None:
+        sizes = {name: column.states for name, column in columns.items()}
+        self._holders = _holders(scopes, sizes)
+        self._counts = {
+            holder: np.zeros([sizes[name] for name in holder], np.int64)
+            for holder in self._holders.values()
+        }
         self.rows = 0
 
     def add(self, cases: Cases) -> None:
@@ -210,19 +218,39 @@ class Tallies:
 
     def complete(self, names: Sequence[str]) -> Cases:
         """For one of the sets, or a part of one."""
-        if tuple(names) in self._counts:
-            return Cases.of_table(names, self._counts[tuple(names)])
-        scope = next(scope for scope in self._counts if set(names).issubset(scope))
-        others = tuple(axis for axis, name in enumerate(scope) if name not in names)
+        scope = self._holders.get(tuple(names))
+        scope = scope or next(scope for scope in self._counts if set(names).issubset(scope))
+        counts = self._counts[scope].sum(tuple(i for i, x in enumerate(scope) if x not in names))
         in_order = [name for name in scope if name in names]
-        return Cases.of_table(in_order, self._counts[scope].sum(others)).complete(names)
+        return Cases.of_table(names, counts.transpose([in_order.index(name) for name in names]))
+
+
+def _holders(scopes: Collection[Scope], sizes: Mapping[str, int]) -> dict[Scope, Scope]:
+    """For each set of columns, a wider one that it shares, since a count costs more than a column.
+
+    Each joins the one that it adds the fewest columns to, among the latest.
+    """
+
+    def is_small(scope: Scope) -> bool:
+        return (
+            len(scope) <= _MOST_AXES and math.prod(map(sizes.__getitem__, scope)) <= _SHARED_CELLS
+        )
+
+    holders, positions = list[Scope](), {}
+    for scope in scopes:
+        latest = range(len(holders))[-_OPEN:]
+        unions = {i: tuple(dict.fromkeys(holders[i] + scope)) for i in latest}
+        added = {i: len(union) - len(holders[i]) for i, union in unions.items() if is_small(union)}
+        i = min(added, key=added.__getitem__, default=len(holders))
+        holders[i : i + 1], positions[scope] = [unions.get(i, scope)], i
+    return {scope: holders[i] for scope, i in positions.items()}
 
 
 def read_tallies(
     tables: Sequence[Table],
     columns: Mapping[str, Column],
     spec: Spec,
-    scopes: Collection[tuple[str, ...]],
+    scopes: Collection[Scope],
     pairs: PairCounts | None = None,
 ) -> Tallies | None:
     """None as soon as it turns out that the rows themselves are needed. Adds to `pairs` too."""

@@ -63,7 +63,7 @@ class Enumeration:
         tables = np.concatenate(
             [[], *(as_discrete(families[x.name]).table for x in self._nodes)], None
         )
-        logs = self._uses @ np.log(np.maximum(tables, 1e-300))
+        logs = self._uses @ np.log(tables.clip(1e-300, np.inf, out=tables), out=tables)
         solutions = [block.solve(families) for block in self._gaussians]
         for solution in solutions:
             logs += solution.log_likelihood

@@ -17,12 +17,13 @@ class ParameterSet(NamedTuple):
     estimates: Mapping[str, Family]
     posteriors: Mapping[str, Family] = MappingProxyType({})
     draws: Draws | None = None
+    dtype: type = float  # whose precision is enough
 
     def cells(self, name: str, slicer: Slicer, rows: Rows) -> Array:
         """The probabilities at a slicer's cells. Rows or draws take the last axis."""
         if self.draws and name in self.posteriors:
             return as_discrete(self.posteriors[name]).draw_cells(slicer, rows, self.draws)
-        return as_discrete(self.estimates[name]).cells(slicer, rows)
+        return as_discrete(self.estimates[name]).cells(slicer, rows, self.dtype)
 
     def linear(self, name: str) -> Linear:
         if self.draws and name in self.posteriors:

@@ -44,8 +44,12 @@ def _states_and_densities(column: Column, values: Array) -> tuple[Array, Array]:
 
 
 @one_blas_thread()
-def score_rows(net: Network, rows: Rows) -> Array:
-    """Each row's log-probability in float64, with absent columns and filled blanks summed out."""
+def score_rows(net: Network, rows: Rows, dtype: type = float) -> Array:
+    """Each row's log-probability in float64, with absent columns and filled blanks summed out.
+
+    Args:
+        dtype: The one whose precision is enough. Large regressions are twice as quick in float32.
+    """
     scores, within, inexact = np.empty(length(rows)), np.zeros(length(rows)), []
     states = {}
     for name, values in rows.items():
@@ -57,7 +61,7 @@ def score_rows(net: Network, rows: Rows) -> Array:
             states[name] = column.to_states(values)
     for batch in _with_progress("Scoring", net, states):
         if batch.is_exact:
-            outcome = batch.problem.solve(batch.rows, ParameterSet(net.families))
+            outcome = batch.problem.solve(batch.rows, ParameterSet(net.families, dtype=dtype))
             scores[batch.which] = outcome.log_evidence()
         else:
             inexact.append(batch)

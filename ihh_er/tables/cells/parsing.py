@@ -111,7 +111,8 @@ def as_texts(cells: pa.Array) -> pa.Array:
 
 def matching(texts: pa.Array, pattern: str) -> Array:
     """Whether the pattern occurs in each text. A null is an empty text."""
-    return pc.match_substring_regex(texts.fill_null(""), pattern).to_numpy(zero_copy_only=False)
+    texts = texts.fill_null("") if texts.null_count else texts
+    return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
 
 
 def floats(cells: pa.Array) -> Array:

@@ -145,7 +145,7 @@ class _Tally:
             numbers = _plain_numbers(cells)
             self._note_conventions(cells, table, position, may_be_dates=numbers is None)
             values, index = distinct_cells(cells.filter(self._is_odd(cells, numbers)), table)
-        self._merge(values, np.bincount(index, minlength=len(values)))
+        self._merge(values, _counts(index, len(values)))
 
     def _note_conventions(
         self, values: pa.Array, table: Table, position: int, *, may_be_dates: bool
@@ -178,7 +178,7 @@ class _Tally:
     def profile(self, heading: str, sample_texts: _SampleTexts) -> Profile:
         values, texts, counts = self._counted(sample_texts)
         is_nan = values != values
-        is_blank = pc.equal(texts, "").to_numpy(zero_copy_only=False) | is_nan
+        is_blank = (pc.binary_length(texts).to_numpy() == 0) | is_nan
         if self.rules.missing:
             is_blank |= np.array([value in self._blanks for value in values], bool)
         numbers = _numbers(texts)
@@ -190,7 +190,7 @@ class _Tally:
                 heading,
                 self.rules,
                 values[~is_dropped],
-                texts.filter(~is_dropped),
+                texts.filter(pa.array(~is_dropped)),
                 numbers[~is_dropped],
                 counts[~is_dropped],
                 blanks=int(counts[is_dropped].sum()),
@@ -230,6 +230,13 @@ def _holds_numbers_or_times(profile: Profile) -> bool:
     is_all_numbers = not profile.is_stray.any() and not profile.limits
     is_measured = profile.holds_numbers and (profile.has_fractions or profile.distinct > FEW)
     return is_all_numbers or is_measured or profile.holds_dates or profile.holds_clock_times
+
+
+def _counts(index: Array, size: int) -> Array:
+    """Of each position. To compare bytes with one value takes a tenth of the time of `bincount`."""
+    if index.itemsize == 1 and size < 10:
+        return np.array([np.count_nonzero(index == position) for position in range(size)])
+    return np.bincount(index, minlength=size)
 
 
 def _summed(values: pa.Array, counts: Array) -> tuple[pa.Array, Array]:
