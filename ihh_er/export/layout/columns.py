@@ -35,11 +35,16 @@ class Drawn:
         self._parents = {name: plate.parent for name, plate in plates.items()}
         self._parent_rows = {name: rows.parent for name, rows in contents.items()}
         self.rows = ancestry(plate, self._parents, self._parent_rows)
-        self.size = len(self.rows[plate])
+        self.size, self.parents = len(self.rows[plate]), contents[plate].parent
 
     def field(self, name: str) -> Array:
         plate = next(plate for plate in self.rows if name in self._contents[plate].values)
         return self._contents[plate].values[name][self.rows[plate]]
+
+    def runs(self, name: str) -> Array:
+        """A number for each row, which neighbours with one parent and one value share."""
+        is_new = (np.diff(self.parents) != 0) | (np.diff(self.field(name)) != 0)
+        return np.append(0, is_new.cumsum())[: self.size]
 
     def serials(self, plate: str, *, is_previous: bool = False) -> Array:
         """Each row's place, or its ancestor's, among the plate's rows of all blocks."""

@@ -367,7 +367,7 @@ class _Finder:
         values = {name: self._from_above(plate.name, name) for name in names}
         sequence = self._values[plate.name][plate.sequence] if plate.sequence else None
         orphans = file.size - len(self._tree.rows[plate.name])
-        order = order_of(values, ancestors, sequence)
+        order = replace(order_of(values, ancestors, sequence), ties=plate.sequence)
         return Table(file.name, file.form, plate.name, columns, order, orphans, part)
 
     def _count(self, plate: str) -> str:

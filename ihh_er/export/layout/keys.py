@@ -373,23 +373,19 @@ def _has_the_range(column: Coded, target: Coded) -> bool:
 def _home(columns: Sequence[Coded], files: Sequence[File]) -> Coded | None:
     """The column that lists the identifiers, each once. Of several, the others are its children."""
 
-    def is_a_child(column: Coded) -> bool:
-        """By this key, and not by another, as a visit is of a patient with a "last visit"."""
-        parent = declared_parent(column.file, files)
-        return any(
-            other.is_declared or _headings_agree(column, other) or other.size >= column.size
-            for other in columns
-            if other.file.name == parent
-        )
+    def is_under(column: Coded, other: Coded) -> bool:
+        """As the spec says, and by this key: a visit is not under a patient's "last visit"."""
+        is_alike = other.is_declared or _headings_agree(column, other) or other.size >= column.size
+        return is_alike and declared_parent(column.file, files) == other.file.name
 
-    unique = [column for column in columns if column.is_unique and not is_a_child(column)]
+    unique = [c for c in columns if c.is_unique and not any(is_under(c, x) for x in columns)]
     if not unique:
         return None
     most = max(column.size for column in unique)
 
     def merit(column: Coded) -> tuple[bool, bool, int, int, int]:
         name = column.file.name
-        is_parent = any(declared_parent(other.file, files) == name for other in columns)
+        is_parent = any(is_under(other, column) for other in columns)
         is_complete = column.size >= (1 - STRAY) * most
         is_named = titles.is_generic(column.heading) or titles.names_the_file(column.heading, name)
         has_a_parent = any(

@@ -55,7 +55,8 @@ class Table(Struct, frozen=True, omit_defaults=True):
         if self.order.shuffled_within is None:
             return matrix
         groups = drawn.rows[self.order.shuffled_within]
-        shuffled = matrix[np.lexsort([drawn.rng.random(drawn.size), groups])]
+        runs = drawn.runs(self.order.ties) if self.order.ties else np.arange(drawn.size)
+        shuffled = matrix[np.lexsort([drawn.rng.random(drawn.size)[runs], groups])]
         if self.order.sorted_by is None and self.order.together is None:
             shuffled[:, 0] = matrix[:, 0]
         return shuffled
@@ -66,8 +67,10 @@ class Table(Struct, frozen=True, omit_defaults=True):
             return np.where(np.isnan(values), np.inf, values)
         if self.order.together is not None:
             return drawn.serials(self.order.together)
-        places, parents = drawn.rng.random(drawn.size), list(drawn.rows.values())[:2][-1]
-        return places[np.lexsort([places, parents])]  # at random, but each parent's in sequence
+        places = drawn.rng.random(drawn.size)
+        return places[
+            np.lexsort([places, drawn.parents])
+        ]  # at random, but each parent's in sequence
 
     def written(self, matrix: Array, labels: Mapping[str, pa.Array], numbering: Numbering) -> Block:
         numbers = iter(np.ascontiguousarray(matrix.T[1:]))
@@ -116,7 +119,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
             raise ValueError("a layout needs a plate of people, and a file")
         for table in self.tables:
             fields, plates = (
-                {table.order.sorted_by, table.part},
+                {table.order.sorted_by, table.order.ties, table.part},
                 {table.plate, table.order.together},
             )
             for column in table.columns:

@@ -25,12 +25,14 @@ class Order(Struct, frozen=True, omit_defaults=True):
         together: Otherwise, the highest plate whose rows each have theirs side by side.
         shuffled_within: The plate under whose rows they are in no order. If None, one parent's
             rows are in sequence.
+        ties: The field of that sequence. Rows that are equal in it are shuffled as one.
     """
 
     sorted_by: str | None = None
     descends: bool = False
     together: str | None = None
     shuffled_within: str | None = None
+    ties: str | None = None
 
 
 def sequence_of(fields: Mapping[str, Field], values: Rows, parents: Array) -> str | None:

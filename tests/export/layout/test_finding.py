@@ -305,3 +305,11 @@ def test_the_spec_can_say_that_rows_are_independent(hospital, laid_out):
 def test_a_wrong_spec_is_refused(spec, message, hospital, laid_out):
     with pytest.raises(ihh.InputError, match=message):
         laid_out(hospital.tables(), spec)
+
+
+def test_rows_that_are_out_of_order_are_shuffled_but_for_ties(hospital, laid_out):
+    visits = hospital.visits.sample(frac=1, random_state=0)
+    rows = visits.loc[visits.index.repeat(3)].drop(columns="visit_id")
+    drawn = laid_out(rows.assign(line=np.tile([1, 2, 3], 450))).frames()["rows"]
+    assert set(drawn.groupby("arrival")["line"].agg(tuple)) == {(1, 2, 3)}
+    assert drawn.groupby("patient_id")["arrival"].is_monotonic_increasing.mean() < 0.7
