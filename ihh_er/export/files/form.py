@@ -171,6 +171,7 @@ def _variables(table: SasStataSpssTable) -> Iterator[Storage]:
             _in_frame(table, position),
             title=dictionary.column_names_to_labels[name] or "",
             display=dictionary.original_variable_types[name] or "",
+            width=dictionary.readstat_variable_types[name],
             value_labels={
                 label: code
                 for code, label in labels.items()

@@ -1,12 +1,13 @@
 """How a column writes its numbers: learned from its texts, and applied to new values."""
 
 import re
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array
 from ihh_er.tables.cells import parsing
@@ -24,6 +25,7 @@ class NumberStyle(Struct, frozen=True, omit_defaults=True, tag="number"):
         decimals: The most that a number has. It is rounded to them, unless they are the limit.
         least_decimals, least_digits: After and before the mark. Zeros make them up.
         before, after: A currency or a unit.
+        stray_mark: One that only a few cells have, as "36." does among whole numbers.
     """
 
     decimals: int = MOST_DECIMALS
@@ -33,6 +35,7 @@ class NumberStyle(Struct, frozen=True, omit_defaults=True, tag="number"):
     thousands: str = ""
     before: str = ""
     after: str = ""
+    stray_mark: Literal[".", ","] | None = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.least_decimals <= self.decimals <= MOST_DECIMALS:
@@ -53,8 +56,8 @@ class NumberStyle(Struct, frozen=True, omit_defaults=True, tag="number"):
         widths, decimals = (_lengths(digits.field(name)) for name in ("whole", "fraction"))
         has_exponents = _lengths(digits.field("exponent")).any()
         is_padded = parsing.matching(wholes, r"^0\d").any()
-        grouped = wholes.filter(parsing.matching(wholes, rf"[.,{_SPACES}]"))
-        return cls(
+        grouped = wholes.filter(parsing.matching(wholes, rf"[.,{_SPACES}]\d{{3}}$"))
+        style = cls(
             decimals=MOST_DECIMALS if has_exponents else min(int(decimals.max()), MOST_DECIMALS),
             least_decimals=_usual_least(
                 decimals, parsing.matching(texts, rf"[{mark}]\d*0$"), counts
@@ -65,11 +68,22 @@ class NumberStyle(Struct, frozen=True, omit_defaults=True, tag="number"):
             before=before,
             after=after,
         )
+        marks: tuple[Literal[".", ","], ...] = (".", ",")
+        strays = (x for x in marks if x != mark or not style.decimals)
+        stray = next(
+            (x for x in strays if parsing.matching(texts, rf"^-?\d+[{x}]\d?\d?$").any()), None
+        )
+        return replace(style, stray_mark=stray)
 
     @property
     def is_bare(self) -> bool:
         """Whether a program would take each text for a number, given the decimal mark."""
         return not (self.thousands or self.before or self.after or self.least_digits > 1)
+
+    @property
+    def stated_mark(self) -> str | None:
+        """What a spec's `decimal` must say for any few of the texts to be read rightly."""
+        return self.mark if (self.mark == "," or self.thousands) and not self.stray_mark else None
 
     def rounded(self, values: Array) -> Array:
         if self.decimals == MOST_DECIMALS:

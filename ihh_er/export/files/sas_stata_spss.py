@@ -1,7 +1,9 @@
-"""Drawn rows as a SAS, Stata or SPSS file, which pyreadstat writes whole."""
+"""Drawn rows as a SAS, Stata or SPSS file, which its library writes whole."""
 
+import datetime
 import itertools
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,32 +12,34 @@ import pandas as pd
 import pyarrow as pa
 
 from ihh_er.base.atomic import PathLike, replacing
-from ihh_er.base.errors import InputError
+from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.text import number_key
 from ihh_er.export.contents import DAY
 from ihh_er.export.files.form import Form
 from ihh_er.export.files.spelling import SpelledColumn
+from ihh_er.export.files.storage import Storage
 from ihh_er.export.files.time_style import TimeStyle
 from ihh_er.tables.cells.parsing import is_numeric
 from ihh_er.tables.readers.sas_stata_spss import time_format_of
 
 
 class _Program(NamedTuple):
-    """pyreadstat's function, and the display formats of times that came from another format."""
+    """The display formats of times that came from another format."""
 
-    writer: str
     date: str
     timestamp: str
     clock: str
 
 
-_SPSS = _Program("write_sav", "DATE11", "DATETIME20", "TIME8")
+_SPSS = _Program("DATE11", "DATETIME20", "TIME8")
 PROGRAMS = {
-    ".xpt": _Program("write_xport", "DATE9", "DATETIME20", "TIME8"),
-    ".dta": _Program("write_dta", "%td", "%tc", "%tcHH:MM:SS"),
+    ".xpt": _Program("DATE9", "DATETIME20", "TIME8"),
+    ".dta": _Program("%td", "%tc", "%tcHH:MM:SS"),
     ".sav": _SPSS,
     ".zsav": _SPSS,
 }
+# The last of each type that is not one of Stata's blanks.
+_STATA_INTEGERS = {"int8": 100, "int16": 32_740, "int32": 2_147_483_620}
 _XPORT_5 = {"name": 8, "title": 40, "text": 200}  # the bytes that this version holds of each
 
 
@@ -54,27 +58,63 @@ def write_sas_stata_spss(
     is_as_read = PROGRAMS[suffix] == PROGRAMS.get(Path(form.file_name).suffix.lower())
     columns = dict(zip(map(str, form.header), zip(*blocks, strict=True), strict=False))
     variables = {name: _variable(parts, suffix, is_as_read) for name, parts in columns.items()}
+    storages = {name: parts[0].spelling.storage for name, parts in columns.items()}
     frame = pd.DataFrame({name: variable.cells for name, variable in variables.items()})
-    titles = {name: parts[0].spelling.storage.title or None for name, parts in columns.items()}
-    options: dict[str, Any] = {
-        "column_labels": titles,
-        "variable_format": {name: x.display for name, x in variables.items() if x.display},
-    }
-    if suffix == ".xpt":
-        table_name = form.sheet if is_as_read else None
-        options |= {"table_name": table_name, "file_format_version": _xport_version(frame, titles)}
-    else:
-        labels = {name: x.value_labels for name, x in variables.items() if x.value_labels}
-        options |= {"variable_value_labels": labels} | (
-            {"compress": True} if suffix == ".zsav" else {}
-        )
+    titles = {name: storage.title or None for name, storage in storages.items()}
+    displays = {name: x.display for name, x in variables.items() if x.display}
+    labels = {name: x.value_labels for name, x in variables.items() if x.value_labels}
+    options: dict[str, Any] = {"column_labels": titles, "variable_format": displays}
     with replacing(path) as draft:
         try:
-            getattr(pyreadstat, PROGRAMS[suffix].writer)(frame, str(draft), **options)
-        except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
+            if suffix == ".dta":
+                _write_stata(draft, frame, storages, displays, labels)
+            elif suffix == ".xpt":
+                options["file_format_version"] = _xport_version(frame, titles)
+                name = form.sheet if is_as_read else None
+                pyreadstat.write_xport(frame, str(draft), table_name=name, **options)
+            else:
+                options |= {"variable_value_labels": labels, "compress": suffix == ".zsav"}
+                pyreadstat.write_sav(frame, str(draft), **options)
+        except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError) as error:
             raise InputError(
                 f"{path}: this format cannot hold the table: {error}. Write CSV or Parquet."
             ) from None
+
+
+def _write_stata(
+    path: Path,
+    frame: pd.DataFrame,
+    storages: Mapping[str, Storage],
+    displays: Mapping[str, str],
+    labels: Mapping[str, dict[Any, str]],
+) -> None:
+    """With pandas, since pyreadstat writes no byte, int or float."""
+    for name in frame:
+        if not re.fullmatch(r"[^\W\d]\w{0,31}", name):
+            raise ValueError(f"{quoted(name)} cannot name a variable")
+        if pd.api.types.is_numeric_dtype(frame[name]):
+            frame[name] = frame[name].astype(_stata_type(frame[name].dropna(), storages[name]))
+    writer = pd.io.stata.StataWriterUTF8(
+        path,
+        frame,
+        write_index=False,
+        time_stamp=datetime.datetime(2000, 1, 1),  # so that a seed fixes the file
+        variable_labels={name: storage.title[:80] for name, storage in storages.items()},
+        value_labels=labels,
+    )
+    writer.fmtlist = [displays.get(*pair) for pair in zip(frame, writer.fmtlist, strict=True)]
+    writer.write_file()
+
+
+def _stata_type(numbers: pd.Series, storage: Storage) -> str:
+    """The real variable's if it holds the numbers, and else the next that does."""
+    is_whole = pa.types.is_integer(storage.type) or pa.types.is_boolean(storage.type)
+    width = storage.width or ("int32" if is_whole else "double")
+    if width in _STATA_INTEGERS and not (numbers % 1).any():
+        for name, largest in _STATA_INTEGERS.items():
+            if largest >= max([_STATA_INTEGERS[width], *numbers.abs().nlargest(1)]):
+                return name.title()
+    return "float32" if width == "float" else "float64"
 
 
 def _variable(parts: Sequence[SpelledColumn], suffix: str, is_as_read: bool) -> _Variable:
@@ -91,10 +131,8 @@ def _variable(parts: Sequence[SpelledColumn], suffix: str, is_as_read: bool) -> 
     numbers = pa.concat_arrays([part.typed() for part in parts])
     if not (is_numeric(numbers) or pa.types.is_boolean(numbers.type)):
         texts = pa.concat_arrays([part.texts() for part in parts]).to_pandas()
-        return _coded(texts, codes, display, suffix) if codes else _Variable(texts)
-    is_whole = pa.types.is_integer(numbers.type) or pa.types.is_boolean(numbers.type)
+        return _coded(texts, codes, display) if codes else _Variable(texts)
     cells = numbers.cast(pa.float64(), safe=False).to_pandas()
-    cells = _as_stata_integers(cells) if is_whole and suffix == ".dta" else cells
     return _Variable(cells, display, {code: label for label, code in codes.items()})
 
 
@@ -104,7 +142,7 @@ def _time_display(style: object, program: _Program) -> str:
     return program.date if style.step == DAY else program.timestamp
 
 
-def _coded(texts: pd.Series, codes: dict[str, Any], display: str, suffix: str) -> _Variable:
+def _coded(texts: pd.Series, codes: dict[str, Any], display: str) -> _Variable:
     """The code of each label. A new label, such as the one for rare ones, gets the next code."""
     if any(isinstance(code, str) for code in codes.values()):
         labels = {code: label for label, code in codes.items()}
@@ -114,14 +152,7 @@ def _coded(texts: pd.Series, codes: dict[str, Any], display: str, suffix: str) -
     new_codes = itertools.count(int(max([*codes.values(), *numbers.values()])) + 1)
     codes = codes | {text: next(new_codes) for text in unlabelled if text not in numbers}
     cells = texts.map(codes | numbers).astype(float)
-    cells = _as_stata_integers(cells) if suffix == ".dta" else cells
     return _Variable(cells, display, {code: label for label, code in codes.items()})
-
-
-def _as_stata_integers(cells: pd.Series) -> pd.Series:
-    largest = 2_147_483_620  # of a long; those above it are Stata's blanks
-    known = cells.dropna()
-    return cells.astype("Int32") if ((known % 1 == 0) & (known.abs() <= largest)).all() else cells
 
 
 def _xport_version(frame: pd.DataFrame, titles: dict[str, str | None]) -> int:

@@ -91,8 +91,7 @@ class Spelling(Struct, frozen=True, omit_defaults=True):
         """The spec that reads cells of this spelling, however few they are."""
         style, missing = self.style, tuple(blank for blank in self.blanks if blank.strip())
         dates = style.order if isinstance(style, TimeStyle) else None
-        has_marks = isinstance(style, NumberStyle) and (style.mark == "," or style.thousands)
-        decimal = style.mark if isinstance(style, NumberStyle) and has_marks else None
+        decimal = style.stated_mark if isinstance(style, NumberStyle) else None
         return ColumnSpec(kind=kind, missing=missing, dates=dates, decimal=decimal)
 
     def only(self, labels: Collection[str]) -> Self:
@@ -199,15 +198,18 @@ class SpelledColumn:
     def _styled(self) -> pa.Array:
         style = self.spelling.style or NumberStyle()
         texts = style.texts(self.values)
-        if not (self._is_first and isinstance(style, NumberStyle) and style.decimals):
-            return texts
         rows = np.flatnonzero(self.holds_value)
-        if not len(rows) or (style.rounded(self.values[rows]) % 1).any():
+        if not (self._is_first and isinstance(style, NumberStyle) and len(rows)):
             return texts
-        # One "45.0" keeps a reader from taking a column with fractions for whole numbers.
-        with_fraction = replace(style, least_decimals=max(style.least_decimals, 1))
+        seems_whole = style.decimals and not (style.rounded(self.values[rows]) % 1).any()
+        if not (seems_whole or style.stray_mark):
+            return texts
+        # One "45.0" makes a reader give the column the type that it gives the real one.
+        last = style.rounded(self.values[rows[-1:]])
+        least, mark = max(style.least_decimals, 1), style.stray_mark or style.mark
+        marked = replace(style, decimals=max(style.decimals, 1), least_decimals=least, mark=mark)
         is_last = pa.array(np.arange(len(texts)) == rows[-1])
-        return pc.replace_with_mask(texts, is_last, with_fraction.texts(self.values[rows[-1:]]))
+        return pc.replace_with_mask(texts, is_last, marked.texts(last))
 
     def numbers(self) -> Array:
         """Each cell's number or seconds. A word gives the code that it spells, or NaN."""

@@ -27,6 +27,7 @@ class Storage(Struct, frozen=True, omit_defaults=True):
         has_nulls: If not, a blank among texts is an empty text.
         title: Its variable label in SAS, Stata or SPSS.
         display: Its format in one of those, or its number format in a workbook.
+        width: The type in which one of those stores it, as ReadStat names it.
         value_labels: The code that is stored for each label.
     """
 
@@ -38,6 +39,7 @@ class Storage(Struct, frozen=True, omit_defaults=True):
     has_nulls: bool = True
     title: str = ""
     display: str = ""
+    width: str = ""
     value_labels: dict[str, int | float | str] = {}
 
     def __post_init__(self) -> None:

@@ -140,9 +140,10 @@ def test_each_blank_keeps_its_spelling(column_file, copy_of, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "rare", [[""], [" "], ["NA"], ["??"], ["45.5"], ["see note"], ["> 89"] * 5, []]
+    "rare",
+    [[""], [" "], ["NA"], ["??"], ["45.5"], ["45."], ["45,5"], ["see note"], ["> 89"] * 5, []],
 )
-@pytest.mark.parametrize("options", [{}, {"na_values": ["??"]}])
+@pytest.mark.parametrize("options", [{}, {"na_values": ["??"], "decimal": ","}])
 def test_the_dtype_holds_when_a_rare_cell_is_not_drawn(
     rare, options, column_file, copy_of, tmp_path
 ):
