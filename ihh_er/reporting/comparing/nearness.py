@@ -33,7 +33,7 @@ def copies(sides: Sides) -> Copies | None:
     sides = sides.at_most(_MOST_SEARCHED)
     if _has_too_few(sides):
         return None
-    real, synthetic = _cells(sides)
+    real, synthetic = _cells(sides, cut_by=0)
     people = sides.people[0]
     of_real = np.array(
         [_distances(real, row)[people != people[i]].min() for i, row in enumerate(_probes(real))]
@@ -73,7 +73,8 @@ def membership(sides: Sides, is_fitted: Array) -> Membership | None:
     """
     if _has_too_few(sides):
         return None
-    real, synthetic = _cells(sides)
+    # Real deciles would set the halves against each other: what one has more of, the other lacks.
+    real, synthetic = _cells(sides, cut_by=1)
     pulls = np.zeros(len(is_fitted))  # the share of synthetic rows that each real one is nearest to
     for row in _probes(synthetic):
         distances = _distances(real, row)
@@ -87,11 +88,11 @@ def _has_too_few(sides: Sides) -> bool:
     return not sides.variables or min(len(np.unique(x)) for x in sides.people) < FEWEST_PEOPLE
 
 
-def _cells(sides: Sides) -> list[Array]:
-    """For each side, shape (variables, rows)."""
+def _cells(sides: Sides, cut_by: int) -> list[Array]:
+    """For each side, shape (variables, rows). `cut_by` is the side whose deciles are used."""
     cells = [
         [
-            coarse(values, x.sides[0], bool(x.labels), _MOST_LABELS if x.labels else _BINS)
+            coarse(values, x.sides[cut_by], bool(x.labels), _MOST_LABELS if x.labels else _BINS)
             for values in x.sides
         ]
         for x in sides.variables
