@@ -1,7 +1,7 @@
 """Rows with weights, which is what every conditional is fitted to."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -9,6 +9,8 @@ from typing import Protocol
 import numpy as np
 
 from ihh_er.base.arrays import Array, Rows, concatenate, flat_index, has_blank, length, take
+
+_AT_ONCE = 1 << 15  # cells whose positions are held, which stay in cache
 
 
 def count(codes: Sequence[Array], shape: Sequence[int], weights: Array | None = None) -> Array:
@@ -65,6 +67,20 @@ class Cases:
     def counts(self, names: Sequence[str], shape: Sequence[int]) -> Array:
         """The weight in each combination of the named columns' states, none of which is blank."""
         return count([self.rows[name] for name in names], shape, self.weights)
+
+    def counts_against(self, sizes: Mapping[str, int], codes: Array, size: int) -> Array:
+        """Shape (these columns' states end to end, size): the table of each against the codes."""
+        names, step = list(sizes), max(_AT_ONCE // max(len(codes), 1), 1)
+        starts = np.cumsum([0, *sizes.values()])
+        counts, offsets = np.zeros(starts[-1] * size), codes.astype(np.intp, copy=False)
+        weights = np.ones(1) if self.weights is None else np.tile(self.each, min(step, len(names)))
+        for i in range(0, len(names), step):
+            cells = np.array([self.rows[name] for name in names[i : i + step]], np.intp)
+            cells += starts[i : i + len(cells), None]
+            cells *= size
+            cells += offsets
+            np.add.at(counts, cells.ravel(), weights[: cells.size])
+        return counts.reshape(-1, size)
 
 
 class Source(Protocol):

@@ -210,6 +210,15 @@ def one_hot(states: Array, size: int, weights: Array | None = None) -> sparse.cs
     return sparse.csr_array((weights, states, np.arange(len(states) + 1)), (len(states), size))
 
 
+def indicators(states: Sequence[Array], sizes: Sequence[int]) -> sparse.csc_array:
+    """Shape (the states of some columns end to end, rows): 1 where the row is in the state."""
+    starts = np.cumsum([0, *sizes], dtype=np.int32)
+    slots = np.add(np.array(states).T, starts[:-1], dtype=np.int32, order="C")
+    ends = np.arange(0, slots.size + 1, len(sizes), dtype=np.int32)
+    ones = np.ones(slots.size, np.float32)
+    return sparse.csc_array((ones, slots.ravel(), ends), (starts[-1], len(slots)))
+
+
 def unspanned(counts: Array, phi: Array) -> Callable[[Array], Array]:
     """The projection that takes a constant and φ out of standardized errors in the log counts."""
     root = np.sqrt(counts + 0.5)

@@ -4,7 +4,6 @@ One product of the residuals with the features of all columns gives every score.
 candidate are first made orthogonal to the present parents' features, as in linear regression.
 """
 
-import functools
 import itertools
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
@@ -18,7 +17,9 @@ from ihh_er.regression.bayes_factors import log_bayes_factors
 from ihh_er.regression.features import Features
 from ihh_er.regression.fit import Fit, Task
 from ihh_er.regression.likelihood import inverse_root, uncorrelated
+from ihh_er.regression.model import indicators
 
+_MOST_COUNTED = 1 << 24  # pairs of states at once: 128 MB
 _RIDGE = 1.0  # rows, which keep a Gram matrix of collinear features invertible
 
 
@@ -56,41 +57,58 @@ class ScoreTest:
     """
 
     def __init__(self, features: Mapping[str, Features], cases: Cases) -> None:
-        self._features, self._weights = features, cases.each
-        self._in_state = {n: _in_state(cases.rows[n], x.states) for n, x in features.items()}
-        self._in_any_state = sparse.vstack(list(self._in_state.values()), "csc")
-        self._bases, self.positions, self.grams, means, start = {}, {}, {}, [], 0
-        for name, column in features.items():
-            counts = self._in_state[name] @ self._weights
-            means.append(counts @ column.matrix / (counts.sum() or 1) * column.usual_sd)
-            self._bases[name] = basis = column.matrix * column.usual_sd - means[-1]
+        # A blank is each column's first state here, and its features are the mean's.
+        self._cases = Cases({name: cases.rows[name] - BLANK for name in features}, cases.weights)
+        self._features, self._sizes = features, {name: x.states + 1 for name, x in features.items()}
+        self._in_state = indicators(list(self._cases.rows.values()), list(self._sizes.values()))
+        self._blanks = np.cumsum([0, *self._sizes.values()])[:-1]
+        in_each = np.split(
+            self._cases.counts_against(self._sizes, np.zeros(len(cases)), 1), self._blanks[1:]
+        )
+        self._bases, self.positions, self.grams, means, entries, start = {}, {}, {}, [], [], 0
+        for (name, column), blank, rows in zip(
+            features.items(), self._blanks, in_each, strict=True
+        ):
+            matrix, counts = column.matrix * column.usual_sd, rows[1:, 0]
+            means.append(counts @ matrix / (counts.sum() or 1))
+            self._bases[name] = basis = matrix - means[-1]
             self.grams[name] = (basis.T * counts) @ basis
             self.positions[name] = np.arange(start, start + column.size)
+            feature, state = matrix.T.nonzero()
+            entries.append((matrix[state, feature], start + feature, blank + 1 + state))
             start += column.size
         # Centring the features would fill in their matrix, so it is done on the products instead.
-        uncentred = [sparse.coo_array((x.matrix * x.usual_sd).T) for x in features.values()]
-        self._uncentred = sparse.block_diag(uncentred, "csr")
-        self._first_states = np.cumsum([0, *(x.states for x in features.values())])[:-1]
-        self._sizes, self._means = [x.size for x in features.values()], np.concatenate(means)
-        self._cross = functools.cache(self._product_with)
+        values, *cells = map(np.concatenate, zip(*entries, strict=True))
+        self._uncentred = sparse.csr_array((values, cells), (start, self._in_state.shape[0]))
+        self._widths, self._means = [x.size for x in features.values()], np.concatenate(means)
+        self._crosses: dict[str, Array] = {}
 
     def correlate(self, values: Array) -> Array:
         """The product of every column's features with `values`: shape (all features, q)."""
-        return self._by_feature(self._in_any_state @ values.astype(np.float32))
+        return self._by_feature(self._in_state @ values.astype(np.float32))
 
     def _by_feature(self, by_state: Array) -> Array:
-        totals = np.add.reduceat(by_state, self._first_states, dtype=float).repeat(self._sizes, 0)
-        return self._uncentred @ by_state - self._means[:, None] * totals
+        totals = np.add.reduceat(by_state, self._blanks, dtype=float) - by_state[self._blanks]
+        return self._uncentred @ by_state - self._means[:, None] * totals.repeat(self._widths, 0)
 
     def _product_with(self, name: str) -> Array:
         """From the counts of pairs of states, so that it is exact."""
-        weighted = self._in_state[name] @ sparse.diags_array(self._weights)
-        return self._by_feature(self._in_any_state @ weighted.T @ self._bases[name])
+        if name not in self._crosses:
+            states, basis = self._cases.rows[name], self._bases[name]
+            by_state = np.zeros((self._in_state.shape[0], basis.shape[1]))
+            step = max(_MOST_COUNTED // len(by_state), 1)
+            for first in range(0, len(basis), step):
+                part = basis[first : first + step]
+                codes = (states - first).clip(0, len(part) + 1)  # the ends hold the other states
+                counts = self._cases.counts_against(self._sizes, codes, len(part) + 2)
+                by_state += counts[:, 1:-1] @ part
+            self._crosses[name] = self._by_feature(by_state)
+        return self._crosses[name]
 
     def cross(self, names: Collection[str]) -> tuple[Array, Array]:
         """The Gram matrix's columns for these columns' features, and those features' positions."""
         positions = np.concatenate([self.positions[name] for name in names])
-        return np.hstack(list(map(self._cross, names))), positions
+        return np.hstack(list(map(self._product_with, names))), positions
 
     def support(self, residuals: Residuals, weights: Mapping[str, Array]) -> dict[str, float]:
         """The log Bayes factor of each parent that has these fitted weights, given the others.
@@ -152,13 +170,6 @@ class Scores:
         return {name: by_name[name] for name in names}
 
 
-def _in_state(states: Array, size: int) -> sparse.csr_array:
-    """Shape (states, rows). A blank is in none."""
-    known = np.flatnonzero(states != BLANK)
-    cells = np.ones(len(known), np.float32), (states[known], known)
-    return sparse.csr_array(cells, (size, len(states)))
-
-
 def _whitening(gram: Array) -> Array:
     return inverse_root(gram, np.full(len(gram), _RIDGE**-0.5))
 
@@ -173,6 +184,8 @@ def _log_factors(parts: Sequence[tuple[Array, Array]], information: Array) -> li
         rotated = np.maximum(spread, 0)[..., None] * information
         arrays.append((axes.mT @ scores, rotated, scores, axes**2 @ rotated))
         sizes += [scores[0].size] * len(scores)
-    flat = [np.concatenate(stacks, axis=None) for stacks in zip(*arrays, strict=True)]
+    flat = [
+        np.concatenate(stacks, axis=None, dtype=np.float32) for stacks in zip(*arrays, strict=True)
+    ]
     starts = np.cumsum([0, *sizes[:-1]])
     return log_bayes_factors(flat[0], flat[1], (flat[2], flat[3]), starts).tolist()

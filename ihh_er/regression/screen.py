@@ -10,7 +10,6 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from ihh_er.base.arrays import Array
 from ihh_er.base.cases import Cases
@@ -18,7 +17,7 @@ from ihh_er.regression.bayes_factors import STRONG
 from ihh_er.regression.exceptions import MOST_CELLS, Runs, Tally, log_rivals
 from ihh_er.regression.features import Features
 from ihh_er.regression.fit import ENOUGH_ROWS, Fit, Task
-from ihh_er.regression.model import one_hot
+from ihh_er.regression.model import indicators, one_hot
 
 # Bounds on the work. States are merged into so many runs, which are finer in a number's tails.
 _RUNS_OF_NUMBER, _RUNS_OF_CHILD = 16, 256
@@ -63,14 +62,15 @@ class Screen:
 
     def __init__(self, features: Mapping[str, Features], cases: Cases) -> None:
         self.cases = cases = cases.at_most(_MOST_ROWS)
-        self._contrasts, self._runs, in_runs, start = {}, {}, [], 0
+        self._contrasts, self._runs, in_runs, start = {}, {}, {}, 0
         for name, column in features.items():
             run, states = _run_of_state(column, column.states), cases.rows[name]
-            in_runs.append(one_hot(run[states], run[-1] + 1, cases.each.astype(np.float32)))
-            self._contrasts[name] = _contrasts(column).astype(np.float32)[states]
+            in_runs[name] = run.astype(states.dtype).take(states)
+            self._contrasts[name] = _contrasts(column).T.astype(np.float32).take(states, axis=1)
             self._runs[name] = np.arange(start, start + run[-1] + 1)
             start += run[-1] + 1
-        self._in_run = sparse.hstack(in_runs, "csr").T.tocsr()  # (all columns' runs, rows)
+        self._by_run = Cases(in_runs, cases.weights)
+        self._in_run = indicators(list(in_runs.values()), list(map(len, self._runs.values())))
 
     def of(self, cases: Cases) -> "Screen":
         """For the same rows with more columns, which may be children."""
@@ -85,11 +85,14 @@ class Screen:
         names = [name for name in names if len(self._runs[name]) * k <= MOST_CELLS]
         if not names:
             return factors
-        in_run = self._in_run[np.concatenate([self._runs[name] for name in names])]
-        outcomes = one_hot(_run_of_state(task.child, _RUNS_OF_CHILD)[task.cases.rows[task.name]], k)
-        tables = (in_run @ outcomes).toarray(), in_run @ prediction.runs.astype(np.float32)
-        sizes = [len(self._runs[name]) for name in names]
-        (down, owner, rivals), across = _runs_of_each(sizes), Runs.of(k)
+        sizes, runs = {x: len(self._runs[x]) for x in names}, [self._runs[x] for x in names]
+        outcomes = _run_of_state(task.child, _RUNS_OF_CHILD)[task.cases.rows[task.name]]
+        weighted = np.multiply(prediction.runs, task.cases.each[:, None], dtype=np.float32)
+        tables = (
+            self._by_run.counts_against(sizes, outcomes, k),
+            (self._in_run @ weighted)[np.concatenate(runs)],
+        )
+        (down, owner, rivals), across = _runs_of_each(list(sizes.values())), Runs.of(k)
         observed, expected = (
             across.sums(down.sums(x / float(task.design_effect), 0), 1) for x in tables
         )
@@ -110,21 +113,23 @@ class Screen:
         """
         task, names = prediction.task, [*absent, *present]
         some = slice(None, None, math.ceil(len(task.cases) / ENOUGH_ROWS))
-        x = np.hstack([self._contrasts[name][some] for name in names])
-        owner = np.repeat(range(len(names)), [self._contrasts[n].shape[1] for n in names])
-        is_tried = (owner[:, None] < owner) & (owner[:, None] < len(absent))
+        x = np.concatenate([self._contrasts[name][:, some] for name in names])
+        owner = np.repeat(range(len(names)), [len(self._contrasts[name]) for name in names])
+        is_tried = owner[owner < len(absent), None] < owner
         if not is_tried.any():
             return [], -math.inf
         residuals = _contrasts(task.child)[task.cases.rows[task.name]] - prediction.contrasts
-        weights, squares, z_squared = task.cases.each[some].astype(np.float32), x * x, []
+        weights, bests = task.cases.each[some].astype(np.float32), []
         for residual in residuals[some].T.astype(np.float32):
-            scores = (x.T * (weights * residual)) @ x
-            variances = (squares.T * (weights * residual**2)) @ squares
-            z_squared.append(is_tried * scores**2 / (variances + 1e-9) / task.design_effect)
-        _, i, j = np.unravel_index(np.argmax(z_squared), np.shape(z_squared))
-        price = math.log(task.cases.total) / 2 + math.log(is_tried.sum() * len(z_squared))  # by BIC
+            z_squared = np.square((x[: len(is_tried)] * (weights * residual)) @ x.T)
+            squares = x * x * (np.sqrt(weights) * np.abs(residual))
+            z_squared /= (squares @ squares.T)[: len(is_tried)] + 1e-9
+            z_squared *= is_tried
+            bests.append((float(z_squared.max()), divmod(int(z_squared.argmax()), len(x))))
+        best, (i, j) = max(bests)
+        price = math.log(task.cases.total) / 2 + math.log(is_tried.sum() * len(bests))  # by BIC
         pair = [names[column] for column in owner[[i, j]] if column < len(absent)]
-        return pair, float(np.max(z_squared)) / 2 - price
+        return pair, best / task.design_effect / 2 - price
 
 
 def _run_of_state(column: Features, most_of_labels: int) -> Array:

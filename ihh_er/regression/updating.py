@@ -9,13 +9,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import optimize
 
 from ihh_er.base.arrays import Array
 from ihh_er.regression.design import EXCEPTION_SD, Block
 from ihh_er.regression.exceptions import find_exceptions
 from ihh_er.regression.features import widened
 from ihh_er.regression.fit import ENOUGH_ROWS, Fit, Task
+from ihh_er.regression.lbfgs import minimum
 from ihh_er.regression.likelihood import inverse_root
 from ihh_er.regression.model import Coefficients, Laplace, LogLinear, unspanned
 
@@ -24,6 +24,7 @@ Moves = Mapping[str, Array]  # for each column, where each of its old states now
 _CONTRADICTED = 10.0  # log odds of an exception, which chance gives once in 20,000 updates
 _ENOUGH_ALONE = 30  # rows, with which a new label is not shrunk toward the others
 _TOLERANCE = 1e-3  # posterior sds; it must be small against what a single row moves
+_MOST_STEPS = 2_000  # a bound on the work
 
 
 def updated(model: LogLinear, task: Task, parents: Sequence[str]) -> LogLinear | None:
@@ -126,9 +127,7 @@ def _at_mode(fit: Fit, earlier: LogLinear) -> Fit:
         )
         return x @ x / 2 - value, x - pull.flat()
 
-    options = {"gtol": _TOLERANCE, "ftol": 0}
-    mode = optimize.minimize(loss, 0 * fit.at.flat(), jac=True, method="L-BFGS-B", options=options)
-    return replace(fit, at=moved(mode.x))
+    return replace(fit, at=moved(minimum(loss, len(fit.at.flat()), _TOLERANCE, _MOST_STEPS)[0]))
 
 
 def _narrowed(laplace: Laplace, fit: Fit) -> Laplace:

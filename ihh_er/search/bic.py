@@ -4,23 +4,28 @@ Columns are numbered, and a set of columns is an integer with one bit for each.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from ihh_er.base.arrays import distinct, flat_index, length
-from ihh_er.base.cases import Cases, count
+from ihh_er.base.arrays import Array, distinct, flat_index, length
+from ihh_er.base.cases import Cases
 from ihh_er.base.limits import MAX_TABLE_CELLS
 from ihh_er.families.node import Node
 from ihh_er.families.protocol import DEFAULT_PRIOR
 from ihh_er.families.registry import counted_family
-from ihh_er.families.table import counts_log_likelihood
 from ihh_er.network.skeleton import can_parent
 from ihh_er.schema.column import Column
 
+_MOST_COUNTED = 1 << 20  # cells of several tables at once: 8 MB
+
 
 def members(mask: int) -> list[int]:
-    return [i for i in range(mask.bit_length()) if mask >> i & 1]
+    columns = []
+    while mask:
+        columns.append((mask & -mask).bit_length() - 1)
+        mask &= mask - 1
+    return columns
 
 
 def mask_of(columns: Iterable[int]) -> int:
@@ -52,12 +57,19 @@ def bic(log_likelihood: float, parameters: int, rows: float, design_effect: floa
 
 
 def _merged(cases: Cases) -> Cases:
-    """With equal rows as one, if that halves them: a count with weights takes twice as long."""
+    """With equal rows as one."""
     if not cases.rows:
         return cases
     unique, position = distinct(cases.rows)
-    is_halved = length(unique) < len(cases) / 2
-    return Cases(unique, np.bincount(position, cases.each)) if is_halved else cases
+    return (
+        Cases(unique, np.bincount(position, cases.each)) if length(unique) < len(cases) else cases
+    )
+
+
+def _log_likelihoods(counts: Array) -> Array:
+    """The maximum for each table in a stack of shape (tables, states, parent combinations)."""
+    shares = counts / (counts.sum(1, keepdims=True) + 1e-300)
+    return np.einsum("tsg,tsg->t", counts, np.log(shares + 1e-300))
 
 
 class FamilyScores:
@@ -75,6 +87,8 @@ class FamilyScores:
         self._scores: dict[tuple[int, int], float] = {}
         codes = {name: cases.rows[name] for name in columns if columns[name].is_categorical}
         self._labelled = _merged(Cases(codes, cases.weights))
+        self._labels = np.array([len(column.labels) for column in self.columns])
+        self._states = np.array([column.states for column in self.columns])
 
     def _node(self, child: int, parents: int) -> Node:
         names = tuple(self.columns[i].name for i in members(parents))
@@ -93,25 +107,35 @@ class FamilyScores:
             self._scores[child, parents] = score
         return self._scores[child, parents]
 
-    def with_each(self, child: int, parents: int, others: Sequence[int]) -> dict[int, float]:
-        """The family's score with each of `others` as one more parent, where that might pay."""
+    def with_each(self, child: int, parents: int, others: Array) -> dict[int, float]:
+        """The family's score with each of `others` as one more parent, where that is higher."""
         node, present = self._node(child, parents), self.family(child, parents)
         parameters, effect = free_parameters(node), self._effects[child]
         room = min(self._rows / max(parameters, 1), MAX_TABLE_CELLS / node.cells)
-        others = [x for x in others if len(self.columns[x].labels) < room]
-        if not node.has_states or not others:
-            return {x: self.family(child, parents | 1 << x) for x in others}
-        codes, weights = self._labelled.rows, self._labelled.weights
-        cell = flat_index([codes[x] for x in node.members], (*node.shape, node.size), length(codes))
-        scores = {}
-        for x in others:
-            column, wider = self.columns[x], parents | 1 << x
-            at_best = bic(0, parameters * column.states, self._rows, effect)
-            if at_best <= present:  # a log-likelihood is at most 0, so this can never pay
-                continue
-            if (child, wider) not in self._scores:
-                counts = count([codes[column.name], cell], (column.states, node.cells), weights)
-                fit = counts_log_likelihood(counts.reshape(-1, node.size))
-                self._scores[child, wider] = at_best + fit / effect
-            scores[x] = self._scores[child, wider]
-        return scores
+        others = others[self._labels[others] < room]
+        if node.has_states:
+            at_best = self._states * bic(0, parameters, self._rows, effect)
+            others = others[at_best[others] > present]  # since a log-likelihood is at most 0
+            scores = at_best[others] + self._fits(node, others) / effect
+        else:
+            scores = np.array([self.family(child, parents | 1 << x) for x in others.tolist()])
+        is_higher = scores > present
+        higher = dict(zip(others[is_higher].tolist(), scores[is_higher].tolist(), strict=True))
+        self._scores |= {(child, parents | 1 << x): score for x, score in higher.items()}
+        return higher
+
+    def _fits(self, node: Node, others: Array) -> Array:
+        """The log-likelihood of a table with each of `others` as one more parent."""
+        cases, fits = self._labelled, [np.zeros(0)]
+        if not len(others):
+            return fits[0]
+        codes = [cases.rows[name] for name in (node.name, *node.parents)]
+        cell = flat_index(codes, (node.size, *node.shape), len(cases))
+        step = max(_MOST_COUNTED // (node.cells * int(self._states[others].max())), 1)
+        for some in (others[i : i + step] for i in range(0, len(others), step)):
+            states = self._states[some]
+            sizes = dict(zip((self.columns[x].name for x in some), states.tolist(), strict=True))
+            counts = cases.counts_against(sizes, cell, node.cells)
+            by_state = _log_likelihoods(counts.reshape(len(counts), node.size, -1))
+            fits.append(np.add.reduceat(by_state, states.cumsum() - states))
+        return np.concatenate(fits)

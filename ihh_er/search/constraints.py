@@ -4,6 +4,7 @@ import graphlib
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.limits import MAX_PARENTS
@@ -25,17 +26,21 @@ class Constraints:
     earlier: list[int]  # come before it in any ordering
     max_parents: int
 
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {name: i for i, name in enumerate(self.names)}
+
     def graph(self, parents: Sequence[int]) -> Graph:
         """The graph in which each column has these parents."""
         named = ([self.names[i] for i in members(mask)] for mask in parents)
         return Graph(dict(zip(self.names, named, strict=True)))
 
     def bars(self, parent: str, child: str) -> bool:
-        return bool(self.barred[self.names.index(child)] >> self.names.index(parent) & 1)
+        return bool(self.barred[self._numbers[child]] >> self._numbers[parent] & 1)
 
     def with_only_parent(self, parent: str, child: str) -> "Constraints | None":
         """These constraints with just that edge into the child, if they allow it."""
-        a, b = self.names.index(parent), self.names.index(child)
+        a, b = self._numbers[parent], self._numbers[child]
         is_later = child in self.graph(self.earlier).ancestors(parent)
         if is_later or self.bars(parent, child) or self.required[b] or not self.max_parents:
             return None

@@ -5,11 +5,11 @@ and one move can turn many edges round. The parent sets on offer grow as the sea
 in use at each local optimum are extended and trimmed by one column.
 """
 
-import functools
 import itertools
 import math
-import operator
 import random
+
+import numpy as np
 
 from ihh_er.base.progress import progress
 from ihh_er.search.bic import FamilyScores, is_counted_edge, mask_of, members
@@ -21,7 +21,7 @@ _AGAINST_FILE_ORDER = 1e-5  # among graphs that fit equally well, edges follow t
 _PROGRESS = 1e-3  # a smaller gain does not keep a restart going
 _LOWEST_SCORE = -1e15  # in place of -inf, so that scores can be subtracted
 
-BestParents = dict[int, tuple[float, int]]  # each column's score and parents
+Choice = tuple[float, int]  # a column's score and parents
 
 
 class _ParentSets:
@@ -30,26 +30,25 @@ class _ParentSets:
     def __init__(self, child: int, scores: FamilyScores, constraints: Constraints) -> None:
         self._child, self._scores, self._constraints = child, scores, constraints
         self._required = constraints.required[child]
-        self._possible = [
-            x
-            for x, column in enumerate(scores.columns)
-            if is_counted_edge(column, scores.columns[child])
-            and not constraints.barred[child] >> x & 1
-        ]
+        self._is_possible = np.array(
+            [is_counted_edge(x, scores.columns[child]) for x in scores.columns]
+        )
+        self._is_possible[members(constraints.barred[child] % 2 ** len(scores.columns))] = False
         self._offers: dict[int, float] = {}
         self._extended: set[int] = set()
         self._explored: set[int] = set()
-        self._ranked: list[tuple[float, int]] = []
-        self._choices: dict[int, tuple[float, int]] = {}
+        self._ranked: list[Choice] = []
+        self._choices: dict[int, Choice] = {}
         self.relevant = 0  # the columns in any of the sets
         self.explore(self._required)
 
-    def best(self, allowed: int) -> tuple[float, int]:
+    def best(self, allowed: int) -> Choice:
         """The score and the parents of the best set within `allowed`."""
         allowed = allowed & self.relevant | self._required
         choice = self._choices.get(allowed)
         if choice is None:
-            within = ((score, mask) for score, mask in self._ranked if not mask & ~allowed)
+            barred = self.relevant & ~allowed
+            within = (offer for offer in self._ranked if not offer[1] & barred)
             choice = self._choices[allowed] = next(within)
         return choice
 
@@ -66,7 +65,9 @@ class _ParentSets:
             present = self._scores.family(self._child, base)
             self._offer(base, present)
             if base.bit_count() < self._constraints.max_parents:
-                others = [x for x in self._possible if not base >> x & 1]
+                is_other = self._is_possible.copy()
+                is_other[members(base)] = False
+                others = np.flatnonzero(is_other)
                 for x, score in self._scores.with_each(self._child, base, others).items():
                     if score > present + _NOTHING:
                         self._offer(base | 1 << x, score)
@@ -82,102 +83,137 @@ class _ParentSets:
         self.relevant |= parents
 
 
+class _Ordering:
+    """Some order of the columns.
+
+    Attributes:
+        before: For each column, those that come before it. So these masks sort as the columns do.
+        choices: Each column's best among those.
+    """
+
+    def __init__(self, columns: list[int], sets: list[_ParentSets]) -> None:
+        self.columns, self.before, seen = columns, [0] * len(columns), 0
+        for x in columns:
+            self.before[x] = seen
+            seen |= 1 << x
+        self.choices = list(map(_ParentSets.best, sets, self.before))
+
+    def score(self) -> float:
+        return math.fsum(score for score, _ in self.choices)
+
+    def move(self, x: int, place: int) -> int:
+        """Gives the columns that it passed, whose choices may now be out of date."""
+        was, bit, passed = self.before[x].bit_count(), 1 << x, 0
+        del self.columns[was]
+        for y in self.columns[min(was, place) : max(was, place)]:
+            self.before[y] ^= bit
+            passed |= 1 << y
+        self.columns.insert(place, x)
+        self.before[x] ^= passed
+        return passed
+
+
 class _Search:
     def __init__(self, scores: FamilyScores, constraints: Constraints) -> None:
-        self._sets = [
-            _ParentSets(child, scores, constraints) for child in range(len(scores.columns))
-        ]
+        columns = range(len(scores.columns))
+        self._sets = [_ParentSets(child, scores, constraints) for child in columns]
         self._earlier, self._rng = constraints.earlier, random.Random(0)
-        self._constrained = functools.reduce(
-            operator.or_, (mask | 1 << x for x, mask in enumerate(constraints.earlier) if mask), 0
-        )
+        self._linked: list[set[int]] = [set() for _ in columns]  # those whose order can matter
+        for x in columns:
+            self._link(x)
 
-    def start(self, is_random: bool) -> list[int]:
+    def _link(self, x: int) -> None:
+        for y in members(self._sets[x].relevant | self._earlier[x]):
+            self._linked[x].add(y)
+            self._linked[y].add(x)
+
+    def ordering(self, columns: list[int]) -> _Ordering:
+        return _Ordering(columns, self._sets)
+
+    def start(self, is_random: bool) -> _Ordering:
         """An ordering that the constraints allow: a random one, or the nearest to the file's."""
         order, left = [], list(range(len(self._sets)))
+        waiting = mask_of(left)
         while left:
-            waiting = mask_of(left)
             ready = [x for x in left if not self._earlier[x] & waiting]
             order.append(self._rng.choice(ready) if is_random else ready[0])
             left.remove(order[-1])
-        return order
+            waiting ^= 1 << order[-1]
+        return self.ordering(order)
 
-    def choices(self, order: list[int]) -> BestParents:
-        return {
-            x: self._sets[x].best(seen) for x, seen in zip(order, _prefixes(order), strict=False)
-        }
-
-    def score(self, order: list[int]) -> float:
-        return math.fsum(score for score, _ in self.choices(order).values())
-
-    def _places(self, x: int, rest: list[int]) -> range:
-        """The positions in `rest` at which the constraints let `x` go."""
-        if not self._constrained >> x & 1:
-            return range(len(rest) + 1)
-        first = max((i + 1 for i, y in enumerate(rest) if self._earlier[x] >> y & 1), default=0)
-        last = min((i for i, y in enumerate(rest) if self._earlier[y] >> x & 1), default=len(rest))
-        return range(first, last + 1)
-
-    def _gains_by_place(self, x: int, rest: list[int]) -> list[float]:
-        """The score with `x` at each position in `rest`, less that with it first."""
-        bit, sets, of_x = 1 << x, self._sets, self._sets[x]
-        totals, seen, total, present = [0.0], 0, 0.0, of_x.best(0)[0]
-        for y in rest:  # moving x past y lets y be its parent, and stops it being y's
-            if sets[y].relevant & bit:
-                score, parents = sets[y].best(seen | bit)
+    def _gains_by_place(self, order: _Ordering, x: int) -> list[tuple[float, int, int]]:
+        """Each run of places that `x` may take: its score up to a constant, its start and stop."""
+        bit, sets, of_x, before = 1 << x, self._sets, self._sets[x], order.before
+        runs, start, of_children, of_itself = [], 0, 0.0, of_x.best(0)[0]
+        for y in sorted(self._linked[x], key=before.__getitem__):
+            seen = before[y] & ~bit
+            stop = seen.bit_count() + 1
+            runs.append((of_children + of_itself, start, stop))
+            start = stop
+            if self._earlier[y] & bit:
+                return runs
+            if self._earlier[x] >> y & 1:
+                runs.clear()
+            if sets[y].relevant & bit:  # moving x past y stops it being y's parent
+                is_after = seen != before[y]
+                score, parents = order.choices[y] if is_after else sets[y].best(seen | bit)
                 if parents & bit:
-                    total += sets[y].best(seen)[0] - score
-            seen |= 1 << y
-            if of_x.relevant >> y & 1:
-                before, present = present, of_x.best(seen)[0]
-                total += present - before
-            totals.append(total)
-        return totals
+                    of_children += (sets[y].best(seen) if is_after else order.choices[y])[0] - score
+            if of_x.relevant >> y & 1:  # and lets y be its own
+                of_itself = of_x.best(seen | 1 << y)[0]
+        return [*runs, (of_children + of_itself, start, len(sets))]
 
-    def _reinsert(self, order: list[int], x: int) -> bool:
+    def _reinsert(self, order: _Ordering, x: int) -> bool:
         """Moves `x` to its best place, breaking ties at random. Returns whether that gained."""
-        was = order.index(x)
-        order.remove(x)
-        totals = self._gains_by_place(x, order)
-        places = self._places(x, order)
-        top = max(totals[places.start : places.stop])
-        order.insert(self._rng.choice([i for i in places if totals[i] > top - _NOTHING]), x)
-        return top > totals[was] + 2 * _NOTHING
+        runs, was = self._gains_by_place(order, x), order.before[x].bit_count()
+        top, present = max(runs)[0], next(score for score, _, stop in runs if was < stop)
+        places = [range(start, stop) for score, start, stop in runs if score >= top - _NOTHING]
+        passed = order.move(x, self._rng.choice(list(itertools.chain(*places))))
+        for y in [x, *(y for y in self._linked[x] if passed >> y & 1)]:
+            order.choices[y] = self._sets[y].best(order.before[y])
+        return top > present + 2 * _NOTHING
 
-    def climb(self, order: list[int], settled: BestParents | None = None) -> list[int]:
+    def _explore(self, order: _Ordering) -> bool:
+        """Around each column's choice. Returns whether any parent set was new."""
+        grown = [
+            x for x, (_, parents) in enumerate(order.choices) if self._sets[x].explore(parents)
+        ]
+        for x in grown:
+            self._link(x)
+            order.choices[x] = self._sets[x].best(order.before[x])
+        return bool(grown)
+
+    def climb(self, order: _Ordering, settled: _Ordering | None = None) -> _Ordering:
         """A local optimum: no move of one column gains, nor does one change to any parent set.
 
         Args:
-            settled: The choices at an optimum nearby. Only the columns of the families that have
-                come to differ from those are moved.
+            settled: An optimum nearby. Only the columns of the families that have come to differ
+                from its own are moved.
         """
-        region, has_changed = 0 if settled else mask_of(order), True
-        choices = self.choices(order)
+        region, has_changed = 0 if settled else mask_of(order.columns), True
         while has_changed:
-            for x, (_, parents) in choices.items():
-                if settled and parents != settled[x][1]:
-                    region |= 1 << x | parents | settled[x][1]
-            movable = self._rng.sample(members(region), region.bit_count())
-            has_changed = sum(self._reinsert(order, x) for x in movable) > 0
-            choices = self.choices(order)
-            if not has_changed:
-                new = [self._sets[x].explore(parents) for x, (_, parents) in choices.items()]
-                has_changed = any(new)
+            for x, (_, earlier) in enumerate(settled.choices if settled else ()):
+                if order.choices[x][1] != earlier:
+                    region |= 1 << x | order.choices[x][1] | earlier
+            movable = members(region)
+            self._rng.shuffle(movable)
+            has_changed = sum(self._reinsert(order, x) for x in movable) > 0 or self._explore(order)
         return order
 
-    def shaken(self, order: list[int]) -> list[int]:
+    def shaken(self, order: _Ordering) -> _Ordering:
         """The ordering with one column and its neighbours in the graph put in random places."""
-        choices, centre = self.choices(order), self._rng.choice(order)
-        children = [x for x, (_, parents) in choices.items() if parents >> centre & 1]
-        order = order.copy()
-        for x in (centre, *members(choices[centre][1]), *children, self._rng.choice(order)):
-            order.remove(x)
-            order.insert(self._rng.choice(self._places(x, order)), x)
-        return order
+        columns, centre = order.columns.copy(), self._rng.choice(order.columns)
+        children = [x for x in columns if order.choices[x][1] >> centre & 1]
+        for x in (centre, *members(order.choices[centre][1]), *children, self._rng.choice(columns)):
+            columns.remove(x)
+            columns.insert(self._rng.choice(self._places(x, columns)), x)
+        return self.ordering(columns)
 
-
-def _prefixes(order: list[int]) -> list[int]:
-    return list(itertools.accumulate((1 << x for x in order), operator.or_, initial=0))
+    def _places(self, x: int, rest: list[int]) -> range:
+        """The positions in `rest` at which the constraints let `x` go."""
+        later = (y for y in self._linked[x] if self._earlier[y] >> x & 1)
+        first = max(map(rest.index, members(self._earlier[x])), default=-1) + 1
+        return range(first, min(map(rest.index, later), default=len(rest)) + 1)
 
 
 def search(
@@ -193,11 +229,12 @@ def search(
         for restart in range(restarts):
             order, failures = searcher.climb(searcher.start(is_random=restart > 0)), 0
             while failures < patience:
-                rival = searcher.climb(searcher.shaken(order), searcher.choices(order))
-                gain = searcher.score(rival) - searcher.score(order)
+                rival = searcher.climb(searcher.shaken(order), order)
+                order = searcher.ordering(order.columns)  # with the sets that the climb has found
+                gain = rival.score() - order.score()
                 order = rival if gain > -_NOTHING else order
                 failures = 0 if gain > _PROGRESS else failures + 1
                 bar.update()
-            optima.append(order)
-    choices = searcher.choices(searcher.climb(max(optima, key=searcher.score)))
-    return [choices[child][1] for child in range(len(choices))]
+            optima.append(order.columns)
+    best = searcher.climb(max(map(searcher.ordering, optima), key=_Ordering.score))
+    return [parents for _, parents in best.choices]

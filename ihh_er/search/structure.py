@@ -35,8 +35,10 @@ from ihh_er.search.edge_gains import Appraiser
 from ihh_er.search.links import by_centrality, edge_threshold, link_strengths
 
 # Restarts and patience. The first is what it takes to beat bnlearn's tabu on the benchmark's
-# networks. The second is enough where regressions go on to choose their own parents.
-_THOROUGH, _QUICK = (6, 60), (2, 10)
+# networks. On the wide ones among them, where a shake touches few of the columns, the second does
+# as well. The third is enough where regressions go on to choose their own parents.
+_THOROUGH, _WIDE, _QUICK = (6, 60), (2, 100), (2, 10)
+_MANY_COLUMNS = 50
 _GLANCE = 2_000  # rows: enough to rule out most pairs as determined, or to see a large effect
 _WORTH_REGRESSIONS = 0.01  # of the log-likelihood; for less, plain tables are easier to read
 _MANY_LABELS = 32  # past which some are rare, so that no share of the log-likelihood weighs them
@@ -65,7 +67,7 @@ def find_structure(
     has_numbers = any(column.ranges for column in columns.values())
     constraints, determined = _with_determined(columns, cases, constraints)
     scores = FamilyScores(columns, cases, settings.design_effects)
-    effort = _QUICK if has_numbers else _THOROUGH
+    effort = _QUICK if has_numbers else _WIDE if len(columns) > _MANY_COLUMNS else _THOROUGH
     of_tables = _among_tables(constraints, list(columns.values()), determined)
     graph = constraints.graph(orderings.search(scores, of_tables, *effort))
     if not settings.features:
@@ -109,9 +111,13 @@ class _RegressionSearch:
         self._screen = Screen(settings.features, cases if self._is_rich else cases.at_most(_GLANCE))
 
     def structure(self) -> Structure:
-        gains = for_each_column("Screening", self._gain_of_one_more, list(self._nodes))
+        # Where regressions are sure to pay, a column without parents goes straight to their search.
+        screened = [name for name, x in self._nodes.items() if x.parents or not self._is_rich]
+        gains = for_each_column("Screening", self._gain_of_one_more, screened)
         pay = self._is_rich or self._is_worth(sum(gains.values()), self._glimpse)
-        searched = [name for name in gains if self._needs_regression(name, gains[name], pay)]
+        searched = [
+            x for x in self._nodes if self._needs_regression(x, gains.get(x, math.inf), pay)
+        ]
         results = for_each_column("Choosing parents", self._regress, searched, len(self._cases))
         parents = {name: self._start(name) for name in self._columns}
         parents |= {name: tuple(factors) for name, (factors, _) in results.items()}

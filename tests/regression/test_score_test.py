@@ -51,3 +51,21 @@ def test_a_parents_support_is_its_evidence_once_its_effect_is_put_back(linked):
             [name]
         )
         assert found == pytest.approx(expected[name], abs=1e-3)
+
+
+@pytest.mark.parametrize("most_counted", [1, 1 << 24])
+def test_products_of_features_allow_for_weights_and_blanks(linked, monkeypatch, most_counted):
+    monkeypatch.setattr("ihh_er.regression.score_test._MOST_COUNTED", most_counted)
+    features, rows, residuals = linked
+    rng = np.random.default_rng(2)
+    rows, weights = (
+        {n: np.where(rng.random(400) < 0.2, -1, x) for n, x in rows.items()},
+        rng.random(400),
+    )
+    x = {}
+    for name, states in rows.items():
+        values, is_known = (features[name].matrix * features[name].usual_sd)[states], states >= 0
+        x[name] = (values - np.average(values, 0, weights * is_known)) * is_known[:, None]
+    test, everything = ScoreTest(features, Cases(rows, weights)), np.hstack(list(x.values()))
+    assert np.allclose(test.cross(["e"])[0], (everything.T * weights) @ x["e"])
+    assert np.allclose(test.correlate(residuals.values), everything.T @ residuals.values, atol=1e-3)
