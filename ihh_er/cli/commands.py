@@ -26,6 +26,7 @@ from ihh_er.inference.elimination.evidence import parse_span
 from ihh_er.inference.questions.compare import quiet_compare
 from ihh_er.inference.questions.predict import predict_chunks, score_rows
 from ihh_er.inference.questions.query import quiet_query
+from ihh_er.inference.weighting.particles import drawn_rows
 from ihh_er.network.network import Network
 from ihh_er.privacy.template import spec_template
 from ihh_er.schema.spec import read_spec
@@ -130,8 +131,6 @@ def _sample(args: Namespace) -> None:
 
 
 def _sample_network(net: Network, args: Namespace) -> None:
-    import jax
-
     if args.n is None and not (net.reading or net.privacy):
         raise InputError("This model records no number of rows. Say how many to draw with -n.")
     n = net.rows if args.n is None else args.n
@@ -140,11 +139,19 @@ def _sample_network(net: Network, args: Namespace) -> None:
     given, do = _assignments(net, args.given), _assignments(net, args.do)
     size = max(min(_BLOCK_CELLS // len(net.nodes), n), 1)
 
+    def drawn(block: int) -> Mapping[str, Any]:
+        if args.model and n <= size and not (given or do):  # done before JAX would have loaded
+            return drawn_rows(net, size, np.random.default_rng(args.seed))
+        import jax
+
+        return ihh.sample(
+            jax.random.fold_in(jax.random.key(args.seed), block), net, size, given, do
+        )
+
     def blocks() -> Iterator[pa.Table]:
         with progress("Sampling", n) as bar:
             for i, start in enumerate(range(0, max(n, 1), size)):
-                key = jax.random.fold_in(jax.random.key(args.seed), i)
-                block = labelled(net, ihh.sample(key, net, size, given, do)).slice(0, n - start)
+                block = labelled(net, drawn(i)).slice(0, n - start)
                 if args.id:
                     block = block.add_column(0, args.id, [np.arange(start, start + len(block))])
                 yield block

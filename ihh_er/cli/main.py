@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -10,6 +11,9 @@ from collections.abc import Iterator
 
 from ihh_er import __version__
 
+_OBJECTS_BETWEEN_COLLECTIONS = (
+    200_000  # at Python's 700, collecting is a third of the imports' time
+)
 _DATA = "a CSV, TSV, Parquet, xlsx, SAS, Stata or SPSS file"
 _OPTIONS: dict[str, dict[str, object]] = {
     "model": {"metavar": "MODEL", "help": "a .json, .bif or .xmlbif file"},
@@ -183,6 +187,7 @@ def parser() -> argparse.ArgumentParser:
 def main(argv: list[str] | None = None) -> int:
     """Runs one command. Returns 0, or 2 after printing what is wrong with the input."""
     arguments = parser().parse_args(argv)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
     from ihh_er.base.errors import InputError
     from ihh_er.cli import commands

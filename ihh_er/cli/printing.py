@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 import pandas as pd
 
 from ihh_er.base.errors import counted, listing, printable, quoted
-from ihh_er.families.regression import Regression
 from ihh_er.fitting.learn import Learned
 from ihh_er.network.network import Network, privacy_statement, remarks
 from ihh_er.search.edge_gains import Support
 
 _MARKS = {None: "", "data": "*", "constraints": "+"}  # by what gave an edge its direction
+_SUPPORT = "Support is the evidence for an edge, as a log Bayes factor: over 3 is strong."
 
 
 def _aligned(rows: Iterable[Sequence[object]], right: Sequence[int] = ()) -> str:
@@ -74,30 +74,22 @@ def _labels(frame: pd.DataFrame) -> list[tuple[object, ...]]:
 
 
 def learned(result: Learned) -> str:
+    """What was read, the edges, and last the graph as `fit` takes it."""
     net, edges = result
-    lines = [
-        str(net.graph),
-        "",
-        f"Learned from {counted(net.rows, 'row')}. The line above is for `fit --graph`.",
-        *map(printable, remarks(net)),
-    ]
-    if not edges:
-        return "\n".join([*lines, "The data supports no edge."])
-    rows = [
-        (f"{edge.parent} -> {edge.child}", f"{edge.score:,.1f}", _MARKS[edge.oriented_by])
-        for edge in edges
-    ]
-    table = _aligned([("edge", "support", ""), *rows], right=[1])
-    return "\n".join([*lines, "", table, "", *_on_support(net), *_on_directions(edges)])
-
-
-def _on_support(net: Network) -> Iterator[str]:
-    yield "Support is the BIC lost if the edge is removed."
-    regressions = [name for name, family in net.families.items() if isinstance(family, Regression)]
-    if regressions:
-        names = printable(", ".join(regressions))
-        yield f"These columns are regressions, and the others tables: {names}."
-        yield "For an edge into one, support is the log Bayes factor that BIC approximates."
+    columns, rows = counted(len(net.columns), "column"), counted(net.rows, "row")
+    opening = f"Found {counted(len(edges), 'edge')} among {columns}, in {rows}."
+    paragraphs = [[opening, *map(printable, remarks(net))]]
+    if edges:
+        cells = [
+            (f"{edge.parent} -> {edge.child}", f"{edge.score:,.1f}", _MARKS[edge.oriented_by])
+            for edge in edges
+        ]
+        paragraphs.append([_aligned([("edge", "support", ""), *cells], right=[1])])
+        paragraphs.append([_SUPPORT, *_on_directions(edges)])
+    paragraphs.append(
+        ["To fit this graph to other rows, give this line to `fit --graph`:", str(net.graph)]
+    )
+    return "\n\n".join(map("\n".join, paragraphs))
 
 
 def _on_directions(edges: Sequence[Support]) -> Iterator[str]:

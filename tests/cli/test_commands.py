@@ -1,9 +1,13 @@
 import io
 import json
+import subprocess
+import sys
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import ihh_er as ihh
 from ihh_er.cli import commands
@@ -89,7 +93,8 @@ def test_a_label_may_hold_commas_and_equals_signs(run):
 
 def test_learn_prints_a_graph_that_fit_accepts_and_each_edges_support(run, write):
     spec = write('tiers = ["Hospitalized", "Antibiotics"]', "s.toml")
-    graph, *rest = run("learn", DEMO, "--spec", spec).out.splitlines()
+    *rest, graph = run("learn", DEMO, "--spec", spec).out.splitlines()
+    assert rest[0] == "Found 4 edges among 4 columns, in 10,000 rows."
     assert ihh.Graph(graph) == ihh.er.network().graph
     run("fit", DEMO, "--graph", graph)
     assert "Left out: Patient ID (identifier)." in rest
@@ -101,8 +106,26 @@ def test_learn_prints_a_graph_that_fit_accepts_and_each_edges_support(run, write
     support = np.subtract(*(ihh.log_prob(net, DEMO).sum() for net in fits)) - 12 * np.log(10_000)
     assert line.endswith(f" {support:.1f}")
     assert any(x.startswith("Hospitalized -> Antibiotics") and x.endswith("+") for x in rest)
-    assert rest[-2] == "The data does not say which way an edge with no mark points."
-    assert rest[-1].startswith("+ The spec")
+    assert rest[-4] == "The data does not say which way an edge with no mark points."
+    assert rest[-3].startswith("+ The spec")
+
+
+def test_a_small_sample_of_a_learned_model_loads_no_jax_and_follows_the_model(tmp_path):
+    net = ihh.learn(ihh.example_export(1_000))
+    ihh.save(net, tmp_path / "model.json")
+    script = (
+        "import sys; from ihh_er.cli.main import main\n"
+        "for seed, out in ('1a', '1b', '2c'):\n"
+        "    main(['sample', 'model.json', '-n', '20000', '--seed', seed, '-o', out + '.csv'])\n"
+        "assert 'jax' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    first, again, other = ((tmp_path / f"{name}.csv").read_bytes() for name in "abc")
+    assert first == again != other
+    drawn = ihh.encode(net, tmp_path / "a.csv")
+    for name, expected in ihh.sample(jax.random.key(0), net, 20_000).items():
+        pair = (np.nan_to_num(np.asarray(x, np.float32), nan=-1) for x in (drawn[name], expected))
+        assert stats.ks_2samp(*pair).pvalue > 1e-4, name
 
 
 def test_inspect_prints_a_line_per_column(run):

@@ -12,6 +12,7 @@ from scipy.special import logsumexp
 
 from ihh_er.base.arrays import Array, Rows, concatenate, is_blank, length
 from ihh_er.base.errors import InputError
+from ihh_er.base.threads import one_blas_thread
 from ihh_er.families.discrete import pick_states
 from ihh_er.families.protocol import Rng
 from ihh_er.network.network import Network
@@ -74,6 +75,15 @@ def particles(
         else:
             rows[name] = family.sample(node, rows, n * m, rng)
     return Particles(rows, log_weights)
+
+
+@one_blas_thread()
+def drawn_rows(net: Network, n: int, rng: Rng) -> Rows:
+    """`n` rows of codes and values, as `sample` gives them, but without JAX."""
+    states = particles(net, net.nodes, {}, n, rng).rows
+    return {
+        name: x.from_states(states[name], rng.random((2, n))) for name, x in net.columns.items()
+    }
 
 
 def joined(parts: list[Particles]) -> Particles:
