@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -21,7 +22,7 @@ from ihh_er.schema.spec import ColumnSpec, Spec
 from ihh_er.tables.cells import parsing
 from ihh_er.tables.cells.chunks import no_rows
 from ihh_er.tables.kinds import headings, shapes
-from ihh_er.tables.kinds.profile import FEW, Profile, Verdict
+from ihh_er.tables.kinds.profile import FEW, MOST, Profile, Verdict
 from ihh_er.tables.kinds.survey import examine
 from ihh_er.tables.readers.sources import Data, FrameTable, SasStataSpssTable, open_tables
 from ihh_er.tables.readers.table import BATCH_ROWS, FORMATS, Batch, Table
@@ -231,6 +232,8 @@ def _cells(
         return reader.as_times("time")
     if verdict == "free text" or _are_names(profile):
         return reader.as_codes("text")
+    if verdict == "identifier" and not is_key and _may_be_measured(profile):
+        return reader.as_numbers(profile)
     if verdict == "identifier" or _are_a_few_people(profile):
         is_text = _is_personal_text(profile) and not (is_key and profile.holds_numbers)
         return reader.as_codes("text" if is_text else "identifier")
@@ -257,6 +260,27 @@ def _are_a_few_people(profile: Profile) -> bool:
     are_dealt_out = shapes.are_made_up(profile) and not profile.has_fractions
     return (
         is_headed and profile.distinct > 2 and are_dealt_out and not shapes.count_from_one(profile)
+    )
+
+
+def _may_be_measured(profile: Profile) -> bool:
+    """Whether short numbers that could be a key have no other sign of being one.
+
+    A network leaves such a column out. Here it would be lost, or would pass for the person.
+    """
+    heading = profile.heading
+    if not profile.holds_numbers or profile.has_fractions or shapes.are_long_numbers(profile):
+        return False
+    if (
+        titles.could_be_a_key(heading)
+        or titles.ends_in_number(heading)
+        or _is_personal_text(profile)
+    ):
+        return False
+    numbers = profile.by_number[0]
+    are_scattered = len(numbers) < np.ptp(numbers) / 2 and (np.diff(profile.numbers) < 0).any()
+    return titles.names_an_order(heading) or bool(
+        are_scattered and profile.singletons > MOST * len(numbers)
     )
 
 

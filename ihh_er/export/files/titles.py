@@ -46,6 +46,11 @@ def could_be_a_key(heading: str) -> bool:
     return headings.ends_in_id(heading) or headings.names_a_key(heading)
 
 
+def ends_in_number(heading: str) -> bool:
+    """As "Pupil no" and "patnr" do."""
+    return bool(re.search(rf"(\b({_NUMBER})|nr|nbr|num)$", words_of(heading)))
+
+
 def names_the_file(heading: str, file_name: str) -> bool:
     """As "patient_id" names "patients", and "stay_id" names "edstays"."""
     noun = re.sub(rf"^({_NUMBER}) | ?({_NUMBER})$", "", words_of(heading)).replace(" ", "")

@@ -294,7 +294,8 @@ def _could_refer(column: Coded, target: Coded, is_a_list: bool) -> bool:
         return False
     if column.file is target.file:
         return are_identifiers and is_a_list
-    return are_identifiers or is_a_list or column.cells.role == target.cells.role == "text"
+    is_namesake = name_key(column.heading) == name_key(target.heading)
+    return are_identifiers or is_a_list or (is_namesake and target.cells.field is None)
 
 
 def _only_target(
@@ -340,6 +341,9 @@ def _is_sure(column: Coded, target: Coded) -> bool:
 
 
 def _headings_agree(column: Coded, target: Coded) -> bool:
+    """Each file may have an "id" of its own, but one that repeats is another file's."""
+    if name_key(column.heading) == name_key(target.heading) and not column.lists_a_key:
+        return True
     if titles.is_generic(target.heading):
         return titles.names_the_file(column.heading, target.file.name)
     return name_key(column.heading).endswith(name_key(target.heading))

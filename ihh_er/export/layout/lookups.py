@@ -113,7 +113,8 @@ def _columns(
         else:
             texts = _texts(cells, copied, len(rows), is_staff)
         shown = [text for text in dict.fromkeys(texts) if text is not None]
-        columns.append(Column(spelling.only(shown), Listed(tuple(texts))))
+        spelling = spelling.only(() if spelling.placeholder else shown)
+        columns.append(Column(spelling, Listed(tuple(texts))))
     return tuple(columns)
 
 

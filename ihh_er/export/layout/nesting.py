@@ -157,9 +157,8 @@ class _Nesting:
             members = [level for level in waiting if top in self._above(level, self._targets)]
             parents |= self._family(top, members)
             reached = {other for level in members for other in self._above(level, self._references)}
-            reached -= {
-                name for name, parent in self._declared.items() if parent and name not in members
-            }
+            listed = {key.name for key in self._keys if not self._declared.get(key.name)}
+            reached = {*members, *(reached & listed)}  # the rest of those are lookup tables
             waiting = [level for level in waiting if level not in reached]
         return parents
 
@@ -194,9 +193,9 @@ class _Nesting:
             return True
         if (key.home and not key.links_files) or key.is_staff:
             return False
-        if self._has_a_trait(key):
+        if self._has_a_trait(key) or titles.names_the_person(key.name):
             return True
-        if any(map(titles.names_a_list, key.titles)):
+        if any(map(titles.names_a_list, key.titles)) or self._has_crowds(key):
             return False
         if key.home is None:
             return key.links_files or _is_filled(key.codes[key.columns[0].place])
@@ -212,6 +211,15 @@ class _Nesting:
             for column in key.by_file.values()
             for cells in column.file.columns
             if titles.names_a_trait(cells.heading)
+        )
+
+    def _has_crowds(self, key: Key) -> bool:
+        """Whether its values have many rows each, in a file where those differ in sex or birth."""
+        return any(
+            column.file.size > FEW * column.size and titles.names_a_trait(cells.heading)
+            for column in key.by_file.values()
+            for cells in column.file.columns
+            if cells.field is not None
         )
 
     def _person(self, keys: Sequence[Key]) -> Key:

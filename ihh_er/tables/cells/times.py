@@ -37,7 +37,7 @@ _CLEAR_DATES = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%d %b %y", "%b %d %Y", "%Y %b
 _RIVAL_DATES = (("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y"))
 _DATE_HEADING = re.compile(
     r"(?<!\bto )(\bdate|(?<!up)(?<!candi)dates?\b)|datum\b|"
-    r"\b(dob|born|birthday|dt|fecha|dato|data d[eio])\b"
+    r"\b(dob|born|birthday|dt|fecha|dato|data d[eio])\b|^(arrival|departure)( time)?$"
 )
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_WEEKDAY = _EPOCH.weekday()

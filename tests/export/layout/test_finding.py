@@ -313,3 +313,37 @@ def test_rows_that_are_out_of_order_are_shuffled_but_for_ties(hospital, laid_out
     drawn = laid_out(rows.assign(line=np.tile([1, 2, 3], 450))).frames()["rows"]
     assert set(drawn.groupby("arrival")["line"].agg(tuple)) == {(1, 2, 3)}
     assert drawn.groupby("patient_id")["arrival"].is_monotonic_increasing.mean() < 0.7
+
+
+def test_a_flat_measurement_in_a_small_file_is_not_a_key(hospital, laid_out):
+    rows = pd.DataFrame({"depth": hospital.rng.integers(800, 5_000, 140), "sex": ["F", "M"] * 70})
+    assert laid_out(rows).fields == {"rows": ["depth", "sex"]}
+
+
+def test_an_id_that_repeats_is_another_files(hospital, laid_out):
+    patients = hospital.patients.rename(columns={"patient_id": "id"}).eval("id = id - 999")
+    labs = hospital.labs.drop(columns="visit_id").assign(id=hospital.which % 90 + 1)
+    assert laid_out({"cohort": patients, "labs": labs}).parents["labs"] == "cohort"
+
+
+def test_an_identifier_is_one_in_every_file(hospital, laid_out):
+    codes = np.array([f"{x}Q" for x in hospital.rng.permutation(900)[:150]])
+    visits = hospital.flat.drop(columns="patient_id").assign(ref=codes[hospital.who])
+    labs = hospital.labs.drop(columns="visit_id").assign(ref=codes[hospital.which % 8])
+    assert laid_out({"visits": visits, "labs": labs}).fields["labs"] == ["result"]
+
+
+def test_a_place_with_both_sexes_is_not_a_person(hospital, laid_out):
+    trusts = pd.DataFrame({"trust_id": np.arange(101, 113), "size": np.arange(12) % 2})
+    visits = hospital.flat.drop(columns="patient_id").assign(trust_id=101 + hospital.who % 12)
+    assert laid_out({"trusts": trusts, "visits": visits}).parents == {"visits": None}
+
+
+def test_a_file_that_leads_to_no_person_keeps_its_rows(hospital, laid_out):
+    sites = pd.DataFrame({"site": ["North", "South"], "beds": [20, 30]})
+    days = pd.DataFrame({"day": pd.date_range("2022-01-01", periods=365)})
+    weather = sites[["site"]].merge(days, how="cross").assign(rain=np.arange(730) % 7)
+    visits = hospital.visits.assign(
+        site=np.resize(sites["site"], 450), day=hospital.visits["arrival"].dt.floor("D")
+    )
+    assert laid_out({"sites": sites, "weather": weather, "visits": visits}).sizes["weather"] == 730

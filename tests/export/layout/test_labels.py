@@ -75,3 +75,11 @@ def test_a_hidden_label_leaves_a_categorical(laid_out):
     export = laid_out(real)
     assert "Kuru" not in export.json
     assert export.frames()["rows"]["dx"].cat.categories.tolist() == ["Gout", "Flu", "Other (rare)"]
+
+
+def test_a_list_of_patients_with_only_names_is_no_lookup_table(hospital, laid_out):
+    refs, names = np.array([f"R{x}" for x in range(1_000, 1_150)]), hospital.names(150)
+    visits = hospital.visits.drop(columns="patient_id").assign(ref=refs[hospital.who])
+    export = laid_out({"patients": pd.DataFrame({"ref": refs, "name": names}), "visits": visits})
+    assert export.parents["visits"] == "patients"
+    assert not any(name in export.json for name in names)
