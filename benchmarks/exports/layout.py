@@ -53,13 +53,19 @@ class Layout:
         return sorted(name for name in others if self.person in tables[name])
 
     def typed(self, rows: pd.DataFrame, real: pd.DataFrame) -> pd.DataFrame:
-        """Without identifiers, and with times and with numbers where the `real` file has them."""
+        """Without identifiers, and with times and with numbers where the `real` file has them.
+
+        A time of day becomes hours, which is also how a peer gives it back.
+        """
         columns = {}
         for name in (name for name in real if name not in self.identifiers):
             numbers = pd.to_numeric(real[name].dropna(), errors="coerce")
             if name in self.times:
                 times = pd.to_datetime(rows[name], utc=True, format="mixed", errors="coerce")
                 columns[name] = times.dt.tz_localize(None).astype("datetime64[ns]")
+            elif real[name].dropna().str.fullmatch(r"\d\d:\d\d:\d\d").mean() > 0.95:
+                hours = pd.to_timedelta(rows[name], errors="coerce") / pd.Timedelta(hours=1)
+                columns[name] = pd.to_numeric(rows[name], errors="coerce").fillna(hours)
             elif numbers.notna().mean() > 0.95:  # the rest are such as "> 89"
                 columns[name] = pd.to_numeric(rows[name], errors="coerce").astype(float)
             else:
