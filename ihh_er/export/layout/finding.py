@@ -364,17 +364,20 @@ class _Finder:
     def _table(self, plate: Plate, columns: tuple[Column, ...], part: str | None) -> Table:
         file, ancestors = self._files[plate.name], self._ancestors[plate.name]
         names = [column.source.field for column in columns if isinstance(column.source, Value)]
+        names += [plate.sequence] if plate.sequence else []
         values = {name: self._from_above(plate.name, name) for name in names}
-        sequence = self._values[plate.name][plate.sequence] if plate.sequence else None
         orphans = file.size - len(self._tree.rows[plate.name])
-        order = replace(order_of(values, ancestors, sequence), ties=plate.sequence)
+        order = order_of(values, ancestors, plate.sequence)
         return Table(file.name, file.form, plate.name, columns, order, orphans, part)
 
     def _count(self, plate: str) -> str:
         """How many rows a plate has, in words. It tells nothing of any one parent."""
         parent, rows = self._tree.parents[plate], len(self._tree.rows[plate])
         if parent is None:
-            return f"{rows:,}"
+            are_people = (
+                plate == next(iter(self._tree.parents)) and plate in self._tree.parents.values()
+            )
+            return f"{rows:,}" + " people" * are_people
         counts = np.bincount(self._tree.parent_rows[plate], minlength=len(self._tree.rows[parent]))
         if counts.max() <= 1:
             return f"{rows:,}, {'one' if counts.min() else 'at most one'} each"

@@ -14,7 +14,7 @@ from msgspec import Struct
 from ihh_er.base.arrays import Array
 from ihh_er.base.errors import counted, listing, printable, quoted
 from ihh_er.base.limits import MAX_LABELS
-from ihh_er.export.files import Cells, says_nothing
+from ihh_er.export.files import UNREADABLE, Cells, says_nothing
 from ihh_er.export.layout.groups import STRAY, as_codes, as_values, follow, holders
 from ihh_er.tables.kinds.identifiers import people_of, spelled
 from ihh_er.tables.kinds.profile import FEW
@@ -50,10 +50,11 @@ def remarks_on(changes: Sequence[Change], *, names_files: bool) -> list[str]:
     for change in changes:
         if change.action == "hidden":
             fate = f"written as {quoted(change.shared)}" if change.shared else "joined to others"
+            noun = "rare value" if change.shared in (None, UNREADABLE) else "rare label"
             remarks.append(
                 f"In {printable(change.file)}, "
                 * names_files
-                + f"{quoted(change.heading)}: {counted(change.values, 'rare label')} in "
+                + f"{quoted(change.heading)}: {counted(change.values, noun)} in "
                 f"{counted(change.rows, 'row')} hidden, and {fate}."
             )
     return remarks

@@ -56,7 +56,9 @@ class Table(Struct, frozen=True, omit_defaults=True):
             return matrix
         groups = drawn.rows[self.order.shuffled_within]
         runs = drawn.runs(self.order.ties) if self.order.ties else np.arange(drawn.size)
-        shuffled = matrix[np.lexsort([drawn.rng.random(drawn.size)[runs], groups])]
+        places = drawn.rng.random(drawn.size)
+        places = places[runs if self.order.ties_adjoin else np.lexsort([places, runs])]
+        shuffled = matrix[np.lexsort([places, groups])]
         if self.order.sorted_by is None and self.order.together is None:
             shuffled[:, 0] = matrix[:, 0]
         return shuffled

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array, Rows
 from ihh_er.export.contents import Field
@@ -25,7 +27,8 @@ class Order(Struct, frozen=True, omit_defaults=True):
         together: Otherwise, the highest plate whose rows each have theirs side by side.
         shuffled_within: The plate under whose rows they are in no order. If None, one parent's
             rows are in sequence.
-        ties: The field of that sequence. Rows that are equal in it are shuffled as one.
+        ties: The field of that sequence. Rows that are equal in it keep their order.
+        ties_adjoin: Whether they also have no other row of their parent between them.
     """
 
     sorted_by: str | None = None
@@ -33,6 +36,7 @@ class Order(Struct, frozen=True, omit_defaults=True):
     together: str | None = None
     shuffled_within: str | None = None
     ties: str | None = None
+    ties_adjoin: bool = False
 
 
 def sequence_of(fields: Mapping[str, Field], values: Rows, parents: Array) -> str | None:
@@ -63,15 +67,20 @@ def _rises(steps: Array, least: int = 0) -> bool:
     return bool(rises >= least and falls <= STRAY * rises)
 
 
-def order_of(values: Rows, ancestors: Mapping[str, Array], sequence: Array | None) -> Order:
+def order_of(values: Rows, ancestors: Mapping[str, Array], sequence: str | None) -> Order:
     """The order of a real file, from its fields, its rows' `ancestry` and their sequence."""
     plate, *above = ancestors
     grouped = [name for name in above if _are_together(ancestors[name])]
-    is_in_sequence = True
+    order = Order()
     if above and sequence is not None:
         rows = np.argsort(ancestors[above[0]], kind="stable")
-        is_in_sequence = _rises(np.diff(sequence[rows])[np.diff(ancestors[above[0]][rows]) == 0])
-    shuffled_within = None if is_in_sequence else (grouped or above)[0]
+        parents, places = ancestors[above[0]][rows], values[sequence][rows]
+        if not _rises(np.diff(places)[np.diff(parents) == 0]):
+            ties = pd.factorize(
+                parents * len(rows) + pd.factorize(places, use_na_sentinel=False)[0]
+            )[0]
+            within = (grouped or above)[0]
+            order = Order(shuffled_within=within, ties=sequence, ties_adjoin=_are_together(ties))
 
     changes = {
         (name, descends): np.count_nonzero(np.nan_to_num(np.diff(column)))
@@ -81,9 +90,9 @@ def order_of(values: Rows, ancestors: Mapping[str, Array], sequence: Array | Non
     }
     if changes:
         name, descends = max(changes, key=changes.__getitem__)
-        return Order(name, descends, None, shuffled_within)
+        return replace(order, sorted_by=name, descends=descends)
     together = grouped[-1] if grouped else None if above else plate
-    return Order(together=together, shuffled_within=shuffled_within)
+    return replace(order, together=together)
 
 
 def _are_together(groups: Array) -> bool:

@@ -307,12 +307,22 @@ def test_a_wrong_spec_is_refused(spec, message, hospital, laid_out):
         laid_out(hospital.tables(), spec)
 
 
-def test_rows_that_are_out_of_order_are_shuffled_but_for_ties(hospital, laid_out):
-    visits = hospital.visits.sample(frac=1, random_state=0)
-    rows = visits.loc[visits.index.repeat(3)].drop(columns="visit_id")
-    drawn = laid_out(rows.assign(line=np.tile([1, 2, 3], 450))).frames()["rows"]
-    assert set(drawn.groupby("arrival")["line"].agg(tuple)) == {(1, 2, 3)}
+@pytest.mark.parametrize("scattered", [False, True])
+def test_rows_that_are_out_of_order_are_shuffled_and_ties_keep_theirs(
+    scattered, hospital, laid_out
+):
+    def changes(rows):
+        return (rows.groupby("patient_id")["arrival"].diff() != pd.Timedelta(0)).mean()
+
+    visits = hospital.visits.sample(frac=1, random_state=0).drop(columns="visit_id")
+    rows = visits.loc[visits.index.repeat(3)]
+    rows = rows.sample(frac=1, random_state=0) if scattered else rows
+    drawn = laid_out(rows.assign(line=rows.groupby("arrival").cumcount().to_numpy())).frames()[
+        "rows"
+    ]
+    assert set(drawn.groupby("arrival")["line"].agg(tuple)) == {(0, 1, 2)}
     assert drawn.groupby("patient_id")["arrival"].is_monotonic_increasing.mean() < 0.7
+    assert changes(drawn) == pytest.approx(changes(rows), abs=0.05)
 
 
 def test_a_flat_measurement_in_a_small_file_is_not_a_key(hospital, laid_out):
