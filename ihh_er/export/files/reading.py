@@ -45,6 +45,7 @@ class File(NamedTuple):
         columns: All of them, in the file's order.
         spec: The table's own.
         parts: The name of each file that it was joined from, and the number of its rows.
+        is_alone: Whether the export was given as this one file, and not as a folder.
     """
 
     name: str
@@ -52,6 +53,7 @@ class File(NamedTuple):
     columns: list[Cells]
     spec: Spec
     parts: tuple[tuple[str, int], ...] = ()
+    is_alone: bool = False
 
     @property
     def size(self) -> int:
@@ -78,7 +80,13 @@ def read_files(data: ExportData, spec: Spec) -> list[File]:
     files = [_read(parts, spec.of_table(parts[0].name)) for parts in groups.values()]
     if not any(file.size for file in files):
         raise no_rows(next(iter(groups.values()))[0].table.name)
-    return files
+    entries = data if isinstance(data, list | tuple) else [data]
+    is_alone = len(entries) == 1 and not _is_a_folder(entries[0]) and not isinstance(data, Mapping)
+    return [file._replace(is_alone=is_alone) for file in files]
+
+
+def _is_a_folder(entry: object) -> bool:
+    return isinstance(entry, str | os.PathLike) and Path(entry).expanduser().is_dir()
 
 
 def _sources(data: ExportData, spec: Spec) -> Iterator[_Source]:

@@ -101,6 +101,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
         keys, links: The columns that join the files, by which they can be read again.
         counts: How many rows each plate had, in words.
         changes: What was hidden, made up or replaced in each column.
+        is_one_file: Whether the real export was a file, and not a folder that may hold one.
     """
 
     plates: tuple[Plate, ...]
@@ -110,6 +111,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
     links: tuple[TwoColumnLink, ...] = ()
     counts: dict[str, str] = {}
     changes: tuple[Change, ...] = ()
+    is_one_file: bool = False
 
     def __post_init__(self) -> None:
         visible: dict[str | None, set[str]] = {None: set()}
@@ -147,8 +149,9 @@ class Layout(Struct, frozen=True, omit_defaults=True):
     ) -> dict[str, int]:
         """Writes the files into the folder `out`, and returns the rows of each table.
 
-        One table may also go to a path with a suffix or, with no `out`, to standard output.
-        `sizes` has about how many rows each plate will have in all.
+        One table goes to the file `out` instead, if the export was a file or `out` has a suffix,
+        and with no `out` to standard output. `sizes` has about how many rows each plate will
+        have in all.
         """
         rows = {table.name: 0 for table in self.tables}
 
@@ -160,7 +163,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
 
             write_file(path, table.form, [column.spelling for column in table.columns], tallied())
 
-        is_a_file = out is None or is_stream(out) or (out.suffix and not out.is_dir())
+        is_a_file = out is None or is_stream(out) or ((out.suffix or self.is_one_file) and not out.is_dir())
         if len(self.tables) == 1 and is_a_file:
             for table, _, parts in self._files(blocks, sizes, rng, splits=False):
                 write_table(out, table, parts)

@@ -357,3 +357,14 @@ def test_a_file_that_leads_to_no_person_keeps_its_rows(hospital, laid_out):
         site=np.resize(sites["site"], 450), day=hospital.visits["arrival"].dt.floor("D")
     )
     assert laid_out({"sites": sites, "weather": weather, "visits": visits}).sizes["weather"] == 730
+
+
+def test_a_file_gives_a_file_and_a_folder_gives_a_folder(hospital, laid_out, tmp_path):
+    hospital.visits.to_csv(tmp_path / "visits.csv", index=False)
+    assert laid_out(tmp_path / "visits.csv").write(tmp_path / "one").is_file()
+    assert (laid_out(tmp_path).write(tmp_path / "two") / "visits.csv").is_file()
+
+
+def test_the_spec_can_say_that_a_file_has_no_parent(hospital, laid_out):
+    export = laid_out(hospital.tables(), {"tables": {"labs": {"parent": "none"}}})
+    assert export.parents == THREE_LEVELS | {"labs": None}

@@ -6,6 +6,7 @@ import pytest
 
 
 def everything(export, tmp_path):
+    (tmp_path / "out").mkdir(exist_ok=True)
     files = export.write(tmp_path / "out").iterdir()
     return export.json + export.layout.svg() + "".join(path.read_text() for path in files)
 
