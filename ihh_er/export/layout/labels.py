@@ -20,6 +20,7 @@ from ihh_er.tables.kinds.identifiers import people_of, spelled
 from ihh_er.tables.kinds.profile import FEW
 
 SHARED_LABEL = "Other (rare)"
+Action = Literal["hidden", "made up", "replaced"]
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 
 
@@ -34,7 +35,7 @@ class Change(Struct, frozen=True, omit_defaults=True):
 
     file: str
     heading: str
-    action: Literal["hidden", "made up", "replaced"]
+    action: Action
     values: int
     rows: int
     shared: str | None = None

@@ -29,6 +29,10 @@ class KeyColumns(Struct, frozen=True):
     places: tuple[tuple[str, int], ...]
     has_home: bool
 
+    def __post_init__(self) -> None:
+        if not self.places:
+            raise ValueError("a key needs a column")
+
 
 class Table(Struct, frozen=True, omit_defaults=True):
     """One file. It has a row for each row of its plate or, as a lookup table, those it lists.
@@ -45,6 +49,11 @@ class Table(Struct, frozen=True, omit_defaults=True):
     order: Order = Order()
     orphans: int = 0
     part: str | None = None
+
+    def __post_init__(self) -> None:
+        is_listed = all(isinstance(column.source, Listed) for column in self.columns)
+        if not 0 < len(self.columns) <= len(self.form.header) or not (self.plate or is_listed):
+            raise ValueError(f"the columns of the file {quoted(self.name)} do not fit it")
 
     def numbers(self, drawn: Drawn) -> Array:
         """A block of the file as a matrix: what to sort by, the columns, their blanks, the part."""
@@ -135,6 +144,13 @@ class Layout(Struct, frozen=True, omit_defaults=True):
                 )
             for name in self._file_names(table):
                 replace(table.form, file_name=name)  # which checks it
+        widths = {table.name: len(table.columns) for table in self.tables}
+        places = [place for key in self.keys for place in key.places]
+        for link in self.links:
+            for columns in (link.keys, link.occasions):
+                places += zip((link.child, link.parent), columns, strict=True)
+        if not all(0 <= column < widths.get(name, 0) for name, column in places):
+            raise ValueError("a key is in a column that is absent")
 
     @property
     def fields(self) -> dict[str, Field]:
@@ -163,7 +179,9 @@ class Layout(Struct, frozen=True, omit_defaults=True):
 
             write_file(path, table.form, [column.spelling for column in table.columns], tallied())
 
-        is_a_file = out is None or is_stream(out) or ((out.suffix or self.is_one_file) and not out.is_dir())
+        is_a_file = (
+            out is None or is_stream(out) or ((out.suffix or self.is_one_file) and not out.is_dir())
+        )
         if len(self.tables) == 1 and is_a_file:
             for table, _, parts in self._files(blocks, sizes, rng, splits=False):
                 write_table(out, table, parts)

@@ -26,24 +26,23 @@ class TwoColumnLink(Struct, frozen=True):
     keys: tuple[int, int]
     occasions: tuple[int, int]
 
-    def codes(self, files: Mapping[str, File]) -> list[Array]:
-        """For the child's rows and for the parent's, a code for the two cells together, or -1."""
+    def rows(self, files: Mapping[str, File]) -> Array:
+        """For each of the child's rows, the parent's row, or -1."""
         both = files[self.child], files[self.parent]
         first, second = (_shared_codes(both, columns) for columns in (self.keys, self.occasions))
         together = np.where((first < 0) | (second < 0), np.nan, first * (second.max() + 1) + second)
-        return np.split(pd.factorize(together)[0], [both[0].size])
-
-    def rows(self, files: Mapping[str, File]) -> Array:
-        """For each of the child's rows, the parent's row, or -1."""
-        child, parent = self.codes(files)
-        row_of_code = np.full(len(child) + len(parent) + 1, -1)
+        child, parent = np.split(pd.factorize(together)[0], [both[0].size])
+        row_of_code = np.full(len(together) + 1, -1)
         row_of_code[parent] = np.arange(len(parent))
         return follow(child, row_of_code[:-1])
 
 
 def _shared_codes(files: Sequence[File], positions: Sequence[int]) -> Array:
     """The rows of one file and then the other, coded so that equal cells have one code."""
-    columns = [Coded(file, position) for file, position in zip(files, positions, strict=True)]
+    places = list(zip(files, positions, strict=True))
+    if not any(len(file.columns[position].texts) for file, position in places):
+        return pd.factorize(np.concatenate([file.columns[i].values for file, i in places]))[0]
+    columns = [Coded(file, position) for file, position in places]
     return np.concatenate(list(Key(columns, None, "").codes.values())).astype(np.int64)
 
 
@@ -51,12 +50,10 @@ def two_column_links(files: Sequence[File], keys: Sequence[Key]) -> list[TwoColu
     """For each file that has one, its link to the file that lists the most of its occasions."""
     by_name, links = {file.name: file for file in files}, dict[str, TwoColumnLink]()
     for link in sorted(_candidates(keys), key=lambda link: -by_name[link.parent].size):
-        is_free = link.child not in links and link.parent not in links
-        if is_free and all(other.parent != link.child for other in links.values()):
-            child, parent = link.codes(by_name)
-            is_unique = len(np.unique(parent[parent >= 0])) == len(parent)
-            if is_unique and np.isin(child, parent).mean() >= 1 - STRAY:
-                links[link.child] = link
+        is_free = not {link.child, link.parent} & links.keys()
+        is_a_parent = any(other.parent == link.child for other in links.values())
+        if is_free and not is_a_parent and np.mean(link.rows(by_name) < 0) <= STRAY:
+            links[link.child] = link
     return list(links.values())
 
 
@@ -70,10 +67,15 @@ def _candidates(keys: Sequence[Key]) -> Iterator[TwoColumnLink]:
                 continue
             theirs = _occasions(parent.file)
             for heading, position in _occasions(child.file).items():
-                if heading in theirs:
+                if heading in theirs and _are_unique(parent, theirs[heading]):
                     places = child.place.column, parent.place.column
                     occasions = position, theirs[heading]
                     yield TwoColumnLink(child.file.name, parent.file.name, places, occasions)
+
+
+def _are_unique(key: Coded, occasion: int) -> bool:
+    both = pd.DataFrame({"key": key.cells.values, "occasion": key.file.columns[occasion].values})
+    return not both.dropna().duplicated().any()
 
 
 def _occasions(file: File) -> dict[str, int]:

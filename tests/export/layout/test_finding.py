@@ -299,6 +299,7 @@ def test_the_spec_can_say_that_rows_are_independent(hospital, laid_out):
         ({"tables": {"labs": {"parent": "visit"}}}, 'Did you mean "visits"'),
         ({"tables": {"labs": {"parent": "patients"}}}, "none of its columns"),
         ({"tables": {"labs": {"key": "visit_id"}}}, "repeats"),
+        ({"columns": {"arrival": {"after": "dbo"}}}, '`after` "dbo", which is not'),
         ({"unit": "patient"}, 'Did you mean "patient_id"'),
     ],
 )

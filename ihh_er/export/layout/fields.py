@@ -1,0 +1,137 @@
+"""The plates' fields, as they are gathered: each goes to the highest plate that it is fixed in."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from ihh_er.base.arrays import Array, Rows
+from ihh_er.base.text import matching_names, name_key
+from ihh_er.export.contents import Field, Plate
+from ihh_er.export.files import File, titles
+from ihh_er.export.layout.groups import STRAY, Pairs, are_strays, as_codes, commonest_in, holders
+from ihh_er.export.layout.keys import unused_name
+from ihh_er.export.layout.nesting import Tree
+from ihh_er.export.layout.order import sequence_of
+from ihh_er.schema.spec import Spec
+
+NO_YES = ("no", "yes")
+
+
+class Fields:
+    """The fields of every plate, with their values in the order of the files.
+
+    Attributes:
+        ancestors: The `ancestry` of each plate.
+        unprotected: A column's values and labels before the rare ones were hidden, by its field.
+    """
+
+    def __init__(self, files: Mapping[str, File], tree: Tree, spec: Spec) -> None:
+        self._files, self._tree, self._spec = files, tree, spec
+        self.ancestors = {plate: tree.ancestry(plate) for plate in tree.parents}
+        self.values: dict[str, Rows] = {plate: {} for plate in tree.parents}
+        self.unprotected: dict[str, tuple[Array, list[str]]] = {}
+        self._fields: dict[str, dict[str, Field]] = {plate: {} for plate in tree.parents}
+        self._pairs: dict[tuple[str, str], Pairs] = {}
+
+    def people(self, plate: str) -> Array:
+        """The person of each of a plate's rows."""
+        return list(self.ancestors[plate].values())[-1]
+
+    def lifted(self, plate: str, values: Array, heading: str = "") -> tuple[str, Array]:
+        """The highest plate within whose rows the values are constant, and its values."""
+        is_fixed = self._files[plate].spec.column(heading).fixed
+        for above in list(self.ancestors[plate])[1:]:
+            groups, size = self.ancestors[plate][above], len(self._tree.rows[above])
+            if (plate, above) not in self._pairs:
+                self._pairs[plate, above] = Pairs(groups)
+            pairs = self._pairs[plate, above]
+            # A list of people in which a few are there twice has too few pairs to prove anything.
+            is_a_list = above not in self._files and abs(len(groups) - size) <= STRAY * size
+            is_likely = titles.names_a_trait(heading) or (is_a_list and bool(heading))
+            if is_fixed or pairs.agree_in(values) or (is_likely and pairs.never_differ_in(values)):
+                plate, values = above, commonest_in(groups, values, size)
+        return plate, values
+
+    def add(self, home: str, file_name: str, field: Field, values: Array) -> str:
+        """Puts a field in a plate, and returns its name, which no other plate has."""
+        taken = {name for fields in self._fields.values() for name in fields}
+        name = field.heading or "unnamed"
+        name = unused_name(f"{name} ({file_name})" if name in taken else name, taken)
+        self._fields[home][name], self.values[home][name] = field, values
+        return name
+
+    def twin(self, plate: str, field: Field, labels: Sequence[str], values: Array) -> str | None:
+        """The field above, from another file, that has this heading and these values."""
+        for above in list(self.ancestors[plate])[1:]:
+            for name, other in self._fields[above].items():
+                is_alike = (other.kind, other.step) == (field.kind, field.step)
+                if not is_alike or name_key(other.heading) != name_key(field.heading):
+                    continue
+                theirs, their_labels = self.unprotected[name]
+                theirs = theirs[self.ancestors[plate][above]]
+                if labels:
+                    position = {label: code for code, label in enumerate(labels)}
+                    codes = [position.get(label, -1) for label in their_labels]
+                    theirs = np.append(codes, np.nan)[as_codes(theirs)]
+                is_known = ~np.isnan(values)
+                ours, theirs = values[is_known], theirs[is_known]
+                by_chance = np.count_nonzero(ours != np.random.default_rng(0).permutation(theirs))
+                differing = np.count_nonzero(ours != theirs)
+                if not np.isnan(theirs).mean() > 0.5 and are_strays(differing, by_chance):
+                    return name
+        return None
+
+    def note(
+        self, plate: str, heading: str, labels: Sequence[str], values: Array
+    ) -> tuple[str | None, tuple[int, ...]]:
+        """A field that is in no column, and the labels that it keeps. Rare ones are left out."""
+        counts = holders(as_codes(values), self.people(plate), len(labels))
+        is_common = counts >= min(self._spec.min_people, max(counts.max(), 1))
+        shown = np.flatnonzero(is_common)
+        if shown.tolist() in ([], [int(labels is NO_YES)]):
+            return None, ()
+        positions = np.where(is_common, is_common.cumsum() - 1, counts[shown].argmax())
+        values = np.append(positions, np.nan)[as_codes(values)]
+        home, values = self.lifted(plate, values) if not np.isnan(values).any() else (plate, values)
+        field = Field(heading, "label", tuple(labels[code] for code in shown.tolist()))
+        return self.add(home, plate, field, values), tuple(shown.tolist())
+
+    def field(self, name: str) -> Field:
+        return next(fields[name] for fields in self._fields.values() if name in fields)
+
+    def from_above(self, plate: str, name: str) -> Array:
+        """A field's value for each row of a plate that is in or under its own."""
+        home = next(above for above in self.ancestors[plate] if name in self.values[above])
+        return self.values[home][name][self.ancestors[plate][home]]
+
+    def plate(self, name: str) -> Plate:
+        """The finished plate, once every field has been added."""
+        parent, fields = self._tree.parents[name], self._fields[name]
+        sequence = sequence_of(fields, self.values[name], self._tree.parent_rows[name])
+        visible = self._visible(name)
+        for field_name, field in fields.items():
+            if field.after is not None:
+                anchors = matching_names(field.after, visible)
+                fields[field_name] = replace(field, after=visible[anchors[0]] if anchors else None)
+        return Plate(name, parent, fields, sequence, self._never(name))
+
+    def _visible(self, plate: str) -> dict[str, str]:
+        """The names of a plate's fields and its ancestors', by heading. The lowest has the say."""
+        above = reversed(self.ancestors[plate])
+        return {field.heading: name for a in above for name, field in self._fields[a].items()}
+
+    def _never(self, plate: str) -> tuple[str, ...]:
+        """A table's own expressions, and those of the export that name its columns best."""
+        if plate not in self._files:
+            return ()
+
+        def mentions(text: str, file_name: str) -> int:
+            return sum(name_key(h) in name_key(text) for h in self._visible(file_name) if h)
+
+        files = [name for name in self._tree.parents if name in self._files]
+        return tuple(
+            text
+            for text in self._files[plate].spec.never
+            if text not in self._spec.never or plate == max(files, key=lambda f: mentions(text, f))
+        )
