@@ -2,8 +2,8 @@
 
 from ihh_er.export.files import ExportData, read_files
 from ihh_er.export.layout import lay_out
+from ihh_er.export.learning.plates import learn_plates
 from ihh_er.export.model import Export
-from ihh_er.export.plates.learning import learn_plates
 from ihh_er.schema.spec import SpecLike, read_spec
 
 

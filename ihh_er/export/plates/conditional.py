@@ -91,9 +91,10 @@ class Conditional(Struct, frozen=True, eq=False, omit_defaults=True):
             logits = self.regression.logits(self.scale, known)
         else:
             logits = np.log(self.scale.counts, dtype=np.float32)[:, None].repeat(known.size, 1).T
-        if self.trend:
+        if self.trend and self.trend.parents:
             tilt = self.trend.weights.astype(np.float32) @ known.contrasts(self.trend.parents)
             logits += (self.scale.contrasts.T @ tilt).T
+        if self.trend:
             logits += self.trend.intercepts.astype(np.float32)
         return masses(logits)
 

@@ -10,7 +10,7 @@ from ihh_er.base.errors import InputError, counted, listing, printable, quoted
 from ihh_er.base.threads import one_blas_thread
 from ihh_er.export.contents import Contents, Plate, PlateRows
 from ihh_er.export.plates.program import Context, Program
-from ihh_er.export.plates.protection import only
+from ihh_er.export.plates.rows import only
 from ihh_er.export.rules.wording import Rule, always_equal, never
 
 _BLOCK_CELLS = 1 << 22  # of all variables in a block of people: 32 MB
@@ -193,6 +193,8 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
                 parent = np.arange(len(counts)).repeat(counts.astype(int))
             context = family.context(plate, parent, model.is_single)
             shown, is_broken[plate.name] = model.rows.draw(context, rng)
+            if plate.parent:
+                is_broken[plate.parent][parent[is_broken[plate.name]]] = True
             family.add(plate, parent, context, shown)
             contents[plate.name] = PlateRows({name: shown[name] for name in plate.fields}, parent)
         for plate in reversed(plates):

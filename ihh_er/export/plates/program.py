@@ -10,17 +10,18 @@ from msgspec import Struct
 from ihh_er.base.arrays import Array, Rows, take
 from ihh_er.export.plates.conditional import Conditional
 from ihh_er.export.plates.history import History, Labels
-from ihh_er.export.plates.protection import places
+from ihh_er.export.plates.rows import places
 from ihh_er.export.plates.scale import Scale
 from ihh_er.export.plates.steps import Step, TimeStep
 from ihh_er.export.plates.trace import Drawing, Observing, Sighting, Site, Trace
-from ihh_er.export.rules.terms import names_in
+from ihh_er.export.rules.terms import matches_any, names_in
 
 T = TypeVar("T", bound=Trace)
+_Draw = Callable[[Drawing, Array], Array]  # from the rows that are lost, to those that break a rule
 
 # A step is tried again where it broke a rule, and then the whole row is. Each try at a step weighs
 # all of its values, so few rows get as far as the last.
-_TRIES_OF_STEP, _TRIES_OF_ROW = 4, 4
+_STRICT_TRIES, _TRIES_OF_ROW = 2, 4
 
 
 class Context(NamedTuple):
@@ -95,17 +96,19 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         return Record(values, labels, sorted(parts, key=lambda part: part.known))
 
     def draw(self, context: Context, rng: np.random.Generator) -> tuple[Rows, Array]:
-        """The shown variables, and which rows still break a rule."""
+        """The shown variables, and the rows of each sequence that still breaks a rule."""
 
         def start(known: Rows, rows: Array) -> Drawing:
             return Drawing(known, len(rows), self.conditionals, self.scales, rng)
 
-        values, is_broken = dict[str, Array](), np.zeros(len(context.sequences), bool)
-        shown = self.shown
+        values, shown = dict[str, Array](), self.shown
+        is_broken = np.zeros(context.sequences.max(initial=-1) + 1, bool)
         for rows, trace in self._scan(context, start):
-            is_broken[rows] = _tried(self._draw_row, trace, _TRIES_OF_ROW)
-            _gather(values, trace, shown, rows, len(is_broken))
-        return values, is_broken
+            sequences = context.sequences[rows]
+            tries = [self._draw_row] * _TRIES_OF_ROW
+            is_broken[sequences] |= _tried(tries, trace, is_lost=is_broken[sequences])
+            _gather(values, trace, shown, rows, len(context.sequences))
+        return values, is_broken[context.sequences]
 
     def _scan(
         self, context: Context, start: Callable[[Rows, Array], T]
@@ -130,30 +133,36 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         if self.history and self.history.key == step.name:
             self.history.match(trace, step.name, self._labels)
 
-    def _draw_row(self, trace: Drawing) -> Array:
-        is_broken = np.zeros(trace.size, bool)
+    def _draw_row(self, trace: Drawing, is_lost: Array) -> Array:
+        is_broken = is_lost.copy()
         for step in self.steps:
-            is_broken |= _tried(functools.partial(_draw_step, step), trace, _TRIES_OF_STEP)
+            strictness = [True] * _STRICT_TRIES + [False]
+            tries = [functools.partial(_draw_step, step, is_strict) for is_strict in strictness]
+            is_broken |= _tried(tries, trace, is_broken)
             self._after(step, trace)
         return is_broken
 
 
-def _draw_step(step: Step, trace: Drawing) -> Array:
-    trace.begin_step(step.all_rules)
+def _draw_step(step: Step, is_strict: bool, trace: Drawing, _: Array) -> Array:
+    """Unless it is strict, the value need not agree with the parts that were drawn for it."""
+    rules = step.all_rules if is_strict else step.rules
+    trace.begin_step(rules, is_strict)
     step.run(trace, np.full(trace.size, np.nan))
-    return trace.is_stuck | step.is_broken(trace)
+    value = trace.values[step.name]
+    is_outside = (value < step.low) | (value > step.high)
+    return trace.is_stuck | is_outside | matches_any(rules, trace.values)
 
 
-def _tried(draw: Callable[[Drawing], Array], trace: Drawing, tries: int) -> Array:
-    """Draws again in the rows that broke a rule, and says which still do."""
+def _tried(tries: Sequence[_Draw], trace: Drawing, is_lost: Array) -> Array:
+    """Draws again where a rule was broken, unless the row is lost anyway. Marks those left."""
     variables = len(trace.values)
-    is_broken = draw(trace)
-    for _ in range(tries - 1):
-        rows = np.flatnonzero(is_broken)
+    is_broken = tries[0](trace, is_lost)
+    for draw in tries[1:]:
+        rows = np.flatnonzero(is_broken & ~is_lost)
         if not len(rows):
             break
         retrial = trace.again(rows, variables)
-        is_broken[rows] = draw(retrial)
+        is_broken[rows] = draw(retrial, is_lost[rows])
         trace.mend(rows, retrial, variables)
     return is_broken
 

@@ -3,6 +3,7 @@
 `obs` is the field's real values. In drawing it is all NaN, and nothing that comes of it is used.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -37,6 +38,7 @@ class Step(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True, tag
         reuses: Whether it often has one of the labels of its parent's earlier rows.
         origin: What it may be drawn as a change from.
         wrap: DAY for a time of day, whose changes go round the clock.
+        rounding: A unit that many of its values are multiples of, such as five minutes.
         rules: What no row may match. This step gives the last of their variables.
     """
 
@@ -52,10 +54,11 @@ class Step(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True, tag
     reuses: bool = False
     origin: Expression | None = None
     wrap: float = 0.0
+    rounding: float = 0.0
     rules: tuple[Expression, ...] = ()
 
     def run(self, trace: Trace, obs: Array) -> None:
-        is_open, value = np.ones(trace.size, bool), np.full(trace.size, np.nan)
+        is_open = np.ones(trace.size, bool)
         if self.has_blanks:
             is_open = ~trace.flag(self.part("blank"), is_open, np.isnan(obs))
         for name, hint in self.hints.items():
@@ -64,14 +67,7 @@ class Step(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True, tag
             limit = trace.values[fence]
             trace.flag(self.part(f"beyond {fence}"), is_open & ~np.isnan(limit), obs > limit)
 
-        taken = []
-        for name, expression, is_exact in self.sources:
-            offered = evaluate(expression, trace.values)
-            is_same = is_open & ~np.isnan(offered)
-            if not is_exact:
-                is_same = trace.flag(self.part(f"is {name}"), is_same, are_equal(obs, offered))
-                taken.append(offered)
-            value, is_open = np.where(is_same, offered, value), is_open & ~is_same
+        value, is_open, taken = _copied(trace, self.name, self.sources, is_open, obs)
         if self.reuses:
             earlier = trace.values[earlier_values(self.name)]
             for offered in taken:
@@ -83,6 +79,11 @@ class Step(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True, tag
 
         site = Site(self.name, self.name, self.labels, self.step, self.low, self.high)
         site = site._replace(wrap=self.wrap, taken=np.column_stack(taken) if taken else None)
+        if self.rounding:
+            is_round = trace.flag(
+                self.part("is round"), is_open, evaluate(self._is_round, {self.name: obs})
+            )
+            site = site._replace(rounding=is_round * self.rounding)
         origin = evaluate(self.origin, trace.values) if self.origin else value * np.nan
         value = np.where(is_open, self._drawn(trace, site, is_open, obs, origin), value)
         trace.set(self.name, value, self.labels)
@@ -97,6 +98,10 @@ class Step(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True, tag
             return value
         moved = site._replace(key=f"{site.key} (moved)", origin=origin, is_origin_optional=True)
         return np.where(has_origin, trace.sample(moved, where & has_origin, obs), value)
+
+    @property
+    def _is_round(self) -> Expression:
+        return term("==", self.name, term("round", self.name, self.rounding))
 
     def part(self, what: str) -> str:
         return f"{self.name} ({what})"
@@ -127,18 +132,29 @@ class Step(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True, tag
         return [*self.rules, *self._rules_of_parts()]
 
     def _rules_of_parts(self) -> list[Expression]:
-        return [
+        rules: list[Expression] = [
             term("and", term("==", self.part(f"beyond {x}"), answer), term(sign, self.name, x))
             for x in self.fences
             for answer, sign in ((0, ">"), (1, "<="))
         ]
+        if self.rounding:
+            rules.append(term("and", term("==", self.part("is round"), 0), self._is_round))
+        return rules
 
-    def is_broken(self, trace: Trace) -> Array:
-        value = trace.values[self.name]
-        is_broken = (value < self.low) | (value > self.high)
-        for rule in self.all_rules:
-            is_broken |= evaluate(rule, trace.values)
-        return is_broken
+
+def _copied(
+    trace: Trace, name: str, sources: Sequence[Source], is_open: Array, obs: Array
+) -> tuple[Array, Array, list[Array]]:
+    """The values that come from sources, the rows still open, and the values that those lack."""
+    value, taken = np.full(trace.size, np.nan), []
+    for source, expression, is_exact in sources:
+        offered = evaluate(expression, trace.values)
+        is_same = is_open & ~np.isnan(offered)
+        if not is_exact:
+            is_same = trace.flag(f"{name} (is {source})", is_same, are_equal(obs, offered))
+            taken.append(offered)
+        value, is_open = np.where(is_same, offered, value), is_open & ~is_same
+    return value, is_open, taken
 
 
 class TimeStep(Step, frozen=True, kw_only=True, omit_defaults=True, tag="time"):
@@ -146,33 +162,37 @@ class TimeStep(Step, frozen=True, kw_only=True, omit_defaults=True, tag="time"):
 
     Attributes:
         near: The seconds within which the gap matters more than the clock.
-        rounding: A unit that many of the times are multiples of, such as five minutes.
+        same_days: Other dates that it often falls on.
     """
 
     near: float = 0.0
-    rounding: float = 0.0
+    same_days: tuple[Source, ...] = ()
 
     def _drawn(self, trace: Trace, site: Site, where: Array, obs: Array, origin: Array) -> Array:
         if self.step >= DAY:
-            return super()._drawn(trace, site._replace(cycle=_WEEK), where, obs, _date_of(origin))
+            site = site._replace(cycles=(_WEEK,))
+            return super()._drawn(trace, site, where, obs, _date_of(origin))
         value = np.full(trace.size, np.nan)
-        if self.rounding:
-            is_round = trace.flag(self.part("is round"), where, obs % self.rounding == 0)
-            site = site._replace(rounding=is_round * self.rounding)
         if self.near:
             has_origin = where & ~np.isnan(origin)
             is_near = trace.flag(self.part("is near"), has_origin, np.abs(obs - origin) < self.near)
-            gap = site._replace(key=self.part("gap"), origin=origin, cycle=DAY)
+            gap = site._replace(key=self.part("gap"), origin=origin, cycles=(DAY, _WEEK))
             value, where = trace.sample(gap, is_near, obs), where & ~is_near
 
-        name, ends = self.part("date"), (_date_of(self.low), _date_of(self.high))
-        of_date = Site(name, name, (), DAY, *ends, cycle=_WEEK)
-        date = super()._drawn(trace, of_date, where, _date_of(obs), _date_of(origin))
-        trace.set(name, date)
-        trace.set(self.part("weekday of the date"), OPERATIONS["weekday"](date))
-        trace.set(self.part("days to the date"), (date - _date_of(origin)) / DAY)
+        date = self._date(trace, where, _date_of(obs), _date_of(origin))
         clock = site._replace(key=self.part("clock"), origin=date)
         return np.where(where, trace.sample(clock, where & ~np.isnan(date), obs), value)
+
+    def _date(self, trace: Trace, where: Array, obs: Array, origin: Array) -> Array:
+        name, ends = self.part("date"), (_date_of(self.low), _date_of(self.high))
+        date, where, taken = _copied(trace, name, self.same_days, where, obs)
+        site = Site(name, name, (), DAY, *ends, cycles=(_WEEK,))
+        site = site._replace(taken=np.column_stack(taken) if taken else None)
+        date = np.where(where, super()._drawn(trace, site, where, obs, origin), date)
+        trace.set(name, date)
+        trace.set(self.part("weekday of the date"), OPERATIONS["weekday"](date))
+        trace.set(self.part("days to the date"), (date - origin) / DAY)
+        return date
 
     @cached_property
     def derived(self) -> dict[str, Expression]:

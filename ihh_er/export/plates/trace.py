@@ -8,14 +8,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import linalg
 
 from ihh_er.base.arrays import Array, Rows
 from ihh_er.export.plates.conditional import Conditional, pick
 from ihh_er.export.plates.scale import Known, Scale
-from ihh_er.export.rules.terms import Expression, are_equal, evaluate, names_in, on_grid
+from ihh_er.export.rules.terms import Expression, evaluate, names_in, on_grid
 
 YES_OR_NO = ("no", "yes")
 RIVALS = 8  # values that are drawn for a row, of which a tilt picks one
+
+_ROWS_PER_CONTRAST = 4  # at the least, for noise to be made uncorrelated with them
 
 
 class Site(NamedTuple):
@@ -27,7 +30,7 @@ class Site(NamedTuple):
         origin: The value is this plus what is drawn.
         is_origin_optional: Then the fit decides whether to use the origin.
         wrap: A period, if the value is a remainder by it, as a time of day is.
-        cycle: A period over which the value has a shape of its own, such as a week.
+        cycles: Periods over which the value has a shape of its own, such as a week.
         rounding: A coarser grid than `step`, in the rows where it is not 0.
         taken: Shape (rows, any): values that it is not, since other parts give those.
     """
@@ -41,7 +44,7 @@ class Site(NamedTuple):
     origin: Array | None = None
     is_origin_optional: bool = False
     wrap: float = 0.0
-    cycle: float = 0.0
+    cycles: tuple[float, ...] = ()
     rounding: Array | None = None
     taken: Array | None = None
 
@@ -49,18 +52,37 @@ class Site(NamedTuple):
         return Site._make(x[rows] if isinstance(x, np.ndarray) else x for x in self)
 
     def change(self, values: Array) -> Array:
-        change = values - self.origin
+        change = values - self._rounded(self.origin[:, None])[:, 0]  # type: ignore[index]
         return on_grid(change % self.wrap if self.wrap else change, self.step)
 
     def values(self, drawn: Array, is_change: bool) -> Array:
         """From what the conditional gives, with the shape (rows, any)."""
         if is_change and self.origin is not None:
-            drawn = drawn + self.origin[:, None]
-            drawn = on_grid(drawn % self.wrap if self.wrap else drawn, self.step)
-        if self.rounding is None:
+            drawn = drawn + self._rounded(self.origin[:, None])
+        elif self.rounding is None:
             return drawn
-        unit = self.rounding[:, None]
-        return np.where(unit > 0, np.round(drawn / np.maximum(unit, 1)) * unit, drawn)
+        drawn = self._rounded(drawn)
+        return on_grid(drawn % self.wrap if self.wrap else drawn, self.step)
+
+    def _rounded(self, values: Array) -> Array:
+        if self.rounding is None:
+            return values
+        unit = np.where(self.rounding > 0, self.rounding, np.nan)[:, None]
+        return np.where(unit > 0, np.round(values / unit) * unit, values)
+
+
+def allows(
+    site: Site, rules: Sequence[Expression], values: Rows, rows: Array, rivals: Array
+) -> Array:
+    """Which of the rivals, of shape (rows, any), are within the site's limits and match no rule."""
+    is_allowed = (rivals >= site.low) & (rivals <= site.high)
+    if site.taken is not None:
+        for taken in site.taken.T[~np.isnan(site.taken).all(0)]:
+            is_allowed &= rivals != taken[:, None]
+    for rule in rules:
+        row = {name: values[name][rows, None] for name in names_in(rule) - {site.name}}
+        is_allowed &= ~evaluate(rule, row | {site.name: rivals})
+    return is_allowed
 
 
 class Trace(abc.ABC):
@@ -95,6 +117,9 @@ class Sighting(NamedTuple):
     values: Array
     known: int
 
+    def at(self, which: Array) -> "Sighting":
+        return Sighting(self.site.at(which), self.rows[which], self.values[which], self.known)
+
 
 class Observing(Trace):
     """Of real rows, whose positions in the plate are `rows`."""
@@ -112,7 +137,7 @@ class Observing(Trace):
     def sample(self, site: Site, where: Array, obs: Array) -> Array:
         values = np.where(where, obs, np.nan)
         if where.any():
-            met = site._replace(taken=None).at(where)
+            met = site.at(where)
             self.sightings.append(Sighting(met, self._rows[where], values[where], len(self.values)))
         return values
 
@@ -135,8 +160,9 @@ class Drawing(Trace):
         self._conditionals, self._known, self._rng = conditionals, Known(values, scales, size), rng
         self.begin_step(())
 
-    def begin_step(self, rules: Sequence[Expression]) -> None:
-        self._rules = [(rule, names_in(rule)) for rule in rules]
+    def begin_step(self, rules: Sequence[Expression], is_strict: bool = True) -> None:
+        """Unless it is strict, a value may be one that another part would have given."""
+        self._rules, self._is_strict = [(rule, names_in(rule)) for rule in rules], is_strict
         self.is_stuck = np.zeros(self.size, bool)  # where some part had no value to give
 
     def again(self, rows: Array, variables: int) -> Self:
@@ -156,15 +182,32 @@ class Drawing(Trace):
         return choices[np.arange(self.size), position]
 
     def sample(self, site: Site, where: Array, obs: Array) -> Array:
-        """The uniform draws are stratified, so that the rows' shares are close to the model's."""
         values, rows = np.full(self.size, np.nan), np.flatnonzero(where)
         if len(rows) and site.key in self._conditionals:
             conditional = self._conditionals[site.key]
-            uniform = (self._rng.permutation(len(rows)) + self._rng.random(len(rows))) / len(rows)
+            uniform = self._uniform(conditional, rows)
+            site = site if self._is_strict else site._replace(taken=None)
             for block in conditional.blocks(len(rows)):
                 values[rows[block]] = self._drawn(conditional, site, rows[block], uniform[block])
         self.is_stuck |= where & np.isnan(values)
         return values
+
+    def _uniform(self, conditional: Conditional, rows: Array) -> Array:
+        """Stratified, and uncorrelated with the fields so far, as in a matched design.
+
+        So chance adds little to a share or a coefficient, and they stay close to the model's.
+        """
+        noise = self._rng.standard_normal(len(rows), np.float32)
+        trend = conditional.trend
+        if trend and 0 < _ROWS_PER_CONTRAST * trend.weights.shape[1] < len(rows):
+            x = self._known.take(rows).contrasts(trend.parents)
+            x -= x.mean(1, keepdims=True)
+            gram = (x @ x.T).astype(float) + _ROWS_PER_CONTRAST * np.eye(len(x))
+            gram += 1e-5 * np.diag(gram.diagonal())  # above the error of float32
+            noise -= linalg.solve(gram, x @ noise, assume_a="pos").astype(np.float32) @ x
+        uniform = np.empty(len(rows))
+        uniform[noise.argsort()] = (np.arange(len(rows)) + self._rng.random(len(rows))) / len(rows)
+        return uniform
 
     def _drawn(self, conditional: Conditional, site: Site, rows: Array, uniform: Array) -> Array:
         """Rows whose first values are all forbidden then weigh one value from every state."""
@@ -183,21 +226,14 @@ class Drawing(Trace):
     ) -> Array:
         """One of the allowed values among those drawn in these states, or else NaN."""
         rivals = site.values(conditional.scale.values(states, self._rng), conditional.is_change)
-        is_allowed = self._allows(site, rows, rivals)
+        rules = [
+            rule
+            for rule, names in self._rules
+            if site.name in names and names - {site.name} <= self.values.keys()
+        ]
+        is_allowed = allows(site, rules, self.values, rows, rivals)
         if rivals.shape[1] == 1:
             return np.where(is_allowed[:, 0], rivals[:, 0], np.nan)
         weights = conditional.weights(rivals) * is_allowed * masses
         chosen = pick(weights, self._rng.random((len(rows), 1)))[:, 0]
         return np.where(is_allowed.any(1), rivals[np.arange(len(rows)), chosen], np.nan)
-
-    def _allows(self, site: Site, rows: Array, rivals: Array) -> Array:
-        is_allowed = (rivals >= site.low) & (rivals <= site.high)
-        if site.taken is not None:
-            for taken in site.taken.T[~np.isnan(site.taken).all(0)]:
-                is_allowed &= ~are_equal(rivals, taken[:, None])
-        for rule, names in self._rules:
-            others = names - {site.name}
-            if site.name in names and others <= self.values.keys():
-                row = {name: self.values[name][rows, None] for name in others}
-                is_allowed &= ~evaluate(rule, row | {site.name: rivals})
-        return is_allowed

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ihh_er.base.arrays import Array
+from ihh_er.base.arrays import Array, take
 from ihh_er.export.rules.evidence import (
     ENOUGH_EXPECTED,
     FEW_VALUES,
@@ -50,32 +50,31 @@ class Search:
     def __init__(self, values: Mapping[str, Array], inputs: Sequence[Expression]) -> None:
         self._values, self._inputs = values, list(inputs)
         self._names = list(map(names_in, inputs))
-        self._cells = functools.cache(self._cells_in)
+        self._cells = functools.lru_cache(4)(self._cells_in)
 
     def _cells_in(self, rows: bytes) -> Array:
         """Shape (inputs, rows), with each input's strays blank."""
-        sample = {name: self._values[name][np.frombuffer(rows, int)] for name in self._values}
+        sample = take(self._values, np.frombuffer(rows, int))
         return _without_strays(np.array([evaluate(x, sample) for x in self._inputs], float))
 
-    def best(self, name: str, step: float, barred: set[str]) -> Formula | None:
-        """A formula for a number on a grid of `step`, from inputs that use no barred variable."""
-        rows = some_rows(np.flatnonzero(~np.isnan(self._values[name])), _ROWS)
-        allowed = [i for i, names in enumerate(self._names) if not names & {name, *barred}]
+    def best(self, target: Array, step: float, barred: set[str]) -> Formula | None:
+        """A formula for numbers on a grid of `step`, from inputs that use no barred variable."""
+        rows = some_rows(np.flatnonzero(~np.isnan(target)), _ROWS)
+        allowed = [i for i, names in enumerate(self._names) if not names & barred]
         if not allowed or len(rows) < 2 * ENOUGH_EXPECTED:
             return None
-        x, y = self._cells(rows.tobytes())[allowed], _without_strays(self._values[name][None, rows])
+        x, y = self._cells(rows.tobytes())[allowed], _without_strays(target[None, rows])
         inputs = [self._inputs[i] for i in allowed]
         fits = filter(None, (_fit(inputs, x, y[0], is_product) for is_product in (False, True)))
-        sample = {other: self._values[other][rows] for other in self._values}
-        judged = [_judged(fit, sample, name, step) for fit in fits]
+        sample = take(self._values, rows)
+        judged = [_judged(fit, sample, target[rows], step) for fit in fits]
         _, expression = max(filter(None, judged), key=lambda pair: pair[0], default=(0, None))
-        return Formula(expression, self._is_exact(expression, name, step)) if expression else None
+        return Formula(expression, self._is_exact(expression, target, step)) if expression else None
 
-    def _is_exact(self, expression: Expression, name: str, step: float) -> bool:
-        computed, recorded = evaluate(expression, self._values), self._values[name]
-        has_both = ~np.isnan(computed + recorded)
-        is_hit = _hits(expression, self._values, name, step)[has_both]
-        evidence = np.count_nonzero(is_hit & is_off_mode(recorded[has_both]))
+    def _is_exact(self, expression: Expression, target: Array, step: float) -> bool:
+        has_both = ~np.isnan(evaluate(expression, self._values) + target)
+        is_hit = _hits(expression, self._values, target, step)[has_both]
+        evidence = np.count_nonzero(is_hit & is_off_mode(target[has_both]))
         errors, inputs = np.count_nonzero(~is_hit), len(names_in(expression))
         is_supported = evidence >= ENOUGH_EXPECTED * (1 + errors) + 2 * inputs
         return bool(is_supported and errors <= typing_errors(len(is_hit)))
@@ -140,10 +139,9 @@ def _least_deviations(x: Array, y: Array) -> tuple[Array, float]:
 
 
 def _judged(
-    fit: _Fit, sample: Mapping[str, Array], name: str, step: float
+    fit: _Fit, sample: Mapping[str, Array], y: Array, step: float
 ) -> tuple[tuple[float, float], Expression] | None:
     """The fit as an expression, with the share of rows that it gives and how close it comes."""
-    y = sample[name]
     plain = _expression(fit, fit.weights, fit.constant)
     errors = np.abs(y - evaluate(plain, sample))
     if np.isnan(errors).all():
@@ -153,7 +151,7 @@ def _judged(
     has_many_values = len(np.unique(y)) > FEW_VALUES
     if left_over <= max(step, 1e-3 * spread):
         counted = ~np.isnan(errors) & is_off_mode(y)
-        shares = {x: _hits(x, sample, name, step)[counted].mean() for x in _rounded(fit, step)}
+        shares = {x: _hits(x, sample, y, step)[counted].mean() for x in _rounded(fit, step)}
         best = max(shares, key=lambda x: round(shares[x], 2)) if counted.any() else plain
         if counted.any() and shares[best] >= (0.5 if has_many_values else 0.98):
             return (round(shares[best], 2), -float(fit.is_product)), best
@@ -162,12 +160,12 @@ def _judged(
     return None
 
 
-def _hits(expression: Expression, values: Mapping[str, Array], name: str, step: float) -> Array:
+def _hits(expression: Expression, values: Mapping[str, Array], y: Array, step: float) -> Array:
     """Which rows have the expression's value. One that is halfway may be rounded either way."""
     if getattr(expression, "operation", "") == "round":
         unrounded = evaluate(expression.arguments[0], values)  # type: ignore[union-attr]
-        return np.abs(values[name] - unrounded) <= step * (0.5 + 1e-6)
-    return are_equal(values[name], evaluate(expression, values))
+        return np.abs(y - unrounded) <= step * (0.5 + 1e-6)
+    return are_equal(y, evaluate(expression, values))
 
 
 def _rounded(fit: _Fit, step: float) -> Iterator[Expression]:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import sparse, special
 
 from ihh_er.base.arrays import Array, rounded
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_enough, typing_errors
@@ -34,41 +34,62 @@ class Groups:
         chosen = chosen[np.argsort(group[chosen], kind="stable")]
         self._rows, self._group = rows[chosen], group[chosen]
 
-    def _recorded(self, values: Array) -> tuple[Array, Array]:
+    def _recorded(self, values: Array, least: int = 0) -> tuple[Array, Array]:
         """The groups and the values of the rows that have one, in the groups with enough."""
         values = values[self._rows]
         group, values = self._group[~np.isnan(values)], values[~np.isnan(values)]
-        is_large = np.bincount(group)[group] >= self._least
+        is_large = np.bincount(group)[group] >= (least or self._least)
         return group[is_large], values[is_large]
 
-    def shared(self, values: Array) -> Shared | None:
+    def shared(self, every_value: Array) -> Shared | None:
         """If rows with one key nearly always have one value, far more often than by chance."""
-        group, values = self._recorded(values)
+        group, values = self._recorded(every_value)
         is_pair = group[1:] == group[:-1]
         disagreeing = np.count_nonzero((values[1:] != values[:-1]) & is_pair)
         by_chance = np.mean(values != np.roll(values, len(values) // 2)) if len(values) else 0
         if not by_chance or disagreeing > (1 - _MOSTLY) * is_pair.sum():
             return None
-        distinct, value = np.unique(values, return_inverse=True)
+        value = np.unique(values, return_inverse=True)[1]
         expected = is_pair.sum() * (1 - np.sum((np.bincount(value) / len(value)) ** 2))
         if disagreeing > (1 - _MOSTLY) * expected or expected < 2 * ENOUGH_EXPECTED:
             return None
-        table = sparse.coo_array((np.ones(len(group)), (group, value))).tocsr()
-        groups, commonest = np.unique(group), np.ravel(table.argmax(axis=1))
-        errors = int(np.sum(commonest[group] != value))
+        groups, commonest = _commonest(group, values)
+        errors = int(np.sum(commonest[groups.searchsorted(group)] != values))
         is_exact = bool(errors <= typing_errors(len(value)) and is_enough(expected, errors))
-        return Shared(Lookup(self.key, self._keys[groups], distinct[commonest[groups]]), is_exact)
+        if is_exact and isinstance(self.key, str):  # each label has enough people in the whole file
+            groups, commonest = _commonest(*self._recorded(every_value, least=1))
+        return Shared(Lookup(self.key, self._keys[groups], commonest), is_exact)
 
-    def typical(self, values: Array) -> Lookup | None:
-        """Each group's mean rank, if they differ by more than chance (Kruskal and Wallis)."""
+    def typical(self, values: Array, is_label: bool) -> Lookup | None:
+        """Each group's mean score, shrunk, if the groups differ by more than chance.
+
+        A number's score is its rank, as in the test of Kruskal and Wallis. A label's is its place
+        on the first axis of a correspondence analysis.
+        """
         group, values = self._recorded(values)
         groups, group, sizes = np.unique(group, return_inverse=True, return_counts=True)
-        if len(groups) < 2 or np.ptp(values) == 0:
+        _, value, counts = np.unique(values, return_inverse=True, return_counts=True)
+        if len(groups) < 2 or len(counts) < 2:
             return None
-        ranks = stats.rankdata(values)
-        means = np.bincount(group, (ranks - ranks.mean()) / ranks.std()) / sizes
-        if stats.chi2.logsf(sizes @ means**2, len(groups) - 1) > -ENOUGH_EXPECTED:
+        scores, by_chance = counts.cumsum() - counts / 2, len(groups) - 1.0
+        if is_label and len(counts) > 2:
+            table = sparse.coo_array((np.ones(len(group)), (group, value))).toarray()
+            expected = np.outer(sizes, counts) / len(group)
+            axes = np.linalg.svd((table - expected) / np.sqrt(expected), full_matrices=False)[2]
+            scores = axes[0] / np.sqrt(counts)
+            by_chance = (np.sqrt(by_chance) + np.sqrt(len(counts) - 2)) ** 2  # Marchenko and Pastur
+        scores = scores[value]
+        means = np.bincount(group, (scores - scores.mean()) / (scores.std() + 1e-12)) / sizes
+        if special.chdtrc(by_chance, sizes @ means**2) > np.exp(-ENOUGH_EXPECTED):
             return None
-        between = float(sizes @ means**2 - len(groups) + 1) / len(values)
+        between = float(sizes @ means**2 - by_chance) / len(values)
         shrunk = means * sizes * between / (sizes * between + max(1 - between, 0))
         return Lookup(self.key, self._keys[groups], rounded(shrunk, 3))
+
+
+def _commonest(group: Array, values: Array) -> tuple[Array, Array]:
+    """The groups that there are, and the commonest value in each."""
+    distinct, value = np.unique(values, return_inverse=True)
+    groups, position = np.unique(group, return_inverse=True)
+    table = sparse.coo_array((np.ones(len(group)), (position, value))).tocsr()
+    return groups, distinct[np.ravel(table.argmax(axis=1))]

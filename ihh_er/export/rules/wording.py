@@ -1,11 +1,13 @@
 """Rules in words, for the summary and the report."""
 
+import calendar
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import numpy as np
 
+from ihh_er.base.arrays import Array
 from ihh_er.base.errors import counted, printable, quoted
 from ihh_er.export.contents import DAY, Field
 from ihh_er.export.rules.terms import Expression, Lookup, Pairs, Term, term
@@ -15,7 +17,7 @@ _INFIX = {"or": 1, "and": 2, **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="),
 _INFIX |= {"+": 4, "-": 4, "*": 5, "/": 5, "%": 5, "**": 6}
 _OF_TIMES = {"<": "before", "<=": "at or before", ">": "after", ">=": "at or after"}
 _ROUNDINGS = {"round": "rounded", "floor": "rounded down", "ceil": "rounded up"}
-_EXAMPLES = 2  # of the pairs that never occur
+_MOST_LISTED = 3  # labels
 
 
 class Rule(NamedTuple):
@@ -31,6 +33,8 @@ def never(plate: str, against: Expression, fields: Mapping[str, Field]) -> Rule:
     >>> never("visits", term(">=", "DBP", "SBP"), {}).words
     'never DBP >= SBP'
     """
+    if isinstance(against, Pairs):
+        return Rule(plate, _Wording(fields).of_pairs(against), against)
     return Rule(plate, f"never {_Wording(fields).of(against)}", against)
 
 
@@ -57,12 +61,18 @@ class _Wording:
                 return printable(expression)
             case Lookup(key):
                 return self.of(key, binding)
-            case Pairs():
-                return self._pairs(expression)
             case Term("and" | "or", (only,)):
                 return self.of(only, binding)
-            case Term("==" | "!=" | "in" as sign, (str() as name, float() as value)):
-                return self._has(name, value, sign != "!=")
+            case Term("==" | "in", (str() as name, float() as value)):
+                return self._has(name, value)
+            case Term("!=", (str() as name, float() as value)):
+                return f"{printable(name)} is not {self._value(name, value)}"
+            case Term("in", (Term("weekday", (time,)), *days)):
+                names = (calendar.day_name[int(day)] for day in days if isinstance(day, float))
+                return f"{self.of(time)} on a {' or '.join(names)}"
+            case Term("in", (Term("date", (time,)), float() as first, *others)):
+                more = f", nor on {counted(len(others), 'other day')}" * bool(others)
+                return f"{self.of(time)} on {_date(first / DAY)}{more}"
             case Term(sign, parts) if sign in _INFIX:
                 words = self._infix(sign, parts)
                 return f"({words})" if _INFIX[sign] < binding else words
@@ -75,8 +85,7 @@ class _Wording:
         if sign == "/" and others == [DAY] and self._is_time(first):  # as the spec's rules have it
             return self.of(first)
         if sign in _OF_TIMES and self._is_time(first):
-            is_day = isinstance(others[0], float)
-            later = self._date(others[0]) if is_day else self.of(others[0])
+            later = _date(others[0]) if isinstance(others[0], float) else self.of(others[0])
             return f"{self.of(first)} {_OF_TIMES[sign]} {later}"
         binding = _INFIX[sign]
         rest = (self.of(part, binding + (sign not in ("and", "or"))) for part in others)
@@ -84,6 +93,8 @@ class _Wording:
 
     def _function(self, operation: str, parts: tuple[Expression, ...]) -> str:
         words = [self.of(part) for part in parts]
+        if operation == "round" and _is_whole_sum(parts[0]):
+            return words[0]
         if operation in _ROUNDINGS:
             return f"{words[0]}, {_ROUNDINGS[operation]} to {words[1]}"
         if operation in ("days", "years"):
@@ -105,26 +116,55 @@ class _Wording:
         field = self._field(expression) if isinstance(expression, str) else None
         return field is not None and field.kind == "time"
 
-    def _date(self, days: object) -> str:
-        assert isinstance(days, float)
-        return f"{datetime.fromtimestamp(days * DAY, UTC):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
-
-    def _has(self, variable: str, value: float, is_so: bool = True) -> str:
+    def _has(self, variable: str, *values: float) -> str:
         field, (name, _, part) = self._field(variable), variable.removesuffix(")").rpartition(" (")
         if field is None and part == "blank":
-            return f"{printable(name)} is {'blank' if bool(value) == is_so else 'recorded'}"
+            return f"{printable(name)} is {'blank' if values[0] else 'recorded'}"
         if field is None and part in ("first row", "last row"):
-            return f"{'' if bool(value) == is_so else 'not '}the {part}"
-        shown = quoted(field.labels[int(value)]) if field and field.labels else f"{value:.10g}"
-        return f"{printable(variable)} is {'' if is_so else 'not '}{shown}"
+            return f"it is {'' if values[0] else 'not '}the {part}"
+        return f"{printable(variable)} is {' or '.join(self._value(variable, x) for x in values)}"
 
-    def _pairs(self, pairs: Pairs) -> str:
-        cells = np.argwhere(pairs.is_listed)
-        examples = [
-            f"{self._has(pairs.first, pairs.first_values[i])} and "
-            f"{self._has(pairs.second, pairs.second_values[j])}"
-            for i, j in cells[:_EXAMPLES]
+    def _value(self, variable: str, value: float) -> str:
+        field = self._field(variable)
+        return quoted(field.labels[int(value)]) if field and field.labels else f"{value:.10g}"
+
+    def of_pairs(self, pairs: Pairs) -> str:
+        """From the side that says it most briefly, or else by an example."""
+        sides = [
+            (pairs.first, pairs.first_values, pairs.second, pairs.second_values, pairs.is_listed),
+            (pairs.second, pairs.second_values, pairs.first, pairs.first_values, pairs.is_listed.T),
         ]
-        if len(cells) > _EXAMPLES:
-            return f"{examples[0]}, nor {counted(len(cells) - 1, 'other pair')} of those two"
-        return ", nor ".join(examples)
+        briefest = min((self._clauses(*side) for side in sides), key=lambda x: len("".join(x)))
+        if len(briefest) <= 2 and all(x.count(" or ") < _MOST_LISTED for x in briefest):
+            return "; ".join(briefest)
+        i, j = np.argwhere(pairs.is_listed)[0]
+        return (
+            f"{pairs.is_listed.sum():,} pairs of {printable(pairs.first)} and "
+            f"{printable(pairs.second)} never occur, such as "
+            f"{self._value(pairs.first, pairs.first_values[i])} with "
+            f"{self._value(pairs.second, pairs.second_values[j])}"
+        )
+
+    def _clauses(
+        self, name: str, values: Array, other: str, others: Array, is_listed: Array
+    ) -> list[str]:
+        clauses = []
+        for value, is_closed in zip(values, is_listed, strict=True):
+            if is_closed.any() and is_closed.sum() < np.sum(~is_closed):
+                clauses.append(f"never {self._has(name, value)} where {self._has(other, *others[is_closed])}")
+            elif is_closed.any() and not is_closed.all():
+                clauses.append(f"{self._has(name, value)} only where {self._has(other, *others[~is_closed])}")
+        return clauses
+
+
+def _date(days: float) -> str:
+    moment = datetime(1970, 1, 1) + timedelta(days)
+    return f"{moment:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+
+
+def _is_whole_sum(expression: Expression) -> bool:
+    """Whether it only adds and counts, so that rounding it is not worth a mention."""
+    if not isinstance(expression, Term):
+        return True
+    counts = expression.operation in ("days", "years", "hour", "weekday", "month", "year")
+    return counts or (expression.operation in "+-" and all(map(_is_whole_sum, expression.arguments)))

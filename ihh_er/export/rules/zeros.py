@@ -27,7 +27,7 @@ _PARTS = 8  # into which a number is cut, only to see quickly whether any cell i
 _MOST_EDGED = 12  # labels of one variable, the commonest, that are tried for an edge
 # The 10 rows nearest to an edge must lie as densely as the nearest 100, to within a factor of 2. On
 # an even slope they do 999 times in 1,000, and in an exponential tail they take up over half.
-_NEAREST, _NEAR, _MOST_OF_SPAN = 10, 100, 0.35
+_NEAREST, _NEAR = 10, 100
 _FALLING = 4  # times fewer rows, that a smooth decline might have left beyond the edge
 _OWN_SHARE = 0.1  # of a label's rows; a cell with so many is no typing error
 
@@ -130,7 +130,7 @@ class Zeros:
             counts = np.bincount(positions[codes == code], minlength=len(values))
             has_it = term("in", label, float(labels.distinct[code]))
             for way in (1, -1):
-                outside = _beyond_edge(counts[::way], everyone[::way])
+                outside = _beyond_edge(counts[::way], everyone[::way], values[::way])
                 if outside:
                     lower, upper = sorted(values[::way][outside - 1 : outside + 1])
                     cut = _roundest(lower, upper)
@@ -146,21 +146,22 @@ def _closed_cells(table: Array) -> Array:
     """
     down, across = table.sum(1, keepdims=True), table.sum(0)
     expected = down * across / max(table.sum(), 1)
-    is_lone = (table == 1) & (_OWN_SHARE * np.minimum(down, across) > 1)
+    allowed = np.array([typing_errors(rows) for rows in down[:, 0]])
+    is_lone = (table <= allowed[:, None]) & (table < _OWN_SHARE * np.minimum(down, across))
     is_empty = ((table == 0) | is_lone) & (expected > 0)
-    # Where the row's other cells also fall short of chance, so would these without any rule.
-    thinnest = np.where(is_empty | (table == 0), 1, table / (expected + 1e-300)).min(1)
-    lacking = (expected * is_empty).sum(1) * np.minimum(thinnest, 1)
+    # Where other cells of its row or column also fall short of chance, so might one with no rule.
+    ratios = np.where(is_empty | (table == 0), 1, table / (expected + 1e-300)).clip(max=1)
+    lacking = (expected * is_empty * np.minimum.outer(ratios.min(1), ratios.min(0))).sum(1)
     empty, labels = is_empty.sum(1), np.count_nonzero(across)
     log_choices = -betaln(empty + 1, labels - empty + 1) - math.log(labels + 1)
-    errors, allowed = (table * is_empty).sum(1), 1 + down[:, 0] // 2_000
+    errors = (table * is_empty).sum(1)
     is_closed = np.zeros(len(table), bool)
     for i in np.flatnonzero((errors <= allowed) & (lacking - log_choices >= ENOUGH_EXPECTED - 1)):
         is_closed[i] = is_enough(lacking[i] - log_choices[i] + math.log(labels), errors[i])
     return is_empty & is_closed[:, None]
 
 
-def _beyond_edge(counts: Array, everyone: Array) -> int:
+def _beyond_edge(counts: Array, everyone: Array, values: Array) -> int:
     """How many of a number's first values a label sharply avoids, from the rows at each value."""
     so_far = counts.cumsum()
     for errors in range(typing_errors(everyone.sum()) + 1):
@@ -170,7 +171,9 @@ def _beyond_edge(counts: Array, everyone: Array) -> int:
             continue
         labelled, rows = (np.append(0, x[edge:].cumsum()) for x in (counts, everyone))
         spans = [_rows_holding(wanted, labelled, rows) for wanted in (_NEAREST, near)]
-        is_even = spans[0] / spans[1] <= min(2 * _NEAREST / near, _MOST_OF_SPAN)
+        reach = np.abs(values[edge + labelled.searchsorted([_NEAREST, near]) - 1] - values[edge])
+        share = max(spans[0] / spans[1], reach[0] / (reach[1] or 1))  # in rank, and in value
+        is_even = near == _NEAR and share <= 2 * _NEAREST / _NEAR
         expected = near * min(everyone[:edge].sum() / spans[1], 1)
         if (is_even or counts[edge] >= near) and is_enough(expected / _FALLING, errors):
             return edge

@@ -7,9 +7,10 @@ import numpy as np
 
 from ihh_er.export.contents import Contents, Plate
 from ihh_er.export.layout import Change, Table, Value
+from ihh_er.export.learning.plates import learn_plates
+from ihh_er.export.learning.protection import limits_of
 from ihh_er.export.model import Export
-from ihh_er.export.plates.learning import learn_plates
-from ihh_er.export.plates.protection import limits_of, only, people_of
+from ihh_er.export.plates.rows import only, people_of
 from ihh_er.reporting.comparing.detector import FEWEST_PEOPLE
 from ihh_er.reporting.comparing.nearness import MOST_PROBED, Membership, membership
 from ihh_er.reporting.stand_in.views import Both, whole_people

@@ -10,8 +10,7 @@ from ihh_er.export.contents import Field, Plate
 from ihh_er.export.files import ExportData
 from ihh_er.export.layout import Layout, Value, contents_of
 from ihh_er.export.model import Export
-from ihh_er.export.plates.learning import at_most
-from ihh_er.export.plates.protection import people_of
+from ihh_er.export.plates.rows import at_most, people_of
 from ihh_er.reporting.comparing.associations import Terms, pairs, regressions
 from ihh_er.reporting.comparing.detector import FEWEST_PEOPLE, Detection, detection
 from ihh_er.reporting.comparing.nearness import copies

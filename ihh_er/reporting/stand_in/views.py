@@ -10,7 +10,7 @@ import pandas as pd
 
 from ihh_er.base.arrays import Array
 from ihh_er.export.contents import DAY, Contents, Field, Plate
-from ihh_er.export.plates.protection import people_of
+from ihh_er.export.plates.rows import people_of
 from ihh_er.export.rules.terms import OPERATIONS
 from ihh_er.reporting.comparing.sides import Pair, Sides, Variable
 from ihh_er.schema.column import WEEKDAYS

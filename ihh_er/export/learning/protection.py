@@ -1,12 +1,13 @@
 """Limits on numbers, times and counts, so that none goes further than several people's do."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ihh_er.base.arrays import Array, take
-from ihh_er.export.contents import Contents, Plate, PlateRows
+from ihh_er.base.arrays import Array
+from ihh_er.export.contents import Contents, Plate
+from ihh_er.export.plates.rows import only, people_of, places
 
 
 def limits_of(values: Array, people: Array, min_people: int) -> tuple[float, float]:
@@ -29,37 +30,6 @@ def within_limits(values: Array, people: Array, min_people: int) -> Array:
     """Each value, or else the nearest limit. Among very few people, that is their middle."""
     holders = int(np.count_nonzero(np.bincount(people[~np.isnan(values)])))
     return values.clip(*limits_of(values, people, max(min(min_people, (holders + 1) // 2), 1)))
-
-
-def people_of(plates: Sequence[Plate], contents: Contents) -> dict[str, Array]:
-    """For each plate, each row's position in the top plate above it."""
-    people: dict[str, Array] = {}
-    for plate in plates:
-        parent = contents[plate.name].parent
-        people[plate.name] = people[plate.parent][parent] if plate.parent else parent
-    return people
-
-
-def only(plates: Sequence[Plate], contents: Contents, is_kept: Mapping[str, Array]) -> Contents:
-    """The rows that are marked in some plates, and all that belongs to them."""
-    masks, narrowed = dict[str, Array](), {}
-    for plate in plates:
-        values, parent = contents[plate.name]
-        mask = np.ones(len(parent), bool) & is_kept.get(plate.name, True)
-        if plate.parent:
-            mask &= masks[plate.parent][parent]
-        masks[plate.name] = mask
-        renumbered = masks[plate.parent or plate.name].cumsum() - 1
-        rows = dict(values) if mask.all() else take(values, mask)
-        narrowed[plate.name] = PlateRows(rows, renumbered[parent[mask]])
-    return narrowed
-
-
-def places(groups: Array) -> tuple[Array, Array]:
-    """Each row's position among those of its group, and how many follow it. They are in order."""
-    sizes = np.bincount(groups)
-    position = np.arange(len(groups)) - (sizes.cumsum() - sizes)[groups]
-    return position, sizes[groups] - 1 - position
 
 
 class Protected(NamedTuple):

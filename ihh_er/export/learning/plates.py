@@ -7,12 +7,14 @@ import numpy as np
 from ihh_er.base.arrays import Array, Rows
 from ihh_er.base.threads import one_blas_thread
 from ihh_er.export.contents import Contents, Field, Plate
-from ihh_er.export.plates.estimation import estimated
+from ihh_er.export.learning.estimation import estimated
+from ihh_er.export.learning.planning import planned, with_rules
+from ihh_er.export.learning.protection import protected, within_limits
+from ihh_er.export.learning.survey import Real
 from ihh_er.export.plates.history import previous
 from ihh_er.export.plates.model import Family, PlateModel, Plates, count_name
-from ihh_er.export.plates.planning import Real, planned, with_rules
 from ihh_er.export.plates.program import Context, Program, Record
-from ihh_er.export.plates.protection import only, people_of, protected, within_limits
+from ihh_er.export.plates.rows import at_most, people_of
 from ihh_er.export.rules.never import parse_never
 from ihh_er.export.rules.terms import Expression, names_in
 from ihh_er.export.rules.zeros import Zeros
@@ -69,15 +71,6 @@ def _declared(text: str, plate: Plate, plates: Sequence[Plate]) -> tuple[str, Ex
     return next(x.name for x in reversed(line) if names_in(rule) & x.fields.keys()), rule
 
 
-def at_most(plates: Sequence[Plate], contents: Contents, most_rows: int) -> Contents:
-    """With people picked at random, so that the largest plate has about so many rows at most."""
-    share = most_rows / max(1, *(len(rows.parent) for rows in contents.values()))
-    if share >= 1:
-        return contents
-    rng, tops = np.random.default_rng(0), [plate.name for plate in plates if not plate.parent]
-    return only(plates, contents, {x: rng.random(len(contents[x].parent)) < share for x in tops})
-
-
 def _learned(real: Real, declared: Sequence[Expression]) -> tuple[Program, Record]:
     program = planned(real, declared)
     record = program.observe(real.context, real.values, real.labels)
@@ -87,7 +80,7 @@ def _learned(real: Real, declared: Sequence[Expression]) -> tuple[Program, Recor
     }
     program = with_rules(program, _zeros(program, record, safe, real))
     trended = {*real.above, *real.plate.fields, *(step.part("blank") for step in program.steps)}
-    return estimated(program, record, safe, trended, real.people, real.min_people), record
+    return estimated(program, record, safe, trended, real), record
 
 
 def _zeros(program: Program, record: Record, safe: Rows, real: Real) -> Iterator[Expression]:
@@ -99,7 +92,7 @@ def _zeros(program: Program, record: Record, safe: Rows, real: Real) -> Iterator
         earlier += [previous(x) for x, field in real.plate.fields.items() if field.kind == "label"]
     of_step = {
         step.name: [step.part("blank")] * step.has_blanks
-        + (step.gaps if real.plate.fields[step.name].kind == "time" else [step.name])
+        + (step.gaps[-1:] if real.plate.fields[step.name].kind == "time" else [step.name])
         for step in program.steps
     }
     names = [*earlier, *(name for parts in of_step.values() for name in parts)]

@@ -1,0 +1,79 @@
+"""The fields that a number or a time never passes, or seldom does."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ihh_er.export.learning.survey import LONG_LIST, Survey
+from ihh_er.export.plates.history import previous
+from ihh_er.export.plates.steps import Step
+from ihh_er.export.rules import orders
+from ihh_er.export.rules.closed_days import closed_days
+from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, typing_errors
+from ihh_er.export.rules.terms import Expression, Term, names_in, term
+
+_SELDOM = 0.25  # of the rows
+_MOST_ENDS = 2
+
+
+def _ends(survey: Survey, name: str) -> dict[str, float]:
+    """The ancestors' fields that it is seldom above, with the share of rows in which it is."""
+    if survey.fields[name].kind != "time" and name != survey.real.plate.sequence:
+        return {}
+    values, ends = survey.values[name], {}
+    for other in survey.alike_before(name, ()):
+        share = survey.share_above(name, other)
+        by_chance = np.mean(np.roll(values, len(values) // 2) > survey.values[other])
+        if share <= _SELDOM and (by_chance - 2 * share) * len(values) >= ENOUGH_EXPECTED:
+            ends[other] = share
+    return dict(list(ends.items())[-_MOST_ENDS:])
+
+
+def fences(survey: Survey, name: str) -> tuple[str, ...]:
+    """The ends that it passes too often for a rule, as a late note does the end of its visit."""
+    rows = len(survey.values[name])
+    return tuple(
+        x for x, share in _ends(survey, name).items() if share * rows > typing_errors(rows)
+    )
+
+
+def room(survey: Survey, step: Step) -> dict[str, Expression]:
+    """In a sequence, the time that is left for each of the rows that are left."""
+    if not (step.origin and survey.history and step.name == survey.real.plate.sequence):
+        return {}
+    rows = term("+", survey.history.place[3], 1)
+    ends: dict[str, Expression] = {name: name for name in _ends(survey, step.name)}
+    return {
+        step.part(f"room before {name}"): term("/", term("-", end, step.origin), rows)
+        for name, end in (ends or {"the end": step.high}).items()
+    }
+
+
+def rules_of_times(survey: Survey, order: Sequence[str]) -> Iterator[Expression]:
+    """The orders that the spec declares, those that hold, and the days that never occur."""
+    steps = {name: field.step for name, field in survey.all_fields.items()}
+    before = {previous(x): steps[x] for x in survey.of_kind("time")} if survey.history else {}
+    for i, name in enumerate(order):
+        field = survey.fields[name]
+        if field.after:
+            yield term("<", *orders.comparable(name, field.after, steps))
+        if field.kind == "time":
+            others = [*survey.alike_before(name, order[:i]), *before]
+            yield from orders.orders_of_time(name, others, survey.values, steps | before)
+            yield from closed_days(name, survey.values[name], survey.real.people)
+
+
+def orders_of_numbers(survey: Survey, order: Sequence[str], drawn: Sequence[str]) -> list[Term]:
+    """Of the numbers that are drawn, against another number or against a sum of two."""
+    rules = list[Term]()
+    for name in survey.of_kind("number", "clock", among=drawn):
+        others = survey.alike_before(name, order[: order.index(name)])
+        others += [previous(name)] * bool(survey.history)
+        rules += orders.orders_of_number(name, others, survey.values)
+    numbers, of_sums = survey.of_kind("number", among=survey.all_fields), list[Term]()
+    for name in survey.of_kind("number", among=drawn):
+        if survey.size(name) > LONG_LIST:
+            others = [other for other in numbers if other != name]
+            known = [rule for rule in rules if name in names_in(rule)]
+            of_sums += orders.sums_within(name, others, survey.values, known)
+    return rules + of_sums

@@ -1,0 +1,72 @@
+"""Which fields follow from others, by a formula or a lookup, and so must come after them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ihh_er.export.learning.survey import Survey
+from ihh_er.export.plates.steps import Source
+from ihh_er.export.rules.terms import names_in
+
+
+class Dependence:
+    """Among one plate's fields.
+
+    Attributes:
+        fixed: The source that gives a field in all rows, or in nearly all.
+        near_a_formula: The numbers that others give roughly.
+    """
+
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+        self.fixed, self.near_a_formula = dict[str, Source](), set[str]()
+        self._find_formulas()
+        self._find_lookups()
+
+    def _inputs(self, name: str) -> set[str]:
+        if name not in self.fixed:
+            return set()
+        return names_in(self.fixed[name].expression) & self._survey.fields.keys()
+
+    def _descendants(self, name: str) -> set[str]:
+        children = [other for other in self.fixed if name in self._inputs(other)]
+        return set(children).union(*map(self._descendants, children))
+
+    def _find_formulas(self) -> None:
+        """Of numbers that give each other, the finest is computed, so that all stay true."""
+        survey = self._survey
+        numbers = [name for name in survey.of_kind("number") if survey.size(name) > 1]
+
+        def coarseness(name: str) -> tuple[float, int]:
+            return survey.bare[name].step / np.nanstd(survey.values[name]), -numbers.index(name)
+
+        for name in sorted(numbers, key=coarseness):
+            barred = {name, *self._descendants(name)}
+            formula = survey.formulas.best(survey.values[name], survey.bare[name].step, barred)
+            if formula and formula.is_exact:
+                self.fixed[name] = Source("by a formula", formula.expression, is_exact=True)
+            elif formula:
+                self.near_a_formula.add(name)
+
+    def _find_lookups(self) -> None:
+        survey = self._survey
+        for name in reversed([x for x in survey.of_kind("label", "number") if x not in self.fixed]):
+            barred, step = {name, *self._descendants(name)}, survey.bare[name]
+            values = survey.values[name].clip(step.low, step.high)
+            lookups = (x.shared(values) for x in survey.groups if not names_in(x.key) & barred)
+            if best := max(filter(None, lookups), key=lambda x: x.is_exact, default=None):
+                self.fixed[name] = Source("as listed", best.lookup, best.is_exact)
+
+    def inputs_first(self, preferred: Iterable[str]) -> list[str]:
+        """The same order, but with each field's inputs brought forward to before it."""
+        names, order = list(preferred), dict[str, None]()
+
+        def place(name: str) -> None:
+            if name not in order:
+                for needed in sorted(self._inputs(name), key=names.index):
+                    place(needed)
+                order[name] = None
+
+        for name in names:
+            place(name)
+        return list(order)

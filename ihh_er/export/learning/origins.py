@@ -1,0 +1,91 @@
+"""What a value is best measured from, and for a time, when the clock matters more than the gap."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from ihh_er.base.arrays import Array
+from ihh_er.export.contents import DAY
+from ihh_er.export.plates.scale import ranges_for
+from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, some_rows
+from ihh_er.export.rules.terms import Expression, on_grid, term
+
+Saving = Callable[[Array, Array, float], float]  # nats a row, of values, their origins and a step
+
+_HOUR = 3600.0
+_NEAR = (_HOUR, 4 * _HOUR, 12 * _HOUR, 2 * DAY, 365_000 * DAY)
+_MOST_ORIGINS, _SHORTLIST, _TRIAL_ROWS = 3, 3, 3_000
+_LEAST_SAVING = 0.1
+
+
+def origin_among(
+    values: Array, candidates: Mapping[str, Array], step: float, saving: Saving
+) -> Expression | None:
+    """The candidate that saves most, and then others for the rows where that is blank."""
+    is_open, chosen = ~np.isnan(values), list[str]()
+    while len(chosen) < _MOST_ORIGINS:
+        pairs = {}
+        for name, origins in candidates.items():
+            rows = some_rows(np.flatnonzero(is_open & ~np.isnan(origins)), _TRIAL_ROWS)
+            if len(rows) >= ENOUGH_EXPECTED:
+                pairs[name] = values[rows], origins[rows]
+        shortlist = sorted(pairs, key=lambda x: -by_distance(*pairs[x], step))[:_SHORTLIST]
+        savings = {name: saving(*pairs[name], step) for name in shortlist}
+        best = max(savings, key=savings.__getitem__, default=None)
+        if best is None or savings[best] < _LEAST_SAVING:
+            break
+        chosen.append(best)
+        is_open &= np.isnan(candidates[best])
+    return term("first recorded", *chosen) if chosen[1:] else next(iter(chosen), None)
+
+
+def by_distance(values: Array, origins: Array, step: float) -> float:
+    """Roughly, from how far the values and their changes each lie from their median."""
+
+    def nats(numbers: Array) -> float:
+        sizes = np.abs(numbers - np.median(numbers))
+        return float(np.log(sizes + (step or sizes.mean() / 1000 or 1)).mean())
+
+    return nats(values) - nats(values - origins)
+
+
+def by_held_out_times(times: Array, origins: Array, step: float) -> float:
+    everywhere = np.ones(len(times), bool)
+    alone = _held_out(times // DAY, everywhere, 1) + _of_clock(times, everywhere, step)
+    return (max(_by_nearness(times, origins, step).values()) - alone) / (len(times) // 2)
+
+
+def nearness(times: Array, origins: Array, step: float) -> float:
+    """The gap under which to model the gap itself."""
+    rows = some_rows(np.flatnonzero(~np.isnan(times + origins) & (times != origins)), _TRIAL_ROWS)
+    likelihoods = _by_nearness(times[rows], origins[rows], step)
+    return max(likelihoods, key=likelihoods.__getitem__)
+
+
+def _by_nearness(times: Array, origins: Array, step: float) -> dict[float, float]:
+    """The log-likelihood of held-out times, under each limit that parts the rows in its own way."""
+    gaps, days = on_grid(times - origins, step), times // DAY - origins // DAY
+
+    def log_likelihood(near: float) -> float:
+        is_near = np.abs(gaps) < near
+        share = (is_near.sum() + 0.5) / (len(gaps) + 1)
+        of_flags = np.where(is_near, np.log(share), np.log1p(-share))[1::2].sum()
+        far = _held_out(days, ~is_near, 1) + _of_clock(times, ~is_near, step)
+        return of_flags + _held_out(gaps, is_near, step) + far
+
+    limits = {int(np.sum(np.abs(gaps) < near)): near for near in _NEAR if step < DAY} | {0: 0.0}
+    return {near: log_likelihood(near) for near in limits.values()}
+
+
+def _of_clock(times: Array, where: Array, step: float) -> float:
+    return _held_out(times % DAY, where, step) if step < DAY else 0.0
+
+
+def _held_out(values: Array, where: Array, step: float) -> float:
+    """The log-probability of the odd rows, from the histogram of the even ones."""
+    seen, held = values[::2][where[::2]], values[1::2][where[1::2]]
+    if not len(seen):
+        return len(held) * np.log(step / DAY)
+    ranges = ranges_for(seen, step)
+    of_states = np.log(ranges.counts / len(seen))[ranges.states(held)]
+    return float((of_states + ranges.log_density(held) + np.log(step)).sum())

@@ -1,0 +1,141 @@
+"""From one plate's real rows to its steps: their order, their parts, and the rules among them."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from ihh_er.export.contents import DAY
+from ihh_er.export.learning import bounds, origins, sources
+from ihh_er.export.learning.dependence import Dependence
+from ihh_er.export.learning.ordering import order_of
+from ihh_er.export.learning.survey import LONG_LIST, Real, Survey
+from ihh_er.export.plates.history import REMEMBERED, when_last_alike
+from ihh_er.export.plates.program import Program
+from ihh_er.export.plates.steps import Source, Step, TimeStep
+from ihh_er.export.rules.terms import Expression, evaluate, names_in, on_grid, term
+
+_FEWEST_TO_REPEAT = 4  # values; with fewer, the previous value is a parent like any other
+_ROUND_TIMES = (60.0, 300.0, 900.0, 1800.0, 3600.0)  # seconds
+_ROUND_STEPS = (5, 10, 50, 100, 1000)
+
+
+def planned(real: Real, declared: Sequence[Expression]) -> Program:
+    """With the rules among numbers and times, and those that the spec declares."""
+    survey = Survey(real)
+    dependence = Dependence(survey)
+    order = order_of(survey, dependence)
+    steps = tuple(_step(survey, dependence, name, order[:i]) for i, name in enumerate(order))
+    history = survey.history
+    if history:
+        parts = (name for step in steps for name in step.carried)
+        history = replace(history, carried=(*history.carried, *parts))
+    drawn = [name for name in order if name not in dependence.fixed]
+    found = *bounds.rules_of_times(survey, order), *bounds.orders_of_numbers(survey, order, drawn)
+    return with_rules(Program(history, steps), [*declared, *found])
+
+
+def with_rules(program: Program, rules: Iterable[Expression]) -> Program:
+    """Each goes to the step that gives the last of its variables."""
+    steps = list(program.steps)
+    for rule in rules:
+        names = names_in(rule)
+        given = (names & {x.name, x.part("blank"), *x.derived} for x in steps)
+        last = max((i for i, shared in enumerate(given) if shared), default=0)
+        if rule not in steps[last].rules:
+            steps[last] = replace(steps[last], rules=(*steps[last].rules, rule))
+    return replace(program, steps=tuple(steps))
+
+
+def _step(survey: Survey, dependence: Dependence, name: str, earlier: list[str]) -> Step | TimeStep:
+    step = survey.bare[name]
+    if survey.size(name) < 2:
+        return step
+    if name in dependence.fixed:
+        step = replace(step, sources=(dependence.fixed[name],))
+    if isinstance(step, TimeStep):
+        step = _as_a_time(survey, step, earlier)
+    elif not step.is_computed:
+        step = _as_a_value(survey, step, earlier, name in dependence.near_a_formula)
+    hints = step.hints | bounds.room(survey, step)
+    return replace(step, fences=bounds.fences(survey, name), hints=hints)
+
+
+def _as_a_value(survey: Survey, step: Step, earlier: list[str], has_formula: bool) -> Step:
+    name, history, values = step.name, survey.history, survey.values[step.name]
+    alike, hints = survey.alike_before(name, earlier), dict(sources.typical(survey, step, earlier))
+    offers: dict[str, Expression] = {}
+    if history and history.key in earlier:
+        offers["as in the last row like this"] = when_last_alike(name)
+    if history:
+        offers["as before"] = survey.latest(name)
+    if step.wrap:
+        offers |= {other: other for other in alike}
+    later = survey.fields.keys() - {*earlier}
+    if formula := has_formula and survey.formulas.best(values, step.step, later):
+        offers["by a formula"] = hints[step.part("by a formula")] = formula.expression
+    step = replace(step, hints=hints, origin=_origin(survey, step, offers))
+    if survey.size(name) >= _FEWEST_TO_REPEAT:
+        offers = dict(sources.copies(survey, step, alike)) | offers
+        repeated = sources.often_equal(survey, values, offers, (step.step, -step.step))
+        step = replace(step, sources=step.sources + repeated)
+    if step.step and (step.origin or step.wrap):  # a scale of the value itself has its heaps
+        units = (
+            _ROUND_TIMES if step.wrap else on_grid(step.step * np.array(_ROUND_STEPS), step.step)
+        )
+        step = replace(step, rounding=float(sources.rounding_of(values, step.step, list(units))))
+    is_listed = history is not None and name in history.listed
+    return replace(step, reuses=is_listed and survey.size(name) > REMEMBERED)
+
+
+def _origin(survey: Survey, step: Step, offers: dict[str, Expression]) -> Expression | None:
+    """What a number may be drawn as a change from. The fit decides whether it is."""
+    if step.labels or survey.size(step.name) <= LONG_LIST:
+        return None
+    values = survey.values[step.name]
+    candidates = {
+        offer if isinstance(offer, str) else step.part(name): evaluate(offer, survey.values)
+        for name, offer in offers.items()
+    }
+    if step.wrap:
+        candidates = {name: values - (values - x) % step.wrap for name, x in candidates.items()}
+    return origins.origin_among(values, candidates, step.step, origins.by_distance)
+
+
+def _as_a_time(survey: Survey, step: TimeStep, earlier: list[str]) -> TimeStep:
+    values, names = survey.values[step.name], survey.alike_before(step.name, earlier)
+    names += map(survey.latest, survey.of_kind("time")) if survey.history else ()
+    candidates = {name: survey.values[name] for name in names}
+    if by_formula := _after_a_duration(survey, step, earlier):
+        step = replace(step, sources=(by_formula,))
+    origin = origins.origin_among(values, candidates, step.step, origins.by_held_out_times)
+    offers: dict[str, Expression] = {name: term("floor", name, step.step) for name in names}
+    repeated = sources.often_equal(survey, values, offers, (step.step, -step.step))
+    step = replace(step, origin=origin, sources=step.sources + repeated)
+    if step.step >= DAY:
+        return step
+    step = replace(step, rounding=sources.rounding_of(values, step.step, _ROUND_TIMES))
+    if not origin:
+        return step
+    start = evaluate(origin, survey.values)
+    near = origins.nearness(values, start, step.step)
+    dates = np.where(np.abs(values - start) < near, np.nan, values // DAY * DAY)
+    offers = {
+        f"that of {name}": term("date", name) for name in names if name not in names_in(origin)
+    }
+    same_days = sources.often_equal(survey, dates, offers, (DAY, -DAY))
+    return replace(step, near=near, same_days=same_days)
+
+
+def _after_a_duration(survey: Survey, step: TimeStep, earlier: list[str]) -> Source | None:
+    """An earlier time plus an ancestor's number. A plate's own durations follow from its times."""
+    times = survey.alike_before(step.name, earlier)
+    if not survey.of_kind("number", among=survey.real.above):
+        return None
+    barred = {*survey.fields, *survey.of_kind("time", among=survey.all_fields)}
+    for start in times:
+        gaps = survey.values[step.name] - survey.values[start]
+        formula = np.nanmax(gaps, initial=0) > 0 and survey.formulas.best(gaps, step.step, barred)
+        if formula and formula.is_exact:
+            return Source("by a formula", term("+", start, formula.expression), is_exact=True)
+    return None

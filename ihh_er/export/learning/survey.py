@@ -1,0 +1,168 @@
+"""What the planning of a plate's steps knows of its real rows."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ihh_er.base.arrays import Array, Rows
+from ihh_er.export.contents import DAY, Field, Plate
+from ihh_er.export.learning.protection import limits_of
+from ihh_er.export.plates.history import REMEMBERED, History, Labels, last_recorded, previous
+from ihh_er.export.plates.program import Context, Program
+from ihh_er.export.plates.steps import Step, TimeStep
+from ihh_er.export.rules import formulas
+from ihh_er.export.rules.lookups import Groups
+from ihh_er.export.rules.terms import Expression, evaluate, term
+from ihh_er.schema.grid import decimal_step
+
+LONG_LIST = 12  # values; a regression learns what each value of a shorter list implies
+
+_LIFETIME = 5 * 365 * DAY  # a date that is typically so long before another is a birth's
+_ON_GRID = 0.99  # of a number's rows
+
+
+class Real(NamedTuple):
+    """One plate's rows, with what is known of their ancestors.
+
+    Attributes:
+        above: The ancestors' fields.
+        labels: Of the inherited variables that are labels.
+        people: Whose each row is.
+    """
+
+    plate: Plate
+    values: Rows
+    context: Context
+    above: Mapping[str, Field]
+    labels: Labels
+    people: Array
+    min_people: int
+
+
+class Survey:
+    """A plate's real rows, with what each of them inherits and remembers.
+
+    Attributes:
+        counts: For each field, the rows that have each of its values.
+        bare: A step for each field, with only its limits, its grid and whether it has blanks.
+        values: Every variable that such steps give.
+    """
+
+    def __init__(self, real: Real) -> None:
+        self.real, self.fields = real, real.plate.fields
+        self.all_fields = {**real.above, **self.fields}
+        tallies = {
+            name: np.unique(x[~np.isnan(x)], return_counts=True) for name, x in real.values.items()
+        }
+        self.counts = {name: counts for name, (_, counts) in tallies.items()}
+        self.bare = {name: self._bare_step(name, *tallies[name]) for name in self.fields}
+        self.history = self._history({name: distinct for name, (distinct, _) in tallies.items()})
+        program = Program(self.history, tuple(self.bare.values()))
+        self.values = program.observe(real.context, real.values, real.labels).values
+
+    def _bare_step(self, name: str, distinct: Array, counts: Array) -> Step | TimeStep:
+        field, values = self.fields[name], self.real.values[name]
+        low, high, step = 0.0, float(len(field.labels)), field.step
+        if field.kind != "label" and len(distinct):
+            low, high = limits_of(values, self.real.people, self.real.min_people)
+            step = step or decimal_step(distinct, counts, _ON_GRID) or 0.0
+        if not -np.inf < low <= high:  # a sample of the people has too few with a value
+            low = high = float(np.median(distinct))
+        return (TimeStep if field.kind == "time" else Step)(
+            name=name,
+            labels=field.labels,
+            low=low,
+            high=high,
+            step=step,
+            has_blanks=bool(counts.sum() < len(values)),
+            wrap=DAY * (field.kind == "clock"),
+        )
+
+    def _history(self, distinct: Rows) -> History | None:
+        if not np.any(np.diff(self.real.context.sequences) == 0):
+            return None
+        labels = [name for name in self.of_kind("label") if self.size(name) > 2]
+        short = [name for name in labels if self.size(name) <= REMEMBERED]
+        numbers = self.of_kind("number")
+        key = max(labels, key=self._information, default=None)
+        return History(
+            self.real.plate.name,
+            carried=tuple(self.fields),
+            held=tuple(name for name, step in self.bare.items() if step.has_blanks),
+            averaged=tuple(x for x in self.fields if x in numbers or self.size(x) == 2),
+            counted={name: tuple(map(int, distinct[name])) for name in short},
+            listed=tuple(name for name in labels if name == key or name not in short),
+            key=key,
+            matched=tuple(name for name in self.fields if key and name != key),
+        )
+
+    def _information(self, name: str) -> float:
+        """Of all of a field's recorded values together, in nats."""
+        counts = self.counts[name]
+        return float(-counts @ np.log(counts / counts.sum()))
+
+    def size(self, name: str) -> int:
+        """How many distinct values a field has."""
+        return len(self.counts[name])
+
+    def of_kind(self, *kinds: str, among: Iterable[str] | None = None) -> list[str]:
+        """By default, among the plate's own fields."""
+        names = self.fields if among is None else among
+        return [name for name in names if self.all_fields[name].kind in kinds]
+
+    def alike_before(self, name: str, earlier: Iterable[str]) -> list[str]:
+        """The fields of its own kind that are known before it."""
+        return self.of_kind(self.fields[name].kind, among=[*self.real.above, *earlier])
+
+    def latest(self, name: str) -> str:
+        """The variable that has a field's value in the latest row that has one."""
+        return last_recorded(name) if self.bare[name].has_blanks else previous(name)
+
+    def share_above(self, name: str, other: str) -> float:
+        """Of the rows that have both."""
+        gaps = self.values[name] - self.values[other]
+        return int(np.sum(gaps > 0)) / max(int(np.sum(~np.isnan(gaps))), 1)
+
+    def in_order_of_time(self, names: list[str]) -> list[str]:
+        """Those that are seldom blank first, the earliest first among them, and any birth last."""
+        recorded = {name: int(np.sum(~np.isnan(self.values[name]))) for name in names}
+
+        def place(name: str) -> tuple[bool, bool, int]:
+            gaps = (self.values[name] - self.values[other] for other in names)
+            typical = [np.nanmedian(x) for x in gaps if not np.isnan(x).all()]
+            is_birth = any(gap < -_LIFETIME for gap in typical)
+            is_often_blank = recorded[name] < 0.9 * max(recorded.values())
+            return is_birth, is_often_blank, sum(gap > 0 for gap in typical)
+
+        return sorted(names, key=place)
+
+    @cached_property
+    def groups(self) -> list[Groups]:
+        """The rows by each part of a time, coarsest first, and by each long list of labels."""
+        times = self.of_kind("time", among=self.all_fields)
+        parts = "weekday", "month", "hour", "date"
+        keys: list[Expression] = [term(part, name) for part in parts for name in times]
+        keys += [name for name, x in self.all_fields.items() if len(x.labels) > LONG_LIST]
+        people, least = self.real.people, self.real.min_people
+        return [Groups(key, evaluate(key, self.values), people, least) for key in keys]
+
+    @cached_property
+    def formulas(self) -> formulas.Search:
+        return formulas.Search(self.values, list(self._inputs_of_formulas()))
+
+    def _inputs_of_formulas(self) -> Iterator[Expression]:
+        yield from self.of_kind("number", among=self.all_fields)
+        times = self.of_kind("time", among=self.all_fields)
+        for name in times:
+            yield from (term(part, name) for part in ("hour", "weekday", "month", "year"))
+        for pair in itertools.combinations(times, 2):
+            start, end = pair[::-1] if self.share_above(*pair) > 0.5 else pair
+            yield from (term("days", start, end), term("years", start, end), term("-", end, start))
+        for pair in itertools.permutations(self.of_kind("clock", among=self.all_fields), 2):
+            yield term("%", term("-", *pair), DAY)
+        if self.history:
+            yield from self.history.place[2:]
+            yield from map(previous, self.of_kind("number"))

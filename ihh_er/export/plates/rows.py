@@ -1,0 +1,52 @@
+"""Whose each row is, where it stands in its sequence, and the rows of only some people."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ihh_er.base.arrays import Array, take
+from ihh_er.export.contents import Contents, Plate, PlateRows
+
+_FEWEST_PEOPLE = 100  # that a sample keeps, however many rows each has
+
+
+def people_of(plates: Sequence[Plate], contents: Contents) -> dict[str, Array]:
+    """For each plate, each row's position in the top plate above it."""
+    people: dict[str, Array] = {}
+    for plate in plates:
+        parent = contents[plate.name].parent
+        people[plate.name] = people[plate.parent][parent] if plate.parent else parent
+    return people
+
+
+def places(groups: Array) -> tuple[Array, Array]:
+    """Each row's position among those of its group, and how many follow it. They are in order."""
+    sizes = np.bincount(groups)
+    position = np.arange(len(groups)) - (sizes.cumsum() - sizes)[groups]
+    return position, sizes[groups] - 1 - position
+
+
+def only(plates: Sequence[Plate], contents: Contents, is_kept: Mapping[str, Array]) -> Contents:
+    """The rows that are marked in some plates, and all that belongs to them."""
+    masks, narrowed = dict[str, Array](), {}
+    for plate in plates:
+        values, parent = contents[plate.name]
+        mask = np.ones(len(parent), bool) & is_kept.get(plate.name, True)
+        if plate.parent:
+            mask &= masks[plate.parent][parent]
+        masks[plate.name] = mask
+        renumbered = masks[plate.parent or plate.name].cumsum() - 1
+        rows = dict(values) if mask.all() else take(values, mask)
+        narrowed[plate.name] = PlateRows(rows, renumbered[parent[mask]])
+    return narrowed
+
+
+def at_most(plates: Sequence[Plate], contents: Contents, most_rows: int) -> Contents:
+    """With people picked at random, so that the largest plate has about so many rows at most."""
+    share = most_rows / max(1, *(len(rows.parent) for rows in contents.values()))
+    if share >= 1:
+        return contents
+    rng = np.random.default_rng(0)
+    sizes = {plate.name: len(contents[plate.name].parent) for plate in plates if not plate.parent}
+    is_kept = {x: rng.permutation(n) < max(share * n, _FEWEST_PEOPLE) for x, n in sizes.items()}
+    return only(plates, contents, is_kept)
