@@ -45,13 +45,20 @@ def run(args: Namespace) -> None:
     options = vars(args)
     inputs = filter(None, [*options.get("data", ()), options.get("model"), options.get("spec")])
     for path, (key, flag) in itertools.product(inputs, _OUTPUTS.items()):
-        if options.get(key) and is_same_file(options[key], path):
+        if options.get(key) and _would_replace(Path(options[key]), Path(path)):
             raise InputError(
                 f"{options[key]} is also an input, and would be lost. Choose another {flag}."
             )
     if (options.get("n") or 0) < 0 or not 0 <= options.get("seed", 0) < 2**32:
         raise InputError("-n is 0 or more, and --seed is from 0 to 4294967295.")
     _COMMANDS[args.command](args)
+
+
+def _would_replace(output: Path, source: Path) -> bool:
+    """Either may be a folder of an export's files."""
+    is_inside = is_same_file(output.parent, source) and output.suffix not in (".json", ".html")
+    is_around = is_same_file(output, source.parent) and source.suffix not in (".json", ".toml")
+    return is_same_file(output, source) or (is_inside and output.is_file()) or is_around
 
 
 def _inspect(args: Namespace) -> None:

@@ -15,6 +15,7 @@ from ihh_er.export.plates.history import previous
 from ihh_er.export.plates.model import Family, PlateModel, Plates, count_name
 from ihh_er.export.plates.program import Context, Program, Record
 from ihh_er.export.plates.rows import at_most, people_of
+from ihh_er.export.rules.names import split
 from ihh_er.export.rules.never import parse_never
 from ihh_er.export.rules.terms import Expression, names_in
 from ihh_er.export.rules.zeros import Zeros
@@ -86,7 +87,7 @@ def _learned(real: Real, declared: Sequence[Expression]) -> tuple[Program, Recor
 def _zeros(program: Program, record: Record, safe: Rows, real: Real) -> Iterator[Expression]:
     """Between each field, its blanks and its gaps, and those before it."""
     earlier = [name for name, field in real.above.items() if field.kind != "time"]
-    earlier += [name for name in real.context.inherited if name.endswith(" (blank)")]
+    earlier += [name for name in real.context.inherited if split(name)[1] == "blank"]
     if program.history:
         earlier += program.history.place[:2]
         earlier += [previous(x) for x, field in real.plate.fields.items() if field.kind == "label"]

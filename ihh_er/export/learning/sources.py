@@ -62,7 +62,9 @@ def typical(survey: Survey, step: Step, earlier: Sequence[str]) -> Iterator[tupl
         (key,) = names_in(groups.key)
         is_long = getattr(groups.key, "operation", "date") == "date"
         is_known = key in earlier or key in survey.real.above
-        lookup = is_long and is_known and groups.typical(survey.values[step.name], bool(step.labels))
+        lookup = (
+            is_long and is_known and groups.typical(survey.values[step.name], bool(step.labels))
+        )
         if lookup:
             yield step.part(f"typical for {key}"), lookup
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from ihh_er.base.arrays import Array, Rows
 from ihh_er.export.plates.trace import YES_OR_NO, Trace
+from ihh_er.export.rules.names import part_of
 
 Labels = Mapping[str, tuple[str, ...]]
 
@@ -14,20 +15,20 @@ REMEMBERED = 24  # of the latest distinct labels; few people go back to one befo
 
 
 def previous(name: str) -> str:
-    return f"{name} (previous row)"
+    return part_of(name, "previous row")
 
 
 def last_recorded(name: str) -> str:
-    return f"{name} (last recorded)"
+    return part_of(name, "last recorded")
 
 
 def earlier_values(name: str) -> str:
     """Shape (rows, REMEMBERED): the distinct labels so far, latest first."""
-    return f"{name} (earlier)"
+    return part_of(name, "earlier")
 
 
 def when_last_alike(name: str) -> str:
-    return f"{name} (in the last row like this)"
+    return part_of(name, "in the last row like this")
 
 
 class History(Struct, frozen=True, omit_defaults=True):
@@ -55,7 +56,7 @@ class History(Struct, frozen=True, omit_defaults=True):
 
     @property
     def place(self) -> list[str]:
-        return [f"{self.plate} ({x})" for x in ("first row", "last row", "position", "rows left")]
+        return [part_of(self.plate, x) for x in ("first row", "last row", "position", "rows left")]
 
     def recall(
         self, trace: Trace, before: Rows, position: int, left: Array, labels: Labels
@@ -77,16 +78,16 @@ class History(Struct, frozen=True, omit_defaults=True):
             value = np.where(np.isnan(then(name)), then(last_recorded(name)), then(name))
             trace.set(last_recorded(name), value, labels.get(name, ()))
         for name in self.averaged:
-            totals = then(f"{name} (sum and count)", 0, 2).copy()
+            totals = then(part_of(name, "sum and count"), 0, 2).copy()
             is_recorded = ~np.isnan(then(name))
             totals[:, 0] += np.where(is_recorded, then(name), 0)
             totals[:, 1] += is_recorded
-            trace.set(f"{name} (sum and count)", totals)
+            trace.set(part_of(name, "sum and count"), totals)
             count = np.where(totals[:, 1], totals[:, 1], np.nan)
-            trace.set(f"{name} (mean so far)", totals[:, 0] / count)
+            trace.set(part_of(name, "mean so far"), totals[:, 0] / count)
         for name, codes in self.counted.items():
             for code in codes:
-                tally = f"{name} (rows so far with {labels[name][code]})"
+                tally = part_of(name, f"rows so far with {labels[name][code]}")
                 trace.set(tally, then(tally, 0) + (then(name) == code))
         for name in self.listed:
             slots = _moved_to_front(then(name), then(earlier_values(name), np.nan, REMEMBERED))
@@ -95,7 +96,7 @@ class History(Struct, frozen=True, omit_defaults=True):
                 both = np.column_stack([then(other), then(memory, np.nan, REMEMBERED)])
                 trace.set(memory, both[np.arange(size)[:, None], slots])
             distinct = np.count_nonzero(~np.isnan(trace.values[earlier_values(name)]), 1)
-            trace.set(f"{name} (distinct so far)", distinct.astype(float))
+            trace.set(part_of(name, "distinct so far"), distinct.astype(float))
 
     def match(self, trace: Trace, key: str, labels: Labels) -> None:
         """Once the row has its key."""
@@ -107,7 +108,7 @@ class History(Struct, frozen=True, omit_defaults=True):
 
 
 def _memory(listed: str, name: str) -> str:
-    return earlier_values(name) if name == listed else f"{name} (earlier, by {listed})"
+    return earlier_values(name) if name == listed else part_of(name, f"earlier, by {listed}")
 
 
 def _moved_to_front(latest: Array, memory: Array) -> Array:

@@ -11,6 +11,7 @@ from ihh_er.base.threads import one_blas_thread
 from ihh_er.export.contents import Contents, Plate, PlateRows
 from ihh_er.export.plates.program import Context, Program
 from ihh_er.export.plates.rows import only
+from ihh_er.export.rules.names import part_of
 from ihh_er.export.rules.wording import Rule, always_equal, never
 
 _BLOCK_CELLS = 1 << 22  # of all variables in a block of people: 32 MB
@@ -77,7 +78,7 @@ class Family:
 
 
 def count_name(plate: Plate) -> str:
-    return f"{plate.name} (rows)"
+    return part_of(plate.name, "rows")
 
 
 class Plates(Struct, frozen=True, eq=False, tag="plates"):

@@ -14,6 +14,7 @@ from ihh_er.export.plates.rows import places
 from ihh_er.export.plates.scale import Scale
 from ihh_er.export.plates.steps import Step, TimeStep
 from ihh_er.export.plates.trace import Drawing, Observing, Sighting, Site, Trace
+from ihh_er.export.rules.names import spoken
 from ihh_er.export.rules.terms import matches_any, names_in
 
 T = TypeVar("T", bound=Trace)
@@ -64,20 +65,17 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         return [*place, *blanks, *(name for x in self.steps for name in (x.name, *x.derived))]
 
     def factors(self) -> list[str]:
-        """Each part with its parents, and each field that is computed with its inputs."""
+        """Each field that is computed, with its inputs, and each part with its parents."""
         lines = []
         for step in self.steps:
-            for source in step.sources:
-                if source.is_exact:
-                    lines.append(
-                        f"{step.name} = f({', '.join(sorted(names_in(source.expression)))})"
-                    )
+            for source in (source for source in step.sources if source.is_exact):
+                inputs = ", ".join(map(spoken, sorted(names_in(source.expression))))
+                lines.append(f"{spoken(step.name)} = f({inputs})")
             for key, conditional in self.conditionals.items():
-                if key == step.name or (
-                    key.startswith(f"{step.name} (") and key not in self._labels
-                ):
+                if key == step.name or key.startswith(step.part("")):
                     parents = conditional.regression.parents if conditional.regression else ()
-                    lines.append(f"p({' | '.join(filter(None, [key, ', '.join(parents)]))})")
+                    given = " | " * bool(parents) + ", ".join(map(spoken, parents))
+                    lines.append(f"p({spoken(key)}{given})")
         return lines
 
     def observe(self, context: Context, real: Rows, inherited_labels: Labels) -> Record:

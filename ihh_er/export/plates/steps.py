@@ -14,6 +14,7 @@ from ihh_er.base.arrays import Array
 from ihh_er.export.contents import DAY
 from ihh_er.export.plates.history import earlier_values
 from ihh_er.export.plates.trace import Site, Trace
+from ihh_er.export.rules.names import part_of
 from ihh_er.export.rules.terms import OPERATIONS, Expression, are_equal, evaluate, term
 
 _WEEK = 7 * DAY
@@ -96,7 +97,9 @@ class Step(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True, tag
         value = trace.sample(site, where & ~has_origin, obs)
         if not self.origin:
             return value
-        moved = site._replace(key=f"{site.key} (moved)", origin=origin, is_origin_optional=True)
+        moved = site._replace(
+            key=part_of(site.key, "moved"), origin=origin, is_origin_optional=True
+        )
         return np.where(has_origin, trace.sample(moved, where & has_origin, obs), value)
 
     @property
@@ -104,7 +107,7 @@ class Step(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True, tag
         return term("==", self.name, term("round", self.name, self.rounding))
 
     def part(self, what: str) -> str:
-        return f"{self.name} ({what})"
+        return part_of(self.name, what)
 
     @property
     def is_computed(self) -> bool:
@@ -118,7 +121,7 @@ class Step(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True, tag
     @property
     def gaps(self) -> list[str]:
         """Those of the derived variables that measure the time since its origin."""
-        return [name for name in self.derived if name.endswith(" after)")]
+        return [name for name in self.derived if name.endswith(" after")]
 
     @property
     def carried(self) -> list[str]:
@@ -151,7 +154,7 @@ def _copied(
         offered = evaluate(expression, trace.values)
         is_same = is_open & ~np.isnan(offered)
         if not is_exact:
-            is_same = trace.flag(f"{name} (is {source})", is_same, are_equal(obs, offered))
+            is_same = trace.flag(part_of(name, f"is {source}"), is_same, are_equal(obs, offered))
             taken.append(offered)
         value, is_open = np.where(is_same, offered, value), is_open & ~is_same
     return value, is_open, taken

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ihh_er.base.arrays import Array
-from ihh_er.base.errors import counted, printable, quoted
+from ihh_er.base.errors import counted, quoted
 from ihh_er.export.contents import DAY, Field
+from ihh_er.export.rules.names import split, spoken
 from ihh_er.export.rules.terms import Expression, Lookup, Pairs, Term, term
 
 # How tightly each sign binds.
@@ -42,8 +43,8 @@ def always_equal(plate: str, name: str, value: Expression, fields: Mapping[str, 
     """A value that is halfway between two steps may be rounded either way."""
     wording, against = _Wording(fields), term("!=", name, value)
     if isinstance(value, Lookup):
-        return Rule(plate, f"{wording.of(value.key)} fixes {printable(name)}", against)
-    words = f"{printable(name)} = {wording.of(value)}"
+        return Rule(plate, f"{wording.of(value.key)} fixes {spoken(name)}", against)
+    words = f"{spoken(name)} = {wording.of(value)}"
     if isinstance(value, Term) and value.operation == "round":
         exact, step = value.arguments
         against = term(">", term("abs", term("-", name, exact)), term("*", step, 0.500001))
@@ -58,7 +59,7 @@ class _Wording:
         """In brackets, if it binds less tightly than what it is part of."""
         match expression:
             case str():
-                return printable(expression)
+                return spoken(expression)
             case Lookup(key):
                 return self.of(key, binding)
             case Term("and" | "or", (only,)):
@@ -66,7 +67,7 @@ class _Wording:
             case Term("==" | "in", (str() as name, float() as value)):
                 return self._has(name, value)
             case Term("!=", (str() as name, float() as value)):
-                return f"{printable(name)} is not {self._value(name, value)}"
+                return f"{spoken(name)} is not {self._value(name, value)}"
             case Term("in", (Term("weekday", (time,)), *days)):
                 names = (calendar.day_name[int(day)] for day in days if isinstance(day, float))
                 return f"{self.of(time)} on a {' or '.join(names)}"
@@ -106,9 +107,8 @@ class _Wording:
         return f"the {operation} of {', '.join(words)}"
 
     def _field(self, variable: str) -> Field | None:
-        return self._fields.get(variable) or self._fields.get(
-            variable.removesuffix(" (previous row)")
-        )
+        name, part = split(variable)
+        return self._fields.get(name) if part in ("", "previous row") else None
 
     def _is_time(self, expression: Expression) -> bool:
         if isinstance(expression, Term) and expression.operation in ("date", "/"):
@@ -117,12 +117,12 @@ class _Wording:
         return field is not None and field.kind == "time"
 
     def _has(self, variable: str, *values: float) -> str:
-        field, (name, _, part) = self._field(variable), variable.removesuffix(")").rpartition(" (")
-        if field is None and part == "blank":
-            return f"{printable(name)} is {'blank' if values[0] else 'recorded'}"
-        if field is None and part in ("first row", "last row"):
+        name, part = split(variable)
+        if part == "blank":
+            return f"{spoken(name)} is {'blank' if values[0] else 'recorded'}"
+        if part in ("first row", "last row"):
             return f"it is {'' if values[0] else 'not '}the {part}"
-        return f"{printable(variable)} is {' or '.join(self._value(variable, x) for x in values)}"
+        return f"{spoken(variable)} is {' or '.join(self._value(variable, x) for x in values)}"
 
     def _value(self, variable: str, value: float) -> str:
         field = self._field(variable)
@@ -139,8 +139,8 @@ class _Wording:
             return "; ".join(briefest)
         i, j = np.argwhere(pairs.is_listed)[0]
         return (
-            f"{pairs.is_listed.sum():,} pairs of {printable(pairs.first)} and "
-            f"{printable(pairs.second)} never occur, such as "
+            f"{pairs.is_listed.sum():,} pairs of {spoken(pairs.first)} and "
+            f"{spoken(pairs.second)} never occur, such as "
             f"{self._value(pairs.first, pairs.first_values[i])} with "
             f"{self._value(pairs.second, pairs.second_values[j])}"
         )
@@ -151,9 +151,13 @@ class _Wording:
         clauses = []
         for value, is_closed in zip(values, is_listed, strict=True):
             if is_closed.any() and is_closed.sum() < np.sum(~is_closed):
-                clauses.append(f"never {self._has(name, value)} where {self._has(other, *others[is_closed])}")
+                clauses.append(
+                    f"never {self._has(name, value)} where {self._has(other, *others[is_closed])}"
+                )
             elif is_closed.any() and not is_closed.all():
-                clauses.append(f"{self._has(name, value)} only where {self._has(other, *others[~is_closed])}")
+                clauses.append(
+                    f"{self._has(name, value)} only where {self._has(other, *others[~is_closed])}"
+                )
         return clauses
 
 
@@ -167,4 +171,6 @@ def _is_whole_sum(expression: Expression) -> bool:
     if not isinstance(expression, Term):
         return True
     counts = expression.operation in ("days", "years", "hour", "weekday", "month", "year")
-    return counts or (expression.operation in "+-" and all(map(_is_whole_sum, expression.arguments)))
+    return counts or (
+        expression.operation in "+-" and all(map(_is_whole_sum, expression.arguments))
+    )

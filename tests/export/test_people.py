@@ -1,0 +1,121 @@
+"""People return, their events keep their order and their memory, and their tables join."""
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import ihh_er as ihh
+
+HOUR = pd.Timedelta(hours=1)
+
+
+def in_turn(visits):
+    visits = visits.sort_values(["MRN", "Arrival"])
+    return visits.assign(Next=visits.groupby("MRN")["Arrival"].shift(-1))
+
+
+def test_the_dead_do_not_return_and_no_visits_overlap(hospital):
+    visits = in_turn(hospital[2]["visits"])
+    assert (visits["Disposition"] == "Died").sum() > 50
+    assert visits["Next"][visits["Disposition"] == "Died"].isna().all()
+    assert not (visits["Next"] <= visits["Departure"]).any()
+
+
+@pytest.mark.parametrize("hours", [72, 30 * 24])
+def test_people_return_as_soon_as_real_ones_do(hospital, hours):
+    visits = (in_turn(tables["visits"]) for tables in hospital[::2])
+    real, synthetic = (x["Next"] - x["Departure"] < hours * HOUR for x in visits)
+    assert real.sum() > 30
+    assert abs(stats.ttest_ind(real, synthetic).statistic) < 3
+
+
+@pytest.mark.parametrize(
+    ("table", "parent", "key"),
+    [
+        ("visits", "patients", "MRN"),
+        *((x, "visits", "Visit ID") for x in ("vitals", "medications")),
+    ],
+)
+def test_each_parent_has_as_many_rows_as_real_ones_have(hospital, table, parent, key):
+    real, synthetic = (
+        x[table][key].value_counts().reindex(x[parent][key], fill_value=0) for x in hospital[::2]
+    )
+    assert synthetic.sum() == len(hospital[2][table])
+    assert stats.ks_2samp(real, synthetic).pvalue > 0.01
+    assert synthetic.max() <= real.max()
+
+
+def test_what_happens_in_a_visit_is_timed_within_it_and_in_order(hospital):
+    tables = hospital[2]
+    visits = tables["visits"].merge(tables["triage"], validate="1:1")
+    assert len(visits) == len(tables["visits"])
+    drugs, vitals = (tables[name].merge(visits) for name in ("medications", "vitals"))
+    assert visits["Triaged"].between(visits["Arrival"], visits["Departure"]).all()
+    assert drugs["Given"].between(drugs["Triaged"], drugs["Departure"]).all()
+    assert vitals["Measured"].between(vitals["Arrival"], vitals["Departure"]).all()
+
+
+def test_the_factorization_reads_as_conditionals_inside_plates(hospital):
+    lines = hospital[1].factorization().splitlines()
+    depths = {line.strip(): len(line) - len(line.lstrip()) for line in lines}
+    plates = [depths[f"for each row of {name}:"] for name in ("patients", "visits", "triage")]
+    assert plates == [0, 4, 8]
+    assert depths["Age = f(Arrival, Birth date)"] == 8
+    assert any(line.startswith("p(Temperature | Complaint") for line in depths)
+
+
+def event_log(rng, people):
+    """Each patient registers, has tests that stay near their own level, and is discharged."""
+    rows = []
+    for patient in range(people):
+        time = pd.Timestamp("2024-01-01") + int(rng.integers(500_000)) * HOUR / 60
+        levels = {"CRP": rng.normal(120, 35), "Sodium": rng.normal(138, 5)}
+        rows.append((patient, time, "Registration", np.nan))
+        for test in rng.choice(list(levels), 2 + rng.poisson(4)):
+            time += int(rng.integers(10, 600)) * HOUR / 60
+            rows.append((patient, time, test, round(levels[test] * rng.normal(1, 0.01), 1)))
+        rows.append((patient, time + HOUR, "Discharge", np.nan))
+    return pd.DataFrame(rows, columns=["Patient ID", "Time", "Event", "Result"])
+
+
+def test_an_event_log_keeps_its_order_and_each_result_follows_the_last_of_its_test(drawn):
+    _, rows = drawn(event_log(np.random.default_rng(0), 400))
+    events = rows.groupby("Patient ID")["Event"]
+    assert set(events.first()) == {"Registration"}
+    assert set(events.last()) == {"Discharge"}
+    assert (rows["Event"] == "Registration").sum() == 400
+    assert (rows["Result"].notna() == rows["Event"].isin(["CRP", "Sodium"])).all()
+    crp = rows[rows["Event"] == "CRP"]
+    assert crp["Result"].corr(crp.groupby("Patient ID")["Result"].shift()) > 0.98
+    assert crp["Result"].std() == pytest.approx(35, rel=0.2)
+
+
+def test_a_person_goes_back_to_their_own_labels_and_a_common_one_keeps_its_share(drawn):
+    rng = np.random.default_rng(0)
+    own = np.where(rng.random((500, 3)) < 0.5, 0, rng.integers(1, 40, (500, 3)))
+    patient = np.arange(500).repeat(rng.integers(2, 14, 500))
+    drug = own[patient, rng.integers(3, size=len(patient))]
+    real = pd.DataFrame({"Patient ID": patient, "Drug": [f"drug {x}" for x in drug]})
+    _, rows = drawn(real, n=2_000)
+    distinct = [x.groupby("Patient ID")["Drug"].nunique().mean() for x in (real, rows)]
+    assert distinct[1] == pytest.approx(distinct[0], rel=0.06)
+    shares = [(x["Drug"] == "drug 0").mean() for x in (real, rows)]
+    assert shares[1] == pytest.approx(shares[0], abs=0.04)
+
+
+def test_notes_are_written_after_their_visit_as_often_as_real_ones():
+    rng = np.random.default_rng(0)
+    visits = ihh.example_tables(1_200)["visits"][["Visit ID", "Arrival", "Departure"]]
+    notes = visits.loc[visits.index.repeat(rng.integers(1, 4, len(visits)))]
+    written = notes["Arrival"] + (notes["Departure"] - notes["Arrival"]) * rng.uniform(
+        0, 1.12, len(notes)
+    )
+    real = {"visits": visits, "notes": notes[["Visit ID"]].assign(Written=written.dt.floor("min"))}
+    synthetic = ihh.synthesize(jax.random.key(0), ihh.learn_export(real), 3_000)
+    late = [
+        x["notes"].merge(x["visits"]).eval("Written > Departure").mean() for x in (real, synthetic)
+    ]
+    assert late[0] > 0.08
+    assert late[1] == pytest.approx(late[0], abs=0.025)
