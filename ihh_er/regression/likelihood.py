@@ -21,11 +21,15 @@ from ihh_er.regression.model import REACH, Coefficients, Laplace, one_hot
 _IN_CACHE = 1 << 17  # logits at once: half a megabyte of float32
 _IN_FLOAT64 = 50_000  # logits in all; a larger fit is in float32, which is twice as quick
 _OUTER_PRODUCTS = 256  # groups whose outer products are held at once
-_REMEMBERED = 1 << 21  # logits in all, of a fit whose latest probabilities are held: 8 MB
+_WIDEST = 2_048  # groups in a run that is too long for the cache, which bounds its memory
+_REMEMBERED = 1 << 22  # logits in all, of a fit whose latest probabilities are held: 16 MB
 
 
 class Run(NamedTuple):
-    """Consecutive groups, with their rows of Z."""
+    """Consecutive groups, with their rows of Z.
+
+    Each adds a whole table to the sums over Z's columns, so it is no shorter than Z is wide.
+    """
 
     part: slice
     indicators: sparse.csr_array
@@ -56,7 +60,7 @@ class DesignMatrix:
         ]
         self.width = self._starts[-1] + len(design.rules)
         self.in_state = functools.cache(self._in_state)
-        step = max(_IN_CACHE // states, _OUTER_PRODUCTS)
+        step = max(_IN_CACHE // states, _OUTER_PRODUCTS, min(self.width, _WIDEST))
         self.runs = [
             self._run(slice(start, min(start + step, self.size)))
             for start in range(0, self.size, step)
