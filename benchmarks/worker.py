@@ -3,6 +3,7 @@
 A job is a function that sets up, untimed, and returns a `Job`.
 """
 
+import gc
 import importlib
 import json
 import resource
@@ -126,6 +127,7 @@ def main(contender: str, name: str, *arguments: str) -> None:
         *arguments
     )
     seconds = []
+    gc.collect()  # or a full collection that the setup made due could fall in the first call
     for _ in range(1 + job.repeats):
         result, start = None, time.perf_counter()
         result = job.run()

@@ -2,6 +2,7 @@
 
 import io
 import sys
+import threading
 from typing import Any
 
 from tqdm import tqdm
@@ -18,7 +19,7 @@ def progress(task: str, total: int | None = None, unit: str = " rows") -> tqdm:
     manner = {"delay": _DELAY, "leave": False, "miniters": 0}
     if _is_in_live_notebook():
         return _NotebookBar(**style, **manner, file=io.StringIO(), ascii=False, mininterval=0.3)
-    return tqdm(**style, **manner, disable=None)
+    return _Bar(**style, **manner, disable=None)
 
 
 def _is_in_live_notebook() -> bool:
@@ -27,7 +28,13 @@ def _is_in_live_notebook() -> bool:
     return hasattr(shell, "kernel") and getattr(shell.kernel, "_allow_stdin", True)  # type: ignore[union-attr]
 
 
-class _NotebookBar(tqdm):
+class _Bar(tqdm):
+    """Without tqdm's lock among processes and its watching thread, which are slow to start."""
+
+    _lock, monitor_interval = threading.RLock(), 0
+
+
+class _NotebookBar(_Bar):
     """One line of output that is rewritten in place, and emptied at the end.
 
     A widget, or text on stderr, would stay in the saved notebook.

@@ -28,6 +28,8 @@ class Node(NamedTuple):
     shape: tuple[int, ...]  # their numbers of states
     regressors: tuple[str, ...]  # the parents that act through their values
     columns: Mapping[str, Column]  # itself and its parents
+    parents: tuple[str, ...]  # the groups, and then the regressors
+    members: tuple[str, ...]  # its parents, and then itself
 
     @classmethod
     def of(cls, name: str, parents: Sequence[str], columns: Mapping[str, Column]) -> "Node":
@@ -36,7 +38,18 @@ class Node(NamedTuple):
         groups = tuple(name for name in parents if child.has_states or members[name].is_categorical)
         regressors = tuple(parent for parent in parents if parent not in groups)
         shape = tuple(members[parent].states for parent in groups)
-        return cls(name, child.kind, child.states, groups, shape, regressors, members)
+        parents = groups + regressors
+        return cls(
+            name,
+            child.kind,
+            child.states,
+            groups,
+            shape,
+            regressors,
+            members,
+            parents,
+            (*parents, name),
+        )
 
     @property
     def column(self) -> Column:
@@ -50,15 +63,6 @@ class Node(NamedTuple):
     def has_only_labels(self) -> bool:
         """Whether it and all of its parents are categorical."""
         return all(column.is_categorical for column in self.columns.values())
-
-    @property
-    def parents(self) -> tuple[str, ...]:
-        return self.groups + self.regressors
-
-    @property
-    def members(self) -> tuple[str, ...]:
-        """Its parents, and then itself."""
-        return (*self.parents, self.name)
 
     @property
     def cells(self) -> int:

@@ -103,7 +103,8 @@ def checked_rows(net: Network, rows: Mapping[str, Any]) -> Rows:
     for name, column in net.columns.items():
         if name not in named:
             continue
-        values = np.broadcast_to(named[name], shape).ravel()
+        values = named[name]
+        values = (values if values.shape == shape else np.broadcast_to(values, shape)).ravel()
         check_dtype(column, values.dtype)
         checked[name] = _codes(column, values) if column.is_categorical else _wide(column, values)
     return checked

@@ -51,8 +51,10 @@ def from_pandas(values: ExtensionArray, mark: str) -> pa.Array:
         return pa.DictionaryArray.from_arrays(codes, labels, ordered=values.ordered, safe=False)
     if isinstance(values, pd.arrays.SparseArray):
         values = pd.arrays.NumpyExtensionArray(values.to_dense())
-    series = pd.Series(values, dtype=object if _holds_objects(values) else None, copy=False)
-    if not _holds_objects(values) or set(map(type, series.dropna().to_numpy())) == {str}:
+    series, has_objects = values, _holds_objects(values)
+    if not isinstance(values, pd.arrays.ArrowExtensionArray):  # only a Series has NaN as a null
+        series = pd.Series(values, dtype=object if has_objects else None, copy=False)
+    if not has_objects or set(map(type, series.dropna().to_numpy())) == {str}:
         with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError):
             cells = pa.array(series)
             if not isinstance(cells.type, pa.BaseExtensionType):
