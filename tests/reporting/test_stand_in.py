@@ -74,7 +74,7 @@ def test_the_real_shares_are_those_of_the_rows(good, real):
     women = real["patients"]["Sex"].eq("F").mean()
     assert f"Sex F {women:.1%}" in good.text
     once = real["visits"]["MRN"].value_counts().eq(1).mean()
-    shown = re.search(r"Rows of visits for each of patients 1 ([\d.]+)%", good.text)
+    shown = re.search(r"Rows of visits per patients row 1 ([\d.]+)%", good.text)
     assert float(shown[1]) == pytest.approx(100 * once, abs=0.05)
 
 

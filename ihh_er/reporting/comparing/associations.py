@@ -14,7 +14,7 @@ _MOST_ROWS = 20_000  # of each side, which know a correlation to about 0.01
 _FEWEST_PEOPLE = 10  # with a label and without it: the usual ten events for each coefficient
 _NEGLIGIBLE = 0.1  # a difference between correlations that Cohen (1988) calls small
 _COLLINEAR = 0.8  # a correlation from which two terms do not share a regression: the usual rule
-_REPEATS = 0.95  # a correlation that is no news, as between blanks that go together; set by hand
+_REPEATS = 0.9  # a correlation from which a term is not shown beside an earlier one; set by hand
 _MOST_LABELS, _PAIRS, _PREDICTORS = 4, 8, 5  # of a variable, of a card and of a regression
 
 
@@ -24,6 +24,7 @@ class Terms:
     Attributes:
         variables: The name of each term's variable.
         correlations: For each side, shape (terms, terms). It is 0 within a variable.
+        by_chance: The real correlation that one pair in twenty would reach with no link.
     """
 
     def __init__(self, sides: Sides) -> None:
@@ -32,6 +33,7 @@ class Terms:
         self.variables = np.array([variable for variable, _, _ in terms], str)
         self.names = [name for _, name, _ in terms]
         self._people = sides.people
+        self.by_chance = ndtri(0.975) / np.sqrt(max(len(sides.people[0]), 1))
         self._values = [
             _standardized([values[side] for _, _, values in terms], len(people))
             for side, people in enumerate(sides.people)
@@ -116,10 +118,10 @@ def pairs(title: str, terms: Terms, about: Collection[str]) -> Card:
             label = f"{terms.names[a]} and {terms.names[b]}"
             yield terms.coefficients(a, [b])[0]._replace(label=label)
 
+    is_new = (np.abs(np.tril(real)) < _REPEATS).all(1)
+    strongest = differences(np.abs(real) * np.outer(is_new, is_new))
     far_off = [x for x in differences(np.abs(real - synthetic)) if x.chance < 1]
-    by_label = {
-        x.label: x for x in (*differences(np.abs(real) * (np.abs(real) < _REPEATS)), *far_off)
-    }
+    by_label = {x.label: x for x in (*strongest, *far_off)}
     return Card(title, list(by_label.values()), int(is_tried.sum()))
 
 
@@ -138,7 +140,9 @@ def regressions(terms: Terms, outcomes: Iterable[str], among: Collection[str]) -
     strengths = np.abs(terms.correlations[0]) * np.isin(terms.variables, list(among))
     first_terms = dict(zip(*np.unique(terms.variables, return_index=True), strict=True))
     for target in (first_terms[name] for name in outcomes if name in first_terms):
-        usable = np.flatnonzero((strengths[target] > 0) & (strengths[target] < _COLLINEAR))
+        usable = np.flatnonzero(
+            (strengths[target] > terms.by_chance) & (strengths[target] < _COLLINEAR)
+        )
         predictors = list[int]()
         for term in usable[np.argsort(-strengths[target, usable], kind="stable")]:
             is_new = terms.variables[term] not in terms.variables[predictors]

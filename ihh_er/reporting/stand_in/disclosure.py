@@ -20,30 +20,28 @@ class Treatment(NamedTuple):
     """One column of a file.
 
     Attributes:
-        kind: That of its field, or "listed" in a lookup table, or "" if it is not modelled.
+        source: What its cells come from: "value", "identifier", "placeholder" or "listed".
         beyond: The real cells that lie further out than any synthetic one may.
     """
 
     heading: str
-    kind: str
+    source: str
     changes: list[Change]
     beyond: int
 
 
 def treatments(model: Export) -> dict[str, list[Treatment]]:
     """By the name of the file."""
-    layout, fields = model.layout, model.layout.fields
+    layout = model.layout
     changes: dict[tuple[str, str], list[Change]] = {}
     for change in layout.changes:
         changes.setdefault((change.file, change.heading), []).append(change)
 
     def of_table(table: Table) -> Iterator[Treatment]:
         for heading, column in zip(map(str, table.form.header), table.columns, strict=False):
-            kind, beyond = "listed" * (table.plate is None), 0
-            if isinstance(column.source, Value):
-                field = column.source.field
-                kind, beyond = fields[field].kind, model.plates.beyond.get(field, 0)
-            yield Treatment(heading, kind, changes.get((table.name, heading), []), beyond)
+            source, of_column = column.source, changes.get((table.name, heading), [])
+            beyond = model.plates.beyond.get(source.field, 0) if isinstance(source, Value) else 0
+            yield Treatment(heading, type(source).__name__.lower(), of_column, beyond)
 
     return {table.form.file_name: list(of_table(table)) for table in layout.tables}
 

@@ -136,7 +136,7 @@ def _counts(plate: Plate, plates: Sequence[Plate], both: Both) -> Iterator[Varia
         return np.bincount(contents[child].parent, minlength=len(contents[plate.name].parent)) * 1.0
 
     for child in (x.name for x in plates if x.parent == plate.name):
-        yield Variable(f"Rows of {child} for each of {plate.name}", _each(count, both, [child] * 2))
+        yield Variable(f"Rows of {child} per {plate.name} row", _each(count, both, [child] * 2))
 
 
 def _gaps(times: list[Variable], anchors: list[Variable]) -> Iterator[Variable]:
