@@ -71,7 +71,7 @@ class Export(Struct, frozen=True, eq=False):
         return f"<Export of {', '.join(printable(x.name) for x in self.layout.tables)}>"
 
     def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(str(self))}</pre>"
+        return f"{self.layout.svg()}<pre>{html.escape(str(self))}</pre>"
 
     def _rules_and_remarks(self) -> str:
         rules = list[str]()

@@ -11,6 +11,7 @@ from ihh_er.base.arrays import Array
 STRAY = 0.05  # the share of rows that may go against a pattern, as in the survey of columns
 _TYPING_ERRORS = 2  # that are forgiven however small the file is
 _UNLIKELY = 1e-3  # a chance small enough for the hundred or so columns that an export has
+_SURE = 3.1  # standard errors, which that chance is beyond
 _PAIRS_PER_GROUP = 20  # so that one person with many rows does not speak for the rest
 _MOST_PAIRS = 100_000  # which measure a share of STRAY to within a thirtieth of itself
 
@@ -93,6 +94,14 @@ class Pairs:
         """Whether some pairs have both values, and all of those are equal."""
         steps = values[self._first] - values[self._second]
         return bool((steps == 0).any() and not np.nan_to_num(steps).any())
+
+    def are_close_in(self, values: Array) -> bool:
+        """Whether two rows of one group differ clearly less than two rows of any groups do."""
+        ranks = pd.Series(values).rank().to_numpy()
+        first, second = ranks[self._first], ranks[self._second]
+        gains = np.abs(first - np.roll(second, 1)) - np.abs(first - second)
+        gains = gains[~np.isnan(gains)]
+        return bool(gains.sum() > _SURE * np.sqrt(gains @ gains))
 
     def agree_in(self, values: Array) -> bool:
         """Whether the values are constant within the groups, far more so than by chance.

@@ -21,6 +21,7 @@ from ihh_er.tables.kinds.identifiers import people_of, spelled
 from ihh_er.tables.kinds.profile import FEW
 
 _LARGEST = 10**100  # of identifiers that are stored as text, which has no limit
+_SHORT_CODE = 5  # characters, which postcodes and most clinical codes have at most
 _SAMPLE = 1_000  # values, which measure an overlap to within 0.03
 _OVERLAP = 0.5  # of the smaller column's values: most of them
 _COVER = 0.8  # of a key's values; a file that lists fewer is an optional table, and not their list
@@ -66,6 +67,16 @@ class Coded:
     @property
     def is_identifier(self) -> bool:
         return self.cells.role == "identifier"
+
+    @property
+    def seems_personal(self) -> bool:
+        """Whether it is headed or written as an identifier is, and not as a short code is."""
+        if self.cells.field is not None:
+            return False
+        is_headed = titles.could_be_a_key(self.heading) or titles.ends_in_number(self.heading)
+        is_stated = self.cells.role == "text" or self.file.spec.column(self.heading).kind
+        is_long = pc.mean(pc.utf8_length(self.texts)).as_py() > _SHORT_CODE
+        return bool(is_headed or is_stated or is_long)
 
     @property
     def is_declared(self) -> bool:

@@ -56,7 +56,7 @@ def _made_up(key: Key, min_people: int) -> pa.Array:
 def _are_identifiers(key: Key) -> bool:
     if any(map(titles.names_a_code, key.titles)):
         return False
-    return any(column.cells.field is None for column in key.columns if column is not key.home)
+    return any(column.seems_personal for column in key.columns if column is not key.home)
 
 
 def placeholder(cells: Cells, plate: str) -> Placeholder:

@@ -26,7 +26,7 @@ from ihh_er.export.layout.groups import (
     follow,
     nests,
 )
-from ihh_er.export.layout.keys import Key, declared_parent
+from ihh_er.export.layout.keys import Coded, Key, declared_parent
 from ihh_er.export.layout.two_columns import TwoColumnLink
 from ihh_er.tables.kinds.profile import FEW
 
@@ -198,7 +198,8 @@ class _Nesting:
         if any(map(titles.names_a_list, key.titles)) or self._has_crowds(key):
             return False
         if key.home is None:
-            return key.links_files or _is_filled(key.codes[key.columns[0].place])
+            column = key.columns[0]
+            return key.links_files or (_is_filled(column.codes) and not _is_a_category(column))
         others = [cells for cells in key.home.file.columns if cells is not key.home.cells]
         has_a_name = any(cells.field is None or _is_unique(cells.values) for cells in others)
         has_amounts = any(cells.field and cells.field.kind != "label" for cells in others)
@@ -296,6 +297,15 @@ class _Nesting:
 def _line(plate: str, parents: Mapping[str, str | None]) -> list[str]:
     parent = parents[plate]
     return [plate] if parent is None else [plate, *_line(parent, parents)]
+
+
+def _is_a_category(column: Coded) -> bool:
+    """Whether a code has many rows to a value, and no time or measurement that goes with it."""
+    if column.file.size <= FEW * column.size or column.seems_personal:
+        return False
+    pairs = Pairs(column.codes)
+    measured = (c for c in column.file.columns if c.field and c.field.kind != "label")
+    return not any(pairs.are_close_in(cells.values) for cells in measured)
 
 
 def _is_filled(codes: Array) -> bool:

@@ -53,7 +53,8 @@ def sequence_of(fields: Mapping[str, Field], values: Rows, parents: Array) -> st
     if times:
         least_blank = min(blanks[name] for name in times)
         times = [name for name in times if blanks[name] <= least_blank + STRAY]
-        return min(times, key=lambda name: np.nanmedian(values[name] - values[times[0]]))
+        ends = {name: values[name] + fields[name].step for name in times}  # of a date's day
+        return min(times, key=lambda name: np.nanmedian(ends[name] - ends[times[0]]))
     merits = {
         name: (titles.names_an_order(fields[name].heading), _rises(steps[name], _ENOUGH_STEPS))
         for name in blanks

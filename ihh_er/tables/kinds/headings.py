@@ -21,6 +21,7 @@ _NUMBER = "id|identifier|number|nbr|num|no|nr|key|#|nummer|numero"
 _CODE = r"\w*code|codigo|codice|\w+ cd|icd ?\d*|drg|cpt|dx|snomed|loinc|ndc|atc|zip|plz|cep"
 _PLACE = (
     "hospital|hosp|site|ward|clinic|facility|department|center|centre|town|city|village|county|"
+    "chiefdom|parish|borough|province|"
     "district|municipality|neighbou?rhood|ville|commune|stadt|ort|ciudad|cidade|municipio|comune"
 )
 _AMOUNT = (

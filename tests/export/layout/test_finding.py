@@ -369,3 +369,17 @@ def test_a_file_gives_a_file_and_a_folder_gives_a_folder(hospital, laid_out, tmp
 def test_the_spec_can_say_that_a_file_has_no_parent(hospital, laid_out):
     export = laid_out(hospital.tables(), {"tables": {"labs": {"parent": "none"}}})
     assert export.parents == THREE_LEVELS | {"labs": None}
+
+
+def test_a_short_code_is_a_person_only_if_a_measurement_goes_with_it(hospital, laid_out):
+    codes, noise = hospital.rng.geometric(0.04, 2_000) % 60, hospital.rng.normal(size=2_060)
+    rows = pd.DataFrame({"group": [f"G{x % 9}" for x in codes], "tag": [f"T{x}" for x in codes]})
+    places = laid_out(rows.assign(level=noise[60:].round(2)))
+    assert places.parents == {"rows": None}
+    assert (places.frames()["rows"]["tag"] == rows["tag"]).mean() > 0.98
+    assert laid_out(rows.assign(level=(noise[codes] + noise[60:]).round(2))).sizes["tag"] == 60
+
+
+def test_a_timestamp_orders_the_visits_and_not_its_date(hospital, laid_out):
+    rows = hospital.visits.assign(day=hospital.visits["arrival"].dt.floor("D"))
+    assert laid_out(rows).layout.plates[1].sequence == "arrival"

@@ -1,8 +1,12 @@
 """What neither the layout nor the files that it writes may hold."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
+
+import ihh_er as ihh
 
 
 def everything(export, tmp_path):
@@ -84,3 +88,25 @@ def test_a_list_of_patients_with_only_names_is_no_lookup_table(hospital, laid_ou
     export = laid_out({"patients": pd.DataFrame({"ref": refs, "name": names}), "visits": visits})
     assert export.parents["visits"] == "patients"
     assert not any(name in export.json for name in names)
+
+
+def test_a_stand_in_joins_and_neither_it_nor_its_model_holds_a_real_value(hospital, run):
+    numbers = hospital.rng.choice(10**9, 150, replace=False) + 10**9
+    patients = hospital.patients.assign(patient_id=numbers, name=hospital.names(150))
+    complaints = np.where(hospital.who < 4, "Kuru", np.resize(["Cough", "Fall"], 450))
+    visits = hospital.visits.assign(patient_id=numbers[hospital.who], complaint=complaints)
+    Path("real").mkdir()
+    for name, rows in hospital.tables(patients=patients, visits=visits).items():
+        rows.to_csv(f"real/{name}.csv", index=False)
+    printed = run("synthesize", "real", "-o", "out", "--model", "model.json").out
+    drawn = {path.stem: pd.read_csv(path) for path in Path("out").iterdir()}
+    rows = (
+        drawn["labs"]
+        .merge(drawn["visits"], validate="m:1")
+        .merge(drawn["patients"], validate="m:1")
+    )
+    assert len(rows) == len(drawn["labs"]) > 700
+    shown = printed + "".join(x.read_text() for x in [Path("model.json"), *Path("out").iterdir()])
+    assert "Cough" in Path("model.json").read_text()
+    assert [x for x in ["Kuru", *patients["name"], *map(str, numbers)] if x in shown] == []
+    assert "<svg" in ihh.load("model.json")._repr_html_()
