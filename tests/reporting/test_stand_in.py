@@ -150,6 +150,13 @@ def test_a_tiny_file_says_what_was_not_checked_and_its_text_stays_text(rows, tmp
     assert not re.search(r"\bnan\b", page.source)
 
 
+def test_leaving_out_what_only_three_people_have_is_no_fault(tmp_path):
+    frame = pd.DataFrame({"Site": ["North", "South"] * 100, "Dose": [5.5, 7, 8] + [None] * 197})
+    page = Page(ihh.learn_export(frame), frame, tmp_path)
+    assert "Dose any value few · 0.0%" in page.text
+    assert page.failures == {}
+
+
 def test_the_page_of_an_unprotected_model_says_so_in_red(tmp_path):
     frame = ihh.example_export(50)[["Site", "Age"]]
     page = Page(ihh.learn_export(frame, {"min_people": 1}), frame, tmp_path)

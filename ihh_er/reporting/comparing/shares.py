@@ -99,7 +99,7 @@ def _range_name(variable: Variable, low: float, high: float) -> str:
 
 
 def shares(variable: Variable, sides: Sides) -> Card:
-    """A group that few real people are in is checked, but its real share is not given."""
+    """Of a group that few real people are in, no real share is given, and only an excess fails."""
     groups = groups_of(variable, sides)
     real, synthetic = (
         Tally.of(codes, people, len(groups.names))
@@ -108,7 +108,8 @@ def shares(variable: Variable, sides: Sides) -> Card:
     is_hidden = (real.holders > 0) & (real.holders < sides.min_people)
     # Those are left out of the total too, or a subtraction would give them.
     shown = np.where(is_hidden, np.nan, real.shares / (real.shares @ ~is_hidden or 1))
-    lines = zip(groups.names, shown, synthetic.shares, chances(real, synthetic), strict=True)
+    chance = np.where(is_hidden & (synthetic.shares < real.shares), 1, chances(real, synthetic))
+    lines = zip(groups.names, shown, synthetic.shares, chance, strict=True)
     is_used = real.shares + synthetic.shares > 0
     differences = [Difference(*line) for line in itertools.compress(lines, is_used)]
     return Card(variable.name, differences, len(differences))
