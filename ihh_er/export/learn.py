@@ -1,5 +1,6 @@
 """`learn_export`: from an export's files to the model of its stand-in."""
 
+from ihh_er.base.errors import InputError, quoted
 from ihh_er.export.files import ExportData, read_files
 from ihh_er.export.layout import lay_out
 from ihh_er.export.learning.plates import learn_plates
@@ -19,4 +20,11 @@ def learn_export(data: ExportData, spec: SpecLike = None, encoding: str | None =
     """
     spec = read_spec(spec).but(encoding=encoding)
     layout, contents = lay_out(read_files(data, spec), spec)
+    people = len(contents[layout.people].parent)
+    if people < spec.min_people:
+        raise InputError(
+            f"The export has only {people} of {quoted(layout.people)}, and a stand-in shows "
+            f"nothing that fewer than {spec.min_people} people share. Give it more of them, or "
+            "lower `min_people` in the spec."
+        )
     return Export(layout, learn_plates(layout.plates, contents, spec.min_people))

@@ -14,7 +14,8 @@ from ihh_er.base.limits import MAX_SAMPLED_CELLS
 from ihh_er.export.contents import Contents
 from ihh_er.export.layout.layout import Layout
 from ihh_er.export.plates.model import Plates
-from ihh_er.export.rules.terms import evaluate
+from ihh_er.export.rules.names import field_of
+from ihh_er.export.rules.terms import evaluate, names_in
 from ihh_er.export.rules.wording import Rule
 
 
@@ -52,7 +53,12 @@ class Export(Struct, frozen=True, eq=False):
 
     def rules(self) -> list[Rule]:
         """What holds in every synthetic row, whether it was found or declared."""
-        return self.plates.rules(self.layout.plates)
+        spellings = {column.blank_as for table in self.layout.tables for column in table.columns}
+        return [
+            rule
+            for rule in self.plates.rules(self.layout.plates)
+            if spellings.isdisjoint(map(field_of, names_in(rule.against)))
+        ]
 
     def broken(self, contents: Contents) -> list[Array]:
         """For each of `rules`, which rows of its plate break it."""

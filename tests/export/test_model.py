@@ -116,10 +116,16 @@ def test_a_damaged_model_is_refused_when_it_is_opened(tmp_path, change, message)
         ihh.load(path)
 
 
+def test_an_export_of_too_few_people_is_refused_unless_protection_is_off(drawn):
+    frame = pd.DataFrame({"a": [1.5], "b": ["x"]})
+    with pytest.raises(ihh.InputError, match="lower `min_people`"):
+        drawn(frame)
+    assert drawn(frame, {"min_people": 1})[1].equals(frame)
+
+
 def odd_frames():
     rng, n = np.random.default_rng(0), 300
     x, patient = rng.normal(size=n), np.arange(n) // 3
-    yield "one row", {"a": [1.5], "b": ["x"]}
     yield "six rows", {"a": x[:6], "b": list("xxxxxy"), "t": pd.date_range("2024", periods=6)}
     yield "constant and empty", {"a": np.ones(n), "b": np.full(n, np.nan), "c": "same", "d": x}
     yield "hardly recorded", {"a": np.where(patient < 1, x, np.nan), "b": x}

@@ -27,9 +27,14 @@ def limits_of(values: Array, people: Array, min_people: int) -> tuple[float, flo
 
 
 def within_limits(values: Array, people: Array, min_people: int) -> Array:
-    """Each value, or else the nearest limit. Among very few people, that is their middle."""
+    """Each value, or else the nearest limit. Where the limits would cross, that is the middle.
+
+    If too few people have a value at all, it is 0.
+    """
     holders = int(np.count_nonzero(np.bincount(people[~np.isnan(values)])))
-    return values.clip(*limits_of(values, people, max(min(min_people, (holders + 1) // 2), 1)))
+    if holders < min_people:
+        return values * 0
+    return values.clip(*limits_of(values, people, min(min_people, (holders + 1) // 2)))
 
 
 class Protected(NamedTuple):

@@ -9,6 +9,10 @@ def part_of(name: str, what: str) -> str:
     return f"{name}{_MARK}{what}"
 
 
+def field_of(variable: str) -> str:
+    return variable.partition(_MARK)[0]
+
+
 def split(variable: str) -> tuple[str, str]:
     """The inverse of `part_of`. A field itself has "" for its part."""
     name, mark, what = variable.rpartition(_MARK)

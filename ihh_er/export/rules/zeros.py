@@ -132,8 +132,7 @@ class Zeros:
             for way in (1, -1):
                 outside = _beyond_edge(counts[::way], everyone[::way], values[::way])
                 if outside:
-                    lower, upper = sorted(values[::way][outside - 1 : outside + 1])
-                    cut = _roundest(lower, upper)
+                    cut = _cut(values[::way], counts[::way], outside)
                     rule = term("and", has_it, term("<" if way == 1 else ">=", number, cut))
                     if self._has_few_errors(rule):
                         yield rule
@@ -185,6 +184,14 @@ def _rows_holding(wanted: float, labelled: Array, rows: Array) -> float:
     reached = int(np.searchsorted(labelled, wanted))
     around = slice(reached - 1, reached + 1)
     return float(np.interp(wanted, labelled[around], rows[around]))
+
+
+def _cut(values: Array, counts: Array, edge: int) -> float:
+    """A round number just outside the edge. It lies further out where few people mark the edge."""
+    nearest = edge + np.searchsorted(counts[edge:].cumsum(), _NEAREST)
+    outside, mirrored = values[edge - 1], 2 * values[edge] - values[nearest]
+    further = max(outside, mirrored, key=lambda value: abs(value - values[edge]))
+    return _roundest(*sorted([values[edge], outside if counts[edge] >= _NEAREST / 2 else further]))
 
 
 def _roundest(lower: float, upper: float) -> float:
