@@ -131,7 +131,8 @@ def form_of(table: Table, file_name: str) -> tuple[Form, list[Storage | None]]:
                 corner=(number - 1, table.left),
                 footer_rows=table.footer_rows,
             )
-            columns = zip(table.cell_types(), table.number_formats(), strict=True)
+            types = table.cell_types() or [str] * len(table.header)  # if it has no rows
+            columns = zip(types, table.number_formats(), strict=True)
             return form, [Storage(_OF_CELLS.get(x, "string"), display=code) for x, code in columns]
         case ParquetTable():
             schema = table.schema

@@ -169,6 +169,8 @@ class _Finder:
         else:
             source, is_blank = self._made_up(place, cells, values), np.zeros(len(values), bool)
             spelling = spelling.only(())
+        if self._is_a_link(place) and not np.isnan(values).any():  # a sign would break a join
+            spelling = replace(spelling, signs=())
         recorded = None
         if (np.isnan(values) != is_blank).any():
             flags = np.where(is_blank, np.nan, ~np.isnan(values))

@@ -220,14 +220,16 @@ def test_a_list_of_staff_is_made_up_and_a_list_of_wards_is_not(hospital, laid_ou
 def test_orphans_are_left_out_and_counted(hospital, laid_out):
     labs = pd.concat([hospital.labs, pd.DataFrame({"visit_id": [7, 8, None], "result": 0.5})])
     export = laid_out(hospital.tables(labs=labs))
-    assert export.sizes["labs"] == len(hospital.labs)
+    assert len(joined(export.frames())) == export.sizes["labs"] == len(hospital.labs)
     assert 'Left out 3 rows of "labs" with no match in "visits".' in export.layout.remarks()
 
 
 def test_a_file_with_no_rows_comes_back_with_its_header(hospital, laid_out, tmp_path):
     hospital.visits.to_csv(tmp_path / "visits.csv", index=False)
     (tmp_path / "notes.csv").write_text("visit_id;note\n")
+    pd.DataFrame(columns=["visit_id", "scan"]).to_excel(tmp_path / "scans.xlsx", index=False)
     out = laid_out(tmp_path).write(tmp_path / "out")
+    assert list(pd.read_excel(out / "scans.xlsx", engine="openpyxl")) == ["visit_id", "scan"]
     assert (out / "notes.csv").read_text() == "visit_id;note\n"
 
 
