@@ -3,6 +3,7 @@
 import json
 import os
 import time
+import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -43,6 +44,8 @@ def _of_table(
     train, test = map(read_table, paths)
     whole, rng = pd.concat([train, test], ignore_index=True), np.random.default_rng(0)
 
+    rules = tomllib.loads(spec.read_text("utf-8"))  # not the file, which would get a ledger
+
     def scores(rows: pd.DataFrame) -> list[float]:
         rows = rows[list(train)].astype(dict.fromkeys(train.select_dtypes("number"), float))
         return [fidelity.pairs(rows, train), fidelity.auc(rows, train, test, target)]
@@ -53,7 +56,7 @@ def _of_table(
         found, asked = [], []
         for seed in range(RELEASES):
             start = time.perf_counter()
-            net = ihh.release(paths[0], epsilon, spec, learn=True, delta=DELTA)
+            net = ihh.release(paths[0], epsilon, rules, learn=True, delta=DELTA)
             seconds = time.perf_counter() - start
             rows = ihh.decode(net, ihh.sample(jax.random.key(seed), net, len(test)))
             found.append([*scores(rows.astype(object).infer_objects()), seconds])

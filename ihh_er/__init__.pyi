@@ -29,6 +29,7 @@ from .inference.questions.query import query as query
 from .network.network import Network as Network
 from .network.posterior import with_posterior as with_posterior
 from .privacy.release import release as release
+from .privacy.stand_in import release_export as release_export
 from .reporting.report import report as report
 from .tables.encode import decode as decode
 from .tables.encode import encode as encode

@@ -3,7 +3,9 @@
 import dataclasses
 import io
 import itertools
+import os
 import sys
+import tempfile
 from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -20,6 +22,7 @@ from ihh_er.base.errors import InputError, counted, listing, quoted
 from ihh_er.base.progress import progress
 from ihh_er.base.text import matching_names
 from ihh_er.cli import printing
+from ihh_er.export.files import Form, Spelling, write_file
 from ihh_er.fitting.learn import learn_with_support
 from ihh_er.formats.save_load import check_export_path, format_of
 from ihh_er.inference.elimination.evidence import parse_span
@@ -78,6 +81,7 @@ def _fit(args: Namespace) -> None:
 def _release(args: Namespace) -> None:
     if Path(args.output).suffix.lower() != ".json":
         raise InputError(f"{args.output}: only .json records the guarantee. End the name in that.")
+    _check_before_spending(args.output)
     net = ihh.release(
         args.data,
         args.epsilon,
@@ -87,6 +91,13 @@ def _release(args: Namespace) -> None:
         encoding=args.encoding,
     )
     _save_and_show(net, args.output, printing.released(net) if args.learn else None)
+
+
+def _check_before_spending(*outputs: str | None) -> None:
+    """A release that cannot be written would still count against the budget."""
+    for path in map(Path, filter(None, outputs)):
+        if path.is_dir() or not os.access(path if path.exists() else f"{path.parent}/.", os.W_OK):
+            raise InputError(f"{path}: cannot write a file there. Choose another place.")
 
 
 def _save_and_show(net: Network, path: str | None, text: str | None = None) -> None:
@@ -105,7 +116,17 @@ def _synthesize(args: Namespace) -> None:
         from ihh_er.reporting.report import check_report_path
 
         check_report_path(args.report)
-    model = ihh.learn_export(args.data, args.spec, args.encoding)
+    if args.epsilon is not None:
+        _check_before_spending(args.output, args.model_output, args.report)
+        with tempfile.TemporaryDirectory() as folder:  # raises if the suffix is of no format
+            write_file(Path(folder, Path(args.output).name), Form(("a",)), [Spelling()], [])
+        model = ihh.release_export(
+            args.data, args.epsilon, args.spec, delta=args.delta, encoding=args.encoding
+        )
+    elif args.delta is not None:
+        raise InputError("--delta is part of a guarantee. Add --epsilon, or leave it out.")
+    else:
+        model = ihh.learn_export(args.data, args.spec, args.encoding)
     print(model, flush=True)
     if args.model_output:
         ihh.save(model, args.model_output)

@@ -82,6 +82,8 @@ def parser() -> argparse.ArgumentParser:
         *("--seed", "--spec", "--encoding"),
         ("--model", {"metavar": "FILE", "dest": "model_output", "help": "also save the model"}),
         ("--report", {"metavar": "FILE", "help": "also write a page that checks the stand-in"}),
+        ("--epsilon", {"metavar": "E", "type": float, "help": "make it differentially private"}),
+        ("--delta", {"metavar": "D", "type": float, "help": "with --epsilon (default: 1e-9)"}),
     )
     command(
         "inspect",
@@ -89,7 +91,7 @@ def parser() -> argparse.ArgumentParser:
         "data",
         "--spec",
         "--encoding",
-        ("--template", {"action": "store_true", "help": "print a spec for `release` to fill in"}),
+        ("--template", {"action": "store_true", "help": "print a spec of a release, to fill in"}),
     )
     command(
         "fit",
@@ -177,7 +179,7 @@ def parser() -> argparse.ArgumentParser:
             {"metavar": "E", "type": float, "required": True, "help": "the privacy loss"},
         ),
         ("--learn", {"action": "store_true", "help": "choose the graph within the budget"}),
-        ("--delta", {"metavar": "D", "type": float, "help": "with --learn (default: 1e-9)"}),
+        ("--delta", {"metavar": "D", "type": float, "help": "unless it is 0 (default: 1e-9)"}),
         *("--spec", "--encoding"),
         output("MODEL", "the .json file to write", required=True),
     )

@@ -14,13 +14,15 @@ from ihh_er.base.limits import MAX_SAMPLED_CELLS
 from ihh_er.export.contents import Contents
 from ihh_er.export.layout.layout import Layout
 from ihh_er.export.plates.model import Plates
+from ihh_er.export.private.model import PrivatePlates
 from ihh_er.export.rules.names import field_of
 from ihh_er.export.rules.terms import evaluate, names_in
 from ihh_er.export.rules.wording import Rule
+from ihh_er.network.provenance import Privacy
 
 
 class Export(Struct, frozen=True, eq=False):
-    """A model of a whole export, as `learn_export` gives it. `synthesize` draws from it.
+    """A model of a whole export, from `learn_export` or `release_export`, for `synthesize`.
 
     Printing it shows the export's shape, the rules that it keeps, and what it hides.
 
@@ -30,7 +32,12 @@ class Export(Struct, frozen=True, eq=False):
     """
 
     layout: Layout
-    plates: Plates
+    plates: Plates | PrivatePlates
+
+    @property
+    def privacy(self) -> Privacy | None:
+        """The guarantee, if `release_export` made it."""
+        return self.plates.privacy if isinstance(self.plates, PrivatePlates) else None
 
     def frames(self, rng: np.random.Generator, n: int | None = None) -> dict[str, pd.DataFrame]:
         """A stand-in with `n` people, by the name of each file."""

@@ -246,6 +246,9 @@ def _check_accuracy(accuracy: Accuracy, columns: Mapping[str, Column]) -> None:
         if not set(states) <= set(range(columns[name].states)):
             raise ValueError(f'"resolved" names a state that {quoted(name)} does not have')
     if accuracy.correlation_sd is not None:
-        check_array("correlation_sd", accuracy.correlation_sd, (len(columns), len(columns)))
-        if list(measured) != list(columns):
-            raise ValueError('"count_sd" must list every column, in order')
+        if list(measured) != list(columns) or list(accuracy.contrasts or columns) != list(columns):
+            raise ValueError('"count_sd" and "contrasts" must list every column, in order')
+        for name, contrasts in accuracy.contrasts.items():
+            shape = columns[name].states, contrasts.size // columns[name].states
+            check_array("contrasts", contrasts, shape, signed=True)
+        check_array("correlation_sd", accuracy.correlation_sd, accuracy.owners.shape * 2)

@@ -17,7 +17,7 @@ from ihh_er.families.node import Node
 from ihh_er.families.protocol import Family
 from ihh_er.graph.graph import Edge, Graph
 from ihh_er.network import summary
-from ihh_er.network.noise_statement import noise_statement
+from ihh_er.network.noise_statement import guarantee, noise_statement
 from ihh_er.network.provenance import Privacy, Reading
 from ihh_er.network.short_names import with_short_names
 from ihh_er.network.skeleton import nodes_of
@@ -227,7 +227,7 @@ def remarks(net: Network) -> list[str]:
 def privacy_statement(net: Network) -> list[str]:
     """One sentence on whether it is private. For a release, more on what it is good for."""
     if net.privacy:
-        return [summary.guarantee(net.privacy), *noise_statement(net.privacy, net.columns)]
+        return [*guarantee(net.privacy), *noise_statement(net.privacy, net.columns)]
     if not net.uncertainty.has_intervals:
         return ["Not private: these tables were given, and carry no guarantee."]
     if any(family.is_drawn for family in net.families.values()):

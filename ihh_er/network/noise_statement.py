@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from ihh_er.base.errors import counted
+from ihh_er.base.errors import counted, quoted
 from ihh_er.network.provenance import Accuracy, Privacy
 from ihh_er.schema.column import Column
 
@@ -13,6 +13,29 @@ from ihh_er.schema.column import Column
 # the verdict, and were set by hand.
 _ROUGH, _POOR = 0.05, 0.15
 _LISTED = 8  # names in one sentence
+
+
+def guarantee(privacy: Privacy) -> Iterator[str]:
+    """What is promised and to whom, and what all releases from the spec have spent."""
+    unit, most = quoted(privacy.unit), counted(privacy.max_rows, "row")
+    whom = "row" if privacy.unit == "row" else f"{unit} (at most {most} of each)"
+    loss = _loss(privacy.epsilon, privacy.delta)
+    yield f"Private: {loss} for adding or removing one {whom}, by {privacy.mechanism}."
+    if privacy.whole_rows is not None and privacy.whole_rows < privacy.max_rows > 1:
+        yield (
+            f"Each {unit} with more than {counted(privacy.whole_rows, 'row')} counts as {most}, "
+            "which is about their mean, so estimates are for all rows."
+        )
+    if spent := privacy.spent:
+        of_budget = f" Its budget is epsilon = {spent.budget:g}." if spent.budget else ""
+        yield (
+            f"Spent from this spec so far, in {counted(spent.releases, 'release')}: "
+            f"{_loss(spent.epsilon, spent.delta)}.{of_budget}"
+        )
+
+
+def _loss(epsilon: float, delta: float) -> str:
+    return f"epsilon = {epsilon:g}" + (f" and delta = {delta:g}" if delta else "")
 
 
 def noise_statement(privacy: Privacy, columns: Mapping[str, Column]) -> list[str]:
@@ -64,7 +87,7 @@ def _drowned_columns(columns: Mapping[str, Column], accuracy: Accuracy) -> Itera
                 f"{name} ({len(column.labels) - visible:,} of {len(column.labels):,})"
             )
     if empty:
-        yield f"Nearly always blank, or outside the spec's labels or range: {', '.join(empty)}."
+        yield f"Nearly always blank, unreadable or outside the spec's labels: {', '.join(empty)}."
     if accuracy.coarse:
         yield f"Not measured finely, and in need of a narrower range: {', '.join(accuracy.coarse)}."
     if drowned:

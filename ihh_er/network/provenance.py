@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -69,9 +70,10 @@ class Charge:
 
     Attributes:
         values: How many noisy numbers it gave.
-        sensitivity: How far one unit can move them: in the L1 norm if delta is 0, and else in L2.
+        sensitivity: How far one unit can move them: in L1 for Laplace noise, and L2 for Gaussian.
         scale: Of the noise on each.
-        cost: Its epsilon if delta is 0, and else its rho of zero-concentrated DP.
+        cost: Its epsilon for Laplace noise, and its rho of zero-concentrated DP for Gaussian.
+        delta: What it may spend of delta, if it shows only the counts that pass a threshold.
     """
 
     what: str
@@ -79,6 +81,17 @@ class Charge:
     sensitivity: Count
     scale: Amount
     cost: Amount
+    delta: Amount = 0.0
+
+
+@dataclass(frozen=True)
+class Spent:
+    """The totals of a spec file's ledger up to and including a release, and the spec's `budget`."""
+
+    releases: PositiveCount
+    epsilon: Amount
+    delta: Amount
+    budget: Amount | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,12 +103,15 @@ class Accuracy(Value):
         count_sd: The noise on one count of each column.
         visible: How many of each column's labels stand out of the noise, or how many bins could.
         coarse: The numbers whose bins never closed in on their rows. `count_sd` allows for that.
-        correlation_sd: If the graph was learned, the error in a typical correlation of each pair
-            of columns, in the order of `count_sd`.
+        correlation_sd: If the graph was learned, the error in the correlation of each two parts.
+            Each column of `count_sd` in turn has a part for each contrast, and one for the rest.
         faintest: The least correlation that a typical pair needs to be clear of the noise.
         resolved: For each column whose rarer labels had their links measured as one group, the
             states that had their own.
         links: The pairs whose link is clear of the noise, strongest first.
+        contrasts: For each column, shape (states, contrasts). Files before version 4 have none.
+        leverage: For each end of a number, how many rows of its last state move its mean as far
+            as one row does where the noise starts to hide them.
     """
 
     rows: PositiveCount
@@ -106,6 +122,19 @@ class Accuracy(Value):
     faintest: Amount = 0.0
     resolved: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     links: tuple[tuple[str, str], ...] = ()
+    contrasts: Mapping[str, Array] = field(default_factory=dict)
+    leverage: Mapping[str, tuple[Amount, Amount]] = field(default_factory=dict)
+
+    @cached_property
+    def owners(self) -> Array:
+        """The name of the column of each part."""
+        sizes = (len(self.contrasts[name].T) if self.contrasts else 0 for name in self.count_sd)
+        return np.repeat(list(self.count_sd), [size + 1 for size in sizes])
+
+    def errors(self, first: str, second: str) -> Array:
+        """The variance of the correlation between each part of one column and of another."""
+        between = np.ix_(self.owners == first, self.owners == second)
+        return np.asarray(self.correlation_sd, float)[between] ** 2
 
 
 @dataclass(frozen=True)
@@ -114,10 +143,13 @@ class Privacy:
 
     Attributes:
         unit: "row", or the column that names a person.
-        max_rows: The most rows kept of one unit.
+        max_rows: The most rows that count of one unit.
         scale: That of the noise on each count of `measurements`.
         measurements: For a given graph, the noisy tables, whose noise the intervals include.
         charges: Every query that was made. Files before format version 3 do not list them.
+        whole_rows: A unit with more rows than this counts as `max_rows` of them.
+        design_effect: How many rows an interval counts as one. None stands for `max_rows`.
+        spent: By all releases from the same spec file, if the spec was one.
     """
 
     epsilon: Amount
@@ -129,6 +161,14 @@ class Privacy:
     delta: Amount = 0.0
     charges: tuple[Charge, ...] = ()
     accuracy: Accuracy | None = None
+    whole_rows: Count | None = None
+    design_effect: Inflation | None = None
+    spent: Spent | None = None
+
+    @property
+    def rows_as_one(self) -> float:
+        """One unit's rows may all be alike, and those that count may differ from the rest."""
+        return self.design_effect or self.max_rows
 
     @property
     def is_learned(self) -> bool:

@@ -12,7 +12,7 @@ from ihh_er.families.discrete import Discrete
 from ihh_er.families.node import Node
 from ihh_er.families.protocol import Family
 from ihh_er.graph.graph import Edge, Graph
-from ihh_er.network.provenance import Privacy, Reading
+from ihh_er.network.provenance import Reading
 from ihh_er.schema.column import Column
 from ihh_er.schema.spec import Spec
 
@@ -70,17 +70,6 @@ def _figure(value: float) -> str:
     if abs(value) < 10:
         return f"{value:z.4f}"
     return f"{value:.2f}" if abs(value) < 1e9 else f"{value:.6g}"
-
-
-def guarantee(privacy: Privacy) -> str:
-    unit = "row"
-    if privacy.unit != "row":
-        unit = f"{quoted(privacy.unit)} (at most {counted(privacy.max_rows, 'row')} of each)"
-    delta = f" and delta = {privacy.delta:g}" if privacy.delta else ""
-    return (
-        f"Private: epsilon = {privacy.epsilon:g}{delta} for adding or removing one {unit}, "
-        f"by {privacy.mechanism}."
-    )
 
 
 def on_rows(reading: Reading, prior: float | None) -> str:

@@ -159,17 +159,18 @@ class _NoisyTable(Table):
         The cells may come out negative. Clipping them here would push every sum of empty cells
         upward, and the interval off the truth; only the final answer is clipped.
         """
-        # One unit's rows may all be alike, so `max_rows` of them are counted as one.
-        sampled = Table(self.counts, self.seen, self.prior).tempered(self.privacy.max_rows)
+        sampled = Table(self.counts, self.seen, self.prior).tempered(self.privacy.rows_as_one)
         measured, k = self._measured, self.counts.shape[-1]
         shape = *measured.counts.shape, draws.n
         noise = draws.shared(self.source).laplace(0, self.privacy.scale, shape)
         plausible = measured.margin(self.members, measured.counts[..., None] + noise)
         released = self.counts.reshape(-1, k, 1)[rows]
-        weight = released.sum(1, keepdims=True) + self.proper_prior
-        counts = sampled.draw_rows(rows, draws) * weight - released
-        counts += plausible.reshape(-1, k, draws.n)[rows]
-        return np.asarray(counts / counts.sum(1, keepdims=True))
+        errors = plausible.reshape(-1, k, draws.n)[rows] - released
+        surplus, shares = errors.sum(1, keepdims=True), sampled.draw_rows(rows, draws)
+        # A total within its noise of 0 would throw a ratio far, and with it any sum of ratios.
+        noise_sd = self.privacy.scale * math.sqrt(2 * measured.counts.size / self.seen.size)
+        total = np.maximum(released.sum(1, keepdims=True) + self.proper_prior + surplus, noise_sd)
+        return np.asarray(shares + (errors - shares * surplus) / total)
 
     def draw_state(self, rows: Array, state: int, draws: Draws) -> Array:
         return self.draw_rows(rows, draws)[:, state : state + 1]

@@ -1,4 +1,7 @@
-"""The privacy budget. OpenDP divides it, draws all noise, and refuses to overspend it."""
+"""The privacy budget. OpenDP divides it, draws all noise, and refuses to overspend it.
+
+Two inputs are neighbours if one has a person more than the other.
+"""
 
 import contextlib
 import functools
@@ -7,11 +10,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import stats
 from scipy.optimize import brentq
 
-from ihh_er.base.arrays import Array, Rows
+from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError
 from ihh_er.network.provenance import Charge
+from ihh_er.privacy.units import People
 
 _FEATURES = ("contrib", "honest-but-curious")
 _NUDGE = 1 + 1e-15  # OpenDP rounds every loss upward
@@ -20,11 +25,29 @@ _MARGIN = 1e-9  # relative; ten times the error of the search for rho
 
 
 class Budget(NamedTuple):
-    """With delta 0 it is spent as pure DP, by Laplace noise; otherwise as zCDP, by Gaussian."""
+    """It is spent as zCDP by Gaussian noise, or else as epsilon by Laplace noise.
+
+    Attributes:
+        thresholds: How many of the first queries are thresholded. Each spends some of delta.
+    """
 
     epsilon: float
     delta: float
-    max_rows: int  # by which two neighbouring inputs may differ
+    is_gaussian: bool
+    thresholds: int = 0
+
+    @property
+    def threshold_delta(self) -> float:
+        """Of each such query. With Gaussian noise, half of delta is left to turn rho to epsilon."""
+        return self.delta * (0.5 if self.is_gaussian else 1 - _MARGIN) / max(self.thresholds, 1)
+
+    def scale(self, sensitivity: float, cost: float) -> float:
+        """Of the noise that has this cost."""
+        return sensitivity / (math.sqrt(2 * cost) if self.is_gaussian else cost)
+
+    def noise(self, scale: float) -> Any:
+        """The continuous distribution that is nearest to OpenDP's."""
+        return (stats.norm if self.is_gaussian else stats.laplace)(0, scale)
 
 
 class Accountant:
@@ -42,59 +65,83 @@ class Accountant:
             self.total = _largest_total(budget, self._shares)
             self._composition = _composition(budget, self._shares, self.total)
 
-    def hold(self, rows: Rows) -> None:
+    def hold(self, people: People) -> None:
         with _opendp():
-            self._queryable = self._composition(_Sealed(rows))
+            self._queryable = self._composition(people)
 
     @property
     def remaining(self) -> list[float]:
         """The cost that each query still to come may have."""
         return [self.total * share for share in self._shares[len(self.charges) :]]
 
-    def measure(self, what: str, query: Callable[[Rows], Array], bound: int) -> tuple[Array, float]:
+    def measure(
+        self, what: str, query: Callable[[People], Array], bound: int
+    ) -> tuple[Array, float]:
         """The noisy answer, and the scale of its noise.
 
         Args:
-            query: Gives a vector of integers that is a sum over the rows.
-            bound: On the norm of one row's term: L1 if delta is 0, and otherwise L2.
+            query: Gives a vector of integers that is a sum over the people.
+            bound: On the norm of one person's term: L2 for Gaussian noise, and otherwise L1.
         """
-        cost, rows = self.remaining[0], self.budget.max_rows
-        scale = rows * bound / (math.sqrt(2 * cost) if self.budget.delta else cost)
+        cost, is_gaussian = self.remaining[0], self.budget.is_gaussian
+        scale = self.budget.scale(bound, cost)
         with _opendp() as dp:
             summed = dp.t.make_user_transformation(
                 *_input_space(dp),
                 dp.vector_domain(dp.atom_domain(T="i64")),
-                dp.l2_distance(T="i64") if self.budget.delta else dp.l1_distance(T="i64"),
-                lambda sealed: query(sealed.rows).tolist(),
+                dp.l2_distance(T="i64") if is_gaussian else dp.l1_distance(T="i64"),
+                lambda people: query(people).tolist(),
                 lambda changed: changed * bound,
             )
-            noise = dp.m.then_gaussian if self.budget.delta else dp.m.then_laplace
-            while (summed >> noise(scale)).map(rows) > cost:
+            noise = dp.m.then_gaussian if is_gaussian else dp.m.then_laplace
+            while (spent := (summed >> noise(scale)).map(1)) > cost:
                 scale *= _NUDGE
-            measurement = summed >> noise(scale)
-            spent = measurement.map(rows)
-            noisy = np.array(self._queryable(measurement), float)
-        self.charges.append(Charge(what, len(noisy), rows * bound, scale, spent))
+            noisy = np.array(self._queryable(dp.c.make_approximate(summed >> noise(scale))), float)
+        self.charges.append(Charge(what, len(noisy), bound, scale, spent))
         return noisy, scale
 
+    def measure_common(
+        self, what: str, query: Callable[[People], dict[str, int]], fewest: int
+    ) -> dict[str, int]:
+        """The noisy counts that pass a threshold. The other keys leave no trace.
 
-class _Sealed:
-    """Rows that OpenDP passes to a query as they are."""
-
-    def __init__(self, rows: Rows) -> None:
-        self.rows = rows
+        Args:
+            query: Counts people by a key. Each person is counted under one key at most.
+            fewest: The threshold is this far above what the guarantee needs.
+        """
+        budget, cost = self.budget, self.remaining[0]
+        scale = budget.scale(1, cost) * (1 + _MARGIN)
+        threshold = 1 + math.ceil(budget.noise(scale).isf(budget.threshold_delta)) + fewest
+        with _opendp() as dp:
+            metric = dp.l02inf_distance if budget.is_gaussian else dp.l01inf_distance
+            counted = dp.t.make_user_transformation(
+                *_input_space(dp),
+                dp.map_domain(dp.atom_domain(T=str), dp.atom_domain(T="i64")),
+                metric(dp.absolute_distance(T="i64")),
+                # In hexadecimal, since OpenDP would cut a key at a NUL and so join two of them.
+                lambda people: {key.encode().hex(): n for key, n in query(people).items()},
+                lambda changed: (changed, changed, changed),  # keys, the norm, and any one count
+            )
+            gaussian, laplace = dp.m.then_gaussian_threshold, dp.m.then_laplace_threshold
+            measurement = counted >> (gaussian if budget.is_gaussian else laplace)(scale, threshold)
+            spent, common = measurement.map(1)[0], self._queryable(measurement)
+        self.charges.append(Charge(what, len(common), 1, scale, spent, budget.threshold_delta))
+        return {bytes.fromhex(key).decode(): common[key] for key in sorted(common)}
 
 
 def _input_space(dp: Any) -> tuple[Any, Any]:
-    return dp.user_domain("rows", lambda x: isinstance(x, _Sealed)), dp.symmetric_distance()
+    return dp.user_domain("people", lambda x: isinstance(x, People)), dp.symmetric_distance()
 
 
 def _composition(budget: Budget, shares: Sequence[float], total: float) -> Any:
+    costs = [
+        (total * share, budget.threshold_delta if i < budget.thresholds else 0.0)
+        for i, share in enumerate(shares)
+    ]
     with _opendp() as dp:
-        measure = dp.zero_concentrated_divergence() if budget.delta else dp.max_divergence()
-        costs = [total * share for share in shares]
-        whole = dp.c.make_adaptive_composition(*_input_space(dp), measure, budget.max_rows, costs)
-        if budget.delta:
+        measure = dp.zero_concentrated_divergence() if budget.is_gaussian else dp.max_divergence()
+        whole = dp.c.make_adaptive_composition(*_input_space(dp), dp.approximate(measure), 1, costs)
+        if budget.is_gaussian:
             return dp.c.make_fix_delta(dp.c.make_zCDP_to_approxDP(whole), budget.delta)
         return whole
 
@@ -104,11 +151,10 @@ def _largest_total(budget: Budget, shares: tuple[float, ...]) -> float:
     """The most that the shares can divide, with OpenDP still certifying the budget's epsilon."""
 
     def excess(total: float) -> float:
-        loss = _composition(budget, shares, total).map(budget.max_rows)
-        return float(loss[0] if budget.delta else loss) - budget.epsilon
+        return float(_composition(budget, shares, total).map(1)[0]) - budget.epsilon
 
     total = budget.epsilon
-    if budget.delta:
+    if budget.is_gaussian:
         log_rho = brentq(lambda x: excess(math.exp(x)), *_LOG_RHOS, xtol=_MARGIN / 10)
         total = math.exp(log_rho) * (1 - _MARGIN)
     while excess(total) > 0:

@@ -9,10 +9,11 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ihh_er.base.arrays import BLANK, Array, first
 from ihh_er.base.errors import InputError, quoted
-from ihh_er.base.text import number_key
+from ihh_er.base.text import number_key, tidy
 from ihh_er.privacy.declared import Declared
 from ihh_er.privacy.units import tell_operator
 from ihh_er.schema.column import Column
@@ -40,25 +41,48 @@ class TickReader:
             self.positions = [require(table, end, Spec())[0] for end in rules.between]
             column = Column(column.name, "number")
             rules = dataclasses.replace(rules, bins=None, labels=None)
-        self._sources = [_Source(table, position, column, rules) for position in self.positions]
+        self._sources = [
+            _Source(table, position, column, rules, declared.time_kind)
+            for position in self.positions
+        ]
+        self._has_told = False
 
     def __call__(self, cells: Mapping[int, pa.Array], start: int) -> Array:
-        """The ticks of a batch, whose first row is the table's row `start`."""
-        meanings = [source.read(cells[source.position], start) for source in self._sources]
-        if not self._rules.between:
-            return self._declared.ticks(meanings[0])
-        elapsed = times.elapsed(meanings[0], meanings[1], self._rules)
-        return self._declared.ticks(_binned(elapsed, self._rules) if self._rules.bins else elapsed)
+        """The ticks of a batch, whose first row is the table's row `start`. Or else its texts."""
+        declared, rules = self._declared, self._rules
+        if declared.is_open:
+            return self._sources[0].texts(cells[self.positions[0]])
+        values, *ends = (source.read(cells[source.position], start) for source in self._sources)
+        if ends:
+            elapsed = times.elapsed(values, ends[0], rules)
+            values = _binned(elapsed, rules) if rules.bins else elapsed
+        if declared.time_kind:
+            values = values // declared.step * declared.step
+        if not self._has_told and declared.is_outside(values).any():
+            name = quoted(declared.column.name)
+            tell_operator(f"{name} has values outside its range, which count at the nearer end")
+            self._has_told = True
+        return declared.ticks(values)
 
 
 class _Source:
     """One column of a table, read as codes or as numbers."""
 
-    def __init__(self, table: Table, position: int, column: Column, rules: ColumnSpec) -> None:
+    def __init__(
+        self, table: Table, position: int, column: Column, rules: ColumnSpec, time_kind: str | None
+    ) -> None:
+        self._time_kind = time_kind
         self.position, self._table, self._column, self._rules = position, table, column, rules
         self._name = f"{table.name}, column {quoted(table.header[position])}"
         self._blanks, self._labels = Blanks(rules), LabelReader(column, rules)
         self._has_told = False
+
+    def texts(self, cells: pa.Array) -> Array:
+        """Each cell as a label would be written, and "" for a blank. The number 7.0 is "7"."""
+        values, index = distinct_cells(plain(cells), self._table)
+        spell = number_key if parsing.is_numeric(values) else lambda value: tidy(str(value))
+        texts = ["" if x in self._blanks else spell(x) or "" for x in values.to_pylist()]
+        return np.array(texts, object).take(index)
 
     def read(self, cells: pa.Array, start: int) -> Array:
         values, index = distinct_cells(plain(cells), self._table)
@@ -82,6 +106,9 @@ class _Source:
             return self._codes(values)
         if rules.date_part:
             numbers = self._dates(values, rules.date_part, refuse)
+        elif kind := self._time_kind:
+            minutes = self._dates(values, "local" if kind == "time" else "clock", refuse)
+            numbers = np.round(60 * minutes, 3)
         else:
             numbers = self._numbers(values, refuse)
         if rules.bins:
@@ -117,9 +144,10 @@ class _Source:
         if times.is_dated(values):
             numbers = times.from_typed(values).part(part)
         else:
-            texts = parsing.as_texts(values)
+            # Given one cell with nanoseconds, pandas would take far years for blanks in all.
+            texts = pc.replace_substring_regex(parsing.as_texts(values), r"([.,]\d{6})\d+", r"\1")
             readings = times.readings(texts, part, self._table.header[self.position], self._rules)
-            if not rules.dates:
+            if not (rules.dates or rules.format):
                 refuse(times.may_start_with_the_year(texts, readings), DATE_ORDERS)
             numbers = self._one_reading(texts, readings, DATE_ORDERS, refuse)
         is_missing = bool(rules.missing) and [value in self._blanks for value in values.to_pylist()]
@@ -157,7 +185,6 @@ class _Source:
 
 
 def _binned(numbers: Array, rules: ColumnSpec) -> Array:
-    """The bin of each number, or NaN outside the bins."""
-    edges = np.array(rules.bins)
-    is_inside = (numbers >= edges[0]) & (numbers < edges[-1]) & np.isfinite(numbers)
-    return np.where(is_inside, np.searchsorted(edges, numbers, "right") - 1, np.nan)
+    """The bin of each number, or else the nearest bin. NaN stays NaN."""
+    inner_edges = np.array(rules.bins)[1:-1]
+    return np.where(np.isfinite(numbers), np.searchsorted(inner_edges, numbers, "right"), np.nan)

@@ -1,5 +1,7 @@
 """The features whose products a release measures: uncorrelated contrasts of a column's states."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -29,11 +31,15 @@ class Contrasts:
         shares: Shape (states,). Of the rows.
         integers: Shape (states, contrasts).
         smoothness: For each, the share of a link that is expected of it: 1/k for the kth curve.
+        rest_smoothness: The same for the rest, which is what no contrast tells apart.
+        zeros: Each has a row for each state, which marks what the spec never lets it occur with.
     """
 
     shares: Array
     integers: Array
     smoothness: Array
+    rest_smoothness: float
+    zeros: Sequence[Array]
 
     @cached_property
     def sd(self) -> Array:
@@ -49,10 +55,17 @@ class Contrasts:
         """The mean absolute value: near 1 if it splits all rows, and 2√p for a label of share p."""
         return self.shares @ np.abs(self.standard)
 
+    @property
+    def rest_breadth(self) -> float:
+        """That of a typical state that the contrasts do not tell from the others."""
+        shares = self.shares[~self.resolved]
+        return 2 * math.sqrt(np.average(shares, weights=shares) if len(shares) else _RAREST)
+
     @cached_property
     def groups(self) -> tuple[Array, Array]:
-        """States with equal contrasts form a group. A state of each, and each state's group."""
-        return np.unique(self.integers, return_index=True, return_inverse=True, axis=0)[1:]
+        """A state of each group with equal contrasts and zeros, and each state's group."""
+        traits = np.hstack([self.integers, *self.zeros])
+        return np.unique(traits, return_index=True, return_inverse=True, axis=0)[1:]
 
     @property
     def resolved(self) -> Array:
@@ -70,7 +83,7 @@ class _Contrast(NamedTuple):
     smoothness: float = 1.0
 
 
-def contrasts_of(column: Column, counts: Array, least: float) -> Contrasts:
+def contrasts_of(column: Column, counts: Array, least: float, zeros: Sequence[Array]) -> Contrasts:
     """Blank against recorded; then curves along a number, or each label against the rarer ones.
 
     A contrast that sets apart fewer than `least` rows is left out.
@@ -86,7 +99,9 @@ def contrasts_of(column: Column, counts: Array, least: float) -> Contrasts:
     is_useful = shares @ matrix**2 > least_share / 2
     is_useful[0] = True
     integers = np.round(LARGEST * matrix[:, is_useful]).astype(np.int64)
-    return Contrasts(shares, integers, np.array(smoothness)[is_useful])
+    return Contrasts(
+        shares, integers, np.array(smoothness)[is_useful], _ALONE if column.ranges else 1, zeros
+    )
 
 
 def _among_recorded(column: Column, shares: Array, least: float) -> list[_Contrast]:

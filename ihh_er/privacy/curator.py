@@ -1,22 +1,27 @@
 """The keeper of a release's rows. Only noisy sums leave it.
 
-There are two queries. Each is a vector of integers that is a sum over the rows, and a row's term
-depends on that row alone and has a bounded norm. docs/privacy.md derives the bounds.
+`Counts` and `Products` are vectors of integers that are sums over the rows. A row's term depends on
+that row alone and has a bounded norm, and only so many of a person's rows count. The other two
+queries count each person once. docs/privacy.md derives the bounds.
 """
 
+import functools
 import itertools
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ihh_er.base.arrays import Array, Rows, length, take
 from ihh_er.base.cases import count
+from ihh_er.base.errors import quoted
 from ihh_er.privacy.accountant import Accountant
 from ihh_er.privacy.declared import Declared
-from ihh_er.privacy.reading import read_ticks
+from ihh_er.privacy.reading import read_people
+from ihh_er.privacy.units import People, RowBound
 from ihh_er.schema.spec import Spec
 from ihh_er.tables.readers.sources import Data
 
@@ -108,18 +113,63 @@ class Noisy(NamedTuple):
 
 
 class Curator:
-    """Reads the rows, hands them to the accountant, and keeps none."""
+    """Reads the rows and hands them to the accountant, which runs each query on them."""
 
     def __init__(
         self, data: Data, columns: Mapping[str, Declared], spec: Spec, accountant: Accountant
     ) -> None:
         self.accountant = accountant
-        accountant.hold(read_ticks(data, columns, spec))
+        accountant.hold(read_people(data, columns, spec))
+
+    def common_labels(self, name: str, min_people: int) -> dict[str, int]:
+        """The texts that are common in a column, with their noisy counts. A person gives one."""
+
+        def query(people: People) -> dict[str, int]:
+            return Counter(filter(None, people.within(RowBound(1, 1))[name]))
+
+        return self.accountant.measure_common(f"labels of {quoted(name)}", query, min_people)
+
+    def people_by_rows(self, starts: Array) -> Noisy:
+        """A histogram of how many rows each person has."""
+
+        def query(people: People) -> Array:
+            bins = np.searchsorted(starts, people.sizes, "right") - 1
+            return np.bincount(bins, minlength=len(starts))
+
+        return Noisy(*self.accountant.measure("people by their number of rows", query, 1))
+
+    def settle(
+        self,
+        columns: Mapping[str, Declared],
+        bound: RowBound,
+        parts: Callable[[Rows, Array], Rows] | None = None,
+    ) -> None:
+        """Fixes the rows that `counts` and `products` sum.
+
+        Args:
+            columns: With the labels that were found.
+            parts: Makes other columns, from each row's ticks and its person's number of rows.
+        """
+
+        @functools.lru_cache(maxsize=1)
+        def rows_of(people: People) -> Rows:
+            rows = dict(people.rows)
+            for name, column in columns.items():
+                if column.is_open:
+                    rows[name] = column.ticks_of_texts(rows[name])
+            if parts:
+                rows = parts(rows, np.repeat(people.sizes, people.sizes))
+            return replace(people, rows=rows).within(bound)
+
+        self.max_rows, self._rows_of = bound.most, rows_of
+
+    def _sum(self, what: str, query: Counts | Products, row_bound: int) -> tuple[Array, float]:
+        rows_of, bound = self._rows_of, self.max_rows * row_bound
+        return self.accountant.measure(what, lambda people: query(rows_of(people)), bound)
 
     def counts(self, what: str, query: Counts) -> list[Noisy]:
         """Each table, with its weight divided out."""
-        bound = query.bound(is_l2=self.accountant.budget.delta > 0)
-        noisy, scale = self.accountant.measure(what, query, bound)
+        noisy, scale = self._sum(what, query, query.bound(self.accountant.budget.is_gaussian))
         parts = np.split(noisy, list(itertools.accumulate(map(math.prod, query.shapes)))[:-1])
         return [
             Noisy(part.reshape(shape) / weight, scale / weight)
@@ -128,6 +178,6 @@ class Curator:
 
     def products(self, what: str, query: Products) -> Noisy:
         """The sums, with the weights divided out and a row that is not clipped counting as 1."""
-        noisy, scale = self.accountant.measure(what, query, query.bound())
+        noisy, scale = self._sum(what, query, query.bound())
         weights = FULL_WEIGHT * query.weights[query.weights > 0]
         return Noisy(noisy / weights, scale / weights)

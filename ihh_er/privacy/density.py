@@ -5,6 +5,7 @@ share their evidence. The marginal likelihood chooses how rough the shape may be
 """
 
 import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ _LEVEL_SD = 2.0  # of the part that all values share
 _END_SD = 2.0  # either end of a range may hold a heap of any size
 _TAIL = 1.5  # the share of rows beyond a distance falls as this power of it
 _PEAK = 0.5  # interquartile ranges, over which the peak between the two tails is rounded
+_TAPER = 2.0  # beyond its last 0.2%, a lognormal with an sd of 1.5 has 1.8 times that scale
 
 _MOST_STEPS, _LEAST_GAIN = 40, 0.01  # in log posterior, where 0.01 is a ratio of 1%
 _LARGEST_LOG = 50  # of a piece's rows in a trial step, so that its square stays finite
@@ -33,6 +35,33 @@ class Shape(NamedTuple):
     def quantiles(self, levels: Array) -> Array:
         """Positions at which tick t covers t to t + 1."""
         return np.interp(levels, np.append(0, self.rows.cumsum()) / self.rows.sum(), self.edges)
+
+    def cut(self, ticks: Sequence[int]) -> "Shape":
+        """The same shape, with a piece that starts at each of these ticks."""
+        edges = np.union1d(self.edges, ticks)
+        piece = np.searchsorted(self.edges, edges[:-1], "right") - 1
+        return Shape(edges, (self.rows / np.diff(self.edges))[piece] * np.diff(edges))
+
+    def inside(self, rows: float) -> Array:
+        """The two positions that have so many rows beyond them, or else the quartiles."""
+        share = min(rows / self.rows.sum(), 0.25)
+        return self.quantiles(np.array([share, 1 - share]))
+
+    def tapered(self, hidden: float) -> "Shape":
+        """With the outermost rows, which the noise hides, no further out than their neighbours go.
+
+        The prior has heavy tails so that far values can be found. Where none were, it would leave
+        a row or two so far out that they move the mean. So each tail is held under an exponential
+        one, with _TAPER times the scale over which the visible rows fall off.
+        """
+        (low, high), inner = self.inside(hidden), self.inside(np.e * hidden)
+        scales = _TAPER * np.maximum(np.abs([low, high] - inner), 1)
+        total, below = self.rows.sum(), np.append(0, self.rows.cumsum())
+        most_below = hidden * np.exp(np.minimum((self.edges - low) / scales[0], _LARGEST_LOG))
+        most_above = hidden * np.exp(np.minimum((high - self.edges) / scales[1], _LARGEST_LOG))
+        below = np.where(self.edges < low, np.minimum(below, most_below), below)
+        below = np.where(self.edges > high, np.maximum(below, total - most_above), below)
+        return Shape(self.edges, np.maximum(np.diff(below), 1e-9))
 
 
 def smoothed(edges: Array, rough: Shape, sums: Array, noisy: Array, sd: Array) -> Shape:

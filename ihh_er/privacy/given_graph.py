@@ -1,6 +1,7 @@
 """A release of a graph that is given: one noisy table for each family."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Mapping, Sequence
 
@@ -10,6 +11,7 @@ from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError
 from ihh_er.base.limits import MAX_RELEASE_CELLS
 from ihh_er.base.threads import one_blas_thread
+from ihh_er.families.node import Node
 from ihh_er.families.protocol import DEFAULT_PRIOR, Family
 from ihh_er.families.table import Table
 from ihh_er.graph.graph import Graph
@@ -19,6 +21,7 @@ from ihh_er.privacy.curator import Counts, Curator
 from ihh_er.privacy.declared import Declared
 from ihh_er.privacy.margins import MARGIN_SHARES, accuracy_of, measure_margins
 from ihh_er.privacy.reconcile import reconcile, share_out_blanks
+from ihh_er.privacy.zeros import Zeros, by_state
 from ihh_er.schema.column import Column
 
 Names = tuple[str, ...]
@@ -26,7 +29,7 @@ Names = tuple[str, ...]
 # These are tuned.
 _MARGINS = 0.4  # of the budget, if every column is a number
 _SIGNAL = 6  # a table's mean count, in units of the noise scale
-_FEWEST_STATES, _MOST_STATES = 2, 30  # of a number
+_FEWEST_STATES, _MOST_STATES = 2, 60  # of a number
 _PLANNED_CELLS = MAX_RELEASE_CELLS / 10  # in all, which leaves room for heaps and blanks
 
 
@@ -38,7 +41,7 @@ def table_shares(graph: Graph, declared: Mapping[str, Declared]) -> tuple[float,
 
 
 def release_tables(
-    curator: Curator, declared: Mapping[str, Declared], graph: Graph
+    curator: Curator, declared: Mapping[str, Declared], graph: Graph, zeros: Zeros
 ) -> tuple[dict[str, Column], dict[str, Family], tuple[Measurement, ...], Accuracy | None]:
     families = _maximal_families(graph)
     columns, cuts, accuracy = _states(curator, declared, families)
@@ -53,13 +56,25 @@ def release_tables(
         labelled, share = share_out_blanks(np.pad(noisy.values, slots), float(noisy.scale))
         measured.append(Measurement(family, labelled + share))
         shares.append(share)
+    zeros = by_state(zeros, columns, cuts)
     consistent, released = reconcile(measured), dict[str, Family]()
     for name, node in Skeleton(graph, columns).nodes.items():
         i = source_of(node.members, measured)
         counts = np.ascontiguousarray(measured[i].margin(node.members, consistent[i]))
         seen = np.maximum(counts.sum(-1) - measured[i].margin(node.groups, shares[i]), 0)
-        released[name] = Table(counts, np.asarray(seen), DEFAULT_PRIOR)
+        released[name] = _with_zeros(Table(counts, np.asarray(seen), DEFAULT_PRIOR), node, zeros)
     return {name: columns[name] for name in declared}, released, tuple(measured), accuracy
+
+
+def _with_zeros(table: Table, node: Node, zeros: Zeros) -> Table:
+    """Its pseudo-rows become counts, so that the cells that the spec forbids have neither."""
+    axes = np.indices(table.counts.shape, sparse=True)
+    states: dict[str, Array] = dict(zip(node.members, axes, strict=True))
+    forbidden = [cells[states[a], states[b]] for (a, b), cells in zeros.items() if b == node.name]
+    if not forbidden:
+        return table
+    counts = (table.counts + table.prior * table.base) * ~functools.reduce(np.logical_or, forbidden)
+    return Table(counts, table.seen, 0.0)
 
 
 def _states(
@@ -73,17 +88,18 @@ def _states(
             columns[name] = dataclasses.replace(column.column, has_blank_state=keeps_blanks)
             cuts[name] = np.arange(column.points + 1)
     numbers, accountant = _numbers(declared), curator.accountant
+    _check_size(families, _fewest_cells(declared))  # again, now that all labels are known
     if not numbers:
         return columns, cuts, None
     with one_blas_thread():
         rows, margins = measure_margins(curator, numbers)
-    scale = accountant.budget.max_rows * len(families) / accountant.remaining[0]
+    scale = curator.max_rows * len(families) / accountant.remaining[0]
     cells = min(rows / (_SIGNAL * scale), _PLANNED_CELLS / len(families))
     for name, margin in margins.items():
         most = min(_states_for(family, declared, cells) for family in families if name in family)
         columns[name], cuts[name] = margin.states(most)
     _check_size(families, {name: len(starts) for name, starts in cuts.items()})
-    return columns, cuts, accuracy_of(rows, margins)
+    return columns, cuts, accuracy_of(rows, margins, columns)
 
 
 def _numbers(declared: Mapping[str, Declared]) -> dict[str, Declared]:

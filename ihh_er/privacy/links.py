@@ -16,6 +16,7 @@ from ihh_er.base.arrays import Array, Rows, rounded
 from ihh_er.network.provenance import Accuracy
 from ihh_er.privacy.contrasts import LARGEST, Contrasts
 from ihh_er.privacy.curator import FULL_WEIGHT, LARGEST_NORM, Curator, Cuts, Noisy, Products
+from ihh_er.privacy.zeros import Zeros
 
 # The prior, which is tuned. A link's strength is the sd of its first correlation.
 _STRENGTHS = np.geomspace(0.01, 1.5, 16)
@@ -27,6 +28,7 @@ _TRIAL_WORK, _TRIAL_ROWS = 5e8, (3_000, 20_000)  # tuned: products in all, and t
 _LEAST_COST = 0.5  # tuned: a product costs 1 if the columns are independent
 _CLIP = 0.85  # tuned: of the root mean square norm of a row, at the least
 _PRIOR_ROWS = 100  # tuned: they pull the weight of a rare product toward that of all rows
+_LEAST_LEFT = 0.05  # of a variance, since noisy correlations may seem to explain it all
 _CLEAR = 5  # the log Bayes factor of a link that is reported: "very strong" in Kass and Raftery
 _CLEAR_SDS = 4  # about the z-score that it takes
 
@@ -42,10 +44,16 @@ class Links:
     """The rounds so far. Methods take `drawn`, rows of states from the model of the moment."""
 
     def __init__(
-        self, contrasts: Mapping[str, Contrasts], cuts: Cuts, rows: float, max_rows: int
+        self,
+        contrasts: Mapping[str, Contrasts],
+        cuts: Cuts,
+        rows: float,
+        max_rows: int,
+        design_effect: float,
+        zeros: Zeros,
     ) -> None:
-        self.contrasts, self._cuts, self.rows = contrasts, cuts, rows
-        self._units = rows / max_rows  # at the least
+        self.contrasts, self._cuts, self.rows, self.zeros = contrasts, cuts, rows, zeros
+        self._max_rows, self._units = max_rows, rows / design_effect
         columns = contrasts.values()
         sizes = [len(column.sd) for column in columns]
         self.owner = np.repeat(np.arange(len(sizes)), sizes)  # the column of each contrast
@@ -54,7 +62,9 @@ class Links:
         self._means = np.concatenate([column.shares @ column.standard for column in columns])
         breadth = np.concatenate([column.breadth for column in columns])
         self._importance = np.sqrt(np.outer(breadth, breadth))
-        reach = breadth**_BREADTH_POWER * np.concatenate([column.smoothness for column in columns])
+        self._reach = reach = breadth**_BREADTH_POWER * np.concatenate(
+            [column.smoothness for column in columns]
+        )
         self.expected = np.outer(reach, reach)  # each prior sd, as a share of its link's strength
         self._rounds: list[tuple[Products, Noisy]] = []
 
@@ -70,7 +80,7 @@ class Links:
     def measure(self, curator: Curator, drawn: Rows) -> None:
         """Plans one round from noisy values alone, and asks for it."""
         # Precisions x take Σ costs * x * (max_rows / rows)² / 2 of rho. Plan for all that is left.
-        budget = 2 * sum(curator.accountant.remaining) * self._units**2
+        budget = 2 * sum(curator.accountant.remaining) * (self.rows / self._max_rows) ** 2
         v = self._integers(drawn)
         query = self._query(np.sqrt(self._precisions(v, self.correlations(drawn), budget)), v)
         what = f"products of pairs of columns, round {len(self._rounds) + 1}"
@@ -151,17 +161,15 @@ class Links:
     ) -> Accuracy:
         """With what is known of the links filled in."""
         strengths, names = self.strengths(known), list(self.contrasts)
-        prior = self.prior_variances(np.maximum(strengths, _USUAL_STRENGTH))
-        weights = self.expected**2
-        errors = self._by_pair(weights / (1 / prior + known.precision)) / self._by_pair(weights)
-        np.fill_diagonal(errors, 0)
+        errors = self._errors(known)
         # A link is real only if it also stands out of the sampling error, of variance 1 / units.
         known = known._replace(precision=known.precision / (1 + known.precision / self._units))
         clear = np.argwhere(np.triu(logsumexp(self._log_odds(known), 0) > _CLEAR, 1))
         ranked = sorted(clear.tolist(), key=lambda pair: -strengths[*pair])
         return dataclasses.replace(
             accuracy,
-            correlation_sd=rounded(np.sqrt(errors), 3),
+            correlation_sd=rounded(np.sqrt(errors), 2),
+            contrasts={name: rounded(x.standard, 4) for name, x in self.contrasts.items()},
             faintest=round(self._faintest(known), 4),
             resolved={
                 name: tuple(np.flatnonzero(column.resolved).tolist())
@@ -170,6 +178,28 @@ class Links:
             },
             links=tuple((names[a], names[b]) for a, b in ranked),
         )
+
+    def _errors(self, known: Correlations) -> Array:
+        """The posterior variance of each correlation. After each column's contrasts is its rest."""
+        ends = np.searchsorted(self.owner, np.arange(len(self.contrasts)), "right")
+        rests = [
+            x.rest_breadth**_BREADTH_POWER * x.rest_smoothness for x in self.contrasts.values()
+        ]
+        owner, reach = (
+            np.insert(self.owner, ends, np.arange(len(ends))),
+            np.insert(self._reach, ends, rests),
+        )
+        values, precision = (np.insert(np.insert(x, ends, 0, 0), ends, 0, 1) for x in known)
+        mean, square = np.zeros_like(values), np.zeros_like(values)
+        for strength, weight in zip(_STRENGTHS, softmax(self._log_odds(known), 0), strict=True):
+            variance = 1 / (1 / (strength * np.outer(reach, reach)) ** 2 + precision)
+            shrunk, weights = variance * precision * values, weight[np.ix_(owner, owner)]
+            mean += weights * shrunk
+            square += weights * (variance + shrunk**2)
+        # A column's rest can explain only what its contrasts leave of another column's part.
+        places, left = ends + np.arange(len(ends)), np.ones_like(mean)
+        left[places] = (1 - (np.arange(len(ends))[:, None] == owner) @ mean**2).clip(_LEAST_LEFT)
+        return np.maximum(square - mean**2, 0) * left * left.T * (owner[:, None] != owner)
 
     def _faintest(self, known: Correlations) -> float:
         """The smallest correlation that would be clear, for a typical pair of columns."""

@@ -30,6 +30,7 @@ _SPLIT = 4  # fair shares of the rows, past which a bin is cut evenly
 _CROWDED, _CROWDED_SDS = 0.1, 10  # of the rows and of the noise, in one bin of several values
 
 _BLANKS_CLEAR, _VISIBLE = 3, 2  # noise sds, which noise alone passes in 0.1% and 2% of counts
+_TAIL_CLEAR = 4  # likewise in 0.003%, since a false count far out moves the mean a long way
 _WEIGHT_STEPS = 16  # weights are whole numbers, and these come within 4% of the best ones
 _LEAST_SD = 0.1  # of a count, so that a huge epsilon gives no infinite precision
 _POWERS = 4 ** np.arange(21, dtype=np.int64)  # the last is past the most ticks of any range
@@ -63,6 +64,11 @@ class Margin(NamedTuple):
         return max(_VISIBLE * self.sd, 0.5)
 
     @property
+    def hidden(self) -> float:
+        """The rows at each end of a number that cannot be placed. Noise could feign as many."""
+        return _TAIL_CLEAR * self.sd
+
+    @property
     def visible(self) -> int:
         """How many labels stand out of the noise or, of a number, how many bins could."""
         edges, rows = self.shape
@@ -70,22 +76,35 @@ class Margin(NamedTuple):
         spread = 0 if self.declared.is_labelled else rows[~alone].sum()
         return min(int(alone.sum() + spread / (2 * self.least_visible)), self.declared.points)
 
+    def leverage(self, ranges: Ranges) -> tuple[float, float]:
+        """At each end, the hidden rows' distance from the mean over that of the last state."""
+        mean = np.average(ranges.means, weights=ranges.counts)
+        edges = self.declared.values(self.shape.inside(self.hidden).astype(np.int64))
+        to_state = np.maximum(np.abs(ranges.means[[0, -1]] - mean), ranges.step)
+        low, high = np.maximum(np.abs(edges - mean) / to_state, 1).round(2).tolist()
+        return low, high
+
     def counts(self, column: Column) -> Array:
         """The rows in each state of the finished column."""
         recorded = column.ranges.counts if column.ranges else self.shape.rows
         return np.append(recorded, self.blanks) if column.has_blank_state else recorded
 
-    def states(self, most: int, taper: float = 0.5) -> tuple[Column, Array]:
+    def states(self, most: int) -> tuple[Column, Array]:
         """The finished column, and the first tick of each state and then of the blank.
 
-        A number has about `most` states, which `taper` makes finer in the tails.
+        A number has about `most` states, which are finer in the tails.
         """
         declared, (edges, rows) = self.declared, self.shape
         keeps_blanks = self.blanks > 0 and declared.blanks != "fill"
         column = dataclasses.replace(declared.column, has_blank_state=keeps_blanks)
         if column.is_categorical:
             return column, edges
-        starts = np.unique(edges[np.searchsorted(edges, _cuts(self.shape, most, 0, taper))])
+        starts = np.unique(edges[np.searchsorted(edges, _cuts(self.shape, most, 0, 1))])
+        if declared.breaks:
+            starts, (edges, rows) = (
+                np.union1d(starts, declared.breaks),
+                self.shape.cut(declared.breaks),
+            )
         state = np.searchsorted(starts, edges[:-1], "right") - 1
         lows, highs = declared.values(edges[:-1]), declared.values(edges[1:] - 1)
         ranges = Ranges(declared.step, lows, highs, rows, state)
@@ -109,6 +128,9 @@ def measure_margins(
             busy[name] = int(np.clip(margin.visible + (margin.blanks > 0), 1, _MOST_BUSY))
             if not column.is_labelled:
                 cuts[name] = _next_cuts(margin.shape, histograms[name], rows)
+    for name, margin in margins.items():
+        if not margin.declared.is_labelled:
+            margins[name] = margin._replace(shape=margin.shape.tapered(margin.hidden))
     return rows, margins
 
 
@@ -120,7 +142,7 @@ def _measure_round(
     weights = [round(_WEIGHT_STEPS * (busy[name] - 0.5) ** (1 / 3)) for name in cuts]
     query = Counts([{name: starts} for name, starts in cuts.items()], weights)
     answers = curator.counts(f"histograms, round {number}", query)
-    sd_per_scale = 1 if curator.accountant.budget.delta else math.sqrt(2)  # Gaussian, or Laplace
+    sd_per_scale = 1 if curator.accountant.budget.is_gaussian else math.sqrt(2)
     return {
         name: Histogram(cuts[name], counts, math.hypot(float(scale) * sd_per_scale, _LEAST_SD))
         for name, (counts, scale) in zip(cuts, answers, strict=True)
@@ -133,14 +155,21 @@ def _total_rows(histograms: Sequence[Histogram]) -> float:
     return max(float(np.average(totals, weights=precision)), 1)
 
 
-def accuracy_of(rows: float, margins: Mapping[str, Margin]) -> Accuracy:
+def accuracy_of(
+    rows: float, margins: Mapping[str, Margin], columns: Mapping[str, Column]
+) -> Accuracy:
     noise = {
         name: float(rounded(np.hypot(margin.sd, margin.unplaced / 2), 4))
         for name, margin in margins.items()
     }
     visible = {name: margin.visible for name, margin in margins.items()}
     coarse = tuple(name for name, margin in margins.items() if margin.unplaced)
-    return Accuracy(round(rows), noise, visible, coarse)
+    leverage = {
+        name: margin.leverage(ranges)
+        for name, margin in margins.items()
+        if (ranges := columns[name].ranges)
+    }
+    return Accuracy(round(rows), noise, visible, coarse, leverage=leverage)
 
 
 def _first_cuts(column: Declared) -> Array:

@@ -75,8 +75,8 @@ class _Point(NamedTuple):
 class _Model:
     """For N synthetic rows and K states: ψ has the shape (N, D), φ (K, p) and the margin (K,)."""
 
-    def __init__(self, psi: Array, phi: Array, margin: Array) -> None:
-        self._centre = psi.mean(0)
+    def __init__(self, psi: Array, phi: Array, margin: Array, offsets: Array) -> None:
+        self._centre, self._offsets = psi.mean(0), offsets
         self._psi, self._phi, self._margin = psi - self._centre, phi.astype(np.float32), margin
 
     def _matrix(self, targets: Targets, weights: Array) -> Array:
@@ -97,7 +97,7 @@ class _Model:
 
     def balanced(self, targets: Targets, weights: Array, theta: Array) -> _Point:
         """With the intercepts that give the margin, found by Newton's method from `theta`."""
-        tilt = self._tilt(targets, weights)
+        tilt = self._tilt(targets, weights) + self._offsets
         for done in range(_BALANCING_STEPS + 1):
             p = _softmax(tilt + theta.astype(np.float32)[:, None])
             margin = p.mean(1, dtype=float)
@@ -195,6 +195,7 @@ def fit_to_correlations(
     psi: Array,
     phi: Array,
     margin: Array,
+    offsets: Array,
     targets: Targets,
     rows: float,
     required: Sequence[int],
@@ -203,12 +204,13 @@ def fit_to_correlations(
     """The fit, by Gauss-Newton steps; and each synthetic row's probabilities, shape (N, K).
 
     Args:
+        offsets: Shape (K, N). They are added to the logits, and not fitted.
         targets: In the order of the child's contrasts.
         rows: Of the real table.
         required: The parents to keep in any case.
         most: The most parents to keep.
     """
-    model, prior = _Model(psi, phi, margin), (USUAL_SD * targets.expected) ** 2
+    model, prior = _Model(psi, phi, margin, offsets), (USUAL_SD * targets.expected) ** 2
     at = model.balanced(targets, np.zeros(len(prior)), np.log(margin))
     for done in range(_MOST_STEPS if len(prior) else 0):
         linear = _Linearised.at(at, model.slopes(targets, at.p), targets.variance, rows)

@@ -3,7 +3,7 @@
 1. The header is the first row that names every column that the spec needs.
 2. In a CSV file, each line under it is one row.
 3. A cell's meaning comes from that cell and the spec.
-4. Whether a row is kept comes from the identifiers, by the rule in units.py.
+4. Whose a row is comes from the identifiers, by the rule in units.py.
 
 A file that does not allow this is refused, and so is one with totals or notes.
 """
@@ -16,15 +16,16 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from ihh_er.base.arrays import Array, Rows, concatenate, take
+from ihh_er.base.arrays import Array, concatenate
 from ihh_er.base.errors import InputError, counted, quoted
 from ihh_er.base.progress import progress
 from ihh_er.privacy.cells import TickReader
 from ihh_er.privacy.declared import Declared, protected_unit
 from ihh_er.privacy.units import (
+    People,
     identifiers,
+    people_of,
     refuse_totals,
-    rows_to_keep,
     tell_operator,
     unit_position,
 )
@@ -36,37 +37,43 @@ from ihh_er.tables.readers.sources import Data, open_tables, wanted_columns
 from ihh_er.tables.readers.table import Table
 from ihh_er.tables.readers.workbook import Worksheet
 
+ONE_TABLE = (
+    "A release takes one table, or several parts of one, and not linked files. Join them into one "
+    "file, or release each by itself."
+)
 _NO_SEPARATOR = "\x1f"  # for a single column, whose cells may hold any of the usual ones
 
 
-def read_ticks(data: Data, columns: Mapping[str, Declared], spec: Spec) -> Rows:
-    """Each person's first rows, as ticks. A value that the spec does not allow is a blank."""
-    unit, max_rows = protected_unit(spec)
+def read_people(data: Data, columns: Mapping[str, Declared], spec: Spec) -> People:
+    """Each person's rows, as ticks. A column whose labels are still to be found holds texts."""
+    unit = protected_unit(spec)[0]
     names = list(columns) if unit == "row" else [*columns, unit]
     tables = open_tables(data, spec, names, open_text=_open_lines)
+    wanted = wanted_columns(spec, names)
+    lacking = [table for table in tables if matches(table.header, wanted) < len(wanted)]
+    if lacking and len({frozenset(table.header) for table in tables}) > 1:
+        raise InputError(f"{lacking[0].name} has other columns than the spec. {ONE_TABLE}")
     check_spec_names(tables, list(columns), spec)
-    batches = [{name: column.ticks(np.zeros(0, np.int16)) for name, column in columns.items()}]
+    batches = [{name: np.zeros(0, np.int8) for name in columns}]
     labels = [str(label) for declared in columns.values() for label in declared.column.labels]
-    people = []
+    owners = []
     for table in tables:
         naming = 0 if unit == "row" else unit_position(table, unit)  # whose a row is, or what
         readers = {name: TickReader(table, column, spec) for name, column in columns.items()}
         positions = sorted({naming}.union(*(reader.positions for reader in readers.values())))
         if isinstance(table, Worksheet):
-            _refuse_other_headers(table, wanted_columns(spec, names))
+            _refuse_other_headers(table, wanted)
             _refuse_merged_cells(table, positions)
         for start, cells in _batches(table, positions):
             batches.append({name: read(cells, start) for name, read in readers.items()})
             if unit == "row":
                 refuse_totals(cells[naming], table, start, labels)
             else:
-                people.append(identifiers(cells[naming], table, naming, start))
+                owners.append(identifiers(cells[naming], table, naming, start))
     rows = concatenate(batches)
-    if unit != "row":
-        rows = take(rows, rows_to_keep(people, spec, unit, max_rows))
     for name, column in columns.items():
         _tell_of_blanks(column, rows[name])
-    return rows
+    return People.of_single_rows(rows) if unit == "row" else people_of(rows, owners, spec, unit)
 
 
 def _batches(table: Table, positions: Sequence[int]) -> Iterator[tuple[int, dict[int, pa.Array]]]:
@@ -80,11 +87,9 @@ def _batches(table: Table, positions: Sequence[int]) -> Iterator[tuple[int, dict
 
 
 def _tell_of_blanks(declared: Declared, ticks: Array) -> None:
-    if blanks := int(np.count_nonzero(ticks == declared.points)):
-        name, allowed = declared.column.name, "labels" if declared.is_labelled else "range"
-        tell_operator(
-            f"{quoted(name)} is blank or outside its {allowed} in {counted(blanks, 'row')}"
-        )
+    if blanks := int(np.count_nonzero(ticks == ("" if declared.is_open else declared.points))):
+        name = quoted(declared.column.name)
+        tell_operator(f"{name} is blank or cannot be read in {counted(blanks, 'row')}")
 
 
 class _Lines(DelimitedTable):

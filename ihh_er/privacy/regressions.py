@@ -3,7 +3,7 @@
 A column is fitted over synthetic rows of those before it, and is then drawn for those after it.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,12 +17,14 @@ from ihh_er.families.table import Table
 from ihh_er.graph.graph import Graph
 from ihh_er.privacy.links import Correlations, Links
 from ihh_er.privacy.moment_fit import USUAL_SD, Fitted, Targets, fit_to_correlations
-from ihh_er.regression.design import Design
+from ihh_er.privacy.zeros import Zeros
+from ihh_er.regression.design import Design, ExceptionTerm
 from ihh_er.regression.model import Laplace, LogLinear
 from ihh_er.search.bic import mask_of, members
 from ihh_er.search.constraints import Constraints
 
 _MOST_TARGETS = 600  # of one column; the work of a fit grows with their cube
+_NEVER = -1e4  # the logit of a pair that the spec forbids, which no other weight can make up for
 _FAINTEST = 0.02  # tuned: of signal over noise, in variance, for a correlation to be matched
 
 
@@ -34,7 +36,7 @@ class Fits(NamedTuple):
 
     def states(self, n: int, rng: Rng) -> Rows:
         """`n` new synthetic rows, with one state standing for all that have its contrasts."""
-        links, drawn = self.links, {}
+        links, drawn = self.links, dict[str, Array]()
         psi = np.zeros((n, len(links.owner)), np.float32, order="F")
         for name, fit in self.fits.items():
             child, contrasts = list(links.contrasts).index(name), links.contrasts[name]
@@ -42,6 +44,7 @@ class Fits(NamedTuple):
             weights = np.zeros((len(links.owner), standard.shape[1]), np.float32)
             weights[fit.targets.row, fit.targets.column] = fit.weights
             logits = psi @ weights @ standard[example].T + fit.intercepts
+            logits += _offsets(links, name, drawn, n).T
             drawn[name] = example[pick_states(softmax(logits, 1), rng.random(n))]
             psi[:, links.owner == child] = standard[drawn[name]]
         return drawn
@@ -57,7 +60,8 @@ class Fits(NamedTuple):
         for child, name in enumerate(names):
             its_parents = list(members(parents[child]))
             if its_parents:
-                design = Design(tuple(features[i] for i in its_parents))
+                terms = _zero_terms(name, [names[i] for i in its_parents], links.zeros)
+                design = Design(tuple(features[i] for i in its_parents), exceptions=tuple(terms))
                 cells = np.isin(links.owner, its_parents), links.owner == child
                 families[name] = _regression(name, design, fits[name], cells, links)
             else:
@@ -72,7 +76,7 @@ def fit_columns(
     names, strengths = list(links.contrasts), links.strengths(known)
     signal = links.prior_variances(strengths) * known.precision
     psi = np.zeros((n, len(links.owner)), np.float32, order="F")
-    fits = {}
+    fits, drawn = {}, dict[str, Array]()
     for child, allowed in _in_order(strengths, constraints):
         contrasts = links.contrasts[names[child]]
         targets, used = _targets(links, known, signal, child, allowed)
@@ -83,6 +87,7 @@ def fit_columns(
             psi[:, used],
             contrasts.standard[example],
             shares,
+            _offsets(links, names[child], drawn, n),
             targets,
             links.rows,
             list(members(constraints.required[child])),
@@ -90,9 +95,28 @@ def fit_columns(
         )
         fits[names[child]] = fit._replace(targets=fit.targets._replace(row=used[fit.targets.row]))
         stratified = (rng.permutation(n) + rng.random(n)) / n
-        states = example[pick_states(probabilities, stratified)]
+        drawn[names[child]] = states = example[pick_states(probabilities, stratified)]
         psi[:, links.owner == child] = contrasts.standard[states]
     return Fits(links, fits)
+
+
+def _offsets(links: Links, name: str, drawn: Rows, n: int) -> Array:
+    """Shape (groups of states, n): what the spec's zeros add to each row's logits."""
+    example = links.contrasts[name].groups[0]
+    offsets = np.zeros((len(example), n), np.float32)
+    for (parent, child), cells in links.zeros.items():
+        if child == name:
+            offsets[cells.T[example][:, drawn[parent]]] = _NEVER
+    return offsets
+
+
+def _zero_terms(name: str, parents: Sequence[str], zeros: Zeros) -> Iterator[ExceptionTerm]:
+    """Each has a block for each run of the child's states."""
+    for position, parent in enumerate(parents):
+        if (parent, name) in zeros and zeros[parent, name].any():
+            state, edge = np.nonzero(np.diff(zeros[parent, name], prepend=False, append=False))
+            blocks = np.column_stack([state[::2], state[::2] + 1, edge[::2], edge[1::2]])
+            yield ExceptionTerm(position, tuple(map(tuple, blocks.tolist())), "zero")
 
 
 def _targets(
@@ -141,6 +165,8 @@ def _regression(
     intercepts, weights, prior_sd = map(
         rounded, (fit.intercepts[group] + within, weights, prior_sd)
     )
+    zeros = np.full(len(design.exceptions), _NEVER), design.exception_priors[[1, 1]]
+    laplace = Laplace(left, sd, right)
     return Regression(
-        LogLinear(child, design, intercepts, weights, prior_sd, Laplace(left, sd, right)), None
+        LogLinear(child, design, intercepts, weights, prior_sd, laplace, *zeros), None
     )

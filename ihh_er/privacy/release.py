@@ -1,9 +1,7 @@
 """`release`: a network with a differential-privacy guarantee. docs/privacy.md states it."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
-from numbers import Real
 
 from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.base.limits import MAX_LEARNED_COLUMNS, MAX_RELEASE_CELLS
@@ -11,21 +9,16 @@ from ihh_er.base.text import matching_names
 from ihh_er.families.protocol import DEFAULT_PRIOR
 from ihh_er.graph.graph import Graph
 from ihh_er.network.network import Network
-from ihh_er.network.provenance import Accuracy, Measurement, Privacy
 from ihh_er.network.uncertainty import ReleaseNoise
-from ihh_er.privacy.accountant import Accountant, Budget
-from ihh_er.privacy.curator import Curator
-from ihh_er.privacy.declared import declared_columns, protected_unit
+from ihh_er.privacy.declared import declared_columns
 from ihh_er.privacy.given_graph import release_tables, table_shares
 from ihh_er.privacy.learned import learn_privately, learning_shares
+from ihh_er.privacy.opening import checked_budget, open_release
+from ihh_er.privacy.zeros import with_breaks, with_edges, zeros_of
 from ihh_er.schema.er_spec import ER_GRAPH, spec_with_graph
 from ihh_er.schema.spec import Spec, SpecLike, read_spec
 from ihh_er.search.constraints import constraints_of
 from ihh_er.tables.readers.sources import Data
-
-DEFAULT_DELTA = 1e-9  # far below 1 over the patients of any hospital
-_LEAST_DELTA, _MOST_DELTA = 1e-100, 1e-3  # the most would allow one person in 1,000 to be exposed
-_LEAST_EPSILON, _MOST_LEARNING_EPSILON = 1e-6, 1_000  # the accountant's search for rho covers these
 
 
 def release(
@@ -39,71 +32,51 @@ def release(
 ) -> Network:
     """A network that is differentially private for adding or removing one unit.
 
-    The unit and each column's labels or range come from the spec, by default the ER model's, and
-    never from the data. There is no seed, and each call on the same people spends `epsilon` again.
-    What was cut or could not be read goes to the "ihh_er" log, and not into the network.
+    The unit and each column's labels or range come from the spec, by default the ER model's. A
+    column with kind = "categorical" and no labels has its common ones found within the budget.
+    There is no seed, and each call on the same people spends `epsilon` again. If the spec is a
+    file, a ledger beside it adds that up. What was cut or could not be read goes to the "ihh_er"
+    log, and not into the network.
 
     Args:
-        learn: Release the spec's columns under a graph that is chosen within the budget. The
-            guarantee is then (epsilon, delta). Otherwise the graph is the spec's, and delta is 0.
-        delta: With `learn`, far below 1 over the number of people. The default is 1e-9.
+        learn: Release the spec's columns under a graph that is chosen within the budget.
+        delta: Far below 1 over the number of people; 1e-9 by default. It is 0, and cannot be set,
+            if the spec gives the graph and every label.
     """
-    epsilon, delta = _checked_budget(epsilon, delta, learn)
     rules, names = _spec_to_learn(spec) if learn else _spec_of_graph(spec)
     rules = rules.but(encoding=encoding)
-    declared, (unit, max_rows) = declared_columns(names, rules), protected_unit(rules)
-    graph, constraints = rules.graph, constraints_of(rules if learn else Spec(), names)
-    shares = table_shares(graph, declared) if graph else learning_shares(len(names))
-    accountant = Accountant(Budget(epsilon, delta, max_rows), shares)
-
-    curator = Curator(data, declared, rules, accountant)
-    measured: tuple[Measurement, ...] = ()
-    accuracy: Accuracy | None
-    if graph:
-        columns, families, measured, accuracy = release_tables(curator, declared, graph)
-    else:
-        graph, columns, families, accuracy = learn_privately(curator, declared, constraints)
-    privacy = Privacy(
-        epsilon=epsilon,
-        unit=unit,
-        max_rows=max_rows,
-        mechanism=f"discrete {'Gaussian' if learn else 'Laplace'} noise from OpenDP",
-        scale=accountant.charges[-1].scale if measured else 0.0,
-        measurements=measured,
-        delta=delta,
-        charges=tuple(accountant.charges),
-        accuracy=accuracy,
+    declared = declared_columns(names, rules)
+    if times := [name for name in names if declared[name].time_kind]:
+        raise InputError(
+            f"A network holds no times, such as {quoted(times[0])}. Release a part of it, with "
+            "`weekday_of` or `hour_of`, or make a private stand-in with `synthesize --epsilon`."
+        )
+    zeros = zeros_of(rules, declared)
+    declared = with_breaks(declared, zeros)
+    budget = checked_budget(epsilon, delta, learn, declared)
+    graph, constraints = (
+        rules.graph,
+        constraints_of(with_edges(rules, zeros) if learn else Spec(), names),
     )
+    shares = table_shares(graph, declared) if graph else learning_shares(len(names))
+
+    opening = open_release(data, declared, rules, spec, budget, shares)
+    curator, visits = opening.curator, opening.visits
+    curator.settle(opening.columns, visits.bound)
+    if graph:
+        columns, families, tables, of_numbers = release_tables(
+            curator, opening.columns, graph, zeros
+        )
+        privacy = opening.privacy(of_numbers, tables)
+    else:
+        graph, columns, families, _, accuracy = learn_privately(
+            curator, opening.columns, constraints, visits.design_effect, zeros
+        )
+        privacy = opening.privacy(accuracy)
     shared = _for_the_recipient(rules, graph)
     return Network(
         graph, columns, families, DEFAULT_PRIOR, shared, uncertainty=ReleaseNoise(privacy)
     )
-
-
-def _checked_budget(epsilon: object, delta: object, learn: bool) -> tuple[float, float]:
-    if isinstance(epsilon, bool) or not (
-        isinstance(epsilon, Real) and _LEAST_EPSILON <= float(epsilon) < math.inf
-    ):
-        raise InputError(f"`epsilon` is a number of 1e-6 or more, such as 1.0, not {epsilon!r}.")
-    if not learn:
-        if delta:
-            raise InputError(
-                "A release of a given graph has pure differential privacy, with a delta of 0. "
-                "Leave `delta` out, or add `learn`."
-            )
-        return float(epsilon), 0.0
-    if float(epsilon) > _MOST_LEARNING_EPSILON:
-        raise InputError(
-            f"With `learn`, `epsilon` is {_MOST_LEARNING_EPSILON:,} at most. Lower it or, for a "
-            "model with no guarantee, call `learn` in place of `release`."
-        )
-    delta = DEFAULT_DELTA if delta is None else delta
-    if not (isinstance(delta, float) and _LEAST_DELTA <= delta <= _MOST_DELTA):
-        raise InputError(
-            f"With `learn`, `delta` is from {_LEAST_DELTA} to {_MOST_DELTA}, not {delta!r}. Keep "
-            f"it far below 1 over the number of people, as the default of {DEFAULT_DELTA} is."
-        )
-    return float(epsilon), float(delta)
 
 
 def _spec_of_graph(spec: SpecLike) -> tuple[Spec, Sequence[str]]:
@@ -131,12 +104,13 @@ def _spec_to_learn(spec: SpecLike) -> tuple[Spec, Sequence[str]]:
     if not rules.columns:
         rules = dataclasses.replace(spec_with_graph(rules)[0], graph=None)
     unreleased = [*rules.ignore, rules.unit or ""]
+    unreleased += [x for x in rules.columns if rules.column(x).kind in ("identifier", "text")]
     names = [name for name in rules.columns if not matching_names(name, unreleased)]
-    _check_learnable(rules, names)
+    check_learnable(rules, names)
     return rules, names
 
 
-def _check_learnable(rules: Spec, names: Sequence[str]) -> None:
+def check_learnable(rules: Spec, names: Sequence[str]) -> None:
     if not 0 < len(names) <= MAX_LEARNED_COLUMNS:
         raise InputError(
             f"The spec has {len(names):,} columns to release, apart from the unit and `ignore`. "

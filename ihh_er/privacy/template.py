@@ -11,15 +11,21 @@ from ihh_er.tables.readers.sources import Data, open_tables, wanted_columns
 
 _HEAD = """\
 # Fill this in from a code book or from what you know, and not from the rows. Then run:
-#   ihh-er release DATA --spec THIS_FILE --learn --epsilon 1 -o shareable.json
+#   ihh-er synthesize DATA --spec THIS_FILE --epsilon 1 -o stand_in.csv
 
 # Whom to protect: the column that names a person, or "row" if no one has two rows.
 # unit = "row"
-# max_rows = 1  # kept of each person
+# budget = 3  # the most epsilon that all releases from this file may spend
+# never = ["DBP >= SBP"]  # rows that cannot occur
 
 # Between each pair of braces, write one of these:
 #   { labels = ["No", "Yes"] }
+#   { kind = "categorical" }  # its common labels are found privately
 #   { range = [0, 120], step = 1 }
+#   { kind = "time", range = ["2024-01-01", "2024-12-31"], format = "%Y-%m-%d %H:%M" }
+#   { kind = "identifier" }
+#   { kind = "text" }
+# Add fixed = true if a person has one value, and after = "Arrival" to a time that follows another.
 # Delete the line of a column that is not to be released. Fewer columns mean less noise.
 [columns]"""
 

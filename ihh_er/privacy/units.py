@@ -1,18 +1,20 @@
-"""Who is one person, and which of a person's rows a release keeps.
+"""Who is one person, and which of a person's rows a release counts.
 
 A person is the exact text of an identifier. Two texts are never joined into one person: if they
 were two people, one's rows would push out the other's.
 """
 
 import logging
+import zlib
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ihh_er.base.arrays import Array, first
+from ihh_er.base.arrays import Array, Rows, first, length, take
 from ihh_er.base.errors import InputError, counted, quoted
 from ihh_er.schema.spec import Spec
 from ihh_er.tables.cells.cell_reader import distinct_cells
@@ -36,6 +38,49 @@ _INCIDENTAL = (
     (r"[.,](\d{3})", r"\1"),  # the marks of 1,234,567
     (r"(^|\D)0+(\d)", r"\1\2"),  # the zeros of 007-A
 )
+
+
+class RowBound(NamedTuple):
+    """A person with up to `whole` rows counts as they are. Anyone else counts as `most` rows."""
+
+    whole: int
+    most: int
+
+    def counted(self, sizes: Array) -> Array:
+        """The rows that count, of people who have so many. It is never above `most`."""
+        return np.where(sizes <= min(self.whole, self.most), sizes, self.most)
+
+
+@dataclass(frozen=True, eq=False)
+class People:
+    """The rows of a release, with each person's together and in the order of the files.
+
+    Attributes:
+        sizes: How many rows each person has.
+        keys: For each, a number that is not negative and comes from the identifier alone.
+    """
+
+    rows: Rows
+    sizes: Array
+    keys: Array
+
+    @classmethod
+    def of_single_rows(cls, rows: Rows) -> "People":
+        return cls(rows, np.broadcast_to(1, length(rows)), np.broadcast_to(0, length(rows)))
+
+    def within(self, bound: RowBound) -> Rows:
+        """The rows that count. They are evenly spaced among a person's, and may repeat.
+
+        The key sets where the spacing starts, so that no visit is favoured, first or last.
+        """
+        counted = bound.counted(self.sizes)
+        if np.array_equal(counted, self.sizes):
+            return self.rows
+        person = np.repeat(np.arange(len(counted)), counted)
+        place = np.arange(len(person)) - (counted.cumsum() - counted)[person]
+        sizes, first_rows = self.sizes[person], (self.sizes.cumsum() - self.sizes)[person]
+        chosen = (place * sizes + self.keys[person] % sizes) // counted[person]
+        return take(self.rows, first_rows + chosen)
 
 
 def unit_position(table: Table, unit: str) -> int:
@@ -71,31 +116,32 @@ def identifiers(cells: pa.Array, table: Table, position: int, start: int) -> pa.
     return texts.cast(pa.large_string()).fill_null("")
 
 
-def rows_to_keep(batches: Sequence[pa.Array], spec: Spec, unit: str, max_rows: int) -> Array:
-    """A mask of each person's first `max_rows` rows, from all of the `identifiers`.
+def people_of(rows: Rows, batches: Sequence[pa.Array], spec: Spec, unit: str) -> People:
+    """The rows by person, from all of their `identifiers`.
 
     A row that names no one is left out. So are all the rows of identifiers that look alike, such
     as "Ab3" and "aB3". If they are one person, that person then adds nothing. If they are two,
-    adding one takes away at most `max_rows` rows of the other. Either way the bound holds.
+    adding one takes away the other. Either way, the result changes by one person at most.
     """
     encoded = pa.chunked_array(batches, pa.large_string()).combine_chunks().dictionary_encode()
     person, looks = encoded.indices.to_numpy(), _looks(encoded.dictionary)
     nobody = _looks(pa.array(["", *map(str, spec.column(unit).missing)], pa.large_string()))
     is_nobody = pc.or_(pc.is_in(looks, nobody), pc.match_substring_regex(looks, _TOTALS))
-    is_unnamed = is_nobody.to_numpy(zero_copy_only=False)[person]
+    is_unnamed = is_nobody.to_numpy(zero_copy_only=False)
     look = looks.dictionary_encode().indices.to_numpy()
-    is_unclear = (np.bincount(look)[look] > 1)[person] & ~is_unnamed
-    earlier_rows = pd.Series(person).groupby(person).cumcount().to_numpy()
-    is_surplus = (earlier_rows >= max_rows) & ~is_unnamed & ~is_unclear
-    name = quoted(unit)
+    is_unclear = (np.bincount(look)[look] > 1) & ~is_unnamed
+    sizes, name = np.bincount(person, minlength=len(look)), quoted(unit)
     for is_cut, reason in (
         (is_unnamed, f"with no {name}"),
         (is_unclear, f"whose {name} differs from another only in case, spaces, zeros or marks"),
-        (is_surplus, f"past the first {max_rows:,} of one {name}"),
     ):
         if is_cut.any():
-            tell_operator(f"left out {counted(int(is_cut.sum()), 'row')} {reason}")
-    return ~(is_unnamed | is_unclear | is_surplus)
+            tell_operator(f"left out {counted(int(sizes[is_cut].sum()), 'row')} {reason}")
+    keys = np.zeros(len(sizes), np.int64)  # that of a person with one row has no effect
+    returning = looks.filter(sizes > 1).to_pylist()
+    keys[sizes > 1] = [zlib.crc32(identifier.encode()) for identifier in returning]
+    is_person, order = ~(is_unnamed | is_unclear), np.argsort(person, kind="stable")
+    return People(take(rows, order[is_person[person[order]]]), sizes[is_person], keys[is_person])
 
 
 def refuse_totals(cells: pa.Array, table: Table, start: int, labels: Collection[str]) -> None:

@@ -1,6 +1,8 @@
 """The types of a spec's values. A check returns its value frozen, or raises TypeError."""
 
+import datetime
 import math
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -66,10 +68,24 @@ def edge_of_bin(value: Any) -> float:
 
 
 def interval(value: Any) -> tuple[float, ...]:
-    ends = list_of(edge_of_bin)(value)
-    if len(ends) != 2 or ends[0] >= ends[1]:
+    """Of numbers, or of times as seconds. As the upper end, a date stands for all of its day."""
+    ends = list_of(lambda end: end)(value)
+    if len(ends) != 2:
         raise TypeError
-    return tuple(ends)
+    low, high = _end(ends[0], datetime.time.min), _end(ends[1], datetime.time(23, 59, 59))
+    if low >= high:
+        raise TypeError
+    return low, high
+
+
+def _end(value: Any, clock: datetime.time) -> float:
+    if not re.match(r"\d{4}-\d\d-\d\d|\d\d:\d\d", text := str(value)):
+        return edge_of_bin(value)
+    text = f"1970-01-01T{text}" if text[2] == ":" else f"{text}T{clock}" if not text[10:] else text
+    try:
+        return datetime.datetime.fromisoformat(text).replace(tzinfo=datetime.UTC).timestamp()
+    except ValueError:
+        raise TypeError from None
 
 
 def two_names(value: Any) -> tuple[str, ...]:

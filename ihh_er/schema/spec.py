@@ -88,7 +88,10 @@ class ColumnSpec:
     minutes_between: tuple[str, ...] | None = _between()
     days_between: tuple[str, ...] | None = _between()
     years_between: tuple[str, ...] | None = _between()
-    range: tuple[float, ...] | None = _key(checks.interval, "two rising numbers, such as [0, 100]")
+    range: tuple[float, ...] | None = _key(
+        checks.interval,
+        'two rising numbers or dates, such as [0, 100] or ["2024-01-01", "2024-12-31"]',
+    )
     step: float | None = _key(checks.positive, "a number above 0, such as 0.1")
     censored: Mapping[str, float] | None = _key(
         checks.numbers_by_text, 'a table such as { "> 89" = 90 }'
@@ -158,7 +161,8 @@ class ColumnSpec:
             yield f'a {self.kind} column has no labels. Remove `kind`, or make it "categorical".'
         if self.format and not self.date_part and self.kind not in (None, "time"):
             yield '`format` is for kind = "time". Remove one of them.'
-        if (self.range or self.step) and (self.kind not in (None, "number") or has_labels):
+        has_grid = self.step or (self.range and self.kind != "time")
+        if has_grid and (self.kind not in (None, "number") or has_labels):
             yield '`range` and `step` are for kind = "number". Remove them, or the other keys.'
         if self.kind in ("normal", "lognormal") and (self.conditional or self.blanks == "state"):
             yield (
@@ -223,6 +227,7 @@ class Spec:
     count: str | None = _key(checks.text, "the name of the column that counts each row's visits")
     weight: str | None = _key(checks.text, "the name of the column of survey weights")
     max_rows: int | None = _key(checks.at_least(1), "a whole number from 1 to 1,000,000")
+    budget: float | None = _key(checks.positive, "the most epsilon that releases may spend in all")
     min_people: int = _key(checks.at_least(1), "a whole number, 1 or more", 5)
     never: tuple[str, ...] = _key(checks.names, 'a list such as ["DBP >= SBP"]', ())
     key: str | None = _key(checks.text, "the name of the column that tells a file's rows apart")

@@ -6,7 +6,7 @@ from tests.privacy.recorder import MeasuredError, Stopper, record
 
 @pytest.fixture
 def measure(monkeypatch):
-    """Gives a release's first counts before noise, the sensitivity that it states, and its rows."""
+    """Gives a release's first counts before noise, their stated sensitivity, and its rows."""
 
     def measure(data, spec):
         with pytest.raises(MeasuredError) as measured:

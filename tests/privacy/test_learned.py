@@ -227,7 +227,7 @@ def test_with_the_same_noisy_answers_two_files_give_the_same_release(monkeypatch
     first = dumps(ihh.release(visits(0, 2_000), 1.0, spec, learn=learn))
     replayed = record(monkeypatch, seed=0)
     monkeypatch.setattr(
-        type(seeded[0]).__base__, "hold", lambda self, rows: setattr(self, "rows", seeded[0].rows)
+        type(seeded[0]).__base__, "hold", lambda self, _: setattr(self, "people", seeded[0].people)
     )
     other = visits(1, 50).iloc[::-1, ::-1].assign(sex="Secret")
     assert dumps(ihh.release(other, 1.0, spec, learn=learn)) == first
@@ -275,19 +275,20 @@ def test_a_given_graph_takes_numbers_and_stays_pure():
     assert lower < frame["age"].mean() < upper < lower + 3
 
 
-def test_a_value_takes_its_nearest_grid_point_and_is_a_blank_outside_the_range(seeded, caplog):
+def test_a_value_takes_its_nearest_grid_point_even_outside_the_range(seeded, caplog):
     frame = pd.DataFrame({"x": [0, 7.4, 7.5, 22.5, 100, -1, 101, 1e300, None, "old"]})
     spec = {"unit": "row", "columns": {"x": {"range": [0, 100], "step": 15}}}
     ihh.release(frame, np.int64(1), spec, learn=True)
-    assert seeded[0].rows["x"].tolist() == [0, 0, 1, 2, 6, *[7] * 5]
-    assert '"x" is blank or outside its range in 5 rows' in caplog.text
+    assert seeded[0].people.rows["x"].tolist() == [0, 0, 1, 2, 6, 0, 6, 6, 7, 7]
+    assert '"x" is blank or cannot be read in 2 rows' in caplog.text
+    assert '"x" has values outside its range' in caplog.text
 
 
 def test_a_spec_that_matches_no_cell_is_blamed():
     text = str(
-        ihh.release(visits(0, 5_000).assign(sex="?", age=-9), 1.0, only("sex", "age"), learn=True)
+        ihh.release(visits(0, 5_000).assign(sex="?", age="?"), 1.0, only("sex", "age"), learn=True)
     )
-    assert "outside the spec's labels or range: sex, age" in text
+    assert "outside the spec's labels: sex, age" in text
     assert "Check the spec" in text
 
 
@@ -326,7 +327,7 @@ def test_with_no_noise_the_moment_fit_finds_the_regression_that_made_the_moments
     moments, (column, row) = (psi - psi.mean(0)).T @ p @ phi / len(p), np.indices((2, 3))
     row, column, ones = row.ravel(), column.ravel(), np.ones(6)
     targets = moment_fit.Targets(row, column, row, moments[row, column], ones * 1e-8, ones)
-    fit, found = moment_fit.fit_to_correlations(psi, phi, p.mean(0), targets, 1e9, [], 3)
+    fit, found = moment_fit.fit_to_correlations(psi, phi, p.mean(0), 0, targets, 1e9, [], 3)
     np.testing.assert_allclose(found, p, atol=2e-3)
     np.testing.assert_allclose(fit.weights, weights[fit.targets.row, fit.targets.column], atol=0.01)
 

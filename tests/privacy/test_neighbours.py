@@ -7,6 +7,7 @@ import csv
 import datetime
 import decimal
 import enum
+import functools
 import random
 import warnings
 from collections import Counter
@@ -22,10 +23,8 @@ from pyarrow import parquet
 import ihh_er as ihh
 from benchmarks import hospital
 from benchmarks.code_books import CODE_BOOKS
-from ihh_er.privacy.declared import declared_columns
-from ihh_er.schema.spec import read_spec
 from ihh_er.tables.readers import delimited, sources
-from tests.privacy.recorder import record
+from tests.privacy.recorder import MeasuredError, Recorder, record
 
 CODES = ["250.0", "250.00", "V45"]
 Sex = enum.Enum("Sex", {"FEMALE": "F", "MALE": "M"}, type=str)
@@ -249,40 +248,93 @@ def test_one_person_moves_the_counts_by_no_more_than_the_sensitivity(
         assert moved <= bound, f"seed {seed}"
         reached += moved == bound
         crowd, everyone = (Counter(zip(*rows.values(), strict=True)) for rows in (crowd, everyone))
-        changed = (everyone - crowd) + (crowd - everyone)  # this bounds any later query too
-        assert changed.total() <= spec.get("max_rows", 1), f"seed {seed}"
+        added, removed = everyone - crowd, crowd - everyone  # this bounds any later query too
+        assert not (added and removed), f"seed {seed}"
+        assert (added + removed).total() <= max(len(both[1]) - len(both[0]), 3), f"seed {seed}"
     assert reached > pairs / 4  # refusing or ignoring everyone would also keep to the bound
 
 
-@pytest.mark.parametrize("learn", [True, False])
-def test_one_person_moves_every_query_by_no_more_than_its_sensitivity(monkeypatch, learn):
-    """Each query of a whole release is asked again, of its rows less one person or plus one."""
+def visits_of_people(rng):
+    """Some people come very often, and `town` has common labels and rare ones."""
+    frame = hospital.visits(rng, 1_500)
+    towns = np.char.add("Town ", rng.zipf(2, len(frame)).astype(str))
+    arrivals = np.datetime64("2024-01-01T00:00") + rng.integers(500_000, size=len(frame))
+    frame["in"], frame["out"] = arrivals.astype(str), (arrivals + rng.geometric(0.01)).astype(str)
+    return frame.assign(who=(600 * rng.random(len(frame)) ** 2).astype(int), town=towns)
+
+
+def stranger(rng, frame):
+    """One more person's rows. They are often the rarest that the spec allows, and all alike."""
+    cells = {"town": ["Town 1", "Town 1\0", "TOWN 2", "Nowhere", None]}
+    cells |= {name: ["1900-01-07", "2024-06-02 03:00", "2999-01-01", "?", None] for name in TIMES}
+    for name, rules in CODE_BOOKS["visits"].items():
+        cells[name] = [*rules.get("labels", [-1e9, 1e9]), None]
+    size = rng.choice([1, 2, 3, 7, 2_000])
+    kinds = size if rng.random() < 0.3 else 1
+    rows = {x: rng.choice(np.array(cells[x], object), kinds) for x in frame if x in cells}
+    return pd.DataFrame(rows).sample(size, replace=True, random_state=rng).assign(who=9_999)
+
+
+def held(data, spec, release):
+    """The people that a release of these rows hands to its accountant."""
+
+    def stop(self, people):
+        raise MeasuredError(people)
+
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        record(monkeypatch, base=type("Holder", (Recorder,), {"hold": stop}))
+        with pytest.raises(MeasuredError) as stopped:
+            release(data, 1.0, spec)
+    return stopped.value.args[0]
+
+
+def distance(first, second, is_l2):
+    """Between two answers, in exact integers. An L2 distance is squared."""
+    if isinstance(first, dict):
+        change = [first.get(key, 0) - second.get(key, 0) for key in {*first, *second}]
+    else:
+        assert first.dtype.kind == "i"
+        change = (first - second).tolist()
+    return sum(abs(x) ** (1 + is_l2) for x in change)
+
+
+RELEASES = {
+    "graph": ihh.release,
+    "learn": functools.partial(ihh.release, learn=True),
+    "stand-in": ihh.release_export,
+}
+TIMES = {
+    "in": {"kind": "time", "range": ["2024-01-01", "2024-12-31"], "format": "%Y-%m-%d %H:%M"},
+    "out": {"kind": "time", "range": ["2024-01-01", "2025-01-31"], "after": "in"},
+}
+
+
+@pytest.mark.parametrize("way", RELEASES)
+@pytest.mark.parametrize("seeds", [(0, 1), pytest.param(range(2, 8), marks=pytest.mark.study)])
+def test_one_person_moves_every_query_by_no_more_than_its_sensitivity(monkeypatch, way, seeds):
+    """Each query of a whole release is asked again, of its file plus one person or less one."""
     recorders, reached = record(monkeypatch, seed=0), Counter()
-    for seed in range(12):
+    for seed in seeds:
         rng = np.random.default_rng(seed)
-        names = rng.choice(list(CODE_BOOKS["visits"]), 2 + seed % 3, replace=False).tolist()
-        spec = {"unit": "who", "max_rows": 1 + seed % 3}
-        spec["columns"] = {name: CODE_BOOKS["visits"][name] for name in names}
-        spec |= {} if learn else {"graph": " -> ".join(names)}
-        frame = hospital.visits(rng, 900).assign(who=rng.integers(500, size=900))
-        ihh.release(frame, (0.3, 30)[seed % 4 // 2], spec, learn=learn)
-        rows, declared = recorders[-1].rows, declared_columns(names, read_spec(spec))
-        for (query, sensitivity), charge in zip(
-            recorders[-1].asked, recorders[-1].charges, strict=True
-        ):
-            exact = query(rows)
-            assert exact.dtype.kind == "i"
-            for _ in range(15):  # any rows that the spec allows, and often the rarest
-                place, more = rng.integers(len(rows[names[0]])), {}
-                for name, column in declared.items():
-                    tick = rng.choice(
-                        [0, column.points - 1, column.points, rng.integers(column.points)]
-                    )
-                    more[name] = np.insert(rows[name], place, [tick] * spec["max_rows"])
-                change = [abs(x) for x in (query(more) - exact).tolist()]
-                moved, most = (sum(x * x for x in change), sensitivity**2)
-                moved, most = (moved, most) if learn else (sum(change), sensitivity)
-                assert moved <= most, f"seed {seed}, {charge.what}"
-                reached[charge.what] += moved > 0.9 * most
-    assert len(reached) == (7 if learn else 6)
-    assert min(reached.values()) > 20  # so no bound is slack
+        names = ["age", *rng.choice(["sex", "wait", "acuity", "pregnant"], seed % 3, replace=False)]
+        columns = {str(name): CODE_BOOKS["visits"][name] for name in names}
+        spec = {"unit": "who", "columns": columns | {"town": {"kind": "categorical"}}}
+        spec["columns"] |= TIMES if way == "stand-in" else {}
+        spec |= {"max_rows": 3} if seed % 3 == 1 else {}
+        spec |= {"graph": " -> ".join(spec["columns"])} if way == "graph" else {}
+        frame = visits_of_people(rng)[["who", *spec["columns"]]]
+        RELEASES[way](frame, (1, 30)[seed % 2], spec)
+        recorder, is_l2 = recorders[-1], way != "graph"
+        exact = [query(recorder.people) for query, _ in recorder.asked]
+        others = [frame[frame["who"] != who] for who in (0, 1, *frame["who"][:2])]
+        others += [pd.concat([frame[:700], stranger(rng, frame), frame[700:]]) for _ in range(10)]
+        for other in others:
+            people = held(other, spec, RELEASES[way])
+            for (query, _), charge, answer in zip(
+                recorder.asked, recorder.charges, exact, strict=True
+            ):
+                moved, most = distance(query(people), answer, is_l2), charge.sensitivity
+                assert moved <= most ** (1 + is_l2), f"seed {seed}, {charge.what}"
+                reached[charge.what] += moved > 0.8 * most ** (1 + is_l2)
+    assert len(reached) == (8 if way == "graph" else 9)
+    assert min(reached.values()) >= len(seeds), reached  # so no bound is slack

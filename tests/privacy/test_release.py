@@ -22,7 +22,7 @@ TWO_TABLES = {
 
 
 @pytest.mark.parametrize("max_rows", [1, 3])
-def test_one_person_with_a_thousand_rows_moves_the_counts_by_the_cap(monkeypatch, caplog, max_rows):
+def test_one_person_with_a_thousand_rows_moves_the_counts_by_the_cap(monkeypatch, max_rows):
     made = record(monkeypatch)
     others = oracles.visits(0, 300).astype({"Patient ID": str})
     heavy = oracles.blanked(oracles.visits(1, 1_000), 0.2).replace("Monday", "Funday")
@@ -30,10 +30,9 @@ def test_one_person_with_a_thousand_rows_moves_the_counts_by_the_cap(monkeypatch
     for data in (others, [heavy[:2], others, heavy[2:]]):
         net = ihh.release(data, 0.5, {"max_rows": max_rows})
     tables = len(net.privacy.measurements)
-    before_noise = [own.asked[0][0](own.rows) for own in made]
+    before_noise = [recorder.asked[0][0](recorder.people) for recorder in made]
     assert np.abs(np.subtract(*before_noise)).sum() == max_rows * tables
     assert (tables, net.privacy.scale) == (2, pytest.approx(max_rows * tables / 0.5))
-    assert f"left out {1_000 - max_rows} rows past the first {max_rows}" in caplog.text
 
 
 def test_rows_that_name_no_one_are_left_out(monkeypatch, caplog):
@@ -63,7 +62,8 @@ def test_two_files_differ_only_in_their_noisy_numbers(write):
     def shapes_only(entry):
         return {key: np.shape(x) if key in ("counts", "seen") else x for key, x in entry.items()}
 
-    saved = [json.loads(dumps(ihh.release(path, 1.0)), object_hook=shapes_only) for path in files]
+    nets = [ihh.release(path, 1.0, {"max_rows": 1}) for path in files]
+    saved = [json.loads(dumps(net), object_hook=shapes_only) for net in nets]
     assert saved[0] == saved[1] == saved[2]
     assert (saved[0]["private"], saved[0]["reading"]) == (True, None)
     assert ihh.release(files[0], 1.0) != ihh.release(files[0], 1.0)

@@ -98,14 +98,14 @@ def _sources(data: ExportData, spec: Spec) -> Iterator[_Source]:
             yield _Source(str(name), re.sub(r"[/\\\0]", "_", f"{name}.csv"), table)
         return
     for entry in data if isinstance(data, list | tuple) else [data]:
-        for source in _files_in(entry):
+        for source in files_in(entry):
             file_name = source.name if isinstance(source, Path) else "rows.csv"
             name = Path(re.sub(r"(?i)\.gz$", "", file_name)).stem
             table_spec = spec.of_table(name)
             yield _Source(name, file_name, open_tables(source, table_spec, table_spec.columns)[0])
 
 
-def _files_in(entry: object) -> list[Path | pd.DataFrame]:
+def files_in(entry: object) -> list[Path | pd.DataFrame]:
     """A folder's data files, or else the file or frame itself."""
     if not isinstance(entry, str | os.PathLike):
         return [entry]

@@ -11,6 +11,7 @@ from ihh_er.export.files import ExportData
 from ihh_er.export.layout import Layout, Value, contents_of
 from ihh_er.export.model import Export
 from ihh_er.export.plates.rows import at_most, people_of
+from ihh_er.network.noise_statement import guarantee
 from ihh_er.reporting.comparing.associations import Terms, pairs, regressions
 from ihh_er.reporting.comparing.detector import FEWEST_PEOPLE, Detection, detection
 from ihh_er.reporting.comparing.nearness import copies
@@ -52,7 +53,7 @@ def stand_in_page(model: Export, data: ExportData, stand_in: ExportData | None) 
         "detections": lambda: _detections(views, people if has_people else None),
         "copies": lambda: copies(people),
         "too_extreme": lambda: too_extreme(plates, everything, min_people),
-        "held_out": lambda: held_out(model, both[0]),
+        "held_out": lambda: None if model.privacy else held_out(model, both[0]),
     }
     return render(
         "stand_in/page.html",
@@ -61,7 +62,7 @@ def stand_in_page(model: Export, data: ExportData, stand_in: ExportData | None) 
         has_people=has_people,
         min_people=min_people,
         fewest=FEWEST_PEOPLE,
-        privacy=None,
+        privacy=model.privacy and " ".join(guarantee(model.privacy)),
         treatments=treatments(model),
         cut_plates=[name for name, rows in model.plates.cut_rows.items() if rows],
         **worked_out(steps),
