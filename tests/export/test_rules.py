@@ -74,6 +74,22 @@ def threshold(rng):
     return {"fever": np.where(temperature >= 38, "Y", "N"), "temperature": temperature}
 
 
+def age_bands(rng):
+    age = rng.integers(90, size=N)
+    return {"band": [f"{x} to {x + 4}" for x in age // 5 * 5], "age": age}
+
+
+def night_shift(rng):
+    arrival = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(500_000, size=N), "min")
+    return {"shift": np.where((arrival.hour + 4) % 24 < 12, "night", "day"), "arrival": arrival}
+
+
+def panel(rng):
+    results = rng.normal([140, 4, 100], [3, 0.4, 4], (N, 3)).round(1)
+    results[rng.random(N) < 0.4] = np.nan
+    return dict(zip(["Na", "K", "Cl"], results.T, strict=True))
+
+
 def difference(rng):
     diastolic = rng.normal(78, 11, N).round()
     systolic = (diastolic + rng.lognormal(3.8, 0.3, N)).round()
@@ -101,7 +117,14 @@ RULES = [
     (departments, has_a_pair_of_its_own, "70 pairs of"),
     (chiefdoms, lies_in_its_district, "chiefdom"),
     (the_dead, "outcome != 'died' or readmitted == 'no'", '"died"'),
-    (threshold, "(fever == 'Y') == (temperature >= 38)", "temperature < 38"),
+    (
+        threshold,
+        "(fever == 'Y') == (temperature >= 38)",
+        'fever goes by temperature: "N", then "Y" from 38',
+    ),
+    (age_bands, lambda x: x["band"].str[:2].astype(int) == x["age"] // 5 * 5, "18 bands of age"),
+    (night_shift, lambda x: (x["shift"] == "day") == x["arrival"].dt.hour.between(8, 19), "08:00"),
+    (panel, "(Na == Na) == (K == K) and (K == K) == (Cl == Cl)", "are blank together"),
     (difference, "pulse_pressure == sbp - dbp", "sbp = pulse_pressure + dbp"),
 ]
 

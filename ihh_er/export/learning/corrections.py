@@ -1,5 +1,6 @@
 """What a sparse regression leaves out: weak effects, and the shape of a value drawn as a change."""
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -85,13 +86,14 @@ def _ridge(scale: Scale, masses: Array, x: Array, states: Array) -> tuple[Array,
     def weights_at(point: Array) -> Array:
         return np.einsum("qij,qj->qi", roots, point.reshape(precision.shape))
 
-    def tilted(weights: Array) -> Array:
-        logits = contrasts.T @ (weights.astype(np.float32) @ x)
+    @functools.lru_cache(1)  # the last that is tried is nearly always the result
+    def tilted(point: tuple[float, ...]) -> Array:
+        logits = contrasts.T @ (weights_at(np.array(point)).astype(np.float32) @ x)
         return masses * np.exp(logits.clip(-_MOST_LOGIT, _MOST_LOGIT, out=logits), out=logits)
 
     def loss(point: Array) -> tuple[float, Array]:
         weights = weights_at(point)
-        mass = tilted(weights) if point.any() else masses
+        mass = tilted(tuple(point)) if point.any() else masses
         totals = mass.sum(0)
         gradient = (contrasts @ mass / totals) @ x.T - observed + precision * weights
         value = np.log(totals).sum(dtype=float) + np.sum(
@@ -99,8 +101,8 @@ def _ridge(scale: Scale, masses: Array, x: Array, states: Array) -> tuple[Array,
         )
         return value, np.einsum("qij,qi->qj", roots, gradient).ravel()
 
-    weights = weights_at(minimum(loss, precision.size, _TOLERANCE, _STEPS)[0])
-    return weights, tilted(weights)
+    mode, _ = minimum(loss, precision.size, _TOLERANCE, _STEPS)
+    return weights_at(mode), tilted(tuple(mode))
 
 
 def rivals_of(conditional: Conditional, site: Site, known: Known) -> Array:

@@ -1,4 +1,4 @@
-"""Which fields follow from others, by a formula or a lookup, and so must come after them."""
+"""Which fields follow from others, by a formula, bands or a lookup, and so must come after them."""
 
 from collections.abc import Iterable
 
@@ -6,7 +6,9 @@ import numpy as np
 
 from ihh_er.export.learning.survey import Survey
 from ihh_er.export.plates.steps import Source
-from ihh_er.export.rules.terms import names_in
+from ihh_er.export.rules.evidence import FEW_VALUES
+from ihh_er.export.rules.terms import Expression, evaluate, names_in, term
+from ihh_er.export.rules.thresholds import Bands
 
 
 class Dependence:
@@ -21,6 +23,7 @@ class Dependence:
         self._survey = survey
         self.fixed, self.near_a_formula = dict[str, Source](), set[str]()
         self._find_formulas()
+        self._find_bands()
         self._find_lookups()
 
     def _inputs(self, name: str) -> set[str]:
@@ -48,11 +51,25 @@ class Dependence:
             elif formula:
                 self.near_a_formula.add(name)
 
+    def _find_bands(self) -> None:
+        survey, real = self._survey, self._survey.real
+        times = survey.of_kind("time", among=survey.all_fields)
+        numbers: list[Expression] = [*survey.of_kind("number", "clock", among=survey.all_fields)]
+        numbers += [*times, *(term("time of day", name) for name in times)]
+        every = [Bands(x, evaluate(x, survey.values), real.min_people) for x in numbers]
+        for name in survey.of_kind("label", "number"):
+            if name in self.fixed or not 1 < survey.size(name) <= FEW_VALUES:
+                continue
+            barred, values = {name, *self._descendants(name)}, survey.within_limits(name)
+            usable = (bands for bands in every if not names_in(bands.number) & barred)
+            lookups = (bands.of(values, survey.size(name), real.people) for bands in usable)
+            if lookup := next(filter(None, lookups), None):
+                self.fixed[name] = Source("by its band", lookup, is_exact=True)
+
     def _find_lookups(self) -> None:
         survey = self._survey
         for name in reversed([x for x in survey.of_kind("label", "number") if x not in self.fixed]):
-            barred, step = {name, *self._descendants(name)}, survey.bare[name]
-            values = survey.values[name].clip(step.low, step.high)
+            barred, values = {name, *self._descendants(name)}, survey.within_limits(name)
             lookups = (x.shared(values) for x in survey.groups if not names_in(x.key) & barred)
             if best := max(filter(None, lookups), key=lambda x: x.is_exact, default=None):
                 self.fixed[name] = Source("as listed", best.lookup, best.is_exact)

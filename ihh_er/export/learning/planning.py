@@ -49,6 +49,9 @@ def with_rules(program: Program, rules: Iterable[Expression]) -> Program:
 
 def _step(survey: Survey, dependence: Dependence, name: str, earlier: list[str]) -> Step | TimeStep:
     step = survey.bare[name]
+    step = replace(
+        step, blank_with=next((x for x in earlier if survey.have_same_blanks(x, name)), None)
+    )
     if survey.size(name) < 2:
         return step
     if name in dependence.fixed:

@@ -92,7 +92,7 @@ def _zeros(program: Program, record: Record, safe: Rows, real: Real) -> Iterator
         earlier += program.history.place[:2]
         earlier += [previous(x) for x, field in real.plate.fields.items() if field.kind == "label"]
     of_step = {
-        step.name: [step.part("blank")] * step.has_blanks
+        step.name: step.blank_flags
         + (step.gaps[-1:] if real.plate.fields[step.name].kind == "time" else [step.name])
         for step in program.steps
     }

@@ -14,6 +14,7 @@ from ihh_er.export.plates.history import REMEMBERED, History, Labels, last_recor
 from ihh_er.export.plates.program import Context, Program
 from ihh_er.export.plates.steps import Step, TimeStep
 from ihh_er.export.rules import formulas
+from ihh_er.export.rules.evidence import ENOUGH_EXPECTED
 from ihh_er.export.rules.lookups import Groups
 from ihh_er.export.rules.terms import Expression, evaluate, term
 from ihh_er.schema.grid import decimal_step
@@ -107,6 +108,18 @@ class Survey:
     def size(self, name: str) -> int:
         """How many distinct values a field has."""
         return len(self.counts[name])
+
+    def within_limits(self, name: str) -> Array:
+        return self.values[name].clip(self.bare[name].low, self.bare[name].high)
+
+    def have_same_blanks(self, name: str, other: str) -> bool:
+        """Whether the two are blank in the same rows, and those are enough to show a rule."""
+        recorded = self.counts[name].sum()
+        if min(recorded, len(self.real.people) - recorded) < ENOUGH_EXPECTED:
+            return False
+        return recorded == self.counts[other].sum() and np.array_equal(
+            np.isnan(self.values[name]), np.isnan(self.values[other])
+        )
 
     def of_kind(self, *kinds: str, among: Iterable[str] | None = None) -> list[str]:
         """By default, among the plate's own fields."""

@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from ihh_er.base.arrays import Array, rounded
 from ihh_er.export.plates.scale import Known, Scale, without_ranges
+from ihh_er.families.discrete import pick_states
 from ihh_er.regression.design import Comparison, Design, ExceptionTerm, Index, Rule
 from ihh_er.regression.model import Laplace, LogLinear, masses
 
@@ -107,10 +108,9 @@ class Conditional(Struct, frozen=True, eq=False, omit_defaults=True):
 
 def pick(weights: Array, uniform: Array) -> Array:
     """For each of a row's uniform draws, a position by its weights. Both have shape (rows, any)."""
-    totals = weights.cumsum(1)
-    if uniform.shape[1] == 1:
-        reached = np.maximum(uniform * totals[:, -1:], 1e-300)
-        return np.count_nonzero(totals[:, :-1] < reached, axis=1, keepdims=True)
+    if uniform.shape[1] == 1 and len(weights) > weights.shape[1]:  # then it is quicker
+        return pick_states(weights, uniform[:, 0])[:, None]
+    totals = weights.cumsum(1, float) + 1e-300
     row = np.arange(len(totals))[:, None]
     flat = (totals / totals[:, -1:] + row).ravel().searchsorted(uniform + row, "right")
     return np.minimum(flat - row * totals.shape[1], totals.shape[1] - 1)

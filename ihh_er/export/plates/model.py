@@ -12,7 +12,7 @@ from ihh_er.export.contents import Contents, Plate, PlateRows
 from ihh_er.export.plates.program import Context, Program
 from ihh_er.export.plates.rows import only
 from ihh_er.export.rules.names import part_of
-from ihh_er.export.rules.wording import Rule, always_equal, never
+from ihh_er.export.rules.wording import Rule, always_equal, blank_together, never
 
 _BLOCK_CELLS = 1 << 22  # of all variables in a block of people: 32 MB
 _SPARE = 0.02  # more people than are wanted, in place of any who break a rule
@@ -125,7 +125,10 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
         fields = {name: field for plate in plates for name, field in plate.fields.items()}
         rules = list[Rule]()
         for plate in plates:
-            for step in self.models[plate.name].rows.steps:
+            steps = self.models[plate.name].rows.steps
+            for step in steps:
+                if panel := [other.name for other in steps if other.blank_with == step.name]:
+                    rules.append(blank_together(plate.name, [step.name, *panel]))
                 exact = (source.expression for source in step.sources if source.is_exact)
                 rules += [always_equal(plate.name, step.name, x, fields) for x in exact]
                 rules += [never(plate.name, rule, fields) for rule in step.rules]

@@ -61,7 +61,7 @@ class Program(Struct, frozen=True, eq=False, dict=True):
     def shown(self) -> list[str]:
         """The variables that say something of a row to the rows that belong to it."""
         place = self.history.place if self.history else []
-        blanks = [step.part("blank") for step in self.steps if step.has_blanks]
+        blanks = [flag for step in self.steps for flag in step.blank_flags]
         return [*place, *blanks, *(name for x in self.steps for name in (x.name, *x.derived))]
 
     def factors(self) -> list[str]:

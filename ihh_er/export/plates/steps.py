@@ -34,6 +34,7 @@ class Step(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True, tag
 
     Attributes:
         low, high, step: The limits and the grid of its values.
+        blank_with: An earlier field that is blank in the same rows.
         hints: Variables that are worked out first, for its conditionals to use.
         fences: Variables that it is seldom above, so that whether it is comes first.
         reuses: Whether it often has one of the labels of its parent's earlier rows.
@@ -49,6 +50,7 @@ class Step(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True, tag
     high: float
     step: float = 0.0
     has_blanks: bool = False
+    blank_with: str | None = None
     hints: dict[str, Expression] = {}
     sources: tuple[Source, ...] = ()
     fences: tuple[str, ...] = ()
@@ -60,7 +62,9 @@ class Step(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True, tag
 
     def run(self, trace: Trace, obs: Array) -> None:
         is_open = np.ones(trace.size, bool)
-        if self.has_blanks:
+        if self.blank_with:
+            is_open = ~np.isnan(trace.values[self.blank_with])
+        elif self.has_blanks:
             is_open = ~trace.flag(self.part("blank"), is_open, np.isnan(obs))
         for name, hint in self.hints.items():
             trace.set(name, evaluate(hint, trace.values))
@@ -108,6 +112,11 @@ class Step(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True, tag
 
     def part(self, what: str) -> str:
         return part_of(self.name, what)
+
+    @property
+    def blank_flags(self) -> list[str]:
+        """The part that says whether it is blank, if it has one."""
+        return [self.part("blank")] if self.has_blanks and not self.blank_with else []
 
     @property
     def is_computed(self) -> bool:

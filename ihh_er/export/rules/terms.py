@@ -174,6 +174,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "round": on_grid,
     "floor": lambda a, step: on_grid(a, step, np.floor),
     "ceil": lambda a, step: on_grid(a, step, np.ceil),
+    "band": lambda a, *cuts: np.where(np.isnan(a), np.nan, np.searchsorted(cuts, a, "right")),
     "date": lambda time: time // DAY * DAY,
     "time of day": lambda time: time % DAY,
     "hour": lambda time: time % DAY // 3600,

@@ -1,9 +1,9 @@
 """Rules in words, for the summary and the report."""
 
 import calendar
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,9 +39,20 @@ def never(plate: str, against: Expression, fields: Mapping[str, Field]) -> Rule:
     return Rule(plate, f"never {_Wording(fields).of(against)}", against)
 
 
+def blank_together(plate: str, names: Sequence[str]) -> Rule:
+    first, *others = (term("blank", name) for name in names)
+    against = term(
+        "or", *(term("and", a, term("not", b)) for x in others for a, b in ((first, x), (x, first)))
+    )
+    *most, last = map(spoken, names)
+    return Rule(plate, f"{', '.join(most)} and {last} are blank together", against)
+
+
 def always_equal(plate: str, name: str, value: Expression, fields: Mapping[str, Field]) -> Rule:
     """A value that is halfway between two steps may be rounded either way."""
     wording, against = _Wording(fields), term("!=", name, value)
+    if isinstance(value, Lookup) and getattr(value.key, "operation", "") == "band":
+        return Rule(plate, wording.of_bands(name, value), against)
     if isinstance(value, Lookup):
         return Rule(plate, f"{wording.of(value.key)} fixes {spoken(name)}", against)
     words = f"{spoken(name)} = {wording.of(value)}"
@@ -128,6 +139,17 @@ class _Wording:
         field = self._field(variable)
         return quoted(field.labels[int(value)]) if field and field.labels else f"{value:.10g}"
 
+    def of_bands(self, name: str, bands: Lookup) -> str:
+        assert isinstance(bands.key, Term)
+        number, *cuts = bands.key.arguments
+        kind = getattr(self._field(number), "kind", "") if isinstance(number, str) else "clock"
+        spell = {"time": lambda x: _date(x / DAY), "clock": _clock}.get(kind, self.of)
+        if len(cuts) > _MOST_LISTED:
+            return f"{spoken(name)} is one of {len(cuts) + 1} bands of {self.of(number)}"
+        first, *rest = (self._value(name, value) for value in bands.values)
+        later = (f"{label} from {spell(cut)}" for label, cut in zip(rest, cuts, strict=True))
+        return f"{spoken(name)} goes by {self.of(number)}: {first}, then {', then '.join(later)}"
+
     def of_pairs(self, pairs: Pairs) -> str:
         """From the side that says it most briefly, or else by an example."""
         sides = [
@@ -161,9 +183,13 @@ class _Wording:
         return clauses
 
 
-def _date(days: float) -> str:
+def _date(days: Any) -> str:
     moment = datetime(1970, 1, 1) + timedelta(days)
     return f"{moment:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+
+
+def _clock(seconds: Any) -> str:
+    return f"{datetime(1970, 1, 1) + timedelta(seconds=seconds):%H:%M:%S}".removesuffix(":00")
 
 
 def _is_whole_sum(expression: Expression) -> bool:

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.special import betaln
 
 from ihh_er.base.arrays import Array
+from ihh_er.base.cases import count
 from ihh_er.export.rules.evidence import (
     ENOUGH_EXPECTED,
     FEW_VALUES,
@@ -21,6 +21,7 @@ from ihh_er.export.rules.evidence import (
     typing_errors,
 )
 from ihh_er.export.rules.terms import Expression, Pairs, evaluate, term
+from ihh_er.export.rules.thresholds import roundest
 
 _MOST_CELLS = 1_000_000  # of one pair
 _PARTS = 8  # into which a number is cut, only to see quickly whether any cell is empty
@@ -45,15 +46,13 @@ class _Coded(NamedTuple):
         codes = np.where(np.isnan(values), -1, np.searchsorted(distinct, values))
         return cls(distinct, codes, is_label or len(distinct) <= FEW_VALUES)
 
-    def indicators(self) -> sparse.csr_array:
-        """Shape (rows, cells): one for each label, or for each of a number's parts."""
-        rows = np.flatnonzero(self.codes >= 0)
-        cells = self.codes[rows]
-        if not self.is_label:
-            counts = np.bincount(cells)
-            cells = ((counts.cumsum() - counts) * _PARTS // len(rows))[cells]
-        shape = len(self.codes), cells.max(initial=0) + 1
-        return sparse.csr_array((np.ones(len(rows), np.float32), (rows, cells)), shape)
+    def cells(self) -> Array:
+        """Each row's label, or its part of a number, counted from 1. A blank is 0."""
+        if self.is_label:
+            return (self.codes + 1).astype(np.int32)
+        counts = np.bincount(self.codes[self.codes >= 0])
+        parts = (counts.cumsum() - counts) * _PARTS // counts.sum()
+        return np.append(parts + 1, 0).astype(np.int32)[self.codes]
 
 
 class Zeros:
@@ -62,16 +61,16 @@ class Zeros:
     def __init__(self, values: Mapping[str, Array], are_labels: set[str], people: Array) -> None:
         self._values, self._people = values, people
         self._coded = {name: _Coded.of(x, name in are_labels) for name, x in values.items()}
-        self._indicators = {name: coded.indicators() for name, coded in self._coded.items()}
-        self._all = sparse.hstack(list(self._indicators.values()), "csr")
-        sizes = [x.shape[1] for x in self._indicators.values()]
-        self._starts = np.cumsum([0, *sizes[:-1]])
-        self._owner = np.repeat(range(len(sizes)), sizes)
+        self._cells = {name: coded.cells() for name, coded in self._coded.items()}
+        self._sizes = {name: int(cells.max()) + 1 for name, cells in self._cells.items()}
+        self._has_returns = bool(np.any(np.diff(people) == 0))
 
     def rules(self, name: str, earlier: Sequence[str], known: Sequence[Expression]) -> list:
         """Those between a variable and the earlier ones, without any that the others imply."""
-        promising = self._with_empty_cells(name)
-        candidates = [x for other in earlier if other in promising for x in self._of(other, name)]
+        others = [x for x in earlier if self._coded[x].is_label or self._coded[name].is_label]
+        others = [x for x in others if self._sizes[x] * self._sizes[name] <= _MOST_CELLS]
+        promising = self._with_empty_cells(name, others) if others else []
+        candidates = [rule for other in promising for rule in self._of(other, name)]
         if not candidates:
             return []
         shuffled, rules = Shuffled(self._values, name), []
@@ -82,34 +81,42 @@ class Zeros:
                 shuffled.forbid([rule])
         return rules
 
-    def _with_empty_cells(self, name: str) -> set[str]:
-        """The variables whose table against this one lacks enough rows to hold a rule."""
-        table = (self._indicators[name].T @ self._all).toarray()
-        down = np.add.reduceat(table, self._starts, axis=1)
-        expected = (down / (down.sum(0) + 1e-9))[:, self._owner] * table.sum(0)
-        is_empty = table <= typing_errors(len(self._people))
-        lacking = np.add.reduceat((expected - table) * is_empty, self._starts, axis=1).sum(0)
-        return {x for x, rows in zip(self._coded, lacking, strict=True) if rows >= ENOUGH_EXPECTED}
+    def _with_empty_cells(self, name: str, others: Sequence[str]) -> list[str]:
+        """Those whose table against this variable lacks enough rows to hold a rule."""
+        cells, size = self._cells[name], self._sizes[name]
+        tables = [
+            np.bincount(self._cells[x] * size + cells, minlength=self._sizes[x] * size)
+            for x in others
+        ]
+        sizes = [self._sizes[other] for other in others]
+        table, starts = np.concatenate(tables).reshape(-1, size)[:, 1:], np.cumsum([0, *sizes[:-1]])
+        table[starts] = 0
+        across = np.add.reduceat(table, starts)
+        shares = (across / (across.sum(1, keepdims=True) + 1e-9)).repeat(sizes, 0)
+        lacking = (shares * table.sum(1, keepdims=True) - table) * (
+            table <= typing_errors(len(cells))
+        )
+        totals = np.add.reduceat(lacking.sum(1), starts)
+        return [x for x, rows in zip(others, totals, strict=True) if rows >= ENOUGH_EXPECTED]
 
     def _of(self, first: str, second: str) -> Iterator[Expression]:
-        one, other = self._coded[first], self._coded[second]
-        if one.is_label and other.is_label:
-            if len(one.distinct) * len(other.distinct) <= _MOST_CELLS:
-                yield from self._pairs(first, second)
-        elif one.is_label or other.is_label:
-            yield from self._edges(*((first, second) if one.is_label else (second, first)))
+        if self._coded[first].is_label and self._coded[second].is_label:
+            return self._pairs(first, second)
+        return self._edges(*((first, second) if self._coded[first].is_label else (second, first)))
 
     def _holders(self, first: Array, second: Array) -> tuple[Array, Array]:
         """The codes of both, in one row for each person and pair."""
         rows = np.flatnonzero((first >= 0) & (second >= 0))
-        pair = first[rows] * (second.max() + 1) + second[rows]
-        rows = rows[np.unique(pair * len(first) + self._people[rows], return_index=True)[1]]
+        if self._has_returns:
+            pair = first[rows] * (second.max() + 1) + second[rows]
+            rows = rows[np.unique(pair * len(first) + self._people[rows], return_index=True)[1]]
         return first[rows], second[rows]
 
     def _pairs(self, first: str, second: str) -> Iterator[Pairs]:
         one, other = self._coded[first], self._coded[second]
-        table = np.zeros((len(one.distinct), len(other.distinct)))
-        np.add.at(table, self._holders(one.codes, other.codes), 1)
+        table = count(
+            self._holders(one.codes, other.codes), (len(one.distinct), len(other.distinct))
+        )
         is_listed = _closed_cells(table) | _closed_cells(table.T).T
         rule = Pairs(first, second, one.distinct, other.distinct, is_listed)
         if is_listed.any() and self._has_few_errors(rule):
@@ -122,10 +129,9 @@ class Zeros:
     def _edges(self, label: str, number: str) -> Iterator[Expression]:
         labels, numbers = self._coded[label], self._coded[number]
         codes, positions = self._holders(labels.codes, numbers.codes)
-        recorded, positions, everyone = np.unique(
-            positions, return_inverse=True, return_counts=True
-        )
-        values = numbers.distinct[recorded]
+        everyone = np.bincount(positions)
+        positions = (np.cumsum(everyone > 0) - 1)[positions]
+        values, everyone = numbers.distinct[np.flatnonzero(everyone)], everyone[everyone > 0]
         for code in np.argsort(-np.bincount(codes), kind="stable")[:_MOST_EDGED]:
             counts = np.bincount(positions[codes == code], minlength=len(values))
             has_it = term("in", label, float(labels.distinct[code]))
@@ -162,25 +168,25 @@ def _closed_cells(table: Array) -> Array:
 
 def _beyond_edge(counts: Array, everyone: Array, values: Array) -> int:
     """How many of a number's first values a label sharply avoids, from the rows at each value."""
-    so_far = counts.cumsum()
-    for errors in range(typing_errors(everyone.sum()) + 1):
-        edge = int(np.searchsorted(so_far, errors, "right"))
-        near = min(so_far[-1] - errors, _NEAR)
-        if edge == 0 or so_far[edge - 1] != errors or near < _NEAREST:
-            continue
-        labelled, rows = (np.append(0, x[edge:].cumsum()) for x in (counts, everyone))
-        spans = [_rows_holding(wanted, labelled, rows) for wanted in (_NEAREST, near)]
-        reach = np.abs(values[edge + labelled.searchsorted([_NEAREST, near]) - 1] - values[edge])
+    labelled, rows = (np.append(0, x.cumsum()) for x in (counts, everyone))
+    for edge in np.flatnonzero((counts > 0) & (labelled[:-1] <= typing_errors(rows[-1]))):
+        errors = labelled[edge]
+        near = min(labelled[-1] - errors, _NEAR)
+        if near < _NEAREST or not is_enough(near / _FALLING, errors):
+            break
+        wanted = errors + np.array([_NEAREST, near])
+        spans = [_rows_holding(x, labelled, rows) - rows[edge] for x in wanted]
+        reach = np.abs(values[labelled.searchsorted(wanted) - 1] - values[edge])
         share = max(spans[0] / spans[1], reach[0] / (reach[1] or 1))  # in rank, and in value
         is_even = near == _NEAR and share <= 2 * _NEAREST / _NEAR
-        expected = near * min(everyone[:edge].sum() / spans[1], 1)
+        expected = near * min(rows[edge] / spans[1], 1)
         if (is_even or counts[edge] >= near) and is_enough(expected / _FALLING, errors):
-            return edge
+            return int(edge)
     return 0
 
 
 def _rows_holding(wanted: float, labelled: Array, rows: Array) -> float:
-    """From the edge, up to the wanted number with the label. Rows that tie are evenly mixed."""
+    """Up to the wanted number with the label. Rows that tie are evenly mixed."""
     reached = int(np.searchsorted(labelled, wanted))
     around = slice(reached - 1, reached + 1)
     return float(np.interp(wanted, labelled[around], rows[around]))
@@ -191,18 +197,4 @@ def _cut(values: Array, counts: Array, edge: int) -> float:
     nearest = edge + np.searchsorted(counts[edge:].cumsum(), _NEAREST)
     outside, mirrored = values[edge - 1], 2 * values[edge] - values[nearest]
     further = max(outside, mirrored, key=lambda value: abs(value - values[edge]))
-    return _roundest(*sorted([values[edge], outside if counts[edge] >= _NEAREST / 2 else further]))
-
-
-def _roundest(lower: float, upper: float) -> float:
-    """The number with the fewest digits that is above the one and not above the other.
-
-    >>> _roundest(37.96, 38.02), _roundest(64, 65)
-    (38.0, 65.0)
-    """
-    largest = math.ceil(math.log10(max(abs(lower), abs(upper)))) + 1
-    for digits in range(-largest, 16 - largest):
-        cut = round(math.floor(upper * 10.0**digits + 1e-9) / 10.0**digits, digits)
-        if lower < cut <= upper:
-            return float(cut)
-    return float(upper)
+    return roundest(*sorted([values[edge], outside if counts[edge] >= _NEAREST / 2 else further]))

@@ -1,0 +1,66 @@
+"""Finding the labels that are bands of a number: a fever, an age group, a night shift."""
+
+import math
+
+import numpy as np
+
+from ihh_er.base.arrays import Array
+from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_off_mode, some_rows, typing_errors
+from ihh_er.export.rules.terms import Expression, Lookup, term
+
+_GLANCE = 500  # rows, which rule out nearly all pairs
+_BANDS_PER_LABEL = 2  # as "abnormal" lies on both sides of "normal"
+
+
+class Bands:
+    """The rows in order of one number."""
+
+    def __init__(self, number: Expression, values: Array, min_people: int) -> None:
+        rows = np.flatnonzero(~np.isnan(values))
+        self.number, self._values, self._least = number, values, min_people
+        self._rows, self._glance = (
+            x[np.argsort(values[x], kind="stable")] for x in (rows, some_rows(rows, _GLANCE))
+        )
+
+    def of(self, labels: Array, distinct: int, people: Array) -> Lookup | None:
+        """If all rows but typing errors have the label of their band."""
+        allowed, glance = typing_errors(len(self._rows)), labels[self._glance]
+        glance = glance[~np.isnan(glance)]
+        if np.count_nonzero(np.diff(glance)) > _BANDS_PER_LABEL * distinct + 4:
+            return None
+        rows = self._rows[~np.isnan(labels[self._rows])]
+        if len(rows) < 2 * ENOUGH_EXPECTED:
+            return None
+        numbers, labels = self._values[rows], labels[rows]
+        run = np.append(0, np.cumsum(np.diff(labels) != 0))
+        holders = np.bincount(np.unique(np.column_stack([run, people[rows]]), axis=0)[:, 0])
+        is_sound = holders[run] >= max(self._least, 2)
+        sound, of_sound = numbers[is_sound], labels[is_sound]
+        ends = np.flatnonzero(np.diff(of_sound))
+        if not 0 < len(ends) < _BANDS_PER_LABEL * distinct or np.any(
+            sound[ends] == sound[ends + 1]
+        ):
+            return None
+        if len(np.unique(numbers)) <= len(ends) + 1:  # then they are pairs, and no bands
+            return None
+        cuts = [roundest(sound[end], sound[end + 1]) for end in ends]
+        of_bands = of_sound[np.append(0, ends + 1)]
+        errors = int(np.sum(of_bands[np.searchsorted(cuts, numbers, "right")] != labels))
+        is_clear = is_off_mode(labels).sum() >= ENOUGH_EXPECTED * (1 + errors) + 2 * len(cuts)
+        if errors > allowed or not is_clear:
+            return None
+        return Lookup(term("band", self.number, *cuts), np.arange(len(cuts) + 1.0), of_bands)
+
+
+def roundest(lower: float, upper: float) -> float:
+    """The number with the fewest digits that is above the one and not above the other.
+
+    >>> roundest(37.96, 38.02), roundest(64, 65)
+    (38.0, 65.0)
+    """
+    largest = math.ceil(math.log10(max(abs(lower), abs(upper)))) + 1
+    for digits in range(-largest, 16 - largest):
+        cut = round(math.floor(upper * 10.0**digits + 1e-9) / 10.0**digits, digits)
+        if lower < cut <= upper:
+            return float(cut)
+    return float(upper)
