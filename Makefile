@@ -4,19 +4,18 @@ NETWORKS ?= $(if $(IHH_ER_DATA),$(IHH_ER_DATA)/networks)
 
 .PHONY: demo lab test lint bench notebooks test-studies test-lowest test-install
 
-# First the ER model on its own file, and then a graph learned from a file of mixed columns.
+# The ER model on its own file; a question about a file of mixed columns; and then a generated export
+# of linked tables, with its stand-in and the report on that.
 demo: .venv/installed
-	mkdir -p out
+	mkdir -p out/export
 	.venv/bin/ihh-er fit data/er_visits.csv -o out/model.json
-	.venv/bin/ihh-er score out/model.json data/er_visits.csv
 	.venv/bin/ihh-er query out/model.json Hospitalized --given Day-of-Week=Sat,Sun
 	.venv/bin/ihh-er release data/er_visits.csv --epsilon 1 -o out/shareable.json > out/shareable.txt
-	.venv/bin/ihh-er sample out/shareable.json -n 10000 --seed 1 -o out/synthetic.csv
-	.venv/bin/python -c "import ihh_er; ihh_er.example_export().to_csv('out/export.csv', index=False)"
-	.venv/bin/ihh-er learn out/export.csv -o out/learned.json
-	.venv/bin/ihh-er query out/learned.json Admitted --by Acuity --given 'Age>=65'
-	.venv/bin/ihh-er sample out/learned.json -o out/synthetic_export.csv
-	.venv/bin/ihh-er report out/learned.json out/export.csv -o out/report.html
+	.venv/bin/python -c "import ihh_er; ihh_er.example_export().to_csv('out/visits.csv', index=False)"
+	.venv/bin/ihh-er learn out/visits.csv -o out/learned.json
+	.venv/bin/ihh-er query out/learned.json Admitted --by Acuity --given 'Age>=65' --data out/visits.csv
+	.venv/bin/python -c "import ihh_er; [rows.to_csv(f'out/export/{name}.csv', index=False) for name, rows in ihh_er.example_tables().items()]"
+	.venv/bin/ihh-er synthesize out/export -o out/stand_in --model out/export.json --report out/report.html
 
 # Jupyter refuses to start as root unless told, and in a container root is the usual user.
 lab: .venv-lab/installed

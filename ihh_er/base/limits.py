@@ -15,6 +15,7 @@ MAX_PROPOSALS = 20_000_000  # of one call of the rejection sampler
 MAX_SAMPLED_CELLS = 1_000_000_000  # of one call; the command writes any number of rows
 MAX_SAMPLING_ORDERS = 100_000
 MAX_LEARNED_COLUMNS = 250
+MAX_STAND_IN_COLUMNS = 1_000  # of one table
 MAX_RELEASE_CELLS = 1_000_000  # of all the tables that a private release measures
 MAX_MAGNITUDE = 1e100  # of a value, so that sums of squares stay finite
 MIN_MAGNITUDE = 1e-90  # of a column's typical value, so that its variance stays above 0

@@ -126,7 +126,7 @@ def _synthesize(args: Namespace) -> None:
     elif args.delta is not None:
         raise InputError("--delta is part of a guarantee. Add --epsilon, or leave it out.")
     else:
-        model = ihh.learn_export(args.data, args.spec, args.encoding)
+        model = ihh.learn_export(args.data, args.spec, encoding=args.encoding)
     print(model, flush=True)
     if args.model_output:
         ihh.save(model, args.model_output)

@@ -89,8 +89,10 @@ class Export(Struct, frozen=True, eq=False):
     def _rules_and_remarks(self) -> str:
         rules = list[str]()
         for plate, of_plate in itertools.groupby(self.rules(), lambda rule: rule.plate):
-            where = f"In {printable(plate)}, " * (len(self.layout.plates) > 1)
-            rules += [where + rule.words for rule in of_plate]
+            if len(self.layout.plates) > 1:
+                rules += [f"In {printable(plate)}:", *(f"  {rule.words}" for rule in of_plate)]
+            else:
+                rules += [rule.words for rule in of_plate]
         *limits, caveat = self.plates.remarks(self.layout.plates)
         sections = {
             "Rules that every row keeps": rules,
