@@ -126,7 +126,8 @@ class LogLinear(Value):
             tilt = xp.einsum("...d,...dp->...p", psi, weights, optimize=True)
         # In memory the states come first, since NumPy is slow to reduce over a short last axis.
         by_state = xp.asarray(self.child.as_child, dtype) @ tilt.reshape(-1, tilt.shape[-1]).T
-        logits = by_state.T.reshape(*tilt.shape[:-1], self.child.states) + intercepts
+        logits = by_state.T.reshape(*tilt.shape[:-1], self.child.states)
+        logits += intercepts
         for parent in self._cells:
             if coefficients is None:
                 offsets = xp.asarray(self._offsets[parent], dtype).take(parents[parent], axis=1)
@@ -234,7 +235,7 @@ def masses(logits: Array) -> Array:
 
 def log_softmax_at(logits: Array, states: Array) -> Array:
     """The log-probability of one state in each row, in float64. The logits are used up."""
-    picked = np.take_along_axis(logits, states[..., None], -1)[..., 0].astype(float)
+    picked = logits[*np.indices(logits.shape[:-1], sparse=True), states].astype(float)
     peak = _shift(logits)
     log_z = peak + np.log(np.exp(logits, out=logits).sum(-1), dtype=float)
     return (picked - log_z).clip(_least_logit(float), 0)

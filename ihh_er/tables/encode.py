@@ -122,7 +122,8 @@ def _codes(column: Column, values: Array) -> Array:
 def _wide(column: Column, values: Array) -> Array:
     """As float64, with 36.6 and not the 36.599998 that float32 holds for it."""
     if column.ranges and values.dtype == np.float32:
-        return column.ranges.restored(values)
+        position, seen = pd.factorize(values, use_na_sentinel=False)
+        return column.ranges.restored(seen).take(position)
     return values.astype(float)
 
 
