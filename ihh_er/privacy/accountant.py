@@ -123,7 +123,10 @@ class Accountant:
                 lambda changed: (changed, changed, changed),  # keys, the norm, and any one count
             )
             gaussian, laplace = dp.m.then_gaussian_threshold, dp.m.then_laplace_threshold
-            measurement = counted >> (gaussian if budget.is_gaussian else laplace)(scale, threshold)
+            noise = gaussian if budget.is_gaussian else laplace
+            while (counted >> noise(scale, threshold)).map(1)[1] > budget.threshold_delta:
+                threshold += math.ceil(scale / 100)  # OpenDP rounds a tiny delta upward
+            measurement = counted >> noise(scale, threshold)
             spent, common = measurement.map(1)[0], self._queryable(measurement)
         self.charges.append(Charge(what, len(common), 1, scale, spent, budget.threshold_delta))
         return {bytes.fromhex(key).decode(): common[key] for key in sorted(common)}

@@ -28,6 +28,11 @@ def anchors_of(columns: Mapping[str, Declared], spec: Spec) -> dict[str, str]:
                     f"{quoted(name)} is `after` {quoted(anchor)}, so both must be dates or both "
                     "times of day. For numbers, write a rule under `never`."
                 )
+            if declared.high < columns[anchor].low:
+                raise InputError(
+                    f"{quoted(name)} is `after` {quoted(anchor)}, but its `range` ends before that "
+                    "one's starts. Correct one of them."
+                )
     return anchors
 
 

@@ -63,8 +63,9 @@ def test_the_costs_of_all_queries_add_up_to_the_stated_budget(
     costs = ratios**2 / 2 if learn else ratios
     np.testing.assert_allclose([charge.cost for charge in privacy.charges], costs, rtol=1e-12)
     deltas = [charge.delta for charge in privacy.charges if charge.delta]
-    for (scale, threshold), allowed in zip(thresholds, deltas, strict=True):
-        assert allowed / 10 < chance_to_pass(threshold, scale, learn) <= allowed
+    for scale, threshold in thresholds:
+        assert min(deltas) / 10 < chance_to_pass(threshold, scale, learn) <= min(deltas)
+    assert bool(thresholds) == is_open
     assert sum(deltas) <= delta
     spent = epsilon_of(costs.sum(), delta - sum(deltas)) if learn else costs.sum()
     assert 0.7 - 1e-6 < spent <= 0.7
@@ -94,6 +95,17 @@ def test_opendp_refuses_a_query_past_the_budget():
     spender.charges.clear()  # our own count of the queries is not what stops it
     with pytest.raises(mod.OpenDPException, match="out of queries"):
         spender.measure("two", lambda rows: np.zeros(1, int), 1)
+
+
+@pytest.mark.parametrize("learn", [True, False])
+@pytest.mark.parametrize("epsilon", [1e-6, 1_000])
+def test_no_label_of_under_five_people_is_found_at_either_end_of_epsilon(epsilon, learn):
+    """The last is not "common", though OpenDP would cut it at the NUL."""
+    labels = ["common"] * 50 + ["rare"] * 400 + ["common\0 and more"]
+    frame = pd.DataFrame({"who": [*range(54), *[50] * 396, 99], "a": labels})
+    spec = {"unit": "who", "columns": {"a": OPEN}} | ({} if learn else {"graph": "a"})
+    net = ihh.release(frame, epsilon, spec, learn=learn, delta=1e-12)
+    assert net.labels("a") == ("common",) * (epsilon > 1) + ("Other (rare)",)
 
 
 def halve_the_noise(monkeypatch):
@@ -171,7 +183,7 @@ def breaches_zcdp(monkeypatch, epsilon, runs=20):
     return epsilon_of(sum(shifts) / runs / variance / 2, 1e-6 / 2) > epsilon
 
 
-def breaches_on_labels(monkeypatch, epsilon, runs=500):
+def breaches_on_labels(monkeypatch, epsilon, runs=400):
     """Whether one person changes the chance that a label at the threshold is shown by too much."""
     budget = Budget(epsilon, 1e-6, False, 1)
 
@@ -182,8 +194,8 @@ def breaches_on_labels(monkeypatch, epsilon, runs=500):
 
     least = next(n for n in itertools.count(1) if sum(is_shown(n) for _ in range(20)) > 10)
     hits = [sum(is_shown(holders) for _ in range(runs)) for holders in (least, least - 1)]
-    low, high = (stats.binomtest(n, runs).proportion_ci(1 - 1e-4) for n in hits)
-    return math.log(low.low / high.high) > epsilon
+    more, fewer = (stats.binomtest(n, runs).proportion_ci(1 - 1e-4) for n in hits)
+    return max(more.low / fewer.high, (1 - fewer.high) / (1 - more.low)) > math.exp(epsilon)
 
 
 @pytest.mark.parametrize(

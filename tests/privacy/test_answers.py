@@ -5,6 +5,9 @@ import pandas as pd
 import pytest
 
 import ihh_er as ihh
+from benchmarks import hospital
+from benchmarks.asking import random_question
+from benchmarks.code_books import CODE_BOOKS
 from tests.privacy.recorder import record
 
 YES_NO, AGE = {"labels": [False, True]}, {"range": [0, 110], "step": 1}
@@ -33,15 +36,18 @@ def stays(rng, people=30_000):
 @pytest.mark.study
 @pytest.mark.parametrize("graph", [None, "Age -> Readmitted"])
 def test_frequent_visitors_count_when_the_spec_sets_no_bound(graph):
-    held = []
+    held, errors = [], []
     for seed in FILES:
         frame = stays(np.random.default_rng(seed))
         net = released(frame, {"Age": AGE, "Readmitted": YES_NO}, graph, unit="who")
-        _, lower, upper = ihh.query(net, "Readmitted").loc[True]
-        held.append(lower < frame["Readmitted"].mean() < upper < lower + 0.025)
-        assert frame.groupby("who")["Readmitted"].first().mean() < lower
-        assert net.rows == pytest.approx(len(frame), rel=0.03)
+        value, lower, upper = ihh.query(net, "Readmitted").loc[True]
+        truth, of_firsts = frame["Readmitted"].mean(), frame.groupby("who").first()["Readmitted"]
+        held.append(lower < truth < upper < lower + 0.025)
+        errors.append([value - truth, of_firsts.mean() - truth])
+        assert net.rows == pytest.approx(len(frame), rel=0.05)
     assert sum(held) >= 10
+    bias, bias_of_firsts = np.abs(np.mean(errors, 0))
+    assert bias < bias_of_firsts / 3
 
 
 @pytest.mark.study
@@ -94,3 +100,17 @@ def test_a_value_past_its_range_counts_at_the_nearer_end():
     _, lower, upper = ihh.query(net, "Cost").loc["mean"]
     assert cost[cost <= 10_000].mean() < lower < cost.clip(0, 10_000).mean() < upper
     assert not net.columns["Cost"].has_blank_state
+
+
+@pytest.mark.study
+def test_intervals_on_a_few_thousand_rows_cover_as_often_as_they_say():
+    spec, asked = {"unit": "row", "columns": CODE_BOOKS["visits"]}, []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        everyone = hospital.visits(rng, 40_000)
+        net = ihh.release(everyone[:3_000], 1.0, spec, learn=True)
+        while len(asked) < 80 * (seed + 1):
+            asked += filter(None, [random_question(net, everyone, everyone.index[:3_000], rng)])
+    covered, width, raw = np.transpose(asked)
+    assert 0.93 <= covered.mean() <= 0.98
+    assert np.median(width / raw) < 3

@@ -191,6 +191,7 @@ def changed(name, **keys):
         (SPEC | {"never": ["Sx == 'F'"]}, '"Sx" is not a column'),
         (changed("In", after="Out"), "`after` itself"),
         (changed("Out", after="Age"), "both must be dates"),
+        (changed("Out", range=["2020-01-01", "2020-12-31"]), "ends before"),
         (changed("In", range=[2024, 2025]), "the first and the last time"),
         (changed("In", range=["2024-13-01", "2025-01-01"]), "two rising numbers or dates"),
         (SPEC | {"columns": {"In": {"kind": "time"}}}, "the first and the last time"),

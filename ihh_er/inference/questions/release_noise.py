@@ -168,9 +168,12 @@ def _link_variance(
 
 
 def _count_sd(estimate: Estimate, accuracy: Accuracy, name: str) -> float:
-    """Of the noise on the share of all rows that are in an event of this column."""
-    bins = _SEVERAL_BINS if estimate.net.columns[name].ranges else 1
-    return accuracy.count_sd.get(name, 0) * bins / accuracy.rows
+    """Of the noise on the share of an event, among the rows that record this column."""
+    column = estimate.net.columns[name]
+    recorded = accuracy.rows * _state_shares(estimate.net, name)[: column.recorded_states].sum()
+    return (
+        accuracy.count_sd.get(name, 0) * (_SEVERAL_BINS if column.ranges else 1) / max(recorded, 1)
+    )
 
 
 def _margin_variance(estimate: Estimate, accuracy: Accuracy, targets: dict[str, _Events]) -> Array:
