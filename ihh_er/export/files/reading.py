@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.text import matching_names, name_key
 from ihh_er.export.files import titles
@@ -24,6 +25,7 @@ from ihh_er.tables.cells.chunks import no_rows
 from ihh_er.tables.kinds import headings, shapes
 from ihh_er.tables.kinds.profile import FEW, MOST, Profile, Verdict
 from ihh_er.tables.kinds.survey import examine
+from ihh_er.tables.kinds.whole_numbers import WholeNumbers
 from ihh_er.tables.readers.sources import Data, FrameTable, SasStataSpssTable, open_tables
 from ihh_er.tables.readers.table import BATCH_ROWS, FORMATS, Batch, Table
 from ihh_er.tables.readers.workbook import Worksheet
@@ -253,10 +255,10 @@ def _cells(
 
 def _are_names(profile: Profile) -> bool:
     """Whether values that many rows share are the names of staff, or parts of names."""
+    if titles.names_a_part_of_a_name(profile.heading):
+        return profile.distinct > FEW and profile.mostly(lambda text: text[:2].isalpha())
     if profile.distinct <= 2 or not shapes.are_words(profile):
         return False
-    if titles.names_a_part_of_a_name(profile.heading):
-        return profile.distinct > FEW
     is_headed = titles.names_a_member_of_staff(profile.heading)
     jobs = sum(map(titles.names_a_job, profile.examples))
     return is_headed and not shapes.are_made_up(profile) and 3 * jobs < len(profile.examples)
@@ -272,12 +274,12 @@ def _are_a_few_people(profile: Profile) -> bool:
 
 
 def _may_be_measured(profile: Profile) -> bool:
-    """Whether short numbers that could be a key have no other sign of being one.
+    """Whether numbers that could be a key have no other sign of being one.
 
     A network leaves such a column out. Here it would be lost, or would pass for the person.
     """
     heading = profile.heading
-    if not profile.holds_numbers or profile.has_fractions or shapes.are_long_numbers(profile):
+    if not profile.holds_numbers or profile.has_fractions:
         return False
     if (
         titles.could_be_a_key(heading)
@@ -285,11 +287,24 @@ def _may_be_measured(profile: Profile) -> bool:
         or _is_personal_text(profile)
     ):
         return False
-    numbers = profile.by_number[0]
+    numbers, counts = profile.by_number
+    if _have_many_widths(numbers) and not parsing.matching(profile.texts, r"^0\d").any():
+        return True
+    if shapes.are_long_numbers(profile):
+        return False
+    mirrored = WholeNumbers(numbers[-1] - numbers[::-1] + numbers[0], counts[::-1])
+    if len(numbers) > FEW and mirrored.repeat_by_chance and mirrored.thin_out:
+        return True  # as the days of a growing epidemic are, counted from 1960
     are_scattered = len(numbers) < np.ptp(numbers) / 2 and (np.diff(profile.numbers) < 0).any()
     return titles.names_an_order(heading) or bool(
         are_scattered and profile.singletons > MOST * len(numbers)
     )
+
+
+def _have_many_widths(numbers: Array) -> bool:
+    """As populations do. Of keys dealt out flatly, only two widths can have a tenth each."""
+    widths = np.log10(np.abs(numbers).clip(1)).astype(int)
+    return len(numbers) > FEW and int(np.sum(np.bincount(widths) > len(widths) / 10)) > 2
 
 
 def _is_personal_text(profile: Profile) -> bool:

@@ -17,12 +17,12 @@ _OCCASION = (
     "time ?point|day|week|month|year"
 )
 _PLACE = (
-    "hospital|site|ward|clinic|facility|department|dept|unit|center|centre|organi[sz]ation|payer|"
+    "hosp(ital)?|site|ward|clinic|facility|department|dept|unit|center|centre|organi[sz]ation|payer|"
     "insurer|location|room|bed|region|district"
 )
 _CODE = "code|concept|item|icd|drug|medication|test|type|category|diagnosi|procedure|lookup"
 _ORDER = (
-    r".*offset|(.* )?(seq|sequence|order|rank|step|wave|round|cycle|instance|time ?point)|"
+    r".*offset|(.* )?(seq|sequence|order|rank|step|wave|round|cycle|period|instance|time ?point)|"
     r"(.* )?(study |visit |follow ?up )(day|week|month|year)|day|week|month|year|time|visit|"
     r".*(seq|sequence|visit|event|line|dose) ?(number|nbr|num|no|nr)"
 )
@@ -94,7 +94,8 @@ def names_a_code(title: str) -> bool:
 
 def names_a_list(title: str) -> bool:
     """Whether it is of things that many people share."""
-    return names_staff(title) or names_a_code(title) or _has_word(_PLACE, title)
+    is_a_place = _has_word(_PLACE, title) and not headings.is_hospital_number(title)
+    return names_staff(title) or names_a_code(title) or is_a_place
 
 
 def names_the_person(title: str) -> bool:

@@ -60,7 +60,11 @@ def sequence_of(fields: Mapping[str, Field], values: Rows, parents: Array) -> st
         for name in blanks
         if blanks[name] <= STRAY
     }
-    return max((name for name in merits if any(merits[name])), key=merits.__getitem__, default=None)
+    return max(
+        (name for name in merits if any(merits[name])),
+        key=lambda name: (merits[name], np.count_nonzero(steps[name])),
+        default=None,
+    )
 
 
 def _rises(steps: Array, least: int = 0) -> bool:

@@ -28,7 +28,7 @@ _AMOUNT = (
     "age|alter|edad|idade|eta|leeftijd|count|total|sum|amount|charges?|costs?|price|fees?|paid|"
     "payment|income|salary|weight|height|length|volume|dose|score|rate|level|offset|duration|wait|"
     "seconds|min|mins|minutes|hours?|days?|weeks?|months?|years?|number of|num of|mg|ml|kg|usd|eur|"
-    "distance|value|result|los|wt|bwt|grams|platelets|plt|"
+    "population|pop|revenue|expenses?|distance|value|result|los|wt|bwt|grams|platelets|plt|"
     "kosten|betrag|cout|montant|costo|coste|importe|custo|valor|gewicht|poids|peso"
 )
 
@@ -78,6 +78,11 @@ def is_only_name(heading: str) -> bool:
 def ends_in_id(heading: str) -> bool:
     """As "order_id" and "itemid" do, and as "fluid" and "lipid" do not."""
     return _says(r"(.* )?(id|[gu]?uid)|.*(?<![aceiou])(?<!lip)(?<!cov)(?<!val)(?<!r)id", heading)
+
+
+def is_hospital_number(heading: str) -> bool:
+    """In Britain and much of the Commonwealth it is the patient's, and elsewhere the hospital's."""
+    return _says(r"(.* )?(hospital|hosp|unit) ?(number|nbr|num|no|nr|#)", heading)
 
 
 def names_a_code(heading: str) -> bool:

@@ -139,6 +139,8 @@ def _belong_to_individuals(profile: Profile, ties: Ties) -> bool:
         return _are_few_keys(profile, ties)
     if profile.singletons > MOST * profile.rows or ties.nests_in_a_person:
         return True
+    if headings.is_hospital_number(profile.heading):
+        return ties.acts_as_a_key or _have_few_rows_each(profile, ties)
     if headings.names_a_code(profile.heading):
         return False
     if ties.nests_in_a_key or (shapes.are_made_up(profile) and ties.acts_as_a_key):

@@ -385,3 +385,37 @@ def test_a_short_code_is_a_person_only_if_a_measurement_goes_with_it(hospital, l
 def test_a_timestamp_orders_the_visits_and_not_its_date(hospital, laid_out):
     rows = hospital.visits.assign(day=hospital.visits["arrival"].dt.floor("D"))
     assert laid_out(rows).layout.plates[1].sequence == "arrival"
+
+
+@pytest.mark.parametrize("columns", [["sex", "pulse"], ["pulse"]])
+def test_a_hospital_number_is_the_patients(columns, hospital, laid_out):
+    numbers = np.array([f"{x:08}" for x in hospital.rng.choice(10**7, 150, replace=False)])
+    export = laid_out(hospital.flat[columns].assign(**{"Hosp No": numbers[hospital.who]}))
+    assert export.sizes == {"Hosp No": 150, "rows": 450}
+    assert not any(number in export.json for number in numbers)
+
+
+def test_a_hospital_number_that_many_share_is_the_hospitals(hospital, laid_out):
+    numbers = 330_000 + 7 * hospital.rng.integers(25, size=450)
+    export = laid_out(hospital.flat[["sex", "pulse"]].assign(**{"Hospital number": numbers}))
+    assert export.fields == {"rows": ["sex", "pulse", "Hospital number"]}
+
+
+def test_a_surname_with_a_number_is_no_household(hospital, laid_out):
+    surnames = [f"Lee{number}" for number in hospital.rng.integers(400, size=150)]
+    export = laid_out(hospital.tables(patients=hospital.patients.assign(LAST=surnames)))
+    assert export.parents == THREE_LEVELS
+    assert "Lee" not in export.json
+
+
+def test_counted_days_and_large_amounts_are_not_keys(laid_out):
+    rng = np.random.default_rng(0)
+    days = 11_500 - rng.exponential(700, 2_000).astype(int)
+    served = rng.lognormal(19, 2, 60).astype(int)[rng.integers(60, size=2_000)]
+    export = laid_out(pd.DataFrame({"diag": days, "served": served}))
+    assert export.fields == {"rows": ["diag", "served"]}
+
+
+def test_a_counter_orders_the_rows_and_not_a_flag_of_the_last(hospital, laid_out):
+    rows = hospital.patients.merge(pd.DataFrame({"last": [0, 0, 1], "k": [1, 2, 3]}), how="cross")
+    assert laid_out(rows).layout.plates[1].sequence == "k"
