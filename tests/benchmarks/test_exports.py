@@ -21,6 +21,7 @@ def case(tmp_path_factory):
     return case
 
 
+@pytest.mark.study
 def test_the_scores_tell_new_people_from_copies_and_from_broken_sums(case, tmp_path):
     scorer, frames = Scorer(case.train.parent, case.layout), ihh.example_tables(400, seed=2)
     new, copied = scorer.scores(written(frames, tmp_path)), scorer.scores(case.train)

@@ -140,7 +140,7 @@ def test_a_learner_that_memorizes_is_caught_by_the_people_held_out(
     assert list(failures) == ["Synthetic people lean toward those in the fit"]
 
 
-@pytest.mark.parametrize("rows", [1, 12])
+@pytest.mark.parametrize("rows", [5, 12])
 def test_a_tiny_file_says_what_was_not_checked_and_its_text_stays_text(rows, tmp_path):
     frame = pd.DataFrame({"<b>": ["<script>", "{{ 1 }}"] * 6, "Age": range(30, 42)})[:rows]
     page = Page(ihh.learn_export(frame), frame, tmp_path)

@@ -62,7 +62,7 @@ def held_out(model: Export, real: Contents) -> Membership | None:
     """Learns again from half of the people, so that the other half is truly out of the fit."""
     plates, top, rng = model.layout.plates, model.layout.people, np.random.default_rng(0)
     everyone, min_people = len(real[top].parent), model.plates.min_people
-    if everyone < 2 * FEWEST_PEOPLE:
+    if everyone < 2 * max(FEWEST_PEOPLE, min_people):
         return None
     real = only(plates, real, {top: np.arange(everyone) >= everyone % 2})
     is_fitted = rng.permutation(everyone // 2 * 2) % 2 == 0
