@@ -2,11 +2,13 @@
 
 from ihh_er.export.files.columns import Cells
 from ihh_er.export.files.form import Form
+from ihh_er.export.files.number_style import PAIR
 from ihh_er.export.files.reading import ExportData, File, read_files
 from ihh_er.export.files.spelling import UNREADABLE, Block, Spelling, Written, says_nothing
 from ihh_er.export.files.writing import as_frame, write_file
 
 __all__ = [
+    "PAIR",
     "UNREADABLE",
     "Block",
     "Cells",

@@ -16,7 +16,7 @@ from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.limits import MAX_MAGNITUDE
 from ihh_er.base.text import fold
 from ihh_er.export.contents import DAY, Field
-from ihh_er.export.files.number_style import NumberStyle, without_units
+from ihh_er.export.files.number_style import PAIR, NumberStyle, without_units
 from ihh_er.export.files.spelling import (
     NUMBER_OR_TRUTH,
     UNREADABLE,
@@ -38,6 +38,7 @@ from ihh_er.tables.readers.table import Table
 # What pandas takes for a blank among labels too, but for "None", which is often a label.
 _READ_AS_BLANK = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "\\N")
 _WHOLE = r"^(0|-?[1-9]\d{0,17})$"  # as an int64 is written
+PAIR_OF_NUMBERS = r"^(?P<first>[1-9]\d{1,2})(?P<between> ?/ ?)(?P<second>[1-9]\d{1,2})$"
 
 
 class Cells(NamedTuple):
@@ -179,6 +180,17 @@ class ColumnReader:
             codes = storage.value_labels
             storage = replace(storage, value_labels={x: codes[x] for x in signs if x in codes})
         spelling = Spelling(style, blanks, censored, tuple(signs), storage=self._typed(storage))
+        return self._field(Field(self._heading, "number"), numbers, blank_as, spelling)
+
+    def as_pairs(self) -> Cells:
+        """Of two whole numbers, as a blood pressure is. Any other text is a way to be blank."""
+        parts = pc.extract_regex(self._texts, PAIR_OF_NUMBERS).flatten()
+        first, second = (parsing.floats(part.cast(pa.float64())) for part in parts[::2])
+        numbers = np.where(self._is_blank, np.nan, PAIR * first + second)
+        between = Counter(parts[1].drop_null().to_pylist()).most_common(1)[0][0]
+        blanks, blank_as = self._blank_spellings(np.isnan(numbers))
+        storage = self._typed(_without_labels(self._storage or Storage()))
+        spelling = Spelling(NumberStyle(0, between=between), blanks, storage=storage)
         return self._field(Field(self._heading, "number"), numbers, blank_as, spelling)
 
     def as_times(self, kind: Literal["time", "clock"]) -> Cells:

@@ -17,11 +17,16 @@ from msgspec.structs import replace
 from ihh_er.export.files.storage import Storage, stored_as
 from ihh_er.tables.readers.arrow_types import from_pandas
 from ihh_er.tables.readers.delimited import SEPARATORS, DelimitedTable, TextFile
+from ihh_er.tables.readers.layout import Sheet
 from ihh_er.tables.readers.sources import FrameTable, ParquetTable, SasStataSpssTable
 from ihh_er.tables.readers.table import Table
 from ihh_er.tables.readers.workbook import Worksheet
 
 _WRITTEN_AS = {".sas7bdat": ".xpt", ".xls": ".xlsx", ".xlsm": ".xlsx"}  # no library writes these
+_UNIT = re.compile(
+    r"(?i)[mµμunpkcdf]?(g|l|m|mol|eq|i?u|pa|s)|mmhg|bpm|y(ea)?rs?|days?|h(ou)?rs?|min(ute)?s?|"
+    r"[hcfx]|lbs?"
+)
 _OF_CELLS = {
     float: "double",
     int: "int64",
@@ -75,6 +80,7 @@ class Form(Struct, frozen=True, omit_defaults=True):
         is_typed: Whether the real cells had types, as those of a frame or a workbook do.
         sheet: The name of a worksheet, or of a SAS data set.
         corner: The row and the column at which a worksheet's header starts, from 0.
+        units: The cells of a row of units under the header, if there is one.
         footer_rows: How many rows of totals or notes are under the table.
         index_levels: How many of a frame's last columns are its index.
         pandas_metadata: A Parquet file's, as JSON.
@@ -86,6 +92,7 @@ class Form(Struct, frozen=True, omit_defaults=True):
     is_typed: bool = False
     sheet: str | None = None
     corner: tuple[int, int] = (0, 0)
+    units: tuple[str, ...] = ()
     footer_rows: int = 0
     index_levels: int = 0
     pandas_metadata: str | None = None
@@ -121,7 +128,7 @@ def form_of(table: Table, file_name: str) -> tuple[Form, list[Storage | None]]:
             headings = table.as_typed(pa.array(table.head[0].cells)).to_pylist()
             header = (headings[0], *(text.removeprefix(dialect.gap) for text in headings[1:]))
             form = Form(header, file_name, dialect, footer_rows=table.footer_rows)
-            return form, [None] * len(table.header)
+            return replace(form, units=_units(table)), [None] * len(table.header)
         case Worksheet():
             number, headings = table.head[0]
             form = replace(
@@ -129,6 +136,7 @@ def form_of(table: Table, file_name: str) -> tuple[Form, list[Storage | None]]:
                 header=tuple(headings),
                 sheet=table.sheet_name,
                 corner=(number - 1, table.left),
+                units=_units(table),
                 footer_rows=table.footer_rows,
             )
             types = table.cell_types() or [str] * len(table.header)  # if it has no rows
@@ -146,6 +154,13 @@ def form_of(table: Table, file_name: str) -> tuple[Form, list[Storage | None]]:
             form = replace(form, header=(*names, *levels), index_levels=len(levels))
             return form, [_in_frame(table, i) for i in range(len(table.header))]
     raise TypeError(type(table))
+
+
+def _units(table: Sheet) -> tuple[str, ...]:
+    """Only the usual units are kept, since the row could be a person's after all."""
+    cells = table.units.cells if table.units else ()
+    are_units = (all(map(_UNIT.fullmatch, re.findall(r"[^\W\d]+|\d{3,}", x))) for x in cells)
+    return tuple(cell if is_one else "Unit" for cell, is_one in zip(cells, are_units, strict=True))
 
 
 def _in_frame(table: FrameTable, position: int) -> Storage:

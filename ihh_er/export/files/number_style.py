@@ -15,6 +15,8 @@ from ihh_er.tables.readers.arrow_types import EXACT_IN_FLOAT
 
 MOST_DECIMALS = 22  # the last power of ten that a float64 holds exactly
 
+PAIR = 1_000  # a pair such as 120/80 is held as the one number 120,080
+
 _SPACES = "' \u00a0\u202f"  # which part thousands in Switzerland and France
 
 
@@ -26,6 +28,7 @@ class NumberStyle(Struct, frozen=True, omit_defaults=True, tag="number"):
         least_decimals, least_digits: After and before the mark. Zeros make them up.
         before, after: A currency or a unit.
         stray_mark: One that only a few cells have, as "36." does among whole numbers.
+        between: What parts the two numbers of a pair, if the values are pairs.
     """
 
     decimals: int = MOST_DECIMALS
@@ -36,6 +39,7 @@ class NumberStyle(Struct, frozen=True, omit_defaults=True, tag="number"):
     before: str = ""
     after: str = ""
     stray_mark: Literal[".", ","] | None = None
+    between: str = ""
 
     def __post_init__(self) -> None:
         if not 0 <= self.least_decimals <= self.decimals <= MOST_DECIMALS:
@@ -78,7 +82,8 @@ class NumberStyle(Struct, frozen=True, omit_defaults=True, tag="number"):
     @property
     def is_bare(self) -> bool:
         """Whether a program would take each text for a number, given the decimal mark."""
-        return not (self.thousands or self.before or self.after or self.least_digits > 1)
+        is_marked = self.thousands or self.before or self.after or self.between
+        return not (is_marked or self.least_digits > 1)
 
     @property
     def stated_mark(self) -> str | None:
@@ -98,6 +103,9 @@ class NumberStyle(Struct, frozen=True, omit_defaults=True, tag="number"):
         >>> NumberStyle(2, 2, mark=",", thousands=".").texts(np.array([-1234.5, 0.126])).tolist()
         ['-1.234,50', '0,13']
         """
+        if self.between:
+            halves = map(NumberStyle(0).texts, np.divmod(values, PAIR))
+            return pc.binary_join_element_wise(*halves, self.between)
         encoded = pa.array(self.rounded(values)).dictionary_encode()
         distinct = encoded.dictionary.to_numpy()
         digits = pc.extract_regex(_positional(np.abs(distinct)), r"0?(?P<whole>\d*)\.?(?P<rest>.*)")

@@ -16,7 +16,7 @@ from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.text import matching_names, name_key
 from ihh_er.export.files import titles
-from ihh_er.export.files.columns import Cells, ColumnReader, Part
+from ihh_er.export.files.columns import PAIR_OF_NUMBERS, Cells, ColumnReader, Part
 from ihh_er.export.files.form import Form, form_of, written_name
 from ihh_er.export.files.storage import Storage
 from ihh_er.schema.spec import ColumnSpec, Spec
@@ -234,6 +234,8 @@ def _cells(
         return reader.as_codes("text" if kind == "text" else "identifier")
     if kind == "categorical":
         return reader.as_labels()
+    if not is_key and _are_pairs(profile):
+        return reader.as_pairs()
     if kind in ("number", "normal", "lognormal"):
         return reader.as_numbers(profile)
     if verdict == "time of day" or (storage and pa.types.is_time(storage.type)):
@@ -251,6 +253,16 @@ def _cells(
     if verdict in ("continuous", "number with unit") or are_percentages or _is_a_score(profile):
         return reader.as_numbers(profile)
     return reader.as_labels()
+
+
+def _are_pairs(profile: Profile) -> bool:
+    """As 120/80 is. A few such texts are labels, and "Case no" 153/24 is an identifier."""
+    is_headed = titles.could_be_a_key(profile.heading) or titles.ends_in_number(profile.heading)
+    may_be = profile.distinct > FEW and not is_headed and not profile.rules.kind
+    if not (may_be or profile.rules.kind == "number") or profile.holds_numbers:
+        return False
+    is_pair = parsing.matching(profile.texts, PAIR_OF_NUMBERS)
+    return bool(is_pair.sum() > MOST * parsing.matching(profile.texts, r"\d").sum())
 
 
 def _are_names(profile: Profile) -> bool:

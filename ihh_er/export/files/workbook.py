@@ -56,6 +56,8 @@ def write_workbook(
         if row:
             sheet.write_string(0, left, "Title")
         write_row(form.header, [None] * len(spellings))
+        if form.units:
+            write_row(form.units, [None] * len(spellings))
         for block in blocks:
             for cells in zip(*(_cells(column, form) for column in block), strict=True):
                 write_row(cells, formats)

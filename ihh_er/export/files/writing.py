@@ -107,6 +107,9 @@ def _lines(form: Form, width: int, blocks: Iterable[list[SpelledColumn]]) -> Ite
     )
     yield "\ufeff" * dialect.has_bom
     yield from (line + end for line in (*dialect.above, separator.join(headings.to_pylist())))
+    if form.units:
+        units = quoted_if_needed(_inert(pa.array(form.units)), separator[0])
+        yield separator.join(units.to_pylist()) + end
     for block in blocks:
         columns = [_as_cells(x, dialect, i in dialect.quoted) for i, x in enumerate(block)]
         columns += [pa.nulls(len(columns[0]), pa.string())] * dialect.spare_cells

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from msgspec import Struct
 
 from ihh_er.base.arrays import Array
-from ihh_er.export.contents import Contents, Plate
-from ihh_er.export.files import Spelling
+from ihh_er.export.contents import DAY, Contents, Plate
+from ihh_er.export.files import PAIR, Spelling
 from ihh_er.export.layout.groups import ancestry, as_codes, as_values
 from ihh_er.export.layout.identifiers import Pattern
 
@@ -97,15 +97,32 @@ class Value(Struct, frozen=True, omit_defaults=True, tag="value"):
             to learn from, so if it is drawn with such rows, it borrows another's.
         shared: The label that stands for the hidden ones, if they did not join others.
         is_made_up: Whether the labels stand for identifiers. The commonest is then first.
+        is_date: Whether the column has only the date of a field that has the time too.
+        day: If it has only the time of day, the position of the column that has its day.
+        second: If it has pairs, the source of each one's second number.
     """
 
     field: str
     is_filled: bool = False
     shared: str | None = None
     is_made_up: bool = False
+    is_date: bool = False
+    day: int | None = None
+    second: "Value | None" = None
+
+    @property
+    def fields(self) -> list[str]:
+        return [self.field, *(self.second.fields if self.second else ())]
 
     def values(self, drawn: Drawn) -> Array:
-        values = drawn.field(self.field)
+        values = self._filled(drawn.field(self.field))
+        if self.second:
+            return PAIR * values.round() + self.second.values(drawn).round()
+        if self.day is not None:
+            return values % DAY
+        return values // DAY * DAY if self.is_date else values
+
+    def _filled(self, values: Array) -> Array:
         known = np.flatnonzero(~np.isnan(values))
         if not self.is_filled or len(known) in (0, len(values)):
             return values

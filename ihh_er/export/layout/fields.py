@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array, Rows
 from ihh_er.base.text import matching_names, name_key
-from ihh_er.export.contents import Field, Plate
+from ihh_er.export.contents import DAY, Field, Plate
 from ihh_er.export.files import File, titles
 from ihh_er.export.layout.groups import STRAY, Pairs, are_strays, as_codes, commonest_in, holders
 from ihh_er.export.layout.keys import unused_name
@@ -16,6 +16,7 @@ from ihh_er.export.layout.order import sequence_of
 from ihh_er.schema.spec import Spec
 
 NO_YES = ("no", "yes")
+_SLIPS = 0.002  # of the rows. Far more stays than that cross midnight, even in a clinic
 
 
 class Fields:
@@ -81,6 +82,17 @@ class Fields:
                 if not np.isnan(theirs).mean() > 0.5 and are_strays(differing, by_chance):
                     return name
         return None
+
+    def time_on(self, plate: str, dates: Array) -> str | None:
+        """The field, in a plate or above it, whose times are on the dates of that plate's rows."""
+        is_known = ~np.isnan(dates)
+        slips = {
+            name: np.mean((self.from_above(plate, name) // DAY * DAY != dates)[is_known])
+            for above in self.ancestors[plate]
+            for name, field in self._fields[above].items()
+            if field.kind == "time" and field.step < DAY
+        }
+        return min((x for x in slips if slips[x] <= _SLIPS), key=slips.__getitem__, default=None)
 
     def note(
         self, plate: str, heading: str, labels: Sequence[str], values: Array

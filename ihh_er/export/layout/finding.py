@@ -10,9 +10,10 @@ from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, quoted, suggestion
-from ihh_er.base.text import matching_names
-from ihh_er.export.contents import Contents, Field, Plate
-from ihh_er.export.files import UNREADABLE, Cells, File, titles
+from ihh_er.base.text import matching_names, name_key
+from ihh_er.export.contents import DAY, Contents, Field, Plate
+from ihh_er.export.files import PAIR, UNREADABLE, Cells, File, titles
+from ihh_er.export.layout.clocks import days_of, with_days
 from ihh_er.export.layout.columns import Column, Identifier, Listed, Placeholder, Value
 from ihh_er.export.layout.fields import NO_YES, Fields
 from ihh_er.export.layout.groups import (
@@ -78,6 +79,19 @@ def _check_names(files: Sequence[File], spec: Spec) -> None:
             )
 
 
+def _stated(files: Sequence[File]) -> set[Place]:
+    """The columns that the spec's `never` or `after` may be about, which stay as they are."""
+    fields = {
+        Place(file.name, position): cells.field
+        for file in files
+        for position, cells in enumerate(file.columns)
+        if cells.field
+    }
+    texts = [text for file in files for text in file.spec.never]
+    texts += [f"{x.heading} {x.after}" for x in fields.values() if x.after]
+    return {p for p, x in fields.items() if any(name_key(x.heading) in name_key(t) for t in texts)}
+
+
 def _one_to_one_first(tree: Tree) -> Tree:
     """The same tree, with each plate followed by its children, the one-to-one tables first."""
 
@@ -98,7 +112,13 @@ class _Finder:
     """Puts each column's values in a plate, and notes how the column is to be written."""
 
     def __init__(self, files: Sequence[File], keys: Sequence[Key], tree: Tree, spec: Spec) -> None:
-        self._files = {file.name: file for file in files}
+        self._stated = _stated(files)
+        self._days = {
+            file.name: days_of(file, [x.column for x in self._stated if x.file == file.name])
+            for file in files
+            if file.name in tree.parents
+        }
+        self._files = {x.name: with_days(x, self._days.get(x.name, {})) for x in files}
         self._keys, self._tree, self._spec = keys, tree, spec
         self._fields = Fields(self._files, tree, spec)
         self._patterns: dict[Key, Pattern] = {}
@@ -109,11 +129,7 @@ class _Finder:
 
     def result(self) -> tuple[Layout, Contents]:
         tree, files = self._tree, self._files
-        columns = {
-            plate: tuple(self._column(Place(plate, i)) for i in range(len(files[plate].columns)))
-            for plate in tree.parents
-            if plate in files
-        }
+        columns = {plate: self._columns(files[plate]) for plate in tree.parents if plate in files}
         parts = {name: self._part(files[name]) for name in columns}
         plates = {name: self._fields.plate(name) for name in tree.parents}
         tables = [self._table(plates[name], columns[name], parts[name]) for name in columns]
@@ -149,6 +165,14 @@ class _Finder:
     def _is_a_link(self, place: Place) -> bool:
         return place in self._key_at and len(self._key_at[place].columns) > 1
 
+    def _columns(self, file: File) -> tuple[Column, ...]:
+        """Where there are times of day, dates are placed last, since they may be of those times."""
+        steps = [cells.field.step if cells.field else 0 for cells in file.columns]
+        has_times = any(0 < step < DAY for step in steps)
+        positions = sorted(range(len(steps)), key=lambda i: has_times and steps[i] == DAY)
+        columns = {position: self._column(Place(file.name, position)) for position in positions}
+        return tuple(columns[position] for position in sorted(columns))
+
     def _column(self, place: Place) -> Column:
         plate, cells = place.file, self._files[place.file].columns[place.column]
         rows, people = self._tree.rows[plate], self._fields.people(plate)
@@ -163,7 +187,8 @@ class _Finder:
         if (first := _first_row_number(cells)) is not None and not self._is_a_link(place):
             return Column(spelling, Placeholder(plate, "{}", first))
         if place in self._shared or (cells.field is not None and place not in self._key_at):
-            source, is_blank = self._value(place, cells, values)
+            is_pair = getattr(spelling.style, "between", "")
+            source, is_blank = (self._pair if is_pair else self._value)(place, cells, values)
             labels = self._fields.field(source.field).labels
             spelling = spelling.only(labels) if labels else spelling
         else:
@@ -203,6 +228,15 @@ class _Finder:
         traits = (cells for cells in file.columns if titles.names_a_trait(cells.heading))
         return any(Pairs(parts).agree_in(cells.values) for cells in traits)
 
+    def _pair(self, place: Place, cells: Cells, values: Array) -> tuple[Value, Array]:
+        """As `_value`, with a field for each of the two numbers."""
+        fields = (Field(f"{cells.heading} ({half})", "number") for half in ("first", "second"))
+        (first, is_blank), (second, _) = (
+            self._value(place, cells._replace(field=field), half)
+            for field, half in zip(fields, np.divmod(values, PAIR), strict=True)
+        )
+        return replace(first, second=second), is_blank
+
     def _value(self, place: Place, cells: Cells, values: Array) -> tuple[Value, Array]:
         """The source of a column that is modelled, and the rows in which that alone is blank."""
         plate, key = place.file, self._shared.get(place)
@@ -211,8 +245,10 @@ class _Finder:
         if key:
             values = as_values(key.key.codes[place][self._tree.rows[plate]])
         name, shared = self._fields.twin(plate, field, labels, values), None
+        home, lifted = self._fields.lifted(plate, values, cells.heading)
+        if name is None and field.step == DAY and place not in self._stated:
+            name = self._fields.time_on(home, lifted)
         if name is None:
-            home, lifted = self._fields.lifted(plate, values, cells.heading)
             protected, people = lifted, self._fields.people(home)
             if labels:
                 pool = self._pool(labels, holders(as_codes(lifted), people, len(labels)), key)
@@ -228,7 +264,9 @@ class _Finder:
             self._count_change(place, "replaced" if cells.role == "text" else "made up", values)
         is_blank = np.isnan(values)
         is_filled = name not in self._fields.values[plate] and not is_blank.any()
-        source = Value(name, is_filled, shared, is_made_up)
+        is_date = self._fields.field(name).step < field.step
+        day = self._days[plate].get(place.column)
+        source = Value(name, is_filled, shared, is_made_up, is_date, day)
         return source, is_blank & np.isnan(self._fields.from_above(plate, name))
 
     def _pool(self, labels: Sequence[str], counts: Array, key: SharedKey | None) -> Pooled:
@@ -279,6 +317,12 @@ class _Finder:
         values = {name: self._fields.from_above(plate.name, name) for name in names}
         orphans = file.size - len(self._tree.rows[plate.name])
         order = order_of(values, ancestors, plate.sequence)
+        dated = [
+            x.source.field for x in columns if isinstance(x.source, Value) and x.source.is_date
+        ]
+        if dated and order.sorted_by is None:  # a file may be sorted by date, and not by time
+            by_date = order_of({name: values[name] // DAY for name in dated}, ancestors, None)
+            order = by_date if by_date.sorted_by else order
         return Table(file.name, file.form, plate.name, columns, order, orphans, part)
 
     def _count(self, plate: str) -> str:

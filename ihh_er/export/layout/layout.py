@@ -10,10 +10,10 @@ import pyarrow as pa
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ihh_er.base.arrays import Array
+from ihh_er.base.arrays import Array, take
 from ihh_er.base.atomic import is_stream, replacing_folder
 from ihh_er.base.errors import InputError, counted, printable, quoted
-from ihh_er.export.contents import Contents, Field, Plate
+from ihh_er.export.contents import Contents, Field, Plate, PlateRows
 from ihh_er.export.files import Block, Form, Written, as_frame, write_file
 from ihh_er.export.layout.columns import Column, Drawn, Listed, Numbering
 from ihh_er.export.layout.diagram import plate_diagram
@@ -136,7 +136,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
                 {table.plate, table.order.together},
             )
             for column in table.columns:
-                fields |= {column.recorded, column.blank_as, getattr(column.source, "field", None)}
+                fields |= {column.recorded, column.blank_as, *getattr(column.source, "fields", ())}
                 plates.add(getattr(column.source, "plate", None))
             if not plates <= visible.keys() or not fields <= {None, *visible[table.plate]}:
                 raise ValueError(
@@ -146,11 +146,13 @@ class Layout(Struct, frozen=True, omit_defaults=True):
                 replace(table.form, file_name=name)  # which checks it
         widths = {table.name: len(table.columns) for table in self.tables}
         places = [place for key in self.keys for place in key.places]
+        days = ((x.name, getattr(c.source, "day", None)) for x in self.tables for c in x.columns)
+        places += [(name, day) for name, day in days if day is not None]
         for link in self.links:
             for columns in (link.keys, link.occasions):
                 places += zip((link.child, link.parent), columns, strict=True)
         if not all(0 <= column < widths.get(name, 0) for name, column in places):
-            raise ValueError("a key is in a column that is absent")
+            raise ValueError("a key or a day is in a column that is absent")
 
     @property
     def fields(self) -> dict[str, Field]:
@@ -238,9 +240,21 @@ class Layout(Struct, frozen=True, omit_defaults=True):
     ) -> Iterator[list[Array]]:
         plates = {plate.name: plate for plate in self.plates}
         starts = dict.fromkeys(plates, 0)
-        for contents in blocks:
+        for contents in map(self._with_unique_occasions, blocks):
             yield [t.numbers(Drawn(plates, contents, str(t.plate), starts, rng)) for t in tables]
             starts = {name: starts[name] + len(contents[name].parent) for name in plates}
+
+    def _with_unique_occasions(self, contents: Contents) -> Contents:
+        """Without any row that has the key and the occasion of one before it, or its children."""
+        plates, tables = {x.name: x for x in self.plates}, {x.name: x for x in self.tables}
+        for name, key, occasion in {(x.parent, x.keys[1], x.occasions[1]): 0 for x in self.links}:
+            drawn = Drawn(
+                plates, contents, name, dict.fromkeys(plates, 0), np.random.default_rng(0)
+            )
+            both = pd.DataFrame({i: tables[name].columns[i].values(drawn) for i in (key, occasion)})
+            is_kept = ~(both.duplicated() & both.notna().all(axis=1)).to_numpy()
+            contents = _only(contents, self.plates, name, is_kept)
+        return contents
 
     def tree(self) -> str:
         """The plates as a tree, with the files, keys and number of rows of each."""
@@ -288,6 +302,17 @@ class Layout(Struct, frozen=True, omit_defaults=True):
             if table.orphans
         ]
         return orphans + remarks_on(self.changes, names_files=len(self.tables) > 1)
+
+
+def _only(contents: Contents, plates: Sequence[Plate], name: str, is_kept: Array) -> Contents:
+    """With only these rows of a plate that has a parent, and only their rows in those below."""
+    values, parents = contents[name]
+    contents = contents | {name: PlateRows(take(values, np.flatnonzero(is_kept)), parents[is_kept])}
+    for child in (plate.name for plate in plates if plate.parent == name):
+        values, parents = contents[child]
+        contents[child] = PlateRows(values, (is_kept.cumsum() - 1)[parents])
+        contents = _only(contents, plates, child, is_kept[parents])
+    return contents
 
 
 def _split(matrices: Iterable[Array], count: int, folder: Path) -> list[Iterable[Array]]:

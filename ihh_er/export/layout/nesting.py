@@ -58,10 +58,22 @@ class Tree(NamedTuple):
             if plate.parent is not None:
                 parent_rows = positions[plate.parent][parent_rows]
             sequence = [values[name][plate.sequence]] if plate.sequence else []
-            rows = np.lexsort([*sequence, parent_rows])
+            rows = np.lexsort([*(sequence or self._starts(plate, plates, values)), parent_rows])
             positions[name] = np.argsort(rows)
             contents[name] = PlateRows(take(values[name], rows), parent_rows[rows])
         return contents
+
+    def _starts(
+        self, plate: Plate, plates: Mapping[str, Plate], values: Mapping[str, Rows]
+    ) -> list[Array]:
+        """When the first child of each row is, which orders stays that have only their moves."""
+        for name, child in plates.items():
+            is_timed = child.sequence and child.fields[child.sequence].kind == "time"
+            if plate.parent and child.parent == plate.name and is_timed:
+                starts = np.full(len(self.rows[plate.name]), np.inf)
+                np.fmin.at(starts, self.parent_rows[name], values[name][str(child.sequence)])
+                return [starts]
+        return []
 
 
 def references_of(

@@ -11,7 +11,8 @@ from ihh_er.base.arrays import Array, Rows
 from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.base.text import find_name, fold, name_key
 from ihh_er.export.contents import Contents, Field
-from ihh_er.export.files import UNREADABLE, Cells, ExportData, File, read_files
+from ihh_er.export.files import PAIR, UNREADABLE, Cells, ExportData, File, read_files
+from ihh_er.export.layout.clocks import with_days
 from ihh_er.export.layout.columns import Column, Identifier, Value
 from ihh_er.export.layout.groups import as_codes, as_values, commonest_in, follow, holders
 from ihh_er.export.layout.keys import Coded, Key
@@ -137,11 +138,15 @@ def _parent_rows(plate: str, parent: str, keys: Sequence[Key]) -> Array:
 
 def _fields_in(layout: Layout, table: Table, file: File, tree: Tree) -> Iterator[tuple[str, Array]]:
     """Each field that a file holds, for the rows that have a parent."""
+    days = {i: getattr(column.source, "day", None) for i, column in enumerate(table.columns)}
+    file = with_days(file, {clock: day for clock, day in days.items() if day is not None})
     rows, people = tree.rows[table.name], list(tree.ancestry(table.name).values())[-1]
     links = {position for key in layout.keys for name, position in key.places if name == table.name}
     for position, (column, cells) in enumerate(zip(table.columns, file.columns, strict=True)):
         values, source = cells.values[rows], column.source
-        if isinstance(source, Value):
+        if isinstance(source, Value) and source.second:
+            yield from zip(source.fields, np.divmod(values, PAIR), strict=True)
+        elif isinstance(source, Value) and not source.is_date:
             if labels := layout.fields[source.field].labels:
                 codes = _codes(cells.texts, labels, is_key=position in links)
                 counts = holders(as_codes(values), people, len(codes))

@@ -84,13 +84,14 @@ class DelimitedTable(Sheet):
     def __init__(self, file: TextFile, separator: str, head: Sequence[Record]) -> None:
         header, *body = head
         self.file, self.separator = file, separator
-        self._first_line = body[0].number if body else None
         self.decimal_point_is_usual = separator != ";"
         # A trailing separator may be on the header alone, or on the rows alone.
         widths = [len(row.cells) for row in body if filled(row.cells)]
         self.width = max(layout.extent(header.cells), statistics.mode(widths or [0]))
         names = self.as_typed(pa.array(header.cells[: self.width], pa.string()))
         super().__init__(str(file.path), names.to_pylist(), head)
+        rows = [row for row in body if not self.units or row.number > self.units.number]
+        self._first_line = rows[0].number if rows else None
         for position, heading in enumerate(header.cells):
             if self.hides_rows(heading, position):
                 raise self.stray_quote(f"{self.name}, line {header.number}")

@@ -11,11 +11,13 @@ import pyarrow.compute as pc
 
 from ihh_er.base.errors import InputError, counted
 from ihh_er.base.text import name_key, number_key
+from ihh_er.tables.cells.blanks import means_no_number
 from ihh_er.tables.readers.footer import FOOTER_ROWS, Tail, footer_rows, pattern_of
 from ihh_er.tables.readers.table import Batch, Table
 
 HEAD_ROWS = 100  # the header is looked for among these
 _FULL = 0.7  # of the fullest row's cells: a header may lack a few names, and a title lacks most
+_ENOUGH_ROWS = 5  # of numbers, to show that a word above them is no value
 _SHORTEST_NAME = 3  # letters; a row of shorter ones, such as A and B, could well be a visit
 
 _log = logging.getLogger("ihh_er")
@@ -35,6 +37,7 @@ class Sheet(Table):
 
     Attributes:
         head: The header, and the first rows under it.
+        units: The row of units under the header, if there is one. It is not in `head`.
         loose_rows: Rows of another width after the last block, once `blocks` has reached them.
         footer_rows: How many rows of totals or notes there are, once a pass has reached them.
     """
@@ -45,7 +48,8 @@ class Sheet(Table):
 
     def __init__(self, name: str, header: Sequence[str], head: Sequence[Record]) -> None:
         super().__init__(name, header)
-        self.head = head
+        self.units = _row_of_units(head)
+        self.head = [record for record in head if record is not self.units]
         self._visits: int | None = None  # known once a pass has reached the end
 
     @abc.abstractmethod
@@ -57,6 +61,11 @@ class Sheet(Table):
         return InputError(f"{self.name} has a row that does not fit its header. Mend it.")
 
     def stored(self, positions: Sequence[int]) -> Iterator[Batch]:
+        if self.units:
+            raise InputError(
+                f"{self.name}, {self.row_word} {self.units.number}: this row seems to hold units. "
+                "A release cannot let other rows decide what is left out. Remove it."
+            )
         for block in self._above_the_footer(positions, self._refuse_footer):
             yield [block[position] for position in positions]
 
@@ -136,6 +145,30 @@ class Sheet(Table):
                 f"{self.place(start + pc.index(is_header, True).as_py())}: this row repeats the "
                 "header. Remove it, or pass the files separately."
             )
+
+
+def _row_of_units(head: Sequence[Record]) -> Record | None:
+    """The row under the header, if it has no value, and words of its own over columns of numbers.
+
+    So a patient whose every measurement is "refused" or "NA" is not taken for it.
+    """
+    rows = [record for record in head[1:] if filled(record.cells)]
+    if len(rows) <= _ENOUGH_ROWS:
+        return None
+    first, *below = (record.cells for record in rows)
+    columns = list(zip(first, itertools.zip_longest(*below, fillvalue=""), strict=False))
+    numeric = [(cell.strip(), cells) for cell, cells in columns if _are_numbers(cells)]
+    units = {cell for cell, cells in numeric if cell and not means_no_number(cell)}
+    has_a_value = any(number_key(cell) or cell in cells for cell, cells in columns if cell.strip())
+    has_a_value |= any(
+        _is_value(cell, i, below) for i, cell in enumerate(first) if any(map(str.isdigit, cell))
+    )
+    is_enough = len(units) > 1 or len(units) == filled(first) < len(first)
+    return rows[0] if units and is_enough and not has_a_value else None
+
+
+def _are_numbers(cells: Sequence[str]) -> bool:
+    return sum(map(bool, map(number_key, cells))) > max(_FULL * filled(cells), _ENOUGH_ROWS - 1)
 
 
 def filled(row: Iterable[str]) -> int:

@@ -49,6 +49,7 @@ class Worksheet(layout.Sheet):
         self._sheet, (self._header_row, header) = sheets[name], headers[name]
         head = [record for record in self.heads[name] if record[0] >= self._header_row]
         super().__init__(str(path), header, head)
+        self._header_row = self.units.number if self.units else self._header_row  # its last
         layout.refuse_missing_header(self.name, self.row_word, head, wanted)
         try:
             self._details = read_details(path, name)

@@ -419,3 +419,26 @@ def test_counted_days_and_large_amounts_are_not_keys(laid_out):
 def test_a_counter_orders_the_rows_and_not_a_flag_of_the_last(hospital, laid_out):
     rows = hospital.patients.merge(pd.DataFrame({"last": [0, 0, 1], "k": [1, 2, 3]}), how="cross")
     assert laid_out(rows).layout.plates[1].sequence == "k"
+
+
+def test_no_two_drawn_visits_have_one_patient_and_number(hospital, laid_out):
+    visits = hospital.visits.assign(visit_no=hospital.visits.groupby("patient_id").cumcount() + 1)
+    labs = hospital.labs.merge(visits[["visit_id", "patient_id", "visit_no"]])
+    export = laid_out(
+        hospital.tables(visits=visits.drop(columns="visit_id"), labs=labs.drop(columns="visit_id"))
+    )
+    numbers = export.contents["visits"].values["visit_no"]
+    numbers[numbers == 3] = 2  # as a model may draw them
+    tables = export.frames()
+    assert not tables["visits"].duplicated(["patient_id", "visit_no"]).any()
+    others = hospital.tables(visits=visits.query("visit_no != 3"))
+    pd.testing.assert_frame_equal(joined(tables), joined(others))
+
+
+def test_stays_with_no_time_of_their_own_are_in_the_order_of_their_moves(hospital, laid_out):
+    moves = hospital.visits.merge(pd.DataFrame({"hours": [0, 1]}), how="cross")
+    moves["arrival"] += pd.to_timedelta(moves.pop("hours"), "min")
+    moves = moves.drop(columns="pulse").sample(frac=1, random_state=0)
+    _, stays, rows = laid_out(moves).contents.values()
+    starts = pd.Series(rows.values["arrival"]).groupby(rows.parent).min()
+    assert starts.groupby(stays.parent).is_monotonic_increasing.all()
