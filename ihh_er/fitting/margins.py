@@ -14,6 +14,7 @@ from scipy.special import expit, logit
 
 from ihh_er.base.arrays import Array, Rows, rounded
 from ihh_er.base.cases import Source
+from ihh_er.base.progress import progress
 from ihh_er.families.discrete import Discrete, pick_states
 from ihh_er.families.node import Node
 from ihh_er.families.protocol import Family, Rng
@@ -47,13 +48,17 @@ def with_margins(net: Network, source: Source | None = None) -> Network:
     needed, families = net.full_graph.ancestors(moving), dict(net.families)
     n, rng = int(np.clip(_PER_ROW * net.rows, _FEWEST, _MOST)), np.random.default_rng(0)
     rows: dict[str, Array] = {}
-    for name in (name for name in net.nodes if name in needed):
-        node, family = net.nodes[name], families[name]
-        if name in moving and isinstance(family, Regression):
-            shares = _relation_shares(family.model, node, source) if source else {}
-            families[name], rows[name] = _balanced(family, node.parent_states(rows), shares, rng)
-        else:
-            rows[name] = _drawn(family, node, rows, n, rng)
+    with progress("Setting shares", len(needed), " columns") as bar:
+        for name in (name for name in net.nodes if name in needed):
+            node, family = net.nodes[name], families[name]
+            if name in moving and isinstance(family, Regression):
+                shares = _relation_shares(family.model, node, source) if source else {}
+                families[name], rows[name] = _balanced(
+                    family, node.parent_states(rows), shares, rng
+                )
+            else:
+                rows[name] = _drawn(family, node, rows, n, rng)
+            bar.update()
     return replace(net, families=families) if moving else net
 
 

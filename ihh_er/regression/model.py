@@ -130,7 +130,10 @@ class LogLinear(Value):
         logits += intercepts
         for parent in self._cells:
             if coefficients is None:
-                offsets = xp.asarray(self._offsets[parent], dtype).take(parents[parent], axis=1)
+                table = (self._offsets_in_float32 if dtype is np.float32 else self._offsets)[parent]
+                offsets = xp.asarray(table).take(
+                    parents[parent], axis=1, mode="wrap"
+                )  # the quickest
                 logits += xp.moveaxis(offsets, 0, -1)
             else:
                 logits += self._offsets_under(coefficients.exceptions, parent, parents[parent], xp)
@@ -145,6 +148,10 @@ class LogLinear(Value):
         """For each parent with exceptions, shape (states, its states): what they add to logits."""
         shape = -1, self.child.states
         return {i: (x @ self.exceptions).reshape(shape).T.copy() for i, x in self._cells.items()}
+
+    @cached_property
+    def _offsets_in_float32(self) -> dict[int, Array]:
+        return {parent: table.astype(np.float32) for parent, table in self._offsets.items()}
 
     def _offsets_under(self, weights: Any, parent: int, states: Any, xp: Any) -> Any:
         """The same under other weights, for these states alone."""

@@ -37,7 +37,9 @@ def test_each_long_job_shows_a_bar_on_a_terminal_and_nowhere_else(stream, monkey
 
     holed = oracles.blanked(frame, 0.1)
     shown(lambda: ihh.fit(holed, "g -> h, x"), "Reading", "Fitting", "Filling blanks", "Imputing")
-    net = shown(lambda: ihh.learn(frame), "Searching", "Screening", "Choosing parents")
+    net = shown(
+        lambda: ihh.learn(frame), "Searching", "Screening", "Choosing parents", "Setting shares"
+    )
     shown(lambda: ihh.update(net, frame), "Updating")
     shown(lambda: ihh.report(net, frame, tmp_path / "r.html"), "Plotting", "Checking")
 
