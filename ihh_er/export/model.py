@@ -70,8 +70,7 @@ class Export(Struct, frozen=True, eq=False):
     def broken(self, contents: Contents) -> list[Array]:
         """For each of `rules`, which rows of its plate break it."""
         variables = self.plates.variables(self.layout.plates, contents)
-        as_given = {name: variables[name] | contents[name].values for name in variables}
-        return [evaluate(x.against, as_given[x.plate]) for x in self.rules()]
+        return [evaluate(x.against, variables[x.plate]) for x in self.rules()]
 
     def factorization(self) -> str:
         """Each plate's conditionals, in the order in which they are drawn."""

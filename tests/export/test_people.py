@@ -105,6 +105,62 @@ def test_a_person_goes_back_to_their_own_labels_and_a_common_one_keeps_its_share
     assert shares[1] == pytest.approx(shares[0], abs=0.04)
 
 
+def test_a_chain_of_moves_holds_though_a_few_people_have_more_rows_than_are_shown(drawn):
+    rng = np.random.default_rng(0)
+    patient = np.arange(200).repeat(np.append(rng.integers(1, 5, 197), [9, 14, 20]))
+    moves = pd.DataFrame(
+        {"Patient ID": patient, "ward": rng.choice(["A", "B", "C", "D"], len(patient))}
+    )
+    moves["stop"] = pd.Series(rng.integers(1, 90, len(patient))).groupby(patient).cumsum()
+    before = moves.groupby("Patient ID").shift()
+    real = moves.assign(
+        start=before["stop"].fillna(0).astype(int), came_from=before["ward"].fillna("ED")
+    )
+    _, rows = drawn(real, n=1_000)
+    before = rows.groupby("Patient ID").shift()
+    assert rows["start"].equals(before["stop"].fillna(0).astype(int))
+    assert rows["came_from"].equals(before["ward"].fillna("ED"))
+    assert rows["Patient ID"].value_counts().max() == 4
+
+
+def test_a_few_deaths_are_enough_for_the_dead_not_to_return(drawn):
+    rng = np.random.default_rng(0)
+    real = pd.DataFrame({"Patient ID": np.arange(400).repeat(rng.integers(1, 3, 400))})
+    real["Outcome"] = rng.choice(["Home", "Admitted"], len(real))
+    real.loc[real.index[~real.duplicated("Patient ID", keep="last")][:8], "Outcome"] = "Died"
+    _, rows = drawn(real, n=5_000)
+    assert (rows["Outcome"] == "Died").sum() > 50
+    assert "Died" not in set(rows["Outcome"][rows.duplicated("Patient ID", keep="last")])
+
+
+def test_each_test_keeps_its_own_range_and_follows_the_persons_last_visit():
+    rng, n = np.random.default_rng(0), 900
+    patient = np.sort(rng.integers(300, size=n))
+    arrival = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(500_000, size=n), "min")
+    visits = pd.DataFrame(
+        {"Visit ID": 7_000 + np.arange(n), "Patient ID": patient, "Arrival": arrival}
+    )
+    results = {
+        "Height": (rng.normal(170, 9, 300)[patient] + rng.normal(0, 0.5, n)).round(1),
+        "pH": rng.normal(7.4, 0.04, n).round(2),
+        "Platelets": rng.lognormal(5.5, 0.3, n).round(),
+    }
+    labs = (
+        visits[["Visit ID"]]
+        .assign(**results)
+        .melt("Visit ID", var_name="Test")
+        .sort_values("Visit ID")
+    )
+    tables = ihh.synthesize(jax.random.key(0), ihh.learn_export({"visits": visits, "labs": labs}))
+    rows = tables["labs"].merge(tables["visits"]).groupby("Test")
+    for test, real in results.items():
+        values = rows.get_group(test)["value"]
+        assert values.between(np.sort(real)[4], np.sort(real)[-5]).all()
+        assert stats.ks_2samp(values, real).statistic < 0.08
+    assert (rows.get_group("Platelets")["value"] % 1 == 0).all()
+    assert rows.get_group("Height").groupby("Patient ID")["value"].std().mean() < 1.5
+
+
 def test_notes_are_written_after_their_visit_as_often_as_real_ones():
     rng = np.random.default_rng(0)
     visits = ihh.example_tables(1_200)["visits"][["Visit ID", "Arrival", "Departure"]]

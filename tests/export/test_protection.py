@@ -33,7 +33,7 @@ def planted():
         "Diagnosis": diagnosis,
         "Weight": weight,
         "Dose": dose,
-        "Cost": np.where(patient < 4, 912_345 + patient, rng.lognormal(6, 0.5, n).round()),
+        "Cost": np.where(patient < 4, 91_234_500_000 + patient, rng.lognormal(6, 0.5, n).round()),
         "Notes": [f"seen by the night team for case {x} with Xyzzy syndrome" for x in range(n)],
     }
     return pd.DataFrame(frame).sort_values("Arrival")
@@ -61,7 +61,7 @@ def test_no_planted_label_extreme_name_or_identifier_gets_out(planted, run):
     saved = np.array(list(numbers_in(json.loads(texts[-1]))))
     early = planted["Arrival"][planted["Arrival"] < "2020"].to_numpy("datetime64[s]").astype(float)
     assert not np.isin([287.3, 574.6], saved).any()
-    for secret in (912_345, 912_348, 60 * 7_777_777, *early):
+    for secret in (91_234_500_000, 60 * 7_777_777, *early):
         assert not np.isclose(saved, secret, rtol=0.005).any(), secret
 
     rows = pd.read_csv("out.csv", parse_dates=["Arrival", "Departure"])

@@ -90,6 +90,17 @@ def panel(rng):
     return dict(zip(["Na", "K", "Cl"], results.T, strict=True))
 
 
+def hours(rng):
+    start = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(500_000, size=N), "min")
+    end = start + pd.to_timedelta(rng.lognormal(5.3, 0.7, N).round(), "min")
+    return {"hours": np.round((end - start) / pd.Timedelta(hours=1), 1), "start": start, "end": end}
+
+
+def logarithm(rng):
+    crp = rng.lognormal(3.5, 1, N).round(1)
+    return {"log_crp": np.log(crp).round(4), "crp": crp}
+
+
 def difference(rng):
     diastolic = rng.normal(78, 11, N).round()
     systolic = (diastolic + rng.lognormal(3.8, 0.3, N)).round()
@@ -125,6 +136,12 @@ RULES = [
     (age_bands, lambda x: x["band"].str[:2].astype(int) == x["age"] // 5 * 5, "18 bands of age"),
     (night_shift, lambda x: (x["shift"] == "day") == x["arrival"].dt.hour.between(8, 19), "08:00"),
     (panel, "(Na == Na) == (K == K) and (K == K) == (Cl == Cl)", "are blank together"),
+    (
+        hours,
+        lambda x: abs(x["hours"] - (x["end"] - x["start"]).dt.total_seconds() / 3600) < 0.0501,
+        "/ 3600",
+    ),
+    (logarithm, "abs(log_crp - log(crp)) < 0.0001", "log_crp = the logarithm of crp"),
     (difference, "pulse_pressure == sbp - dbp", "sbp = pulse_pressure + dbp"),
 ]
 

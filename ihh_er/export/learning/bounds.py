@@ -49,15 +49,17 @@ def room(survey: Survey, step: Step) -> dict[str, Expression]:
     }
 
 
-def rules_of_times(survey: Survey, order: Sequence[str]) -> Iterator[Expression]:
+def rules_of_times(
+    survey: Survey, order: Sequence[str], drawn: Sequence[str]
+) -> Iterator[Expression]:
     """The orders that the spec declares, those that hold, and the days that never occur."""
     steps = {name: field.step for name, field in survey.all_fields.items()}
-    before = {previous(x): steps[x] for x in survey.of_kind("time")} if survey.history else {}
+    before = {variable: steps[name] for variable, name in survey.earlier_times().items()}
     for i, name in enumerate(order):
         field = survey.fields[name]
         if field.after:
             yield term("<", *orders.comparable(name, field.after, steps))
-        if field.kind == "time":
+        if field.kind == "time" and name in drawn:
             others = [*survey.alike_before(name, order[:i]), *before]
             yield from orders.orders_of_time(name, others, survey.values, steps | before)
             yield from closed_days(name, survey.values[name], survey.real.people)

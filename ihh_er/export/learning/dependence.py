@@ -4,8 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ihh_er.export.contents import DAY
+from ihh_er.export.learning.scaling import units_of
+from ihh_er.export.learning.sources import always_equal
 from ihh_er.export.learning.survey import Survey
 from ihh_er.export.plates.steps import Source
+from ihh_er.export.plates.units import Units
 from ihh_er.export.rules.evidence import FEW_VALUES
 from ihh_er.export.rules.terms import Expression, evaluate, names_in, term
 from ihh_er.export.rules.thresholds import Bands
@@ -17,28 +21,54 @@ class Dependence:
     Attributes:
         fixed: The source that gives a field in all rows, or in nearly all.
         near_a_formula: The numbers that others give roughly.
+        units: Of the numbers whose scale goes by a label.
     """
 
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
         self.fixed, self.near_a_formula = dict[str, Source](), set[str]()
-        self._find_formulas()
+        self.units = dict[str, Units]()
+        self._find_dates()
         self._find_bands()
+        self._find_formulas()
         self._find_lookups()
+        self._find_units()
 
     def _inputs(self, name: str) -> set[str]:
-        if name not in self.fixed:
-            return set()
-        return names_in(self.fixed[name].expression) & self._survey.fields.keys()
+        inputs = names_in(self.fixed[name].expression) if name in self.fixed else set()
+        inputs |= {self.units[name].key} if name in self.units else set()
+        return inputs & self._survey.fields.keys()
 
     def _descendants(self, name: str) -> set[str]:
-        children = [other for other in self.fixed if name in self._inputs(other)]
+        children = [other for other in {*self.fixed, *self.units} if name in self._inputs(other)]
         return set(children).union(*map(self._descendants, children))
+
+    def _find_dates(self) -> None:
+        """A date that is only the day of a finer time."""
+        survey = self._survey
+        finer = [
+            x
+            for x in survey.of_kind("time", among=survey.all_fields)
+            if survey.all_fields[x].step < DAY
+        ]
+        for name in (name for name in survey.of_kind("time") if name not in finer):
+            dates = {other: term("date", other) for other in finer}
+            if source := always_equal(survey, survey.values[name], dates):
+                self.fixed[name] = source
+
+    def _find_units(self) -> None:
+        survey = self._survey
+        labels = survey.of_kind("label", among=survey.all_fields)
+        for name in (name for name in survey.of_kind("number") if name not in self.fixed):
+            barred = self._descendants(name)
+            if units := units_of(survey, name, (x for x in labels if x not in barred)):
+                self.units[name] = units
 
     def _find_formulas(self) -> None:
         """Of numbers that give each other, the finest is computed, so that all stay true."""
         survey = self._survey
         numbers = [name for name in survey.of_kind("number") if survey.size(name) > 1]
+        numbers = [name for name in numbers if name not in self.fixed]
 
         def coarseness(name: str) -> tuple[float, int]:
             return survey.bare[name].step / np.nanstd(survey.values[name]), -numbers.index(name)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ihh_er.base.arrays import Array, Rows
 from ihh_er.base.threads import for_each_column
 from ihh_er.export.learning.corrections import rivals_of, tilts_of, trend_of
-from ihh_er.export.learning.protection import within_limits
+from ihh_er.export.learning.protection import folded, within_limits
 from ihh_er.export.learning.search import Search, on_all_rows, regression_of
 from ihh_er.export.learning.survey import Real
 from ihh_er.export.plates.conditional import Conditional
@@ -92,7 +92,7 @@ class _Estimator:
         if is_change:
             changes = part.site.change(part.values)
             return within_limits(changes, self._people[part.rows], self._min_people)
-        return part.values.clip(part.site.low, part.site.high)
+        return folded(part.values, part.site.low, part.site.high)
 
     def _fitted(self, part: Sighting, is_change: bool, is_trial: bool) -> Conditional:
         drawn = self._drawn(part, is_change)

@@ -1,19 +1,24 @@
 """From one plate's real rows to its steps: their order, their parts, and the rules among them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 from msgspec.structs import replace
 
+from ihh_er.base.arrays import Array
 from ihh_er.export.contents import DAY
 from ihh_er.export.learning import bounds, origins, sources
 from ihh_er.export.learning.dependence import Dependence
 from ihh_er.export.learning.ordering import order_of
-from ihh_er.export.learning.survey import LONG_LIST, Real, Survey
-from ihh_er.export.plates.history import REMEMBERED, when_last_alike
+from ihh_er.export.learning.survey import LONG_LIST, MOST_COUNTED, Real, Survey
+from ihh_er.export.plates.history import when_last_alike
 from ihh_er.export.plates.program import Program
 from ihh_er.export.plates.steps import Source, Step, TimeStep
-from ihh_er.export.rules.terms import Expression, evaluate, names_in, on_grid, term
+from ihh_er.export.rules.names import spoken
+from ihh_er.export.rules.terms import Expression, evaluate, names_in, term
+
+S = TypeVar("S", bound=Step)
 
 _FEWEST_TO_REPEAT = 4  # values; with fewer, the previous value is a parent like any other
 _ROUND_TIMES = (60.0, 300.0, 900.0, 1800.0, 3600.0)  # seconds
@@ -30,8 +35,11 @@ def planned(real: Real, declared: Sequence[Expression]) -> Program:
     if history:
         parts = (name for step in steps for name in step.carried)
         history = replace(history, carried=(*history.carried, *parts))
-    drawn = [name for name in order if name not in dependence.fixed]
-    found = *bounds.rules_of_times(survey, order), *bounds.orders_of_numbers(survey, order, drawn)
+    drawn = [step.name for step in steps if not _is_always_computed(survey, step)]
+    found = (
+        *bounds.rules_of_times(survey, order, drawn),
+        *bounds.orders_of_numbers(survey, order, drawn),
+    )
     return with_rules(Program(history, steps), [*declared, *found])
 
 
@@ -56,46 +64,67 @@ def _step(survey: Survey, dependence: Dependence, name: str, earlier: list[str])
         return step
     if name in dependence.fixed:
         step = replace(step, sources=(dependence.fixed[name],))
+    if _is_always_computed(survey, step):
+        return step
     if isinstance(step, TimeStep):
         step = _as_a_time(survey, step, earlier)
-    elif not step.is_computed:
+    else:
+        step = replace(step, units=dependence.units.get(name))
         step = _as_a_value(survey, step, earlier, name in dependence.near_a_formula)
     hints = step.hints | bounds.room(survey, step)
     return replace(step, fences=bounds.fences(survey, name), hints=hints)
 
 
+def _is_always_computed(survey: Survey, step: Step) -> bool:
+    return bool(np.isnan(_not_computed(survey, step)).all())
+
+
+def _not_computed(survey: Survey, step: Step) -> Array:
+    """Its values, in the rows where no exact source gives them."""
+    values = survey.values[step.name]
+    for source in (source for source in step.sources if source.is_exact):
+        values = np.where(np.isnan(evaluate(source.expression, survey.values)), values, np.nan)
+    return values
+
+
+def _with_copy(survey: Survey, step: S, offers: Mapping[str, Expression]) -> S:
+    """With the offer that it always equals, unless it is computed already."""
+    copy = not step.is_computed and sources.always_equal(survey, survey.values[step.name], offers)
+    return replace(step, sources=(copy,)) if copy else step
+
+
 def _as_a_value(survey: Survey, step: Step, earlier: list[str], has_formula: bool) -> Step:
-    name, history, values = step.name, survey.history, survey.values[step.name]
-    alike, hints = survey.alike_before(name, earlier), dict(sources.typical(survey, step, earlier))
-    offers: dict[str, Expression] = {}
+    copies = dict(sources.copies(survey, step, earlier))
+    step = _with_copy(survey, step, copies)
+    name, history, values = step.name, survey.history, _not_computed(survey, step)
+    hints, offers = dict(sources.typical(survey, step, earlier)), dict[str, Expression]()
     if history and history.key in earlier:
         offers["as in the last row like this"] = when_last_alike(name)
-    if history:
+    if history and not (offers and step.units):
         offers["as before"] = survey.latest(name)
     if step.wrap:
-        offers |= {other: other for other in alike}
+        offers |= {other: other for other in survey.alike_before(name, earlier)}
     later = survey.fields.keys() - {*earlier}
     if formula := has_formula and survey.formulas.best(values, step.step, later):
         offers["by a formula"] = hints[step.part("by a formula")] = formula.expression
     step = replace(step, hints=hints, origin=_origin(survey, step, offers))
     if survey.size(name) >= _FEWEST_TO_REPEAT:
-        offers = dict(sources.copies(survey, step, alike)) | offers
+        offers = (copies if survey.size(name) > LONG_LIST else {}) | offers
         repeated = sources.often_equal(survey, values, offers, (step.step, -step.step))
         step = replace(step, sources=step.sources + repeated)
-    if step.step and (step.origin or step.wrap):  # a scale of the value itself has its heaps
-        units = (
-            _ROUND_TIMES if step.wrap else on_grid(step.step * np.array(_ROUND_STEPS), step.step)
-        )
-        step = replace(step, rounding=float(sources.rounding_of(values, step.step, list(units))))
-    is_listed = history is not None and name in history.listed
-    return replace(step, reuses=is_listed and survey.size(name) > REMEMBERED)
+    if step.step and (step.origin or step.wrap) and not step.units:  # or else its scale has heaps
+        units = _ROUND_TIMES if step.wrap else [step.step * times for times in _ROUND_STEPS]
+        step = replace(step, rounding=sources.rounding_of(values, step.step, units))
+    if history and name in history.listed and survey.size(name) > MOST_COUNTED:
+        step = replace(step, reuses=tuple(history.lists(name)))
+    return step
 
 
 def _origin(survey: Survey, step: Step, offers: dict[str, Expression]) -> Expression | None:
     """What a number may be drawn as a change from. The fit decides whether it is."""
     if step.labels or survey.size(step.name) <= LONG_LIST:
         return None
-    values = survey.values[step.name]
+    values = _not_computed(survey, step)
     candidates = {
         offer if isinstance(offer, str) else step.part(name): evaluate(offer, survey.values)
         for name, offer in offers.items()
@@ -106,13 +135,14 @@ def _origin(survey: Survey, step: Step, offers: dict[str, Expression]) -> Expres
 
 
 def _as_a_time(survey: Survey, step: TimeStep, earlier: list[str]) -> TimeStep:
-    values, names = survey.values[step.name], survey.alike_before(step.name, earlier)
-    names += map(survey.latest, survey.of_kind("time")) if survey.history else ()
+    names = [*survey.alike_before(step.name, earlier), *survey.earlier_times()]
     candidates = {name: survey.values[name] for name in names}
     if by_formula := _after_a_duration(survey, step, earlier):
         step = replace(step, sources=(by_formula,))
+    offers: dict[str, Expression] = {spoken(x): term("floor", x, step.step) for x in names}
+    step = _with_copy(survey, step, offers)
+    values = _not_computed(survey, step)
     origin = origins.origin_among(values, candidates, step.step, origins.by_held_out_times)
-    offers: dict[str, Expression] = {name: term("floor", name, step.step) for name in names}
     repeated = sources.often_equal(survey, values, offers, (step.step, -step.step))
     step = replace(step, origin=origin, sources=step.sources + repeated)
     if step.step >= DAY:
@@ -124,7 +154,9 @@ def _as_a_time(survey: Survey, step: TimeStep, earlier: list[str]) -> TimeStep:
     near = origins.nearness(values, start, step.step)
     dates = np.where(np.abs(values - start) < near, np.nan, values // DAY * DAY)
     offers = {
-        f"that of {name}": term("date", name) for name in names if name not in names_in(origin)
+        f"that of {spoken(name)}": term("date", name)
+        for name in names
+        if name not in names_in(origin)
     }
     same_days = sources.often_equal(survey, dates, offers, (DAY, -DAY))
     return replace(step, near=near, same_days=same_days)

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from ihh_er.base.arrays import Array, Rows
 from ihh_er.base.threads import one_blas_thread
 from ihh_er.export.contents import Contents, Field, Plate
@@ -15,6 +13,7 @@ from ihh_er.export.plates.history import previous
 from ihh_er.export.plates.model import Family, PlateModel, Plates, count_name
 from ihh_er.export.plates.program import Context, Program, Record
 from ihh_er.export.plates.rows import at_most, people_of
+from ihh_er.export.rules.deaths import ends_in_death
 from ihh_er.export.rules.names import split
 from ihh_er.export.rules.never import parse_never
 from ihh_er.export.rules.terms import Expression, names_in
@@ -30,8 +29,9 @@ def learn_plates(plates: Sequence[Plate], contents: Contents, min_people: int) -
         for text in plate.never:
             home, rule = _declared(text, plate, plates)
             declared[home].append(rule)
-    contents, beyond, cut_rows = protected(plates, contents, min_people)
     sizes = {name: len(rows.parent) for name, rows in contents.items()}
+    contents, beyond, cut_rows = protected(plates, contents, min_people)
+    sizes = {name: size - cut_rows.get(name, 0) for name, size in sizes.items()}
     contents = at_most(plates, contents, _MOST_ROWS)
     people, family, models = people_of(plates, contents), Family(), {}
     fields, labels = dict[str, Field](), dict[str, tuple[str, ...]]()
@@ -49,11 +49,14 @@ def learn_plates(plates: Sequence[Plate], contents: Contents, min_people: int) -
     for plate in plates:
         (values, parent), count, is_single = contents[plate.name], None, False
         if plate.parent:
-            name, owners = count_name(plate), people[plate.parent]
-            counts = {name: np.bincount(parent, minlength=len(owners)).astype(float)}
-            of_counts = Plate(name, None, {name: Field(name, "number")})
-            count, _ = learned(real_rows(of_counts, counts, family.of_parents(plate), owners), ())
-            family.count(plate, parent)
+            counts, name = family.count(plate, parent), count_name(plate)
+            of_counts, parents = (
+                Plate(name, None, {name: Field(name, "number")}),
+                family.of_parents(plate),
+            )
+            others = {x: values for x, values in parents.inherited.items() if x != name}
+            parents = parents._replace(inherited=others)
+            count, _ = learned(real_rows(of_counts, counts, parents, people[plate.parent]), ())
             is_single = bool(counts[name].max() <= 1)
         context = family.context(plate, parent, is_single)
         real = real_rows(plate, values, context, people[plate.name])
@@ -79,15 +82,24 @@ def _learned(real: Real, declared: Sequence[Expression]) -> tuple[Program, Recor
         name: x if name in record.labels else within_limits(x, real.people, real.min_people)
         for name, x in record.values.items()
     }
+    program = with_rules(program, _deaths(record, real))
     program = with_rules(program, _zeros(program, record, safe, real))
-    trended = {*real.above, *real.plate.fields, *(step.part("blank") for step in program.steps)}
+    parts = (step.part(part) for step in program.steps for part in ("blank", "score"))
+    trended = {*real.above, *real.plate.fields, *parts}
     return estimated(program, record, safe, trended, real), record
+
+
+def _deaths(record: Record, real: Real) -> Iterator[Expression]:
+    """The first variable that marks a last row is that of the person's own sequence."""
+    for is_last in [name for name in record.values if split(name)[1] == "last row"][:1]:
+        for name, field in real.plate.fields.items():
+            yield from ends_in_death(name, field, is_last, record.values)
 
 
 def _zeros(program: Program, record: Record, safe: Rows, real: Real) -> Iterator[Expression]:
     """Between each field, its blanks and its gaps, and those before it."""
     earlier = [name for name, field in real.above.items() if field.kind != "time"]
-    earlier += [name for name in real.context.inherited if split(name)[1] == "blank"]
+    earlier += [name for name in real.context.inherited if split(name)[1] in ("blank", "last row")]
     if program.history:
         earlier += program.history.place[:2]
         earlier += [previous(x) for x, field in real.plate.fields.items() if field.kind == "label"]

@@ -6,14 +6,34 @@ import numpy as np
 
 from ihh_er.base.arrays import Array
 from ihh_er.export.learning.survey import LONG_LIST, Survey
+from ihh_er.export.plates.history import previous
 from ihh_er.export.plates.steps import Source, Step
-from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, some_rows
+from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_off_mode, some_rows, typing_errors
+from ihh_er.export.rules.names import spoken
 from ihh_er.export.rules.terms import Expression, Lookup, are_equal, evaluate, names_in
 
-_GLANCE = 5_000  # rows
+_GLANCE, _FIRST_GLANCE = 5_000, 300  # rows
 _LEAST_ODDS_RATIO = 2.5  # a weaker pull toward one value is left to the regression
 _LEAST_SHARE, _MOST_SOURCES = 0.02, 3
 _LEAST_GAIN = 0.05  # nats a row, for a part that says whether a value is round
+
+
+def always_equal(survey: Survey, values: Array, offers: Mapping[str, Expression]) -> Source | None:
+    """The first offer that the values equal wherever there are both, but for typing errors."""
+    glance = some_rows(np.flatnonzero(~np.isnan(values)), _FIRST_GLANCE)
+    for name, expression in offers.items():
+        offered = evaluate(expression, {x: survey.values[x][glance] for x in names_in(expression)})
+        if np.sum(np.abs(values[glance] - offered) > 1e-4) > _FIRST_GLANCE / 100:
+            continue
+        offered = evaluate(expression, survey.values)
+        has_both = ~np.isnan(values + offered)
+        errors = int(np.sum(has_both & ~are_equal(values, offered)))
+        evidence = is_off_mode(values[has_both]).sum() if has_both.any() else 0
+        if errors <= typing_errors(has_both.sum()) and evidence >= 2 * ENOUGH_EXPECTED * (
+            1 + errors
+        ):
+            return Source(name, expression, is_exact=True)
+    return None
 
 
 def often_equal(
@@ -41,17 +61,19 @@ def often_equal(
     return tuple(sources[:_MOST_SOURCES])
 
 
-def copies(survey: Survey, step: Step, others: Sequence[str]) -> Iterator[tuple[str, Expression]]:
-    """The fields that could have the same value. A label is the same by its text."""
-    if survey.size(step.name) <= LONG_LIST:
-        return
+def copies(survey: Survey, step: Step, earlier: Sequence[str]) -> Iterator[tuple[str, Expression]]:
+    """The other fields, here or in the previous row, that could have the same value."""
+    variables = {other: other for other in survey.alike_before(step.name, earlier)}
+    alike = survey.of_kind(survey.fields[step.name].kind) if survey.history else []
+    variables |= {previous(other): other for other in alike if other != step.name}
     code_of = {label: code for code, label in enumerate(step.labels)}
-    for other in others:
-        codes = np.array([code_of.get(x, np.nan) for x in survey.all_fields[other].labels], float)
+    for variable, other in variables.items():
+        labels = survey.all_fields[other].labels
+        codes = np.array([code_of.get(label, np.nan) for label in labels], float)
         if not step.labels:
-            yield other, other
-        elif np.sum(~np.isnan(codes)) > 1:
-            yield other, Lookup(other, np.arange(len(codes), dtype=float), codes)
+            yield spoken(variable), variable
+        elif np.sum(~np.isnan(codes)) > 1:  # a label is the same by its text
+            yield spoken(variable), Lookup(variable, np.arange(len(codes), dtype=float), codes)
 
 
 def typical(survey: Survey, step: Step, earlier: Sequence[str]) -> Iterator[tuple[str, Expression]]:
@@ -86,4 +108,5 @@ def rounding_of(values: Array, step: float, units: Sequence[float]) -> float:
         return share * np.log(share / by_chance) + rest
 
     best = max((unit for unit in units if unit > step and len(counts)), key=gain, default=0.0)
-    return best if best and gain(best) > max(_LEAST_GAIN, ENOUGH_EXPECTED / counts.sum()) else 0.0
+    is_clear = best and gain(best) > max(_LEAST_GAIN, ENOUGH_EXPECTED / counts.sum())
+    return float(f"{best:.12g}") if is_clear else 0.0

@@ -10,7 +10,7 @@ import numpy as np
 from ihh_er.base.arrays import Array, Rows
 from ihh_er.export.contents import DAY, Field, Plate
 from ihh_er.export.learning.protection import limits_of
-from ihh_er.export.plates.history import REMEMBERED, History, Labels, last_recorded, previous
+from ihh_er.export.plates.history import History, Labels, last_recorded, previous
 from ihh_er.export.plates.program import Context, Program
 from ihh_er.export.plates.steps import Step, TimeStep
 from ihh_er.export.rules import formulas
@@ -20,6 +20,7 @@ from ihh_er.export.rules.terms import Expression, evaluate, term
 from ihh_er.schema.grid import decimal_step
 
 LONG_LIST = 12  # values; a regression learns what each value of a shorter list implies
+MOST_COUNTED = 24  # labels, each of which is counted down a sequence. A longer list is remembered
 
 _LIFETIME = 5 * 365 * DAY  # a date that is typically so long before another is a birth's
 _ON_GRID = 0.99  # of a number's rows
@@ -83,16 +84,19 @@ class Survey:
         )
 
     def _history(self, distinct: Rows) -> History | None:
-        if not np.any(np.diff(self.real.context.sequences) == 0):
+        _, sequences, people = self.real.context
+        if not np.any(np.diff(people) == 0):
             return None
+        spans_parents = bool(np.any((np.diff(people) == 0) & (np.diff(sequences) > 0)))
         labels = [name for name in self.of_kind("label") if self.size(name) > 2]
-        short = [name for name in labels if self.size(name) <= REMEMBERED]
+        short = [name for name in labels if self.size(name) <= MOST_COUNTED]
         numbers = self.of_kind("number")
         key = max(labels, key=self._information, default=None)
         return History(
             self.real.plate.name,
             carried=tuple(self.fields),
-            held=tuple(name for name, step in self.bare.items() if step.has_blanks),
+            spans_parents=spans_parents,
+            held=tuple(name for name, x in self.bare.items() if x.has_blanks or spans_parents),
             averaged=tuple(x for x in self.fields if x in numbers or self.size(x) == 2),
             counted={name: tuple(map(int, distinct[name])) for name in short},
             listed=tuple(name for name in labels if name == key or name not in short),
@@ -132,7 +136,12 @@ class Survey:
 
     def latest(self, name: str) -> str:
         """The variable that has a field's value in the latest row that has one."""
-        return last_recorded(name) if self.bare[name].has_blanks else previous(name)
+        return last_recorded(name) if self.history and name in self.history.held else previous(name)
+
+    def earlier_times(self) -> dict[str, str]:
+        """The variables that have a time of an earlier row, with the field of each."""
+        times = self.of_kind("time") if self.history else []
+        return {variable: x for x in times for variable in (previous(x), self.latest(x))}
 
     def share_above(self, name: str, other: str) -> float:
         """Of the rows that have both."""
@@ -170,7 +179,7 @@ class Survey:
         yield from self.of_kind("number", among=self.all_fields)
         times = self.of_kind("time", among=self.all_fields)
         for name in times:
-            yield from (term(part, name) for part in ("hour", "weekday", "month", "year"))
+            yield from (term(part, name) for part in ("hour", "weekday", "day", "month", "year"))
         for pair in itertools.combinations(times, 2):
             start, end = pair[::-1] if self.share_above(*pair) > 0.5 else pair
             yield from (term("days", start, end), term("years", start, end), term("-", end, start))

@@ -1,4 +1,7 @@
-"""What a row remembers of its parent's earlier rows. Each memory follows from the last row's."""
+"""What a row remembers of its person's earlier rows. Each memory follows from the last row's.
+
+Most memories start afresh with each parent, such as each visit. A few last for the whole person.
+"""
 
 from collections.abc import Mapping
 
@@ -11,7 +14,7 @@ from ihh_er.export.rules.names import part_of
 
 Labels = Mapping[str, tuple[str, ...]]
 
-REMEMBERED = 24  # of the latest distinct labels; few people go back to one before those
+REMEMBERED = 40  # of the latest distinct labels; few people go back to one before those
 
 
 def previous(name: str) -> str:
@@ -22,13 +25,13 @@ def last_recorded(name: str) -> str:
     return part_of(name, "last recorded")
 
 
-def earlier_values(name: str) -> str:
-    """Shape (rows, REMEMBERED): the distinct labels so far, latest first."""
-    return part_of(name, "earlier")
-
-
 def when_last_alike(name: str) -> str:
     return part_of(name, "in the last row like this")
+
+
+def labels_so_far(name: str, is_of_parent: bool = False) -> str:
+    """Shape (rows, REMEMBERED): the person's distinct labels, or the parent's, latest first."""
+    return part_of(name, "an earlier one here" if is_of_parent else "an earlier one")
 
 
 class History(Struct, frozen=True, omit_defaults=True):
@@ -36,17 +39,19 @@ class History(Struct, frozen=True, omit_defaults=True):
 
     Attributes:
         plate: The name that a row's place in the sequence goes by.
-        carried: As they were in the previous row.
-        held: As they last were when they were not blank.
-        averaged: Numbers, as their mean so far.
-        counted: Short lists of labels, with the codes of those that are counted so far.
+        spans_parents: Whether one person's rows have several parents.
+        carried: As they were in the parent's previous row.
+        held: As they last were for the person, when they were not blank.
+        averaged: Numbers, as their mean so far under the parent.
+        counted: Short lists of labels, with the codes of those that are counted so far under it.
         listed: Long lists of labels, as the distinct ones so far.
         key: One of the listed, such as the test in a table of results.
-        matched: As they were in the last row that had this row's key.
+        matched: As they were in the person's last row that had this row's key.
     """
 
     plate: str
     carried: tuple[str, ...]
+    spans_parents: bool = False
     held: tuple[str, ...] = ()
     averaged: tuple[str, ...] = ()
     counted: dict[str, tuple[int, ...]] = {}
@@ -58,57 +63,89 @@ class History(Struct, frozen=True, omit_defaults=True):
     def place(self) -> list[str]:
         return [part_of(self.plate, x) for x in ("first row", "last row", "position", "rows left")]
 
+    def lists(self, name: str) -> list[str]:
+        """The variables that have the earlier labels of a listed field, the narrowest first."""
+        return [labels_so_far(name, True)] * self.spans_parents + [labels_so_far(name)]
+
     def recall(
-        self, trace: Trace, before: Rows, position: int, left: Array, labels: Labels
+        self, trace: Trace, before: Rows, position: Array, left: Array, labels: Labels
     ) -> None:
-        """Starts a row, from the variables of the one `before`. The first row has none."""
-        size = trace.size
-
-        def then(name: str, at_first: float = np.nan, *shape: int) -> Array:
-            return before[name][:size] if before else np.full((size, *shape), at_first, float)
-
+        """Starts a row, from the variables of the person's row `before`. The first has none."""
+        memory = _Memory(trace, before, position == 0)
         is_first, is_last, at, to_come = self.place
-        trace.set(is_first, np.full(size, float(position == 0)), YES_OR_NO)
+        trace.set(is_first, (position == 0).astype(float), YES_OR_NO)
         trace.set(is_last, (left == 0).astype(float), YES_OR_NO)
-        trace.set(at, np.full(size, float(position)))
+        trace.set(at, position.astype(float))
         trace.set(to_come, left.astype(float))
         for name in self.carried:
-            trace.set(previous(name), then(name), labels.get(name, ()))
+            trace.set(previous(name), memory.of_parent(name), labels.get(name, ()))
         for name in self.held:
-            value = np.where(np.isnan(then(name)), then(last_recorded(name)), then(name))
-            trace.set(last_recorded(name), value, labels.get(name, ()))
+            value, older = memory.of_person(name), memory.of_person(last_recorded(name))
+            trace.set(
+                last_recorded(name), np.where(np.isnan(value), older, value), labels.get(name, ())
+            )
         for name in self.averaged:
-            totals = then(part_of(name, "sum and count"), 0, 2).copy()
-            is_recorded = ~np.isnan(then(name))
-            totals[:, 0] += np.where(is_recorded, then(name), 0)
-            totals[:, 1] += is_recorded
-            trace.set(part_of(name, "sum and count"), totals)
-            count = np.where(totals[:, 1], totals[:, 1], np.nan)
-            trace.set(part_of(name, "mean so far"), totals[:, 0] / count)
+            memory.average(name)
         for name, codes in self.counted.items():
+            latest = memory.of_parent(name)
             for code in codes:
                 tally = part_of(name, f"rows so far with {labels[name][code]}")
-                trace.set(tally, then(tally, 0) + (then(name) == code))
+                trace.set(tally, memory.of_parent(tally, 0) + (latest == code))
         for name in self.listed:
-            slots = _moved_to_front(then(name), then(earlier_values(name), np.nan, REMEMBERED))
-            for other in (name, *self.matched * (name == self.key)):
-                memory = _memory(name, other)
-                both = np.column_stack([then(other), then(memory, np.nan, REMEMBERED)])
-                trace.set(memory, both[np.arange(size)[:, None], slots])
-            distinct = np.count_nonzero(~np.isnan(trace.values[earlier_values(name)]), 1)
+            memory.list_labels(name, self.matched * (name == self.key), self.spans_parents)
+            distinct = np.count_nonzero(~np.isnan(trace.values[self.lists(name)[0]]), 1)
             trace.set(part_of(name, "distinct so far"), distinct.astype(float))
 
     def match(self, trace: Trace, key: str, labels: Labels) -> None:
         """Once the row has its key."""
-        is_alike = trace.values[earlier_values(key)] == trace.values[key][:, None]
+        is_alike = trace.values[labels_so_far(key)] == trace.values[key][:, None]
         rows, slot, has_any = np.arange(trace.size), is_alike.argmax(1), is_alike.any(1)
         for name in self.matched:
-            value = np.where(has_any, trace.values[_memory(key, name)][rows, slot], np.nan)
+            value = np.where(has_any, trace.values[_by_key(name)][rows, slot], np.nan)
             trace.set(when_last_alike(name), value, labels.get(name, ()))
 
 
-def _memory(listed: str, name: str) -> str:
-    return earlier_values(name) if name == listed else part_of(name, f"earlier, by {listed}")
+def _by_key(name: str) -> str:
+    """Shape (rows, REMEMBERED): its value when each of the key's labels last occurred."""
+    return part_of(name, "by key")
+
+
+class _Memory:
+    def __init__(self, trace: Trace, before: Rows, is_first: Array) -> None:
+        self._trace, self._before, self._is_first = trace, before, is_first
+        self._has_first = bool(is_first.any())
+
+    def of_person(self, name: str, at_first: float = np.nan, *shape: int) -> Array:
+        size = self._trace.size
+        return (
+            self._before[name][:size] if self._before else np.full((size, *shape), at_first, float)
+        )
+
+    def of_parent(self, name: str, at_first: float = np.nan, *shape: int) -> Array:
+        values = self.of_person(name, at_first, *shape)
+        return np.where(self._is_first, at_first, values.T).T if self._has_first else values
+
+    def average(self, name: str) -> None:
+        latest, running = self.of_parent(name), part_of(name, "sum and count")
+        totals, is_recorded = self.of_parent(running, 0, 2).copy(), ~np.isnan(latest)
+        totals[:, 0] += np.where(is_recorded, latest, 0)
+        totals[:, 1] += is_recorded
+        self._trace.set(running, totals)
+        count = np.where(totals[:, 1], totals[:, 1], np.nan)
+        self._trace.set(part_of(name, "mean so far"), totals[:, 0] / count)
+
+    def list_labels(self, name: str, matched: tuple[str, ...], spans_parents: bool) -> None:
+        kept = {labels_so_far(name): name} | {_by_key(other): other for other in matched}
+        lists = [(self.of_person, kept)]
+        lists += [(self.of_parent, {labels_so_far(name, True): name})] * spans_parents
+        rows = np.arange(self._trace.size)[:, None]
+        for recalled, fields in lists:
+            slots = _moved_to_front(
+                recalled(name), recalled(next(iter(fields)), np.nan, REMEMBERED)
+            )
+            for variable, field in fields.items():
+                both = np.column_stack([recalled(field), recalled(variable, np.nan, REMEMBERED)])
+                self._trace.set(variable, both[rows, slots])
 
 
 def _moved_to_front(latest: Array, memory: Array) -> Array:

@@ -42,37 +42,39 @@ class Family:
 
     def __init__(self) -> None:
         self.variables: dict[str, Rows] = {}
-        self._sequences: dict[str, Array] = {}
+        self._contexts: dict[str, Context] = {}
 
     def of_parents(self, plate: Plate) -> Context:
-        """For drawing the plate's counts."""
+        """For drawing the plate's counts, each of which stands alone."""
         assert plate.parent
-        return Context(self.variables[plate.parent], np.arange(len(self._sequences[plate.parent])))
+        each = np.arange(self._size(plate.parent))
+        return Context(self.variables[plate.parent], each, each)
+
+    def _size(self, plate: str) -> int:
+        return len(self._contexts[plate].people)
 
     def count(self, plate: Plate, parent: Array) -> Rows:
         """Of real rows: how many each parent has, which it knows from now on."""
         if not plate.parent:
             return {}
-        counts = np.bincount(parent, minlength=len(self._sequences[plate.parent])).astype(float)
+        counts = np.bincount(parent, minlength=self._size(plate.parent)).astype(float)
         self.variables[plate.parent][count_name(plate)] = counts
         return {count_name(plate): counts}
 
     def context(self, plate: Plate, parent: Array, is_single: bool) -> Context:
         if not plate.parent:
-            return Context({}, parent)
-        sequences = self._sequences[plate.parent][parent] if is_single else parent
-        return Context(take(self.variables[plate.parent], parent), sequences)
+            return Context({}, parent, parent)
+        _, sequences, people = self._contexts[plate.parent]
+        inherited = take(self.variables[plate.parent], parent)
+        return Context(inherited, sequences[parent] if is_single else parent, people[parent])
 
     def add(self, plate: Plate, parent: Array, context: Context, shown: Rows) -> None:
         """A parent's first row in this plate is known to its rows in the later ones."""
-        self.variables[plate.name], self._sequences[plate.name] = (
-            context.inherited | shown,
-            context.sequences,
-        )
+        self.variables[plate.name], self._contexts[plate.name] = context.inherited | shown, context
         if plate.parent:
             owners, first = np.unique(parent, return_index=True)
             for name in plate.fields:
-                values = np.full(len(self._sequences[plate.parent]), np.nan)
+                values = np.full(self._size(plate.parent), np.nan)
                 values[owners] = shown[name][first]
                 self.variables[plate.parent][name] = values
 
@@ -150,8 +152,8 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
         if self.min_people == 1:
             return ["Protection is off: rare labels and extreme values are the real ones."]
         remarks = [
-            f"{quoted(name)}: {counted(rows, 'row')} left out, so that no sequence is longer "
-            f"than those of {self.min_people} people."
+            f"No one has more rows in {quoted(name)} than {self.min_people} people do. That hides "
+            f"{counted(rows, 'row')}."
             for name, rows in self.cut_rows.items()
             if rows
         ]

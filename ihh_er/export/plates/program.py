@@ -31,10 +31,12 @@ class Context(NamedTuple):
     Attributes:
         inherited: The variables of their ancestors.
         sequences: A number that the rows of one sequence share. It never falls.
+        people: The same for the rows of one person.
     """
 
     inherited: Rows
     sequences: Array
+    people: Array
 
 
 class Record(NamedTuple):
@@ -94,36 +96,36 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         return Record(values, labels, sorted(parts, key=lambda part: part.known))
 
     def draw(self, context: Context, rng: np.random.Generator) -> tuple[Rows, Array]:
-        """The shown variables, and the rows of each sequence that still breaks a rule."""
+        """The shown variables, and the rows of each person who still breaks a rule."""
 
         def start(known: Rows, rows: Array) -> Drawing:
             return Drawing(known, len(rows), self.conditionals, self.scales, rng)
 
         values, shown = dict[str, Array](), self.shown
-        is_broken = np.zeros(context.sequences.max(initial=-1) + 1, bool)
+        is_broken = np.zeros(context.people.max(initial=-1) + 1, bool)
         for rows, trace in self._scan(context, start):
-            sequences = context.sequences[rows]
+            people = context.people[rows]
             tries = [self._draw_row] * _TRIES_OF_ROW
-            is_broken[sequences] |= _tried(tries, trace, is_lost=is_broken[sequences])
+            is_broken[people] |= _tried(tries, trace, is_lost=is_broken[people])
             _gather(values, trace, shown, rows, len(context.sequences))
-        return values, is_broken[context.sequences]
+        return values, is_broken[context.people]
 
     def _scan(
         self, context: Context, start: Callable[[Rows, Array], T]
     ) -> Iterator[tuple[Array, T]]:
-        """The rows at each position, with a trace of them for the caller to fill.
+        """Every person's first row, then their second and so on, with a trace to fill.
 
-        The longest sequences come first, so the rows at one position follow the first at the last.
+        People with the most rows come first, so the rows of one turn follow the first of the last.
         """
         if not self.history:
             rows = np.arange(len(context.sequences))
             yield rows, start(dict(context.inherited), rows)
             return
-        position, left = places(context.sequences)
-        in_order, before = np.lexsort((-left, position)), dict[str, Array]()
-        for i, rows in enumerate(np.split(in_order, np.bincount(position).cumsum()[:-1])):
+        (position, left), (turn, to_come) = places(context.sequences), places(context.people)
+        in_order, before = np.lexsort((-to_come, turn)), dict[str, Array]()
+        for rows in np.split(in_order, np.bincount(turn).cumsum()[:-1]):
             trace = start(take(context.inherited, rows), rows)
-            self.history.recall(trace, before, i, left[rows], self._labels)
+            self.history.recall(trace, before, position[rows], left[rows], self._labels)
             yield rows, trace
             before = trace.values
 

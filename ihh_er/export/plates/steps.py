@@ -12,9 +12,9 @@ from msgspec import Struct
 
 from ihh_er.base.arrays import Array
 from ihh_er.export.contents import DAY
-from ihh_er.export.plates.history import earlier_values
 from ihh_er.export.plates.trace import Site, Trace
-from ihh_er.export.rules.names import part_of
+from ihh_er.export.plates.units import SCORE_STEP, Units
+from ihh_er.export.rules.names import part_of, split
 from ihh_er.export.rules.terms import OPERATIONS, Expression, are_equal, evaluate, term
 
 _WEEK = 7 * DAY
@@ -37,7 +37,8 @@ class Step(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True, tag
         blank_with: An earlier field that is blank in the same rows.
         hints: Variables that are worked out first, for its conditionals to use.
         fences: Variables that it is seldom above, so that whether it is comes first.
-        reuses: Whether it often has one of the labels of its parent's earlier rows.
+        reuses: Memories of earlier labels, one of which it may have again.
+        units: Its scale under each label of another field.
         origin: What it may be drawn as a change from.
         wrap: DAY for a time of day, whose changes go round the clock.
         rounding: A unit that many of its values are multiples of, such as five minutes.
@@ -54,7 +55,8 @@ class Step(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True, tag
     hints: dict[str, Expression] = {}
     sources: tuple[Source, ...] = ()
     fences: tuple[str, ...] = ()
-    reuses: bool = False
+    reuses: tuple[str, ...] = ()
+    units: Units | None = None
     origin: Expression | None = None
     wrap: float = 0.0
     rounding: float = 0.0
@@ -73,12 +75,13 @@ class Step(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True, tag
             trace.flag(self.part(f"beyond {fence}"), is_open & ~np.isnan(limit), obs > limit)
 
         value, is_open, taken = _copied(trace, self.name, self.sources, is_open, obs)
-        if self.reuses:
-            earlier = trace.values[earlier_values(self.name)]
+        for memory in self.reuses:
+            earlier = trace.values[memory]
             for offered in taken:
-                earlier = np.where(earlier == offered[:, None], np.nan, earlier)
+                is_taken = earlier[..., None] == offered.reshape(trace.size, 1, offered[:1].size)
+                earlier = np.where(is_taken.any(-1), np.nan, earlier)
             has_any, is_among = ~np.isnan(earlier).all(1), (earlier == obs[:, None]).any(1)
-            is_same = trace.flag(self.part("is an earlier one"), is_open & has_any, is_among)
+            is_same = trace.flag(self._is_among(memory), is_open & has_any, is_among)
             value = np.where(is_same, trace.choose(earlier, obs), value)
             is_open, taken = is_open & ~is_same, [*taken, earlier]
 
@@ -90,7 +93,8 @@ class Step(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True, tag
             )
             site = site._replace(rounding=is_round * self.rounding)
         origin = evaluate(self.origin, trace.values) if self.origin else value * np.nan
-        value = np.where(is_open, self._drawn(trace, site, is_open, obs, origin), value)
+        drawn = self._in_units if self.units else self._drawn
+        value = np.where(is_open, drawn(trace, site, is_open, obs, origin), value)
         trace.set(self.name, value, self.labels)
         for name, expression in self.derived.items():
             trace.set(name, evaluate(expression, trace.values))
@@ -105,6 +109,19 @@ class Step(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True, tag
             key=part_of(site.key, "moved"), origin=origin, is_origin_optional=True
         )
         return np.where(has_origin, trace.sample(moved, where & has_origin, obs), value)
+
+    def _in_units(self, trace: Trace, _: Site, where: Array, obs: Array, origin: Array) -> Array:
+        assert self.units
+        labels, name = trace.values[self.units.key], self.part("score")
+        real = self.units.scores(labels, obs, np.random.default_rng(0).random(trace.size))
+        start = self.units.scores(labels, origin)
+        trace.set(self.part("score of its origin"), start)
+        score = self._drawn(trace, Site(name, name, (), SCORE_STEP), where, real, start)
+        trace.set(name, score)
+        return trace.value_of(self.units.values(labels, score), obs)
+
+    def _is_among(self, memory: str) -> str:
+        return self.part(f"is {split(memory)[1]}")
 
     @property
     def _is_round(self) -> Expression:
@@ -136,7 +153,8 @@ class Step(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True, tag
     def carried(self) -> list[str]:
         """The variables beside the field that the next row looks back at."""
         sources = [self.part(f"is {x.name}") for x in self.sources if not x.is_exact]
-        return sources + [self.part("is an earlier one")] * self.reuses + self.gaps
+        scores = [self.part("score")] * bool(self.units)
+        return [*sources, *map(self._is_among, self.reuses), *scores, *self.gaps]
 
     @cached_property
     def all_rules(self) -> list[Expression]:
@@ -165,7 +183,7 @@ def _copied(
         if not is_exact:
             is_same = trace.flag(part_of(name, f"is {source}"), is_same, are_equal(obs, offered))
             taken.append(offered)
-        value, is_open = np.where(is_same, offered, value), is_open & ~is_same
+        value, is_open = np.where(is_same, trace.value_of(offered, obs), value), is_open & ~is_same
     return value, is_open, taken
 
 

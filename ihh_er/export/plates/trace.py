@@ -102,6 +102,10 @@ class Trace(abc.ABC):
     def choose(self, choices: Array, obs: Array) -> Array:
         """In each row, any one of the choices that are not NaN."""
 
+    def value_of(self, computed: Array, obs: Array) -> Array:
+        """What is computed, unless there is a real value, which may be a typing error."""
+        return np.where(np.isnan(obs), computed, obs)
+
     def flag(self, name: str, where: Array, obs: Array) -> Array:
         """A part that is yes or no. It becomes a variable, which is blank where it is not asked."""
         answers = self.sample(Site(name, name, YES_OR_NO), where, obs)

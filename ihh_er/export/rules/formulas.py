@@ -1,4 +1,4 @@
-"""Finding the formula that gives a number from others: a weighted sum, or a product of powers.
+"""Finding the formula that gives a number from others: a sum, a product of powers, or a logarithm.
 
 Forward selection picks the inputs, on the values or on their logarithms. Least absolute deviations
 then fits them, which a minority of rows that break the formula cannot move. If that leaves little
@@ -27,6 +27,9 @@ _ROWS, _MOST_INPUTS, _REWEIGHTINGS = 1_500, 24, 12
 _LEAST_GAIN = 0.03  # of the variance that is left; one of 24 equal items of a sum gains 0.04
 _CLOSE = 0.3  # of the number's own spread; a regression on its states follows a looser link well
 _STRAYS = 0.002  # of the rows at each end, which are left out lest one error decide the inputs
+_FEWEST_ROUNDED = 12  # values
+# Between units of time, weight and length, which a fit to rounded values could only come near to.
+_CONVERSIONS = (60, 3600, 86_400, 1440, 24, 7, 12, 365.25, 365, 30.4375, 100, 1000, 2.54, 2.20462)
 _TOLERANCES = (3e-2, 3e-3, 3e-4, 3e-5, 1e-7)  # relative, in rounding a coefficient
 
 
@@ -65,9 +68,11 @@ class Search:
             return None
         x, y = self._cells(rows.tobytes())[allowed], _without_strays(target[None, rows])
         inputs = [self._inputs[i] for i in allowed]
-        fits = filter(None, (_fit(inputs, x, y[0], is_product) for is_product in (False, True)))
+        fits = [_fit(inputs, x, y[0], is_product) for is_product in (False, True)]
+        logarithms: list[Expression] = [term("logarithm", part) for part in inputs]
+        fits.append(_fit(logarithms, np.log(np.where(x > 0, x, np.nan)), y[0], False, most=1))
         sample = take(self._values, rows)
-        judged = [_judged(fit, sample, target[rows], step) for fit in fits]
+        judged = [_judged(fit, sample, target[rows], step) for fit in fits if fit]
         _, expression = max(filter(None, judged), key=lambda pair: pair[0], default=(0, None))
         return Formula(expression, self._is_exact(expression, target, step)) if expression else None
 
@@ -87,11 +92,13 @@ def _without_strays(cells: Array) -> Array:
     return np.where((cells >= ends[:, :1]) & (cells <= ends[:, 1:]), cells, np.nan)
 
 
-def _fit(inputs: Sequence[Expression], x: Array, y: Array, is_product: bool) -> _Fit | None:
+def _fit(
+    inputs: Sequence[Expression], x: Array, y: Array, is_product: bool, most: int = _MOST_INPUTS
+) -> _Fit | None:
     if is_product:
         x, y = (np.log(np.where(cells > 0, cells, np.nan)) for cells in (x, y))
     x, y = x[:, ~np.isnan(y)], y[~np.isnan(y)]
-    chosen = _forward_selection(x, y) if len(y) >= 2 * ENOUGH_EXPECTED else []
+    chosen = _forward_selection(x, y, most) if len(y) >= 2 * ENOUGH_EXPECTED else []
     while chosen:
         is_complete = ~np.isnan(x[chosen]).any(0)
         cells, target = x[chosen][:, is_complete], y[is_complete]
@@ -107,13 +114,13 @@ def _fit(inputs: Sequence[Expression], x: Array, y: Array, is_product: bool) -> 
     return None
 
 
-def _forward_selection(x: Array, y: Array) -> list[int]:
+def _forward_selection(x: Array, y: Array, most: int) -> list[int]:
     """The inputs that least squares takes in turn, if they leave little over. A blank is a mean."""
     is_recorded = ~np.isnan(x)
     means = np.nansum(x, 1, keepdims=True) / np.maximum(is_recorded.sum(1, keepdims=True), 1)
     x, y = np.where(is_recorded, x - means, 0), y - y.mean()
     whole, least, chosen = y @ y, 1e-12 * np.einsum("ir,ir->i", x, x) + 1e-300, list[int]()
-    while len(chosen) < _MOST_INPUTS and y @ y > 1e-20 * whole:
+    while len(chosen) < most and y @ y > 1e-20 * whole:
         sizes = np.einsum("ir,ir->i", x, x)
         gains = np.where(sizes > least, (x @ y) ** 2 / np.maximum(sizes, least), 0)
         best = int(np.argmax(gains >= (1 - 1e-9) * gains.max()))
@@ -148,13 +155,19 @@ def _judged(
         return None
     left_over, spread = np.nanmedian(errors), np.median(np.abs(y - np.median(y)))
     closeness = float(1 - left_over / (spread + 1e-300))
-    has_many_values = len(np.unique(y)) > FEW_VALUES
-    if left_over <= max(step, 1e-3 * spread):
+    values = len(np.unique(y))
+    has_many_values = values > FEW_VALUES
+    # A few values can be had from almost anything by rounding, so those must be a plain sum.
+    if left_over <= max(step, 1e-3 * spread) and (values > _FEWEST_ROUNDED or not fit.is_product):
         counted = ~np.isnan(errors) & is_off_mode(y)
-        shares = {x: _hits(x, sample, y, step)[counted].mean() for x in _rounded(fit, step)}
-        best = max(shares, key=lambda x: round(shares[x], 2)) if counted.any() else plain
-        if counted.any() and shares[best] >= (0.5 if has_many_values else 0.98):
-            return (round(shares[best], 2), -float(fit.is_product)), best
+        rivals = _rounded(fit, step if values > _FEWEST_ROUNDED else 0)
+        shares = (
+            {x: _hits(x, sample, y, step)[counted].mean() for x in rivals} if counted.any() else {}
+        )
+        best = max(shares, key=lambda x: round(shares[x], 2), default=plain)
+        if shares and shares[best] >= (0.5 if has_many_values else 0.98):
+            on_grid = term("round", best, step) if step and values <= _FEWEST_ROUNDED else best
+            return (round(shares[best], 2), -float(fit.is_product)), on_grid
     if has_many_values and closeness > 1 - _CLOSE:
         return (0, closeness), term("round", plain, step) if step else plain
     return None
@@ -185,8 +198,10 @@ def _rounded(fit: _Fit, step: float) -> Iterator[Expression]:
 
 
 def _simplest(number: float, tolerance: float) -> float:
-    """The first that is near enough of: a whole number, one over one, a fraction, a decimal."""
-    rivals = [round(number), 1 / (round(1 / number) or 1) if number else 0]
+    """The first that is near enough of: a conversion, a whole number, a fraction, a decimal."""
+    units = [np.sign(number) * x**power for x in _CONVERSIONS for power in (1, -1)]
+    rivals = [min(units, key=lambda x: abs(x - number)), round(number)]
+    rivals += [1 / (round(1 / number) or 1) if number else 0]
     rivals += [float(Fraction(number).limit_denominator(12))]
     rivals += [float(f"{number:.{digits}g}") for digits in range(1, 16)]
     return float(next(x for x in rivals if abs(x - number) <= tolerance * abs(number)))
@@ -200,8 +215,8 @@ def _expression(fit: _Fit, weights: Sequence[float] | Array, constant: float) ->
         size = abs(float(weight))
         if not size:
             continue
-        if not fit.is_product and 0 < size < 1 and abs(1 / size - round(1 / size)) < 1e-9:
-            part = term("/", part, round(1 / size))
+        if not fit.is_product and 0 < size < 1 and abs(1 / size - round(1 / size, 5)) < 1e-9:
+            part = term("/", part, round(1 / size, 5))
         elif size != 1:
             part = term(by, part, size)
         if result is None and weight < 0:

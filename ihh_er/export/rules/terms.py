@@ -138,13 +138,13 @@ def _months(times: Array) -> Array:
     return np.where(np.isnan(times), np.nan, days.astype("datetime64[M]").astype(np.int64))
 
 
-def _completed_years(start: Array, end: Array) -> Array:
-    def in_months(times: Array) -> Array:
-        months = _months(times)
-        first_day = np.nan_to_num(months).astype(np.int64).astype("datetime64[M]")
-        return months + (times // DAY - first_day.astype("datetime64[D]").astype(np.int64)) / 32
+def _day_of_month(times: Array) -> Array:
+    first_day = np.nan_to_num(_months(times)).astype(np.int64).astype("datetime64[M]")
+    return times // DAY - first_day.astype("datetime64[D]").astype(np.int64) + 1
 
-    return (in_months(end) - in_months(start)) // 12
+
+def _completed_years(start: Array, end: Array) -> Array:
+    return (_months(end) - _months(start) - (_day_of_month(end) < _day_of_month(start))) // 12
 
 
 def _first_recorded(*choices: Array) -> Array:
@@ -170,6 +170,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "in": lambda a, *choices: np.isin(a, choices),
     "blank": np.isnan,
     "abs": np.abs,
+    "logarithm": lambda a: _finite(np.log(a)),
     "first recorded": _first_recorded,
     "round": on_grid,
     "floor": lambda a, step: on_grid(a, step, np.floor),
@@ -179,6 +180,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "time of day": lambda time: time % DAY,
     "hour": lambda time: time % DAY // 3600,
     "weekday": lambda time: (time // DAY + _THURSDAY) % 7,
+    "day": _day_of_month,
     "month": lambda time: _months(time) % 12 + 1,
     "year": lambda time: _months(time) // 12 + 1970,
     "days": lambda start, end: end // DAY - start // DAY,

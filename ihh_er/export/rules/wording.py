@@ -53,7 +53,7 @@ def always_equal(plate: str, name: str, value: Expression, fields: Mapping[str, 
     wording, against = _Wording(fields), term("!=", name, value)
     if isinstance(value, Lookup) and getattr(value.key, "operation", "") == "band":
         return Rule(plate, wording.of_bands(name, value), against)
-    if isinstance(value, Lookup):
+    if isinstance(value, Lookup) and not wording.is_a_copy(name, value):
         return Rule(plate, f"{wording.of(value.key)} fixes {spoken(name)}", against)
     words = f"{spoken(name)} = {wording.of(value)}"
     if isinstance(value, Term) and value.operation == "round":
@@ -105,6 +105,8 @@ class _Wording:
 
     def _function(self, operation: str, parts: tuple[Expression, ...]) -> str:
         words = [self.of(part) for part in parts]
+        if operation == "floor" and self._is_time(parts[0]):
+            return f"the date of {words[0]}" if parts[1] == DAY else words[0]
         if operation == "round" and _is_whole_sum(parts[0]):
             return words[0]
         if operation in _ROUNDINGS:
@@ -119,7 +121,7 @@ class _Wording:
 
     def _field(self, variable: str) -> Field | None:
         name, part = split(variable)
-        return self._fields.get(name) if part in ("", "previous row") else None
+        return self._fields.get(name) if part in ("", "previous row", "last recorded") else None
 
     def _is_time(self, expression: Expression) -> bool:
         if isinstance(expression, Term) and expression.operation in ("date", "/"):
@@ -132,12 +134,23 @@ class _Wording:
         if part == "blank":
             return f"{spoken(name)} is {'blank' if values[0] else 'recorded'}"
         if part in ("first row", "last row"):
-            return f"it is {'' if values[0] else 'not '}the {part}"
+            return f"the row is {'' if values[0] else 'not '}the {part.removesuffix(' row')}"
         return f"{spoken(variable)} is {' or '.join(self._value(variable, x) for x in values)}"
 
     def _value(self, variable: str, value: float) -> str:
         field = self._field(variable)
         return quoted(field.labels[int(value)]) if field and field.labels else f"{value:.10g}"
+
+    def is_a_copy(self, name: str, lookup: Lookup) -> bool:
+        """Whether each label that it lists gives the one with the same text."""
+        field = self._field(lookup.key) if isinstance(lookup.key, str) else None
+        pairs = [
+            (int(k), int(x)) for k, x in zip(lookup.keys, lookup.values, strict=True) if x == x
+        ]
+        labels = self._fields[name].labels
+        return bool(field and labels and field.labels) and all(
+            field and field.labels[key] == labels[value] for key, value in pairs
+        )
 
     def of_bands(self, name: str, bands: Lookup) -> str:
         assert isinstance(bands.key, Term)
@@ -156,7 +169,11 @@ class _Wording:
             (pairs.first, pairs.first_values, pairs.second, pairs.second_values, pairs.is_listed),
             (pairs.second, pairs.second_values, pairs.first, pairs.first_values, pairs.is_listed.T),
         ]
-        briefest = min((self._clauses(*side) for side in sides), key=lambda x: len("".join(x)))
+        for name, _, other, _, is_listed in sides:
+            if min(is_listed.shape) > 2 and (np.sum(~is_listed, axis=1) == 1).all():
+                return f"{spoken(name)} fixes {spoken(other)}"
+        clauses = (self._clauses(*side) for side in sides)
+        briefest = min(clauses, key=lambda x: len("".join(x)) + 30 * "".join(x).count("never"))
         if len(briefest) <= 2 and all(x.count(" or ") < _MOST_LISTED for x in briefest):
             return "; ".join(briefest)
         i, j = np.argwhere(pairs.is_listed)[0]
@@ -196,7 +213,7 @@ def _is_whole_sum(expression: Expression) -> bool:
     """Whether it only adds and counts, so that rounding it is not worth a mention."""
     if not isinstance(expression, Term):
         return True
-    counts = expression.operation in ("days", "years", "hour", "weekday", "month", "year")
+    counts = expression.operation in ("days", "years", "hour", "weekday", "day", "month", "year")
     return counts or (
         expression.operation in "+-" and all(map(_is_whole_sum, expression.arguments))
     )

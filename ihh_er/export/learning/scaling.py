@@ -1,0 +1,51 @@
+"""Finding the label that sets a number's scale, and each label's own range."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from ihh_er.export.learning.origins import by_distance
+from ihh_er.export.learning.protection import within_limits
+from ihh_er.export.learning.survey import Survey
+from ihh_er.export.plates.scale import ranges_for
+from ihh_er.export.plates.units import OTHERS, Units
+from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, FEW_VALUES, some_rows
+
+_GLANCE = 3_000  # rows
+# Nats a row: the values lie e times nearer to their label's median than to that of all. A weaker
+# link is one that the regression follows well on one scale.
+_LEAST_SAVING = 1.0
+
+
+def units_of(survey: Survey, name: str, keys: Iterable[str]) -> Units | None:
+    """By the key whose medians, from half of the rows, come nearest to the other half."""
+    rows = some_rows(np.flatnonzero(~np.isnan(survey.values[name])), _GLANCE)
+    if survey.size(name) <= FEW_VALUES:
+        return None
+    values, savings = survey.values[name][rows], {}
+    for key in keys:
+        labels = survey.values[key][rows]
+        medians = pd.Series(values[::2]).groupby(labels[::2]).median()
+        centres = medians.reindex(labels[1::2]).fillna(np.median(values)).to_numpy()
+        savings[key] = by_distance(values[1::2], centres, survey.bare[name].step)
+    best = max(savings, key=savings.__getitem__, default=None)
+    return _units(survey, name, best) if best and savings[best] >= _LEAST_SAVING else None
+
+
+def _units(survey: Survey, name: str, key: str) -> Units:
+    """Each label's values stay within the limits of its own people."""
+    values, people, least = survey.within_limits(name), survey.real.people, survey.real.min_people
+    recorded = np.flatnonzero(~np.isnan(values))
+    labels = np.nan_to_num(survey.values[key][recorded], nan=OTHERS)
+    groups = {x: recorded[rows] for x, rows in pd.Series(labels).groupby(labels).indices.items()}
+    ranges, others = {}, list[int]()
+    for label, rows in groups.items():
+        if label == OTHERS or len(np.unique(people[rows])) < least:
+            others += rows.tolist()
+        else:
+            ranges[label] = ranges_for(within_limits(values[rows], people[rows], least), 0)
+    has_enough = len(np.unique(people[others])) >= max(least, ENOUGH_EXPECTED)
+    return Units.of(
+        key, ranges | {OTHERS: ranges_for(values[others if has_enough else recorded], 0)}
+    )
