@@ -18,6 +18,7 @@ from ihh_er.base.text import fold
 from ihh_er.export.contents import DAY, Field
 from ihh_er.export.files.number_style import PAIR, NumberStyle, without_units
 from ihh_er.export.files.spelling import (
+    NO_DATES,
     NUMBER_OR_TRUTH,
     UNREADABLE,
     Censored,
@@ -197,6 +198,8 @@ class ColumnReader:
         part: Literal["local", "clock"] = "local" if kind == "time" else "clock"
         seconds = 60 * self._read(lambda reader, values, index: reader.dates(values, index, part))
         seconds[self._is_blank] = np.nan
+        if kind == "time" and (self._storage is None or self._storage.is_text):
+            seconds[np.isin(seconds // DAY, NO_DATES)] = np.nan
         is_read = np.isfinite(seconds) & (self._counts > 0)
         if not is_read.any():
             return self._with_nothing_read("a date or time")

@@ -22,6 +22,7 @@ from ihh_er.export.files.storage import Storage
 from ihh_er.schema.spec import ColumnSpec, Spec
 from ihh_er.tables.cells import parsing
 from ihh_er.tables.cells.chunks import no_rows
+from ihh_er.tables.cells.times import has_date
 from ihh_er.tables.kinds import headings, shapes
 from ihh_er.tables.kinds.profile import FEW, MOST, Profile, Verdict
 from ihh_er.tables.kinds.survey import examine
@@ -32,6 +33,7 @@ from ihh_er.tables.readers.workbook import Worksheet
 
 ExportData: TypeAlias = Data | Mapping[str, pd.DataFrame]
 
+_UNIX = 6e8, 4e9  # seconds, from 1989 to 2096
 _DATA_FILE = re.compile(
     r"(?i).+\.((csv|tsv|tab|psv|txt)(\.gz)?|parquet|pq|xls[xm]?|xpt|sas7bdat|dta|z?sav)"
 )
@@ -202,9 +204,14 @@ def _read(sources: Sequence[_Source], spec: Spec) -> File:
     columns = []
     for column, heading, storage in zip(names, table.header, storages, strict=True):
         parts = [whole.part(column) for whole in tables]
+        pattern = column in profiles and _pattern_of_digits(profiles[column])
+        if pattern:
+            rules[column] = dataclasses.replace(rules[column], kind="time", format=pattern)
         reader = ColumnReader(heading, parts, rules[column], storage)
         if matching_names(heading, spec.ignore) or verdicts.get(column, "empty") == "empty":
             columns.append(reader.as_empty())
+        elif pattern:
+            columns.append(reader.as_times("time" if has_date(pattern) else "clock"))
         elif storage and pa.types.is_duration(storage.type):
             may_be_clock = isinstance(table, Worksheet | SasStataSpssTable)
             columns.append(reader.as_durations(may_be_clock=may_be_clock))
@@ -224,6 +231,26 @@ def _rules(spec: Spec, heading: str) -> ColumnSpec:
     keys = ("format", "after", "censored", "missing", "decimal", "dates")
     kind = "categorical" if has_labels else rules.kind
     return ColumnSpec(kind=kind, **{key: getattr(rules, key) for key in keys})
+
+
+def _pattern_of_digits(profile: Profile) -> str | None:
+    """That of times which are written as plain numbers, as 0815 and Unix's 1741940100 are."""
+    is_stated = profile.rules.kind == "time"
+    may_be = not profile.rules.kind and titles.names_a_time(profile.heading)
+    if not (is_stated or (may_be and profile.distinct > FEW)) or profile.rules.format:
+        return None
+    digits = profile.texts.filter(parsing.matching(profile.texts, r"^\d+(\.0)?$"))
+    if len(digits) <= MOST * len(profile.texts) or profile.holds_dates:
+        return None
+    numbers = parsing.floats(digits.cast(pa.float64()))
+    for pattern, unit in (("%s", 1), ("%s%3f", 1_000)):
+        if np.mean((numbers > _UNIX[0] * unit) & (numbers < _UNIX[1] * unit)) > MOST:
+            return pattern
+    is_clock = (numbers >= 0) & (numbers < 2400) & (numbers % 100 < 60)
+    is_spread = np.median(numbers) > 100 and (numbers % 50).any()  # minutes under 60 are neither
+    if is_clock.mean() > MOST and (is_stated or is_spread):
+        return "%H%M" if parsing.matching(digits, r"^0\d").any() else "%-H%M"
+    return None
 
 
 def _cells(

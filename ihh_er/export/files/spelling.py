@@ -1,5 +1,6 @@
 """How one column is written, and drawn values as its cells."""
 
+import re
 from collections.abc import Collection
 from typing import Any, NamedTuple, Self
 
@@ -18,11 +19,13 @@ from ihh_er.export.files.storage import Storage
 from ihh_er.export.files.time_style import TimeStyle
 from ihh_er.schema.column import Kind
 from ihh_er.schema.spec import ColumnSpec, ExportKind
-from ihh_er.tables.cells import parsing
+from ihh_er.tables.cells import parsing, times
 from ihh_er.tables.cells.blanks import means_no_number
 
 NUMBER_OR_TRUTH = r"(?i)^([+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|true|false)$"
 UNREADABLE = "?"  # written in place of a stray text that few people have
+# The days since 1970 that databases hold where there is no date: their first, last or zeroth.
+NO_DATES = np.array(["1753-01-01", "1899-12-30", "1900-01-01", "9999-12-31"], "M8[D]").astype(int)
 _VALUE = -1  # the mark of a cell that holds its value, and not one of its column's words
 
 
@@ -74,9 +77,9 @@ class Spelling(Struct, frozen=True, omit_defaults=True):
     def declared(cls, rules: ColumnSpec) -> Self:
         """The spelling that a column's spec gives, with no look at its rows."""
         if rules.kind == "time":
-            times = TimeStyle(rules.format) if rules.format else TimeStyle()
-            stamp = "date32" if times.step == DAY else "timestamp[us]"
-            return cls(times, storage=Storage(stamp if times.has_date else "time64[us]"))
+            style = TimeStyle(rules.format) if rules.format else TimeStyle()
+            stamp = "date32" if style.step == DAY else "timestamp[us]"
+            return cls(style, storage=Storage(stamp if style.has_date else "time64[us]"))
         if rules.kind in ("number", "normal", "lognormal"):
             grid = [rules.step, *(rules.range or ())[:1]] if rules.step else []
             fractions = [np.format_float_positional(float(x)).partition(".")[2] for x in grid]
@@ -124,7 +127,10 @@ class Spelling(Struct, frozen=True, omit_defaults=True):
 
 def says_nothing(text: str) -> bool:
     """Whether a blank's spelling tells nothing of a person, as "NA", "??" and "-" do not."""
-    return means_no_number(text) or (len(text) <= 3 and not any(map(str.isalnum, text)))
+    if means_no_number(text) or (len(text) <= 3 and not any(map(str.isalnum, text))):
+        return True
+    has_year = re.search("1753|1899|1900|9999", text)
+    return bool(has_year and np.isin(times.from_texts(pa.array([text])).days, NO_DATES).any())
 
 
 class SpelledColumn:

@@ -14,11 +14,11 @@ from ihh_er.base.arrays import Array
 from ihh_er.export.contents import DAY
 from ihh_er.export.files.number_style import NumberStyle
 from ihh_er.tables.cells import parsing
-from ihh_er.tables.cells.times import EXCEL_EPOCH, has_date
+from ihh_er.tables.cells.times import EXCEL_EPOCH, WEEKDAY, has_date
 
 MICROSECOND = 1e-6
 _STEPS = (DAY, 3600.0, 60.0, 1.0, 1e-3, MICROSECOND)
-_STEP_OF = {"f": MICROSECOND, "S": 1.0, "M": 60.0, "H": 3600.0, "I": 3600.0}
+_STEP_OF = {"f": MICROSECOND, "S": 1.0, "s": 1.0, "M": 60.0, "H": 3600.0, "I": 3600.0}
 _EXAMPLES = 400  # texts, among which a spelling of one row in a hundred is nearly sure to be
 
 _DIRECTIVE = re.compile(r"(%[-^:\d]?.)")
@@ -31,7 +31,7 @@ _DATES = {
     r"(\d\d?)[-/., ]+(\d\d?)[-/., ]+(\d{4}|\d\d)": "??y",
     r"": "",
 }
-_CLOCK = r"(?:[T ,:]*(\d\d?):?(\d\d)(?::?(\d\d))?(?:\.(\d+))? ?([ap]m|[ap]\.m\.)?)?"
+_CLOCK = r"(?:[T ,:]*(\d\d?)[:.]?(\d\d)(?:[:.]?(\d\d)(?=\D|$))?(?:\.(\d+))? ?([ap]m|[ap]\.m\.)?)?"
 _OFFSET = r"[+-]\d\d(:?\d\d)?$"
 
 
@@ -109,6 +109,8 @@ class TimeStyle(Struct, frozen=True, omit_defaults=True, tag="time"):
         def part(token: str) -> pa.Array | str:
             if not _DIRECTIVE.fullmatch(token):
                 return token
+            if token == "%s":
+                return pa.array(days * int(DAY) + microseconds // 10**6).cast(pa.string())
             if token[-1] in "HIMSfpP":
                 return _part_of_clock(token, microseconds)
             if token[-1] == "z":
@@ -147,6 +149,11 @@ def _flagged(text: str, directive: str) -> str:
 
 def _patterns(text: str) -> Iterator[str]:
     """The patterns that could have written a text: two if a day could be a month."""
+    if weekday := re.match(rf"({WEEKDAY})[., ]+", text, re.I):
+        name = _directive("m", weekday[1]).replace("b", "a").replace("B", "A")
+        start = name + text[weekday.end(1) : weekday.end()]
+        yield from (start + pattern for pattern in _patterns(text[weekday.end() :]))
+        return
     for date, letters in _DATES.items():
         if match := re.match(date + _CLOCK, text, re.I):
             orders = {letters.replace("??", "dm"), letters.replace("??", "md")}

@@ -73,7 +73,7 @@ def names_a_job(label: str) -> bool:
 
 
 def names_a_part_of_a_name(heading: str) -> bool:
-    return words_of(heading) in ("first", "middle", "last", "maiden", "given", "family")
+    return words_of(heading) in ("first", "middle", "last", "maiden", "given", "family", "initials")
 
 
 def names_a_name(heading: str) -> bool:
@@ -107,6 +107,17 @@ def names_the_person(title: str) -> bool:
 def names_a_trait(heading: str) -> bool:
     """Whether it is of what a person has, and a site or a code has not."""
     return headings.names_a_sex(heading) or headings.names_a_birth(heading)
+
+
+def names_a_time(heading: str) -> bool:
+    """As "ARRTIME", "created_at" and "ts" do."""
+    words = r".*(time|date|stamp|epoch|hhmm|zeit|heure|hora).*|(.* )?(ts|tm|dt|dttm|at|start|end)"
+    return bool(re.fullmatch(words, words_of(heading)))
+
+
+def names_a_duration(heading: str) -> bool:
+    """Under such a heading, 2:41 is no time of day."""
+    return _has_word("los|length|duration|wait|waiting|elapsed|total|time (in|to) \\w+", heading)
 
 
 def names_an_order(heading: str) -> bool:

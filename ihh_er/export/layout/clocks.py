@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ihh_er.base.arrays import Array
 from ihh_er.base.text import name_key
 from ihh_er.export.contents import DAY
-from ihh_er.export.files import Cells, File
+from ihh_er.export.files import Cells, File, titles
 from ihh_er.export.layout.groups import STRAY
 from ihh_er.tables.kinds import headings
 
@@ -29,6 +29,7 @@ def days_of(file: File, kept: Collection[int]) -> dict[int, int]:
     columns = dict(enumerate(file.columns))
     fields = {i: x.field for i, x in columns.items() if x.field and i not in kept}
     clocks = [i for i in fields if fields[i].kind == "clock" and fields[i].step < DAY]
+    clocks = [i for i in clocks if not titles.names_a_duration(fields[i].heading)]
     times = [i for i in fields if fields[i].kind == "time"]
     times = [i for i in times if not headings.names_a_birth(fields[i].heading)]
     dates = [i for i in times if fields[i].step == DAY]

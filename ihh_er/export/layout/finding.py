@@ -166,10 +166,14 @@ class _Finder:
         return place in self._key_at and len(self._key_at[place].columns) > 1
 
     def _columns(self, file: File) -> tuple[Column, ...]:
-        """Where there are times of day, dates are placed last, since they may be of those times."""
-        steps = [cells.field.step if cells.field else 0 for cells in file.columns]
-        has_times = any(0 < step < DAY for step in steps)
-        positions = sorted(range(len(steps)), key=lambda i: has_times and steps[i] == DAY)
+        """A date that may be that of another column's time waits until that one is placed."""
+        times = [x.values for x in file.columns if x.field and 0 < x.field.step < DAY]
+
+        def waits(cells: Cells) -> bool:
+            is_date = bool(cells.field and cells.field.step == DAY)
+            return is_date and any((x // DAY * DAY == cells.values).any() for x in times)
+
+        positions = sorted(range(len(file.columns)), key=lambda i: waits(file.columns[i]))
         columns = {position: self._column(Place(file.name, position)) for position in positions}
         return tuple(columns[position] for position in sorted(columns))
 

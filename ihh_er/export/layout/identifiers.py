@@ -94,7 +94,9 @@ class Pattern(Struct, frozen=True, omit_defaults=True):
         texts, is_beyond = np.empty(len(ranks), object), np.zeros(len(ranks), bool)
         for choice, shape in enumerate(shapes):
             rows = np.flatnonzero(choices == choice)
-            indices = self._indices(places[rows], shape, int(counts[choice]), seed)
+            indices = self._indices(
+                places[rows], shape, int(counts[choice]), seed + _ROUNDS * choice
+            )
             is_beyond[rows] = indices >= shape.capacity
             texts[rows] = shape.texts(indices)
         is_beyond |= pc.is_in(pa.array(texts, pa.string()), pa.array(_READ_AS_OTHER)).to_numpy(

@@ -62,7 +62,7 @@ def sequence_of(fields: Mapping[str, Field], values: Rows, parents: Array) -> st
     }
     return max(
         (name for name in merits if any(merits[name])),
-        key=lambda name: (merits[name], np.count_nonzero(steps[name])),
+        key=lambda name: (merits[name], merits[name][1] * np.count_nonzero(steps[name])),
         default=None,
     )
 

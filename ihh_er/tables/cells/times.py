@@ -19,7 +19,11 @@ from ihh_er.tables.cells.parsing import floats, matching, numbers, trimmed
 DAY = 24 * 60  # in minutes
 
 _ISO = r"^[12]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,3})?)?Z?)?$"
+WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
 _RESPELLINGS = (
+    (rf"(?i)^{WEEKDAY}[., ]+", ""),
+    (r"^(\d\S{5,}\d \d\d?)\.(\d\d)\.(\d\d)", r"\1:\2:\3"),  # Oracle's 14-MAR-25 08.15.00
+    (r"^(\d\S{5,}\d \d\d?)\.(\d\d)$", r"\1:\2"),
     (r"^(\d{8})\.0$", r"\1"),  # as pandas writes whole numbers beside a blank
     (r"^(\d{8})T?(\d\d)(\d\d)(\d\d)$", r"\1 \2:\3:\4"),  # HL7's 20250314081500
     (r"^(\d{8})T?(\d\d)(\d\d)$", r"\1 \2:\3"),
@@ -112,6 +116,13 @@ def from_texts(texts: pa.Array, pattern: str | None = None) -> Moments:
 
 def _from_pattern(texts: pa.Array, pattern: str) -> Moments:
     pattern = re.sub(r"%[-^:\d]", "%", pattern).replace("%P", "%p")  # flags that only writing needs
+    if pattern in ("%s", "%s%f"):  # seconds or milliseconds since 1970
+        counts = np.fmax(*numbers(texts))
+        minutes = np.where(counts > 0, counts, np.nan) / (60 if pattern == "%s" else 60_000)
+        return Moments(*np.divmod(minutes, DAY))
+    if pattern == "%H%M":  # as a number, 00:05 is 5
+        digits = pc.replace_substring_regex(texts, r"\.0$", "")
+        texts = pc.if_else(pc.equal(digits, ""), digits, pc.utf8_lpad(digits, 4, "0"))
 
     def parsed(cells: pa.Array, layout: str) -> Moments:
         stamps = pd.to_datetime(cells.to_pandas(), format=layout, errors="coerce", utc=True)
@@ -128,7 +139,7 @@ def _from_pattern(texts: pa.Array, pattern: str) -> Moments:
 
 def has_date(pattern: str) -> bool:
     """Whether a pattern of strftime writes more than a time of day."""
-    return bool(re.search(r"%[-^]?[YymdbBjF]", pattern))
+    return bool(re.search(r"%[-^]?[YymdbBjFs]", pattern))
 
 
 def from_typed(cells: pa.Array) -> Moments:

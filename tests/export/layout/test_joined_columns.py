@@ -104,3 +104,45 @@ def test_a_first_patient_with_no_measurement_is_no_row_of_units(
     rows = pd.concat([pd.DataFrame([first], columns=rows.columns), rows])
     rows.to_csv(tmp_path / "visits.csv", index=False)
     assert laid_out(tmp_path / "visits.csv").sizes == {"visits": 451}
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda x: x.dt.strftime("%d-%b-%y %I.%M.%S.000000000 %p").str.upper(),
+        lambda x: x.dt.strftime("%d.%m.%Y %H.%M"),
+        lambda x: x.dt.strftime("%A, %B %d, %Y %H:%M"),
+        lambda x: x.dt.strftime("%a %d %b %Y %H:%M"),
+        lambda x: x.dt.as_unit("s").astype("int64"),
+        lambda x: x.dt.as_unit("ms").astype("int64"),
+        lambda x: x.dt.strftime("%H%M"),
+        lambda x: 100 * x.dt.hour + x.dt.minute,
+    ],
+)
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_times_in_the_spellings_of_databases(spell, suffix, hospital, laid_out, tmp_path):
+    arrival, path = hospital.visits["arrival"], tmp_path / f"visits{suffix}"
+    rows = pd.DataFrame({"ARRDATE": arrival.dt.strftime("%Y%m%d"), "ARRTIME": spell(arrival)})
+    rows.to_csv(path, index=False) if suffix == ".csv" else rows.to_parquet(path)
+    export = laid_out(path)
+    for contents in (export.contents, contents_of(export.layout, path)):
+        seconds = arrival.dt.as_unit("s").astype("int64").to_numpy(float)
+        np.testing.assert_equal(contents["visits"].values, {"ARRTIME": seconds})
+    read = pd.read_csv if suffix == ".csv" else pd.read_parquet
+    pd.testing.assert_frame_equal(read(export.write(tmp_path / f"out{suffix}")), read(path))
+
+
+def test_days_of_survival_and_lengths_of_stay_are_not_times(visits, hospital, laid_out):
+    minutes = hospital.rng.integers(20, 600, 450)
+    rows = visits[["Arrival date"]].assign(
+        time=hospital.rng.integers(1_500, size=450), LOS=[f"{x // 60}:{x % 60:02}" for x in minutes]
+    )
+    assert [x.kind for x in laid_out(rows).layout.fields.values()] == ["time", "number", "clock"]
+
+
+@pytest.mark.parametrize("rows", [2, 200])
+def test_a_date_that_stands_for_none_is_a_blank_that_keeps_its_spelling(rows, visits, laid_out):
+    visits.loc[: rows - 1, "Arrival date"] = "9999-12-31"
+    export = laid_out(visits[["Arrival date"]])
+    assert np.isnan(export.contents["rows"].values["Arrival date"]).sum() == rows
+    assert (export.frames()["rows"]["Arrival date"] == "9999-12-31").sum() == rows
