@@ -61,7 +61,7 @@ class _Estimator:
         self._rules = [rule for step in program.steps for rule in step.all_rules]
         needed = self._names[: record.parts[-1].known] if record.parts else []
         varying = [name for name in needed if _varies(safe[name])]
-        self.scales = {name: Scale.of(safe[name], record.labels.get(name, ())) for name in varying}
+        self.scales = {x: Scale.of(safe[x], record.labels.get(x, ())).as_parent() for x in varying}
         self._known = Known(safe, self.scales, len(real.people))
         # Parts with the same rows share a search, among all that the last of them knows.
         self._most_known = {hash(part.rows.tobytes()): part.known for part in record.parts}

@@ -31,7 +31,7 @@ def order_of(survey: Survey, dependence: Dependence) -> list[str]:
     is_held = np.unique(survey.real.people[rows], return_inverse=True)[1] % 3 == 2
     if len(recorded) < 3 or len(rows) < _FEWEST_ROWS or not is_held.any():
         return in_file
-    scales = {name: Scale.of(values[name], survey.fields[name].labels) for name in recorded}
+    scales = {x: Scale.of(values[x], survey.fields[x].labels).as_parent() for x in recorded}
     known = Known(values, scales, len(rows))
     constant = [name for name in in_file if name not in scales]
     rival = _feasible(constant + _best_explained_last(known), survey, dependence)

@@ -50,10 +50,15 @@ class Scale(Struct, frozen=True, eq=False, dict=True, omit_defaults=True):
             names = [labels[int(code)] for code in ranges.low] if labels else ranges.low.tolist()
             column = replace(column, kind="categorical", labels=tuple(names), ranges=None)
         features = Features.of(column, np.append(ranges.counts, blanks)[: column.states])
+        return cls(ranges, blanks, bool(labels), features)
+
+    def as_parent(self) -> Self:
+        """With indicators for fewer labels, since a fit's work grows with their square."""
+        features = self.regressed
         marks = max(_FEWEST_MARKS, int(np.sum(features.counts >= _ROWS_PER_MARK)))
         is_curved = features.is_curved[: features.smooth.shape[1] + marks]
         features = replace(features, marked=features.marked[:marks], is_curved=is_curved)
-        return cls(ranges, blanks, bool(labels), features)
+        return type(self)(self.ranges, self.blanks, self.is_label, features)
 
     def to_keep(self, is_regressed: bool) -> Self:
         """Without what only fitting needs."""
