@@ -5,7 +5,7 @@ from ihh_er.export.files.form import Form
 from ihh_er.export.files.number_style import PAIR
 from ihh_er.export.files.reading import ExportData, File, read_files
 from ihh_er.export.files.spelling import UNREADABLE, Block, Spelling, Written, says_nothing
-from ihh_er.export.files.writing import as_frame, write_file
+from ihh_er.export.files.writing import as_frame, write_file, write_sheets
 
 __all__ = [
     "PAIR",
@@ -21,4 +21,5 @@ __all__ = [
     "read_files",
     "says_nothing",
     "write_file",
+    "write_sheets",
 ]

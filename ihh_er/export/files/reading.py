@@ -29,7 +29,7 @@ from ihh_er.tables.kinds.survey import examine
 from ihh_er.tables.kinds.whole_numbers import WholeNumbers
 from ihh_er.tables.readers.sources import Data, FrameTable, SasStataSpssTable, open_tables
 from ihh_er.tables.readers.table import BATCH_ROWS, FORMATS, Batch, Table
-from ihh_er.tables.readers.workbook import Worksheet
+from ihh_er.tables.readers.workbook import SeveralTablesError, Worksheet
 
 ExportData: TypeAlias = Data | Mapping[str, pd.DataFrame]
 
@@ -50,6 +50,7 @@ class File(NamedTuple):
         spec: The table's own.
         parts: The name of each file that it was joined from, and the number of its rows.
         is_alone: Whether the export was given as this one file, and not as a folder.
+        sheets: If that file is a workbook of several tables, a file's name for each sheet.
     """
 
     name: str
@@ -58,6 +59,7 @@ class File(NamedTuple):
     spec: Spec
     parts: tuple[tuple[str, int], ...] = ()
     is_alone: bool = False
+    sheets: tuple[str, ...] = ()
 
     @property
     def size(self) -> int:
@@ -75,8 +77,17 @@ def read_files(data: ExportData, spec: Spec) -> list[File]:
 
     Files with the same headings are parts of one table, which takes the first one's name and form.
     """
+    entries = data if isinstance(data, list | tuple) else [data]
+    is_alone = len(entries) == 1 and not _is_a_folder(entries[0]) and not isinstance(data, Mapping)
+    try:
+        sources, sheets = list(_sources(data, spec)), tuple[str, ...]()
+    except SeveralTablesError as error:
+        if not is_alone:
+            raise
+        sources = [_sheet(entries[0], name, spec) for name in error.sheets]
+        sheets = tuple(source.file_name for source in sources)
     groups: dict[object, list[_Source]] = {}
-    for source in _sources(data, spec):
+    for source in sources:
         same_headings = tuple(sorted(map(name_key, source.table.header)))
         key = source.name if isinstance(data, Mapping) else same_headings
         groups.setdefault(key, []).append(source)
@@ -84,9 +95,12 @@ def read_files(data: ExportData, spec: Spec) -> list[File]:
     files = [_read(parts, spec.of_table(parts[0].name)) for parts in groups.values()]
     if not any(file.size for file in files):
         raise no_rows(next(iter(groups.values()))[0].table.name)
-    entries = data if isinstance(data, list | tuple) else [data]
-    is_alone = len(entries) == 1 and not _is_a_folder(entries[0]) and not isinstance(data, Mapping)
-    return [file._replace(is_alone=is_alone) for file in files]
+    return [file._replace(is_alone=is_alone, sheets=sheets) for file in files]
+
+
+def _sheet(workbook: Data, name: str, spec: Spec) -> _Source:
+    table_spec = dataclasses.replace(spec.of_table(name), sheet=name)
+    return _Source(name, f"{name}.xlsx", open_tables(workbook, table_spec)[0])
 
 
 def _is_a_folder(entry: object) -> bool:

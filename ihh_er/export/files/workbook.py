@@ -1,9 +1,10 @@
 """Drawn rows as a worksheet, with real numbers and dates, and text that is never a formula."""
 
+import contextlib
 import datetime
 import re
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,12 +23,8 @@ from ihh_er.tables.readers.arrow_types import EXACT_IN_FLOAT
 _FIRST_SERIAL = 61  # 1 March 1900. Excel's earlier dates are a day out, or do not exist
 
 
-def write_workbook(
-    path: PathLike,
-    form: Form,
-    spellings: Sequence[Spelling],
-    blocks: Iterable[Sequence[SpelledColumn]],
-) -> None:
+@contextlib.contextmanager
+def new_workbook(path: PathLike) -> Iterator[Any]:
     import xlsxwriter
 
     with (
@@ -36,33 +33,40 @@ def write_workbook(
         xlsxwriter.Workbook(draft, {"constant_memory": True, "tmpdir": folder}) as book,
     ):
         book.set_properties({"created": datetime.datetime(2000, 1, 1)})  # so that a seed fixes it
-        sheet = book.add_worksheet(form.sheet if form.is_workbook else None)
-        formats = [book.add_format({"num_format": _number_format(form, x)}) for x in spellings]
-        writers = {str: sheet.write_string, bool: sheet.write_boolean}
-        row, left = form.corner
+        yield book
 
-        def write_row(cells: Iterable[Any], cell_formats: Iterable[Any]) -> None:
-            nonlocal row
-            if row == sheet.xls_rowmax:
-                raise InputError(
-                    f"{path}: a worksheet holds {row:,} rows at most. Write fewer, or write CSV."
-                )
-            for column, (cell, cell_format) in enumerate(zip(cells, cell_formats, strict=False)):
-                if cell != "":
-                    write = writers.get(type(cell), sheet.write_number)
-                    write(row, left + column, cell, cell_format)
-            row += 1
 
-        if row:
-            sheet.write_string(0, left, "Title")
-        write_row(form.header, [None] * len(spellings))
-        if form.units:
-            write_row(form.units, [None] * len(spellings))
-        for block in blocks:
-            for cells in zip(*(_cells(column, form) for column in block), strict=True):
-                write_row(cells, formats)
-        for _ in range(form.footer_rows):
-            write_row(["Note"], [None])
+def write_sheet(
+    book: Any,
+    sheet: Any,
+    form: Form,
+    spellings: Sequence[Spelling],
+    blocks: Iterable[Sequence[SpelledColumn]],
+) -> None:
+    formats = [book.add_format({"num_format": _number_format(form, x)}) for x in spellings]
+    writers = {str: sheet.write_string, bool: sheet.write_boolean}
+    row, left = form.corner
+
+    def write_row(cells: Iterable[Any], cell_formats: Iterable[Any]) -> None:
+        nonlocal row
+        if row == sheet.xls_rowmax:
+            raise InputError(f"A worksheet holds {row:,} rows at most. Write fewer, or write CSV.")
+        for column, (cell, cell_format) in enumerate(zip(cells, cell_formats, strict=False)):
+            if cell != "":
+                write = writers.get(type(cell), sheet.write_number)
+                write(row, left + column, cell, cell_format)
+        row += 1
+
+    if row:
+        sheet.write_string(0, left, "Title")
+    write_row(form.header, [None] * len(spellings))
+    if form.units:
+        write_row(form.units, [None] * len(spellings))
+    for block in blocks:
+        for cells in zip(*(_cells(column, form) for column in block), strict=True):
+            write_row(cells, formats)
+    for _ in range(form.footer_rows):
+        write_row(["Note"], [None])
 
 
 def _number_format(form: Form, spelling: Spelling) -> str | int:

@@ -17,7 +17,7 @@ from ihh_er.export.files.sas_stata_spss import PROGRAMS, write_sas_stata_spss
 from ihh_er.export.files.spelling import Block, SpelledColumn, Spelling, Written
 from ihh_er.export.files.storage import Storage
 from ihh_er.export.files.time_style import TimeStyle
-from ihh_er.export.files.workbook import write_workbook
+from ihh_er.export.files.workbook import new_workbook, write_sheet
 from ihh_er.tables import formulas
 from ihh_er.tables.readers.table import BATCH_ROWS
 from ihh_er.tables.writing import (
@@ -43,7 +43,9 @@ def write_file(
     if path and not is_gzipped and suffix in (".parquet", ".pq"):
         return write_parquet(path, (_arrow_table(form, block) for block in columns))
     if path and not is_gzipped and suffix == ".xlsx":
-        return write_workbook(path, form, spellings, columns)
+        with new_workbook(path) as book:
+            sheet = book.add_worksheet(form.sheet if form.is_workbook else None)
+            return write_sheet(book, sheet, form, spellings, columns)
     if path and not is_gzipped and suffix in PROGRAMS:
         return write_sas_stata_spss(path, form, columns)
     is_as_read = suffix == real_suffix and not form.is_typed
@@ -55,6 +57,18 @@ def write_file(
     if suffix != real_suffix and suffix in _SEPARATORS:
         form = replace(form, dialect=replace(form.dialect, separator=_SEPARATORS[suffix]))
     write_lines(path, _lines(form, len(spellings), columns), form.dialect.encoding)
+
+
+def write_sheets(
+    path: PathLike,
+    file_names: Sequence[str],
+    tables: Iterable[tuple[str, Form, Sequence[Spelling], Iterable[Block]]],
+) -> None:
+    """Writes one workbook, with a sheet for each name. The tables may come in any order."""
+    with new_workbook(path) as book:
+        sheets = {name: book.add_worksheet(name.removesuffix(".xlsx")) for name in file_names}
+        for name, form, spellings, blocks in tables:
+            write_sheet(book, sheets[name], form, spellings, _spelled(spellings, blocks))
 
 
 def as_frame(form: Form, spellings: Sequence[Spelling], blocks: Iterable[Block]) -> pd.DataFrame:

@@ -58,7 +58,9 @@ def lay_out(files: Sequence[File], spec: Spec) -> tuple[Layout, Contents]:
             )
     layout, contents = _Finder(files, keys, _one_to_one_first(tree), spec).result()
     used = tuple(link for link in links if tree.parents.get(link.child) == link.parent)
-    return replace(layout, links=used, is_one_file=files[0].is_alone), contents
+    return replace(
+        layout, links=used, is_one_file=files[0].is_alone, sheets=files[0].sheets
+    ), contents
 
 
 def _check_names(files: Sequence[File], spec: Spec) -> None:

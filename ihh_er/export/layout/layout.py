@@ -14,7 +14,7 @@ from ihh_er.base.arrays import Array, take
 from ihh_er.base.atomic import is_stream, replacing_folder
 from ihh_er.base.errors import InputError, counted, printable, quoted
 from ihh_er.export.contents import Contents, Field, Plate, PlateRows
-from ihh_er.export.files import Block, Form, Written, as_frame, write_file
+from ihh_er.export.files import Block, Form, Spelling, Written, as_frame, write_file, write_sheets
 from ihh_er.export.layout.columns import Column, Drawn, Listed, Numbering
 from ihh_er.export.layout.diagram import plate_diagram
 from ihh_er.export.layout.labels import Change, remarks_on
@@ -54,6 +54,10 @@ class Table(Struct, frozen=True, omit_defaults=True):
         is_listed = all(isinstance(column.source, Listed) for column in self.columns)
         if not 0 < len(self.columns) <= len(self.form.header) or not (self.plate or is_listed):
             raise ValueError(f"the columns of the file {quoted(self.name)} do not fit it")
+
+    @property
+    def spellings(self) -> list[Spelling]:
+        return [column.spelling for column in self.columns]
 
     def numbers(self, drawn: Drawn) -> Array:
         """A block of the file as a matrix: what to sort by, the columns, their blanks, the part."""
@@ -111,6 +115,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
         counts: How many rows each plate had, in words.
         changes: What was hidden, made up or replaced in each column.
         is_one_file: Whether the real export was a file, and not a folder that may hold one.
+        sheets: If it was a workbook of several tables, their files' names in the sheets' order.
     """
 
     plates: tuple[Plate, ...]
@@ -121,6 +126,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
     counts: dict[str, str] = {}
     changes: tuple[Change, ...] = ()
     is_one_file: bool = False
+    sheets: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         visible: dict[str | None, set[str]] = {None: set()}
@@ -144,6 +150,8 @@ class Layout(Struct, frozen=True, omit_defaults=True):
                 )
             for name in self._file_names(table):
                 replace(table.form, file_name=name)  # which checks it
+        if self.sheets and {*self.sheets} != {n for x in self.tables for n in self._file_names(x)}:
+            raise ValueError("a workbook's sheets are not its tables")
         widths = {table.name: len(table.columns) for table in self.tables}
         places = [place for key in self.keys for place in key.places]
         days = ((x.name, getattr(c.source, "day", None)) for x in self.tables for c in x.columns)
@@ -169,18 +177,25 @@ class Layout(Struct, frozen=True, omit_defaults=True):
 
         One table goes to the file `out` instead, if the export was a file or `out` has a suffix,
         and with no `out` to standard output. `sizes` has about how many rows each plate will
-        have in all.
+        have in all. The sheets of one workbook go to `out` if that is a workbook too.
         """
         rows = {table.name: 0 for table in self.tables}
 
+        def tallied(table: Table, parts: Iterable[Block]) -> Iterator[Block]:
+            for part in parts:
+                rows[table.name] += len(part[0].values)
+                yield part
+
         def write_table(path: Path | None, table: Table, parts: Iterable[Block]) -> None:
-            def tallied() -> Iterator[Block]:
-                for part in parts:
-                    rows[table.name] += len(part[0].values)
-                    yield part
+            write_file(path, table.form, table.spellings, tallied(table, parts))
 
-            write_file(path, table.form, [column.spelling for column in table.columns], tallied())
-
+        if self.sheets and out is not None and out.suffix.lower() == ".xlsx":
+            sheets = (
+                (name, table.form, table.spellings, tallied(table, parts))
+                for table, name, parts in self._files(blocks, sizes, rng, splits=True)
+            )
+            write_sheets(out, self.sheets, sheets)
+            return rows
         is_a_file = (
             out is None or is_stream(out) or ((out.suffix or self.is_one_file) and not out.is_dir())
         )
@@ -201,7 +216,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
     ) -> dict[str, pd.DataFrame]:
         """What `write` would write, as a frame for each table."""
         return {
-            table.name: as_frame(table.form, [column.spelling for column in table.columns], parts)
+            table.name: as_frame(table.form, table.spellings, parts)
             for table, _, parts in self._files(blocks, sizes, rng, splits=False)
         }
 
@@ -277,7 +292,8 @@ class Layout(Struct, frozen=True, omit_defaults=True):
             names = self._file_names(table)
             if table.plate is None:
                 facts = ["lookup table" if len(table.listed()[0].values) else "no rows"]
-            if len(self.tables) > 1 or len(names) > 1:
+            if (len(self.tables) > 1 and not self.sheets) or len(names) > 1:
+                names = tuple(x.removesuffix(".xlsx" * bool(self.sheets)) for x in names)
                 facts.append(f"in {names[0]}" + f" and {len(names) - 1} more" * (len(names) > 1))
             facts += self._key_of(table)
         sequences = (p.fields[p.sequence] for p in self.plates if p.name == name and p.sequence)

@@ -23,6 +23,12 @@ _BATCH_ROWS = 1 << 14
 _NOTES_SHARE = 0.1  # of a table's cells: the most that a sheet of notes beside it is taken to have
 
 
+class SeveralTablesError(InputError):
+    """A workbook has a table on each of `sheets`, which are in its order."""
+
+    sheets: Sequence[str] = ()
+
+
 class Worksheet(layout.Sheet):
     """The sheet that the spec names, or else the visible one with the most wanted columns.
 
@@ -154,10 +160,12 @@ def _sheet_of_table(
         if cells[name] > _NOTES_SHARE * cells[largest] or headings[name] & headings[largest]
     ]
     if rivals:
-        raise InputError(
+        error = SeveralTablesError(
             f"{path}: the table could be on any of the sheets {listing([largest, *rivals])}. "
             f"Name one in the spec: sheet = {quoted(largest)}."
         )
+        error.sheets = [name for name in best if name == largest or name in rivals]
+        raise error
     return largest
 
 

@@ -442,3 +442,17 @@ def test_stays_with_no_time_of_their_own_are_in_the_order_of_their_moves(hospita
     _, stays, rows = laid_out(moves).contents.values()
     starts = pd.Series(rows.values["arrival"]).groupby(rows.parent).min()
     assert starts.groupby(stays.parent).is_monotonic_increasing.all()
+
+
+def test_the_sheets_of_a_workbook_are_an_export(hospital, laid_out, tmp_path):
+    labs = {"labs": hospital.labs[:400], "more labs": hospital.labs[400:]}
+    sheets = {**labs, "patients": hospital.patients, "visits": hospital.visits}
+    with pd.ExcelWriter(tmp_path / "export.xlsx") as book:
+        for name, rows in sheets.items():
+            rows.to_excel(book, sheet_name=name, index=False)
+    export = laid_out(tmp_path / "export.xlsx")
+    assert export.parents == THREE_LEVELS
+    written = pd.read_excel(export.write(tmp_path / "out.xlsx"), None, engine="openpyxl")
+    assert [(x, len(written[x])) for x in written] == [(x, len(sheets[x])) for x in sheets]
+    written["labs"] = pd.concat([written[name] for name in labs])
+    pd.testing.assert_frame_equal(joined(written), joined(hospital.tables()), check_dtype=False)

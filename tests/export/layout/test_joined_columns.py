@@ -90,7 +90,7 @@ def test_a_row_of_units_is_no_patient_and_comes_back(suffix, hospital, laid_out,
     rows.to_csv(path, index=False) if suffix == ".csv" else rows.to_excel(path, index=False)
     export = laid_out(path)
     assert export.sizes == {"visits": 450}
-    read = pd.read_csv if suffix == ".csv" else functools.partial(pd.read_excel, engine="calamine")
+    read = pd.read_csv if suffix == ".csv" else functools.partial(pd.read_excel, engine="openpyxl")
     out = tmp_path / f"out{suffix}"
     assert read(export.write(out)).iloc[0].tolist() == ["Unit", "1/min", "kg"]
     assert read(out, skiprows=[1]).dtypes.equals(read(path, skiprows=[1]).dtypes)
