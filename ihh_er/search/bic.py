@@ -15,9 +15,11 @@ from ihh_er.families.node import Node
 from ihh_er.families.protocol import DEFAULT_PRIOR
 from ihh_er.families.registry import counted_family
 from ihh_er.network.skeleton import can_parent
+from ihh_er.regression.model import indicators, one_hot
 from ihh_er.schema.column import Column
 
 _MOST_COUNTED = 1 << 20  # cells of several tables at once: 8 MB
+_MOST_HELD, _FEW_STATES = 1 << 23, 6  # indicators, and of a column: about as many as a count costs
 
 
 def members(mask: int) -> list[int]:
@@ -66,6 +68,16 @@ def _merged(cases: Cases) -> Cases:
     )
 
 
+def _weighted_indicators(cases: Cases, sizes: list[int]) -> Array | None:
+    """Shape (rows, all states), if adding up its rows is exact and quicker than counting."""
+    if not sizes or sum(sizes) > min(_FEW_STATES * len(sizes), _MOST_HELD / len(cases)):
+        return None
+    if cases.total > 2**24 or (cases.each % 1).any():
+        return None
+    in_state = indicators(list(cases.rows.values()), sizes).T.toarray()
+    return np.multiply(in_state, cases.each[:, None], out=in_state)
+
+
 def _log_likelihoods(counts: Array) -> Array:
     """The maximum for each table in a stack of shape (tables, states, parent combinations)."""
     shares = counts / (counts.sum(1, keepdims=True) + 1e-300)
@@ -89,6 +101,8 @@ class FamilyScores:
         self._labelled = _merged(Cases(codes, cases.weights))
         self._labels = np.array([len(column.labels) for column in self.columns])
         self._states = np.array([column.states for column in self.columns])
+        sizes = [columns[name].states for name in codes]
+        self._indicators = _weighted_indicators(self._labelled, sizes)
 
     def _node(self, child: int, parents: int) -> Node:
         names = tuple(self.columns[i].name for i in members(parents))
@@ -133,9 +147,16 @@ class FamilyScores:
         cell = flat_index(codes, (node.size, *node.shape), len(cases))
         step = max(_MOST_COUNTED // (node.cells * int(self._states[others].max())), 1)
         for some in (others[i : i + step] for i in range(0, len(others), step)):
-            states = self._states[some]
-            sizes = dict(zip((self.columns[x].name for x in some), states.tolist(), strict=True))
-            counts = cases.counts_against(sizes, cell, node.cells)
+            states, counts = self._states[some], self._counts(some, cell, node.cells)
             by_state = _log_likelihoods(counts.reshape(len(counts), node.size, -1))
             fits.append(np.add.reduceat(by_state, states.cumsum() - states))
         return np.concatenate(fits)
+
+    def _counts(self, columns: Array, cell: Array, cells: int) -> Array:
+        """Shape (the columns' states end to end, cells)."""
+        if self._indicators is None or cells * self._indicators.shape[1] > _MOST_COUNTED:
+            sizes = {self.columns[x].name: self.columns[x].states for x in columns.tolist()}
+            return self._labelled.counts_against(sizes, cell, cells)
+        is_wanted = np.bincount(columns, minlength=len(self.columns)).astype(bool)
+        of_all = one_hot(cell, cells, np.ones(len(cell), np.float32)).T @ self._indicators
+        return of_all.T[is_wanted.repeat(np.where(self._labels, self._states, 0))].astype(float)

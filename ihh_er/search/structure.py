@@ -168,6 +168,8 @@ class _RegressionSearch:
         """Whether its table lacks a parent that no score test sees, and that is worth having."""
         node, table = self._nodes[name], self._tables[name]
         task = replace(self._task(name), cases=self._screen.cases)
+        if not (self._is_rich or self._is_worth(task.cases.total / 2, task.cases)):
+            return False  # no product gains more, since its z² is at most the number of rows
         by_group = table.table.reshape(-1, node.size) @ Prediction.functions(task.child)
         means = by_group[np.broadcast_to(node.group(task.cases.rows), len(task.cases))]
         menu, prediction = self._menus[name], Prediction.of(task, means)

@@ -64,7 +64,8 @@ def test_a_number_can_be_the_parent_of_an_outcome(rng):
 def test_columns_come_out_in_the_files_order(run):
     frame = oracles.ward_frame(0, 1_000).iloc[:, ::-1]
     frame.to_csv("ward.csv", index=False)
-    assert "regressions" in run("learn", "ward.csv", "-o", "model.json").out
+    run("learn", "ward.csv", "-o", "model.json")
+    assert any(family.tag == "regression" for family in ihh.load("model.json").families.values())
     net = ihh.load("model.json")
     assert net.graph.nodes != tuple(frame)
     assert list(synthetic(net)) == list(frame) == list(synthetic(ihh.fit(frame, oracles.WARD)))
