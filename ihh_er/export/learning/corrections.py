@@ -13,9 +13,10 @@ from ihh_er.export.plates.trace import RIVALS, Site
 from ihh_er.regression.lbfgs import minimum
 from ihh_er.regression.likelihood import inverse_root
 
-# The prior is worth this many rows for each weight, or events if the child is a label. A trend is
-# then kept nearly whole where the rows are many, and cannot learn rare cases by heart.
-_ROWS_PER_WEIGHT = float(__import__("os").environ.get("RPW", 2))
+# The prior of a weak effect has an sd of 0.05 sds, which is worth 400 rows. It is also worth two
+# rows for each weight, or two events if the child is a label, so no rare case is learned by heart.
+# On generated tables of 300 rows, less would leave the stand-in nearer to the real rows.
+_PRIOR_ROWS, _ROWS_PER_WEIGHT = 400, 2
 _STEPS, _TOLERANCE, _CURVATURE_ROWS = 6, 0.3, 4_000
 _COARSE_CELLS, _MOST_CELLS, _SCALINGS = 32, 4_096, 5
 _MOST_LOGIT = 20
@@ -73,7 +74,8 @@ def _ridge(scale: Scale, masses: Array, x: Array, states: Array) -> tuple[Array,
     variances = (contrasts**2 @ masses - (contrasts @ masses) ** 2).clip(0)
     # In these units a row of a rare label is a fraction of an event, and a number's row is whole.
     worth = contrasts.max(1) ** 2 if scale.is_label else variances.mean(1)
-    precision = np.outer(_ROWS_PER_WEIGHT * len(x) * worth, np.arange(len(x)) > 0) + 1e-3
+    worth = _ROWS_PER_WEIGHT * len(x) * worth + _PRIOR_ROWS * variances.mean(1)
+    precision = np.outer(worth, np.arange(len(x)) > 0) + 1e-3
     some = slice(None, None, -(-rows // _CURVATURE_ROWS))
     roots = np.array(
         [

@@ -11,8 +11,11 @@ from ihh_er.export.learning.survey import Survey
 from ihh_er.export.plates.steps import Source
 from ihh_er.export.plates.units import Units
 from ihh_er.export.rules.evidence import FEW_VALUES
+from ihh_er.export.rules.formulas import Formula
 from ihh_er.export.rules.terms import Expression, evaluate, names_in, term
 from ihh_er.export.rules.thresholds import Bands
+
+_TIGHT = 0.1  # of a number's spread, which is about the width of three of its states
 
 
 class Dependence:
@@ -27,7 +30,7 @@ class Dependence:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
         self.fixed, self.near_a_formula = dict[str, Source](), set[str]()
-        self.units = dict[str, Units]()
+        self.units, self._after = dict[str, Units](), dict[str, set[str]]()
         self._find_dates()
         self._find_bands()
         self._find_formulas()
@@ -36,11 +39,10 @@ class Dependence:
 
     def _inputs(self, name: str) -> set[str]:
         inputs = names_in(self.fixed[name].expression) if name in self.fixed else set()
-        inputs |= {self.units[name].key} if name in self.units else set()
-        return inputs & self._survey.fields.keys()
+        return (inputs | self._after.get(name, set())) & self._survey.fields.keys()
 
     def _descendants(self, name: str) -> set[str]:
-        children = [other for other in {*self.fixed, *self.units} if name in self._inputs(other)]
+        children = [other for other in {*self.fixed, *self._after} if name in self._inputs(other)]
         return set(children).union(*map(self._descendants, children))
 
     def _find_dates(self) -> None:
@@ -63,6 +65,7 @@ class Dependence:
             barred = self._descendants(name)
             if units := units_of(survey, name, (x for x in labels if x not in barred)):
                 self.units[name] = units
+                self._after[name] = {*self._after.get(name, ()), units.key}
 
     def _find_formulas(self) -> None:
         """Of numbers that give each other, the finest is computed, so that all stay true."""
@@ -73,13 +76,25 @@ class Dependence:
         def coarseness(name: str) -> tuple[float, int]:
             return survey.bare[name].step / np.nanstd(survey.values[name]), -numbers.index(name)
 
-        for name in sorted(numbers, key=coarseness):
+        def formula_for(name: str) -> Formula | None:
             barred = {name, *self._descendants(name)}
-            formula = survey.formulas.best(survey.values[name], survey.bare[name].step, barred)
-            if formula and formula.is_exact:
+            return survey.formulas.best(survey.values[name], survey.bare[name].step, barred)
+
+        rough = {}
+        for name in sorted(numbers, key=coarseness):
+            if (formula := formula_for(name)) and formula.is_exact:
                 self.fixed[name] = Source("by a formula", formula.expression, is_exact=True)
             elif formula:
-                self.near_a_formula.add(name)
+                rough[name] = formula.left_over
+        # Likewise the one that the others give best follows them: the largest of some percentages.
+        self.near_a_formula = set(rough)
+        for name in sorted(rough, key=rough.__getitem__):
+            if (
+                rough[name] < _TIGHT
+                and (formula := formula_for(name))
+                and formula.left_over < _TIGHT
+            ):
+                self._after[name] = names_in(formula.expression)
 
     def _find_bands(self) -> None:
         survey, real = self._survey, self._survey.real

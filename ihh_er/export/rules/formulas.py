@@ -34,10 +34,15 @@ _TOLERANCES = (3e-2, 3e-3, 3e-4, 3e-5, 1e-7)  # relative, in rounding a coeffici
 
 
 class Formula(NamedTuple):
-    """It is exact if all rows but typing errors have its value. Otherwise it is close to them."""
+    """It is exact if all rows but typing errors have its value.
+
+    Attributes:
+        left_over: Its median error, as a share of the median distance from the number's median.
+    """
 
     expression: Expression
     is_exact: bool
+    left_over: float
 
 
 class _Fit(NamedTuple):
@@ -74,7 +79,10 @@ class Search:
         sample = take(self._values, rows)
         judged = [_judged(fit, sample, target[rows], step) for fit in fits if fit]
         _, expression = max(filter(None, judged), key=lambda pair: pair[0], default=(0, None))
-        return Formula(expression, self._is_exact(expression, target, step)) if expression else None
+        if not expression:
+            return None
+        left_over, spread = _errors(expression, sample, target[rows])
+        return Formula(expression, self._is_exact(expression, target, step), left_over / spread)
 
     def _is_exact(self, expression: Expression, target: Array, step: float) -> bool:
         has_both = ~np.isnan(evaluate(expression, self._values) + target)
@@ -150,16 +158,16 @@ def _judged(
 ) -> tuple[tuple[float, float], Expression] | None:
     """The fit as an expression, with the share of rows that it gives and how close it comes."""
     plain = _expression(fit, fit.weights, fit.constant)
-    errors = np.abs(y - evaluate(plain, sample))
-    if np.isnan(errors).all():
+    is_given = ~np.isnan(evaluate(plain, sample) + y)
+    if not is_given.any():
         return None
-    left_over, spread = np.nanmedian(errors), np.median(np.abs(y - np.median(y)))
-    closeness = float(1 - left_over / (spread + 1e-300))
+    left_over, spread = _errors(plain, sample, y)
+    closeness = 1 - left_over / spread
     values = len(np.unique(y))
     has_many_values = values > FEW_VALUES
     # A few values can be had from almost anything by rounding, so those must be a plain sum.
     if left_over <= max(step, 1e-3 * spread) and (values > _FEWEST_ROUNDED or not fit.is_product):
-        counted = ~np.isnan(errors) & is_off_mode(y)
+        counted = is_given & is_off_mode(y)
         rivals = _rounded(fit, step if values > _FEWEST_ROUNDED else 0)
         shares = (
             {x: _hits(x, sample, y, step)[counted].mean() for x in rivals} if counted.any() else {}
@@ -171,6 +179,12 @@ def _judged(
     if has_many_values and closeness > 1 - _CLOSE:
         return (0, closeness), term("round", plain, step) if step else plain
     return None
+
+
+def _errors(expression: Expression, values: Mapping[str, Array], y: Array) -> tuple[float, float]:
+    """The median error of the expression, and that of the numbers' own median."""
+    left_over = np.nanmedian(np.abs(y - evaluate(expression, values)))
+    return float(left_over), float(np.median(np.abs(y - np.median(y)))) + 1e-300
 
 
 def _hits(expression: Expression, values: Mapping[str, Array], y: Array, step: float) -> Array:
