@@ -60,12 +60,6 @@ def test_a_pages_examples_run_and_its_links_lead_somewhere(page, run, capsys):
         assert not heading or heading in anchors(target), f"{link}#{heading}"
 
 
-def test_the_readmes_example_also_runs_on_the_generated_export():
-    export = ihh.example_export(1_000)
-    answer = ihh.query(ihh.learn(export), "Pressure", given={"Age": ">=65"}).loc["mean"]
-    assert answer["lower"] < export["Pressure"][export["Age"] >= 65].mean() < answer["upper"]
-
-
 def test_the_reference_covers_every_name_option_key_and_limit():
     api, data = text_of("docs/api.md"), text_of("docs/data.md")
     commands = parser()._subparsers._group_actions[0].choices

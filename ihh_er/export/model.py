@@ -83,7 +83,12 @@ class Export(Struct, frozen=True, eq=False):
         return f"<Export of {', '.join(printable(x.name) for x in self.layout.tables)}>"
 
     def _repr_html_(self) -> str:
-        return f"{self.layout.svg()}<pre>{html.escape(str(self))}</pre>"
+        summary, factors = (
+            f'<pre style="white-space: pre-wrap">{html.escape(text)}</pre>'
+            for text in (str(self), self.factorization())
+        )
+        details = f"<details><summary>The conditionals in each plate</summary>{factors}</details>"
+        return self.layout.svg() + details + summary
 
     def _rules_and_remarks(self) -> str:
         rules = list[str]()

@@ -139,7 +139,7 @@ RULES = [
     (
         hours,
         lambda x: abs(x["hours"] - (x["end"] - x["start"]).dt.total_seconds() / 3600) < 0.0501,
-        "/ 3600",
+        "hours = the hours from start to end, rounded to 0.1",
     ),
     (logarithm, "abs(log_crp - log(crp)) < 0.0001", "log_crp = the logarithm of crp"),
     (difference, "pulse_pressure == sbp - dbp", "sbp = pulse_pressure + dbp"),

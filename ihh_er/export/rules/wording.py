@@ -17,6 +17,8 @@ from ihh_er.export.rules.terms import Expression, Lookup, Pairs, Term, term
 _INFIX = {"or": 1, "and": 2, **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), 3)}
 _INFIX |= {"+": 4, "-": 4, "*": 5, "/": 5, "%": 5, "**": 6}
 _OF_TIMES = {"<": "before", "<=": "at or before", ">": "after", ">=": "at or after"}
+_OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+_DURATIONS = {60.0: "minutes", 3600.0: "hours", DAY: "days"}
 _ROUNDINGS = {"round": "rounded", "floor": "rounded down", "ceil": "rounded up"}
 _MOST_LISTED = 3  # labels
 
@@ -34,9 +36,7 @@ def never(plate: str, against: Expression, fields: Mapping[str, Field]) -> Rule:
     >>> never("visits", term(">=", "DBP", "SBP"), {}).words
     'never DBP >= SBP'
     """
-    if isinstance(against, Pairs):
-        return Rule(plate, _Wording(fields).of_pairs(against), against)
-    return Rule(plate, f"never {_Wording(fields).of(against)}", against)
+    return Rule(plate, _Wording(fields).against(against), against)
 
 
 def blank_together(plate: str, names: Sequence[str]) -> Rule:
@@ -66,6 +66,17 @@ class _Wording:
     def __init__(self, fields: Mapping[str, Field]) -> None:
         self._fields = fields
 
+    def against(self, rule: Expression) -> str:
+        """As a sentence where there is a plain one."""
+        match rule:
+            case Pairs():
+                return self._of_pairs(rule)
+            case Term(sign, (first, second)) if sign in _OPPOSITES and self._is_time(first):
+                return self._infix(_OPPOSITES[sign], (first, second))
+            case Term("and", (case, Term("in", (str() as place, 0)))) if split(place)[1] == "last row":
+                return f"{self.of(case)} only in the last row"
+        return f"never {self.of(rule)}"
+
     def of(self, expression: Expression, binding: int = 0) -> str:
         """In brackets, if it binds less tightly than what it is part of."""
         match expression:
@@ -85,6 +96,10 @@ class _Wording:
             case Term("in", (Term("date", (time,)), float() as first, *others)):
                 more = f", nor on {counted(len(others), 'other day')}" * bool(others)
                 return f"{self.of(time)} on {_date(first / DAY)}{more}"
+            case Term("/", (Term("-", (end, start)), float() as unit)) if (
+                unit in _DURATIONS and self._is_time(end)
+            ):
+                return f"the {_DURATIONS[unit]} from {self.of(start)} to {self.of(end)}"
             case Term(sign, parts) if sign in _INFIX:
                 words = self._infix(sign, parts)
                 return f"({words})" if _INFIX[sign] < binding else words
@@ -98,7 +113,7 @@ class _Wording:
             return self.of(first)
         if sign in _OF_TIMES and self._is_time(first):
             later = _date(others[0]) if isinstance(others[0], float) else self.of(others[0])
-            return f"{self.of(first)} {_OF_TIMES[sign]} {later}"
+            return f"{self.of(first)} is {_OF_TIMES[sign]} {later}"
         binding = _INFIX[sign]
         rest = (self.of(part, binding + (sign not in ("and", "or"))) for part in others)
         return f" {sign} ".join([self.of(first, binding), *rest])
@@ -163,12 +178,16 @@ class _Wording:
         later = (f"{label} from {spell(cut)}" for label, cut in zip(rest, cuts, strict=True))
         return f"{spoken(name)} goes by {self.of(number)}: {first}, then {', then '.join(later)}"
 
-    def of_pairs(self, pairs: Pairs) -> str:
+    def _of_pairs(self, pairs: Pairs) -> str:
         """From the side that says it most briefly, or else by an example."""
         sides = [
             (pairs.first, pairs.first_values, pairs.second, pairs.second_values, pairs.is_listed),
             (pairs.second, pairs.second_values, pairs.first, pairs.first_values, pairs.is_listed.T),
         ]
+        if split(pairs.first) == (pairs.second, "previous row") and np.array_equal(
+            pairs.is_listed, pairs.first_values[:, None] == pairs.second_values
+        ):
+            return f"{spoken(pairs.second)} is never that of the previous row"
         for name, _, other, _, is_listed in sides:
             if min(is_listed.shape) > 2 and (np.sum(~is_listed, axis=1) == 1).all():
                 return f"{spoken(name)} fixes {spoken(other)}"

@@ -132,7 +132,9 @@ class Zeros:
         everyone = np.bincount(positions)
         positions = (np.cumsum(everyone > 0) - 1)[positions]
         values, everyone = numbers.distinct[np.flatnonzero(everyone)], everyone[everyone > 0]
-        for code in np.argsort(-np.bincount(codes), kind="stable")[:_MOST_EDGED]:
+        sizes = np.bincount(codes)
+        common = np.sum(sizes >= _FALLING * ENOUGH_EXPECTED)
+        for code in np.argsort(-sizes, kind="stable")[:common][:_MOST_EDGED]:
             counts = np.bincount(positions[codes == code], minlength=len(values))
             has_it = term("in", label, float(labels.distinct[code]))
             for way in (1, -1):
@@ -169,7 +171,10 @@ def _closed_cells(table: Array) -> Array:
 def _beyond_edge(counts: Array, everyone: Array, values: Array) -> int:
     """How many of a number's first values a label sharply avoids, from the rows at each value."""
     labelled, rows = (np.append(0, x.cumsum()) for x in (counts, everyone))
-    for edge in np.flatnonzero((counts > 0) & (labelled[:-1] <= typing_errors(rows[-1]))):
+    is_far_in = rows[:-1] >= _FALLING * ENOUGH_EXPECTED
+    for edge in np.flatnonzero(
+        (counts > 0) & is_far_in & (labelled[:-1] <= typing_errors(rows[-1]))
+    ):
         errors = labelled[edge]
         near = min(labelled[-1] - errors, _NEAR)
         if near < _NEAREST or not is_enough(near / _FALLING, errors):
