@@ -1,11 +1,9 @@
 """The manual's examples run, in order, in a scratch folder.
 
 A block with a title is saved under that name. A `text` block is the output of the block before it.
-A block that reads the public `ktas.csv` runs only if IHH_ER_DATA names its folder.
 """
 
 import doctest
-import os
 import re
 import shlex
 import shutil
@@ -21,7 +19,6 @@ from tests.oracles import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)
-KTAS = Path(os.environ.get("IHH_ER_DATA") or ROOT, "ktas.csv").resolve()
 LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
@@ -37,13 +34,9 @@ def anchors(page):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_examples_run_and_its_links_lead_somewhere(page, run, capsys):
     shutil.copytree(ROOT / "data", "data")
-    if KTAS.exists():
-        shutil.copy(KTAS, ".")
     text, names, printed = text_of(page), {}, ""
     assert text.startswith("# ")
     for language, title, code in BLOCK.findall(text):
-        if KTAS.name in code and not KTAS.exists():
-            continue
         if title:
             Path(title).write_text(code, "utf-8")
         elif language == "python":

@@ -166,7 +166,7 @@ def _judged(
     values = len(np.unique(y))
     has_many_values = values > FEW_VALUES
     # A few values can be had from almost anything by rounding, so those must be a plain sum.
-    if left_over <= max(step, 1e-3 * spread) and (values > _FEWEST_ROUNDED or not fit.is_product):
+    if left_over <= max(step, 1e-3 * spread) and (values > _FEWEST_ROUNDED or _is_plain_sum(fit)):
         counted = is_given & is_off_mode(y)
         rivals = _rounded(fit, step if values > _FEWEST_ROUNDED else 0)
         shares = (
@@ -179,6 +179,12 @@ def _judged(
     if has_many_values and closeness > 1 - _CLOSE:
         return (0, closeness), term("round", plain, step) if step else plain
     return None
+
+
+def _is_plain_sum(fit: _Fit) -> bool:
+    has_logarithm = any(getattr(part, "operation", "") == "logarithm" for part in fit.inputs)
+    is_plain = len(fit.weights) == 1 or np.allclose(np.abs(fit.weights), 1, atol=_TOLERANCES[0])
+    return bool(is_plain and not (fit.is_product or has_logarithm))
 
 
 def _errors(expression: Expression, values: Mapping[str, Array], y: Array) -> tuple[float, float]:
