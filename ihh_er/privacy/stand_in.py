@@ -124,15 +124,21 @@ def _as_written(spec: Spec) -> Spec:
 
 
 def _one_table(data: ExportData) -> tuple[str, Data]:
-    """Its name, as `learn_export` would give it, and its files or frames."""
+    """Its name, and its files or frames.
+
+    Several parts may be named after patients or days, and the rows decide which of them is first.
+    So only a lone file gives its name.
+    """
     if isinstance(data, Mapping):
         if len(data) != 1:
             raise InputError(f"The export has {counted(len(data), 'frame')}. {ONE_TABLE}")
         return re.sub(r"[/\\\0]", "_", str(next(iter(data)))), list(data.values())
     entries = data if isinstance(data, list | tuple) else [data]
     sources = [source for entry in entries for source in files_in(entry)]
-    first = next((source.name for source in sources if isinstance(source, Path)), "rows")
-    return Path(re.sub(r"(?i)\.gz$", "", first)).stem, sources
+    match sources:
+        case [Path(name=name)]:
+            return Path(re.sub(r"(?i)\.gz$", "", name)).stem, sources
+    return "rows", sources
 
 
 def _check_names(parts: Parts) -> None:

@@ -207,11 +207,22 @@ def test_linked_files_are_refused_and_parts_of_one_table_are_not():
     Path("export").mkdir()
     frame[:200].to_csv("export/a.csv")
     frame[200:].to_csv("export/b.csv")
-    assert ihh.release_export("export", 30.0, spec).plates.sizes("Patient", None)["a"] > 450
+    assert ihh.release_export("export", 30.0, spec).plates.sizes("Patient", None)["rows"] > 450
     frame[["Visit", "Heat"]].to_csv("export/vitals.csv")
     for data in ("export", {"a": frame, "b": frame}):
         with pytest.raises(ihh.InputError, match="not linked files"):
             ihh.release_export(data, 1.0, spec)
+
+
+def test_no_part_of_a_table_gives_its_name_to_the_model():
+    spec = {"unit": "row", "columns": {"Sex": {"labels": ["F", "M"]}}}
+    Path("export").mkdir()
+    for patient in ("MRN0042", "MRN0077"):
+        Path("export", f"{patient}.csv").write_text("Sex\nF\n")
+    for data in ("export", sorted(Path("export").iterdir())):
+        ihh.save(model := ihh.release_export(data, 1.0, spec), "m.json")
+        assert "MRN" not in str(model) + Path("m.json").read_text()
+    assert "MRN0042" in str(ihh.release_export("export/MRN0042.csv", 1.0, spec))
 
 
 def test_rules_that_no_row_can_keep_are_an_error():
