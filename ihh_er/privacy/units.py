@@ -31,6 +31,9 @@ _ROUNDED = r"^\s*-?\d([.,]\d*)?[eE]\+\d+\s*$"  # how `as_text` and spreadsheets 
 # count as a person's, wherever it stands.
 _TOTALS = rf"^{TOTALS_WORD}([:(].*)?$|[^a-z]totals?$"
 
+# No identifier, as programs and clerks write that. Such rows may not be joined into one person.
+_NO_ONE = r"^[^\pL\pN]*(n[/.]?a|na[nt]|\\n|nil|null|none|unk(nown)?|missing)?[^\pL\pN]*$"
+
 # What is taken out of a text, in this order, to see whether it looks like another.
 _INCIDENTAL = (
     (r"[\s\"']+", ""),  # spaces and quotes
@@ -125,8 +128,10 @@ def people_of(rows: Rows, batches: Sequence[pa.Array], spec: Spec, unit: str) ->
     """
     encoded = pa.chunked_array(batches, pa.large_string()).combine_chunks().dictionary_encode()
     person, looks = encoded.indices.to_numpy(), _looks(encoded.dictionary)
-    nobody = _looks(pa.array(["", *map(str, spec.column(unit).missing)], pa.large_string()))
-    is_nobody = pc.or_(pc.is_in(looks, nobody), pc.match_substring_regex(looks, _TOTALS))
+    nobody = _looks(pa.array(list(map(str, spec.column(unit).missing)), pa.large_string()))
+    is_nobody = pc.or_(
+        pc.is_in(looks, nobody), pc.match_substring_regex(looks, f"{_NO_ONE}|{_TOTALS}")
+    )
     is_unnamed = is_nobody.to_numpy(zero_copy_only=False)
     look = looks.dictionary_encode().indices.to_numpy()
     is_unclear = (np.bincount(look)[look] > 1) & ~is_unnamed

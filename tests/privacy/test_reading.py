@@ -132,6 +132,12 @@ def test_identifiers_that_may_be_one_person_or_two_keep_the_bound_either_way(mea
     assert 'left out 6 rows whose "who" differs from another only in case' in caplog.text
 
 
+@pytest.mark.parametrize("blank", ["NA", "#N/A", "<NA>", "NULL", "nan", "\\N", "Unknown", "-", "."])
+def test_patients_with_a_written_blank_for_an_identifier_are_not_one_person(measure, blank):
+    frame = pd.DataFrame({"who": ["NA7", "N", "李", blank, blank], "x": list("aaabb")})
+    assert measure(frame, one_column(["a", "b"], unit="who", max_rows=1))[0].tolist() == [3, 0, 0]
+
+
 def test_a_last_patient_is_not_a_row_of_totals(measure, write):
     path = write("who,x\nABC0001,a\nSUM0423,a\n")
     assert measure(path, one_column(["a"], unit="who"))[0].tolist() == [2, 0]
