@@ -11,7 +11,10 @@ A file that does not allow this is refused, and so is one with totals or notes.
 import contextlib
 import csv
 import itertools
+import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -41,6 +44,7 @@ ONE_TABLE = (
     "A release takes one table, or several parts of one, and not linked files. Join them into one "
     "file, or release each by itself."
 )
+_FORMAT = re.compile(r"(?i)\.[a-z]\w*(\.gz)?$")  # a suffix such as .001 numbers a part
 _NO_SEPARATOR = "\x1f"  # for a single column, whose cells may hold any of the usual ones
 
 
@@ -48,6 +52,7 @@ def read_people(data: Data, columns: Mapping[str, Declared], spec: Spec) -> Peop
     """Each person's rows, as ticks. A column whose labels are still to be found holds texts."""
     unit = protected_unit(spec)[0]
     names = list(columns) if unit == "row" else [*columns, unit]
+    _refuse_copies(data if isinstance(data, list | tuple) else [data])
     tables = open_tables(data, spec, names, open_text=_open_lines)
     wanted = wanted_columns(spec, names)
     lacking = [table for table in tables if matches(table.header, wanted) < len(wanted)]
@@ -74,6 +79,19 @@ def read_people(data: Data, columns: Mapping[str, Declared], spec: Spec) -> Peop
     for name, column in columns.items():
         _tell_of_blanks(column, rows[name])
     return People.of_single_rows(rows) if unit == "row" else people_of(rows, owners, spec, unit)
+
+
+def _refuse_copies(sources: Sequence[object]) -> None:
+    """Raises for a file that is given twice, or in two formats. Only the paths are looked at."""
+    seen = dict[Path, Path]()
+    for path in (Path(x) for x in sources if isinstance(x, str | os.PathLike)):
+        real = Path(os.path.realpath(path.expanduser()))
+        if (stem := real.parent / _FORMAT.sub("", real.name)) in seen:
+            raise InputError(
+                f"{seen[stem]} and {path} may hold the same rows, and a row that counts twice has "
+                "less protection. Give one of them or, if they differ, rename one."
+            )
+        seen[stem] = path
 
 
 def _batches(table: Table, positions: Sequence[int]) -> Iterator[tuple[int, dict[int, pa.Array]]]:

@@ -138,6 +138,18 @@ def test_patients_with_a_written_blank_for_an_identifier_are_not_one_person(meas
     assert measure(frame, one_column(["a", "b"], unit="who", max_rows=1))[0].tolist() == [3, 0, 0]
 
 
+def test_a_file_that_is_given_twice_is_refused(measure, tmp_path):
+    frame, spec = pd.DataFrame({"x": ["a", "b"]}), one_column(["a", "b"])
+    for name in ("v.csv", "v.csv.gz", "v.1.csv", "v.2.csv"):
+        frame.to_csv(tmp_path / name, index=False)
+    frame.to_parquet(tmp_path / "v.parquet")
+    (tmp_path / "link.csv").symlink_to(tmp_path / "v.csv")
+    for copy in ("v.csv", "v.csv.gz", "v.parquet", "link.csv"):
+        with pytest.raises(ihh.InputError, match="may hold the same rows"):
+            measure([tmp_path / "v.csv", tmp_path / copy], spec)
+    assert measure([tmp_path / "v.1.csv", tmp_path / "v.2.csv"], spec)[0].tolist() == [2, 2, 0]
+
+
 def test_a_last_patient_is_not_a_row_of_totals(measure, write):
     path = write("who,x\nABC0001,a\nSUM0423,a\n")
     assert measure(path, one_column(["a"], unit="who"))[0].tolist() == [2, 0]
