@@ -31,6 +31,7 @@ from ihh_er.inference.questions.predict import predict_chunks, score_rows
 from ihh_er.inference.questions.query import quiet_query
 from ihh_er.inference.weighting.particles import drawn_rows
 from ihh_er.network.network import Network
+from ihh_er.privacy.ledger import ledger_of
 from ihh_er.privacy.template import spec_template
 from ihh_er.schema.spec import read_spec
 from ihh_er.tables.cells.chunks import Chunk, absent, no_rows
@@ -46,7 +47,9 @@ def run(args: Namespace) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     options = vars(args)
-    inputs = filter(None, [*options.get("data", ()), options.get("model"), options.get("spec")])
+    spec = options.get("spec")
+    ledger = spec and os.path.isfile(spec) and ledger_of(spec)
+    inputs = filter(None, [*options.get("data", ()), options.get("model"), spec, ledger])
     for path, (key, flag) in itertools.product(inputs, _OUTPUTS.items()):
         if options.get(key) and _would_replace(Path(options[key]), Path(path)):
             raise InputError(

@@ -84,6 +84,15 @@ def test_a_damaged_ledger_stops_a_release_and_is_left_as_it_is(spec, text):
     assert ledger.read_text() == text
 
 
+def test_no_output_replaces_the_ledger(spec, run):
+    FRAME.to_csv(data := spec.with_name("rows.csv"), index=False)
+    ihh.release(data, 0.1, spec)
+    ledger = spec.with_suffix(".ledger.json")
+    refusal = run("release", data, "--spec", spec, "--epsilon", 0.1, "-o", ledger, status=2)
+    assert "would be lost" in refusal.err
+    assert spent(spec) == [0.1]
+
+
 def test_a_budget_needs_a_spec_that_is_a_file():
     spec = {"unit": "row", "graph": "a", "budget": 1, "columns": {"a": {"labels": ["x", "y"]}}}
     with pytest.raises(ihh.InputError, match="Save it as TOML"):
