@@ -107,7 +107,8 @@ class Accountant:
 
         Args:
             query: Counts people by a key. Each person is counted under one key at most.
-            fewest: The threshold is this far above what the guarantee needs.
+            fewest: 1 or more. The first of these is needed for the guarantee: OpenDP shows a count
+                that equals the threshold, yet its delta is the chance of one above it.
         """
         budget, cost = self.budget, self.remaining[0]
         scale = budget.scale(1, cost) * (1 + _MARGIN)

@@ -108,6 +108,21 @@ def test_no_label_of_under_five_people_is_found_at_either_end_of_epsilon(epsilon
     assert net.labels("a") == ("common",) * (epsilon > 1) + ("Other (rare)",)
 
 
+@pytest.mark.parametrize("is_gaussian", [True, False])
+@pytest.mark.parametrize("epsilon", [0.3, 1.0, 3.0, 10.0, 30.0, 100.0])
+def test_one_persons_label_reaches_the_threshold_within_delta(monkeypatch, epsilon, is_gaussian):
+    """By the exact sum, since OpenDP's own delta leaves out a count that equals the threshold."""
+    name = "then_gaussian_threshold" if is_gaussian else "then_laplace_threshold"
+    asked, noise = [], getattr(prelude.m, name)
+    monkeypatch.setattr(prelude.m, name, lambda *args: asked.append(args) or noise(*args))
+    books = Accountant(Budget(epsilon, 1e-9, is_gaussian, 1), [0.1, 0.9])
+    books.hold(People.of_single_rows({"a": np.zeros(1)}))
+    books.measure_common("labels", lambda _: {"mine": 1}, 1)
+    (scale, threshold), draws = asked[-1], np.arange(-10_000, 10_001)
+    chances = np.exp(-((draws / scale) ** 2) / 2 if is_gaussian else -np.abs(draws) / scale)
+    assert chances[1 + draws >= threshold].sum() / chances.sum() <= books.charges[0].delta
+
+
 def halve_the_noise(monkeypatch):
     """Each exact answer is doubled behind OpenDP's back, and each noisy one is halved."""
     measure, measure_common = Accountant.measure, Accountant.measure_common
