@@ -18,7 +18,7 @@ _LISTED = 8  # names in one sentence
 def guarantee(privacy: Privacy) -> Iterator[str]:
     """What is promised and to whom, and what all releases from the spec have spent."""
     unit, most = quoted(privacy.unit), counted(privacy.max_rows, "row")
-    whom = "row" if privacy.unit == "row" else f"{unit} (at most {most} of each)"
+    whom = "row" if privacy.unit == "row" else f"{unit} with all of its rows"
     loss = _loss(privacy.epsilon, privacy.delta)
     yield f"Private: {loss} for adding or removing one {whom}, by {privacy.mechanism}."
     if privacy.whole_rows is not None and privacy.whole_rows < privacy.max_rows > 1:
@@ -26,6 +26,8 @@ def guarantee(privacy: Privacy) -> Iterator[str]:
             f"Each {unit} with more than {counted(privacy.whole_rows, 'row')} counts as {most}, "
             "which is about their mean, so estimates are for all rows."
         )
+    elif privacy.unit != "row":
+        yield f"It measures at most {most} of each {unit}."
     if spent := privacy.spent:
         of_budget = f" Its budget is epsilon = {spent.budget:g}." if spent.budget else ""
         yield (
@@ -58,7 +60,7 @@ def noise_statement(privacy: Privacy, columns: Mapping[str, Column]) -> list[str
 def _on_counts(rows: int, sd: float) -> str:
     shown = f"{sd:,.0f}" if sd >= 10 else f"{sd:.1f}"
     return (
-        f"It stands for about {counted(rows, 'row')}. The noise on a typical count is {shown} "
+        f"It was measured on about {counted(rows, 'row')}. The noise on a typical count is {shown} "
         f"(one sd), which moves a share of all rows by up to {_points(sd / rows)}, and a share "
         f"within a tenth of them by up to {_points(10 * sd / rows)}."
     )

@@ -109,6 +109,7 @@ def test_it_has_the_files_columns_with_made_up_keys_and_patients_who_return(rele
     assert rows["Note"].str.startswith("Placeholder").all()
     assert {*rows["Town"]} == {"York", "Hull", "Leeds", "Other (rare)"}
     assert "Private: epsilon = 2 and delta = 1e-06" in str(model)
+    assert 'one "Patient" with all of its rows' in str(model)
     assert "p(Out (days after Seen)" in model.factorization()
 
 
