@@ -85,6 +85,8 @@ class _Source:
         return np.array(texts, object).take(index)
 
     def read(self, cells: pa.Array, start: int) -> Array:
+        if self._time_kind == "clock" and pa.types.is_duration(cells.type):  # as SAS stores one
+            cells = cells.cast(pa.int64()).cast(pa.timestamp(cells.type.unit))
         values, index = distinct_cells(plain(cells), self._table)
 
         def refuse(is_doubtful: Array, rivals: Rivals) -> None:

@@ -69,6 +69,8 @@ def read_people(data: Data, columns: Mapping[str, Declared], spec: Spec) -> Peop
         if isinstance(table, Worksheet):
             _refuse_other_headers(table, wanted)
             _refuse_merged_cells(table, positions)
+            clocks = (name for name, column in columns.items() if column.time_kind == "clock")
+            table.clocks = [position for name in clocks for position in readers[name].positions]
         for start, cells in _batches(table, positions):
             batches.append({name: read(cells, start) for name, read in readers.items()})
             if unit == "row":

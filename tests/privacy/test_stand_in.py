@@ -1,5 +1,6 @@
 """`release_export`, and `synthesize --epsilon`."""
 
+import datetime
 import json
 import os
 import shutil
@@ -9,11 +10,12 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
 import ihh_er as ihh
-from tests.privacy.recorder import Recorder, record
+from tests.privacy.recorder import MeasuredError, Recorder, Stopper, record
 
 TOML = """
 unit = "Patient"
@@ -224,6 +226,20 @@ def test_no_part_of_a_table_gives_its_name_to_the_model():
         ihh.save(model := ihh.release_export(data, 1.0, spec), "m.json")
         assert "MRN" not in str(model) + Path("m.json").read_text()
     assert "MRN0042" in str(ihh.release_export("export/MRN0042.csv", 1.0, spec))
+
+
+def test_a_time_of_day_is_read_from_a_workbook_and_from_a_duration(monkeypatch):
+    spec = {"unit": "row", "columns": {"At": {"kind": "time", "format": "%H:%M"}}}
+    book = openpyxl.Workbook()
+    for cell in ("At", datetime.time(8, 15), datetime.timedelta(hours=17), "0:05"):
+        book.active.append([cell])
+    book.save("v.xlsx")
+    durations = pd.DataFrame({"At": pd.to_timedelta(["8:15:00", "17:00:00", "0:05:00"])})
+    record(monkeypatch, base=Stopper)
+    for data in ("v.xlsx", durations):
+        with pytest.raises(MeasuredError) as measured:
+            ihh.release_export(data, 1.0, spec)
+        assert measured.value.args[2]["At"].tolist() == [8 * 60 + 15, 17 * 60, 5]
 
 
 def test_rules_that_no_row_can_keep_are_an_error():

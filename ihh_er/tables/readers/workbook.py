@@ -35,9 +35,11 @@ class Worksheet(layout.Sheet):
     Attributes:
         heads: The first rows of each sheet that the table was looked for on.
         left: The position in the sheet of the table's first column.
+        clocks: The positions of the columns whose times are to be written 8:15:00, not as minutes.
     """
 
     decimal_point_is_usual = False  # in a cell that is text; `as_text` keeps numbers clear
+    clocks: Collection[int] = ()
 
     def __init__(self, path: Path, spec: Spec, wanted: layout.Wanted) -> None:
         sheets = _candidates(path, spec.sheet)
@@ -71,7 +73,7 @@ class Worksheet(layout.Sheet):
             if 0 <= column - self.left < len(self.header):
                 merges[top + 1].append((column - self.left, bottom + 1))
         merged: dict[int, tuple[int, str]] = {}  # by column: the last row of a merge, and its text
-        for number, row in _rows(self._sheet, self._marks, self._details):
+        for number, row in _rows(self._sheet, self._marks, self._details, self.clocks):
             if number <= self._header_row:
                 continue
             merged |= {column: (bottom, row[column]) for column, bottom in merges.get(number, ())}
@@ -183,7 +185,10 @@ def _left(sheet: CalamineSheet) -> int:
 
 
 def _rows(
-    sheet: CalamineSheet, marks: Iterable[str], details: CellDetails | None = None
+    sheet: CalamineSheet,
+    marks: Iterable[str],
+    details: CellDetails | None = None,
+    clocks: Collection[int] = (),
 ) -> Iterator[layout.Record]:
     """The rows that are not empty, with each column's decimal mark in its numbers."""
     left = _left(sheet)
@@ -196,6 +201,10 @@ def _rows(
                     row[i] = _text(details.durations[place], mark)
                 elif place in details.percentages and isinstance(value, float):
                     row[i] = f"{100 * value:.12g}%"
+        for i in clocks:
+            clock = details.durations.get((number, left + i), cells[i]) if details else cells[i]
+            if isinstance(clock, datetime.time | datetime.timedelta):
+                row[i] = str(clock)
         if layout.filled(row):
             yield layout.Record(number, row)
 
