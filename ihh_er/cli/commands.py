@@ -48,7 +48,7 @@ def run(args: Namespace) -> None:
         sys.stdout.reconfigure(encoding="utf-8")
     options = vars(args)
     spec = options.get("spec")
-    ledger = spec and os.path.isfile(spec) and ledger_of(spec)
+    ledger = spec and Path(spec).is_file() and ledger_of(spec)
     inputs = filter(None, [*options.get("data", ()), options.get("model"), spec, ledger])
     for path, (key, flag) in itertools.product(inputs, _OUTPUTS.items()):
         if options.get(key) and _would_replace(Path(options[key]), Path(path)):
@@ -128,13 +128,13 @@ def _synthesize(args: Namespace) -> None:
         )
     elif args.delta is not None:
         raise InputError("--delta is part of a guarantee. Add --epsilon, or leave it out.")
-    elif read_spec(args.spec).budget:
+    elif (spec := read_spec(args.spec)).budget:
         raise InputError(
             f"{args.spec} sets a privacy `budget`, and without --epsilon the stand-in would have "
             "no guarantee. Add --epsilon, or use a spec with no `budget`."
         )
     else:
-        model = ihh.learn_export(args.data, args.spec, encoding=args.encoding)
+        model = ihh.learn_export(args.data, spec, encoding=args.encoding)
     print(model, flush=True)
     if args.model_output:
         ihh.save(model, args.model_output)
