@@ -33,6 +33,7 @@ from ihh_er.tables.readers.workbook import SeveralTablesError, Worksheet
 
 ExportData: TypeAlias = Data | Mapping[str, pd.DataFrame]
 
+_MOSTLY_OWN = 0.75  # of the values; midway between Zipf's half and all
 _UNIX = 6e8, 4e9  # seconds, from 1989 to 2096
 _DATA_FILE = re.compile(
     r"(?i).+\.((csv|tsv|tab|psv|txt)(\.gz)?|parquet|pq|xls[xm]?|xpt|sas7bdat|dta|z?sav)"
@@ -215,6 +216,7 @@ def _read(sources: Sequence[_Source], spec: Spec) -> File:
     }
     examined = names if any(sizes) else []
     profiles, verdicts = examine(tables, examined, Spec(unit=spec.unit, columns=rules))
+    verdicts |= dict.fromkeys(_repeated_amounts(profiles, verdicts, spec), "continuous")
     columns = []
     for column, heading, storage in zip(names, table.header, storages, strict=True):
         parts = [whole.part(column) for whole in tables]
@@ -298,8 +300,9 @@ def _cells(
 
 def _are_pairs(profile: Profile) -> bool:
     """As 120/80 is. A few such texts are labels, and "Case no" 153/24 is an identifier."""
-    is_headed = titles.could_be_a_key(profile.heading) or titles.ends_in_number(profile.heading)
-    may_be = profile.distinct > FEW and not is_headed and not profile.rules.kind
+    may_be = profile.distinct > FEW and not (
+        _is_headed_as_key(profile.heading) or profile.rules.kind
+    )
     if not (may_be or profile.rules.kind == "number") or profile.holds_numbers:
         return False
     is_pair = parsing.matching(profile.texts, PAIR_OF_NUMBERS)
@@ -334,11 +337,7 @@ def _may_be_measured(profile: Profile) -> bool:
     heading = profile.heading
     if not profile.holds_numbers or profile.has_fractions:
         return False
-    if (
-        titles.could_be_a_key(heading)
-        or titles.ends_in_number(heading)
-        or _is_personal_text(profile)
-    ):
+    if _is_headed_as_key(heading) or _is_personal_text(profile):
         return False
     numbers, counts = profile.by_number
     if _have_many_widths(numbers) and not parsing.matching(profile.texts, r"^0\d").any():
@@ -348,10 +347,52 @@ def _may_be_measured(profile: Profile) -> bool:
     mirrored = WholeNumbers(numbers[-1] - numbers[::-1] + numbers[0], counts[::-1])
     if len(numbers) > FEW and mirrored.repeat_by_chance and mirrored.thin_out:
         return True  # as the days of a growing epidemic are, counted from 1960
-    are_scattered = len(numbers) < np.ptp(numbers) / 2 and (np.diff(profile.numbers) < 0).any()
     return titles.names_an_order(heading) or bool(
-        are_scattered and profile.singletons > MOST * len(numbers)
+        _are_scattered(profile) and profile.singletons > MOST * len(numbers)
     )
+
+
+def _repeated_amounts(
+    profiles: Mapping[str, Profile], verdicts: Mapping[str, Verdict], spec: Spec
+) -> list[str]:
+    """The columns of amounts that were taken for codes or keys, because they repeat."""
+    identifiers = [name for name in verdicts if verdicts[name] == "identifier"]
+    keys = [profiles[name] for name in identifiers if _is_headed_as_key(name)]
+    suspects = [name for name in verdicts if verdicts[name] == "categorical"]
+    suspects += [name for name in identifiers if keys and _are_scattered(profiles[name])]
+    stated = [name for name in (spec.unit, spec.key) if name]
+    suspects = [name for name in suspects if not matching_names(name, stated)]
+    return [name for name in suspects if _are_each_persons_own(profiles[name], keys)]
+
+
+def _is_headed_as_key(heading: str) -> bool:
+    return titles.could_be_a_key(heading) or titles.ends_in_number(heading)
+
+
+def _are_scattered(profile: Profile) -> bool:
+    """Whether they are numbers that leave most of their range unused, and do not only rise."""
+    if not profile.holds_numbers:
+        return False
+    numbers = profile.by_number[0]
+    return bool(len(numbers) < np.ptp(numbers) / 2 and (np.diff(profile.numbers) < 0).any())
+
+
+def _are_each_persons_own(profile: Profile, keys: Sequence[Profile]) -> bool:
+    """Whether numbers that pass for codes or keys repeat only at a heap, or down one person's rows.
+
+    About half of a list's codes are of one person each. As labels, these would all be hidden.
+    """
+    if not profile.holds_numbers or profile.distinct <= FEW or shapes.are_long_numbers(profile):
+        return False
+    heading = profile.heading
+    if titles.names_a_list(heading) or _is_headed_as_key(heading) or _is_personal_text(profile):
+        return False
+    values = profile.sample
+    for people in (np.arange(len(values)), *(key.sample for key in keys)):
+        pairs = pd.DataFrame({"value": values, "person": people})[values >= 0].drop_duplicates()
+        if np.mean(pairs["value"].value_counts() == 1) > _MOSTLY_OWN:
+            return True
+    return False
 
 
 def _have_many_widths(numbers: Array) -> bool:

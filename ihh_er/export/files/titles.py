@@ -92,10 +92,13 @@ def names_a_code(title: str) -> bool:
     return _has_word(_CODE, title) or (headings.names_a_code(title) and not is_a_place)
 
 
+def names_a_place(title: str) -> bool:
+    return _has_word(_PLACE, title) and not headings.is_hospital_number(title)
+
+
 def names_a_list(title: str) -> bool:
     """Whether it is of things that many people share."""
-    is_a_place = _has_word(_PLACE, title) and not headings.is_hospital_number(title)
-    return names_staff(title) or names_a_code(title) or is_a_place
+    return names_staff(title) or names_a_code(title) or names_a_place(title)
 
 
 def names_the_person(title: str) -> bool:

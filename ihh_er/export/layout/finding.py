@@ -143,7 +143,12 @@ class _Finder:
             people=next(iter(plates)),
             tables=tuple(tables),
             keys=tuple(
-                KeyColumns(key.name, tuple(c.place for c in key.columns), key.home is not None)
+                KeyColumns(
+                    key.name,
+                    tuple(c.place for c in key.columns),
+                    key.home is not None,
+                    key.columns[0].site,
+                )
                 for key in self._keys
                 if key.name in plates or len(key.columns) > 1
             ),

@@ -15,7 +15,7 @@ from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, listing, quoted, suggestion
 from ihh_er.base.text import find_name, matching_names, name_key
 from ihh_er.export.files import Cells, File, titles
-from ihh_er.export.layout.groups import STRAY, as_codes, follow
+from ihh_er.export.layout.groups import STRAY, as_codes, as_values, follow, nests
 from ihh_er.tables.kinds import headings
 from ihh_er.tables.kinds.identifiers import people_of, spelled
 from ihh_er.tables.kinds.profile import FEW
@@ -35,12 +35,20 @@ class Place(NamedTuple):
 
 
 class Coded:
-    """A column as codes, with the text of each code that some row has."""
+    """A column as codes, with the text of each code that some row has.
 
-    def __init__(self, file: File, column: int) -> None:
+    Attributes:
+        site: The position of a column, if each of its values has its own identifiers.
+    """
+
+    def __init__(self, file: File, column: int, site: int | None = None) -> None:
         self.file, self.place, self.cells = file, Place(file.name, column), file.columns[column]
-        self.heading = self.cells.heading
+        self.heading, self.site = self.cells.heading, site
         self.codes, distinct = pd.factorize(self.cells.values)
+        if site is not None:
+            sites = pd.factorize(file.columns[site].values)[0] + 1
+            self.codes, pairs = pd.factorize(as_values(self.codes) + len(distinct) * sites)
+            distinct = distinct[as_codes(pairs) % len(distinct)]
         self.size = len(distinct)
         self.is_unique = self.size == np.count_nonzero(self.codes >= 0)
         self._distinct = distinct
@@ -198,11 +206,28 @@ def find_keys(files: Sequence[File], unit: str | None) -> list[Key]:
         is_named = _is_named(column.cells, column.file, unit)
         is_key = len(group) > 1 or is_named or column.is_identifier or _is_a_name(column)
         if is_key and column is group[0]:
+            group = group if len(group) > 1 else [_within_its_site(column)]
             home = _home(group, files)
             name = home.file.name if home else unused_name(column.heading or "key", names)
             names.add(name)
             keys.append(Key(group, home, name))
     return [key for key in keys if not _is_outranked(key, keys, unit)]
+
+
+def _within_its_site(column: Coded) -> Coded:
+    """Where each site numbers its own patients, one number has two sexes, but not at one site."""
+    others = dict(enumerate(column.file.columns))
+    traits = [x.values for x in others.values() if x.field and titles.names_a_trait(x.heading)]
+    sites = [i for i, x in others.items() if x.field and titles.names_a_place(x.heading)]
+    is_headed = titles.names_the_person(column.heading) or titles.is_generic(column.heading)
+    if not (is_headed and traits and sites) or column.is_unique:
+        return column
+
+    def are_people(coded: Coded) -> bool:
+        return coded.is_unique or all(nests(coded.codes, pd.factorize(x)[0]) for x in traits)
+
+    options = (Coded(column.file, column.place.column, site) for site in sites)
+    return column if are_people(column) else next(filter(are_people, options), column)
 
 
 def _is_a_name(column: Coded) -> bool:

@@ -23,11 +23,15 @@ from ihh_er.export.layout.two_columns import TwoColumnLink
 
 
 class KeyColumns(Struct, frozen=True):
-    """The columns that share one key, each as its file and position. The home is first."""
+    """The columns that share one key, each as its file and position. The home is first.
+
+    A key of one column may be numbered anew for each value of the column at the position `site`.
+    """
 
     name: str
     places: tuple[tuple[str, int], ...]
     has_home: bool
+    site: int | None = None
 
     def __post_init__(self) -> None:
         if not self.places:
@@ -155,6 +159,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
         widths = {table.name: len(table.columns) for table in self.tables}
         places = [place for key in self.keys for place in key.places]
         days = ((x.name, getattr(c.source, "day", None)) for x in self.tables for c in x.columns)
+        places += [(key.places[0][0], key.site) for key in self.keys if key.site is not None]
         places += [(name, day) for name, day in days if day is not None]
         for link in self.links:
             for columns in (link.keys, link.occasions):

@@ -124,7 +124,7 @@ def _plain_headings(table: Table) -> dict[int, str]:
 
 
 def _key(key: KeyColumns, files: Mapping[str, File]) -> Key:
-    columns = [Coded(files[name], position) for name, position in key.places if name in files]
+    columns = [Coded(files[name], i, key.site) for name, i in key.places if name in files]
     return Key(columns, columns[0] if key.has_home else None, key.name)
 
 

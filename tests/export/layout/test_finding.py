@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import ihh_er as ihh
+from ihh_er.export.layout import contents_of
 
 THREE_LEVELS = {"patients": None, "visits": "patients", "labs": "visits"}
 
@@ -456,3 +457,28 @@ def test_the_sheets_of_a_workbook_are_an_export(hospital, laid_out, tmp_path):
     assert [(x, len(written[x])) for x in written] == [(x, len(sheets[x])) for x in sheets]
     written["labs"] = pd.concat([written[name] for name in labs])
     pd.testing.assert_frame_equal(joined(written), joined(hospital.tables()), check_dtype=False)
+
+
+def test_each_site_may_number_its_own_patients(hospital, laid_out):
+    rows = hospital.flat[["sex", "dob", "pulse"]].assign(
+        centre=hospital.who // 50, subject=1 + hospital.who % 50
+    )
+    export = laid_out(rows)
+    assert export.sizes == {"subject": 150, "rows": 450}
+    assert export.fields["subject"] == ["sex", "dob", "centre"]
+    assert len(contents_of(export.layout, rows)["subject"].parent) == 150
+    assert export.frames()["rows"].groupby(["centre", "subject"])["dob"].nunique().max() == 1
+
+
+def test_a_patient_who_attends_two_sites_is_one_person(hospital, laid_out):
+    rows = hospital.flat.assign(site=hospital.rng.choice(["North", "South"], 450))
+    assert laid_out(rows).sizes == {"patient_id": 150, "rows": 450}
+
+
+def test_a_number_that_repeats_only_at_a_heap_or_for_one_person_is_no_code(hospital, laid_out):
+    rng = hospital.rng
+    rows = hospital.patients.assign(futime=rng.integers(1_900, size=150))
+    rows = rows.merge(pd.DataFrame({"endpoint": list("abcdefgh")}), how="cross")
+    rows["start"] = rng.integers(14_000, size=len(rows)) * (rng.random(len(rows)) < 0.04)
+    fields = laid_out(rows).layout.fields
+    assert (fields["futime"].kind, fields["start"].kind) == ("number", "number")
