@@ -105,6 +105,28 @@ def test_a_person_goes_back_to_their_own_labels_and_a_common_one_keeps_its_share
     assert shares[1] == pytest.approx(shares[0], abs=0.04)
 
 
+def test_a_label_that_stands_for_many_keeps_its_share_in_long_lists(drawn):
+    rng = np.random.default_rng(0)
+    patient = np.arange(150).repeat(rng.integers(10, 40, 150))
+    drug = np.where(rng.random(len(patient)) < 0.6, 0, rng.integers(1, 40, len(patient)))
+    _, rows = drawn(pd.DataFrame({"Patient ID": patient, "Drug": [f"drug {x}" for x in drug]}))
+    assert (rows["Drug"] == "drug 0").mean() == pytest.approx(0.6, abs=0.04)
+
+
+def test_a_rule_that_long_sequences_often_break_does_not_shorten_them():
+    rng = np.random.default_rng(0)
+    visits = pd.DataFrame({"Patient ID": np.arange(400).repeat(rng.choice([1, 8], 400))})
+    visits = visits.assign(
+        **{"Visit ID": 9_000 + visits.index, "Acuity": rng.integers(1, 11, len(visits))}
+    )
+    triage = visits[["Visit ID"]].assign(Pain=rng.integers(10, size=len(visits)))
+    spec = {"never": ["Acuity == 1 and Pain >= 0"]}  # which no triage can mend
+    model = ihh.learn_export({"visits": visits, "triage": triage}, spec)
+    rows = ihh.synthesize(jax.random.key(0), model, 2_000)["visits"]
+    assert (rows["Acuity"] > 1).all()
+    assert len(rows) / 2_000 == pytest.approx(len(visits) / 400, rel=0.04)
+
+
 def test_a_chain_of_moves_holds_though_a_few_people_have_more_rows_than_are_shown(drawn):
     rng = np.random.default_rng(0)
     patient = np.arange(200).repeat(np.append(rng.integers(1, 5, 197), [9, 14, 20]))

@@ -116,7 +116,10 @@ def _as_a_value(survey: Survey, step: Step, earlier: list[str], has_formula: boo
         units = _ROUND_TIMES if step.wrap else [step.step * times for times in _ROUND_STEPS]
         step = replace(step, rounding=sources.rounding_of(values, step.step, units))
     if history and name in history.listed and survey.size(name) > MOST_COUNTED:
-        step = replace(step, reuses=tuple(history.lists(name)))
+        _, sequences, people = survey.real.context
+        lists = zip(history.lists(name)[::-1], (people, sequences), strict=False)
+        rates = {memory: sources.rates_of_return(step, values, groups) for memory, groups in lists}
+        step = replace(step, reuses=dict(reversed(rates.items())))
     return step
 
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ihh_er.base.arrays import Array
+from ihh_er.base.arrays import Array, rounded
 from ihh_er.export.learning.survey import LONG_LIST, Survey
 from ihh_er.export.plates.history import previous
+from ihh_er.export.plates.rows import places
 from ihh_er.export.plates.steps import Source, Step
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_off_mode, some_rows, typing_errors
 from ihh_er.export.rules.names import spoken
@@ -74,6 +75,17 @@ def copies(survey: Survey, step: Step, earlier: Sequence[str]) -> Iterator[tuple
             yield spoken(variable), variable
         elif np.sum(~np.isnan(codes)) > 1:  # a label is the same by its text
             yield spoken(variable), Lookup(variable, np.arange(len(codes), dtype=float), codes)
+
+
+def rates_of_return(step: Step, labels: Array, groups: Array) -> Array:
+    """For each label, the share of a group's later rows that have it again."""
+    rows, left = np.flatnonzero(~np.isnan(labels)), places(groups)[1]
+    codes, size = labels[rows].astype(int), len(step.labels)
+    firsts = np.unique(groups[rows] * size + codes, return_index=True)[1]
+    returns = np.bincount(codes, minlength=size) - np.bincount(codes[firsts], minlength=size)
+    chances = np.bincount(codes[firsts], left[rows[firsts]], size)
+    usual = (returns.sum() + 1) / (chances.sum() + 1)
+    return rounded((returns + 0.5) / (chances + 0.5 / usual), 2)
 
 
 def typical(survey: Survey, step: Step, earlier: Sequence[str]) -> Iterator[tuple[str, Expression]]:

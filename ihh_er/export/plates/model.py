@@ -16,6 +16,7 @@ from ihh_er.export.rules.wording import Rule, always_equal, blank_together, neve
 
 _BLOCK_CELLS = 1 << 22  # of all variables in a block of people: 32 MB
 _SPARE = 0.02  # more people than are wanted, in place of any who break a rule
+_CHOICE = 4  # times as many, where the spare ones were too few
 _LEAST_KEPT, _FEWEST_TRIED = 0.01, 1_000  # people, before rules are taken to be impossible
 _NO_GUARANTEE = (
     "This hides what is rare, but it is no guarantee of privacy. Only a private release is one: "
@@ -167,27 +168,33 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
     def _block(
         self, plates: Sequence[Plate], wanted: Mapping[str, int], rng: np.random.Generator
     ) -> Contents:
-        """A person who breaks a rule after every try is left out, and another is drawn."""
+        """A person who breaks a rule after every try is left out, and another is drawn.
+
+        Those with many rows break one more often. So if the spare people are too few, those who
+        take the places are the ones whose numbers of rows are nearest to the lost people's.
+        """
         parts, left, tried, share = list[Contents](), dict(wanted), 0, 1 - _SPARE
+        lost = dict[str, Array]()
         while not parts or any(left.values()):
             tops = {name: int(np.ceil(n / share)) for name, n in left.items()}
-            contents, is_sound = self._attempt(plates, tops, rng)
-            is_kept = {x: is_sound[x] & (is_sound[x].cumsum() <= left[x]) for x in left}
+            contents, is_sound, sizes = self._attempt(plates, tops, rng)
+            is_kept = {x: _picked(is_sound[x], sizes[x], left[x], lost.get(x)) for x in left}
             parts.append(only(plates, contents, is_kept))
             left = {name: n - int(is_kept[name].sum()) for name, n in left.items()}
+            lost = lost or {name: sizes[name][~is_sound[name]] for name in left}
             tried, kept = tried + sum(tops.values()), sum(wanted.values()) - sum(left.values())
             if tried > _FEWEST_TRIED and kept < _LEAST_KEPT * tried and any(left.values()):
                 raise InputError(
                     "Hardly any row that the model draws keeps all of its rules. Check that the "
                     "spec's `never` and `after` hold in the real rows."
                 )
-            share = max(kept / max(tried, 1) / 2, _LEAST_KEPT)
+            share = max(kept / max(tried, 1) / _CHOICE, _LEAST_KEPT)
         return _joined(plates, parts)
 
     def _attempt(
         self, plates: Sequence[Plate], tops: Mapping[str, int], rng: np.random.Generator
-    ) -> tuple[Contents, dict[str, Array]]:
-        """With whether each row of the top plates keeps the rules, in all that belongs to it."""
+    ) -> tuple[Contents, dict[str, Array], dict[str, Array]]:
+        """With whether each person keeps the rules in all their rows, and how many those are."""
         family, contents, is_broken = Family(), {}, dict[str, Array]()
         for plate in plates:
             model, parent = self.models[plate.name], np.arange(tops.get(plate.name, 0))
@@ -206,7 +213,23 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
         for plate in reversed(plates):
             if plate.parent:
                 is_broken[plate.parent][contents[plate.name].parent[is_broken[plate.name]]] = True
-        return contents, {name: ~is_broken[name] for name in tops}
+        sizes = {name: np.zeros(size) for name, size in tops.items()}
+        for plate in plates:
+            if plate.parent and plate.parent in tops:
+                sizes[plate.parent] += family.variables[plate.parent][count_name(plate)]
+        return contents, {name: ~is_broken[name] for name in tops}, sizes
+
+
+def _picked(is_sound: Array, sizes: Array, wanted: int, like: Array | None) -> Array:
+    """So many of the sound people: the first, or those nearest in size to some that were lost."""
+    if like is None or is_sound.sum() <= wanted:
+        return is_sound & (is_sound.cumsum() <= wanted)
+    sound = np.flatnonzero(is_sound)
+    sound = sound[np.argsort(sizes[sound], kind="stable")]
+    turn = np.arange(wanted)
+    nearest = sizes[sound].searchsorted(np.sort(like[:wanted]))
+    places = np.minimum(np.maximum.accumulate(nearest - turn), len(sound) - wanted) + turn
+    return np.isin(np.arange(len(sizes)), sound[places])
 
 
 def _joined(plates: Sequence[Plate], parts: Sequence[Contents]) -> Contents:

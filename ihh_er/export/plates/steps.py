@@ -29,7 +29,7 @@ class Source(NamedTuple):
     is_exact: bool = False
 
 
-class Step(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True, tag="value"):
+class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults=True, tag="value"):
     """A label or a number is blank, or has the value of a source, or is drawn.
 
     Attributes:
@@ -37,7 +37,7 @@ class Step(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True, tag
         blank_with: An earlier field that is blank in the same rows.
         hints: Variables that are worked out first, for its conditionals to use.
         fences: Variables that it is seldom above, so that whether it is comes first.
-        reuses: Memories of earlier labels, one of which it may have again.
+        reuses: Memories of earlier labels, one of which it may have again, with a weight for each.
         units: Its scale under each label of another field.
         origin: What it may be drawn as a change from.
         wrap: DAY for a time of day, whose changes go round the clock.
@@ -55,7 +55,7 @@ class Step(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True, tag
     hints: dict[str, Expression] = {}
     sources: tuple[Source, ...] = ()
     fences: tuple[str, ...] = ()
-    reuses: tuple[str, ...] = ()
+    reuses: dict[str, Array] = {}
     units: Units | None = None
     origin: Expression | None = None
     wrap: float = 0.0
@@ -75,14 +75,14 @@ class Step(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True, tag
             trace.flag(self.part(f"beyond {fence}"), is_open & ~np.isnan(limit), obs > limit)
 
         value, is_open, taken = _copied(trace, self.name, self.sources, is_open, obs)
-        for memory in self.reuses:
+        for memory, weights in self.reuses.items():
             earlier = trace.values[memory]
             for offered in taken:
                 is_taken = earlier[..., None] == offered.reshape(trace.size, 1, offered[:1].size)
                 earlier = np.where(is_taken.any(-1), np.nan, earlier)
             has_any, is_among = ~np.isnan(earlier).all(1), (earlier == obs[:, None]).any(1)
             is_same = trace.flag(self._is_among(memory), is_open & has_any, is_among)
-            value = np.where(is_same, trace.choose(earlier, obs), value)
+            value = np.where(is_same, trace.choose(earlier, weights, obs), value)
             is_open, taken = is_open & ~is_same, [*taken, earlier]
 
         site = Site(self.name, self.name, self.labels, self.step, self.low, self.high)

@@ -99,8 +99,8 @@ class Trace(abc.ABC):
         """The part's value in each row that `where` marks, and NaN in the others."""
 
     @abc.abstractmethod
-    def choose(self, choices: Array, obs: Array) -> Array:
-        """In each row, any one of the choices that are not NaN."""
+    def choose(self, choices: Array, weights: Array, obs: Array) -> Array:
+        """In each row, one of the labels among its choices, by their weights. NaN is no choice."""
 
     def value_of(self, computed: Array, obs: Array) -> Array:
         """What is computed, unless there is a real value, which may be a typing error."""
@@ -145,7 +145,7 @@ class Observing(Trace):
             self.sightings.append(Sighting(met, self._rows[where], values[where], len(self.values)))
         return values
 
-    def choose(self, choices: Array, obs: Array) -> Array:
+    def choose(self, choices: Array, weights: Array, obs: Array) -> Array:
         return obs
 
 
@@ -181,8 +181,9 @@ class Drawing(Trace):
             self.values[name][rows] = other.values[name]
             self._known.forget(name)
 
-    def choose(self, choices: Array, obs: Array) -> Array:
-        position = np.argmax(self._rng.random(choices.shape) - np.isnan(choices), 1)
+    def choose(self, choices: Array, weights: Array, obs: Array) -> Array:
+        of_choices = weights[np.nan_to_num(choices).astype(int)] * ~np.isnan(choices)
+        position = pick(of_choices, self._rng.random((self.size, 1)))[:, 0]
         return choices[np.arange(self.size), position]
 
     def sample(self, site: Site, where: Array, obs: Array) -> Array:
