@@ -19,7 +19,7 @@ from benchmarks.launch import measure, version
 from benchmarks.timings import duration
 from benchmarks.worker import read_table
 
-EPSILONS, DELTA = (0.3, 1, 3, 10), 1e-6
+EPSILONS, DELTA = (0.3, 1, 3), 1e-6
 RELEASES, QUESTIONS = 5, 40
 
 
@@ -55,9 +55,9 @@ def _of_table(
     for epsilon in EPSILONS:
         found, asked = [], []
         for seed in range(RELEASES):
-            start = time.perf_counter()
+            start = time.process_time()
             net = ihh.release(paths[0], epsilon, rules, learn=True, delta=DELTA)
-            seconds = time.perf_counter() - start
+            seconds = time.process_time() - start
             rows = ihh.decode(net, ihh.sample(jax.random.key(seed), net, len(test)))
             found.append([*scores(rows.astype(object).infer_objects()), seconds])
             while len(asked) < (seed + 1) * QUESTIONS * scale:
