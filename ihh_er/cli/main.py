@@ -11,9 +11,8 @@ from collections.abc import Iterator
 
 from ihh_er import __version__
 
-_OBJECTS_BETWEEN_COLLECTIONS = (
-    200_000  # at Python's 700, collecting is a third of the imports' time
-)
+# At Python's 700, collecting is a third of the imports' time.
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _DATA = "a CSV, TSV, Parquet, xlsx, SAS, Stata or SPSS file"
 _OPTIONS: dict[str, dict[str, object]] = {
     "model": {"metavar": "MODEL", "help": "a .json, .bif or .xmlbif file"},

@@ -2,6 +2,7 @@
 
 import html
 import itertools
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from msgspec import Struct
 from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, printable
 from ihh_er.base.limits import MAX_SAMPLED_CELLS
+from ihh_er.base.progress import progress
 from ihh_er.export.contents import Contents
 from ihh_er.export.layout.layout import Layout
 from ihh_er.export.plates.model import Plates
@@ -48,15 +50,21 @@ class Export(Struct, frozen=True, eq=False):
                 f"That would be {cells:,} cells, and the limit is {MAX_SAMPLED_CELLS:,}. Ask for "
                 "fewer, or use `ihh-er sample`, which writes any number a block at a time."
             )
-        return self.layout.frames(self.plates.blocks(self.layout.plates, sizes, rng), sizes, rng)
+        return self.layout.frames(self._blocks(sizes, rng), sizes, rng)
 
     def write(
         self, out: Path | None, rng: np.random.Generator, n: int | None = None
     ) -> dict[str, int]:
         """The same as files, a block at a time. Returns the number of rows in each."""
         sizes = self.plates.sizes(self.layout.people, n)
-        blocks = self.plates.blocks(self.layout.plates, sizes, rng)
-        return self.layout.write(out, blocks, sizes, rng)
+        return self.layout.write(out, self._blocks(sizes, rng), sizes, rng)
+
+    def _blocks(self, sizes: Mapping[str, int], rng: np.random.Generator) -> Iterator[Contents]:
+        people = self.layout.people
+        with progress("Drawing", sizes[people], " people") as bar:
+            for block in self.plates.blocks(self.layout.plates, sizes, rng):
+                yield block
+                bar.update(len(block[people].parent))
 
     def rules(self) -> list[Rule]:
         """What holds in every synthetic row, whether it was found or declared."""

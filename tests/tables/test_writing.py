@@ -1,11 +1,12 @@
 import csv
 
-import jax
+import numpy as np
 import pandas as pd
 import pytest
 
 import ihh_er as ihh
 from ihh_er.base.atomic import replacing
+from ihh_er.inference.weighting.particles import drawn_rows
 
 ODD = ["None", "NA", "TRUE", "01", "250.0", "250.00", "(18, 65]", "fièvre", 'a "b"\nc', "-3"]
 FORMULAS = ["=1+1", "+cmd", "-x", "@SUM(A1)", "'=quoted", "x;=1"]
@@ -19,7 +20,7 @@ def test_labels_stay_themselves_through_fit_save_load_sample_and_write(run, labe
     ihh.save(net, "m.json")
     assert repr(ihh.load("m.json").labels("=x")) == repr(net.labels("=x"))
     run("sample", "m.json", "-n", 300, "-o", f"rows.{suffix}")
-    drawn = ihh.sample(jax.random.fold_in(jax.random.key(0), 0), net, 300)["=x"]
+    drawn = drawn_rows(net, 300, np.random.default_rng(0))["=x"]
     assert ihh.encode(net, f"rows.{suffix}")["=x"].tolist() == drawn.tolist()
     assert set(map(str, ihh.fit(f"rows.{suffix}", "=x").labels("=x"))) == set(map(str, labels))
 

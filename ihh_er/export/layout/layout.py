@@ -10,16 +10,17 @@ import pyarrow as pa
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ihh_er.base.arrays import Array, take
+from ihh_er.base.arrays import Array
 from ihh_er.base.atomic import is_stream, replacing_folder
 from ihh_er.base.errors import InputError, counted, printable, quoted
-from ihh_er.export.contents import Contents, Field, Plate, PlateRows
+from ihh_er.export.contents import Contents, Field, Plate
 from ihh_er.export.files import Block, Form, Spelling, Written, as_frame, write_file, write_sheets
 from ihh_er.export.layout.columns import Column, Drawn, Listed, Numbering
 from ihh_er.export.layout.diagram import plate_diagram
 from ihh_er.export.layout.labels import Change, remarks_on
 from ihh_er.export.layout.order import Order, sorted_on_disk, spooled
 from ihh_er.export.layout.two_columns import TwoColumnLink
+from ihh_er.export.plates.rows import only
 
 
 class KeyColumns(Struct, frozen=True):
@@ -86,10 +87,8 @@ class Table(Struct, frozen=True, omit_defaults=True):
             return np.where(np.isnan(values), np.inf, values)
         if self.order.together is not None:
             return drawn.serials(self.order.together)
-        places = drawn.rng.random(drawn.size)
-        return places[
-            np.lexsort([places, drawn.parents])
-        ]  # at random, but each parent's in sequence
+        places = drawn.rng.random(drawn.size)  # at random, but each parent's in sequence
+        return places[np.lexsort([places, drawn.parents])]
 
     def written(self, matrix: Array, labels: Mapping[str, pa.Array], numbering: Numbering) -> Block:
         numbers = iter(np.ascontiguousarray(matrix.T[1:]))
@@ -273,7 +272,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
             )
             both = pd.DataFrame({i: tables[name].columns[i].values(drawn) for i in (key, occasion)})
             is_kept = ~(both.duplicated() & both.notna().all(axis=1)).to_numpy()
-            contents = _only(contents, self.plates, name, is_kept)
+            contents = only(self.plates, contents, {name: is_kept})
         return contents
 
     def tree(self) -> str:
@@ -323,17 +322,6 @@ class Layout(Struct, frozen=True, omit_defaults=True):
             if table.orphans
         ]
         return orphans + remarks_on(self.changes, names_files=len(self.tables) > 1)
-
-
-def _only(contents: Contents, plates: Sequence[Plate], name: str, is_kept: Array) -> Contents:
-    """With only these rows of a plate that has a parent, and only their rows in those below."""
-    values, parents = contents[name]
-    contents = contents | {name: PlateRows(take(values, np.flatnonzero(is_kept)), parents[is_kept])}
-    for child in (plate.name for plate in plates if plate.parent == name):
-        values, parents = contents[child]
-        contents[child] = PlateRows(values, (is_kept.cumsum() - 1)[parents])
-        contents = _only(contents, plates, child, is_kept[parents])
-    return contents
 
 
 def _split(matrices: Iterable[Array], count: int, folder: Path) -> list[Iterable[Array]]:
