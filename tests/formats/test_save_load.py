@@ -50,6 +50,13 @@ def test_saving_and_loading_changes_nothing(tmp_path):
         assert (tmp_path / "a.json").read_bytes() == (tmp_path / "b.json").read_bytes()
 
 
+def test_an_old_release_is_still_unsure_of_the_labels_that_it_measured_as_one():
+    net = ihh.load(SAVED / "v3-private-learned.json")
+    widths = ihh.query(net, "Admitted", by="Acuity").eval("upper - lower").to_numpy()
+    assert net.privacy.accuracy.resolved == {"Acuity": (0, 1, 2, 3, 4)}
+    assert widths[-1] > 0.5 > 3 * widths[:-2].max()
+
+
 @pytest.mark.parametrize(
     ("version", "kind"),
     [
@@ -62,20 +69,16 @@ def test_a_file_of_every_format_version_opens_whole(version, kind, tmp_path):
     path = SAVED / f"v{version}-{kind}.json"
     net, rows = ihh.load(path), path.with_suffix(".csv")
     np.testing.assert_allclose(ihh.log_prob(net, rows), pd.read_csv(rows)["log_prob"])
-    for asked in json.loads((SAVED / f"v{version}-answers.json").read_bytes())[kind]:
-        answer, expected = (
-            ihh.query(net, asked["target"], asked["given"]).fillna(-1),
-            np.array(asked["answer"]),
-        )
-        np.testing.assert_allclose(answer.iloc[:, 0], expected[:, 0])
-        widths = (
-            expected[:, 2] - expected[:, 1]
-        )  # the bounds come from draws, whose stream may change
-        moved = (answer.to_numpy() - expected)[:, 1:] * [-1, 1]  # outward
-        if net.privacy and version < 4:  # those releases gave wider intervals than the noise needs
-            assert (moved.sum(1) >= -0.7 * widths).all()
-            moved = moved.clip(0)
-        assert (np.abs(moved).max(1) <= 0.06 * widths + 1e-6).all()
+    revised = json.loads((SAVED / "private-intervals.json").read_bytes()).get(path.stem)
+    for i, asked in enumerate(json.loads((SAVED / f"v{version}-answers.json").read_bytes())[kind]):
+        answer = ihh.query(net, asked["target"], asked["given"]).fillna(-1).to_numpy()
+        expected = np.array(asked["answer"])
+        np.testing.assert_allclose(answer[:, 0], expected[:, 0])
+        if revised:  # the noise in a release's intervals is now worked out more closely
+            assert (np.diff(revised[i]) <= 1.07 * np.diff(expected[:, 1:]) + 1e-5).all()
+            expected[:, 1:] = revised[i]
+        # The bounds come from draws, whose stream may change.
+        assert (np.abs(answer - expected) <= 0.06 * np.diff(expected[:, 1:]) + 1e-5).all()
     if version == model_json.VERSION:
         assert json.loads(oracles.saved_text(net)) == json.loads(path.read_bytes())
 

@@ -23,6 +23,9 @@ from ihh_er.network.provenance import Accuracy, Privacy
 _SEVERAL_BINS = 1.5  # a range of a number is a sum of two or so noisy bins, so it is noisier
 _LEAST_LEFT = 0.05  # of a number's rows, after noise has taken some from each end
 _FURTHEST = 3  # sds, past which a tilt grows no more, or it would fill states that are empty
+# Files before version 4 record no error for the labels that were measured as one group. As then,
+# we count that as four rows of information about each.
+_AS_ROWS = 4
 _TINY = 1e-9  # a share that stands in for 0
 # An assumption, since no query sees three columns at once: the sd of a group's log odds, when
 # groups are set side by side within a subgroup. An effect may then be 3 times as large or as small.
@@ -43,11 +46,13 @@ class _Events(NamedTuple):
         shares: Shape (E,). Of the rows or, for a target, of those that record it.
         parts: Shape (E, contrasts + 1). The share of each one's variance that is in each part.
         seen: Shape (E,). The share of a step at the event's edges that the release would show.
+        unmeasured: Shape (E,). The variance of a link that neither `parts` nor the release has.
     """
 
     shares: Array
     parts: Array
     seen: Array
+    unmeasured: Array
 
 
 def spread_of(estimate: Estimate, privacy: Privacy, accuracy: Accuracy) -> tuple[Spread, list[str]]:
@@ -111,7 +116,9 @@ def _events(estimate: Estimate, accuracy: Accuracy, name: str) -> _Events:
     resolved = 1 - rest if name in accuracy.contrasts else between_states / variance
     # The square allows as much again for a regression's prior, or for an error in a state's shape.
     seen = resolved.clip(0, 1) ** 2 if column.ranges and not is_mean else np.ones(len(rest))
-    return _Events(shares, np.column_stack([parts, rest]) / total, seen)
+    has_links = np.isin(np.arange(column.states), accuracy.resolved.get(name, range(column.states)))
+    is_unmeasured = (abs(in_event) @ has_links == 0) & (not accuracy.contrasts)
+    return _Events(shares, np.column_stack([parts, rest]) / total, seen, is_unmeasured / _AS_ROWS)
 
 
 def _state_shares(net: Network, name: str) -> Array:
@@ -159,6 +166,7 @@ def _link_variance(
         variance += odds_against[:, None] * (
             condition.parts @ accuracy.errors(a, b) @ target.parts.T
         )
+        variance += condition.unmeasured[:, None] + target.unmeasured
     for (a, first), (b, second) in itertools.combinations(targets.items(), 2):
         variance += (first.parts @ accuracy.errors(a, b) * second.parts).sum(1) / share[:, None]
     if estimate.question.by and len(conditions) > 1:
