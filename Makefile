@@ -24,7 +24,7 @@ lab: .venv-lab/installed
 test: .venv-test/installed
 	OMP_NUM_THREADS=1 .venv-test/bin/pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not study"
 
-# The long simulations: coverage over hundreds of files, agreement with NUTS, and privacy audits.
+# The long tests: coverage over hundreds of files, agreement with NUTS, privacy audits and notebooks.
 test-studies: .venv-test/installed
 	OMP_NUM_THREADS=1 .venv-test/bin/pytest -q -n auto --maxprocesses 4 -m study
 

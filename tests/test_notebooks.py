@@ -12,6 +12,7 @@ def plots(notebook):
     return sum("image/png" in output.get("data", {}) for output in outputs)
 
 
+@pytest.mark.study
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_notebook_runs_and_draws_the_plots_that_it_has_saved(path):
     notebook = nbformat.read(path, as_version=4)

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from scipy import special
 from statsmodels.api import WLS
-from tests.reporting.test_report import dataset_of, plot_of
 
 import ihh_er as ihh
 from ihh_er.reporting.network.findings import edge_strengths, findings
+from tests.reporting.test_network import dataset_of, plot_of
 
 
 def repeat_visits(seed):
