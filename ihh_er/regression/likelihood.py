@@ -59,7 +59,7 @@ class DesignMatrix:
             for source, start, x in zip(design.sources, self._starts, design.spans, strict=False)
         ]
         self.width = self._starts[-1] + len(design.rules)
-        self.in_state = functools.cache(self._in_state)
+        self._in_state: dict[tuple[int, int], sparse.csc_array] = {}
         step = max(_IN_CACHE // states, _OUTER_PRODUCTS, min(self.width, _WIDEST))
         self.runs = [
             self._run(slice(start, min(start + step, self.size)))
@@ -83,10 +83,12 @@ class DesignMatrix:
         )
         return Run(part, indicators, indicators.T)
 
-    def _in_state(self, parent: int, start: int, stop: int) -> sparse.csc_array:
-        """Shape (a parent's states, groups), for one run of groups."""
-        states, size = self.groups[parent][start:stop], self.design.parents[parent].states
-        return one_hot(states, size, np.ones(len(states), self.dtype)).T
+    def in_state(self, parent: int, run: Run) -> sparse.csc_array:
+        """Shape (a parent's states, the run's groups)."""
+        if (key := (parent, run.part.start)) not in self._in_state:
+            states, size = self.groups[parent][run.part], self.design.parents[parent].states
+            self._in_state[key] = one_hot(states, size, np.ones(len(states), self.dtype)).T
+        return self._in_state[key]
 
     def effects(self, weights: Array) -> Array:
         """B @ weights."""
@@ -258,11 +260,10 @@ class Likelihood:
         return {i: np.zeros((self.psi.design.parents[i].states, len(self.phi))) for i in parents}
 
     def _add_to(self, tables: Mapping[int, Array], softmax: _Softmax) -> None:
-        part = softmax.run.part
         if tables:
-            expected = softmax.mass * (self.totals[part] / softmax.total)[:, None]
+            expected = softmax.mass * (self.totals[softmax.run.part] / softmax.total)[:, None]
         for parent, table in tables.items():
-            table += self.psi.in_state(parent, part.start, part.stop) @ expected
+            table += self.psi.in_state(parent, softmax.run) @ expected
 
     def exception_information(self, at: Coefficients) -> Array:
         """The curvature along each exception, with the groups of one state taken to be alike."""
