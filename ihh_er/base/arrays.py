@@ -38,13 +38,6 @@ def has_blank(rows: Mapping[str, Array], names: Iterable[str]) -> Array:
     return np.logical_or.reduce([is_blank(rows[name]) for name in names])
 
 
-def without_blanks(rows: Mapping[str, Array], names: Sequence[str]) -> Rows:
-    """The named columns, in the rows that have all of them."""
-    columns = {name: rows[name] for name in names}
-    blank = has_blank(rows, names)
-    return take(columns, ~blank) if blank.any() else columns
-
-
 def concatenate(chunks: Sequence[Rows]) -> Rows:
     return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
 

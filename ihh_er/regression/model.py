@@ -131,9 +131,8 @@ class LogLinear(Value):
         for parent in self._cells:
             if coefficients is None:
                 table = (self._offsets_in_float32 if dtype is np.float32 else self._offsets)[parent]
-                offsets = xp.asarray(table).take(
-                    parents[parent], axis=1, mode="wrap"
-                )  # the quickest
+                # No state is out of range, and "wrap" is the quickest mode.
+                offsets = xp.asarray(table).take(parents[parent], axis=1, mode="wrap")
                 logits += xp.moveaxis(offsets, 0, -1)
             else:
                 logits += self._offsets_under(coefficients.exceptions, parent, parents[parent], xp)

@@ -30,7 +30,7 @@ def ranges_of(
 
     Each number that stands for a censored value is a state by itself.
     """
-    values, counts = _tallied(values, weights)
+    values, counts = tallied(values, weights)
     is_censored = np.isin(values, list((rules.censored or {}).values()))
     if is_censored.all():
         return Ranges(1.0, values, values, counts, np.arange(len(values)))
@@ -80,7 +80,7 @@ def _of_measurements(values: Array, counts: Array, rules: ColumnSpec, name: str)
     return Ranges(step, low, high, rows, state)
 
 
-def _tallied(values: Array, weights: Array | None) -> tuple[Array, Array]:
+def tallied(values: Array, weights: Array | None = None) -> tuple[Array, Array]:
     """The distinct values in rising order, and the rows with each."""
     if weights is None:
         values, counts = np.unique(values[~np.isnan(values)], return_counts=True)

@@ -11,7 +11,7 @@ from msgspec import Struct
 from ihh_er.base.arrays import Array, Rows
 from ihh_er.export.rules.terms import on_grid
 from ihh_er.regression.features import Features
-from ihh_er.schema.binning import MOST_STATES, ranges_of
+from ihh_er.schema.binning import MOST_STATES, ranges_of, tallied
 from ihh_er.schema.column import Column
 from ihh_er.schema.grid import decimal_step, fine_step
 from ihh_er.schema.ranges import Ranges
@@ -43,7 +43,7 @@ class Scale(Struct, frozen=True, eq=False, dict=True, omit_defaults=True):
         """Of a label's codes, or of numbers, which may be on a grid of `step`."""
         recorded = values[~np.isnan(values)]
         blanks = len(values) - len(recorded)
-        ranges = _singles(*_tallied(recorded), 1) if labels else ranges_for(recorded, step)
+        ranges = _singles(*tallied(recorded), 1) if labels else ranges_for(recorded, step)
         column = Column("", "number", ranges=ranges, has_blank_state=blanks > 0)
         if labels or (_is_discrete(ranges) and ranges.size <= _MOST_AS_LABELS):
             # Their texts may show an order.
@@ -119,7 +119,7 @@ class Scale(Struct, frozen=True, eq=False, dict=True, omit_defaults=True):
 
 def ranges_for(values: Array, step: float) -> Ranges:
     """Of recorded numbers. Where many are one of a kind, they are spread out rather than copied."""
-    distinct, counts = _tallied(values)
+    distinct, counts = tallied(values)
     step = step if step and np.array_equal(on_grid(distinct, step), distinct) else 0
     if len(distinct) > MOST_STATES:
         return ranges_of(distinct, ColumnSpec(step=step or None), counts)
@@ -138,11 +138,6 @@ def ranges_for(values: Array, step: float) -> Ranges:
     return Ranges(
         step, low, high, np.add.reduceat(counts, np.append(0, ends + 1)), np.arange(len(low))
     )
-
-
-def _tallied(values: Array) -> tuple[Array, Array]:
-    distinct, counts = np.unique(values, return_counts=True)
-    return distinct, counts.astype(float)
 
 
 def _singles(distinct: Array, counts: Array, step: float) -> Ranges:

@@ -14,6 +14,7 @@ from msgspec import Struct
 from ihh_er.base.arrays import Array
 from ihh_er.export.contents import DAY
 from ihh_er.schema.ranges import power_of_ten
+from ihh_er.tables.cells.times import whole_months
 
 _FLOAT_ERROR = 1e-9  # relative: far above that of float64, and far below any recorded precision
 _THURSDAY = 3  # the weekday of 1970-01-01, with 0 for Monday
@@ -132,19 +133,17 @@ def _finite(values: Array) -> Array:
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def _months(times: Array) -> Array:
-    """Whole months since 1970."""
-    days = np.nan_to_num(times // DAY).astype(np.int64).astype("datetime64[D]")
-    return np.where(np.isnan(times), np.nan, days.astype("datetime64[M]").astype(np.int64))
-
-
 def _day_of_month(times: Array) -> Array:
-    first_day = np.nan_to_num(_months(times)).astype(np.int64).astype("datetime64[M]")
+    first_day = np.nan_to_num(whole_months(times // DAY)).astype(np.int64).astype("datetime64[M]")
     return times // DAY - first_day.astype("datetime64[D]").astype(np.int64) + 1
 
 
 def _completed_years(start: Array, end: Array) -> Array:
-    return (_months(end) - _months(start) - (_day_of_month(end) < _day_of_month(start))) // 12
+    return (
+        whole_months(end // DAY)
+        - whole_months(start // DAY)
+        - (_day_of_month(end) < _day_of_month(start))
+    ) // 12
 
 
 def _first_recorded(*choices: Array) -> Array:
@@ -181,8 +180,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "hour": lambda time: time % DAY // 3600,
     "weekday": lambda time: (time // DAY + _THURSDAY) % 7,
     "day": _day_of_month,
-    "month": lambda time: _months(time) % 12 + 1,
-    "year": lambda time: _months(time) // 12 + 1970,
+    "month": lambda time: whole_months(time // DAY) % 12 + 1,
+    "year": lambda time: whole_months(time // DAY) // 12 + 1970,
     "days": lambda start, end: end // DAY - start // DAY,
     "years": _completed_years,
 }

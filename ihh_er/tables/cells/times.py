@@ -75,7 +75,7 @@ class Moments(NamedTuple):
             case "weekday":
                 return (self.part("day") + _EPOCH_WEEKDAY) % 7
             case "month":
-                return _months(self.part("day")) % 12
+                return whole_months(self.part("day")) % 12
             case "hour":
                 return self.part("clock") // 60
             case "clock":
@@ -207,15 +207,15 @@ def _as_timestamps(cells: pa.Array) -> pa.Array:
     return cells.cast(pa.timestamp("s")) if pa.types.is_date(cells.type) else cells
 
 
-def _months(days: Array) -> Array:
-    """Whole months since 1970."""
+def whole_months(days: Array) -> Array:
+    """Since 1970, as the days are."""
     months = np.nan_to_num(days).astype("datetime64[D]").astype("datetime64[M]").astype(int)
     return np.where(np.isnan(days), np.nan, months)
 
 
 def _calendar_position(days: Array) -> Array:
     """Months since 1970, with a fraction that is the same on the same day of any month."""
-    months = _months(days)
+    months = whole_months(days)
     first_days = np.nan_to_num(months).astype("datetime64[M]").astype("datetime64[D]").astype(int)
     return months + (days - first_days) / 32
 
