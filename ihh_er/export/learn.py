@@ -1,7 +1,6 @@
 """`learn_export`: from an export's files to the model of its stand-in."""
 
 from ihh_er.base.errors import InputError, quoted
-from ihh_er.base.limits import MAX_STAND_IN_COLUMNS
 from ihh_er.export.files import ExportData, read_files
 from ihh_er.export.layout import lay_out
 from ihh_er.export.learning.plates import learn_plates
@@ -21,12 +20,6 @@ def learn_export(data: ExportData, spec: SpecLike = None, *, encoding: str | Non
     """
     spec = read_spec(spec).but(encoding=encoding)
     files = read_files(data, spec)
-    for file in files:
-        if len(file.columns) > MAX_STAND_IN_COLUMNS:
-            raise InputError(
-                f"{quoted(file.name)} has {len(file.columns):,} columns, and the limit for a "
-                f"stand-in is {MAX_STAND_IN_COLUMNS:,}. Leave out those that are not needed."
-            )
     layout, contents = lay_out(files, spec)
     people = len(contents[layout.people].parent)
     if people < spec.min_people:

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, quoted
+from ihh_er.base.limits import MAX_STAND_IN_COLUMNS
 from ihh_er.base.text import matching_names, name_key
 from ihh_er.export.files import titles
 from ihh_er.export.files.columns import PAIR_OF_NUMBERS, Cells, ColumnReader, Part
@@ -89,6 +90,11 @@ def read_files(data: ExportData, spec: Spec) -> list[File]:
         sheets = tuple(source.file_name for source in sources)
     groups: dict[object, list[_Source]] = {}
     for source in sources:
+        if (width := len(source.table.header)) > MAX_STAND_IN_COLUMNS:
+            raise InputError(
+                f"{source.table.name} has {width:,} columns, and the limit for a stand-in is "
+                f"{MAX_STAND_IN_COLUMNS:,}. Leave out those that are not needed."
+            )
         same_headings = tuple(sorted(map(name_key, source.table.header)))
         key = source.name if isinstance(data, Mapping) else same_headings
         groups.setdefault(key, []).append(source)

@@ -103,3 +103,12 @@ def test_bad_input_is_refused_by_name(visits, tmp_path):
     ]:
         with pytest.raises(ihh.InputError, match=message):
             read_files(data, read_spec(spec))
+
+
+def test_too_many_columns_are_refused_before_the_rows_are_read(tmp_path):
+    rows = [[f"c{i}" for i in range(1_001)], *([str(row)] * 1_001 for row in range(120))]
+    rows.insert(-2, ["a row that does not fit"] * 2)
+    path = tmp_path / "wide.csv"
+    path.write_text("".join(",".join(row) + "\n" for row in rows))
+    with pytest.raises(ihh.InputError, match=r"wide\.csv has 1,001 columns.* is 1,000"):
+        ihh.learn_export(path)
