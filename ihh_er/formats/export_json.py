@@ -5,13 +5,14 @@ them. A trial draw then shows whether its parts fit together.
 """
 
 import codecs
+import dataclasses
 from typing import Any, Literal
 
 import msgspec
 import numpy as np
 
 from ihh_er.base.arrays import Array
-from ihh_er.base.errors import InputError, printable
+from ihh_er.base.errors import InputError, printable, quoted
 from ihh_er.base.limits import MAX_JSON_BYTES
 from ihh_er.export.model import Export
 from ihh_er.formats.header import EXPORT, Header, version_of
@@ -24,7 +25,7 @@ class _SavedExport(Header):
     export: Export
 
 
-class _SavedArray(msgspec.Struct):
+class _SavedArray(msgspec.Struct, forbid_unknown_fields=True):
     """A blank is null."""
 
     type: Literal["bool", "int16", "int32", "int64", "float32", "float64"]
@@ -53,11 +54,33 @@ def loads(content: bytes) -> Export:
     content = content.removeprefix(codecs.BOM_UTF8)
     version_of(content, EXPORT, VERSION)
     try:
-        model = msgspec.json.decode(content, type=_SavedExport, dec_hook=_restored).export
-        model.frames(np.random.default_rng(0), 1)
+        saved = msgspec.json.decode(content, type=_SavedExport, dec_hook=_restored)
+        _check_keys(msgspec.json.decode(content), saved, "$")
+        saved.export.frames(np.random.default_rng(0), 1)
     except (msgspec.DecodeError, LookupError, TypeError, ValueError, RecursionError) as error:
         detail = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise InputError(
             f"it is damaged ({printable(detail)}). Restore it, or make it again."
         ) from None
-    return model
+    return saved.export
+
+
+def _check_keys(raw: Any, decoded: Any, path: str) -> None:
+    """Raises if the JSON has a key that decoding passed over, as msgspec does in a dataclass."""
+    if isinstance(raw, list):
+        for i, (item, value) in enumerate(zip(raw, decoded, strict=True)):
+            _check_keys(item, value, f"{path}[{i}]")
+    elif isinstance(raw, dict) and not isinstance(decoded, np.ndarray):
+        fields = decoded if isinstance(decoded, dict) else _fields(decoded)
+        for key, item in raw.items():
+            if key not in fields:
+                raise ValueError(f"{quoted(key)} is no key of the format - at `{path}`")
+            _check_keys(item, fields[key], f"{path}.{key}")
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    if not isinstance(record, msgspec.Struct):
+        return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+    config = record.__struct_config__
+    tag = {config.tag_field: config.tag} if config.tag_field else {}
+    return msgspec.structs.asdict(record) | tag

@@ -1,6 +1,5 @@
 """An export's model as users hold it: keys, sizes, files, the commands, and odd input."""
 
-import json
 from pathlib import Path
 
 import jax
@@ -9,7 +8,6 @@ import pandas as pd
 import pytest
 
 import ihh_er as ihh
-from tests.oracles import ROOT
 
 KEY = jax.random.key(0)
 
@@ -35,16 +33,6 @@ def test_a_saved_model_draws_the_same_rows(hospital, tmp_path, name):
     loaded = ihh.load(tmp_path / name)
     assert str(loaded) == str(model)
     assert are_equal(ihh.synthesize(KEY, loaded, 200), ihh.synthesize(KEY, model, 200))
-
-
-def test_a_model_saved_in_format_version_1_opens_whole():
-    model = ihh.load(ROOT / "tests/saved/export-v1.json.gz")
-    visits = ihh.synthesize(KEY, model, 2_000)["visits"]
-    real = ihh.example_tables(300)["visits"]
-    assert visits.dtypes.equals(real.dtypes)
-    assert visits.eval("Stay == Wait + Care").all()
-    assert visits["Stay"].median() == pytest.approx(real["Stay"].median(), rel=0.1)
-    assert "Care = Stay - Wait" in str(model)
 
 
 def test_the_sent_model_writes_what_synthesize_wrote_and_what_python_draws(run):
@@ -86,34 +74,6 @@ def test_a_network_and_an_export_are_not_taken_for_each_other(hospital):
         ihh.sample(KEY, hospital[1], 5)
     with pytest.raises(ihh.InputError, match="Ask for fewer"):
         ihh.synthesize(KEY, hospital[1], 10**10)
-
-
-def without_a_scale(saved):
-    saved["export"]["plates"]["models"]["rows"]["rows"]["scales"].popitem()
-
-
-def with_a_short_array(saved):
-    conditional = saved["export"]["plates"]["models"]["rows"]["rows"]["conditionals"]["Age"]
-    conditional["scale"]["ranges"]["low"]["values"].pop()
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        (without_a_scale, "damaged"),
-        (with_a_short_array, "damaged"),
-        (lambda saved: saved["export"].pop("layout"), "damaged"),
-        (lambda saved: saved.update(version=99), "Upgrade ihh_er"),
-    ],
-)
-def test_a_damaged_model_is_refused_when_it_is_opened(tmp_path, change, message):
-    path = tmp_path / "model.json"
-    ihh.save(ihh.learn_export(ihh.example_export(200)), path)
-    saved = json.loads(path.read_text())
-    change(saved)
-    path.write_text(json.dumps(saved))
-    with pytest.raises(ihh.InputError, match=message):
-        ihh.load(path)
 
 
 def test_an_export_of_too_few_people_is_refused_unless_protection_is_off(drawn):

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from ihh_er.base.arrays import Array, Rows, take
 from ihh_er.base.errors import InputError, counted, listing, printable, quoted
+from ihh_er.base.limits import MAX_COUNTED_ROWS
 from ihh_er.base.threads import one_blas_thread
 from ihh_er.export.contents import Contents, Plate, PlateRows
 from ihh_er.export.plates.program import Context, Program
@@ -36,6 +37,11 @@ class PlateModel(Struct, frozen=True, eq=False):
     count: Program | None
     is_single: bool
     rows: Program
+
+    def __post_init__(self) -> None:
+        least = max(self.count.steps[0].high, 0) if self.count else 1
+        if not least <= self.size <= MAX_COUNTED_ROWS:
+            raise ValueError(f"a plate's size is from {least:,.0f} to {MAX_COUNTED_ROWS:,}")
 
 
 class Family:
@@ -106,7 +112,8 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
     ) -> Iterator[Contents]:
         """With exactly `sizes` rows in the top plates, in one block or more."""
         cells = sum(sizes[name] * (3 * len(x.rows.steps) + 1) for name, x in self.models.items())
-        blocks = cells // _BLOCK_CELLS + 1
+        people = max(sizes[x.name] for x in plates if not x.parent)
+        blocks = min(cells // _BLOCK_CELLS + 1, max(people, 1))
         for i in range(blocks):
             tops = {x.name: (sizes[x.name] + i) // blocks for x in plates if not x.parent}
             with one_blas_thread():
