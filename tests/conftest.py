@@ -25,6 +25,14 @@ groups = { No = [1, 4, 5, 6, 7], Yes = [2, 3] }
 """
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _record_of_outputs(tmp_path_factory):
+    """Keeps the record of written files out of the home folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def public():
     """The folder of public data that docs/architecture.md lists."""

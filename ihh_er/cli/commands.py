@@ -2,10 +2,7 @@
 
 import dataclasses
 import io
-import itertools
-import os
 import sys
-import tempfile
 from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -17,21 +14,18 @@ import pyarrow as pa
 
 import ihh_er as ihh
 from ihh_er.base.arrays import Array
-from ihh_er.base.atomic import is_same_file
 from ihh_er.base.errors import InputError, counted, listing, quoted
 from ihh_er.base.progress import progress
 from ihh_er.base.text import matching_names
 from ihh_er.cli import printing
-from ihh_er.export.files import Form, Spelling, write_file
+from ihh_er.cli.outputs import check_outputs
 from ihh_er.fitting.learn import learn_with_support
-from ihh_er.formats.save_load import check_export_path, format_of
 from ihh_er.inference.elimination.evidence import parse_span
 from ihh_er.inference.questions.compare import quiet_compare
 from ihh_er.inference.questions.predict import predict_chunks, score_rows
 from ihh_er.inference.questions.query import quiet_query
 from ihh_er.inference.weighting.particles import drawn_rows
 from ihh_er.network.network import Network
-from ihh_er.privacy.ledger import ledger_of
 from ihh_er.privacy.template import spec_template
 from ihh_er.schema.spec import read_spec
 from ihh_er.tables.cells.chunks import Chunk, absent, no_rows
@@ -39,7 +33,6 @@ from ihh_er.tables.encode import labelled, stream
 from ihh_er.tables.readers.sources import open_tables
 from ihh_er.tables.writing import write_table
 
-_OUTPUTS = {"output": "-o", "model_output": "--model", "report": "--report"}
 _BLOCK_CELLS = 1 << 21  # sampled at a time, which is 8 MB of codes
 
 
@@ -47,24 +40,10 @@ def run(args: Namespace) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     options = vars(args)
-    spec = options.get("spec")
-    ledger = spec and Path(spec).is_file() and ledger_of(spec)
-    inputs = filter(None, [*options.get("data", ()), options.get("model"), spec, ledger])
-    for path, (key, flag) in itertools.product(inputs, _OUTPUTS.items()):
-        if options.get(key) and _would_replace(Path(options[key]), Path(path)):
-            raise InputError(
-                f"{options[key]} is also an input, and would be lost. Choose another {flag}."
-            )
     if (options.get("n") or 0) < 0 or not 0 <= options.get("seed", 0) < 2**32:
         raise InputError("-n is 0 or more, and --seed is from 0 to 4294967295.")
+    check_outputs(args)
     _COMMANDS[args.command](args)
-
-
-def _would_replace(output: Path, source: Path) -> bool:
-    """Either may be a folder of an export's files."""
-    is_inside = is_same_file(output.parent, source) and output.suffix not in (".json", ".html")
-    is_around = is_same_file(output, source.parent) and source.suffix not in (".json", ".toml")
-    return is_same_file(output, source) or (is_inside and output.is_file()) or is_around
 
 
 def _inspect(args: Namespace) -> None:
@@ -75,16 +54,11 @@ def _inspect(args: Namespace) -> None:
 
 
 def _fit(args: Namespace) -> None:
-    if args.output:
-        format_of(args.output)  # a wrong suffix should not wait for the fit
     net = ihh.fit(args.data, args.graph, spec=args.spec, prior=args.prior, encoding=args.encoding)
     _save_and_show(net, args.output)
 
 
 def _release(args: Namespace) -> None:
-    if Path(args.output).suffix.lower() != ".json":
-        raise InputError(f"{args.output}: only .json records the guarantee. End the name in that.")
-    _check_before_spending(args.output)
     net = ihh.release(
         args.data,
         args.epsilon,
@@ -96,13 +70,6 @@ def _release(args: Namespace) -> None:
     _save_and_show(net, args.output, printing.released(net) if args.learn else None)
 
 
-def _check_before_spending(*outputs: str | None) -> None:
-    """A release that cannot be written would still count against the budget."""
-    for path in map(Path, filter(None, outputs)):
-        if path.is_dir() or not os.access(path if path.exists() else f"{path.parent}/.", os.W_OK):
-            raise InputError(f"{path}: cannot write a file there. Choose another place.")
-
-
 def _save_and_show(net: Network, path: str | None, text: str | None = None) -> None:
     if path:
         ihh.save(net, path)
@@ -111,18 +78,7 @@ def _save_and_show(net: Network, path: str | None, text: str | None = None) -> N
 
 
 def _synthesize(args: Namespace) -> None:
-    if args.model_output:
-        check_export_path(args.model_output)
-        if Path(args.model_output).resolve() == Path(args.output).resolve():
-            raise InputError("-o and --model name one file. Choose another for either.")
-    if args.report:
-        from ihh_er.reporting.report import check_report_path
-
-        check_report_path(args.report)
     if args.epsilon is not None:
-        _check_before_spending(args.output, args.model_output, args.report)
-        with tempfile.TemporaryDirectory() as folder:  # raises if the suffix is of no format
-            write_file(Path(folder, Path(args.output).name), Form(("a",)), [Spelling()], [])
         model = ihh.release_export(
             args.data, args.epsilon, args.spec, delta=args.delta, encoding=args.encoding
         )
@@ -282,8 +238,6 @@ def _bins(texts: Sequence[str]) -> dict[str, Any]:
 
 
 def _learn(args: Namespace) -> None:
-    if args.output:
-        format_of(args.output)
     learned = learn_with_support(args.data, read_spec(args.spec).but(encoding=args.encoding))
     _save_and_show(learned.network, args.output, printing.learned(learned))
 

@@ -1,6 +1,7 @@
 """`Layout`: which plates an export has, and how their rows are written as files."""
 
 import tempfile
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array
-from ihh_er.base.atomic import is_stream, replacing_folder
+from ihh_er.base.atomic import check_output, is_stream, replacing_folder, writing_to
 from ihh_er.base.errors import InputError, counted, printable, quoted
 from ihh_er.export.contents import Contents, Field, Plate
 from ihh_er.export.files import Block, Form, Spelling, Written, as_frame, write_file, write_sheets
@@ -153,7 +154,11 @@ class Layout(Struct, frozen=True, omit_defaults=True):
                 )
             for name in self._file_names(table):
                 replace(table.form, file_name=name)  # which checks it
-        if self.sheets and {*self.sheets} != {n for x in self.tables for n in self._file_names(x)}:
+        names = [name for table in self.tables for name in self._file_names(table)]
+        _check_distinct(names)
+        if len({table.name for table in self.tables}) < len(self.tables):
+            raise ValueError("two tables have one name")
+        if self.sheets and sorted(self.sheets) != sorted(names):
             raise ValueError("a workbook's sheets are not its tables")
         widths = {table.name: len(table.columns) for table in self.tables}
         places = [place for key in self.keys for place in key.places]
@@ -181,8 +186,11 @@ class Layout(Struct, frozen=True, omit_defaults=True):
 
         One table goes to the file `out` instead, if the export was a file or `out` has a suffix,
         and with no `out` to standard output. `sizes` has about how many rows each plate will
-        have in all. The sheets of one workbook go to `out` if that is a workbook too.
+        have in all. The sheets of one workbook go to `out` if that is a workbook too. Nothing is
+        replaced but an earlier output.
         """
+        if out is not None:
+            check_output(out, may_be_folder=True)
         rows = {table.name: 0 for table in self.tables}
 
         def tallied(table: Table, parts: Iterable[Block]) -> Iterator[Block]:
@@ -201,7 +209,9 @@ class Layout(Struct, frozen=True, omit_defaults=True):
             write_sheets(out, self.sheets, sheets)
             return rows
         is_a_file = (
-            out is None or is_stream(out) or ((out.suffix or self.is_one_file) and not out.is_dir())
+            out is None
+            or is_stream(out)
+            or ((out.suffix or out.exists() or self.is_one_file) and not out.is_dir())
         )
         if len(self.tables) == 1 and is_a_file:
             for table, _, parts in self._files(blocks, sizes, rng, splits=False):
@@ -209,8 +219,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
             return rows
         if out is None:
             raise InputError(f"The export has {len(self.tables)} files. Name a folder for them.")
-        names = [name for table in self.tables for name in self._file_names(table)]
-        with replacing_folder(out, names) as draft:
+        with replacing_folder(out) as draft:
             for table, name, parts in self._files(blocks, sizes, rng, splits=True):
                 write_table(draft / name, table, parts)
         return rows
@@ -238,7 +247,13 @@ class Layout(Struct, frozen=True, omit_defaults=True):
         """Each file's name and its rows in order. One must be used up before the next is taken."""
         tables = [table for table in self.tables if table.plate is not None]
         labels = {n: pa.array(f.labels, pa.string()) for n, f in self.fields.items() if f.labels}
-        with tempfile.TemporaryDirectory() as scratch:
+        scratch_name = f"The temporary folder {tempfile.gettempdir()} (set TMPDIR for another)"
+
+        def written(table: Table, part: Iterable[Array]) -> Iterator[Block]:
+            with writing_to(scratch_name):  # or the output's disk would be blamed
+                yield from (table.written(matrix, labels, numbering) for matrix in part)
+
+        with writing_to(scratch_name), tempfile.TemporaryDirectory() as scratch:
             folder, matrices = Path(scratch), self._matrices(tables, blocks, rng)
             numbering = Numbering(folder, sizes, rng)
             by_table: list[Iterable[Array]] = [(matrix for (matrix,) in matrices)]
@@ -249,7 +264,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
                 ordered = _in_order(table, unsorted, numbering, folder)
                 names = self._file_names(table) if splits else (table.form.file_name,)
                 for name, part in zip(names, _split(ordered, len(names), folder), strict=True):
-                    yield table, name, (table.written(x, labels, numbering) for x in part)
+                    yield table, name, written(table, part)
         for table in self.tables:
             if table.plate is None:
                 yield table, table.form.file_name, [table.listed()]
@@ -322,6 +337,18 @@ class Layout(Struct, frozen=True, omit_defaults=True):
             if table.orphans
         ]
         return orphans + remarks_on(self.changes, names_files=len(self.tables) > 1)
+
+
+def _check_distinct(file_names: Iterable[str]) -> None:
+    """Raises if two names are one file on Windows or macOS, which ignore case and Unicode form."""
+    seen: dict[str, str] = {}
+    for name in file_names:
+        if (key := unicodedata.normalize("NFC", name).casefold()) in seen:
+            raise InputError(
+                f"Two files are named {quoted(seen[key])} and {quoted(name)}, so one would "
+                "replace the other. Rename one."
+            )
+        seen[key] = name
 
 
 def _split(matrices: Iterable[Array], count: int, folder: Path) -> list[Iterable[Array]]:
