@@ -7,14 +7,15 @@ import itertools
 import json
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import pandas as pd
 import pyarrow as pa
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ihh_er.export.files.storage import Storage, stored_as
+from ihh_er.base.limits import MAX_FILE_COLUMNS
+from ihh_er.export.files.storage import Storage, in_parquet, stored_as
 from ihh_er.tables.readers.arrow_types import from_pandas
 from ihh_er.tables.readers.delimited import SEPARATORS, DelimitedTable, TextFile
 from ihh_er.tables.readers.layout import Sheet
@@ -23,6 +24,15 @@ from ihh_er.tables.readers.table import Table
 from ihh_er.tables.readers.workbook import Worksheet
 
 _WRITTEN_AS = {".sas7bdat": ".xpt", ".xls": ".xlsx", ".xlsm": ".xlsx"}  # no library writes these
+# What a stand-in may be called: the suffix of a format or of plain text, a number, or no suffix.
+_DATA_NAME = re.compile(
+    r"(?i)(.+\.(csv|tsv|tab|psv|txt|text|dat|data|asc|prn|out|log|lst|\d+|"
+    r"parquet|pq|xlsx|xpt|dta|z?sav)|[^.]+)(\.gz)?"
+)
+_NOT_IN_A_NAME = r"[/\\\0-\x1f]"
+_SHEET_ROWS = 1 << 20
+_BARE = ("", "NA", "NULL", r"\N")  # blanks, as R and databases write them among quoted cells
+_SAYS_NOTHING = re.compile(rf"((# )?Title)?[{SEPARATORS}\s]*|sep=[{SEPARATORS}]")
 _UNIT = re.compile(
     r"(?i)[mµμunpkcdf]?(g|l|m|mol|eq|i?u|pa|s)|mmhg|bpm|y(ea)?rs?|days?|h(ou)?rs?|min(ute)?s?|"
     r"[hcfx]|lbs?"
@@ -65,10 +75,29 @@ class Dialect(Struct, frozen=True, omit_defaults=True):
     def __post_init__(self) -> None:
         if self.separator not in tuple(SEPARATORS) or self.line_end not in ("\n", "\r\n", "\r"):
             raise ValueError("a file's separator or line end is unknown")
+        if self.gap not in ("", " ") or not set(self.bare) <= set(_BARE):
+            raise ValueError("what a file has between its cells, or for a blank, is unknown")
+        if not 0 <= self.spare_cells <= MAX_FILE_COLUMNS:
+            raise ValueError("a file's number of spare cells is out of range")
+        if not all(map(_SAYS_NOTHING.fullmatch, self.above)):
+            raise ValueError("a line above a file's header is not a placeholder")
         try:
             "".encode(self.encoding)
         except LookupError:
             raise ValueError("a file's encoding is unknown") from None
+
+
+class Merged(Struct, frozen=True):
+    """A worksheet's column in which a value that repeats down the rows is one merged cell.
+
+    Attributes:
+        within: The positions of the columns, itself among them, that are constant beside a merge.
+        share: Of the runs of repeated values, those that are merged.
+    """
+
+    column: int
+    within: tuple[int, ...]
+    share: float
 
 
 class Form(Struct, frozen=True, omit_defaults=True):
@@ -96,10 +125,17 @@ class Form(Struct, frozen=True, omit_defaults=True):
     footer_rows: int = 0
     index_levels: int = 0
     pandas_metadata: str | None = None
+    merged: tuple[Merged, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.file_name in ("", ".", "..") or re.search(r"[/\\\0]", self.file_name):
+        if re.search(_NOT_IN_A_NAME, self.file_name) or PureWindowsPath(self.file_name).drive:
             raise ValueError("a file's name is a path")
+        if not _DATA_NAME.fullmatch(self.file_name):
+            raise ValueError("a file's name is not that of a data file")
+        if not all(0 <= count < _SHEET_ROWS for count in (*self.corner, self.footer_rows)):
+            raise ValueError("a table's place, or the number of rows under it, is out of range")
+        if not all(0 <= i < len(self.header) for x in self.merged for i in (x.column, *x.within)):
+            raise ValueError("a merged column is absent")
 
     @property
     def encoding(self) -> str:
@@ -115,7 +151,9 @@ class Form(Struct, frozen=True, omit_defaults=True):
 def written_name(file_name: str) -> str:
     """The name of a file's stand-in, whose suffix differs if its format cannot be written."""
     suffix = Path(file_name).suffix
-    return file_name.removesuffix(suffix) + _WRITTEN_AS.get(suffix.lower(), suffix)
+    name = file_name.removesuffix(suffix) + _WRITTEN_AS.get(suffix.lower(), suffix)
+    name = re.sub(rf"{_NOT_IN_A_NAME}|(?<=^.):", "_", name)
+    return name if _DATA_NAME.fullmatch(name) else f"{name}.txt"
 
 
 def form_of(table: Table, file_name: str) -> tuple[Form, list[Storage | None]]:
@@ -138,6 +176,7 @@ def form_of(table: Table, file_name: str) -> tuple[Form, list[Storage | None]]:
                 corner=(number - 1, table.left),
                 units=_units(table),
                 footer_rows=table.footer_rows,
+                merged=tuple(_merged(table)),
             )
             types = table.cell_types() or [str] * len(table.header)  # if it has no rows
             columns = zip(types, table.number_formats(), strict=True)
@@ -145,7 +184,7 @@ def form_of(table: Table, file_name: str) -> tuple[Form, list[Storage | None]]:
         case ParquetTable():
             schema = table.schema
             form = replace(form, header=tuple(schema.names), pandas_metadata=_metadata(schema))
-            return form, [stored_as(kind) for kind in schema.types]
+            return form, list(map(in_parquet, schema))
         case SasStataSpssTable():
             return replace(form, sheet=table.dictionary.table_name), list(_variables(table))
         case FrameTable():
@@ -161,6 +200,19 @@ def _units(table: Sheet) -> tuple[str, ...]:
     cells = table.units.cells if table.units else ()
     are_units = (all(map(_UNIT.fullmatch, re.findall(r"[^\W\d]+|\d{3,}", x))) for x in cells)
     return tuple(cell if is_one else "Unit" for cell, is_one in zip(cells, are_units, strict=True))
+
+
+def _merged(table: Worksheet) -> Iterator[Merged]:
+    if not (continued := table.continued()):
+        return
+    cells = table.texts(list(continued))
+    repeats = (cells == cells.shift()) & (cells != "")
+    for column, rows in continued.items():
+        within = [other for other in continued if rows <= continued[other]]
+        is_repeat = repeats[within].all(axis=1)
+        seconds = cells.index[is_repeat & ~is_repeat.shift(fill_value=False)]  # of each run
+        if len(seconds) and seconds.isin(rows).any():
+            yield Merged(column, tuple(within), round(float(seconds.isin(rows).mean()), 2))
 
 
 def _in_frame(table: FrameTable, position: int) -> Storage:
@@ -248,13 +300,12 @@ def _raw_rows(text: str, separator: str) -> Iterator[list[str]]:
 
 def _quoting(rows: Sequence[list[str]], separator: str) -> tuple[tuple[int, ...], tuple[str, ...]]:
     """The columns that are quoted without need, and the blanks that are not quoted there."""
-    blanks = ("", "NA", "NULL", r"\N")  # as R and databases write them among quoted cells
     columns = list(zip(*rows, strict=True))
-    verdicts = [_are_quoted([x for x in cells if x not in blanks], separator) for cells in columns]
+    verdicts = [_are_quoted([x for x in cells if x not in _BARE], separator) for cells in columns]
     are_all_quoted = True in verdicts and False not in verdicts
     quoted = tuple(i for i, verdict in enumerate(verdicts) if verdict or are_all_quoted)
     seen = {cell for i in quoted for cell in columns[i]}
-    return quoted, tuple(blank for blank in blanks if quoted and f'"{blank}"' not in seen)
+    return quoted, tuple(blank for blank in _BARE if quoted and f'"{blank}"' not in seen)
 
 
 def _are_quoted(cells: Sequence[str], separator: str) -> bool | None:
@@ -265,7 +316,7 @@ def _are_quoted(cells: Sequence[str], separator: str) -> bool | None:
 
 def _placeholder(line: str, separator: str) -> str:
     """A line that a reader treats as it does this one above the header, and that says nothing."""
-    if re.fullmatch(rf"[{separator}\s]*|sep=.", line):
+    if re.fullmatch(rf"[{separator}\s]*|sep=[{SEPARATORS}]", line):
         return line
     padding = separator * (len(line) - len(line.rstrip(separator)))
     return ("# Title" if line.startswith("#") else "Title") + padding

@@ -13,7 +13,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array
+from ihh_er.export.files.parquet_fields import restored_field, saved_field
 from ihh_er.tables.cells import parsing
+from ihh_er.tables.readers.arrow_types import without_extension
 
 
 class Storage(Struct, frozen=True, omit_defaults=True):
@@ -29,6 +31,8 @@ class Storage(Struct, frozen=True, omit_defaults=True):
         display: Its format in one of those, or its number format in a workbook.
         width: The type in which one of those stores it, as ReadStat names it.
         value_labels: The code that is stored for each label.
+        field: Its field in a Parquet file, from `saved_field`, if `arrow` does not give its type.
+        is_required: Whether a Parquet file declares it `not null`.
     """
 
     arrow: str = "string"
@@ -41,10 +45,14 @@ class Storage(Struct, frozen=True, omit_defaults=True):
     display: str = ""
     width: str = ""
     value_labels: dict[str, int | float | str] = {}
+    field: str = ""
+    is_required: bool = False
 
     def __post_init__(self) -> None:
         arrow_type(self.arrow)
         arrow_type(self.code_type)
+        if self.field:
+            restored_field(self.field)
 
     @property
     def type(self) -> pa.DataType:
@@ -146,6 +154,15 @@ def stored_as(kind: pa.DataType, dtype: str | None = None) -> Storage:
         return Storage(str(kind), dtype)
     except ValueError:
         return Storage(dtype="object" if dtype == "object" else None)
+
+
+def in_parquet(field: pa.Field) -> Storage:
+    """For a column of a Parquet file. pandas' periods, for one, are modelled as their numbers."""
+    storage = stored_as(without_extension(field.type))
+    is_named = pa.types.is_dictionary(field.type) or storage.type == field.type
+    is_plain = is_named and b"ARROW:extension:name" not in (field.metadata or {})
+    saved = "" if is_plain else saved_field(field)
+    return replace(storage, field=saved, is_required=not field.nullable)
 
 
 def texts_of(values: pa.Array) -> pa.Array:

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import io
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,27 +14,59 @@ import pyarrow as pa
 from ihh_er.base.atomic import PathLike, replacing
 from ihh_er.base.errors import InputError
 from ihh_er.export.contents import DAY
-from ihh_er.export.files.form import Form
+from ihh_er.export.files.form import Form, Merged
 from ihh_er.export.files.number_style import NumberStyle
 from ihh_er.export.files.spelling import SpelledColumn, Spelling
 from ihh_er.export.files.time_style import TimeStyle
 from ihh_er.tables.cells.times import EXCEL_EPOCH
 from ihh_er.tables.readers.arrow_types import EXACT_IN_FLOAT
 
-_FIRST_SERIAL = 61  # 1 March 1900. Excel's earlier dates are a day out, or do not exist
+_MARCH_1900 = 61  # Excel counts a 29 February before it, and has no date before that year
 
 
 @contextlib.contextmanager
 def new_workbook(path: PathLike) -> Iterator[Any]:
     import xlsxwriter
 
-    with (
-        replacing(path) as draft,
-        tempfile.TemporaryDirectory() as folder,
-        xlsxwriter.Workbook(draft, {"constant_memory": True, "tmpdir": folder}) as book,
-    ):
+    packed = io.BytesIO()  # on a full disk, a ZipFile would raise again as it is collected
+    with replacing(path) as draft, tempfile.TemporaryDirectory() as folder:
+        book = xlsxwriter.Workbook(packed, {"constant_memory": True, "tmpdir": folder})
         book.set_properties({"created": datetime.datetime(2000, 1, 1)})  # so that a seed fixes it
-        yield book
+        try:
+            yield book
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None  # the OSError, which has the cause
+        except xlsxwriter.exceptions.XlsxWriterException as error:
+            raise InputError(f"{path}: a workbook cannot hold it: {error} Write CSV.") from None
+        draft.write_bytes(packed.getbuffer())
+
+
+class _Merger:
+    """Merges the runs of one column as its rows are written, at the share that the real one did."""
+
+    def __init__(self, merged: Merged, sheet: Any, left: int) -> None:
+        self._merged, self._sheet, self._column = merged, sheet, left + merged.column
+        self._previous: list[Any] = []
+        self._range: list[int] | None = None  # of the current run, once it has two rows
+        self._owed = 1.0  # so the first run is merged, since one blank decides a reader's type
+
+    def joins(self, row: int, cells: Sequence[Any]) -> bool:
+        """Whether the column's cell in this row is merged with the one above."""
+        values = [cells[i] for i in self._merged.within]
+        if values != self._previous or cells[self._merged.column] == "":
+            self._previous, self._range = values, None
+            return False
+        if self._range is None:
+            self._range = []
+            if self._owed >= 1:  # `merge_range` would write to rows that are already on disk
+                self._range = [row - 1, self._column, row, self._column]
+                self._sheet.merge.append(self._range)
+                self._owed -= 1
+            self._owed += self._merged.share
+        if self._range:
+            self._range[2] = row
+        return bool(self._range)
 
 
 def write_sheet(
@@ -62,8 +95,11 @@ def write_sheet(
     write_row(form.header, [None] * len(spellings))
     if form.units:
         write_row(form.units, [None] * len(spellings))
+    mergers = {merged.column: _Merger(merged, sheet, left) for merged in form.merged}
     for block in blocks:
-        for cells in zip(*(_cells(column, form) for column in block), strict=True):
+        for cells in map(list, zip(*(_cells(column, form) for column in block), strict=True)):
+            for column in [i for i, merger in mergers.items() if merger.joins(row, cells)]:
+                cells[column] = ""
             write_row(cells, formats)
     for _ in range(form.footer_rows):
         write_row(["Note"], [None])
@@ -88,7 +124,8 @@ def _cells(column: SpelledColumn, form: Form) -> list[Any]:
     if column.has_numbers and pa.types.is_temporal(storage.type):
         days = column.numbers() / DAY
         if isinstance(style, TimeStyle) and style.has_date:
-            days = np.where(days + EXCEL_EPOCH >= _FIRST_SERIAL, days + EXCEL_EPOCH, np.nan)
+            days = days + EXCEL_EPOCH - (days + EXCEL_EPOCH < _MARCH_1900)
+            days[days < 1] = np.nan
         values = pa.array(days, from_pandas=True)
     elif not form.is_typed and isinstance(style, NumberStyle) and style.is_bare:
         values = pa.array(column.numbers(), from_pandas=True)  # also beside "??" and "> 89"

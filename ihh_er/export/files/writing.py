@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from ihh_er.base.atomic import PathLike
 from ihh_er.base.errors import InputError
 from ihh_er.export.files.form import Dialect, Form
+from ihh_er.export.files.parquet_fields import as_type, restored_field, without_nulls
 from ihh_er.export.files.sas_stata_spss import PROGRAMS, write_sas_stata_spss
 from ihh_er.export.files.spelling import Block, SpelledColumn, Spelling, Written
 from ihh_er.export.files.storage import Storage
@@ -108,8 +109,17 @@ def _spelled(
 
 def _arrow_table(form: Form, block: Sequence[SpelledColumn]) -> pa.Table:
     metadata = {"pandas": form.pandas_metadata} if form.pandas_metadata else None
-    names = list(map(str, form.header[: len(block)]))
-    return pa.table([column.typed() for column in block], names, metadata=metadata)
+    fields, columns = zip(*map(_arrow_column, map(str, form.header), block), strict=True)
+    return pa.table(list(columns), pa.schema(fields, metadata))
+
+
+def _arrow_column(name: str, column: SpelledColumn) -> tuple[pa.Field, pa.Array]:
+    storage, cells = column.spelling.storage, column.typed()
+    field = pa.field(name, cells.type, nullable=not storage.is_required)
+    if storage.field:
+        field = restored_field(storage.field).with_name(name).with_nullable(field.nullable)
+        cells = as_type(cells, field.type)
+    return field, without_nulls(cells) if storage.is_required else cells
 
 
 def _lines(form: Form, width: int, blocks: Iterable[list[SpelledColumn]]) -> Iterator[str]:

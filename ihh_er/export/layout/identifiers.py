@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array
 from ihh_er.export.layout.groups import STRAY
@@ -46,6 +47,16 @@ class Shape(Struct, frozen=True):
         """With one more character, of the sort that is last."""
         sorts = (sort for sort in (_UPPER, _LOWER) if set(self.alphabets[-1]) <= set(sort))
         return Shape((*self.alphabets, next(sorts, _DIGITS)), self.share)
+
+    def within(self, largest: int) -> "Shape | None":
+        """Without the leading digits with which a number could pass `largest`, if any is left."""
+        sign = self.alphabets[:1] if self.alphabets[0] in ("-", "+") else ()
+        digits, limit = self.alphabets[len(sign) :], str(largest)
+        highest = "".join(map(max, digits))
+        if not highest.isdecimal() or int(highest) <= largest:
+            return self
+        leads = "".join(x for x in digits[0] if x < limit[0] and len(digits) == len(limit))
+        return Shape((*sign, leads, *digits[1:]), self.share) if leads else None
 
     def texts(self, indices: Array) -> Array:
         """The identifiers at these places in the shape's alphabetical order."""
@@ -108,9 +119,11 @@ class Pattern(Struct, frozen=True, omit_defaults=True):
         return pa.array(texts, pa.string())
 
     def within(self, largest: int, size: int) -> "Pattern":
-        """This pattern or, if `size` of them could pass that number, a count from 1."""
-        highest = "".join(map(max, self._wide_enough(size)[-1].alphabets))
-        return self if not highest.isdecimal() or int(highest) <= largest else Pattern(())
+        """The pattern with no number past `largest`, or a count from 1 if `size` do not fit it."""
+        shapes = tuple(filter(None, (shape.within(largest) for shape in self.shapes)))
+        pattern = self if shapes == self.shapes else replace(self, shapes=_as_shares(shapes))
+        fits = all(shape.within(largest) == shape for shape in pattern._wide_enough(size))
+        return pattern if shapes and fits else Pattern(())
 
     def _wide_enough(self, size: int) -> Sequence[Shape]:
         shapes = self.shapes
@@ -180,9 +193,13 @@ def pattern_of(texts: pa.Array, owners: Array, min_people: int, in_order: pa.Arr
         prefix = () if are_numbers else ("I", "D")
         shapes = [Shape((*prefix, *Pattern().shapes[0].alphabets))]
     shapes = _apart_from(texts, shapes[-1:] if is_counter else shapes, len(shapes) > 1)
-    total_share = sum(shape.share for shape in shapes)
-    scaled = tuple(Shape(shape.alphabets, shape.share / total_share) for shape in shapes)
-    return Pattern(scaled, rises, is_counter)
+    return Pattern(_as_shares(shapes), rises, is_counter)
+
+
+def _as_shares(shapes: Sequence[Shape]) -> tuple[Shape, ...]:
+    """The shapes, with shares that add up to 1."""
+    total = sum(shape.share for shape in shapes)
+    return tuple(Shape(shape.alphabets, shape.share / total) for shape in shapes)
 
 
 def _rise(texts: Sequence[str]) -> tuple[bool, bool]:

@@ -91,7 +91,24 @@ def plain(cells: pa.Array) -> pa.Array:
         return cells.cast(pa.string()).cast(pa.float64())
     if any(getattr(pa.types, f"is_{name}")(kind) for name in _PLAIN):
         return cells
+    if pa.types.is_nested(kind := without_extension(kind)):
+        cells = cells.cast(kind).cast(with_text_leaves(kind))
     return pa.array(list(map(_text_or_null, cells.to_pylist())), pa.string())
+
+
+def without_extension(kind: pa.DataType) -> pa.DataType:
+    """The type that stores an extension type, such as pandas' intervals, or else the same type."""
+    return kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
+
+
+def with_text_leaves(kind: pa.DataType) -> pa.DataType:
+    """A list or a struct with text in place of its times and decimals, which have no literal."""
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(with_text_leaves(field.type)) for field in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.large_list(with_text_leaves(kind.value_type))
+    is_spelled = pa.types.is_temporal(kind) or pa.types.is_decimal(kind)
+    return pa.int64() if pa.types.is_duration(kind) else pa.string() if is_spelled else kind
 
 
 def _text_or_null(value: object) -> str | None:

@@ -75,15 +75,23 @@ class SasStataSpssTable(FrameTable):
 
 
 class ParquetTable(Table):
+    """A file, or a folder of parts. A level of folders such as `year=2024` is one more column."""
+
     def __init__(self, path: Path) -> None:
         from pyarrow import parquet
 
         self.name = str(path)
         try:
-            self._file = parquet.ParquetFile(path, pre_buffer=False)
+            if path.is_dir():
+                self._parts = parquet.ParquetDataset(path)
+                self.schema = self._parts.schema
+                self._batches = self._batches_of_parts
+            else:
+                file = parquet.ParquetFile(path, pre_buffer=False)
+                self.schema = file.schema_arrow
+                self._batches = lambda names: file.iter_batches(BATCH_ROWS, columns=names)
         except (pa.ArrowException, OSError) as error:
             raise self._damaged(error) from None
-        self.schema = self._file.schema_arrow
         super().__init__(str(path), self.schema.names)
 
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
@@ -92,10 +100,20 @@ class ParquetTable(Table):
     def stored(self, positions: Sequence[int]) -> Iterator[Batch]:
         names = [self.schema.names[position] for position in positions]
         try:
-            for batch in self._file.iter_batches(BATCH_ROWS, columns=list(dict.fromkeys(names))):
+            for batch in self._batches(list(dict.fromkeys(names))):
                 yield [batch[name] for name in names]
         except (pa.ArrowException, OSError) as error:
             raise self._damaged(error) from None
+
+    def _batches_of_parts(self, names: list[str]) -> Iterator[pa.RecordBatch]:
+        parts = self._parts.fragments
+        for part in parts:
+            if set(part.physical_schema.names) != set(parts[0].physical_schema.names):
+                raise InputError(
+                    f"{part.path} has other columns than {parts[0].path}, so the two are not "
+                    "parts of one table. Move one of them out of the folder."
+                )
+            yield from filter(len, part.to_batches(self.schema, names, batch_size=BATCH_ROWS))
 
     def _damaged(self, error: Exception) -> InputError:
         return InputError(f"{self.name}: cannot read it as Parquet: {error}")
@@ -122,6 +140,12 @@ def wanted_columns(spec: Spec, names: Collection[str]) -> Wanted:
     return [(spec.column(name).origin or name, name) for name in names]
 
 
+def is_parquet_table(folder: Path) -> bool:
+    """Whether a folder holds one table in parts, as Spark, Arrow and DuckDB write it."""
+    is_named = folder.suffix.lower() in (".parquet", ".pq") or any(folder.glob("*=*/*"))
+    return is_named and any(folder.rglob("*.parquet"))
+
+
 def _open(source: object, spec: Spec, wanted: Wanted, open_text: OpenText) -> Table:
     if isinstance(source, pd.DataFrame):
         return FrameTable(source, spec)
@@ -133,6 +157,8 @@ def _open(source: object, spec: Spec, wanted: Wanted, open_text: OpenText) -> Ta
             f"Data is a pandas frame or a path, not a {type(source).__name__}.{advice}"
         )
     path = Path(source).expanduser()
+    if path.is_dir() and is_parquet_table(path):
+        return ParquetTable(path)
     if not path.is_file():
         problem = "is not a regular file" if path.exists() else "does not exist"
         raise InputError(f"{path} {problem}. Give the path of a {FORMATS} file.")

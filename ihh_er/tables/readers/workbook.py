@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
+import pandas as pd
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
@@ -99,10 +100,21 @@ class Worksheet(layout.Sheet):
                 )
 
     def merged_down(self) -> Iterator[tuple[int, int]]:
-        """The row's number and the column's position, of each cell that lends its value below."""
+        """The row's number and the position of each column's first cell that is merged down."""
+        return ((min(rows) - 1, column) for column, rows in self.continued().items())
+
+    def continued(self) -> dict[int, set[int]]:
+        """By a column's position, the numbers of the rows that are merged with the one above."""
+        rows = defaultdict(set)
         for (top, column), (bottom, _) in self._sheet.merged_cell_ranges:
             if 0 <= column - self.left < len(self.header) and self._header_row <= top < bottom:
-                yield top + 1, column - self.left
+                rows[column - self.left].update(range(top + 2, bottom + 2))
+        return dict(sorted(rows.items()))
+
+    def texts(self, positions: Sequence[int]) -> pd.DataFrame:
+        """The cells under the header, by the row's number and the column's position."""
+        rows = {number: [row[i] for i in positions] for number, row in self._body()}
+        return pd.DataFrame(rows.values(), list(rows), positions)
 
     def cell_types(self) -> list[type]:
         """For each column, the type of most of its distinct values. Whole numbers are `int`."""
