@@ -17,7 +17,7 @@ from ihh_er.export.plates.conditional import Conditional
 from ihh_er.export.plates.program import Program, Record
 from ihh_er.export.plates.scale import Known, Scale
 from ihh_er.export.plates.trace import Sighting, allows
-from ihh_er.export.rules.evidence import some_rows
+from ihh_er.export.rules.evidence import subsample
 from ihh_er.export.rules.terms import names_in
 
 _FEWEST_ROWS, _FEWEST_UNUSUAL = 20, 5  # for a part to have parents
@@ -69,13 +69,14 @@ class _Estimator:
         self._lock = threading.Lock()
 
     def _new_search(self, rows: bytes, known: int) -> Search:
-        glimpse = some_rows(np.frombuffer(rows, np.intp), _SEARCH_ROWS)
-        return Search(self._known.take(glimpse), self._names[:known])
+        return Search(self._known.take(np.frombuffer(rows, np.intp)), self._names[:known])
 
-    def _search(self, part: Sighting) -> Search:
-        rows = part.rows.tobytes()
+    def _search(self, part: Sighting) -> tuple[Search, Array]:
+        """A search on some of the part's rows, and their positions among those."""
+        searched = subsample(len(part.rows), _SEARCH_ROWS)
+        known = self._most_known.get(hash(part.rows.tobytes()), part.known)
         with self._lock:
-            return self._searches(rows, self._most_known.get(hash(rows), part.known))
+            return self._searches(part.rows[searched].tobytes(), known), searched
 
     def conditional(self, part: Sighting) -> Conditional:
         is_change = part.site.origin is not None
@@ -83,7 +84,7 @@ class _Estimator:
             is_change = self._held_out(part, True) > self._held_out(part, False)
         conditional = self._fitted(part, is_change, is_trial=False)
         if _has_spread(conditional.scale):
-            part = part.at(some_rows(np.arange(len(part.rows)), _TREND_ROWS))
+            part = part.at(subsample(len(part.rows), _TREND_ROWS))
             conditional = self._with_tilts(self._with_trend(conditional, part), part)
         return replace(conditional, scale=conditional.scale.to_keep(bool(conditional.regression)))
 
@@ -99,9 +100,9 @@ class _Estimator:
         scale = Scale.of(drawn, part.site.labels, part.site.step)
         if not _has_spread(scale):
             return Conditional(scale, is_change)
-        glimpse = some_rows(drawn, _SEARCH_ROWS)
-        fit = self._search(part).best(scale, glimpse, self._names[: part.known], is_trial)
-        if fit.parents and len(glimpse) < len(drawn):
+        search, searched = self._search(part)
+        fit = search.best(scale, drawn[searched], self._names[: part.known], is_trial)
+        if fit.parents and len(searched) < len(drawn):
             fit = on_all_rows(fit, self._known.take(part.rows), scale.states(drawn))
         return Conditional(scale, is_change, regression_of(fit))
 
@@ -134,7 +135,7 @@ class _Estimator:
 
     def _held_out(self, part: Sighting, is_change: bool) -> float:
         """The log-likelihood of a third of the people, under a quick fit to the others."""
-        part = part.at(some_rows(np.arange(len(part.rows)), _TRIAL_ROWS))
+        part = part.at(subsample(len(part.rows), _TRIAL_ROWS))
         is_held = np.unique(self._people[part.rows], return_inverse=True)[1] % 3 == 2
         if not is_held.any():
             return float(is_change)

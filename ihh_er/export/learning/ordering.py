@@ -16,7 +16,7 @@ from ihh_er.export.learning.search import Search, regression_of
 from ihh_er.export.learning.survey import Survey
 from ihh_er.export.plates.conditional import Conditional
 from ihh_er.export.plates.scale import Known, Scale
-from ihh_er.export.rules.evidence import some_rows
+from ihh_er.export.rules.evidence import subsample
 
 _ROWS, _FEWEST_ROWS = 1_800, 150  # of the trial; with fewer, a third says too little
 _MOST_FEATURES = 12  # of each field, in explaining the others
@@ -25,7 +25,7 @@ _MOST_FEATURES = 12  # of each field, in explaining the others
 def order_of(survey: Survey, dependence: Dependence) -> list[str]:
     """The file's, unless the one with the best explained last is better by a standard error."""
     in_file = _feasible(list(survey.fields), survey, dependence)
-    rows = some_rows(np.arange(len(survey.real.people)), _ROWS)
+    rows = subsample(len(survey.real.people), _ROWS)
     values = take(survey.real.values, rows)
     recorded = [name for name in in_file if len(np.unique(values[name])) > 1]
     is_held = np.unique(survey.real.people[rows], return_inverse=True)[1] % 3 == 2

@@ -7,7 +7,7 @@ import numpy as np
 from ihh_er.base.arrays import Array
 from ihh_er.export.contents import DAY
 from ihh_er.export.plates.scale import ranges_for
-from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, some_rows
+from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, subsample
 from ihh_er.export.rules.terms import Expression, on_grid, term
 
 Saving = Callable[[Array, Array, float], float]  # nats a row, of values, their origins and a step
@@ -26,7 +26,7 @@ def origin_among(
     while len(chosen) < _MOST_ORIGINS:
         pairs = {}
         for name, origins in candidates.items():
-            rows = some_rows(np.flatnonzero(is_open & ~np.isnan(origins)), _TRIAL_ROWS)
+            rows = subsample(is_open & ~np.isnan(origins), _TRIAL_ROWS)
             if len(rows) >= ENOUGH_EXPECTED:
                 pairs[name] = values[rows], origins[rows]
         shortlist = sorted(pairs, key=lambda x: -by_distance(*pairs[x], step))[:_SHORTLIST]
@@ -57,7 +57,7 @@ def by_held_out_times(times: Array, origins: Array, step: float) -> float:
 
 def nearness(times: Array, origins: Array, step: float) -> float:
     """The gap under which to model the gap itself."""
-    rows = some_rows(np.flatnonzero(~np.isnan(times + origins) & (times != origins)), _TRIAL_ROWS)
+    rows = subsample(~np.isnan(times + origins) & (times != origins), _TRIAL_ROWS)
     likelihoods = _by_nearness(times[rows], origins[rows], step)
     return max(likelihoods, key=likelihoods.__getitem__)
 

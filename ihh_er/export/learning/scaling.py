@@ -10,7 +10,7 @@ from ihh_er.export.learning.protection import within_limits
 from ihh_er.export.learning.survey import Survey
 from ihh_er.export.plates.scale import ranges_for
 from ihh_er.export.plates.units import OTHERS, Units
-from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, FEW_VALUES, some_rows
+from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, FEW_VALUES, subsample
 
 _GLANCE = 3_000  # rows
 # Nats a row: the values lie e times nearer to their label's median than to that of all. A weaker
@@ -20,7 +20,7 @@ _LEAST_SAVING = 1.0
 
 def units_of(survey: Survey, name: str, keys: Iterable[str]) -> Units | None:
     """By the key whose medians, from half of the rows, come nearest to the other half."""
-    rows = some_rows(np.flatnonzero(~np.isnan(survey.values[name])), _GLANCE)
+    rows = subsample(~np.isnan(survey.values[name]), _GLANCE)
     if survey.size(name) <= FEW_VALUES:
         return None
     values, savings = survey.values[name][rows], {}

@@ -9,6 +9,7 @@ from ihh_er.base.cases import Cases
 from ihh_er.base.limits import MAX_PARENTS
 from ihh_er.export.plates.conditional import NO_ERRORS, Regression
 from ihh_er.export.plates.scale import Known, Scale
+from ihh_er.regression.exceptions import find_exceptions
 from ihh_er.regression.fit import Effort, Fit, Task, balanced, optimized
 from ihh_er.regression.score_test import Residuals, ScoreTest
 from ihh_er.regression.screen import Screen
@@ -54,9 +55,11 @@ class Search:
 
 
 def on_all_rows(fit: Fit, known: Known, states: Array) -> Fit:
-    """With the terms that were chosen on some of them."""
+    """The fit to some rows, fitted again to all, with the exceptions that only they can show."""
     rows = {name: known.states(name) for name in fit.parents}
-    return optimized(fit.with_cases(Cases(rows | {_CHILD: states})), _ROUGHLY)
+    fit = optimized(fit.with_cases(Cases(rows | {_CHILD: states})), _ROUGHLY)
+    exceptions = find_exceptions(fit)
+    return optimized(fit.with_exceptions(exceptions), _AT_ONCE) if exceptions else fit
 
 
 def regression_of(fit: Fit) -> Regression | None:

@@ -9,7 +9,7 @@ from ihh_er.export.learning.survey import LONG_LIST, Survey
 from ihh_er.export.plates.history import previous
 from ihh_er.export.plates.rows import places
 from ihh_er.export.plates.steps import Source, Step
-from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_off_mode, some_rows, typing_errors
+from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_off_mode, subsample, typing_errors
 from ihh_er.export.rules.names import spoken
 from ihh_er.export.rules.terms import Expression, Lookup, are_equal, evaluate, names_in
 
@@ -21,7 +21,7 @@ _LEAST_GAIN = 0.05  # nats a row, for a part that says whether a value is round
 
 def always_equal(survey: Survey, values: Array, offers: Mapping[str, Expression]) -> Source | None:
     """The first offer that the values equal wherever there are both, but for typing errors."""
-    glance = some_rows(np.flatnonzero(~np.isnan(values)), _FIRST_GLANCE)
+    glance = subsample(~np.isnan(values), _FIRST_GLANCE)
     for name, expression in offers.items():
         offered = evaluate(expression, {x: survey.values[x][glance] for x in names_in(expression)})
         if np.sum(np.abs(values[glance] - offered) > 1e-4) > _FIRST_GLANCE / 100:
@@ -45,7 +45,7 @@ def often_equal(
     Chance is measured on the values of other rows, and on each of these `shifts` of their own,
     since two close numbers are equal about as often as they are one step apart.
     """
-    rows = some_rows(np.flatnonzero(~np.isnan(values)), _GLANCE)
+    rows = subsample(~np.isnan(values), _GLANCE)
     values, is_open, sources = values[rows], np.ones(len(rows), bool), list[Source]()
     rivals = [np.roll(values, len(rows) // 2), *(values + shift for shift in shifts if shift)]
     for name, expression in offers.items():

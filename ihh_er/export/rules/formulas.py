@@ -17,7 +17,7 @@ from ihh_er.export.rules.evidence import (
     ENOUGH_EXPECTED,
     FEW_VALUES,
     is_off_mode,
-    some_rows,
+    subsample,
     typing_errors,
 )
 from ihh_er.export.rules.terms import Expression, are_equal, evaluate, names_in, term
@@ -67,7 +67,7 @@ class Search:
 
     def best(self, target: Array, step: float, barred: set[str]) -> Formula | None:
         """A formula for numbers on a grid of `step`, from inputs that use no barred variable."""
-        rows = some_rows(np.flatnonzero(~np.isnan(target)), _ROWS)
+        rows = subsample(~np.isnan(target), _ROWS)
         allowed = [i for i, names in enumerate(self._names) if not names & barred]
         if not allowed or len(rows) < 2 * ENOUGH_EXPECTED:
             return None

@@ -11,26 +11,28 @@ from ihh_er.export.rules.evidence import (
     ENOUGH_EXPECTED,
     Shuffled,
     is_enough,
-    some_rows,
+    subsample,
     typing_errors,
 )
 from ihh_er.export.rules.terms import Expression, Term, evaluate, term
 
 _GLANCE = 1_000  # rows, which rule out nearly all pairs
+_MOST_ERRORS_MET = 4  # of the half an error that so many hold; more come once in 5,000 samples
 _MOST_ADDENDS = 5  # tried in pairs: the numbers below a total that follow it most closely
 
 
 def orders_of_number(name: str, others: Sequence[str], values: Mapping[str, Array]) -> list[Term]:
     """Rules against its being above or below each of the others, where chance would often be."""
-    rows = some_rows(np.flatnonzero(~np.isnan(values[name])), _GLANCE)
+    rows = subsample(~np.isnan(values[name]), _GLANCE)
     if not others or not len(rows):
         return []
     x, y = np.array([values[other][rows] for other in others]), values[name][rows]
-    errors, dealt = typing_errors(len(values[name])), np.roll(y, len(y) // 2)
+    errors, dealt = _errors_in_sample(values[name]), np.roll(y, len(y) // 2)
     candidates: list[tuple[str, Expression]] = []
     for sign, is_beyond in (("<", np.less), (">", np.greater)):
-        by_chance = is_beyond(dealt, x).sum(1) * (is_beyond(y, x).sum(1) <= errors)
-        candidates += [(sign, others[i]) for i in np.argsort(-by_chance) if by_chance[i] > errors]
+        by_chance, against = is_beyond(dealt, x).sum(1), is_beyond(y, x).sum(1)
+        may_hold = (against <= errors) & (by_chance > against)
+        candidates += [(sign, others[i]) for i in np.argsort(-by_chance) if may_hold[i]]
     return _supported(name, candidates, values)
 
 
@@ -38,11 +40,11 @@ def sums_within(
     name: str, others: Sequence[str], values: Mapping[str, Array], known: Sequence[Term]
 ) -> list[Term]:
     """Rules against a total's being below the sum of two others, beyond the `known` rules."""
-    rows = some_rows(np.flatnonzero(~np.isnan(values[name])), _GLANCE)
+    rows = subsample(~np.isnan(values[name]), _GLANCE)
     if len(others) < 2 or not len(rows):
         return []
     x, y = np.array([values[other][rows] for other in others]), values[name][rows]
-    errors = typing_errors(len(values[name]))
+    errors = _errors_in_sample(values[name])
     is_within = ((x > y).sum(1) <= errors) & ~(x < 0).any(1) & (x > 0).any(1)
     centred = np.nan_to_num(x[is_within] - np.nanmean(x[is_within], 1, keepdims=True))
     addends = np.flatnonzero(is_within)[np.argsort(-centred @ (y - y.mean()))[:_MOST_ADDENDS]]
@@ -50,10 +52,15 @@ def sums_within(
         ("<", term("+", others[i], others[j]))
         for i, j in itertools.combinations(sorted(addends), 2)
         if (x[i] + x[j] > y * (1 + 1e-9)).sum() <= errors
-        and (x[i] + x[j] > np.roll(y, len(y) // 2)).sum() > errors
+        and (x[i] + x[j] > np.roll(y, len(y) // 2)).any()
         and (x[i] + x[j] > y * (1 - 1 / 20)).sum() >= ENOUGH_EXPECTED  # the bound is often met
     ]
     return _supported(name, candidates, values, known)
+
+
+def _errors_in_sample(values: Array) -> int:
+    """How many of the typing errors in all rows the sample may have met."""
+    return min(typing_errors(len(values)), _MOST_ERRORS_MET)
 
 
 def _supported(

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ihh_er.base.arrays import Array
-from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_off_mode, some_rows, typing_errors
+from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_off_mode, subsample, typing_errors
 from ihh_er.export.rules.terms import Expression, Lookup, term
 
 _GLANCE = 500  # rows, which rule out nearly all pairs
@@ -16,11 +16,9 @@ class Bands:
     """The rows in order of one number."""
 
     def __init__(self, number: Expression, values: Array, min_people: int) -> None:
-        rows = np.flatnonzero(~np.isnan(values))
+        rows, some = np.flatnonzero(~np.isnan(values)), subsample(~np.isnan(values), _GLANCE)
         self.number, self._values, self._least = number, values, min_people
-        self._rows, self._glance = (
-            x[np.argsort(values[x], kind="stable")] for x in (rows, some_rows(rows, _GLANCE))
-        )
+        self._rows, self._glance = (x[np.argsort(values[x], kind="stable")] for x in (rows, some))
 
     def of(self, labels: Array, distinct: int, people: Array) -> Lookup | None:
         """If all rows but typing errors have the label of their band."""
