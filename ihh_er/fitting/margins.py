@@ -28,6 +28,10 @@ from ihh_er.regression.model import LogLinear, masses
 _PER_ROW, _FEWEST, _MOST = 24, 5_000, 200_000
 _MOST_CELLS, _IN_CACHE = 50_000_000, 1 << 18  # probabilities that are held, and made at once
 _NEAR, _MOST_STEPS = 0.25, 50  # standard errors, and steps to get there
+# The price of a tilt, against a curvature of 1 in a column that its parents leave free. It closes
+# 99% of a gap there, and leaves alone a column whose parents fix all but 1% of its variance.
+_RIDGE = 0.01
+_MOST_SHIFT = 30  # of a logit: on top of `REACH`, its exponential is still a float32
 _LEVELS = 2**16 - 1  # of likeness, since 16 bits are sorted in linear time
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -161,7 +165,11 @@ def _statistics(child: Features) -> sparse.csr_array:
 
 
 def _shifts(blocks: list[Array], child: Features) -> Array:
-    """Of the intercepts: the least tilt that brings each statistic near enough to the file's."""
+    """Of the intercepts: the least tilt that brings each statistic near enough to the file's.
+
+    A column that its parents nearly fix has its margin from theirs. Only a tilt that broke the link
+    could move it, so a tilt has a price.
+    """
     statistics, rows = _statistics(child), child.counts.sum()
     shares = (child.counts + 1e-3) / (child.counts + 1e-3).sum()
     variances = shares @ statistics**2 - (shares @ statistics) ** 2
@@ -170,14 +178,15 @@ def _shifts(blocks: list[Array], child: Features) -> Array:
     scale = rows / sum(map(len, blocks))
 
     def loss(x: Array) -> tuple[float, Array]:
-        shifts = np.clip(in_errors @ x, -30, 30)
+        shifts = in_errors @ x
+        if np.abs(shifts).max() > _MOST_SHIFT:
+            return math.inf, np.full(len(x), np.nan)
         factors, log_z, expected = np.exp(shifts, dtype=np.float32), 0.0, np.zeros(len(shifts))
         for mass in blocks:
             totals = mass @ factors
             log_z += np.log(totals).sum(dtype=float)
             expected += factors * (1 / totals @ mass)
-        return scale * log_z - child.counts @ shifts, (scale * expected - child.counts) @ in_errors
+        value = scale * log_z - child.counts @ shifts + _RIDGE * x @ x / 2
+        return value, (scale * expected - child.counts) @ in_errors + _RIDGE * x
 
-    return np.asarray(
-        np.clip(in_errors @ minimum(loss, len(variances), _NEAR, _MOST_STEPS)[0], -30, 30)
-    )
+    return np.asarray(in_errors @ minimum(loss, len(variances), _NEAR, _MOST_STEPS)[0])

@@ -12,7 +12,7 @@ import numpy as np
 
 from ihh_er.base.arrays import Array
 
-Loss = Callable[[Array], tuple[float, Array]]  # its value and its gradient
+Loss = Callable[[Array], tuple[float, Array]]  # its value and gradient, or else inf and NaN
 
 _MEMORY = 20  # steps; the book finds 3 to 20 to be enough
 _SHORTEST, _LONGEST = 0.1, 0.5  # shares of a failed step to try next, as is usual in backtracking

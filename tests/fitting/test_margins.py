@@ -39,6 +39,20 @@ def test_a_sum_of_parents_that_are_wrongly_taken_as_independent_keeps_its_margin
     assert largest_gap(ihh.learn(frame, **rules), frame) > 3
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_column_that_its_parents_nearly_fix_is_not_heaped_to_match_its_mean(seed):
+    rng, n = np.random.default_rng(seed), 2_500
+    cells = rng.normal(4.2, 0.5, n)
+    volume = rng.lognormal(4.75 - 0.06 * cells, 0.1)
+    frame = pd.DataFrame(
+        {"cells": cells.round(2), "volume": volume.round(1), "hct": (cells * volume / 10).round(1)}
+    )
+    rows = oracles.synthetic(ihh.learn(frame, tiers=list(frame), forbid="cells -> volume"))
+    real, drawn = (x["hct"].value_counts(normalize=True).max() for x in (frame, rows))
+    assert drawn < 1.25 * real
+    assert rows.eval("abs(hct - cells * volume / 10)").quantile(0.8) < 0.3
+
+
 @pytest.fixture
 def tables():
     if not (folder := os.environ.get("IHH_ER_TABLES")):
