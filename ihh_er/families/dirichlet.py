@@ -9,7 +9,7 @@ from ihh_er.base.arrays import Array
 
 # The first three say where the series saves time, and were set by hand.
 _FAINT = 0.02  # a concentration whose gamma variate is nearly always negligible
-_MANY_CELLS, _MOSTLY = 5_000, 0.5  # in the table, and the share of them that are faint
+_MANY_CELLS, _MOSTLY = 5_000, 0.5  # in the table, and a share of its cells or rows
 _DEPTH = 6  # the terms left out of a faint cell's series hold exp(-_DEPTH) of its mean, at most
 _LIGHTEST_ROW = 0.99  # one pseudo-row, less rounding; under it the remainder could outweigh a row
 _DEEPEST = 50  # exp(-50) is lost in float64 beside 1, and far smaller numbers are slow
@@ -40,7 +40,15 @@ class Dirichlet:
 
     def draw(self, rng: np.random.Generator, n: int) -> Array:
         """Shape (rows, k, n)."""
-        return self._by_series(self._split, rng, n) if self._split else self._by_cell(rng, n)
+        if not self._split:
+            return self._by_cell(rng, n)
+        drawn = self._by_series(self._split, rng, n)
+        drawn[self._is_light] = Dirichlet(self.concentration[self._is_light])._by_cell(rng, n)
+        return drawn
+
+    @cached_property
+    def _is_light(self) -> Array:
+        return self.concentration.sum(1) < _LIGHTEST_ROW
 
     def _by_cell(self, rng: np.random.Generator, n: int) -> Array:
         alpha = self.concentration[..., None]
@@ -55,7 +63,7 @@ class Dirichlet:
     @cached_property
     def _split(self) -> _Split | None:
         alpha = self.concentration
-        if alpha.size < _MANY_CELLS or alpha.sum(1).min() < _LIGHTEST_ROW:
+        if alpha.size < _MANY_CELLS or self._is_light.mean() > _MOSTLY:
             return None
         if (alpha < _FAINT).mean() < _MOSTLY:
             return None

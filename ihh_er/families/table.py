@@ -29,6 +29,7 @@ from ihh_er.families.protocol import (
 )
 from ihh_er.families.slicer import Slicer
 from ihh_er.regression.features import Features
+from ihh_er.regression.model import one_hot
 
 TRACE_PRIOR = 1e-12  # an unseen cell is never drawn, and still has a finite log-probability
 WELL_FILLED = 30  # rows of one parent combination: the usual rule of thumb for a group's shares
@@ -197,6 +198,27 @@ class Table(Counted, Discrete):
         if not np.array_equal(used, group.ravel()):
             drawn = drawn[np.searchsorted(used, group.ravel())]
         return drawn.reshape(*slicer.shape, draws.n)
+
+    def shifts(self, node: Node, rows: Rows, influence: Array, draws: Draws) -> Array:
+        """Normal draws with the Dirichlet's covariance, for only the cells that the rows are in.
+
+        In a row of the table that weighs A, log p errs by (z / √p - Σ z √p) / √(A + 1).
+        """
+        if self.dirichlet is None:
+            return super().shifts(node, rows, influence, draws)
+        flat = node.group(rows) * np.intp(self._states) + rows[node.name]
+        cells, cell_of, hits = np.unique(flat, return_inverse=True, return_counts=True)
+        groups, group_of = np.unique(cells // self._states, return_inverse=True)
+        alpha, weight = self.dirichlet.take(cells), self.seen.take(groups) + self.proper_prior
+        # One hit in an empty cell stands for many such cells, whose errors are independent.
+        root = np.sqrt(np.where(hits > 1, alpha, np.maximum(alpha, 1)) / weight[group_of])
+        totals = one_hot(cell_of, len(cells)).T @ influence / np.sqrt(weight + 1)[group_of, None]
+        by_group = one_hot(group_of, len(groups)).T @ totals
+        shares = alpha / weight[group_of]
+        unreached = np.maximum(1 - np.bincount(group_of, shares), 0)
+        of_cells = totals / root[:, None] - by_group[group_of] * np.sqrt(shares)[:, None]
+        loadings = np.vstack([of_cells, by_group * np.sqrt(unreached)[:, None]])
+        return loadings.T @ draws.rng.standard_normal((len(loadings), draws.n))
 
     def at_one_draw(self, node: Node, rng: Rng) -> Family:
         """No cell is exactly 0, which could make a row impossible."""

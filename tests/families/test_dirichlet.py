@@ -12,9 +12,11 @@ def test_sums_of_cells_in_a_mostly_empty_table_have_beta_distributions(sliver):
     alpha = np.full((3, 2_000), sliver)
     alpha[0, :3] += 1, 7, 0.4
     alpha[1, :2] += 30, 2
+    alpha = np.vstack([alpha, alpha[2] / alpha[2].sum() / 2])  # lighter than one row of data
     drawn = Dirichlet(alpha).draw(np.random.default_rng(0), 1_500)
     np.testing.assert_allclose(drawn.sum(1), 1)
-    for row, cells in [(0, [0]), (0, [2]), (1, [1]), (1, range(2, 2_000)), (2, range(1_200))]:
+    sums = [(0, [0]), (0, [2]), (1, [1]), (1, range(2, 2_000)), (2, range(1_200)), (3, range(900))]
+    for row, cells in sums:
         weight = alpha[row, cells].sum()
         beta = stats.beta(weight, alpha[row].sum() - weight)
         assert stats.kstest(drawn[row, cells].sum(0), beta.cdf).pvalue > 1e-3

@@ -1,5 +1,7 @@
 """Tables of many labels: a small group's share of them, and code lists with a placeholder."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -55,3 +57,35 @@ def test_a_product_fixes_its_drug_but_for_a_placeholder(how):
     real, drawn = (x["Product"].astype(str) + x["Drug"].astype(str) for x in (frame, rows))
     assert drawn.isin(real).mean() > 0.98
     assert rows["Drug"][rows["Product"] == "0"].nunique() > 50
+
+
+def test_a_share_behind_a_table_of_a_million_cells_is_answered_without_drawing_them_all():
+    rng, n, k = np.random.default_rng(0), 30_000, 1_000
+    dx = rng.integers(k, size=n)
+    drug = rng.integers(k, size=(k, 3))[dx, rng.integers(3, size=n)]
+    is_admitted = rng.random(n) < rng.beta(2, 8, k)[drug]
+    frame = pd.DataFrame({"Dx": dx, "Drug": drug, "Admitted": is_admitted})
+    spec = {"columns": {name: {"kind": "categorical"} for name in ("Dx", "Drug")}}
+    net = ihh.fit(frame, "Dx -> Drug -> Admitted", spec=spec)
+    tracemalloc.start()
+    _, lower, upper = ihh.query(net, "Admitted").loc[True]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20 * 8 * k**2  # twenty copies of the table, where an interval has 400 draws
+    counted = stats.binomtest(is_admitted.sum(), n).proportion_ci()
+    assert lower < is_admitted.mean() < upper
+    assert 0.9 < (upper - lower) / (counted.high - counted.low) < 1.5
+
+
+def test_an_answer_by_sampling_has_the_error_of_the_tables_row_that_it_rests_on():
+    rng, n = np.random.default_rng(0), 400
+    frame = pd.DataFrame(rng.integers(90, size=(n, 4)), columns=[*"abcd"])
+    frame["Site"] = rng.choice(["North", "South"], n, p=[0.8, 0.2])
+    frame["Dx"] = np.where(rng.random(n) < 0.3, "Flu", "Other")
+    frame["Score"] = np.where(frame["Dx"] == "Flu", "High", "Low")
+    net = ihh.fit(frame, "Site -> Dx; a, b, c, d, Dx -> Score")
+    answer = ihh.query(net, "Score", {"Site": "South"})
+    assert "weighted samples" in answer.attrs["notes"][0]
+    south = frame["Dx"][frame["Site"] == "South"] == "Flu"
+    counted = stats.beta(south.sum() + 0.5, (~south).sum() + 0.5).interval(0.95)
+    assert np.ptp(answer.loc["High"].iloc[1:]) == pytest.approx(np.ptp(counted), rel=0.15)
