@@ -49,7 +49,8 @@ class CellReader:
     ) -> None:
         self.positions = [position]
         self._table, self._position, self._column, self._rules = table, position, column, rules
-        self._blanks, self._labels = Blanks(rules), LabelReader(column, rules)
+        self._blanks = Blanks(rules, are_typed=not table.is_text)
+        self._labels = LabelReader(column, rules)
         self._new_labels = new_labels
         self._start = 0  # the row at which the current batch starts
         self._unknown_cells, self._first_unknown = 0, None
@@ -187,7 +188,9 @@ class CellReader:
             return readings[rivals.names.index(stated)]
         has_two = np.isfinite(readings).all(0) & (readings[0] != readings[1])
         if self._rules.missing:
-            has_two[has_two] = [t not in self._blanks for t in texts.filter(has_two).to_pylist()]
+            is_blank = has_two.copy()
+            is_blank[has_two] = [text in self._blanks for text in texts.filter(has_two).to_pylist()]
+            readings, has_two = np.where(is_blank, np.nan, readings), has_two & ~is_blank
         if has_two.any():
             shown = self._shown(rivals)
             if len(shown) == 1:

@@ -1,8 +1,13 @@
+from pathlib import Path
+
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 
 import ihh_er as ihh
+from ihh_er.export.files import read_files
+from ihh_er.schema.spec import read_spec
 
 
 @pytest.mark.parametrize("absent", ["NA", "N/A", "NaN", "NULL", ".", "?", "null", "#N/A", r"\N"])
@@ -50,3 +55,28 @@ def test_a_missing_date_is_blank_in_a_column_of_timestamps(tmp_path, zone):
     spec = {"graph": "Day", "missing": ["1900-01-01"], "columns": {"Day": {"weekday_of": "in"}}}
     for data in (frame, frame.astype(object), tmp_path / "v.parquet", tmp_path / "v.csv"):
         assert ihh.encode(ihh.fit(data, spec=spec), data)["Day"].tolist() == [-1, 1]
+
+
+@pytest.mark.parametrize(
+    ("mark", "code", "is_stated"),
+    [(",", "9,999", False), (",", "9,999", True), (",", "9.999", True), (".", "9 999", False)],
+)
+def test_a_missing_code_with_a_mark_is_blank_for_every_verb(write, mark, code, is_stated):
+    values = np.random.default_rng(0).normal(37, 1, 400).round(1)
+    cells = [f"{value}".replace(".", mark) for value in values] + [code] * 100
+    path = write("x;y\n" + "".join(f"{cell};a\n" for cell in cells))
+    spec = {"missing": [code]} | ({"decimal": mark} if is_stated else {})
+    for net in (ihh.fit(path, "x", spec=spec), ihh.learn(path, spec=spec)):
+        assert net.reading.blanks == {"x": 100}
+    declared = spec | {"unit": "row", "columns": {"x": {"range": [0, 10_000], "step": 0.1}}}
+    private = ihh.synthesize(jax.random.key(0), ihh.release_export(path, 20.0, declared))
+    assert private[Path(path).stem]["x"].isna().mean() == pytest.approx(0.2, abs=0.07)
+    (file,) = read_files(path, read_spec(spec))
+    assert np.isnan(file.columns[0].values).sum() == 100
+
+
+def test_a_code_with_a_decimal_comma_leaves_the_whole_number_alone(write):
+    path = write("x;y\n" + "".join(f"{x};a\n" for x in ["1,5", "9,999", "9999", "2,5"]))
+    spec = {"missing": ["9,999"], "columns": {"x": {"kind": "normal"}}}
+    for data in (path, pd.DataFrame({"x": [1.5, 9.999, 2.5]})):
+        assert ihh.fit(data, "x", spec=spec).reading.blanks == {"x": 1}
