@@ -47,9 +47,10 @@ class TextFile(NamedTuple):
                     yield line.removeprefix("\ufeff")
         except UnicodeError:
             raise InputError(
-                f"{self.path} is not {self.encoding} text. Name its encoding with the `encoding` "
-                'option or spec key, such as encoding = "cp1252" or "utf-16", or save it as UTF-8.'
-                f" If it is binary, its format is not supported: make it a {FORMATS} file."
+                f"{self.path} is not {self.encoding} text. Name its encoding, such as cp1252 or "
+                "utf-16, with `--encoding` on the command line or `encoding` in Python or the "
+                "spec. Or save it as UTF-8. "
+                f"If it is binary, its format is not supported: make it a {FORMATS} file."
             ) from None
         except (OSError, EOFError, zlib.error) as error:
             reason = getattr(error, "strerror", None) or error

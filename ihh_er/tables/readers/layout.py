@@ -3,6 +3,7 @@
 import abc
 import itertools
 import logging
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ HEAD_ROWS = 100  # the header is looked for among these
 _FULL = 0.7  # of the fullest row's cells: a header may lack a few names, and a title lacks most
 _ENOUGH_ROWS = 5  # of numbers, to show that a word above them is no value
 _SHORTEST_NAME = 3  # letters; a row of shorter ones, such as A and B, could well be a visit
+_TO_ZEROS = str.maketrans("123456789", "0" * 9)
 
 _log = logging.getLogger("ihh_er")
 
@@ -157,14 +159,14 @@ def _row_of_units(head: Sequence[Record]) -> Record | None:
         return None
     first, *below = (record.cells for record in rows)
     columns = list(zip(first, itertools.zip_longest(*below, fillvalue=""), strict=False))
-    numeric = [(cell.strip(), cells) for cell, cells in columns if _are_numbers(cells)]
-    units = {cell for cell, cells in numeric if cell and not means_no_number(cell)}
-    has_a_value = any(number_key(cell) or cell in cells for cell, cells in columns if cell.strip())
-    has_a_value |= any(
-        _is_value(cell, i, below) for i, cell in enumerate(first) if any(map(str.isdigit, cell))
-    )
+    if any(number_key(cell) or cell in cells for cell, cells in columns if cell.strip()):
+        return None
+    if any(_is_value(cell, i, below) for i, cell in enumerate(first) if re.search(r"\d", cell)):
+        return None
+    numeric = [cell.strip() for cell, cells in columns if _are_numbers(cells)]
+    units = {cell for cell in numeric if cell and not means_no_number(cell)}
     is_enough = len(units) > 1 or len(units) == filled(first) < len(first)
-    return rows[0] if units and is_enough and not has_a_value else None
+    return rows[0] if units and is_enough else None
 
 
 def _are_numbers(cells: Sequence[str]) -> bool:
@@ -281,8 +283,9 @@ def _is_value(cell: str, position: int, below: Sequence[Sequence[str]]) -> bool:
     def pattern(text: str) -> str:
         return "0" if number_key(text) else pattern_of(text)
 
-    values = {row[position] for row in below if filled(row[position : position + 1])}
-    return len(values) > 1 and pattern(cell) in map(pattern, values)
+    values = {row[position] for row in below if position < len(row) and row[position].strip()}
+    shapes = {value.translate(_TO_ZEROS) for value in values}  # far fewer to parse
+    return len(values) > 1 and pattern(cell) in map(pattern, shapes)
 
 
 def _is_series(numbers: Sequence[str]) -> bool:

@@ -3,6 +3,7 @@
 import gzip
 import re
 import unicodedata
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
@@ -270,3 +271,10 @@ def test_a_new_number_can_be_read_as_the_nearest_label_with_one_warning(write, c
 def test_text_and_declared_labels_have_no_nearest(labels, cell, rules):
     frame, column = pd.DataFrame({"RR": [cell]}), Column("RR", "categorical", labels)
     assert codes_of(frame, column, {"columns": {"RR": rules}}, new_labels="nearest") == [-1]
+
+
+def test_the_remedy_for_another_encoding_names_an_option_that_works(run):
+    Path("real.csv").write_bytes(("ward,pain\n" + "Süd,1\nNord,2\n" * 20).encode("cp1252"))
+    for command in (["inspect"], ["fit", "--graph", "ward"], ["synthesize", "-o", "out.csv"]):
+        assert "`--encoding`" in run(*command, "real.csv", status=2).err
+        run(*command, "real.csv", "--encoding", "cp1252")
