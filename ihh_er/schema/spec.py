@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from ihh_er.base import strftime
 from ihh_er.base.errors import InputError, listing, quoted, suggestion
 from ihh_er.base.text import matching_names, number_key
 from ihh_er.graph.graph import Graph
@@ -161,6 +162,8 @@ class ColumnSpec:
             yield f'a {self.kind} column has no labels. Remove `kind`, or make it "categorical".'
         if self.format and not self.date_part and self.kind not in (None, "time"):
             yield '`format` is for kind = "time". Remove one of them.'
+        if self.format and (fault := strftime.fault_of(self.format)):
+            yield f"in `format` {quoted(self.format)}, {fault}"
         has_grid = self.step or (self.range and self.kind != "time")
         if has_grid and (self.kind not in (None, "number") or has_labels):
             yield '`range` and `step` are for kind = "number". Remove them, or the other keys.'

@@ -1,5 +1,6 @@
 """One column's cells as values, with the spelling that writes such values back."""
 
+import contextlib
 import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -25,7 +26,7 @@ from ihh_er.export.files.spelling import (
     Spelling,
 )
 from ihh_er.export.files.storage import Storage, texts_of
-from ihh_er.export.files.time_style import TimeStyle, step_of
+from ihh_er.export.files.time_style import TimeStyle, partial_dates, step_of, styles_of
 from ihh_er.schema.column import Column, natural_order
 from ihh_er.schema.spec import ColumnSpec
 from ihh_er.tables.cells import parsing
@@ -38,7 +39,8 @@ from ihh_er.tables.readers.table import Table
 
 # What pandas takes for a blank among labels too, but for "None", which is often a label.
 _READ_AS_BLANK = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "\\N")
-_WHOLE = r"^(0|-?[1-9]\d{0,17})$"  # as an int64 is written
+_WHOLE = r"^(0|-?[1-9]\d*)$"  # as a program writes one
+BEYOND_FLOATS = r"^[+-]?([\d.,]*[1-9][\d.,]*[eE]\+?[1-9]\d{2,}|[1-9]\d{300,}([.,]\d*)?)$"
 PAIR_OF_NUMBERS = r"^(?P<first>[1-9]\d{1,2})(?P<between> ?/ ?)(?P<second>[1-9]\d{1,2})$"
 
 
@@ -52,6 +54,7 @@ class Cells(NamedTuple):
         texts: The trimmed text of each code of an identifier, a text or a label.
         blank_as: If blanks are spelled in several ways, which of `spelling.blanks` each one has.
         is_code: Whether its labels are written as numbers.
+        style_as: If times are spelled in several ways, which of `spelling.time_styles` each has.
     """
 
     heading: str
@@ -62,6 +65,32 @@ class Cells(NamedTuple):
     blank_as: Array | None
     spelling: Spelling
     is_code: bool = False
+    style_as: Array | None = None
+
+    @property
+    def ways(self) -> Array:
+        """Each cell's position among `spelling.ways`, or NaN for a value that has but one."""
+        styles = np.nan if self.style_as is None else len(self.spelling.blanks) + self.style_as
+        return np.where(
+            np.isnan(self.values), 0 if self.blank_as is None else self.blank_as, styles
+        )
+
+    def with_styles(self, kept: Sequence[int]) -> "Cells":
+        """With only the time styles at these positions, and no time more precise than they are.
+
+        The first takes the place of the others.
+        """
+        if self.field is None or self.style_as is None:
+            return self
+        style, *others = (self.spelling.time_styles[position] for position in kept)
+        step = max(self.field.step, min(x.step for x in (style, *others)))
+        positions = (self.style_as[:, None] == kept).argmax(1)
+        return self._replace(
+            field=replace(self.field, step=step),
+            values=self.values // step * step if step > self.field.step else self.values,
+            spelling=replace(self.spelling, style=style, other_styles=tuple(others)),
+            style_as=positions if others else None,
+        )
 
     def without(self, words: Collection[str]) -> "Cells":
         """With a spelling that has none of these blanks and censored texts."""
@@ -157,7 +186,14 @@ class ColumnReader:
         if unit:  # a number in another unit is not on the same scale
             units = np.array([parsing.unit_of(text) or "" for text in self._texts.to_pylist()])
             numbers[~np.isin(units, ["", unit])] = np.nan
-        numbers[self._is_blank | ~(np.abs(numbers) < MAX_MAGNITUDE)] = np.nan
+        overflows = np.isnan(numbers) & parsing.matching(self._texts, BEYOND_FLOATS)
+        is_too_large = ((np.abs(numbers) >= MAX_MAGNITUDE) & np.isfinite(numbers)) | overflows
+        self._refuse(
+            is_too_large & ~self._is_blank,
+            f"is beyond the limit of {MAX_MAGNITUDE:g}. Change the column's unit or, if it stands "
+            "for no value, put it in the spec's `missing`.",
+        )
+        numbers[self._is_blank | np.isinf(numbers)] = np.nan
         if not self._rules.kind:
             numbers[np.isin(numbers, list(odd_numbers.missing_codes(profile)))] = np.nan
         limits = self._limits(profile)
@@ -197,34 +233,47 @@ class ColumnReader:
     def as_times(self, kind: Literal["time", "clock"]) -> Cells:
         part: Literal["local", "clock"] = "local" if kind == "time" else "clock"
         seconds = 60 * self._read(lambda reader, values, index: reader.dates(values, index, part))
-        seconds[self._is_blank] = np.nan
         if kind == "time" and (self._storage is None or self._storage.is_text):
+            seconds = seconds if self._rules.format else self._with_partial_dates(seconds)
             seconds[np.isin(seconds // DAY, NO_DATES)] = np.nan
+        seconds[self._is_blank] = np.nan
         is_read = np.isfinite(seconds) & (self._counts > 0)
         if not is_read.any():
             return self._with_nothing_read("a date or time")
         step = step_of(seconds[is_read])
         seconds = np.round(seconds / step) * step
-        storage = self._storage
+        storage, texts, style_as = (
+            self._storage,
+            self._texts.filter(is_read),
+            np.zeros(len(seconds)),
+        )
         if self._rules.format:
-            style = TimeStyle(self._rules.format)
+            styles = [TimeStyle.stated(self._rules.format, texts, seconds[is_read])]
+            if kind == "clock" and styles[0].has_date:
+                self._refuse(is_read, "has no date, but the spec's `format` does. Change it.")
         elif storage and pa.types.is_temporal(storage.type):
-            style = TimeStyle.iso(step, has_date=kind == "time")
+            styles = [TimeStyle.iso(step, has_date=kind == "time")]
         else:
-            style = TimeStyle.of(
-                self._texts.filter(is_read), seconds[is_read], self._counts[is_read]
-            )
+            styles, style_as[is_read] = styles_of(texts, seconds[is_read], self._counts[is_read])
         if not storage:
             stamp = "date32" if step == DAY else "timestamp[us]"
             storage = Storage(stamp if kind == "time" else "time64[us]")
         blanks, blank_as = self._blank_spellings(np.isnan(seconds))
-        is_numeric = parsing.matching(self._texts.filter(is_read)[:1], NUMBER_OR_TRUTH).all()
+        is_numeric = parsing.matching(texts, NUMBER_OR_TRUTH).all()
         signs = tuple(x for x in blanks if is_numeric or (x and x not in _READ_AS_BLANK))
-        if style.step > step:  # a few cells are more precise than the usual spelling
-            step, seconds = style.step, seconds // style.step * style.step
         field = Field(self._heading, kind, step=step, after=self._rules.after)
-        spelling = Spelling(style, blanks, signs=signs, storage=self._typed(storage))
-        return self._field(field, seconds, blank_as, spelling)
+        spelling = Spelling(
+            styles[0], blanks, (), signs, storage=self._typed(storage), other_styles=(*styles[1:],)
+        )
+        cells = self._field(field, seconds, blank_as, spelling)
+        return cells._replace(style_as=style_as[self._index]).with_styles(range(len(styles)))
+
+    def _with_partial_dates(self, seconds: Array) -> Array:
+        """With the start of each partial date. Among Excel's counts of days, 2013 is one too."""
+        starts = partial_dates(self._texts)
+        is_whole = np.isfinite(seconds) & np.isnan(starts)
+        are_counts = parsing.matching(self._texts.filter(is_whole), r"^\d{1,5}([.,]\d*)?$").any()
+        return np.where(np.isnan(starts) | (are_counts & np.isfinite(seconds)), seconds, starts)
 
     def as_durations(self, *, may_be_clock: bool) -> Cells:
         """In seconds. Spreadsheets, SAS, Stata and SPSS store a time of day in the same way."""
@@ -258,14 +307,20 @@ class ColumnReader:
         )
 
     def _with_nothing_read(self, wanted: str) -> Cells:
-        row = first(~self._is_blank[self._index[: len(self._parts[0].cells)]])
-        if row is None or not self._rules.kind:
-            return self.as_labels()
-        table, position, _ = self._parts[0]
-        raise InputError(
-            f"{table.place(row, position)}: {quoted(self._texts[self._index[row]].as_py())} is not "
-            f"{wanted}, and no other cell is. Change the column's `kind` or `format` in the spec."
-        )
+        if self._rules.kind:
+            remedy = "Change the column's `kind` or `format` in the spec."
+            self._refuse(~self._is_blank, f"is not {wanted}, and no other cell is. {remedy}")
+        return self.as_labels()
+
+    def _refuse(self, is_bad: Array, complaint: str) -> None:
+        """Raises for the first row whose distinct cell is bad, if there is one."""
+        if not is_bad.any() or (row := first(is_bad[self._index])) is None:
+            return
+        text = quoted(self._texts[self._index[row]].as_py())
+        for table, position, cells in self._parts:
+            if row < len(cells):
+                raise InputError(f"{table.place(row, position)}: {text} {complaint}")
+            row -= len(cells)
 
     def _is(self, text: str) -> Array:
         return pc.equal(self._texts, text).to_numpy(zero_copy_only=False)
@@ -313,8 +368,7 @@ class ColumnReader:
         blanks, blank_as = self._blank_spellings(self._is_blank)
         is_numeric = parsing.matching(texts, NUMBER_OR_TRUTH)
         signs = blanks if is_numeric.all() else (UNREADABLE,) if is_numeric.any() else ()
-        are_whole = parsing.matching(texts, _WHOLE).all() and _are_numbers_or_blank(blanks)
-        storage = self._typed(self._storage or Storage("int64" if are_whole else "string"))
+        storage = self._typed(self._storage or _storage_of_texts(texts, blanks))
         return Spelling(blanks=blanks, signs=signs, storage=storage), blank_as
 
     def _typed(self, storage: Storage) -> Storage:
@@ -364,6 +418,16 @@ def _storage_of_numbers(style: NumberStyle, words: Iterable[str]) -> Storage:
     if not (style.is_bare and _are_numbers_or_blank(words)):
         return Storage()
     return Storage("double" if style.decimals else "int64")
+
+
+def _storage_of_texts(texts: pa.Array, blanks: Iterable[str]) -> Storage:
+    """The type of whole numbers that a reader would give them, or else text."""
+    if parsing.matching(texts, _WHOLE).all() and _are_numbers_or_blank(blanks):
+        for storage in (Storage("int64"), Storage("uint64")):
+            with contextlib.suppress(pa.ArrowInvalid):
+                texts.cast(storage.type)
+                return storage
+    return Storage()
 
 
 def _are_numbers_or_blank(words: Iterable[str]) -> bool:

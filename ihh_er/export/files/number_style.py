@@ -21,7 +21,7 @@ _SPACES = "' \u00a0\u202f"  # which part thousands in Switzerland and France
 
 
 class NumberStyle(Struct, frozen=True, omit_defaults=True, tag="number"):
-    """As in 45, 45.0, 007, 1.234,50, 97% or $1,200.
+    """As in 45, 45.0, +1, 007, 1.234,50, 97% or $1,200.
 
     Attributes:
         decimals: The most that a number has. It is rounded to them, unless they are the limit.
@@ -29,6 +29,7 @@ class NumberStyle(Struct, frozen=True, omit_defaults=True, tag="number"):
         before, after: A currency or a unit.
         stray_mark: One that only a few cells have, as "36." does among whole numbers.
         between: What parts the two numbers of a pair, if the values are pairs.
+        plus: Which numbers have a plus sign, if any do.
     """
 
     decimals: int = MOST_DECIMALS
@@ -40,6 +41,7 @@ class NumberStyle(Struct, frozen=True, omit_defaults=True, tag="number"):
     after: str = ""
     stray_mark: Literal[".", ","] | None = None
     between: str = ""
+    plus: Literal["positive", "zero too"] | None = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.least_decimals <= self.decimals <= MOST_DECIMALS:
@@ -71,6 +73,7 @@ class NumberStyle(Struct, frozen=True, omit_defaults=True, tag="number"):
             thousands=grouped[0].as_py()[-4] if len(grouped) else "",
             before=before,
             after=after,
+            plus=_plus(texts, numbers, counts),
         )
         marks: tuple[Literal[".", ","], ...] = (".", ",")
         strays = (x for x in marks if x != mark or not style.decimals)
@@ -114,7 +117,8 @@ class NumberStyle(Struct, frozen=True, omit_defaults=True, tag="number"):
         wholes = pc.ascii_lpad(wholes, self.least_digits, "0")
         for _ in range((_lengths(wholes).max(initial=0) - 1) // 3 if self.thousands else 0):
             wholes = pc.replace_substring_regex(wholes, r"^(\d+)(\d{3})", rf"\1{self.thousands}\2")
-        signs = pc.if_else(distinct < 0, "-", "")
+        has_plus = {None: False, "positive": distinct > 0, "zero too": True}[self.plus]
+        signs = pa.array(np.where(distinct < 0, "-", np.where(has_plus, "+", "")), pa.string())
         marks = pc.if_else(pc.equal(fractions, ""), "", self.mark)
         parts = signs, self.before, wholes, marks, fractions, self.after
         return pc.binary_join_element_wise(*parts, "").take(encoded.indices)
@@ -139,6 +143,14 @@ def _decimal_mark(texts: pa.Array, numbers: Array) -> str:
         return "."
     with_point, with_comma = (parsing.numbers(texts.filter(is_marked)) == numbers[is_marked]).sum(1)
     return "," if with_comma > with_point else "."
+
+
+def _plus(texts: pa.Array, numbers: Array, counts: Array) -> Literal["positive", "zero too"] | None:
+    """The numbers that have a plus sign in most of their rows."""
+    votes = np.where(parsing.matching(texts, r"^\+"), counts, -counts)
+    if votes[numbers > 0].sum() <= 0:
+        return None
+    return "zero too" if votes[numbers == 0].sum() > 0 else "positive"
 
 
 def _usual_least(decimals: Array, ends_in_zero: Array, counts: Array) -> int:

@@ -12,18 +12,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ihh_er.base import strftime
 from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.limits import MAX_STAND_IN_COLUMNS
 from ihh_er.base.text import matching_names, name_key
 from ihh_er.export.files import titles
-from ihh_er.export.files.columns import PAIR_OF_NUMBERS, Cells, ColumnReader, Part
+from ihh_er.export.files.columns import BEYOND_FLOATS, PAIR_OF_NUMBERS, Cells, ColumnReader, Part
 from ihh_er.export.files.form import Form, form_of, written_name
 from ihh_er.export.files.storage import Storage
 from ihh_er.schema.spec import ColumnSpec, Spec
 from ihh_er.tables.cells import parsing
 from ihh_er.tables.cells.chunks import no_rows
-from ihh_er.tables.cells.times import has_date
 from ihh_er.tables.kinds import headings, shapes
 from ihh_er.tables.kinds.profile import FEW, MOST, Profile, Verdict
 from ihh_er.tables.kinds.survey import examine
@@ -233,7 +233,7 @@ def _read(sources: Sequence[_Source], spec: Spec) -> File:
         if matching_names(heading, spec.ignore) or verdicts.get(column, "empty") == "empty":
             columns.append(reader.as_empty())
         elif pattern:
-            columns.append(reader.as_times("time" if has_date(pattern) else "clock"))
+            columns.append(reader.as_times("time" if strftime.has_date(pattern) else "clock"))
         elif storage and pa.types.is_duration(storage.type):
             may_be_clock = isinstance(table, Worksheet | SasStataSpssTable)
             columns.append(reader.as_durations(may_be_clock=may_be_clock))
@@ -265,7 +265,7 @@ def _pattern_of_digits(profile: Profile) -> str | None:
     if len(digits) <= MOST * len(profile.texts) or profile.holds_dates:
         return None
     numbers = parsing.floats(digits.cast(pa.float64()))
-    for pattern, unit in (("%s", 1), ("%s%3f", 1_000)):
+    for pattern, unit in strftime.COUNTS.items():
         if np.mean((numbers > _UNIX[0] * unit) & (numbers < _UNIX[1] * unit)) > MOST:
             return pattern
     is_clock = (numbers >= 0) & (numbers < 2400) & (numbers % 100 < 60)
@@ -425,5 +425,8 @@ def _is_a_score(profile: Profile) -> bool:
         return False
     if headings.names_a_code(profile.heading) or headings.ends_in_id(profile.heading):
         return False
-    has_grades = parsing.matching(profile.texts.filter(profile.is_stray), r"\d").any()  # as "3a"
+    strays = profile.texts.filter(
+        profile.is_stray & ~parsing.matching(profile.texts, BEYOND_FLOATS)
+    )
+    has_grades = parsing.matching(strays, r"\d").any()  # as "3a"
     return not has_grades and not shapes.are_long_numbers(profile)

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array
-from ihh_er.base.errors import InputError
+from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.text import number_key
 from ihh_er.export.contents import DAY
 from ihh_er.export.files.number_style import MOST_DECIMALS, NumberStyle
@@ -34,7 +34,8 @@ class Written(NamedTuple):
 
     Attributes:
         values: A number's, a time's or a clock's as float64, or else texts. NaN or null is blank.
-        blank_as: For each blank, the position of its spelling among `Spelling.blanks`.
+        blank_as: For each cell, the position of its spelling among `Spelling.ways`. A blank that
+            has a value's, or a value that has a blank's, is written in the usual way.
     """
 
     values: Array | pa.Array
@@ -63,6 +64,7 @@ class Spelling(Struct, frozen=True, omit_defaults=True):
             least once, unless the column has other text.
         padding: For a label that usually has spaces after it, how many.
         placeholder: What is written in place of any text, where the real cells were numbers.
+        other_styles: Those that some of the times have, in place of `style`.
     """
 
     style: NumberStyle | TimeStyle | None = None
@@ -72,12 +74,13 @@ class Spelling(Struct, frozen=True, omit_defaults=True):
     padding: dict[str, int] = {}
     placeholder: str | None = None
     storage: Storage = Storage()
+    other_styles: tuple[TimeStyle, ...] = ()
 
     @classmethod
     def declared(cls, rules: ColumnSpec) -> Self:
         """The spelling that a column's spec gives, with no look at its rows."""
         if rules.kind == "time":
-            style = TimeStyle(rules.format) if rules.format else TimeStyle()
+            style = TimeStyle(rules.format, is_stated=True) if rules.format else TimeStyle()
             stamp = "date32" if style.step == DAY else "timestamp[us]"
             return cls(style, storage=Storage(stamp if style.has_date else "time64[us]"))
         if rules.kind in ("number", "normal", "lognormal"):
@@ -93,9 +96,10 @@ class Spelling(Struct, frozen=True, omit_defaults=True):
     def rules(self, kind: Kind | ExportKind) -> ColumnSpec:
         """The spec that reads cells of this spelling, however few they are."""
         style, missing = self.style, tuple(blank for blank in self.blanks if blank.strip())
-        dates = style.order if isinstance(style, TimeStyle) else None
+        dates = next((x.order for x in self.time_styles if x.order), None)
+        pattern = next((x.pattern for x in self.time_styles if x.is_stated), None)
         decimal = style.stated_mark if isinstance(style, NumberStyle) else None
-        return ColumnSpec(kind=kind, missing=missing, dates=dates, decimal=decimal)
+        return ColumnSpec(kind=kind, format=pattern, missing=missing, dates=dates, decimal=decimal)
 
     def only(self, labels: Collection[str]) -> Self:
         """For a column of labels, the spelling that holds these and no others."""
@@ -119,6 +123,15 @@ class Spelling(Struct, frozen=True, omit_defaults=True):
         )
 
     @property
+    def time_styles(self) -> tuple[TimeStyle, ...]:
+        return (self.style, *self.other_styles) if isinstance(self.style, TimeStyle) else ()
+
+    @property
+    def ways(self) -> list[str]:
+        """The names of the ways to write a cell: each blank, and then each style of a time."""
+        return [*map(quoted, self.blanks), *(style.name for style in self.time_styles)]
+
+    @property
     def words(self) -> list[str]:
         """The texts that may stand in place of a value."""
         limits = (limit.text for limit in self.censored)
@@ -128,6 +141,8 @@ class Spelling(Struct, frozen=True, omit_defaults=True):
 def says_nothing(text: str) -> bool:
     """Whether a blank's spelling tells nothing of a person, as "NA", "??" and "-" do not."""
     if means_no_number(text) or (len(text) <= 3 and not any(map(str.isalnum, text))):
+        return True
+    if re.fullmatch(r"(?i)[+-]?inf(inity)?", text):  # which a reader takes for a number
         return True
     has_year = re.search("1753|1899|1900|9999", text)
     return bool(has_year and np.isin(times.from_texts(pa.array([text])).days, NO_DATES).any())
@@ -146,7 +161,8 @@ class SpelledColumn:
         self.values: Any
         self.values, is_blank = _without_blanks(written.values, spelling)
         ways = 0 if written.blank_as is None else np.nan_to_num(written.blank_as)
-        ways = np.clip(ways, 0, max(len(spelling.blanks) - 1, 0))
+        self._styles = np.broadcast_to(ways, is_blank.shape) - len(spelling.blanks)
+        ways = np.where(self._styles < 0, np.maximum(ways, 0), 0)
         self.marks = np.where(is_blank, ways, _VALUE).astype(np.int32)
         for limit in spelling.censored if self.has_numbers else ():
             is_within = ~is_blank & (self.values >= limit.low) & (self.values <= limit.high)
@@ -204,6 +220,9 @@ class SpelledColumn:
     def _styled(self) -> pa.Array:
         style = self.spelling.style or NumberStyle()
         texts = style.texts(self.values)
+        for position, other in enumerate(self.spelling.other_styles, 1):
+            has_it = self._styles == position
+            texts = pc.replace_with_mask(texts, pa.array(has_it), other.texts(self.values[has_it]))
         rows = np.flatnonzero(self.holds_value)
         if not (self._is_first and isinstance(style, NumberStyle) and len(rows)):
             return texts

@@ -1,8 +1,10 @@
 """How a column writes its dates and times: learned from its texts, and applied to new values."""
 
+import contextlib
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from datetime import UTC, datetime
 from typing import Self
 
 import numpy as np
@@ -10,18 +12,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
 
+from ihh_er.base import strftime
 from ihh_er.base.arrays import Array
 from ihh_er.export.contents import DAY
 from ihh_er.export.files.number_style import NumberStyle
 from ihh_er.tables.cells import parsing
-from ihh_er.tables.cells.times import EXCEL_EPOCH, WEEKDAY, has_date
+from ihh_er.tables.cells.times import EXCEL_EPOCH, WEEKDAY
 
 MICROSECOND = 1e-6
 _STEPS = (DAY, 3600.0, 60.0, 1.0, 1e-3, MICROSECOND)
 _STEP_OF = {"f": MICROSECOND, "S": 1.0, "s": 1.0, "M": 60.0, "H": 3600.0, "I": 3600.0}
 _EXAMPLES = 400  # texts, among which a spelling of one row in a hundred is nearly sure to be
 
-_DIRECTIVE = re.compile(r"(%[-^:\d]?.)")
 # Each has a group for each of its letters. "?" is a day or a month, whichever order fits.
 _DATES = {
     r"(\d{4})(\d\d)(\d\d)": "ymd",
@@ -30,6 +32,15 @@ _DATES = {
     r"(\d\d?)[-/., ]*([a-z]+)[-/., ]*(\d{4}|\d\d)": "dmy",
     r"(\d\d?)[-/., ]+(\d\d?)[-/., ]+(\d{4}|\d\d)": "??y",
     r"": "",
+}
+# Dates that lack a part, as clinical trials record them: 2013-07, 2013, 2013-07-UN or UNK JUL 2013.
+_YEAR, _UNKNOWN = r"((?:19|2[01])\d\d)", r"(?:unk?|uk|xxx?|00|99|\?\?|-)"
+_MONTH = r"(0?[1-9]|1[0-2]|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)"
+_PARTIAL_DATES = {
+    rf"{_YEAR}(?:[-/. ]?{_MONTH})?(?:[-/. ]?{_UNKNOWN}){{0,2}}": "ym",
+    rf"(?:{_UNKNOWN}[-/. ]?){{0,2}}(?:{_MONTH}[-/., ]*)?{_YEAR}": "my",
+    rf"{_YEAR}---(\d\d)": "yd",
+    rf"{_YEAR}-(\d\d)-(\d\d)T(\d\d)": "ymdH",
 }
 _CLOCK = r"(?:[T ,:]*(\d\d?)[:.]?(\d\d)(?:[:.]?(\d\d)(?=\D|$))?(?:\.(\d+))? ?([ap]m|[ap]\.m\.)?)?"
 _OFFSET = r"[+-]\d\d(:?\d\d)?$"
@@ -43,30 +54,42 @@ class TimeStyle(Struct, frozen=True, omit_defaults=True, tag="time"):
             "pm". %:P is "p.m.", and %3f is three digits of a second.
         offsets: What %z stands for in each month of the year, since summer time changes it.
         serial: The style of Excel's count of days, which then takes the pattern's place.
+        is_stated: Whether the pattern is a `format`, without which the texts may be unreadable.
     """
 
     pattern: str = "%Y-%m-%d %H:%M:%S"
     offsets: tuple[str, ...] = ("+00:00",) * 12
     serial: NumberStyle | None = None
+    is_stated: bool = False
 
     def __post_init__(self) -> None:
         if len(self.offsets) != 12:
             raise ValueError("a time needs an offset for each month")
 
     @classmethod
-    def of(cls, texts: pa.Array, seconds: Array, counts: Array) -> Self:
-        """The style that gives back the most of some distinct texts, which `counts` rows have."""
+    def of(cls, texts: pa.Array, seconds: Array, counts: Array, but: Collection[str] = ()) -> Self:
+        """The style that gives back the most of some distinct texts, which `counts` rows have.
+
+        Its pattern is not among `but`, unless the texts suggest no other.
+        """
         rows = np.linspace(0, counts.sum() - 1, _EXAMPLES)
         picked = np.searchsorted(counts.cumsum(), rows, "right")
         examples, moments = texts.take(picked), seconds[picked]
         serials = np.fmax(*parsing.numbers(examples))
         if np.mean(np.abs(serials - EXCEL_EPOCH - moments / DAY) < 1) > 0.5:
             return cls(serial=NumberStyle.of(examples, serials, np.ones(_EXAMPLES)))
-        patterns = {pattern for text in examples.to_pylist() for pattern in _patterns(text)}
+        patterns = {pattern for text in set(examples.to_pylist()) for pattern in _patterns(text)}
+        patterns = patterns.difference(but) or patterns
         has_offsets = any("%z" in pattern for pattern in patterns)
         offsets = _offsets(texts, seconds) if has_offsets else cls().offsets
         styles = [cls(pattern, offsets) for pattern in sorted(patterns)] or [cls()]
         return max(styles, key=lambda style: pc.equal(style.texts(moments), examples).true_count)
+
+    @classmethod
+    def stated(cls, pattern: str, texts: pa.Array, seconds: Array) -> Self:
+        """The style of a spec's `format`. Its %z stands for the offsets that the texts have."""
+        offsets = _offsets(texts, seconds) if "z" in strftime.letters(pattern) else cls().offsets
+        return cls(pattern, offsets, is_stated=True)
 
     @classmethod
     def iso(cls, step: float, *, has_date: bool = True) -> Self:
@@ -75,24 +98,30 @@ class TimeStyle(Struct, frozen=True, omit_defaults=True, tag="time"):
         return cls(clock if not has_date else "%Y-%m-%d" if step == DAY else f"%Y-%m-%d {clock}")
 
     @property
+    def name(self) -> str:
+        """What tells it from a column's other styles."""
+        return "a count of days" if self.serial else self.pattern
+
+    @property
     def has_date(self) -> bool:
-        return has_date(self.pattern)
+        return strftime.has_date(self.pattern)
 
     @property
     def order(self) -> str | None:
         """As the spec's `dates` says it, if a date starts with its day or its month."""
-        start = re.match(r"%-?([dm])", self.pattern)
+        start = re.match(r"%-?([dm]).*%-?[dm]", strftime.spelled_out(self.pattern))
         return start and {"d": "day-first", "m": "month-first"}[start[1]]
 
     @property
     def step(self) -> float:
         """The seconds between the times that it can tell apart."""
-        letters = (directive[-1] for directive in _DIRECTIVE.findall(self._spelled_out))
-        return min((_STEP_OF.get(letter, DAY) for letter in letters), default=DAY)
+        return min((_STEP_OF.get(x, DAY) for x in strftime.letters(self.pattern)), default=DAY)
 
     @property
-    def _spelled_out(self) -> str:
-        return self.pattern.replace("%T", "%R:%S").replace("%R", "%H:%M")
+    def months(self) -> int:
+        """How many a partial date stands for: 1 or 12. For a whole date or a time of day, 0."""
+        letters = strftime.letters(self.pattern)
+        return 0 if not letters <= set("YmbB") else 12 if letters == {"Y"} else 1
 
     def texts(self, seconds: Array) -> pa.Array:
         """The finite seconds since 1970, or since midnight, as text.
@@ -107,7 +136,7 @@ class TimeStyle(Struct, frozen=True, omit_defaults=True, tag="time"):
         dates = distinct_days.astype("datetime64[D]").tolist()
 
         def part(token: str) -> pa.Array | str:
-            if not _DIRECTIVE.fullmatch(token):
+            if not strftime.DIRECTIVE.fullmatch(token):
                 return token
             if token == "%s":
                 return pa.array(days * int(DAY) + microseconds // 10**6).cast(pa.string())
@@ -119,8 +148,41 @@ class TimeStyle(Struct, frozen=True, omit_defaults=True, tag="time"):
                 texts = [_flagged(date.strftime(f"%{token[-1]}"), token) for date in dates]
             return pa.array(texts, pa.string()).take(day_of)
 
-        parts = map(part, _DIRECTIVE.split(self._spelled_out))
+        parts = map(part, strftime.DIRECTIVE.split(strftime.spelled_out(self.pattern)))
         return pc.binary_join_element_wise(pa.repeat("", len(seconds)), *parts, "")
+
+
+def styles_of(texts: pa.Array, seconds: Array, counts: Array) -> tuple[list[TimeStyle], Array]:
+    """The styles of distinct texts, commonest first, and the position of each text's style.
+
+    Each style is the one that gives back most of the rest. A text that none does takes the first.
+    """
+    styles: list[TimeStyle] = []
+    positions, rest = np.zeros(len(texts)), np.arange(len(texts))
+    while len(rest):
+        names = [style.name for style in styles]
+        style = TimeStyle.of(texts.take(rest), seconds[rest], counts[rest], names)
+        fits = pc.equal(style.texts(seconds[rest]), texts.take(rest)).to_numpy(zero_copy_only=False)
+        if styles and (style.name in names or not fits.any()):
+            break
+        positions[rest[fits]], rest = len(styles), rest[~fits]
+        styles.append(style)
+    return styles, positions
+
+
+def partial_dates(texts: pa.Array) -> Array:
+    """The seconds since 1970 at which each partial date starts, and NaN for any other text.
+
+    >>> (partial_dates(pa.array(["1970-02", "UNK FEB 1970", "1971", "n/a"])) / DAY).tolist()
+    [31.0, 31.0, 365.0, nan]
+    """
+    seconds = np.full(len(texts), np.nan)
+    for i in np.flatnonzero(parsing.matching(texts, rf"(?i)^({'|'.join(_PARTIAL_DATES)})$")):
+        text = texts[i].as_py()
+        with contextlib.suppress(ValueError):
+            start = datetime.strptime(text, strftime.for_reading(next(_patterns(text)))[0])
+            seconds[i] = start.replace(tzinfo=UTC).timestamp()
+    return seconds
 
 
 def step_of(seconds: Array) -> float:
@@ -144,7 +206,7 @@ def _part_of_clock(directive: str, microseconds: Array) -> pa.Array:
 
 
 def _flagged(text: str, directive: str) -> str:
-    return {"-": text.removeprefix("0"), "^": text.upper()}.get(directive[1], text)
+    return {"-": text.lstrip("0") or "0", "^": text.upper()}.get(directive[1], text)
 
 
 def _patterns(text: str) -> Iterator[str]:
@@ -154,6 +216,10 @@ def _patterns(text: str) -> Iterator[str]:
         start = name + text[weekday.end(1) : weekday.end()]
         yield from (start + pattern for pattern in _patterns(text[weekday.end() :]))
         return
+    for date, letters in _PARTIAL_DATES.items():
+        if match := re.fullmatch(date, text, re.I):
+            yield _with_directives(match, letters)
+            return
     for date, letters in _DATES.items():
         if match := re.match(date + _CLOCK, text, re.I):
             orders = {letters.replace("??", "dm"), letters.replace("??", "md")}
@@ -186,12 +252,11 @@ def _directive(letter: str, text: str) -> str:
 
 
 def _offsets(texts: pa.Array, seconds: Array) -> tuple[str, ...]:
-    """The commonest in each month of the year."""
-    has_offset = parsing.matching(texts, rf":.*{_OFFSET}")
-    offsets = pc.replace_substring_regex(texts.filter(has_offset), r".*([+-])", r"\1")
+    """The commonest in each month of the year. As in strftime, a time with none writes nothing."""
+    has_offset = parsing.matching(texts, rf":.*{_OFFSET}|\d{{4}} ?[+-]\d{{4}}$|\d ?Z$")
+    offsets = pc.replace_substring_regex(texts.filter(has_offset), r".*([+Z-])", r"\1")
     months = seconds[has_offset].astype("datetime64[s]").astype("datetime64[M]").astype(int) % 12
     by_month = (offsets.filter(months == month) for month in range(12))
     return tuple(
-        Counter((seen or offsets).to_pylist() or ["+00:00"]).most_common(1)[0][0]
-        for seen in by_month
+        Counter((seen or offsets).to_pylist() or [""]).most_common(1)[0][0] for seen in by_month
     )

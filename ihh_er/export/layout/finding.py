@@ -34,6 +34,7 @@ from ihh_er.export.layout.labels import (
 )
 from ihh_er.export.layout.layout import KeyColumns, Layout, Table
 from ihh_er.export.layout.lookups import SharedKey, listed_columns, placeholder
+from ihh_er.export.layout.mixed_times import with_whole_dates, without_rare_styles
 from ihh_er.export.layout.nesting import Tree, find_parents, join, references_of
 from ihh_er.export.layout.order import order_of
 from ihh_er.export.layout.two_columns import two_column_links
@@ -114,6 +115,9 @@ class _Finder:
     """Puts each column's values in a plate, and notes how the column is to be written."""
 
     def __init__(self, files: Sequence[File], keys: Sequence[Key], tree: Tree, spec: Spec) -> None:
+        files = [
+            with_whole_dates(without_rare_styles(x, tree, spec.min_people), tree) for x in files
+        ]
         self._stated = _stated(files)
         self._days = {
             file.name: days_of(file, [x.column for x in self._stated if x.file == file.name])
@@ -211,11 +215,10 @@ class _Finder:
         if (np.isnan(values) != is_blank).any():
             flags = np.where(is_blank, np.nan, ~np.isnan(values))
             recorded, _ = self._fields.note(plate, f"{cells.heading} (recorded)", NO_YES, flags)
-        if cells.blank_as is None:
+        if cells.blank_as is None and cells.style_as is None:
             return Column(spelling, source, recorded)
-        ways = [quoted(str(blank)) for blank in cells.spelling.blanks]
-        chosen = cells.blank_as[rows]
-        blank_as, blanks = self._fields.note(plate, f"{cells.heading} (blank as)", ways, chosen)
+        heading = f"{cells.heading} ({'blank' if cells.style_as is None else 'written'} as)"
+        blank_as, blanks = self._fields.note(plate, heading, cells.spelling.ways, cells.ways[rows])
         return Column(spelling, source, recorded, blank_as, blanks)
 
     def _part(self, file: File) -> str | None:

@@ -24,6 +24,7 @@ from ihh_er.export.layout.labels import (
     nearest,
 )
 from ihh_er.export.layout.layout import KeyColumns, Layout, Table
+from ihh_er.export.layout.mixed_times import with_whole_dates
 from ihh_er.export.layout.nesting import Tree, join, rows_in
 from ihh_er.schema.spec import ColumnSpec, Spec
 from ihh_er.tables.kinds.identifiers import people_of, spelled
@@ -139,6 +140,9 @@ def _parent_rows(plate: str, parent: str, keys: Sequence[Key]) -> Array:
 def _fields_in(layout: Layout, table: Table, file: File, tree: Tree) -> Iterator[tuple[str, Array]]:
     """Each field that a file holds, for the rows that have a parent."""
     days = {i: getattr(column.source, "day", None) for i, column in enumerate(table.columns)}
+    pairs = zip(table.columns, file.columns, strict=True)
+    file = file._replace(columns=[_in_known_styles(column, cells) for column, cells in pairs])
+    file = with_whole_dates(file, tree)
     file = with_days(file, {clock: day for clock, day in days.items() if day is not None})
     rows, people = tree.rows[table.name], list(tree.ancestry(table.name).values())[-1]
     links = {position for key in layout.keys for name, position in key.places if name == table.name}
@@ -156,11 +160,18 @@ def _fields_in(layout: Layout, table: Table, file: File, tree: Tree) -> Iterator
         if column.recorded:
             yield column.recorded, 1.0 - np.isnan(values)
         if column.blank_as:
-            yield column.blank_as, np.where(np.isnan(values), _ways(column, cells)[rows], np.nan)
+            yield column.blank_as, _ways(column, cells)[rows]
     if table.part:
         names = layout.fields[table.part].labels
         parts = [names.index(name) if name in names else np.nan for name, _ in file.parts]
         yield table.part, np.repeat(np.array(parts, float), [size for _, size in file.parts])[rows]
+
+
+def _in_known_styles(column: Column, cells: Cells) -> Cells:
+    """The cells without the spellings of times that the layout left out as rare."""
+    known = column.spelling.ways
+    kept = [i for i, style in enumerate(cells.spelling.time_styles) if style.name in known]
+    return cells.with_styles(kept or [0])
 
 
 def _codes(texts: pa.Array, labels: Sequence[str], *, is_key: bool) -> Array:
@@ -193,11 +204,15 @@ def _with_hidden(
 
 
 def _ways(column: Column, cells: Cells) -> Array:
-    """For each row, the label of the way in which it spells a blank. A new way is the usual one."""
-    labels = {column.spelling.blanks[way]: label for label, way in enumerate(column.blanks)}
-    known = column.spelling.blanks
-    ways = [labels.get(x if x in known else UNREADABLE, 0) for x in cells.spelling.blanks or [""]]
-    chosen = (
-        np.zeros(len(cells.values)) if cells.blank_as is None else np.nan_to_num(cells.blank_as)
-    )
-    return np.array(ways, float)[chosen.astype(int)]
+    """For each row, the label of the way in which it is spelled. A new way is the usual one."""
+    known, spelling = column.spelling.ways, cells.spelling
+    labels = {known[way]: label for label, way in enumerate(column.blanks)}
+    blanks = (x if x in column.spelling.blanks else UNREADABLE for x in spelling.blanks or [""])
+    of_blanks = np.array([labels.get(quoted(blank), 0) for blank in blanks], float)
+    blank_as = 0 if cells.blank_as is None else np.nan_to_num(cells.blank_as).astype(int)
+    of_values: Array | float = np.nan
+    if column.spelling.other_styles and spelling.time_styles:
+        usual = labels.get(column.spelling.time_styles[0].name, 0)
+        of_styles = np.array([labels.get(style.name, usual) for style in spelling.time_styles])
+        of_values = of_styles[0 if cells.style_as is None else cells.style_as]
+    return np.where(np.isnan(cells.values), of_blanks[blank_as], of_values)

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ihh_er.base import strftime
 from ihh_er.base.arrays import Array
 from ihh_er.base.text import words_of
 from ihh_er.schema.spec import ColumnSpec, DatePart
@@ -115,16 +116,17 @@ def from_texts(texts: pa.Array, pattern: str | None = None) -> Moments:
 
 
 def _from_pattern(texts: pa.Array, pattern: str) -> Moments:
-    pattern = re.sub(r"%[-^:\d]", "%", pattern).replace("%P", "%p")  # flags that only writing needs
-    if pattern in ("%s", "%s%f"):  # seconds or milliseconds since 1970
+    if pattern in strftime.COUNTS:
         counts = np.fmax(*numbers(texts))
-        minutes = np.where(counts > 0, counts, np.nan) / (60 if pattern == "%s" else 60_000)
+        minutes = np.where(counts > 0, counts, np.nan) / (60 * strftime.COUNTS[pattern])
         return Moments(*np.divmod(minutes, DAY))
+    pattern, weekday = strftime.for_reading(pattern)
     if pattern == "%H%M":  # as a number, 00:05 is 5
         digits = pc.replace_substring_regex(texts, r"\.0$", "")
         texts = pc.if_else(pc.equal(digits, ""), digits, pc.utf8_lpad(digits, 4, "0"))
 
     def parsed(cells: pa.Array, layout: str) -> Moments:
+        cells = pc.utf8_replace_slice(cells, 0, 0, weekday)
         stamps = pd.to_datetime(cells.to_pandas(), format=layout, errors="coerce", utc=True)
         return from_typed(pa.array(stamps.dt.tz_localize(None)))
 
@@ -132,14 +134,9 @@ def _from_pattern(texts: pa.Array, pattern: str) -> Moments:
     if pattern.endswith("%z"):
         local = parsed(pc.replace_substring_regex(texts, _OFFSET, ""), pattern.removesuffix("%z"))
         moments = local._replace(offset=local.part("local") - moments.part("local"))
-    if not has_date(pattern):
+    if not strftime.has_date(pattern):
         return moments._replace(days=moments.days * np.nan, is_clock_alone=True)
     return moments
-
-
-def has_date(pattern: str) -> bool:
-    """Whether a pattern of strftime writes more than a time of day."""
-    return bool(re.search(r"%[-^]?[YymdbBjFs]", pattern))
 
 
 def from_typed(cells: pa.Array) -> Moments:

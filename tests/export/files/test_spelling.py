@@ -5,8 +5,9 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+import ihh_er as ihh
 from ihh_er import InputError
-from ihh_er.export.files import Form, Spelling, Written, write_file
+from ihh_er.export.files import Form, Spelling, Written, read_files, write_file
 from ihh_er.schema.spec import read_spec
 
 RNG = np.random.default_rng(0)
@@ -188,3 +189,38 @@ def test_a_spec_alone_gives_a_plain_file(tmp_path):
     write_file(tmp_path / "out.csv", Form(tuple(columns)), spellings, [block])
     expected = "day,age,dose,sex\n02/01/1970 00:00,45,1.50,F\n01/01/1970 00:00,,0.25,\n"
     assert (tmp_path / "out.csv").read_text() == expected
+
+
+@pytest.mark.parametrize("spell", ["{:+d}".format, lambda x: f"{x:+d}" if x else "0"])
+def test_plus_signs_come_back(spell, column_file, copy_of, tmp_path):
+    cells = [spell(age - 50) for age in AGES]
+    assert cells_of(copy_of(column_file(cells)).write(tmp_path / "out.csv")) == cells
+
+
+@pytest.mark.parametrize("huge", ["1e150", "-2.5E+200", "1e400", "9" * 120, "9" * 400], ids=len)
+@pytest.mark.parametrize("usual", [AMOUNTS, AGES, [1, 2, 3] * 50], ids=["amounts", "ages", "score"])
+def test_a_number_beyond_the_limit_is_refused_unless_it_is_missing(huge, usual, column_file):
+    path = column_file([*usual[:30], huge, *usual[30:]])
+    with pytest.raises(InputError, match=r'real\.csv, line 32, column "x": .* limit of 1e\+100'):
+        ihh.learn_export(path)
+    (file,) = read_files(path, read_spec({"missing": [huge]}))
+    assert np.flatnonzero(np.isnan(file.columns[1].values)).tolist() == [30]
+
+
+@pytest.mark.parametrize("others", [[1.5, 1e150], [1e150, 2e150]])
+def test_a_frames_number_beyond_the_limit_is_refused(others):
+    with pytest.raises(InputError, match=r'column "x": .* limit of 1e\+100'):
+        ihh.learn_export(pd.DataFrame({"x": np.outer(AMOUNTS, others).ravel()}))
+
+
+def test_one_infinity_leaves_a_column_numbers(column_file, run):
+    run("synthesize", str(column_file([*AMOUNTS, "inf"])), "-o", "out.csv")
+    assert pd.read_csv("out.csv", sep=";")["x"].dtype == float
+
+
+def test_keys_of_19_digits_stay_int64(run):
+    keys = np.random.default_rng(0).integers(10**18, 2**63 - 1, 200)
+    pd.DataFrame({"patient_id": keys, "age": AGES}).to_csv("real.csv", index=False)
+    run("synthesize", "real.csv", "-o", "out.csv")
+    drawn = pd.read_csv("out.csv")["patient_id"]
+    assert (drawn.dtype, drawn.nunique()) == (np.int64, 200)
