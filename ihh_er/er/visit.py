@@ -5,6 +5,8 @@ Learning*. D is the day (0 is Monday), C the condition, H whether the patient is
 A whether they are given antibiotics (0 is No, 1 is Yes). `tables.py` holds the probabilities.
 """
 
+from collections import OrderedDict
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -53,7 +55,7 @@ def model(params: Parameters = BUILT_IN) -> dict[str, jax.Array]:
     c = numpyro.sample("C", p_condition(d, params))
     h = numpyro.sample("H", p_hospitalized(c, params))
     a = numpyro.sample("A", p_antibiotics(c, h, params))
-    return {"D": d, "C": c, "H": h, "A": a}
+    return OrderedDict(D=d, C=c, H=h, A=a)  # `jit` and `vmap` would sort a plain dict's keys
 
 
 def plated_model(
@@ -89,12 +91,12 @@ def _observed(N: int, **codes: ArrayLike | None) -> dict[str, jax.Array]:
 def IHH_ER_generative_model_sample(
     key: jax.Array, params: Parameters = BUILT_IN
 ) -> dict[str, jax.Array]:
-    """One visit drawn from `model`: its codes, under the keys D, C, H and A.
+    """One visit drawn from `model`: its codes, under the keys D, C, H and A, in that order.
 
     The tables are the book's, unless `params` gives others, such as `er.parameters(net)`.
     """
     check_key(key)
-    return dict(zip("DCHA", _sample(key, _argument(params)), strict=True))
+    return _sample(key, _argument(params))
 
 
 def IHH_ER_generative_model_log_prob(
@@ -120,9 +122,9 @@ def _argument(params: Parameters) -> Parameters | None:
 
 
 @jax.jit
-def _sample(key: jax.Array, params: Parameters | None) -> tuple[jax.Array, ...]:
+def _sample(key: jax.Array, params: Parameters | None) -> dict[str, jax.Array]:
     with handlers.block():
-        return tuple(handlers.seed(model, key)(params or BUILT_IN).values())
+        return handlers.seed(model, key)(params or BUILT_IN)
 
 
 @jax.jit

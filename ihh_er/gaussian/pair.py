@@ -1,5 +1,6 @@
 """The conditional Gaussian pair: p(x, y) = p(x) p(y | x) = p(y) p(x | y)."""
 
+from collections import OrderedDict
 from typing import NamedTuple
 
 import jax
@@ -37,7 +38,7 @@ def model(pair: Pair = DEFAULT) -> dict[str, jax.Array]:
     """One point, as a NumPyro model with the sites X and Y."""
     x = numpyro.sample("X", Normal(pair.mean, pair.sd))
     y = numpyro.sample("Y", Normal(pair.intercept + pair.slope * x, pair.noise))
-    return {"X": x, "Y": y}
+    return OrderedDict(X=x, Y=y)
 
 
 def model_y_given_x(x: ArrayLike, pair: Pair = DEFAULT) -> jax.Array:

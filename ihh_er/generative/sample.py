@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -58,6 +59,7 @@ def sample(
     Returns:
         An array of shape (n,) for each column: int32 codes with -1 for a blank, or floats with
         NaN. If float32 would blur a column of numbers, all of those are NumPy float64 arrays.
+        The dict is an `OrderedDict`, so the columns keep their order under `jit` and `vmap`.
     """
     n = _checked(key, net, n)
     evidence = read_evidence(net, given, do)
@@ -67,7 +69,8 @@ def sample(
     stream = Stream(key, len(program.chain) + 1 + 2 * len(net.columns), n, program.tables)
     xp = np if needs_numpy(net, stream.is_traced) else jnp
     states = _states(net, program, evidence, stream, xp)
-    rows, exact, spans = {}, dict(evidence.numbers), dict(evidence.spans)
+    rows = OrderedDict[str, jax.Array]()
+    exact, spans = dict(evidence.numbers), dict(evidence.spans)
     for i, (name, column) in enumerate(columns.items()):
         if name in exact:
             rows[name] = xp.full(n, exact[name])
