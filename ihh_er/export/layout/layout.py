@@ -97,7 +97,7 @@ class Table(Struct, frozen=True, omit_defaults=True):
         return [
             Written(
                 column.cells(values, labels, numbering),
-                np.where(np.isnan(values), next(numbers), np.nan) if column.blank_as else None,
+                next(numbers) if column.blank_as else None,
             )
             for column, values in columns
         ]
