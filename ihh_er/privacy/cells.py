@@ -74,7 +74,8 @@ class _Source:
         self._time_kind = time_kind
         self.position, self._table, self._column, self._rules = position, table, column, rules
         self._name = f"{table.name}, column {quoted(table.header[position])}"
-        self._blanks, self._labels = Blanks(rules), LabelReader(column, rules)
+        self._blanks = Blanks(rules, are_typed=not table.is_text)
+        self._labels = LabelReader(column, rules)
         self._has_told = False
 
     def texts(self, cells: pa.Array) -> Array:

@@ -123,6 +123,11 @@ def _declared(name: str, spec: Spec) -> Declared | None:
 def _declared_time(name: str, rules: ColumnSpec) -> Declared:
     """Its grid is the times that its format can write, down to whole seconds."""
     style = TimeStyle(rules.format) if rules.format else TimeStyle()
+    if style.pattern.endswith(("%z", "%:z")):
+        raise InputError(
+            f"Column {quoted(name)}: a release cannot look at the rows for the offset that %z "
+            "stands for. Write the offset itself in `format`, such as +01:00."
+        )
     low, high = rules.range or (0, DAY - 1)
     if style.has_date == (0 <= low < high < DAY) or not _EARLIEST <= low < high <= _LATEST:
         example = '["2024-01-01", "2024-12-31"]' if style.has_date else '["08:00", "18:00"]'

@@ -67,3 +67,13 @@ def test_a_format_that_cannot_be_kept_is_refused_before_any_file_is_read(pattern
 def test_a_format_with_a_date_is_refused_for_times_of_day(column_file):
     with pytest.raises(ihh.InputError, match=r'line 2, column "x": .* has no date'):
         ihh.learn_export(column_file([f"{time:%H:%M}" for time in TIMES]), stated("%F %R"))
+
+
+def test_a_private_stand_in_needs_its_offset_written_out():
+    real = pd.DataFrame({"x": [f"{time:%F %R}+01:00" for time in TIMES * 5]})
+    keys = {"range": ["2020-01-01", "2021-12-31"]}
+    with pytest.raises(ihh.InputError, match="Write the offset itself"):
+        ihh.release_export(real, 10.0, stated("%F %R%z", **keys) | {"unit": "row"})
+    model = ihh.release_export(real, 10.0, stated("%F %R+01:00", **keys) | {"unit": "row"})
+    drawn = ihh.synthesize(jax.random.key(0), model)["rows"]["x"]
+    assert drawn.str.endswith("+01:00").mean() > 0.95
