@@ -137,7 +137,7 @@ class ColumnReader:
     def as_empty(self) -> Cells:
         """With every cell blank, whatever it holds."""
         blanks = self._blank_spellings(self._is_blank)[0] or ("",)
-        storage = _without_labels(self._storage or Storage("double"))
+        storage = replace(_without_labels(self._storage or Storage("double")), is_required=False)
         values = np.full(len(self._index), np.nan)
         spelling = Spelling(blanks=blanks[:1], storage=storage)
         return Cells(self._heading, "empty", None, values, _no_texts(), None, spelling)
@@ -205,6 +205,8 @@ class ColumnReader:
         style = NumberStyle.of(
             self._texts.filter(is_plain), numbers[is_plain], self._counts[is_plain], unit
         )
+        style = style.without_noise(numbers[is_plain])
+        numbers = style.rounded(numbers)
         censored = _censored(limits, numbers[is_plain])
         for text, number in limits.items():
             numbers[self._is(text)] = number
@@ -213,9 +215,6 @@ class ColumnReader:
         storage = self._storage or _storage_of_numbers(style, signs)
         if style.decimals and not self._storage:
             signs = [sign for sign in signs if sign and sign not in _READ_AS_BLANK]
-        if storage.is_text:
-            codes = storage.value_labels
-            storage = replace(storage, value_labels={x: codes[x] for x in signs if x in codes})
         spelling = Spelling(style, blanks, censored, tuple(signs), storage=self._typed(storage))
         return self._field(Field(self._heading, "number"), numbers, blank_as, spelling)
 
@@ -436,7 +435,7 @@ def _are_numbers_or_blank(words: Iterable[str]) -> bool:
 
 
 def _without_labels(storage: Storage) -> Storage:
-    return replace(storage, value_labels={}, categories=storage.categories and ())
+    return replace(storage, categories=storage.categories and ())
 
 
 def _codes(texts: pa.Array) -> Array:

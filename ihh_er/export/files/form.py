@@ -5,6 +5,7 @@ import datetime
 import gzip
 import itertools
 import json
+import math
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
@@ -81,10 +82,14 @@ class Dialect(Struct, frozen=True, omit_defaults=True):
             raise ValueError("a file's number of spare cells is out of range")
         if not all(map(_SAYS_NOTHING.fullmatch, self.above)):
             raise ValueError("a line above a file's header is not a placeholder")
-        try:
-            "".encode(self.encoding)
-        except LookupError:
-            raise ValueError("a file's encoding is unknown") from None
+        _check_encoding(self.encoding)
+
+
+def _check_encoding(name: str) -> None:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError("a file's encoding is unknown") from None
 
 
 class Merged(Struct, frozen=True):
@@ -113,6 +118,8 @@ class Form(Struct, frozen=True, omit_defaults=True):
         footer_rows: How many rows of totals or notes are under the table.
         index_levels: How many of a frame's last columns are its index.
         pandas_metadata: A Parquet file's, as JSON.
+        version: Of a SAS transport file's or a Stata file's format, if it is known.
+        text_encoding: Of such a file, if the format does not say and it is not UTF-8.
     """
 
     header: tuple[str | int, ...]
@@ -126,6 +133,8 @@ class Form(Struct, frozen=True, omit_defaults=True):
     index_levels: int = 0
     pandas_metadata: str | None = None
     merged: tuple[Merged, ...] = ()
+    version: int = 0
+    text_encoding: str | None = None
 
     def __post_init__(self) -> None:
         if re.search(_NOT_IN_A_NAME, self.file_name) or PureWindowsPath(self.file_name).drive:
@@ -136,10 +145,13 @@ class Form(Struct, frozen=True, omit_defaults=True):
             raise ValueError("a table's place, or the number of rows under it, is out of range")
         if not all(0 <= i < len(self.header) for x in self.merged for i in (x.column, *x.within)):
             raise ValueError("a merged column is absent")
+        _check_encoding(self.text_encoding or "utf-8")
 
     @property
-    def encoding(self) -> str:
-        """The name under which a reader also takes off any BOM."""
+    def encoding(self) -> str | None:
+        """The name under which a reader also takes off any BOM. None if the format gives it."""
+        if self.is_typed:
+            return self.text_encoding
         name = self.dialect.encoding
         return re.sub("-[bl]e$", "", name) if self.dialect.has_bom else name
 
@@ -186,7 +198,10 @@ def form_of(table: Table, file_name: str) -> tuple[Form, list[Storage | None]]:
             form = replace(form, header=tuple(schema.names), pandas_metadata=_metadata(schema))
             return form, list(map(in_parquet, schema))
         case SasStataSpssTable():
-            return replace(form, sheet=table.dictionary.table_name), list(_variables(table))
+            version, encoding = _release(table)
+            sheet = table.dictionary.table_name
+            form = replace(form, sheet=sheet, version=version, text_encoding=encoding)
+            return form, list(_variables(table))
         case FrameTable():
             names = [name if type(name) is int else str(name) for name in table.frame.columns]
             levels = table.header[len(names) :]
@@ -230,21 +245,34 @@ def _in_frame(table: FrameTable, position: int) -> Storage:
     return stored_as(kind, None if isinstance(values, pd.arrays.IntervalArray) else dtype)
 
 
+def _release(table: SasStataSpssTable) -> tuple[int, str | None]:
+    """The version of the file's format, and the encoding that its stand-in's text must have."""
+    with Path(table.name).open("rb") as file:
+        start = file.read(40)
+    match Path(table.name).suffix.lower():
+        case ".xpt":
+            return 8 if b"LIBV8" in start else 5, table.encoding
+        case ".dta":  # before Unicode, ReadStat takes it for Windows' Western encoding
+            version = int(start[28:31]) if start.startswith(b"<stata_dta>") else start[0]
+            return version, (table.encoding or "cp1252") if version < 118 else None
+    return 0, None
+
+
 def _variables(table: SasStataSpssTable) -> Iterator[Storage]:
     dictionary = table.dictionary
     for position, name in enumerate(table.frame.columns):
-        labels = dictionary.variable_value_labels.get(name, {})
-        is_numeric = dictionary.readstat_variable_types[name] != "string"
+        ranges = (
+            (None if x["lo"] == -math.inf else x["lo"], None if x["hi"] == math.inf else x["hi"])
+            for x in dictionary.missing_ranges.get(name, ())
+        )
         yield replace(
             _in_frame(table, position),
             title=dictionary.column_names_to_labels[name] or "",
             display=dictionary.original_variable_types[name] or "",
             width=dictionary.readstat_variable_types[name],
-            value_labels={
-                label: code
-                for code, label in labels.items()
-                if not (is_numeric and isinstance(code, str))  # Stata's blanks, .a to .z
-            },
+            missing_ranges=tuple(ranges),
+            measure=dictionary.variable_measure[name].replace("unknown", ""),
+            display_width=dictionary.variable_display_width[name],
         )
 
 

@@ -14,10 +14,11 @@ import pyarrow as pa
 
 from ihh_er.base import strftime
 from ihh_er.base.arrays import Array
-from ihh_er.base.errors import InputError, quoted
+from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.base.limits import MAX_STAND_IN_COLUMNS
 from ihh_er.base.text import matching_names, name_key
 from ihh_er.export.files import titles
+from ihh_er.export.files.codes import with_codes
 from ihh_er.export.files.columns import BEYOND_FLOATS, PAIR_OF_NUMBERS, Cells, ColumnReader, Part
 from ihh_er.export.files.form import Form, form_of, written_name
 from ihh_er.export.files.storage import Storage
@@ -28,7 +29,13 @@ from ihh_er.tables.kinds import headings, shapes
 from ihh_er.tables.kinds.profile import FEW, MOST, Profile, Verdict
 from ihh_er.tables.kinds.survey import examine
 from ihh_er.tables.kinds.whole_numbers import WholeNumbers
-from ihh_er.tables.readers.sources import Data, FrameTable, SasStataSpssTable, open_tables
+from ihh_er.tables.readers.sources import (
+    Data,
+    FrameTable,
+    SasStataSpssTable,
+    is_parquet_table,
+    open_tables,
+)
 from ihh_er.tables.readers.table import BATCH_ROWS, FORMATS, Batch, Table
 from ihh_er.tables.readers.workbook import SeveralTablesError, Worksheet
 
@@ -41,6 +48,7 @@ _DATA_FILE = re.compile(
 )
 # Hidden files, the lock files of Office, and what comes with a download.
 _NO_DATA = re.compile(r"(?i)[._~]|(read_?me|licen[cs]e|changelog|sha\d+sums|notes?\.txt)")
+_DOCUMENT = re.compile(r"(?i)\.(md|rst|pdf|docx?|html?|xsl|png|jpe?g|svg|toml|py|r|do|sas|sps|sql)")
 
 
 class File(NamedTuple):
@@ -123,28 +131,56 @@ def _sources(data: ExportData, spec: Spec) -> Iterator[_Source]:
             yield _Source(str(name), re.sub(r"[/\\\0]", "_", f"{name}.csv"), table)
         return
     for entry in data if isinstance(data, list | tuple) else [data]:
-        for source in files_in(entry):
+        sources = files_in(entry)
+        if _is_a_folder(entry):
+            _warn_of_unread(Path(str(entry)).expanduser(), sources)
+        for source in sources:
             file_name = source.name if isinstance(source, Path) else "rows.csv"
             name = Path(re.sub(r"(?i)\.gz$", "", file_name)).stem
             table_spec = spec.of_table(name)
-            yield _Source(name, file_name, open_tables(source, table_spec, table_spec.columns)[0])
+            parts = [source]
+            if _is_a_folder(source) and is_parquet_table(source):
+                file_name = f"{name}.parquet" if name == file_name else file_name
+            elif _is_a_folder(source):
+                parts = files_in(source)
+            for part in open_tables(parts, table_spec, table_spec.columns):
+                yield _Source(name, file_name, part)
 
 
 def files_in(entry: object) -> list[Path | pd.DataFrame]:
-    """A folder's data files, or else the file or frame itself."""
+    """A folder's data files, or else the file or frame itself.
+
+    A folder that holds one table in parts, such as `visits.parquet/`, counts as a file.
+    """
     if not isinstance(entry, str | os.PathLike):
         return [entry]
     path = Path(entry).expanduser()
-    if not path.is_dir():
+    if not path.is_dir() or any(path.glob("*=*/**/*.parquet")):
         return [path]
-    files = [
-        file
-        for file in sorted(path.iterdir())
-        if _DATA_FILE.fullmatch(file.name) and not _NO_DATA.match(file.name) and file.is_file()
-    ]
+    files = [x for x in _listed(path) if _DATA_FILE.fullmatch(x.name) or is_parquet_table(x)]
     if not files:
         raise InputError(f"{path} holds no {FORMATS} file. Give the folder that has them.")
     return files
+
+
+def _listed(folder: Path) -> list[Path]:
+    return [path for path in sorted(folder.iterdir()) if not _NO_DATA.match(path.name)]
+
+
+def _warn_of_unread(folder: Path, read: Sequence[object]) -> None:
+    """Names each other file or folder in it that may hold a table in some format."""
+
+    def holds_data(path: Path) -> bool:
+        files = (x for x in (path, *path.rglob("*")) if x.is_file() and not _NO_DATA.match(x.name))
+        return any(not _DOCUMENT.fullmatch(file.suffix) for file in files)
+
+    unread = [path.name for path in _listed(folder) if path not in read and holds_data(path)]
+    if unread and folder not in read:
+        logging.getLogger("ihh_er").warning(
+            "%s: left out %s. Only the %s files directly in a folder are read. To include other "
+            "data, save it there in one of those formats, or name its folder too.",
+            *(folder, listing(unread), FORMATS),
+        )
 
 
 def _check_names(sources: Sequence[_Source], spec: Spec) -> None:
@@ -240,6 +276,9 @@ def _read(sources: Sequence[_Source], spec: Spec) -> File:
         else:
             is_key = bool(matching_names(heading, filter(None, [spec.unit, spec.key])))
             columns.append(_cells(reader, profiles[column], verdicts[column], storage, is_key))
+    coded = [x.table for x in sources if isinstance(x.table, SasStataSpssTable)]
+    if len(coded) == len(sources):
+        columns = [with_codes(cells, coded) for cells in columns]
     file_names = (written_name(source.file_name) for source in sources)
     return File(name, form, columns, spec, tuple(zip(file_names, sizes, strict=True)))
 

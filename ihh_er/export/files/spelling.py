@@ -107,19 +107,21 @@ class Spelling(Struct, frozen=True, omit_defaults=True):
         return replace(self, padding=padding, storage=self.storage.only(labels))
 
     def without(self, words: Collection[str]) -> Self:
-        """With a question mark for each of these texts, and nothing for one that is a number."""
+        """With a question mark for each of these texts, and nothing for one that is a code."""
+
+        def is_code(text: str) -> bool:
+            return bool(number_key(text)) or text in self.storage.blank_codes
 
         def kept(texts: tuple[str, ...]) -> tuple[str, ...]:
-            shown = (text for text in texts if not (text in words and number_key(text)))
+            shown = (text for text in texts if not (text in words and is_code(text)))
             return tuple(dict.fromkeys(UNREADABLE if text in words else text for text in shown))
 
-        codes = {text: x for text, x in self.storage.value_labels.items() if text not in words}
         return replace(
             self,
             blanks=kept(self.blanks),
             censored=tuple(limit for limit in self.censored if limit.text not in words),
             signs=kept(self.signs),
-            storage=replace(self.storage, value_labels=codes),
+            storage=self.storage.without(words),
         )
 
     @property
@@ -202,7 +204,15 @@ class SpelledColumn:
 
     def words(self) -> pa.Array:
         """Each cell's word, or null if it holds its value."""
-        return pa.array(self._words).take(pa.array(self.marks, mask=self.holds_value))
+        return self._portable_words.take(pa.array(self.marks, mask=self.holds_value))
+
+    def has_word(self, word: str) -> Array:
+        return np.isin(self.marks, [i for i, other in enumerate(self._words) if other == word])
+
+    @property
+    def _portable_words(self) -> pa.Array:
+        """With a plain blank for each that only the real file's program knows for one."""
+        return pa.array(["" if x in self.spelling.storage.blank_codes else x for x in self._words])
 
     def texts(self) -> pa.Array:
         """Each cell as text. A plain blank is empty."""
@@ -240,7 +250,7 @@ class SpelledColumn:
         """Each cell's number or seconds. A word gives the code that it spells, or NaN."""
         style = self.spelling.style
         values = style.rounded(self.values) if isinstance(style, NumberStyle) else self.values
-        codes = np.fmax(*parsing.numbers(pa.array(self._words)))
+        codes = np.fmax(*parsing.numbers(self._portable_words))
         if isinstance(style, TimeStyle):
             codes[:] = np.nan
         elif style and style.after == "%":  # as a workbook stores it

@@ -1,9 +1,10 @@
 """The type that a column has in a frame, or in a file whose format has types."""
 
 import contextlib
+import itertools
 import re
-from collections.abc import Collection, Sequence
-from typing import Self
+from collections.abc import Collection, Iterator, Sequence
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,8 @@ from ihh_er.base.arrays import Array
 from ihh_er.export.files.parquet_fields import restored_field, saved_field
 from ihh_er.tables.cells import parsing
 from ihh_er.tables.readers.arrow_types import without_extension
+
+Code: TypeAlias = int | float | str
 
 
 class Storage(Struct, frozen=True, omit_defaults=True):
@@ -30,9 +33,15 @@ class Storage(Struct, frozen=True, omit_defaults=True):
         title: Its variable label in SAS, Stata or SPSS.
         display: Its format in one of those, or its number format in a workbook.
         width: The type in which one of those stores it, as ReadStat names it.
-        value_labels: The code that is stored for each label.
+        value_labels: The code that is stored for each label that rows have.
         field: Its field in a Parquet file, from `saved_field`, if `arrow` does not give its type.
         is_required: Whether a Parquet file declares it `not null`.
+        codebook: The codes and labels that the file lists, whether or not a row has them. Among
+            numbers, a letter stands for a blank such as Stata's .a.
+        blank_codes: The code of each way to write a blank that only the file's program knows.
+        missing_ranges: The least and greatest of the values that SPSS takes for missing. None is
+            no bound.
+        measure, display_width: SPSS's level of measurement, and the width of its column on screen.
     """
 
     arrow: str = "string"
@@ -44,9 +53,14 @@ class Storage(Struct, frozen=True, omit_defaults=True):
     title: str = ""
     display: str = ""
     width: str = ""
-    value_labels: dict[str, int | float | str] = {}
+    value_labels: dict[str, Code] = {}
     field: str = ""
     is_required: bool = False
+    codebook: tuple[tuple[Code, str], ...] = ()
+    blank_codes: dict[str, Code] = {}
+    missing_ranges: tuple[tuple[float | str | None, float | str | None], ...] = ()
+    measure: str = ""
+    display_width: int = 0
 
     def __post_init__(self) -> None:
         arrow_type(self.arrow)
@@ -73,18 +87,50 @@ class Storage(Struct, frozen=True, omit_defaults=True):
 
     def only(self, labels: Collection[str]) -> Self:
         """With these labels and no others. If one is not of its type, it holds text."""
-        texts = pa.array(list(labels), pa.string())
-        fits = self.from_texts(texts).null_count == 0
+        fits = self.holds(labels)
         categories = self.categories and tuple(
             dict.fromkeys([*(label for label in self.categories if label in labels), *labels])
         )
         return replace(
-            self,
+            self.without(self.value_labels.keys() - set(labels)),
             arrow=self.arrow if fits else "string",
             dtype=self.dtype if fits or categories else None,
             categories=categories,
-            value_labels={text: code for text, code in self.value_labels.items() if text in labels},
         )
+
+    def without(self, words: Collection[str]) -> Self:
+        """With nothing to show that any row has these labels or blanks.
+
+        To strike out only those labels would single them out, so they share the fate of the labels
+        that no row has. If those are at least as many, the list is a code book that was written
+        before the rows, and stays whole. Otherwise it may have been made from the rows, as Stata's
+        `encode` makes one, and only the labels that are shown, and those of blanks, stay.
+        """
+        shown = {text: code for text, code in self.value_labels.items() if text not in words}
+        blank_codes = {text: code for text, code in self.blank_codes.items() if text not in words}
+        of_values = [(code, x.strip()) for code, x in self.codebook if not self._is_blank(code)]
+        unused = {label for _, label in of_values} - self.value_labels.keys()
+        hidden = len(self.value_labels) - len(shown)
+        is_whole = not hidden or (shown and hidden <= len(unused))
+        gone = {code for code, label in of_values if not is_whole and label not in shown}
+        codebook = tuple(entry for entry in self.codebook if entry[0] not in gone)
+        return replace(self, value_labels=shown, blank_codes=blank_codes, codebook=codebook)
+
+    def _is_blank(self, code: Code) -> bool:
+        is_tag = isinstance(code, str) and self.width != "string"
+        return is_tag or self.declares_missing(code) or code in self.blank_codes.values()
+
+    def declares_missing(self, code: Code) -> bool:
+        return any(
+            code == low
+            if isinstance(code, str) or isinstance(low, str) or isinstance(high, str)
+            else (low is None or low <= code) and (high is None or code <= high)
+            for low, high in self.missing_ranges
+        )
+
+    def holds(self, labels: Collection[str]) -> bool:
+        """Whether each of these texts spells a value of its type."""
+        return self.from_texts(pa.array(list(labels), pa.string())).null_count == 0
 
     def from_texts(self, texts: pa.Array) -> pa.Array:
         """The values that the texts spell. One that spells none is null."""
@@ -134,6 +180,22 @@ class Storage(Struct, frozen=True, omit_defaults=True):
         if cells.null_count and re.match("u?int|bool$", self.dtype):  # NumPy's hold no blank
             return cells.to_pandas()
         return cells.to_pandas(integer_object_nulls=True).astype(self.dtype)
+
+
+def spare_codes(codes: Collection[float]) -> Iterator[int]:
+    """Numbers that can mean nothing in the list that `codes` come from, best first.
+
+    A number near a code may be one that no row happens to have, and -1, -9 and 999 mean "missing".
+
+    >>> list(itertools.islice(spare_codes([140, 150]), 3))
+    [-111, -1111, -11111]
+    """
+    low, high = min(codes, default=0), max(codes, default=0)
+    for ones in (int("1" * digits) for digits in itertools.count(3)):
+        if -ones < low:
+            yield -ones
+        if ones > 10 * high:
+            yield ones
 
 
 def arrow_type(name: str) -> pa.DataType:

@@ -5,6 +5,7 @@ import datetime
 import io
 import re
 import tempfile
+import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -36,7 +37,9 @@ def new_workbook(path: PathLike) -> Iterator[Any]:
             yield book
             book.close()
         except xlsxwriter.exceptions.FileCreateError as error:
-            raise error.args[0] from None  # the OSError, which has the cause
+            (cause,) = error.args  # an OSError
+            traceback.clear_frames(cause.__traceback__)  # which closes the ZipFile before `packed`
+            raise cause from None
         except xlsxwriter.exceptions.XlsxWriterException as error:
             raise InputError(f"{path}: a workbook cannot hold it: {error} Write CSV.") from None
         draft.write_bytes(packed.getbuffer())

@@ -14,10 +14,11 @@ from ihh_er.base.atomic import PathLike
 from ihh_er.base.errors import InputError
 from ihh_er.export.files.form import Dialect, Form
 from ihh_er.export.files.parquet_fields import as_type, restored_field, without_nulls
-from ihh_er.export.files.sas_stata_spss import PROGRAMS, write_sas_stata_spss
+from ihh_er.export.files.sas_stata_spss import write_sas_stata_spss
 from ihh_er.export.files.spelling import Block, SpelledColumn, Spelling, Written
 from ihh_er.export.files.storage import Storage
 from ihh_er.export.files.time_style import TimeStyle
+from ihh_er.export.files.variables import PROGRAMS
 from ihh_er.export.files.workbook import new_workbook, write_sheet
 from ihh_er.tables import formulas
 from ihh_er.tables.readers.table import BATCH_ROWS

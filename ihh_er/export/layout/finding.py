@@ -265,7 +265,8 @@ class _Finder:
         if name is None:
             protected, people = lifted, self._fields.people(home)
             if labels:
-                pool = self._pool(labels, holders(as_codes(lifted), people, len(labels)), key)
+                counts = holders(as_codes(lifted), people, len(labels))
+                pool = self._pool(labels, counts, cells, key)
                 field, protected = replace(field, labels=pool.labels), pool.recoded(lifted)
                 shared, is_shown = pool.shared, np.isin(values, pool.shown)
                 self._count_change(place, "hidden", values[~is_shown], shared)
@@ -283,9 +284,11 @@ class _Finder:
         source = Value(name, is_filled, shared, is_made_up, is_date, day)
         return source, is_blank & np.isnan(self._fields.from_above(plate, name))
 
-    def _pool(self, labels: Sequence[str], counts: Array, key: SharedKey | None) -> Pooled:
+    def _pool(
+        self, labels: Sequence[str], counts: Array, cells: Cells, key: SharedKey | None
+    ) -> Pooled:
         made_up = (key.spare, key.key.texts) if key and key.spare else (None, None)
-        pool = pooled(labels, counts, self._spec.min_people, *made_up)
+        pool = pooled(labels, counts, self._spec.min_people, cells.spelling.storage, *made_up)
         if key:
             key.show(pool)
         return pool

@@ -15,6 +15,7 @@ from ihh_er.base.arrays import Array
 from ihh_er.base.errors import counted, listing, printable, quoted
 from ihh_er.base.limits import MAX_LABELS
 from ihh_er.export.files import UNREADABLE, Cells, says_nothing
+from ihh_er.export.files.storage import Storage, spare_codes
 from ihh_er.export.layout.groups import STRAY, as_codes, as_values, follow, holders
 from ihh_er.tables.kinds.identifiers import people_of, spelled
 from ihh_er.tables.kinds.profile import FEW
@@ -91,6 +92,7 @@ def pooled(
     labels: Sequence[str],
     counts: Array,
     min_people: int,
+    storage: Storage,
     shared: str | None = None,
     real: pa.Array | None = None,
 ) -> Pooled:
@@ -111,9 +113,7 @@ def pooled(
     texts = tuple(labels[code] for code in shown)
     if len(shown) and (len(shown) == np.count_nonzero(counts) or is_boolean(labels)):
         return Pooled(texts, np.where(codes < len(shown), codes, codes[commonest[0]]), shown, None)
-    shared = shared or shared_label(labels, texts)
-    if shared is None:
-        return Pooled(texts, nearest(labels, texts), shown, None)
+    shared = shared or shared_label(labels, storage)
     return Pooled((*texts, shared), codes, shown, shared)
 
 
@@ -137,31 +137,18 @@ def _number(text: str) -> float:
     return float(text.replace(",", "."))
 
 
-def shared_label(real: Sequence[str], shown: Sequence[str]) -> str | None:
-    """A label of the same type that no row has. Among numbers, it lies between those shown.
-
-    It is written as the shown number below it is. There is none if those leave no gap.
-    """
+def shared_label(real: Sequence[str], storage: Storage) -> str:
+    """A label of the column's type that no row has, and that can mean nothing else."""
     if not are_numbers(real):
         options = itertools.chain([SHARED_LABEL], map("Other (rare {})".format, itertools.count(2)))
         taken = {label.casefold() for label in real}
         return next(option for option in options if option.casefold() not in taken)
-    numbers = set(map(_number, real))
-    ordered = sorted(shown, key=_number)
-    if not ordered:
-        unused = next(number for number in itertools.count() if number not in numbers)
-        return str(unused) + re.sub(r"\d", "0", re.sub(r"^-?\d+", "", real[0]))
-    for below, above in reversed(list(itertools.pairwise(ordered))):
-        whole, mark, decimals = re.split("([.,]|$)", below, maxsplit=1)
-        for steps in itertools.count(1):
-            number = round(_number(below) + steps / 10 ** len(decimals), len(decimals))
-            if number >= _number(above) or steps > len(real):
-                break
-            if number not in numbers:
-                return f"{number:0{len(below) * (whole[0] != '-')}.{len(decimals)}f}".replace(
-                    ".", mark
-                )
-    return None
+    numbers = {*map(_number, real), *(x for x, _ in storage.codebook if not isinstance(x, str))}
+    zeros = max((re.sub(r"\d", "0", re.sub(r"^-?\d+", "", label)) for label in real), key=len)
+    spares = (code for code in spare_codes(numbers) if not storage.declares_missing(code))
+    codes = [*itertools.islice(spares, 3), *{storage.largest or 0} - {0, *numbers}]  # as of uint8
+    texts = [f"{code}{zeros}" for code in codes]
+    return next((text for text in texts if storage.holds([text])), texts[0])
 
 
 def without_rare_codes(values: Array, people: Array, min_people: int) -> Array:
@@ -182,9 +169,10 @@ def without_rare_codes(values: Array, people: Array, min_people: int) -> Array:
 
 
 def rare_words(cells: Cells, rows: Array, people: Array, min_people: int) -> dict[str, int]:
-    """The stray and censored texts among numbers and times that too few people have, with rows."""
+    """The stray texts, censored texts and coded blanks that too few people have, with rows."""
     spelling, values = cells.spelling, cells.values[rows]
-    if spelling.style is None or not spelling.blanks + spelling.censored:
+    may_be_rare = spelling.words if spelling.style else spelling.storage.blank_codes
+    if not (may_be_rare and spelling.blanks + spelling.censored):
         return {}
     words = [*spelling.blanks, *(limit.text for limit in spelling.censored)]
     codes = np.isnan(values) - 1 if cells.blank_as is None else as_codes(cells.blank_as[rows])
@@ -195,5 +183,5 @@ def rare_words(cells: Cells, rows: Array, people: Array, min_people: int) -> dic
     return {
         words[code]: int(counts[code])
         for code in np.flatnonzero(is_rare)
-        if words[code] and not says_nothing(words[code])
+        if words[code] and words[code] in may_be_rare and not says_nothing(words[code])
     }

@@ -89,21 +89,32 @@ _BOUND = re.compile(
 )
 
 
-def read_sas_stata_spss(path: Path, spec: Spec) -> tuple[pd.DataFrame, Any]:
-    """The rows, numbered from 1 and in the types that are stored, and pyreadstat's dictionary."""
+def read_sas_stata_spss(path: Path, spec: Spec) -> tuple[pd.DataFrame, pd.DataFrame, Any]:
+    """The rows, numbered from 1; the same as they are stored; and pyreadstat's dictionary.
+
+    Among stored numbers, a blank such as Stata's .a is its letter.
+    """
     suffix = path.suffix.lower()
     frame, dictionary = _read(path, _READERS[suffix][0], spec.encoding)
     frame.index = pd.RangeIndex(1, len(frame) + 1)
     columns = {}
     for name, stored in frame.items():
-        cells = stored.astype(_TYPES.get(dictionary.readstat_variable_types[name], stored.dtype))
+        cells = stored.mask(_is_declared_missing(stored, dictionary))
+        cells = cells.astype(_TYPES.get(dictionary.readstat_variable_types[name], stored.dtype))
         time_format = time_format_of(dictionary.original_variable_types[name] or "", suffix)
         if labels := dictionary.variable_value_labels.get(name):
             cells = _labelled(cells, labels, spec)
         if time_format and pd.api.types.is_numeric_dtype(cells):
             cells = _times(cells, time_format, path)
         columns[name] = cells
-    return pd.DataFrame(columns, frame.index, copy=False), dictionary
+    return pd.DataFrame(columns, frame.index, copy=False), frame, dictionary
+
+
+def _is_declared_missing(stored: pd.Series, dictionary: Any) -> pd.Series:
+    is_missing = stored.isin(dictionary.missing_user_values.get(stored.name, ()))
+    for bounds in dictionary.missing_ranges.get(stored.name, ()):
+        is_missing |= stored.between(bounds["lo"], bounds["hi"])
+    return is_missing
 
 
 def time_format_of(display: str, suffix: str) -> _TimeFormat | None:
@@ -123,12 +134,13 @@ def _read(path: Path, reader: str, encoding: str | None) -> tuple[pd.DataFrame, 
             str(path),
             encoding=encoding and codecs.lookup(encoding).name,
             disable_datetime_conversion=True,
+            **({} if reader == "read_xport" else {"user_missing": True}),
         )
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, MemoryError) as error:
         if isinstance(error, UnicodeError) or "encoding" in str(error):
             raise InputError(
-                f"{path}: its text is in another encoding. Name it with the `encoding` option or "
-                'spec key, such as encoding = "cp1252".'
+                f"{path}: its text is in another encoding. Name it, as with --encoding cp1252, or "
+                'with encoding = "cp1252" in the spec.'
             ) from None
         raise InputError(f"{path}: cannot read it: {error}. Export it again, or as CSV.") from None
 
@@ -184,12 +196,12 @@ def _is_bound(code: Any, label: str) -> bool:
 def _as_labels(cells: pd.Series, labels: Mapping[Any, str], mark: str) -> pd.Series:
     """Each code's label, or the code as text if it has none, in the order of the codes."""
     codes = np.sort(cells.dropna().unique())
-    texts = {code: labels.get(code) or _code_as_text(code, mark) for code in codes}
+    texts = {code: labels.get(code) or code_as_text(code, mark) for code in codes}
     column = cells.map(texts)
     if len(texts.keys() - labels.keys()) > _MOST_UNLABELLED:
         return column  # it may be numbers with a word among them, and is read as in a CSV file
     return column.astype(pd.CategoricalDtype(list(dict.fromkeys(texts.values())), ordered=True))
 
 
-def _code_as_text(code: Any, mark: str) -> str:
+def code_as_text(code: Any, mark: str) -> str:
     return code if isinstance(code, str) else as_text(code, mark).removesuffix(f"{mark}0")

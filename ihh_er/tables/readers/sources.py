@@ -69,8 +69,11 @@ class FrameTable(Table):
 
 
 class SasStataSpssTable(FrameTable):
+    """A file with `stored_codes` beside its frame: its cells before any label or blank is read."""
+
     def __init__(self, path: Path, spec: Spec) -> None:
-        frame, self.dictionary = read_sas_stata_spss(path, spec)
+        frame, self.stored_codes, self.dictionary = read_sas_stata_spss(path, spec)
+        self.encoding = spec.encoding
         super().__init__(frame, spec, str(path))
 
 
@@ -142,8 +145,9 @@ def wanted_columns(spec: Spec, names: Collection[str]) -> Wanted:
 
 def is_parquet_table(folder: Path) -> bool:
     """Whether a folder holds one table in parts, as Spark, Arrow and DuckDB write it."""
-    is_named = folder.suffix.lower() in (".parquet", ".pq") or any(folder.glob("*=*/*"))
-    return is_named and any(folder.rglob("*.parquet"))
+    has_parts = any(folder.glob("part*.parquet")) and (folder / "_SUCCESS").exists()
+    is_named = folder.is_dir() and folder.suffix.lower() in (".parquet", ".pq")
+    return is_named or has_parts or any(folder.glob("*=*/**/*.parquet"))
 
 
 def _open(source: object, spec: Spec, wanted: Wanted, open_text: OpenText) -> Table:
@@ -157,7 +161,7 @@ def _open(source: object, spec: Spec, wanted: Wanted, open_text: OpenText) -> Ta
             f"Data is a pandas frame or a path, not a {type(source).__name__}.{advice}"
         )
     path = Path(source).expanduser()
-    if path.is_dir() and is_parquet_table(path):
+    if is_parquet_table(path):
         return ParquetTable(path)
     if not path.is_file():
         problem = "is not a regular file" if path.exists() else "does not exist"

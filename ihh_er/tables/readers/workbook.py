@@ -105,7 +105,7 @@ class Worksheet(layout.Sheet):
 
     def continued(self) -> dict[int, set[int]]:
         """By a column's position, the numbers of the rows that are merged with the one above."""
-        rows = defaultdict(set)
+        rows = defaultdict[int, set[int]](set)
         for (top, column), (bottom, _) in self._sheet.merged_cell_ranges:
             if 0 <= column - self.left < len(self.header) and self._header_row <= top < bottom:
                 rows[column - self.left].update(range(top + 2, bottom + 2))
