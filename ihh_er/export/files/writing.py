@@ -32,7 +32,7 @@ from ihh_er.tables.writing import (
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _SIGNED_WORD = r"^[+\-/]+ ?[\pL ]*$"  # "++" and "-ve" are results, and call nothing
-_SIGNED_AMOUNT = r"^-[$€£¥]?[\d.,'\pZ]+[\pL%$€£¥°/]*$"
+_SIGNED_AMOUNT = r"^[+-][$€£¥]?[\d.,'\pZ]+[\pL%$€£¥°/]*$"
 
 
 def write_file(

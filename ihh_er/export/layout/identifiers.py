@@ -55,8 +55,12 @@ class Shape(Struct, frozen=True):
         highest = "".join(map(max, digits))
         if not highest.isdecimal() or int(highest) <= largest:
             return self
-        leads = "".join(x for x in digits[0] if x < limit[0] and len(digits) == len(limit))
-        return Shape((*sign, leads, *digits[1:]), self.share) if leads else None
+        for i, top in enumerate(limit if len(digits) == len(limit) else ""):
+            if lower := "".join(x for x in digits[i] if x < top):
+                return Shape((*sign, *limit[:i], lower, *digits[i + 1 :]), self.share)
+            if top not in digits[i]:
+                break
+        return None
 
     def texts(self, indices: Array) -> Array:
         """The identifiers at these places in the shape's alphabetical order."""

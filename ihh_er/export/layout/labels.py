@@ -22,7 +22,7 @@ from ihh_er.tables.kinds.profile import FEW
 
 SHARED_LABEL = "Other (rare)"
 Action = Literal["hidden", "made up", "replaced"]
-_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
+_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 
 
 class Change(Struct, frozen=True, omit_defaults=True):
@@ -144,7 +144,7 @@ def shared_label(real: Sequence[str], storage: Storage) -> str:
         taken = {label.casefold() for label in real}
         return next(option for option in options if option.casefold() not in taken)
     numbers = {*map(_number, real), *(x for x, _ in storage.codebook if not isinstance(x, str))}
-    zeros = max((re.sub(r"\d", "0", re.sub(r"^-?\d+", "", label)) for label in real), key=len)
+    zeros = max((re.sub(r"\d", "0", re.sub(r"^[+-]?\d+", "", label)) for label in real), key=len)
     spares = (code for code in spare_codes(numbers) if not storage.declares_missing(code))
     codes = [*itertools.islice(spares, 3), *{storage.largest or 0} - {0, *numbers}]  # as of uint8
     texts = [f"{code}{zeros}" for code in codes]
