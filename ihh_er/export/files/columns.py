@@ -38,7 +38,7 @@ from ihh_er.tables.kinds.profile import Profile
 from ihh_er.tables.readers.table import Table
 
 # What pandas takes for a blank among labels too, but for "None", which is often a label.
-_READ_AS_BLANK = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "\\N")
+READ_AS_BLANK = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "\\N")
 _WHOLE = r"^(0|-?[1-9]\d*)$"  # as a program writes one
 BEYOND_FLOATS = r"^[+-]?([\d.,]*[1-9][\d.,]*[eE]\+?[1-9]\d{2,}|[1-9]\d{300,}([.,]\d*)?)$"
 PAIR_OF_NUMBERS = r"^(?P<first>[1-9]\d{1,2})(?P<between> ?/ ?)(?P<second>[1-9]\d{1,2})$"
@@ -214,7 +214,7 @@ class ColumnReader:
         signs = [*blanks, *(limit.text for limit in censored)]
         storage = self._storage or _storage_of_numbers(style, signs)
         if style.decimals and not self._storage:
-            signs = [sign for sign in signs if sign and sign not in _READ_AS_BLANK]
+            signs = [sign for sign in signs if sign and sign not in READ_AS_BLANK]
         spelling = Spelling(style, blanks, censored, tuple(signs), storage=self._typed(storage))
         return self._field(Field(self._heading, "number"), numbers, blank_as, spelling)
 
@@ -259,7 +259,7 @@ class ColumnReader:
             storage = Storage(stamp if kind == "time" else "time64[us]")
         blanks, blank_as = self._blank_spellings(np.isnan(seconds))
         is_numeric = parsing.matching(texts, NUMBER_OR_TRUTH).all()
-        signs = tuple(x for x in blanks if is_numeric or (x and x not in _READ_AS_BLANK))
+        signs = tuple(x for x in blanks if is_numeric or (x and x not in READ_AS_BLANK))
         field = Field(self._heading, kind, step=step, after=self._rules.after)
         spelling = Spelling(
             styles[0], blanks, (), signs, storage=self._typed(storage), other_styles=(*styles[1:],)
@@ -327,7 +327,7 @@ class ColumnReader:
     @cached_property
     def _is_blank(self) -> Array:
         """The cells that are blank in a column of any kind."""
-        words = ["", " ", *(_READ_AS_BLANK if self._parts[0].table.is_text else ())]
+        words = ["", " ", *(READ_AS_BLANK if self._parts[0].table.is_text else ())]
         is_blank = pc.is_in(self._texts, pa.array(words)).to_numpy(zero_copy_only=False)
         if not self._rules.missing:
             return is_blank
@@ -430,7 +430,7 @@ def _storage_of_texts(texts: pa.Array, blanks: Iterable[str]) -> Storage:
 
 
 def _are_numbers_or_blank(words: Iterable[str]) -> bool:
-    others = pa.array([word for word in words if word not in ("", *_READ_AS_BLANK)], pa.string())
+    others = pa.array([word for word in words if word not in ("", *READ_AS_BLANK)], pa.string())
     return bool(np.isfinite(parsing.numbers(others)).any(0).all())
 
 

@@ -177,7 +177,7 @@ def form_of(table: Table, file_name: str) -> tuple[Form, list[Storage | None]]:
             dialect = _dialect(table)
             headings = table.as_typed(pa.array(table.head[0].cells)).to_pylist()
             header = (headings[0], *(text.removeprefix(dialect.gap) for text in headings[1:]))
-            form = Form(header, file_name, dialect, footer_rows=table.footer_rows)
+            form = Form(header, file_name, dialect, footer_rows=len(table.footer))
             return replace(form, units=_units(table)), [None] * len(table.header)
         case Worksheet():
             number, headings = table.head[0]
@@ -187,7 +187,7 @@ def form_of(table: Table, file_name: str) -> tuple[Form, list[Storage | None]]:
                 sheet=table.sheet_name,
                 corner=(number - 1, table.left),
                 units=_units(table),
-                footer_rows=table.footer_rows,
+                footer_rows=len(table.footer),
                 merged=tuple(_merged(table)),
             )
             types = table.cell_types() or [str] * len(table.header)  # if it has no rows

@@ -22,6 +22,7 @@ from ihh_er.export.files.codes import with_codes
 from ihh_er.export.files.columns import BEYOND_FLOATS, PAIR_OF_NUMBERS, Cells, ColumnReader, Part
 from ihh_er.export.files.form import Form, form_of, written_name
 from ihh_er.export.files.storage import Storage
+from ihh_er.export.files.totals import with_footer
 from ihh_er.schema.spec import ColumnSpec, Spec
 from ihh_er.tables.cells import parsing
 from ihh_er.tables.cells.chunks import no_rows
@@ -29,6 +30,7 @@ from ihh_er.tables.kinds import headings, shapes
 from ihh_er.tables.kinds.profile import FEW, MOST, Profile, Verdict
 from ihh_er.tables.kinds.survey import examine
 from ihh_er.tables.kinds.whole_numbers import WholeNumbers
+from ihh_er.tables.readers.layout import Sheet
 from ihh_er.tables.readers.sources import (
     Data,
     FrameTable,
@@ -279,6 +281,9 @@ def _read(sources: Sequence[_Source], spec: Spec) -> File:
     coded = [x.table for x in sources if isinstance(x.table, SasStataSpssTable)]
     if len(coded) == len(sources):
         columns = [with_codes(cells, coded) for cells in columns]
+    if isinstance(table, Sheet) and table.footer:
+        spellings = with_footer([cells.spelling for cells in columns], table.footer)
+        columns = [x._replace(spelling=y) for x, y in zip(columns, spellings, strict=True)]
     file_names = (written_name(source.file_name) for source in sources)
     return File(name, form, columns, spec, tuple(zip(file_names, sizes, strict=True)))
 

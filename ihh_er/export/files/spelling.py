@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +26,7 @@ NUMBER_OR_TRUTH = r"(?i)^([+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|true|false)$"
 UNREADABLE = "?"  # written in place of a stray text that few people have
 # The days since 1970 that databases hold where there is no date: their first, last or zeroth.
 NO_DATES = np.array(["1753-01-01", "1899-12-30", "1900-01-01", "9999-12-31"], "M8[D]").astype(int)
+Below = Literal["", "Note", "Total", "sum", "sum with decimals", "sum with thousands"]
 _VALUE = -1  # the mark of a cell that holds its value, and not one of its column's words
 
 
@@ -65,6 +66,7 @@ class Spelling(Struct, frozen=True, omit_defaults=True):
         padding: For a label that usually has spaces after it, how many.
         placeholder: What is written in place of any text, where the real cells were numbers.
         other_styles: Those that some of the times have, in place of `style`.
+        below: What the column has in each row of totals or notes under the table.
     """
 
     style: NumberStyle | TimeStyle | None = None
@@ -75,6 +77,7 @@ class Spelling(Struct, frozen=True, omit_defaults=True):
     placeholder: str | None = None
     storage: Storage = Storage()
     other_styles: tuple[TimeStyle, ...] = ()
+    below: tuple[Below, ...] = ()
 
     @classmethod
     def declared(cls, rules: ColumnSpec) -> Self:

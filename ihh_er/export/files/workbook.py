@@ -19,6 +19,7 @@ from ihh_er.export.files.form import Form, Merged
 from ihh_er.export.files.number_style import NumberStyle
 from ihh_er.export.files.spelling import SpelledColumn, Spelling
 from ihh_er.export.files.time_style import TimeStyle
+from ihh_er.export.files.totals import Footer
 from ihh_er.tables.cells.times import EXCEL_EPOCH
 from ihh_er.tables.readers.arrow_types import EXACT_IN_FLOAT
 
@@ -99,13 +100,14 @@ def write_sheet(
     if form.units:
         write_row(form.units, [None] * len(spellings))
     mergers = {merged.column: _Merger(merged, sheet, left) for merged in form.merged}
-    for block in blocks:
+    footer = Footer(form.footer_rows, spellings)
+    for block in footer.adding(blocks):
         for cells in map(list, zip(*(_cells(column, form) for column in block), strict=True)):
             for column in [i for i, merger in mergers.items() if merger.joins(row, cells)]:
                 cells[column] = ""
             write_row(cells, formats)
-    for _ in range(form.footer_rows):
-        write_row(["Note"], [None])
+    for cells in footer.rows(as_text=False):
+        write_row(cells, [None] * len(spellings))
 
 
 def _number_format(form: Form, spelling: Spelling) -> str | int:

@@ -18,6 +18,7 @@ from ihh_er.export.files.sas_stata_spss import write_sas_stata_spss
 from ihh_er.export.files.spelling import Block, SpelledColumn, Spelling, Written
 from ihh_er.export.files.storage import Storage
 from ihh_er.export.files.time_style import TimeStyle
+from ihh_er.export.files.totals import Footer
 from ihh_er.export.files.variables import PROGRAMS
 from ihh_er.export.files.workbook import new_workbook, write_sheet
 from ihh_er.tables import formulas
@@ -58,7 +59,7 @@ def write_file(
         )
     if suffix != real_suffix and suffix in _SEPARATORS:
         form = replace(form, dialect=replace(form.dialect, separator=_SEPARATORS[suffix]))
-    write_lines(path, _lines(form, len(spellings), columns), form.dialect.encoding)
+    write_lines(path, _lines(form, spellings, columns), form.dialect.encoding)
 
 
 def write_sheets(
@@ -123,7 +124,9 @@ def _arrow_column(name: str, column: SpelledColumn) -> tuple[pa.Field, pa.Array]
     return field, without_nulls(cells) if storage.is_required else cells
 
 
-def _lines(form: Form, width: int, blocks: Iterable[list[SpelledColumn]]) -> Iterator[str]:
+def _lines(
+    form: Form, spellings: Sequence[Spelling], blocks: Iterable[list[SpelledColumn]]
+) -> Iterator[str]:
     dialect = form.dialect
     separator, end = dialect.separator + dialect.gap, dialect.line_end
     headings = _inert(pa.array(list(map(str, form.header))))
@@ -135,13 +138,16 @@ def _lines(form: Form, width: int, blocks: Iterable[list[SpelledColumn]]) -> Ite
     if form.units:
         units = quoted_if_needed(_inert(pa.array(form.units)), separator[0])
         yield separator.join(units.to_pylist()) + end
-    for block in blocks:
+    footer = Footer(form.footer_rows, spellings)
+    for block in footer.adding(blocks):
         columns = [_as_cells(x, dialect, i in dialect.quoted) for i, x in enumerate(block)]
         columns += [pa.nulls(len(columns[0]), pa.string())] * dialect.spare_cells
         for start in range(0, len(columns[0]), BATCH_ROWS):
             yield as_lines([cells[start : start + BATCH_ROWS] for cells in columns], separator, end)
-    empty_row = dialect.separator * (width + dialect.spare_cells - 1) + end
-    yield empty_row * dialect.has_empty_row + f"Note{empty_row}" * form.footer_rows
+    empty_rows: list[list[str | float]] = [[""] * len(spellings)] if dialect.has_empty_row else []
+    for row in [*empty_rows, *footer.rows(as_text=True)]:
+        cells = _inert(pa.array([*row, *[""] * dialect.spare_cells]))
+        yield dialect.separator.join(quoted_if_needed(cells, dialect.separator).to_pylist()) + end
 
 
 def _as_cells(column: SpelledColumn, dialect: Dialect, is_quoted: bool) -> pa.Array:

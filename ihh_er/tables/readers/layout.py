@@ -41,12 +41,12 @@ class Sheet(Table):
         head: The header, and the first rows under it.
         units: The row of units under the header, if there is one. It is not in `head`.
         loose_rows: Rows of another width after the last block, once `blocks` has reached them.
-        footer_rows: How many rows of totals or notes there are, once a pass has reached them.
+        footer: The rows of totals or notes, once a pass has reached them.
     """
 
     is_text = True
     loose_rows: Sequence[Sequence[str]] = ()
-    footer_rows = 0
+    footer: Sequence[Sequence[str]] = ()
 
     def __init__(self, name: str, header: Sequence[str], head: Sequence[Record]) -> None:
         super().__init__(name, header)
@@ -100,10 +100,12 @@ class Sheet(Table):
         if not tail:
             return
         if self._visits is None:
-            visits, footer = self._count_rows(Tail(tail, start, self.loose_rows), positions)
+            end = Tail(tail, start, self.loose_rows)
+            visits, footer = self._count_rows(end, positions)
             if footer:
                 on_footer(visits, footer)
-            self._visits, self.footer_rows = visits, footer
+            self._visits = visits
+            self.footer = [*map(end.row, range(visits - start, len(tail[0]))), *self.loose_rows]
         yield [cells[: self._visits - start] for cells in tail]
 
     def _count_rows(self, tail: Tail, positions: Sequence[int]) -> tuple[int, int]:
