@@ -139,8 +139,8 @@ def _read(path: Path, reader: str, encoding: str | None) -> tuple[pd.DataFrame, 
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, MemoryError) as error:
         if isinstance(error, UnicodeError) or "encoding" in str(error):
             raise InputError(
-                f"{path}: its text is in another encoding. Name it, as with --encoding cp1252, or "
-                'with encoding = "cp1252" in the spec.'
+                f"{path}: its text is in another encoding. Name it, such as cp1252, with "
+                "`--encoding` on the command line or `encoding` in Python or the spec."
             ) from None
         raise InputError(f"{path}: cannot read it: {error}. Export it again, or as CSV.") from None
 
