@@ -1,6 +1,7 @@
 """Correlations and regressions on both sides, with errors that allow for a person's many rows."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -8,34 +9,45 @@ from scipy.special import ndtr, ndtri
 
 from ihh_er.base.arrays import Array
 from ihh_er.reporting.comparing.shares import groups_of
-from ihh_er.reporting.comparing.sides import Card, Difference, Sides, Variable
+from ihh_er.reporting.comparing.sides import FALSE_ALARM, Card, Difference, Sides, Variable
 
 _MOST_ROWS = 20_000  # of each side, which know a correlation to about 0.01
 _FEWEST_PEOPLE = 10  # with a label and without it: the usual ten events for each coefficient
 _NEGLIGIBLE = 0.1  # a difference between correlations that Cohen (1988) calls small
 _COLLINEAR = 0.8  # a correlation from which two terms do not share a regression: the usual rule
 _REPEATS = 0.9  # a correlation from which a term is not shown beside an earlier one; set by hand
-_MOST_LABELS, _PAIRS, _PREDICTORS = 4, 8, 5  # of a variable, of a card and of a regression
+_MAIN_LABELS, _PAIRS, _PREDICTORS = 4, 8, 5  # of a variable, of a card and of a regression
+_MOST_LABELS = 2_000  # of all variables together, beyond their main ones: 160 MB on each side
+
+
+class _Term(NamedTuple):
+    variable: str
+    name: str
+    sides: list[Array]
+    is_main: bool = True
 
 
 class Terms:
-    """Each variable as numbers: a number's rank, indicators of common labels, and of blanks.
+    """Each variable as numbers: a rank, its distance from the median, and indicators of groups.
 
     Attributes:
         variables: The name of each term's variable.
+        is_main: Whether each is a rank, one of the commonest labels, or a blank. The others are
+            there to catch a lost U shape, season or rare label's effect, and are shown only then.
         correlations: For each side, shape (terms, terms). It is 0 within a variable.
         by_chance: The real correlation that one pair in twenty would reach with no link.
     """
 
     def __init__(self, sides: Sides) -> None:
         sides = sides.at_most(_MOST_ROWS)
-        terms = [(x.name, *term) for x in sides.variables for term in _terms(x, sides)]
-        self.variables = np.array([variable for variable, _, _ in terms], str)
-        self.names = [name for _, name, _ in terms]
+        terms = [term for x in sides.variables for term in _terms(x, sides)]
+        self.variables = np.array([term.variable for term in terms], str)
+        self.names = [term.name for term in terms]
+        self.is_main = np.array([term.is_main for term in terms], bool)
         self._people = sides.people
         self.by_chance = ndtri(0.975) / np.sqrt(max(len(sides.people[0]), 1))
         self._values = [
-            _standardized([values[side] for _, _, values in terms], len(people))
+            _standardized([term.sides[side] for term in terms], len(people))
             for side, people in enumerate(sides.people)
         ]
         is_apart = self.variables[:, None] != self.variables
@@ -56,8 +68,8 @@ class Terms:
         ]
 
 
-def _terms(variable: Variable, sides: Sides) -> Iterator[tuple[str, list[Array]]]:
-    groups = groups_of(variable, sides)
+def _terms(variable: Variable, sides: Sides) -> Iterator[_Term]:
+    name, groups = variable.name, groups_of(variable, sides)
     real, blank = groups.codes[0], len(groups.names) - 1
     counts = np.bincount(real, minlength=blank + 1)
     used = [group for group in np.argsort(-counts[:blank], kind="stable") if counts[group]]
@@ -67,15 +79,23 @@ def _terms(variable: Variable, sides: Sides) -> Iterator[tuple[str, list[Array]]
         return min(people) >= max(_FEWEST_PEOPLE, sides.min_people)
 
     if variable.labels:
-        indicated = used[1:] if len(used) <= 2 else used[:_MOST_LABELS]
+        indicated = used[1:] if len(used) <= 2 else used
+        indicated = indicated[: _MAIN_LABELS + _MOST_LABELS // len(sides.variables)]
     else:
         indicated = []
         if any(map(is_common, used)):
             known = counts[:blank]
             ranks = np.append((known.cumsum() - known / 2) / known.sum(), 0.5)
-            yield variable.name, [ranks[codes] for codes in groups.codes]
+            yield _Term(name, name, [ranks[codes] for codes in groups.codes])
+            if len(used) > 2:
+                distances = np.abs(ranks - 0.5)
+                distances[blank] = known @ distances[:blank] / known.sum()
+                values = [distances[codes] for codes in groups.codes]
+                yield _Term(name, f"{name} (far from its median)", values, is_main=False)
     for group in filter(is_common, [*indicated, blank]):
-        yield f"{variable.name} ({groups.names[group]})", [x == group for x in groups.codes]
+        values = [codes == group for codes in groups.codes]
+        is_main = group not in indicated[_MAIN_LABELS:]
+        yield _Term(name, f"{name} ({groups.names[group]})", values, is_main)
 
 
 def _standardized(terms: list[Array], rows: int) -> Array:
@@ -112,17 +132,24 @@ def pairs(title: str, terms: Terms, about: Collection[str]) -> Card:
     real, synthetic = terms.correlations
     is_about = np.isin(terms.variables, list(about))
     is_tried = np.triu(is_about[:, None] | is_about, 1)
+    is_main = is_tried & np.outer(terms.is_main, terms.is_main)
+    main, others = int(is_main.sum()), int((is_tried & ~is_main).sum())
 
     def differences(sizes: Array) -> Iterator[Difference]:
-        for a, b in _largest(sizes * is_tried, terms.variables):
+        for a, b in _largest(sizes, terms.variables):
             label = f"{terms.names[a]} and {terms.names[b]}"
             yield terms.coefficients(a, [b])[0]._replace(label=label)
 
-    is_new = (np.abs(np.tril(real)) < _REPEATS).all(1)
-    strongest = differences(np.abs(real) * np.outer(is_new, is_new))
-    far_off = [x for x in differences(np.abs(real - synthetic)) if x.chance < 1]
+    is_new = (np.abs(np.tril(real)[:, terms.is_main]) < _REPEATS).all(1)
+    strongest = differences(np.abs(real) * (is_main & np.outer(is_new, is_new)))
+    gaps = np.abs(real - synthetic)
+    far_off = [x for x in differences(gaps * is_main) if x.chance < 1]
+    # However many the other pairs are, they take at most half of the chance of a false alarm.
+    for x in differences(gaps * (is_tried & ~is_main)):
+        if (chance := x.chance * max(others / max(main, 1), 1)) < FALSE_ALARM:
+            far_off.append(x._replace(chance=chance))
     by_label = {x.label: x for x in (*strongest, *far_off)}
-    return Card(title, list(by_label.values()), int(is_tried.sum()))
+    return Card(title, list(by_label.values()), main + min(others, main))
 
 
 def _largest(sizes: Array, variables: Array) -> Iterator[tuple[int, int]]:
@@ -137,7 +164,8 @@ def _largest(sizes: Array, variables: Array) -> Iterator[tuple[int, int]]:
 
 def regressions(terms: Terms, outcomes: Iterable[str], among: Collection[str]) -> Iterator[Card]:
     """Of each outcome on the terms that go most with it in real rows, short of repeating it."""
-    strengths = np.abs(terms.correlations[0]) * np.isin(terms.variables, list(among))
+    is_candidate = terms.is_main & np.isin(terms.variables, list(among))
+    strengths = np.abs(terms.correlations[0]) * is_candidate
     first_terms = dict(zip(*np.unique(terms.variables, return_index=True), strict=True))
     for target in (first_terms[name] for name in outcomes if name in first_terms):
         usable = np.flatnonzero(

@@ -13,7 +13,7 @@ from ihh_er.export.contents import DAY, Contents, Field, Plate
 from ihh_er.export.plates.rows import people_of
 from ihh_er.export.rules.terms import OPERATIONS
 from ihh_er.reporting.comparing.sides import Pair, Sides, Variable
-from ihh_er.schema.column import WEEKDAYS
+from ihh_er.schema.column import MONTHS, WEEKDAYS
 
 Both = tuple[Contents, Contents]  # the real and the synthetic
 
@@ -30,7 +30,7 @@ class View(NamedTuple):
 
     Attributes:
         columns: Its labels and numbers.
-        calendar: Its times by date, by weekday and by hour.
+        calendar: Its times by date, by weekday, by month and by hour.
         spans: How many rows each has below it, and the gaps between its times and others.
         changes: From the previous row.
         above: The columns and times of the plates above.
@@ -108,6 +108,8 @@ def _calendar(time: Variable, field: Field) -> Iterator[Variable]:
         yield Variable(
             f"{time.name}, by weekday", _each(OPERATIONS["weekday"], time.sides), WEEKDAYS
         )
+        months = _each(lambda times: OPERATIONS["month"](times) - 1, time.sides)
+        yield Variable(f"{time.name}, by month", months, MONTHS)
     if field.kind in ("time", "clock") and field.step < DAY:
         hours = _each(OPERATIONS["hour"], time.sides)
         yield Variable(f"{time.name}, by hour", hours, (), np.arange(23.0), "{:.0f} h".format)
