@@ -351,11 +351,13 @@ def _only_target(
 def _overlap(column: Coded, target: Coded) -> tuple[Array, pd.Index] | None:
     """A sample of the smaller column's values, and the larger's, if most of those are in these."""
     smaller, larger = sorted([column.index, target.index], key=len)
+    size = min(len(smaller), _SAMPLE)
+    smaller = smaller[np.random.default_rng(0).choice(len(smaller), size, replace=False)]
     if smaller.dtype != larger.dtype:
-        smaller = pd.Index(smaller[:_SAMPLE].astype(str), dtype=object)
+        smaller = pd.Index(smaller.astype(str), dtype=object)
         if larger.dtype == np.int64:
             smaller = pd.Index([int(x) if x.isdecimal() and len(x) < 19 else -9 for x in smaller])
-    sample = smaller.to_numpy()[:: len(smaller) // _SAMPLE + 1]
+    sample = smaller.to_numpy()
     return (sample, larger) if _count_in(sample, larger) >= _OVERLAP * len(sample) else None
 
 
