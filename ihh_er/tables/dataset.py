@@ -33,7 +33,9 @@ from ihh_er.tables.readers.table import Table
 _CONSTANT = 1e-9  # a variance that is only rounding, for scores of a size near 1
 # Of tables that are counted as one: so few cells stay in the first cache, and so many take others.
 _SHARED_CELLS, _MOST_AXES, _OPEN = 4_096, 12, 16
-_GLANCE = 20_000  # rows, in which a stream must show a repeated identifier if it has many
+# The first 20,000 identifiers are all checked for repeats, and the n-th after that with the chance
+# √(400 / n). If 2% of the rows repeat an earlier one, 8 pairs or more are expected at any size.
+_ALL_CHECKED, _PAIRS_CHECKED = 20_000, 400
 
 Scope = tuple[str, ...]
 
@@ -165,8 +167,10 @@ class _Block(NamedTuple):
     weights: Array | None
     chunk: Chunk  # whose only cells are those of the unit, or of the column that may be it
 
-    def identifiers(self, most: int | None = None) -> pa.Array:
-        return spelled(self.chunk.table.as_typed(self.chunk.cells[0][:most]))
+    def identifiers(self, positions: Array | None = None) -> pa.Array:
+        cells = self.chunk.cells[0]
+        cells = cells if positions is None else cells.take(positions)
+        return spelled(self.chunk.table.as_typed(cells))
 
 
 def read_dataset(
@@ -259,22 +263,40 @@ def read_tallies(
     if not has_labels or cells > MAX_TABLE_CELLS or spec.weight or spec.unit not in (None, "row"):
         return None
     unit, tallies = _unit_column(tables, columns, spec), Tallies(columns, scopes)
+    repeats = _RepeatCheck()
     for block in _blocks(tables, columns, spec, unit):
         cases = Cases(block.values, block.weights)
         cases = cases if block.weights is None else cases.take(block.weights > 0)
         if any(is_blank(values).any() for values in cases.rows.values()):
             return None
-        if (
-            unit
-            and not tallies.rows
-            and np.bincount(_numbered(block.identifiers(_GLANCE))).max() > 1
-        ):
+        if unit:
+            repeats.add(block)
+        if not tallies.rows and repeats.found():  # most files show it at once, which saves a pass
             return None
         tallies.add(cases)
         if pairs:
             pairs.add(cases)
     _check_total(tallies.rows, tables[0], spec)
-    return tallies
+    return None if repeats.found() else tallies
+
+
+class _RepeatCheck:
+    """Whether a stream's identifiers repeat, from a random sample of all of its rows."""
+
+    def __init__(self) -> None:
+        self._rows, self._sample, self._rng = 0, list[pa.Array](), np.random.default_rng(0)
+
+    def add(self, block: _Block) -> None:
+        size = block.chunk.size
+        self._rows += size
+        share = 1 if self._rows <= _ALL_CHECKED else math.sqrt(_PAIRS_CHECKED / self._rows)
+        positions = self._rng.choice(size, math.ceil(share * size), replace=False)
+        self._sample.append(block.identifiers(positions))
+
+    def found(self) -> bool:
+        if not self._sample:
+            return False
+        return bool((np.bincount(_numbered(pa.concat_arrays(self._sample))) > 1).any())
 
 
 def _unit_column(tables: Sequence[Table], columns: Collection[str], spec: Spec) -> str | None:

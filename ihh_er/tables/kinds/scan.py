@@ -126,7 +126,7 @@ class _Sample:
 
 
 class _Tally:
-    """Counts a column's values. Past a limit it counts only blanks, codes for them, and limits."""
+    """Counts a column's values. Past a limit it counts only blanks, codes, limits and the ends."""
 
     def __init__(self, rules: ColumnSpec) -> None:
         self.rules, self._blanks = rules, Blanks(rules)
@@ -169,7 +169,9 @@ class _Tally:
     def _is_odd(self, cells: pa.Array, numbers: Array | None) -> Array:
         """Which cells are still counted past the limit. `numbers` are their `_plain_numbers`."""
         if numbers is not None:
-            return np.isnan(numbers) | np.isin(numbers, [*MISSING_CODES, *self._blanks.numbers])
+            is_odd = np.isnan(numbers) | np.isin(numbers, [*MISSING_CODES, *self._blanks.numbers])
+            others = numbers[~is_odd]  # whose ends show whether a code lies apart from them
+            return is_odd | np.isin(numbers, [others.min(initial=np.inf), others.max(initial=0)])
         if not parsing.is_text(cells):
             return cells.is_null().to_numpy(zero_copy_only=False)
         codes = [rf"^\s*\Q{code}\E\s*$" for code in self.rules.missing]
