@@ -131,6 +131,22 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
             family.add(plate, parent, context, {name: known[name] for name in model.rows.shown})
         return variables
 
+    def log_probs(self, plates: Sequence[Plate], contents: Contents) -> dict[str, Array]:
+        """For each plate, the log-probability of each row together with all that belongs to it."""
+        family, totals = Family(), dict[str, Array]()
+        for plate in plates:
+            model, (values, parent) = self.models[plate.name], contents[plate.name]
+            if model.count and plate.parent:
+                counts = family.count(plate, parent)
+                totals[plate.parent] += model.count.log_probs(family.of_parents(plate), counts)[1]
+            context = family.context(plate, parent, model.is_single)
+            shown, totals[plate.name] = model.rows.log_probs(context, values)
+            family.add(plate, parent, context, shown)
+        for plate in reversed(plates):
+            if plate.parent:
+                np.add.at(totals[plate.parent], contents[plate.name].parent, totals[plate.name])
+        return totals
+
     def rules(self, plates: Sequence[Plate]) -> list[Rule]:
         fields = {name: field for plate in plates for name, field in plate.fields.items()}
         rules = list[Rule]()

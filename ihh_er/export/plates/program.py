@@ -1,4 +1,4 @@
-"""One plate's steps, run down each sequence of rows: on the real rows, or to draw new ones."""
+"""One plate's steps, run down each sequence of rows: to record, draw or score them."""
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,6 +12,7 @@ from ihh_er.export.plates.conditional import Conditional
 from ihh_er.export.plates.history import History, Labels
 from ihh_er.export.plates.rows import places
 from ihh_er.export.plates.scale import Scale
+from ihh_er.export.plates.scoring import Scoring
 from ihh_er.export.plates.steps import Step, TimeStep
 from ihh_er.export.plates.trace import Drawing, Observing, Sighting, Site, Trace
 from ihh_er.export.rules.names import spoken
@@ -109,6 +110,22 @@ class Program(Struct, frozen=True, eq=False, dict=True):
             is_broken[people] |= _tried(tries, trace, is_lost=is_broken[people])
             _gather(values, trace, shown, rows, len(context.sequences))
         return values, is_broken[context.people]
+
+    def log_probs(self, context: Context, real: Rows) -> tuple[Rows, Array]:
+        """The shown variables of these rows, and the log-probability of each given those before."""
+
+        def start(known: Rows, rows: Array) -> Scoring:
+            return Scoring(known, len(rows), self.conditionals, self.scales)
+
+        values, log_probs = dict[str, Array](), np.zeros(len(context.sequences))
+        for rows, trace in self._scan(context, start):
+            for step in self.steps:
+                trace.begin_step(step.all_rules)
+                step.run(trace, real[step.name][rows])
+                self._after(step, trace)
+            _gather(values, trace, self.shown, rows, len(log_probs))
+            log_probs[rows] = trace.log_probs
+        return values, log_probs
 
     def _scan(
         self, context: Context, start: Callable[[Rows, Array], T]

@@ -1,10 +1,10 @@
-"""How each field is made of parts. `run` reads like its factorization, and both fits and draws.
+"""How each field is made of parts. `run` reads like its factorization, and fits, draws and scores.
 
 `obs` is the field's real values. In drawing it is all NaN, and nothing that comes of it is used.
 """
 
+import functools
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -113,11 +113,12 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
     def _in_units(self, trace: Trace, _: Site, where: Array, obs: Array, origin: Array) -> Array:
         assert self.units
         labels, name = trace.values[self.units.key], self.part("score")
-        real = self.units.scores(labels, obs, np.random.default_rng(0).random(trace.size))
+        real = self.units.scores(labels, obs, trace.tiebreaks())
         start = self.units.scores(labels, origin)
         trace.set(self.part("score of its origin"), start)
         score = self._drawn(trace, Site(name, name, (), SCORE_STEP), where, real, start)
         trace.set(name, score)
+        trace.factor(where, functools.partial(self.units.log_widths, labels, obs))
         return trace.value_of(self.units.values(labels, score), obs)
 
     def _is_among(self, memory: str) -> str:
@@ -139,7 +140,7 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
     def is_computed(self) -> bool:
         return any(source.is_exact for source in self.sources)
 
-    @cached_property
+    @functools.cached_property
     def derived(self) -> dict[str, Expression]:
         """Other views of its value, for later steps and plates."""
         return {}
@@ -156,7 +157,7 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
         scores = [self.part("score")] * bool(self.units)
         return [*sources, *map(self._is_among, self.reuses), *scores, *self.gaps]
 
-    @cached_property
+    @functools.cached_property
     def all_rules(self) -> list[Expression]:
         """With those that make its value agree with its own parts."""
         return [*self.rules, *self._rules_of_parts()]
@@ -224,7 +225,7 @@ class TimeStep(Step, frozen=True, kw_only=True, omit_defaults=True, tag="time"):
         trace.set(self.part("days to the date"), (date - origin) / DAY)
         return date
 
-    @cached_property
+    @functools.cached_property
     def derived(self) -> dict[str, Expression]:
         parts = ["weekday", "month", *["time of day"] * (self.step < DAY)]
         derived: dict[str, Expression] = {self.part(x): term(x, self.name) for x in parts}

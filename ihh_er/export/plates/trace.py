@@ -1,10 +1,10 @@
-"""What a step's `sample` does: it records the real rows' value, or it draws one.
+"""What a step's `sample` does: it records the real rows' value, draws one, or scores one.
 
-A step is one function for both, as a NumPyro model is under its handlers, so they cannot disagree.
+A step is one function for all, as a NumPyro model is under its handlers, so they cannot disagree.
 """
 
 import abc
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -102,6 +102,13 @@ class Trace(abc.ABC):
     def choose(self, choices: Array, weights: Array, obs: Array) -> Array:
         """In each row, one of the labels among its choices, by their weights. NaN is no choice."""
 
+    def factor(self, where: Array, log_factors: Callable[[], Array]) -> None:  # noqa: B027
+        """Adds to the log-probability of the marked rows, if that is being worked out."""
+
+    def tiebreaks(self) -> Array:
+        """For each row, its place among the rows with the same value, between 0 and 1."""
+        return np.random.default_rng(0).random(self.size)
+
     def value_of(self, computed: Array, obs: Array) -> Array:
         """What is computed, unless there is a real value, which may be a typing error."""
         return np.where(np.isnan(obs), computed, obs)
@@ -149,8 +156,8 @@ class Observing(Trace):
         return obs
 
 
-class Drawing(Trace):
-    """Of new rows. A value that would match a rule is not drawn."""
+class Conditioned(Trace):
+    """A trace that knows each part's conditional, and the rules of the step that is running."""
 
     def __init__(
         self,
@@ -168,6 +175,23 @@ class Drawing(Trace):
         """Unless it is strict, a value may be one that another part would have given."""
         self._rules, self._is_strict = [(rule, names_in(rule)) for rule in rules], is_strict
         self.is_stuck = np.zeros(self.size, bool)  # where some part had no value to give
+
+    def _rivals(self, conditional: Conditional, site: Site, states: Array) -> Array:
+        """A value of the site in each of these states, which have the shape (rows, any)."""
+        return site.values(conditional.scale.values(states, self._rng), conditional.is_change)
+
+    def _weights(self, conditional: Conditional, site: Site, rows: Array, rivals: Array) -> Array:
+        """The tilt of each rival, or 0 if it may not be drawn."""
+        rules = [
+            rule
+            for rule, names in self._rules
+            if site.name in names and names - {site.name} <= self.values.keys()
+        ]
+        return conditional.weights(rivals) * allows(site, rules, self.values, rows, rivals)
+
+
+class Drawing(Conditioned):
+    """Of new rows. A value that would match a rule is not drawn."""
 
     def again(self, rows: Array, variables: int) -> Self:
         """Some of the rows, as they were when they had only so many variables."""
@@ -230,15 +254,9 @@ class Drawing(Trace):
         self, conditional: Conditional, site: Site, rows: Array, states: Array, masses: Any
     ) -> Array:
         """One of the allowed values among those drawn in these states, or else NaN."""
-        rivals = site.values(conditional.scale.values(states, self._rng), conditional.is_change)
-        rules = [
-            rule
-            for rule, names in self._rules
-            if site.name in names and names - {site.name} <= self.values.keys()
-        ]
-        is_allowed = allows(site, rules, self.values, rows, rivals)
+        rivals = self._rivals(conditional, site, states)
+        weights = self._weights(conditional, site, rows, rivals)
         if rivals.shape[1] == 1:
-            return np.where(is_allowed[:, 0], rivals[:, 0], np.nan)
-        weights = conditional.weights(rivals) * is_allowed * masses
-        chosen = pick(weights, self._rng.random((len(rows), 1)))[:, 0]
-        return np.where(is_allowed.any(1), rivals[np.arange(len(rows)), chosen], np.nan)
+            return np.where(weights[:, 0] > 0, rivals[:, 0], np.nan)
+        chosen = pick(weights * masses, self._rng.random((len(rows), 1)))[:, 0]
+        return np.where(weights.any(1), rivals[np.arange(len(rows)), chosen], np.nan)

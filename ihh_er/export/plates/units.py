@@ -63,6 +63,13 @@ class Units(Struct, frozen=True, eq=False):
         level = (self.below[piece] + within * self.share[piece]).clip(1e-5, 1 - 1e-5)
         return np.round(ndtri(level), 3)
 
+    def log_widths(self, labels: Array, values: Array) -> Array:
+        """The log of how many steps of the score give each value."""
+        piece = self._pieces(labels, self.low, values)
+        share = self.share[piece] / ((self.high - self.low) / self.step + 1)[piece]
+        log_normal = -(self.scores(labels, values) ** 2 + np.log(2 * np.pi)) / 2
+        return np.log(share / SCORE_STEP) - log_normal
+
     def values(self, labels: Array, scores: Array) -> Array:
         piece = self._pieces(labels, self.below, ndtr(scores))
         low, high, step = self.low[piece], self.high[piece], self.step[piece]
