@@ -1,0 +1,161 @@
+"""The one test that everything in a stand-in's model must pass: do enough people stand behind it?
+
+Whatever turns real rows into something that is kept takes a `Gate` beside the values, so it counts
+people and never rows. What fails joins its neighbours, or gets no term.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ihh_er.base.arrays import Array
+from ihh_er.schema.grid import grid_value
+
+
+@dataclass(frozen=True, eq=False)
+class Gate:
+    """For one set of rows. The arrays that its methods take have an entry for each of them.
+
+    Attributes:
+        people: Whose each row is, as a whole number from 0.
+
+    >>> gate = Gate(np.array([0, 0, 0, 1, 2]), min_people=2)
+    >>> gate.common(np.array([37.25, 37.25, 37.25, 10, 10])).tolist()
+    [10.0]
+    """
+
+    people: Array
+    min_people: int
+
+    def admits(self, people: Array | float) -> Array:
+        """Whether so many distinct people are enough. Every other method ends here."""
+        return np.asarray(people >= self.min_people - 1e-6)
+
+    def take(self, rows: Array) -> Self:
+        return type(self)(self.people[rows], self.min_people)
+
+    @cached_property
+    def _owners(self) -> Array:
+        """The people, numbered without gaps."""
+        return pd.factorize(self.people)[0]
+
+    @cached_property
+    def size(self) -> int:
+        """The number of people."""
+        return int(self._owners.max(initial=-1)) + 1
+
+    @property
+    def rows_each(self) -> float:
+        """The rows of the average person. Evidence in rows, over this, is evidence in people."""
+        return max(len(self.people), 1) / max(self.size, 1)
+
+    def holders(self, groups: Array, size: int) -> Array:
+        """How many people have a row in each of `size` groups. A row in none has the group -1."""
+        owners, groups = self._owners[groups >= 0], groups[groups >= 0].astype(np.int64)
+        if self.size < len(self.people):
+            groups = pd.unique(owners * size + groups) % size
+        return np.bincount(groups, minlength=size)
+
+    def passes(self, is_among: Array | None = None) -> bool:
+        """Whether the marked rows, or all of them, are those of enough people."""
+        people = self.size if is_among is None else len(pd.unique(self.people[is_among]))
+        return bool(self.admits(people))
+
+    def passes_each(self, groups: Array, size: int) -> Array:
+        """The same for each of `size` groups of rows, numbered as in `holders`."""
+        return self.admits(self.holders(groups, size))
+
+    def common(self, values: Array) -> Array:
+        """The values that enough people have, in rising order."""
+        groups, distinct = pd.factorize(values)
+        return np.sort(distinct[self.passes_each(groups, len(distinct))])
+
+    def passes_runs(self, groups: Array, size: int) -> Array:
+        """Shape (size + 1, size + 1): whether the groups from i up to j pass together.
+
+        Each person's rows share one vote, which never counts more people than there are.
+        """
+        votes = np.bincount(groups, 1 / np.bincount(self._owners)[self._owners], size)
+        totals = np.append(0, votes.cumsum())
+        return self.admits(totals - totals[:, None])
+
+    def passes_pairs(self, first: Array, second: Array) -> Array:
+        """Shape (i, j), for masks of shapes (rows, i) and (rows, j): whether two may be linked.
+
+        Each of the four cells of their table needs enough people, whether they are in it or chance
+        would have put them there. So a link may say "nearly all" or "hardly any", but none is made
+        of the three priests who have syphilis, and its absence does not tell of them either.
+        """
+        sides = [np.hstack([x, ~x]).astype(np.float32) for x in (first, second)]
+        (down, down_share), (across, across_share) = (
+            (self._people_in(x), x.mean(0)) for x in sides
+        )
+        people = np.maximum(np.outer(down, across_share), np.outer(down_share, across))
+        rows = sides[0].T @ sides[1]
+        if self.size < len(self.people):  # then only the doubtful cells are counted again
+            is_doubtful = ~self.admits(people) & self.admits(rows)
+            for j in np.flatnonzero(is_doubtful.any(0)):
+                used, i = np.flatnonzero(sides[1][:, j]), is_doubtful[:, j]
+                rows[i, j] = self.take(used)._people_in(sides[0][np.ix_(used, i)])
+        is_sound = self.admits(np.maximum(people, rows))
+        return is_sound.reshape(2, first.shape[1], 2, second.shape[1]).all((0, 2))
+
+    def _people_in(self, masks: Array) -> Array:
+        """For each column of zeros and ones, the people who have a one."""
+        if self.size == len(self.people):
+            return masks.sum(0)
+        rows = len(self.people)
+        cells = np.ones(rows, np.float32), self._owners, np.arange(rows + 1)
+        return np.count_nonzero(sparse.csc_array(cells, (self.size, rows)) @ masks, axis=0)
+
+    def reach(self, values: Array) -> tuple[float, float]:
+        """The least and the greatest value that enough people reach. With too few they cross.
+
+        These are two people's own values, so a model keeps `limits` in their place.
+
+        >>> Gate(np.array([0, 1, 2, 3, 3]), 2).reach(np.array([1.0, 2, 3, 8, 9]))
+        (2.0, 3.0)
+        """
+        return -float(self._furthest(-values)[0]), float(self._furthest(values)[0])
+
+    def _furthest(self, values: Array) -> Array:
+        """In falling order, the greatest value of the first person that passes and of the next."""
+        furthest = np.full(max(self.size, 2 * self.min_people), -np.inf)
+        np.fmax.at(furthest, self._owners, values)
+        top = np.sort(np.partition(furthest, -2 * self.min_people)[-2 * self.min_people :])[::-1]
+        return top[self.admits(np.arange(len(top)) + 1)]
+
+    def limits(self, values: Array, step: float) -> tuple[float, float] | None:
+        """`reach`, moved inward to round multiples of `step` unless enough people have just that.
+
+        It is None if that leaves no room, or room for one person's values alone.
+
+        >>> Gate(np.arange(8), 2).limits(np.array([3.0, 117, 150, 260, 430, 612, 871, 999]), 1)
+        (200.0, 800.0)
+        """
+        least, greatest = self.reach(values)
+        if least > greatest:
+            return None
+        middle = (least + greatest) / 2
+        low, high = -self._limit(-values, -middle, step), self._limit(values, middle, step)
+        inside = self.people[(values >= least) & (values <= greatest)]
+        is_shared = self.min_people == 1 or inside.min() < inside.max()
+        is_one_value = low == high and self.passes(values == low)
+        return (low + 0.0, high) if is_one_value or (low < high and is_shared) else None
+
+    def _limit(self, values: Array, middle: float, step: float) -> float:
+        """The upper one. It is as coarse as the next few people are far apart."""
+        limit, *_, inner = self._furthest(values)
+        if self.passes(values == limit):
+            return float(limit)
+        unit = 10 ** math.floor(math.log10(max((limit - max(inner, middle)) / step, 1)))
+        return float(grid_value((np.ceil(limit / step / unit - 1e-6) - 1) * unit, step, 0))
+
+    def rounded(self, rows: Array) -> Array:
+        """Counts as multiples of `min_people`, so that no difference of two counts a few people."""
+        return np.round(np.asarray(rows) / self.min_people).clip(1) * self.min_people
