@@ -6,7 +6,7 @@ from ihh_er.export.layout.identifiers import Pattern
 from ihh_er.export.layout.labels import SHARED_LABEL, Change
 from ihh_er.export.layout.layout import Layout, Table
 from ihh_er.export.layout.order import Order
-from ihh_er.export.layout.rereading import contents_of
+from ihh_er.export.layout.rereading import contents_and_keys, contents_of
 
 __all__ = [
     "SHARED_LABEL",
@@ -20,6 +20,7 @@ __all__ = [
     "Placeholder",
     "Table",
     "Value",
+    "contents_and_keys",
     "contents_of",
     "lay_out",
 ]

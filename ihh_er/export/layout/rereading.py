@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from ihh_er.base.arrays import Array, Rows
@@ -38,6 +39,17 @@ def contents_of(layout: Layout, data: ExportData, spec: Spec | None = None) -> C
     Args:
         spec: Only for its `encoding`, where the files have another than the layout's.
     """
+    return contents_and_keys(layout, data, spec)[0]
+
+
+def contents_and_keys(
+    layout: Layout, data: ExportData, spec: Spec | None = None
+) -> tuple[Contents, pd.Index]:
+    """`contents_of`, and the real key of each row of the people's plate, in that plate's order.
+
+    The index is named by the key's heading. With no key, it has the position of each person's
+    first row in their file.
+    """
     tables = {table.name: table for table in layout.tables if table.plate is not None}
     files = _files_of(tables, read_files(data, _reading_spec(layout, spec or Spec())))
     keys = [
@@ -62,7 +74,22 @@ def contents_of(layout: Layout, data: ExportData, spec: Spec | None = None) -> C
                 column = commonest_in(ancestors[home], column, len(tree.rows[home]))
             values.setdefault(name, column)
     plates = {plate.name: plate for plate in layout.plates}
-    return tree.contents(plates, {p: {n: values[n] for n in plates[p].fields} for p in plates})
+    contents = tree.contents(plates, {p: {n: values[n] for n in plates[p].fields} for p in plates})
+    own_keys = [key for key in keys if key.name == layout.people]
+    return contents, _index(own_keys, len(tree.rows[layout.people]))
+
+
+def _index(keys: Sequence[Key], size: int) -> pd.Index:
+    """The identifiers of a top plate's rows, by the key that most files use. Some may be blank."""
+    if not keys:
+        return pd.RangeIndex(size)
+    key = max(keys, key=lambda key: (len(key.columns), key.is_headed_as_person))
+    column = key.columns[0]
+    codes = key.codes[column.place] if key.home else np.arange(size)
+    texts = key.texts.take(pa.array(codes, mask=(codes < 0) | (codes >= key.size)))
+    storage = column.cells.spelling.storage
+    values = storage.from_texts(texts) if storage.holds(key.texts.to_pylist()) else texts
+    return pd.Index(values.to_pandas(integer_object_nulls=True), name=column.heading)
 
 
 def _reading_spec(layout: Layout, spec: Spec) -> Spec:
