@@ -19,6 +19,11 @@ def learn_export(data: ExportData, spec: SpecLike = None, *, encoding: str | Non
         encoding: Of CSV files, if it is not UTF-8.
     """
     spec = read_spec(spec).but(encoding=encoding)
+    if spec.budget:
+        raise InputError(
+            "The spec sets a privacy `budget`, and this stand-in would have no guarantee. Use "
+            "`release_export` (on the command line, add --epsilon), or a spec with no `budget`."
+        )
     files = read_files(data, spec)
     layout, contents = lay_out(files, spec)
     people = len(contents[layout.people].parent)

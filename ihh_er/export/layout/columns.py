@@ -162,10 +162,15 @@ class Placeholder(Struct, frozen=True, omit_defaults=True, tag="placeholder"):
 
 
 class Listed(Struct, frozen=True, omit_defaults=True, tag="listed"):
-    """The cells of a lookup table's column, as texts or as numbers. With neither, all are blank."""
+    """The cells of a lookup table's column, as texts or as numbers. With neither, all are blank.
+
+    Attributes:
+        is_made_up: Whether they are placeholders or made-up identifiers, and not the real cells.
+    """
 
     texts: tuple[str | None, ...] = ()
     numbers: tuple[float | None, ...] = ()
+    is_made_up: bool = False
 
     def cells(self, rows: int) -> Array | pa.Array:
         if self.numbers:

@@ -9,10 +9,11 @@ from ihh_er.base.arrays import Array, Rows
 from ihh_er.base.text import matching_names, name_key
 from ihh_er.export.contents import DAY, Field, Plate
 from ihh_er.export.files import File, titles
-from ihh_er.export.layout.groups import STRAY, Pairs, are_strays, as_codes, commonest_in, holders
+from ihh_er.export.layout.groups import STRAY, Pairs, are_strays, as_codes, commonest_in
 from ihh_er.export.layout.keys import unused_name
 from ihh_er.export.layout.nesting import Tree
 from ihh_er.export.layout.order import sequence_of
+from ihh_er.export.layout.people import gate_of
 from ihh_er.schema.spec import Spec
 
 NO_YES = ("no", "yes")
@@ -24,20 +25,18 @@ class Fields:
 
     Attributes:
         ancestors: The `ancestry` of each plate.
+        gates: For the rows of each plate.
         unprotected: A column's values and labels before the rare ones were hidden, by its field.
     """
 
     def __init__(self, files: Mapping[str, File], tree: Tree, spec: Spec) -> None:
         self._files, self._tree, self._spec = files, tree, spec
         self.ancestors = {plate: tree.ancestry(plate) for plate in tree.parents}
+        self.gates = {plate: gate_of(tree, plate, spec.min_people) for plate in tree.parents}
         self.values: dict[str, Rows] = {plate: {} for plate in tree.parents}
         self.unprotected: dict[str, tuple[Array, list[str]]] = {}
         self._fields: dict[str, dict[str, Field]] = {plate: {} for plate in tree.parents}
         self._pairs: dict[tuple[str, str], Pairs] = {}
-
-    def people(self, plate: str) -> Array:
-        """The person of each of a plate's rows."""
-        return list(self.ancestors[plate].values())[-1]
 
     def lifted(self, plate: str, values: Array, heading: str = "") -> tuple[str, Array]:
         """The highest plate within whose rows the values are constant, and its values."""
@@ -98,8 +97,8 @@ class Fields:
         self, plate: str, heading: str, labels: Sequence[str], values: Array
     ) -> tuple[str | None, tuple[int, ...]]:
         """A field that is in no column, and the labels that it keeps. Rare ones are left out."""
-        counts = holders(as_codes(values), self.people(plate), len(labels))
-        is_common = counts >= min(self._spec.min_people, max(counts.max(), 1))
+        counts = self.gates[plate].holders(as_codes(values), len(labels))
+        is_common = self.gates[plate].admits(counts) | (counts == max(counts.max(), 1))
         shown = np.flatnonzero(is_common)
         if shown.tolist() in ([], [int(labels is NO_YES)]):
             return None, ()

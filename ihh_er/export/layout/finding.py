@@ -13,15 +13,11 @@ from ihh_er.base.errors import InputError, quoted, suggestion
 from ihh_er.base.text import matching_names, name_key
 from ihh_er.export.contents import DAY, Contents, Field, Plate
 from ihh_er.export.files import PAIR, UNREADABLE, Cells, File, titles
+from ihh_er.export.gate import Gate
 from ihh_er.export.layout.clocks import days_of, with_days
 from ihh_er.export.layout.columns import Column, Identifier, Listed, Placeholder, Value
 from ihh_er.export.layout.fields import NO_YES, Fields
-from ihh_er.export.layout.groups import (
-    Pairs,
-    as_codes,
-    as_values,
-    holders,
-)
+from ihh_er.export.layout.groups import Pairs, as_codes, as_values
 from ihh_er.export.layout.identifiers import Pattern, pattern_of
 from ihh_er.export.layout.keys import Key, Place, find_keys
 from ihh_er.export.layout.labels import (
@@ -130,7 +126,7 @@ class _Finder:
         self._patterns: dict[Key, Pattern] = {}
         self._changes: list[Change] = []
         self._key_at = {column.place: key for key in keys for column in key.columns}
-        shared = [SharedKey(key, spec.min_people) for key in keys if self._is_shared(key)]
+        shared = [SharedKey(key) for key in keys if self._is_shared(key)]
         self._shared = {column.place: key for key in shared for column in key.key.columns}
 
     def result(self) -> tuple[Layout, Contents]:
@@ -170,8 +166,9 @@ class _Finder:
             return False
         plate = columns[0].file.name
         codes = key.codes[columns[0].place][self._tree.rows[plate]]
-        counts = holders(codes, self._fields.people(plate), key.size)
-        return bool(np.median(counts[codes[codes >= 0]]) >= max(self._spec.min_people, 2))
+        gate = self._fields.gates[plate]
+        people = np.median(gate.holders(codes, key.size)[codes[codes >= 0]])
+        return bool(people >= 2 and gate.admits(people))
 
     def _is_a_link(self, place: Place) -> bool:
         return place in self._key_at and len(self._key_at[place].columns) > 1
@@ -190,11 +187,12 @@ class _Finder:
 
     def _column(self, place: Place) -> Column:
         plate, cells = place.file, self._files[place.file].columns[place.column]
-        rows, people = self._tree.rows[plate], self._fields.people(plate)
-        if rare := rare_words(cells, rows, people, self._spec.min_people):
-            cells, counts = cells.without(rare), (len(rare), sum(rare.values()))
+        rows = self._tree.rows[plate]
+        rare, which = rare_words(cells, rows, self._fields.gates[plate])
+        if rare:
+            cells = cells.without(rare)
             shared = UNREADABLE if UNREADABLE in cells.spelling.blanks else None
-            self._changes.append(Change(plate, cells.heading, "hidden", *counts, shared))
+            self._count_change(place, "hidden", which, shared)
         values, spelling = cells.values[rows], cells.spelling
         source: Value | Identifier | Placeholder
         if np.isnan(values).all():
@@ -236,9 +234,8 @@ class _Finder:
 
     def _are_people(self, file: File, parts: Array) -> bool:
         if self._tree.parents[file.name] is not None:
-            return bool(
-                np.median(holders(parts, self._fields.people(file.name), parts.max() + 1)) <= 1
-            )
+            people = self._fields.gates[file.name].holders(parts, parts.max() + 1)
+            return bool(np.median(people) <= 1)
         traits = (cells for cells in file.columns if titles.names_a_trait(cells.heading))
         return any(Pairs(parts).agree_in(cells.values) for cells in traits)
 
@@ -263,16 +260,16 @@ class _Finder:
         if name is None and field.step == DAY and place not in self._stated:
             name = self._fields.time_on(home, lifted)
         if name is None:
-            protected, people = lifted, self._fields.people(home)
+            protected, gate = lifted, self._fields.gates[home]
             if labels:
-                counts = holders(as_codes(lifted), people, len(labels))
-                pool = self._pool(labels, counts, cells, key)
+                pool = self._pool(labels, as_codes(lifted), gate, cells, key)
                 field, protected = replace(field, labels=pool.labels), pool.recoded(lifted)
                 shared, is_shown = pool.shared, np.isin(values, pool.shown)
-                self._count_change(place, "hidden", values[~is_shown], shared)
+                self._count_change(place, "hidden", np.where(is_shown, np.nan, values), shared)
             elif field.kind == "number":
-                protected = without_rare_codes(lifted, people, self._spec.min_people)
-                self._count_change(place, "hidden", lifted[protected != lifted])
+                protected = without_rare_codes(lifted, gate)
+                is_moved = np.isin(values, lifted[protected != lifted])
+                self._count_change(place, "hidden", np.where(is_moved, values, np.nan))
             name = self._fields.add(home, plate, field, protected)
             self._fields.unprotected[name] = lifted, labels
         if is_made_up := bool(key and key.spare):
@@ -285,10 +282,11 @@ class _Finder:
         return source, is_blank & np.isnan(self._fields.from_above(plate, name))
 
     def _pool(
-        self, labels: Sequence[str], counts: Array, cells: Cells, key: SharedKey | None
+        self, labels: Sequence[str], codes: Array, gate: Gate, cells: Cells, key: SharedKey | None
     ) -> Pooled:
         made_up = (key.spare, key.key.texts) if key and key.spare else (None, None)
-        pool = pooled(labels, counts, self._spec.min_people, cells.spelling.storage, *made_up)
+        counts = gate.holders(codes, len(labels))
+        pool = pooled(labels, counts, gate, cells.spelling.storage, *made_up)
         if key:
             key.show(pool)
         return pool
@@ -296,11 +294,12 @@ class _Finder:
     def _count_change(
         self, place: Place, action: Action, values: Array, shared: str | None = None
     ) -> None:
-        """Notes what was done to these values of a column, unless all are blank."""
+        """Notes what was done to a column. `values` has NaN in each row that was left alone."""
         heading = self._files[place.file].columns[place.column].heading
-        if len(known := values[~np.isnan(values)]):
-            counts = len(pd.unique(known)), len(known)
-            self._changes.append(Change(place.file, heading, action, *counts, shared))
+        if len(rows := np.flatnonzero(~np.isnan(values))):
+            gate = self._fields.gates[place.file].take(rows)
+            change = Change.of((place.file, heading), action, values[rows], gate, shared)
+            self._changes.append(change)
 
     def _made_up(self, place: Place, cells: Cells, values: Array) -> Identifier | Placeholder:
         key = self._key_at.get(place)
@@ -322,9 +321,9 @@ class _Finder:
         """The pattern of a key, from the first of its columns to be written."""
         codes = key.codes[key.by_file[place.file].place][self._tree.rows[place.file]]
         owners = np.zeros(key.size + 1, int)
-        owners[codes] = self._fields.people(place.file)
+        owners[codes] = self._fields.gates[place.file].people
         in_order = key.texts.take(pd.unique(codes[codes >= 0]))
-        pattern = pattern_of(key.texts, owners[:-1], self._spec.min_people, in_order)
+        pattern = pattern_of(key.texts, Gate(owners[:-1], self._spec.min_people), in_order)
         return pattern.within(key.largest, key.size)
 
     def _table(self, plate: Plate, columns: tuple[Column, ...], part: str | None) -> Table:
@@ -345,6 +344,8 @@ class _Finder:
     def _count(self, plate: str) -> str:
         """How many rows a plate has, in words. It tells nothing of any one parent."""
         parent, rows = self._tree.parents[plate], len(self._tree.rows[plate])
+        if not self._fields.gates[plate].passes():
+            return "few"
         if parent is None:
             is_first, parents = plate == next(iter(self._tree.parents)), self._tree.parents.values()
             return f"{rows:,}" + " people" * (is_first and plate in parents)

@@ -7,7 +7,7 @@ import itertools
 import math
 import re
 import string
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -17,6 +17,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array
+from ihh_er.export.gate import Gate
 from ihh_er.export.layout.groups import STRAY
 
 _SAMPLE = 5_000  # identifiers, among which a shape with a share of _RARE has fifty
@@ -179,19 +180,20 @@ def _permuted(numbers: Array, size: int, seed: int) -> Array:
     return permuted.astype(np.int64)
 
 
-def pattern_of(texts: pa.Array, owners: Array, min_people: int, in_order: pa.Array) -> Pattern:
+def pattern_of(texts: pa.Array, gate: Gate, in_order: pa.Array) -> Pattern:
     """The pattern of distinct identifiers, avoiding the real ones where it has room to.
 
     Args:
-        owners: The person that each belongs to. What fewer than `min_people` share is left out.
+        gate: With the person that each belongs to. What too few of them share is left out.
         in_order: Some of them, in the order in which they first appear in their file.
     """
     chosen = np.sort(np.random.default_rng(0).permutation(len(texts))[:_SAMPLE])
-    sample = dict(zip(texts.take(chosen).to_pylist(), owners[chosen].tolist(), strict=True))
+    sample = np.array(texts.take(chosen).to_pylist(), object)
+    gate = Gate(gate.people[chosen], max(gate.min_people, 2))  # one identifier is no pattern
     rises, is_counter = _rise(in_order[:_SAMPLE].to_pylist())
-    groups = _grouped(sample, max(min_people, 2))
+    groups = _grouped(sample, gate)
     total = sum(map(len, groups))
-    shapes = [Shape(_alphabets(group, sample, min_people), len(group) / total) for group in groups]
+    shapes = [Shape(_alphabets(sample[x], gate.take(x)), len(x) / total) for x in groups]
     if not shapes:
         are_numbers = all(re.fullmatch(r"[\d.,]+", text) for text in sample)
         prefix = () if are_numbers else ("I", "D")
@@ -227,37 +229,33 @@ _TEMPLATES: tuple[Callable[[str], str], ...] = (
 )
 
 
-def _grouped(owner_of: dict[str, int], min_people: int) -> list[list[str]]:
-    """The identifiers by template, shortest first, under the first templates that fit most."""
+def _grouped(texts: Array, gate: Gate) -> list[Array]:
+    """The positions of the identifiers by template, shortest first, under the first that fit."""
     for template in _TEMPLATES:
         by_template = defaultdict(list)
-        for text in owner_of:
-            by_template[len(text), template(text)].append(text)
-        groups = [
-            group
-            for _, group in sorted(by_template.items())
-            if len(group) >= _RARE * len(owner_of)
-            and len({*map(owner_of.get, group)}) >= min_people
-        ]
-        if sum(map(len, groups)) >= _COVERED * len(owner_of):
+        for position, text in enumerate(texts):
+            by_template[len(text), template(text)].append(position)
+        groups = [np.array(group) for _, group in sorted(by_template.items())]
+        groups = [x for x in groups if len(x) >= _RARE * len(texts) and gate.take(x).passes()]
+        if sum(map(len, groups)) >= _COVERED * len(texts):
             break
     return groups
 
 
-def _alphabets(group: Sequence[str], owner_of: dict[str, int], min_people: int) -> tuple[str, ...]:
+def _alphabets(group: Array, gate: Gate) -> tuple[str, ...]:
     """At each position the characters seen, or their whole classes if any is of few people."""
     columns = list(zip(*group, strict=True))
     varying = {letter for column in columns if len(set(column)) > 1 for letter in column}
     is_hex = varying <= set(string.hexdigits)
     classes = [_DIGITS, _UPPER[: 6 if is_hex else None], _LOWER[: 6 if is_hex else None]]
-    owners, alphabets = [owner_of[text] for text in group], list[str]()
+    alphabets = list[str]()
     for column in columns:
-        holders = Counter(letter for letter, _ in set(zip(column, owners, strict=True)))
-        alphabet = "".join(sorted(holders))
-        if len(holders) > 1 and min(holders.values()) < max(min_people, 2):
-            alphabet = "".join(c for c in classes if holders.keys() & set(c)) or _UPPER
+        seen = set(column)
+        alphabet = "".join(sorted(seen))
+        if len(gate.common(np.array(column, object))) < len(seen):
+            alphabet = "".join(c for c in classes if seen & set(c)) or _UPPER
             starts_a_number = not alphabets or not alphabets[-1].isdecimal()
-            if starts_a_number and "0" not in holders:
+            if starts_a_number and "0" not in seen:
                 alphabet = alphabet.removeprefix("0")
         alphabets.append(alphabet)
     return tuple(alphabets)

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,8 @@ from ihh_er.base.errors import counted, listing, printable, quoted
 from ihh_er.base.limits import MAX_LABELS
 from ihh_er.export.files import UNREADABLE, Cells, says_nothing
 from ihh_er.export.files.storage import Storage, spare_codes
-from ihh_er.export.layout.groups import STRAY, as_codes, as_values, follow, holders
+from ihh_er.export.gate import Gate
+from ihh_er.export.layout.groups import STRAY, as_codes, as_values, follow
 from ihh_er.tables.kinds.identifiers import people_of, spelled
 from ihh_er.tables.kinds.profile import FEW
 
@@ -30,7 +31,8 @@ class Change(Struct, frozen=True, omit_defaults=True):
 
     Attributes:
         action: Rare labels are "hidden", identifiers "made up", and texts "replaced".
-        values, rows: How many distinct real values that was done to, and in how many rows.
+        values, rows: How many distinct real values that was done to, and in how many rows. Both
+            are 0 if those are the rows of too few people to be counted.
         shared: The label that stands for the hidden ones, if they did not join others.
     """
 
@@ -40,6 +42,20 @@ class Change(Struct, frozen=True, omit_defaults=True):
     values: int
     rows: int
     shared: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        place: tuple[str, str],
+        action: Action,
+        values: Array,
+        gate: Gate,
+        shared: str | None = None,
+    ) -> Self:
+        """For the file and heading in `place`. `values` are those changed, and `gate` is theirs."""
+        if not gate.passes():
+            return cls(*place, action, 0, 0)
+        return cls(*place, action, len(pd.unique(values)), len(values), shared)
 
 
 def remarks_on(changes: Sequence[Change], *, names_files: bool) -> list[str]:
@@ -51,15 +67,17 @@ def remarks_on(changes: Sequence[Change], *, names_files: bool) -> list[str]:
             remarks.append(f"{words} {listing(names, len(names))}.")
     for change in changes:
         if change.action == "hidden":
-            fate = f"written as {quoted(change.shared)}" if change.shared else "joined to others"
-            noun = "rare value" if change.shared in (None, UNREADABLE) else "rare label"
-            remarks.append(
-                f"In {printable(change.file)}, "
-                * names_files
-                + f"{quoted(change.heading)}: {counted(change.values, noun)} in "
-                f"{counted(change.rows, 'row')} hidden, and {fate}."
-            )
+            where = f"In {printable(change.file)}, " if names_files else ""
+            remarks.append(f"{where}{quoted(change.heading)}: {_hidden(change)}.")
     return remarks
+
+
+def _hidden(change: Change) -> str:
+    if not change.rows:
+        return "the rare values of few people hidden"
+    fate = f"written as {quoted(change.shared)}" if change.shared else "joined to others"
+    noun = "rare value" if change.shared in (None, UNREADABLE) else "rare label"
+    return f"{counted(change.values, noun)} in {counted(change.rows, 'row')} hidden, and {fate}"
 
 
 class Pooled(NamedTuple):
@@ -91,7 +109,7 @@ def commonest_first(counts: Array, real: pa.Array | None = None) -> Array:
 def pooled(
     labels: Sequence[str],
     counts: Array,
-    min_people: int,
+    gate: Gate,
     storage: Storage,
     shared: str | None = None,
     real: pa.Array | None = None,
@@ -103,7 +121,7 @@ def pooled(
         shared, real: For labels that are made up, one more and the identifiers that they replace.
     """
     commonest = commonest_first(counts, real)[: MAX_LABELS - 1]
-    shown = commonest[counts[commonest] >= min_people]
+    shown = commonest[gate.admits(counts[commonest])]
     if shared is None:  # labels that are made up have no order of their own
         shown = np.sort(shown)
     if is_boolean(labels) and not len(shown):
@@ -151,7 +169,7 @@ def shared_label(real: Sequence[str], storage: Storage) -> str:
     return next((text for text in texts if storage.holds([text])), texts[0])
 
 
-def without_rare_codes(values: Array, people: Array, min_people: int) -> Array:
+def without_rare_codes(values: Array, gate: Gate) -> Array:
     """A few whole numbers may be codes, so a rare one between common ones takes the nearest.
 
     Those beyond the common ones are extremes, which the model limits.
@@ -159,7 +177,7 @@ def without_rare_codes(values: Array, people: Array, min_people: int) -> Array:
     codes, numbers = pd.factorize(values)
     if len(numbers) > FEW or (numbers % 1).any():
         return values
-    common = numbers[holders(codes, people, len(numbers)) >= min_people]
+    common = numbers[gate.passes_each(codes, len(numbers))]
     if not len(common):
         return values
     is_inside = (numbers > common.min()) & (numbers < common.max())
@@ -168,20 +186,22 @@ def without_rare_codes(values: Array, people: Array, min_people: int) -> Array:
     return np.append(moved, np.nan)[codes] if rare_rows <= STRAY * len(values) else values
 
 
-def rare_words(cells: Cells, rows: Array, people: Array, min_people: int) -> dict[str, int]:
-    """The stray texts, censored texts and coded blanks that too few people have, with rows."""
+def rare_words(cells: Cells, rows: Array, gate: Gate) -> tuple[list[str], Array]:
+    """The stray texts, censored texts and coded blanks that too few people have.
+
+    Also returns, for each of `rows`, a number for which of those it has, or NaN.
+    """
     spelling, values = cells.spelling, cells.values[rows]
     may_be_rare = spelling.words if spelling.style else spelling.storage.blank_codes
     if not (may_be_rare and spelling.blanks + spelling.censored):
-        return {}
+        return [], np.full(len(rows), np.nan)
     words = [*spelling.blanks, *(limit.text for limit in spelling.censored)]
     codes = np.isnan(values) - 1 if cells.blank_as is None else as_codes(cells.blank_as[rows])
     for code, limit in enumerate(spelling.censored, len(spelling.blanks)):
         codes[(values >= limit.low) & (values <= limit.high)] = code
-    is_rare = holders(codes, people, len(words)) < min_people
-    counts = np.bincount(codes + 1, minlength=len(words) + 1)[1:]
-    return {
-        words[code]: int(counts[code])
-        for code in np.flatnonzero(is_rare)
+    rare = [
+        code
+        for code in np.flatnonzero(~gate.passes_each(codes, len(words)))
         if words[code] and words[code] in may_be_rare and not says_nothing(words[code])
-    }
+    ]
+    return [words[code] for code in rare], np.where(np.isin(codes, rare), codes, np.nan)

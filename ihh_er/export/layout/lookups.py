@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from ihh_er.base.arrays import Array
 from ihh_er.export.files import Cells, File, says_nothing, titles
+from ihh_er.export.gate import Gate
 from ihh_er.export.layout.columns import Column, Listed, Placeholder
 from ihh_er.export.layout.groups import as_codes
 from ihh_er.export.layout.identifiers import pattern_of
@@ -25,13 +26,13 @@ class SharedKey:
         added: The labels that it has in place of the others.
     """
 
-    def __init__(self, key: Key, min_people: int) -> None:
+    def __init__(self, key: Key) -> None:
         self.key, self.shown, self.added = key, set[int](), list[str]()
         self.is_staff = key.is_staff or titles.names_staff(key.name)
         self.labels: list[str] = key.texts.to_pylist()
         self.spare: str | None = None
         if self.is_staff or _are_identifiers(key):
-            *self.labels, self.spare = _made_up(key, min_people).to_pylist()
+            *self.labels, self.spare = _made_up(key).to_pylist()
 
     def show(self, labels: Pooled) -> None:
         self.shown.update(labels.shown.tolist())
@@ -44,12 +45,12 @@ class SharedKey:
         return np.sort(rows[rows >= 0])
 
 
-def _made_up(key: Key, min_people: int) -> pa.Array:
+def _made_up(key: Key) -> pa.Array:
     """A label for each of the key's values, and one more."""
     ranks, cells = np.arange(key.size + 1), key.columns[-1].cells
     if any(column.cells.role == "text" for column in key.columns):
         return placeholder(cells, "").texts(ranks)
-    pattern = pattern_of(key.texts, ranks[:-1], min(min_people, 2), key.texts[:0])
+    pattern = pattern_of(key.texts, Gate(ranks[:-1], 1), key.texts[:0])
     return pattern.within(key.largest, len(ranks)).texts(ranks, len(ranks), seed=0)
 
 
@@ -136,7 +137,7 @@ def _texts(cells: Cells, rows: Array, real: int, is_staff: bool) -> list[str | N
     is_a_name = is_staff and (cells.field is None or headings.is_only_name(heading))
     is_a_name |= titles.names_a_member_of_staff(heading)
     if cells.role == "identifier" and titles.could_be_a_key(heading) and not is_personal:
-        pattern = pattern_of(cells.texts, np.arange(len(cells.texts)), 2, cells.texts[:0])
+        pattern = pattern_of(cells.texts, Gate(np.arange(len(cells.texts)), 1), cells.texts[:0])
         return pattern.texts(np.arange(len(rows)), len(rows), seed=1).to_pylist()
     if is_personal or is_a_name:
         return placeholder(cells, "").texts(np.arange(len(rows))).to_pylist()

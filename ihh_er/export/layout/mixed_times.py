@@ -5,8 +5,9 @@ import numpy as np
 from ihh_er.base.arrays import Array
 from ihh_er.export.contents import DAY
 from ihh_er.export.files import Cells, File
-from ihh_er.export.layout.groups import STRAY, holders
+from ihh_er.export.layout.groups import STRAY
 from ihh_er.export.layout.nesting import Tree
+from ihh_er.export.layout.people import gate_of
 
 
 def without_rare_styles(file: File, tree: Tree, min_people: int) -> File:
@@ -16,8 +17,10 @@ def without_rare_styles(file: File, tree: Tree, min_people: int) -> File:
         if cells.style_as is None or file.name not in tree.parents:
             return cells.with_styles([0])
         codes = np.where(np.isnan(cells.values), -1, cells.style_as)[tree.rows[file.name]]
-        counts = holders(codes, _people(file, tree), len(cells.spelling.time_styles))
-        return cells.with_styles(np.flatnonzero(counts >= min(min_people, counts.max())).tolist())
+        gate = gate_of(tree, file.name, min_people)
+        counts = gate.holders(codes, len(cells.spelling.time_styles))
+        is_kept = gate.admits(counts) | (counts == counts.max())
+        return cells.with_styles(np.flatnonzero(is_kept).tolist())
 
     return file._replace(columns=list(map(with_common, file.columns)))
 
@@ -31,7 +34,7 @@ def with_whole_dates(file: File, tree: Tree) -> File:
     """
     if file.name not in tree.parents or all(x.style_as is None for x in file.columns):
         return file
-    people, fractions = _people(file, tree), np.zeros(file.size)
+    people, fractions = gate_of(tree, file.name, 1).people, np.zeros(file.size)
     fractions[tree.rows[file.name]] = np.random.default_rng(0).random(people.max() + 1)[people]
     columns = list(file.columns)
     spans = {i: _span(x) for i, x in enumerate(columns) if x.field and x.field.kind == "time"}
@@ -58,8 +61,3 @@ def _span(cells: Cells) -> tuple[Array, Array]:
     months = np.array([style.months for style in cells.spelling.time_styles])[cells.style_as]
     after = (np.nan_to_num(start).astype("M8[D]").astype("M8[M]") + months).astype("M8[D]")
     return start, np.maximum(start, after.astype(int) - 1)
-
-
-def _people(file: File, tree: Tree) -> Array:
-    """The person of each row that has one."""
-    return list(tree.ancestry(file.name).values())[-1]

@@ -15,7 +15,7 @@ from ihh_er.export.contents import Contents, Field
 from ihh_er.export.files import PAIR, UNREADABLE, Cells, ExportData, File, read_files
 from ihh_er.export.layout.clocks import with_days
 from ihh_er.export.layout.columns import Column, Identifier, Value
-from ihh_er.export.layout.groups import as_codes, as_values, commonest_in, follow, holders
+from ihh_er.export.layout.groups import as_codes, as_values, commonest_in, follow
 from ihh_er.export.layout.keys import Coded, Key
 from ihh_er.export.layout.labels import (
     SHARED_LABEL,
@@ -27,6 +27,7 @@ from ihh_er.export.layout.labels import (
 from ihh_er.export.layout.layout import KeyColumns, Layout, Table
 from ihh_er.export.layout.mixed_times import with_whole_dates
 from ihh_er.export.layout.nesting import Tree, join, rows_in
+from ihh_er.export.layout.people import gate_of
 from ihh_er.schema.spec import ColumnSpec, Spec
 from ihh_er.tables.kinds.identifiers import people_of, spelled
 
@@ -171,7 +172,7 @@ def _fields_in(layout: Layout, table: Table, file: File, tree: Tree) -> Iterator
     file = file._replace(columns=[_in_known_styles(column, cells) for column, cells in pairs])
     file = with_whole_dates(file, tree)
     file = with_days(file, {clock: day for clock, day in days.items() if day is not None})
-    rows, people = tree.rows[table.name], list(tree.ancestry(table.name).values())[-1]
+    rows, gate = tree.rows[table.name], gate_of(tree, table.name, 1)
     links = {position for key in layout.keys for name, position in key.places if name == table.name}
     for position, (column, cells) in enumerate(zip(table.columns, file.columns, strict=True)):
         values, source = cells.values[rows], column.source
@@ -180,7 +181,7 @@ def _fields_in(layout: Layout, table: Table, file: File, tree: Tree) -> Iterator
         elif isinstance(source, Value) and not source.is_date:
             if labels := layout.fields[source.field].labels:
                 codes = _codes(cells.texts, labels, is_key=position in links)
-                counts = holders(as_codes(values), people, len(codes))
+                counts = gate.holders(as_codes(values), len(codes))
                 codes = _with_hidden(codes, cells.texts, counts, labels, source)
                 values = as_values(follow(as_codes(values), codes))
             yield source.field, values

@@ -30,7 +30,7 @@ def test_protection_counts_people_through_the_links(hospital, laid_out, tmp_path
     drawn = export.frames()["labs"]
     assert set(drawn["test"]) == {"Sodium", "Troponin", "Other (rare)"}
     assert {"haemolysed", "?"} < set(drawn["result"])
-    assert '"test": 1 rare label in' in " ".join(export.layout.remarks())
+    assert 'In labs, "test": the rare values of few people hidden.' in export.layout.remarks()
     assert "Prion" in laid_out(hospital.tables(labs=labs), {"min_people": 1}).json
 
 
