@@ -1,4 +1,4 @@
-"""Measures ihh_er beside its peers, checks that the answers agree, and prints Markdown tables."""
+"""Measures ihh_er beside its peers, checks or scores every result, and prints Markdown tables."""
 
 import argparse
 import functools
@@ -84,6 +84,7 @@ def main() -> None:
     if absent := [name for name in names if not version(name)]:
         print(f"Skipped, because absent: {', '.join(absent)}.")
     with tempfile.TemporaryDirectory() as work:
+        os.environ["XDG_STATE_HOME"] = work  # for the record of the files that the jobs write
         if not args.tables and {*(args.only or tables)} & {*on_tables}:
             print("Generated tables stand in for real ones.")
         if not {*(args.only or tables)} <= {*on_their_own} and (

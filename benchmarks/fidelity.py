@@ -1,6 +1,7 @@
 """Scores of synthetic rows against real ones. They share no code with the package."""
 
 import itertools
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold, cross_val_predict
+
+HELD_OUT = 20_000  # rows, with which chance moves `detect` by under 0.01
 
 
 def _is_number(values: pd.Series) -> bool:
@@ -67,6 +70,40 @@ def pairs(synthetic: pd.DataFrame, train: pd.DataFrame) -> float:
         own, real = (np.bincount(11 * x[:, i] + x[:, j], minlength=121) / len(x) for x in cells)
         distances.append(np.abs(own - real).sum() / 2)
     return float(np.mean(distances))
+
+
+def with_held_out(
+    generate: Callable[[int], pd.DataFrame], rows: int
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """So many generated rows to learn from, and `HELD_OUT` others."""
+    frame = generate(rows + HELD_OUT).sample(frac=1, random_state=0, ignore_index=True)
+    return frame[:rows], frame[rows:]
+
+
+def against_held_out(synthetic: pd.DataFrame, held_out: pd.DataFrame) -> tuple[float, float]:
+    """`detect`, and the share of the links between columns that the synthetic rows keep.
+
+    That share is the slope of their `_dependence` on that of half of the held-out rows, over the
+    slope of the other half's. It is 1 for new real rows, and 0 for independent columns.
+    """
+    rng, half = np.random.default_rng(0), len(held_out) // 2
+    held_out = held_out.sample(frac=1, random_state=rng, ignore_index=True)
+    fresh, reference = held_out[:half], held_out[half:]
+    drawn = synthetic.sample(min(len(synthetic), half), random_state=rng)[list(held_out)]
+    drawn = drawn.astype(dict.fromkeys(held_out.select_dtypes("number"), float))
+    own, best, real = (_dependence(rows, reference) for rows in (drawn, fresh, reference))
+    return detect(drawn, reference, fresh[: len(drawn)]), float(own @ real / (best @ real))
+
+
+def _dependence(rows: pd.DataFrame, train: pd.DataFrame) -> np.ndarray:
+    """For each two `_cells` of different columns, their joint share less the product of theirs."""
+    is_in = (_cells(rows, train)[:, :, None] == np.arange(11)).reshape(len(rows), -1)
+    column = np.arange(is_in.shape[1]) // 11
+    return np.cov(is_in, rowvar=False, dtype=np.float32)[column[:, None] < column]
+
+
+def in_words(synthetic: pd.DataFrame, held_out: pd.DataFrame) -> str:
+    return "Detect {:.3f}, links {:.2f}".format(*against_held_out(synthetic, held_out))
 
 
 def auc(rows: pd.DataFrame, train: pd.DataFrame, test: pd.DataFrame, target: str) -> float:

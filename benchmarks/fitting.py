@@ -1,5 +1,6 @@
 """The fits that are not plain counting: blanks, many labels, many columns and many rows."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 import ihh_er as ihh
-from benchmarks import inputs
-from benchmarks.launch import measure, version
+from benchmarks import fidelity, inputs
+from benchmarks.launch import check_agreement, checked, measure, version
 from benchmarks.timings import bic, duration, lead
+from benchmarks.worker import read_table
 
 
 def linked_columns(rows: int, columns: int) -> pd.DataFrame:
@@ -28,39 +30,62 @@ def linked_columns(rows: int, columns: int) -> pd.DataFrame:
     return pd.DataFrame(frame)
 
 
-def prepare(work: Path, scale: float) -> None:
-    rng, rows = np.random.default_rng(0), max(int(10_000 * scale), 500)
-
-    def write(name: str, frame: pd.DataFrame, blank: float = 0) -> None:
-        frame = frame.mask(rng.random(frame.shape) < blank) if blank else frame
-        inputs.write_csv(frame, work / f"{name}.csv")
-
-    alarm = pd.read_csv(work / "alarm.csv", nrows=rows)
-    write("alarm-blanks", alarm.map("s{}".format), 0.2)
-    write("alarm-few-blanks", alarm[:500].map("s{}".format), 0.2)
-
-    # A chain of categorical columns, and a chain of normal ones that each depend on one of those.
-    mixed = {"c0": rng.integers(3, size=rows)}
+def two_chains(rows: int) -> pd.DataFrame:
+    """A chain of categorical columns, and one of normal ones that each depend on one of those."""
+    rng = np.random.default_rng(0)
+    columns = {"c0": rng.integers(3, size=rows)}
     for i in range(1, 4):
         is_copy = rng.random(rows) < 0.5
-        mixed[f"c{i}"] = np.where(is_copy, mixed[f"c{i - 1}"], rng.integers(3, size=rows))
+        columns[f"c{i}"] = np.where(is_copy, columns[f"c{i - 1}"], rng.integers(3, size=rows))
     for i in range(6):
-        mixed[f"x{i}"] = rng.normal(mixed[f"c{i % 4}"] + 0.6 * mixed.get(f"x{i - 1}", 0))
-    write("mixed", pd.DataFrame(mixed), 0.5)
+        columns[f"x{i}"] = rng.normal(columns[f"c{i % 4}"] + 0.6 * columns.get(f"x{i - 1}", 0))
+    return pd.DataFrame(columns)
+
+
+def prepare(work: Path, scale: float) -> dict[str, pd.DataFrame]:
+    """Writes each job's rows as NAME.csv, and returns other rows like them, with no blanks."""
+    rng, rows, held_out = np.random.default_rng(0), max(int(10_000 * scale), 500), {}
+
+    def write(name: str, frame: pd.DataFrame, others: Any = None, blank: float = 0) -> None:
+        frame = frame.mask(rng.random(frame.shape) < blank) if blank else frame
+        inputs.write_csv(frame, work / f"{name}.csv")
+        held_out[name] = others
+
+    def linked(rows: int, columns: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+        return fidelity.with_held_out(functools.partial(linked_columns, columns=columns), rows)
+
+    alarm = pd.read_csv(work / "alarm.csv", nrows=rows).map("s{}".format)
+    others = inputs.codes(ihh.load(work / "alarm.bif"), 1, fidelity.HELD_OUT).map("s{}".format)
+    write("alarm-blanks", alarm, others, blank=0.2)
+    write("alarm-few-blanks", alarm[:500], others, blank=0.2)
+    write("mixed", *fidelity.with_held_out(two_chains, rows), blank=0.5)
 
     first = rng.integers(400, size=2 * rows)
     pair = pd.DataFrame({"A": first, "B": (first + rng.geometric(0.1, len(first))) % 400})
-    write("labels", pair.map("s{}".format), 0.01)
+    write("labels", pair.map("s{}".format), blank=0.01)
 
     chain = ihh.sample(jax.random.key(0), ihh.load(work / "nodes100.bif"), max(rows // 5, 500))
     shuffled = rng.permutation(list(chain))  # or their order would give the graph away
     write("nodes100-0", pd.DataFrame(jax.device_get(chain))[shuffled])
-    write("wide", linked_columns(max(rows // 5, 500), 100))
+    write("wide", *linked(max(rows // 5, 500), 100))
     for columns in (25, 250):
-        write(f"columns{columns}", linked_columns(300, columns))
-    tall = linked_columns(100 * rows, 25)
+        write(f"columns{columns}", *linked(300, columns))
+    tall, others = linked(100 * rows, 25)
     for name, share in (("tall", 1), ("tall-tenth", 10), ("tall-hundredth", 100)):
-        write(name, tall[: len(tall) // share])
+        write(name, tall[: len(tall) // share], others)
+    return held_out
+
+
+def _drawn(model: Path) -> pd.DataFrame:
+    net = ihh.load(model)
+    rows = ihh.decode(net, ihh.sample(jax.random.key(0), net, fidelity.HELD_OUT // 2))
+    return rows.astype(object).infer_objects()
+
+
+def _near_share(pairs: pd.DataFrame) -> float:
+    """How often B is at most 20 labels after A. It would be 5% if the two were not linked."""
+    a, b = (pairs.dropna()[name].str[1:].astype(int) for name in "AB")
+    return ((b - a) % 400).between(1, 20).mean()
 
 
 def fitting(work: Path, scale: float) -> Iterator[Sequence[str]]:
@@ -73,28 +98,37 @@ def fitting(work: Path, scale: float) -> Iterator[Sequence[str]]:
     def beside(own: dict[str, Any], name: str, peer: dict[str, Any], result: str = "") -> tuple:
         return "", name, duration(peer["warm"]), "", result, lead(peer["warm"] / own["warm"])
 
-    def check(own: dict[str, Any], name: str, peer: dict[str, Any], tolerance: float) -> None:
-        if not np.allclose(own["answer"], peer["answer"], rtol=0, atol=tolerance):
-            raise SystemExit(f"{name} and ihh_er disagree on a fitted table.")
+    def score(name: str, model: str | None = None) -> str:
+        return fidelity.in_words(_drawn(work / f"{model or name}.json"), held_out[name])
 
-    prepare(work, scale)
+    def verdicts(own: dict[str, Any]) -> str:
+        on_own_rows, on_shuffled = own["answer"]
+        return f"Failed verdicts: {on_own_rows}, and {on_shuffled} with the columns shuffled"
+
+    held_out = prepare(work, scale)
     yield "Job", "Contender", "Time", "Peak memory", "Result", "Our lead"
 
-    yield row("`fit`, alarm, 1M rows in a frame", own := measure(work, "ihh_er", "fit_frame"))
-    if version("bnlearn"):
-        check(own, "bnlearn", peer := measure(work, "bnlearn", "fit_frame"), 1e-5)
-        yield beside(own, "bnlearn", peer)
+    runs = checked(work, ["fit_frame"], 1e-5, ["bnlearn"])
+    yield row("`fit`, alarm, 1M rows in a frame", runs["ihh_er"])
+    if "bnlearn" in runs:
+        yield beside(runs["ihh_er"], "bnlearn", runs["bnlearn"])
 
-    yield row("`fit`, alarm, 10,000 rows, 20% blank", ours("fit_blanks", "alarm-blanks"))
+    own = ours("fit_blanks", "alarm-blanks")
+    yield row("`fit`, alarm, 10,000 rows, 20% blank", own, score("alarm-blanks", "fitted"))
     if version("pyagrum"):  # it would take minutes on the rows above
-        job = "fit_blanks", "alarm-few-blanks"
-        yield row("`fit`, alarm, 500 rows, 20% blank", own := ours(*job), "With intervals")
-        check(own, "pyagrum", peer := measure(work, "pyagrum_fits", *job), 0.01)
+        own = ours(*(job := ("fit_blanks", "alarm-few-blanks")))
+        result = f"{score('alarm-few-blanks', 'fitted')}; with intervals"
+        yield row("`fit`, alarm, 500 rows, 20% blank", own, result)
+        peer = measure(work, "pyagrum_fits", *job)
+        check_agreement(own["answer"], peer["answer"], 0.01, "pyagrum and ihh_er disagree on EM.")
         yield beside(own, "pyagrum", peer, "EM alone")
-    yield row("`fit`, 4 categorical and 6 normal columns, 10,000 rows, 50% blank", ours("mixed"))
+    title = "`fit`, 4 categorical and 6 normal columns, 10,000 rows, 50% blank"
+    yield row(title, ours("mixed"), score("mixed", "fitted"))
     own = ours("many_labels")
+    drawn, real = map(_near_share, (_drawn(work / "labels.json"), read_table(work / "labels.csv")))
     title = "`fit` and `save`, a table of 400 by 400 labels, 20,000 rows, 1% blank"
-    yield row(title, own, f"A file of {own['answer'] / 1e6:.1f} MB")
+    result = f"B is near A in {drawn:.0%}, and in the rows in {real:.0%}"
+    yield row(title, own, f"{result}; a file of {own['answer'] / 1e6:.1f} MB")
 
     frame = pd.read_csv(work / "nodes100-0.csv")
     truth = bic(frame, ihh.load(work / "nodes100.bif").graph.edges)
@@ -107,19 +141,28 @@ def fitting(work: Path, scale: float) -> Iterator[Sequence[str]]:
     if version("bnlearn"):
         peer = measure(work, "bnlearn", "learn", "nodes100", 0)
         yield beside(own, "bnlearn's tabu", peer, gain(peer))
-    yield row("`learn`, 50 categorical columns and 50 numbers, 2,000 rows", ours("learn", "wide"))
+    title = "`learn`, 50 categorical columns and 50 numbers, 2,000 rows"
+    yield row(title, ours("learn", "wide"), score("wide"))
 
     before = None
     for rows, name in (("10,000", "tall-hundredth"), ("100,000", "tall-tenth"), ("1M", "tall")):
         own = ours("learn", name)
-        growth = f"{own['warm'] / before:.1f}x the time of a tenth" if before else ""
-        yield row(f"`learn`, 25 columns, {rows} rows", own, growth)
+        growth = f"; {own['warm'] / before:.1f}x the time of a tenth" if before else ""
+        yield row(f"`learn`, 25 columns, {rows} rows", own, score(name) + growth)
         before = own["warm"]
-    for verb in ("update", "report"):
-        yield row(f"`{verb}`, the model of 10,000 rows, on as many", ours(verb, "tall-hundredth"))
-    yield row("`load` and `save`, that model", ours("load_and_save", "tall-hundredth"))
+    own = ours("update", name := "tall-hundredth")
+    check_agreement(own["answer"], 2, 0, "`update` did not count every row.")
+    yield row("`update`, the model of 10,000 rows, on as many", own, score(name, "fitted"))
+    own = ours("report", name)
+    yield row("`report`, the model of 10,000 rows, on as many", own, verdicts(own))
+    if not (own := ours("load_and_save", name))["answer"]:
+        raise SystemExit("`load` and `save` changed a model.")
+    yield row("`load` and `save`, that model", own)
     for verb in ("learn", "report"):
-        narrow, wide = (ours(verb, f"columns{columns}") for columns in (25, 250))
-        yield row(f"`{verb}`, 300 rows of 25 columns", narrow)
-        growth = f"{wide['warm'] / narrow['warm']:.1f}x the time of 25"
-        yield row(f"`{verb}`, 300 rows of 250 columns", wide, growth)
+        before = None
+        for columns in (25, 250):
+            own = ours(verb, name := f"columns{columns}")
+            result = score(name) if verb == "learn" else verdicts(own)
+            growth = f"; {own['warm'] / before:.1f}x the time of 25" if before else ""
+            yield row(f"`{verb}`, 300 rows of {columns} columns", own, result + growth)
+            before = own["warm"]

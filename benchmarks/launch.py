@@ -6,8 +6,11 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 HERE = Path(__file__).parent
 _DISTRIBUTIONS = {"mostlyai": "mostlyai-engine"}
@@ -47,3 +50,22 @@ def measure(work: Path, contender: str, *job: object) -> dict[str, Any]:
     if done.returncode:
         raise ContenderFailed(f"{contender} failed at {job}:\n{done.stderr}")
     return json.loads(done.stdout.splitlines()[-1])
+
+
+def checked(
+    work: Path, job: Sequence[object], tolerance: float, peers: Iterable[str] = ()
+) -> dict[str, dict[str, Any]]:
+    """The measurements of ihh_er and of each peer that is installed, whose answers must agree.
+
+    With no such peer, our answer must agree with that of `contenders/with_numpy.py`.
+    """
+    runs = {name: measure(work, name, *job) for name in ("ihh_er", *filter(version, peers))}
+    ours, others = runs["ihh_er"]["answer"], {x: own for x, own in runs.items() if x != "ihh_er"}
+    for name, own in (others or {"numpy": measure(work, "numpy", *job)}).items():
+        check_agreement(ours, own["answer"], tolerance, f"{name} and ihh_er disagree on {job}.")
+    return runs
+
+
+def check_agreement(ours: Any, theirs: Any, tolerance: float, message: str) -> None:
+    if np.shape(ours) != np.shape(theirs) or not np.allclose(ours, theirs, rtol=0, atol=tolerance):
+        raise SystemExit(message)

@@ -9,7 +9,7 @@ import pandas as pd
 
 import ihh_er as ihh
 from benchmarks import hospital, inputs
-from benchmarks.timings import Race, run
+from benchmarks.timings import Race, chance, run
 
 LARGE = {"munin": 1_041, "munin1": 186, "link": 724}  # their numbers of nodes
 SCORED = {"alarm": 1_000_000, "hepar2": 300_000, "andes": 100_000}  # rows
@@ -79,17 +79,16 @@ def questions(
     title = f"First interval, Dx -> Drug -> Admitted, {labels:,} labels"
     races.append(Race(title, ("interval",), ("numpy",), 0.04 / labels**0.5, "first"))
     asked = _learned(work, scale, folder, _ASKED)
-    for verb, peers in (("query", ("numpyro",)), ("compare", ())):
+    for verb, tolerance in (("query", 0.01), ("compare", 0.03)):  # both sides answer by sampling
         title = f"First `{verb}` by a column, the learned {asked} model"
-        races.append(Race(title, ("ask_learned", asked, verb), peers, 0.01, "first"))
+        races.append(Race(title, ("ask_learned", asked, verb), ("numpyro",), tolerance, "first"))
 
     drawn, rows = _learned(work, scale, folder, _DRAWN), max(int(1_000_000 * scale), 10_000)
-    chance = 3 / (rows / 10) ** 0.5  # six standard errors of a share in the smallest sample
-    for verb, tolerance in (("sample", chance), ("log_prob", 1e-3)):
+    for verb, tolerance in (("sample", chance(rows / 10)), ("log_prob", 1e-3)):
         title = f"`{verb}`, the learned {drawn} model, {rows:,} rows"
         races.append(Race(title, (f"{verb}_learned", drawn, rows), ("numpyro",), tolerance))
     title = f"`sample`, {shown['alarm']}, {rows:,} rows"
-    races.append(Race(title, ("sample", "alarm", rows), ("bnlearn",), chance))
+    races.append(Race(title, ("sample", "alarm", rows), ("bnlearn",), chance(rows)))
     for name, most in SCORED.items():
         n = int(most * scale)
         inputs.write_csv(inputs.codes(nets[name], 0, n), work / f"{name}.csv")

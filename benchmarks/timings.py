@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 
 import ihh_er as ihh
-from benchmarks import inputs
-from benchmarks.launch import measure, version
+from benchmarks import fidelity, inputs
+from benchmarks.launch import checked, measure, version
+from benchmarks.worker import read_table
 
 
 class Race(NamedTuple):
@@ -24,21 +25,25 @@ class Race(NamedTuple):
     judged_on: str = "warm"
 
 
+def chance(rows: float) -> float:
+    """Six standard errors, at most, of the gap between a share's values in two such samples."""
+    return 6 * (0.5 / rows) ** 0.5
+
+
 def races(scale: float) -> list[Race]:
     rows, few = int(1_000_000 * scale), 10_000
-    chance = 3 / (rows / 10) ** 0.5  # six standard errors of a share in the smallest sample
     return [
         Race(
             "`sample`, alarm, 1M rows",
             ("sample", "alarm", rows),
             ("bnlearn", "numpyro", "pgmpy", "pyagrum"),
-            chance,
+            chance(rows / 10),
         ),
         Race(
             "First `sample`, andes, 10,000 rows",
             ("sample", "andes", few),
             ("numpyro", "bnlearn"),
-            0.04,
+            chance(few),
             "first",
         ),
         Race("`log_prob`, alarm, 1M rows", ("log_prob", "alarm"), ("bnlearn", "numpyro"), 1e-4),
@@ -75,11 +80,9 @@ def speed(work: Path, scale: float) -> Iterator[Sequence[str]]:
 def run(work: Path, races: Iterable[Race]) -> Iterator[Sequence[str]]:
     yield "Job", "Contender", "First call", "Warm", "Rows/s, warm", "Our lead"
     for race in races:
-        ours = measure(work, "ihh_er", *race.job)
-        for name in filter(version, ("ihh_er", *race.peers)):
-            own = ours if name == "ihh_er" else measure(work, name, *race.job)
-            if not np.allclose(own["answer"], ours["answer"], rtol=0, atol=race.tolerance):
-                raise SystemExit(f"{name} and ihh_er disagree on {race.title}.")
+        runs = checked(work, race.job, race.tolerance, race.peers)
+        ours = runs["ihh_er"]
+        for name, own in runs.items():
             ratio = own[race.judged_on] / own["rows"] / (ours[race.judged_on] / ours["rows"])
             is_repeated = own["warm"] != own["first"]
             yield (
@@ -128,38 +131,47 @@ def learning(work: Path, scale: float) -> Iterator[Sequence[str]]:
 
 def growth(work: Path, scale: float) -> Iterator[Sequence[str]]:
     yield "Job", "First call", "Warm", "Peak memory"
-    jobs = {
-        "`fit`, ER CSV, 1M rows": ("fit_csv", "er-tenth"),
-        "`fit`, ER CSV, 10M rows": ("fit_csv", "er"),
+    jobs = {  # each with the tolerance of its check
+        "`fit`, ER CSV, 1M rows": (("fit_csv", "er-tenth"), 1e-5),
+        "`fit`, ER CSV, 10M rows": (("fit_csv", "er"), 1e-5),
     }
     for millions in (1, 10, 100):
-        jobs[f"`ihh-er sample` to Parquet, {millions}M rows"] = (
-            "write_rows",
-            int(millions * 1e6 * scale),
-        )
+        rows = int(millions * 1e6 * scale)
+        jobs[f"`ihh-er sample` to Parquet, {millions}M rows"] = ("write_rows", rows), chance(rows)
     for nodes in inputs.CHAINS:
-        jobs[f"`sample`, 10,000 rows, {nodes:,} nodes"] = "sample", f"nodes{nodes}", 10_000
-    for title, job in jobs.items():
-        own = measure(work, "ihh_er", *job)
+        job = "sample", f"nodes{nodes}", 10_000
+        jobs[f"`sample`, 10,000 rows, {nodes:,} nodes"] = job, chance(10_000)
+    for title, (job, tolerance) in jobs.items():
+        own = checked(work, job, tolerance)["ihh_er"]
         warm = "" if job[0] == "write_rows" else duration(own["warm"])
         yield title, duration(own["first"]), warm, f"{own['peak']:,.0f} MB"
 
 
 def start_up(work: Path, scale: float) -> Iterator[Sequence[str]]:
-    def median(runs: int, *command: object) -> float:
-        seconds = []
+    def timed(runs: int, *command: object) -> tuple[float, str]:
+        """The median time, and what the last run printed."""
+        seconds, options = [], {"cwd": work, "text": True, "stderr": subprocess.DEVNULL}
         for _ in range(runs):
             start = time.perf_counter()
-            subprocess.run(list(map(str, command)), check=True, cwd=work, capture_output=True)
+            printed = subprocess.check_output(list(map(str, command)), **options)
             seconds.append(time.perf_counter() - start)
-        return statistics.median(seconds)
+        return statistics.median(seconds), printed
 
-    ihh.save(ihh.learn(ihh.example_export(1_000)), work / "small.json")
-    program, bare = Path(sys.executable).with_name("ihh-er"), median(30, sys.executable, "-c", "")
-    yield "Command", "Start to end", "A bare Python", "Ratio"
-    for title, runs, arguments in (
-        ("`ihh-er --help`", 30, "--help"),
-        ("`ihh-er sample` of a small learned model", 5, "sample small.json -o small.csv"),
-    ):
-        ours = median(runs, program, *arguments.split())
-        yield title, duration(ours), duration(bare), f"{ours / bare:.1f}x"
+    def row(title: str, ours: float, result: str) -> Sequence[str]:
+        return title, duration(ours), duration(bare), f"{ours / bare:.1f}x", result
+
+    train, held_out = fidelity.with_held_out(ihh.example_export, 1_000)
+    ihh.save(ihh.learn(train), work / "small.json")
+    program, (bare, _) = (
+        Path(sys.executable).with_name("ihh-er"),
+        timed(30, sys.executable, "-c", ""),
+    )
+    yield "Command", "Start to end", "A bare Python", "Ratio", "Result"
+    seconds, printed = timed(30, program, "--help")
+    if not printed.startswith("usage: ihh-er"):
+        raise SystemExit("`ihh-er --help` printed no help.")
+    yield row("`ihh-er --help`", seconds, "")
+    seconds, _ = timed(5, program, "sample", "small.json", "-o", "small.csv")
+    drawn = read_table(work / "small.csv")
+    result = fidelity.in_words(drawn, held_out[held_out.columns.intersection(drawn.columns)])
+    yield row("`ihh-er sample` of a small learned model", seconds, result)

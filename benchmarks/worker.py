@@ -10,7 +10,7 @@ import resource
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ from benchmarks.exports.layout import Layout, Nest
 
 class Job(NamedTuple):
     run: Callable[[], Any]  # returns only when its result is ready
-    answer: Callable[[Any], Any]  # what the contenders must agree on
+    answer: Callable[[Any], Any]  # untimed: what is checked or scored of the last result
     rows: int = 1
     repeats: int = 7
 
@@ -36,13 +36,38 @@ def asked(name: str) -> Any:
     return json.loads(Path(f"{name}.json").read_text())
 
 
-def shares_at_most(rows: dict[str, Any], net: Any) -> list[float]:
-    """For each column, the share of its first label, or of numbers up to about the median."""
+def spread(rows: Any, most: int = 100) -> Any:
+    """So many rows of an array or a frame, evenly spaced, so that no block of it goes unchecked."""
+    count = min(most, len(rows))
+    return rows.take(np.arange(count) * len(rows) // count, axis=0)
+
+
+def pair_shares(events: Iterable[Any]) -> np.ndarray:
+    """For each pair of boolean columns, the share of rows with both. A lost link changes it."""
+    matrix = np.array([np.asarray(event) for event in events], np.float32)
+    return (matrix @ matrix.T / matrix.shape[1])[np.triu_indices(len(matrix))]
+
+
+def first_label_shares(rows: Any, first: object = 0) -> np.ndarray:
+    """`pair_shares` of each column's first label, with the columns in the order of their names."""
+    return pair_shares(np.asarray(rows[name]) == first for name in sorted(rows))
+
+
+def shares_at_most(rows: dict[str, Any], net: Any) -> np.ndarray:
+    """`pair_shares` of each column's first label, or of its numbers up to about the median."""
     middles = {
         name: np.median(column.ranges.low) + column.ranges.step / 2 if column.ranges else 0
         for name, column in net.columns.items()
     }
-    return [np.mean(np.asarray(rows[name]) <= middle) for name, middle in middles.items()]
+    return pair_shares(np.asarray(rows[name]) <= middle for name, middle in middles.items())
+
+
+def command(*arguments: object) -> None:
+    """Runs `ihh-er` in this process, and ends the job if it fails."""
+    from ihh_er.cli.main import main
+
+    if status := main(list(map(str, arguments))):
+        raise SystemExit(status)
 
 
 def codes(name: str) -> pd.DataFrame:

@@ -11,6 +11,11 @@ factors <- function(name, net) {
   frame
 }
 numbers <- function(x) paste(format(x, digits = 15), collapse = ",")
+spread <- function(x) x[(0:99 * as.numeric(length(x))) %/% 100 + 1]
+first_label_shares <- function(x) {
+  pairs <- crossprod(sapply(x[sort(names(x), method = "radix")], function(v) v == "s0")) / nrow(x)
+  pairs[lower.tri(pairs, diag = TRUE)]
+}
 
 measure <- function(run, answer, rows, repeats = 5) {
   seconds <- c()
@@ -24,13 +29,12 @@ measure <- function(run, answer, rows, repeats = 5) {
 jobs <- list(
   sample = function(network, rows) {
     net <- read.bif(paste0(network, ".bif"))
-    shares <- function(x) sapply(x[sort(names(x), method = "radix")], function(v) mean(v == "s0"))
-    measure(function() rbn(net, as.integer(rows)), function(x) numbers(shares(x)), rows)
+    measure(function() rbn(net, as.integer(rows)), function(x) numbers(first_label_shares(x)), rows)
   },
   log_prob = function(network) {
     net <- read.bif(paste0(network, ".bif"))
     frame <- factors(network, net)
-    measure(function() logLik(net, frame, by.sample = TRUE), function(x) numbers(x[1:100]), nrow(frame))
+    measure(function() logLik(net, frame, by.sample = TRUE), function(x) numbers(spread(x)), nrow(frame))
   },
   fit_frame = function() {
     net <- read.bif("alarm.bif")

@@ -1,19 +1,22 @@
 """Our public functions, with their checks on."""
 
 import numpy as np
+import pandas as pd
 
 import ihh_er as ihh
 from benchmarks.worker import (
     Job,
     asked,
     codes,
+    command,
+    first_label_shares,
     labels,
     question,
     shares_at_most,
+    spread,
     stand_ins,
     synthesis,
 )
-from ihh_er.cli.main import main
 
 
 def _frame(name, net):
@@ -26,7 +29,7 @@ def sample(network, rows):
     net, key, draw = ihh.load(f"{network}.bif"), jax.random.key(0), ihh.sample
     return Job(
         lambda: jax.block_until_ready(draw(key, net, int(rows))),
-        lambda drawn: [np.mean(np.asarray(drawn[name]) == 0) for name in sorted(drawn)],
+        first_label_shares,
         int(rows),
     )
 
@@ -36,7 +39,7 @@ def log_prob(network):
 
     net, frame, score = ihh.load(f"{network}.bif"), codes(network), ihh.log_prob
     rows = jax.block_until_ready({name: jax.numpy.asarray(frame[name]) for name in frame})
-    return Job(lambda: score(net, rows).block_until_ready(), lambda x: x[:100], len(frame))
+    return Job(lambda: score(net, rows).block_until_ready(), spread, len(frame))
 
 
 def fit_frame():
@@ -61,7 +64,9 @@ def fit_csv(name):
 def predict(name):
     net, target, predict = ihh.load("alarm.bif"), question()[0], ihh.predict
     frame = _frame(name, net)
-    return Job(lambda: predict(net, target, frame), lambda x: x.iloc[:100, 0], len(frame))
+    return Job(
+        lambda: predict(net, target, frame), lambda x: spread(x, 2_000).to_numpy(), len(frame)
+    )
 
 
 def query():
@@ -92,12 +97,17 @@ def interval():
 
 
 def ask_learned(table, verb):
-    """The answer is the target's distribution in the group that is commonest."""
+    """The answer is the target's distribution in the commonest group, for `compare` less that in
+    the next.
+    """
     net, (target, by), ask = ihh.load(f"{table}-model.json"), asked(table), getattr(ihh, verb)
 
     def in_commonest(answer):
-        commonest = ihh.query(net, by, level=None)["probability"].idxmax()
-        return answer.loc[commonest, "probability"] if verb == "query" else answer["value"]
+        first, second = ihh.query(net, by, level=None)["probability"].nlargest(2).index
+        if verb == "query":
+            return answer.loc[first, "probability"]
+        gaps = answer["value"].xs("difference", level="measure")  # the reference group has none
+        return gaps.get(first, 0) - gaps.get(second, 0)
 
     return Job(lambda: ask(net, target, by=by), in_commonest, repeats=3)
 
@@ -119,7 +129,9 @@ def log_prob_learned(table, rows):
 
     net, score = ihh.load(f"{table}-model.json"), ihh.log_prob
     drawn = jax.block_until_ready(ihh.sample(jax.random.key(0), net, int(rows)))
-    return Job(lambda: score(net, drawn).block_until_ready(), lambda x: x[:100], int(rows), 3)
+    return Job(
+        lambda: score(net, drawn).block_until_ready(), lambda x: spread(x[::10]), int(rows), 3
+    )
 
 
 def learn(network, seed):
@@ -142,7 +154,7 @@ def export(train, out, seeds):
     learn, save = ihh.learn_export, ihh.save
 
     def write(_, seed, folder):
-        main(["sample", "export.json", "--seed", str(seed), "-o", str(folder)])
+        command("sample", "export.json", "--seed", seed, "-o", folder)
 
     return stand_ins(lambda: save(learn(train), "export.json"), write, out, seeds)
 
@@ -164,14 +176,14 @@ def student(function):
     if function == "sample":
         return Job(
             lambda: jax.block_until_ready([draw(key) for key in keys]),
-            lambda visits: [visit["C"] for visit in visits[:100]],
+            lambda visits: [list(visit.values()) for visit in visits[:200]],
             len(keys),
             repeats=3,
         )
     visits = [tuple(draw(key).values()) for key in keys]
     return Job(
         lambda: jax.block_until_ready([score(*visit) for visit in visits]),
-        lambda scores: scores[:100],
+        lambda scores: scores[:200],
         len(keys),
         repeats=3,
     )
@@ -179,6 +191,14 @@ def student(function):
 
 def write_rows(rows):
     import jax  # noqa: F401  (importing is not part of the job)
+    from pyarrow import parquet
 
-    arguments = ["sample", "-n", rows, "-o", "sampled.parquet"]
-    return Job(lambda: main(arguments), lambda status: status, int(rows), repeats=0)
+    def size_and_joint(_):
+        net = ihh.er.network()
+        cells = pd.MultiIndex.from_product(map(net.labels, net.nodes))
+        batches = parquet.ParquetFile("sampled.parquet").iter_batches(1 << 20)
+        counts = sum(x.to_pandas().value_counts().reindex(cells, fill_value=0) for x in batches)
+        return [counts.sum(), *counts / counts.sum()]
+
+    arguments = "sample", "-n", rows, "-o", "sampled.parquet"
+    return Job(lambda: command(*arguments), size_and_joint, int(rows), repeats=0)

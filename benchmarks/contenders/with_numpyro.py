@@ -9,7 +9,7 @@ from numpyro.distributions import Categorical
 from numpyro.infer.util import compute_log_probs, log_density
 
 import ihh_er as ihh
-from benchmarks.worker import Job, asked, codes, shares_at_most
+from benchmarks.worker import Job, asked, codes, first_label_shares, shares_at_most, spread
 
 
 def _model(network, rows):
@@ -32,7 +32,7 @@ def sample(network, rows):
     draw = jax.jit(lambda key: handlers.seed(model, key)())
     return Job(
         lambda: jax.block_until_ready(draw(key)),
-        lambda drawn: [np.mean(np.asarray(drawn[name]) == 0) for name in sorted(drawn)],
+        first_label_shares,
         int(rows),
     )
 
@@ -42,7 +42,7 @@ def log_prob(network):
     model = _model(network, len(frame))
     rows = jax.block_until_ready({name: jnp.asarray(frame[name]) for name in frame})
     score = jax.jit(lambda x: sum(compute_log_probs(model, (), {}, x, False)[0].values()))
-    return Job(lambda: score(rows).block_until_ready(), lambda x: x[:100], len(frame))
+    return Job(lambda: score(rows).block_until_ready(), spread, len(frame))
 
 
 def _learned(table, n):
@@ -58,8 +58,12 @@ def ask_learned(table, verb):
 
     def in_commonest(rows):
         groups, labels = np.asarray(rows[by]), np.asarray(rows[target])
-        own = labels[(groups == np.bincount(groups[groups >= 0]).argmax()) & (labels >= 0)]
-        return np.bincount(own) / len(own)
+        first, second = (
+            np.bincount(own, minlength=labels.max() + 1) / len(own)
+            for group in np.argsort(-np.bincount(groups[groups >= 0]))[:2]
+            for own in [labels[(groups == group) & (labels >= 0)]]
+        )
+        return first if verb == "query" else first - second
 
     return Job(draw, in_commonest, repeats=1)
 
@@ -71,10 +75,10 @@ def sample_learned(table, rows):
 
 def log_prob_learned(table, rows):
     net, n = ihh.load(f"{table}-model.json"), int(rows) // 10
-    drawn = {name: x[:n] for name, x in ihh.sample(jax.random.key(0), net, int(rows)).items()}
+    drawn = {name: x[::10] for name, x in ihh.sample(jax.random.key(0), net, int(rows)).items()}
     model, drawn = ihh.numpyro_model(net), jax.block_until_ready(drawn)
     score = jax.jit(lambda x: sum(compute_log_probs(model, (x,), {}, {}, False)[0].values()))
-    return Job(lambda: score(drawn).block_until_ready(), lambda x: x[:100], n, repeats=3)
+    return Job(lambda: score(drawn).block_until_ready(), spread, n, repeats=3)
 
 
 def student(function):
@@ -84,11 +88,11 @@ def student(function):
         return jax.block_until_ready([handlers.seed(model, key)() for key in keys])
 
     if function == "sample":
-        return Job(draw, lambda visits: [visit["C"] for visit in visits[:100]], len(keys), 3)
+        return Job(draw, lambda visits: [list(visit.values()) for visit in visits], len(keys), 3)
     visits = draw()
     return Job(
         lambda: jax.block_until_ready([log_density(model, (), {}, visit)[0] for visit in visits]),
-        lambda scores: scores[:100],
+        list,
         len(keys),
         repeats=3,
     )

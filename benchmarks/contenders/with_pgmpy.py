@@ -7,7 +7,7 @@ from pgmpy.models import DiscreteBayesianNetwork
 from pgmpy.readwrite import BIFReader
 from pgmpy.sampling import BayesianModelSampling
 
-from benchmarks.worker import Job, labels, question
+from benchmarks.worker import Job, first_label_shares, labels, question
 from ihh_er.schema.er_spec import ER_GRAPH
 
 
@@ -15,7 +15,7 @@ def sample(network, rows):
     sampler, n = BayesianModelSampling(BIFReader(f"{network}.bif").get_model()), int(rows) // 10
     return Job(
         lambda: sampler.forward_sample(n, seed=0, show_progress=False),
-        lambda drawn: [np.mean(drawn[name] == "s0") for name in sorted(drawn)],
+        lambda drawn: first_label_shares(drawn, "s0"),
         n,
         repeats=1,
     )

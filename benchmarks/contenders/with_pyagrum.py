@@ -3,14 +3,14 @@
 import numpy as np
 import pyagrum
 
-from benchmarks.worker import Job, asked, codes, labels, question
+from benchmarks.worker import Job, asked, codes, first_label_shares, labels, question, spread
 
 
 def sample(network, rows):
     net, n = pyagrum.loadBN(f"{network}.bif"), int(rows) // 10
     return Job(
         lambda: pyagrum.generateSample(net, n, with_labels=False)[0],
-        lambda drawn: [np.mean(drawn[name].astype(int) == 0) for name in sorted(drawn)],
+        lambda drawn: first_label_shares(drawn.astype(int)),
         n,
         repeats=1,
     )
@@ -55,8 +55,9 @@ def predict_few(network, form):
 
 
 def predict(name):
-    ask, rows = _asker(pyagrum.loadBN("alarm.bif"), question()[0]), _known(codes(name)[:2_000])
-    return Job(lambda: list(map(ask, rows)), lambda x: np.array(x)[:100, 0], len(rows), repeats=3)
+    ask = _asker(pyagrum.loadBN("alarm.bif"), question()[0])
+    rows = _known(spread(codes(name), 2_000))
+    return Job(lambda: list(map(ask, rows)), np.array, len(rows), repeats=3)
 
 
 def query():

@@ -1,17 +1,20 @@
-"""How long the slowest kinds of job take, and how `synthesize` grows with its input."""
+"""How long the slowest kinds of job take `synthesize`, and how good each stand-in is."""
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from benchmarks import inputs
+import ihh_er as ihh
+from benchmarks import fidelity, inputs
 from benchmarks.exports.tables import write_generated
 from benchmarks.fitting import linked_columns
 from benchmarks.launch import measure
 from benchmarks.timings import duration
+from benchmarks.worker import read_table
 
 
 def with_codes(rows: int) -> pd.DataFrame:
@@ -31,13 +34,13 @@ def with_blanks(rows: int) -> pd.DataFrame:
     return frame.mask(is_blank.repeat(5, axis=1))
 
 
-def with_a_long_stay(rows: int) -> pd.DataFrame:
-    """Ten readings of each of 500 people, and `rows` of one more."""
-    rng, person = np.random.default_rng(0), np.repeat(range(501), [*[10] * 500, rows])
+def with_a_long_stay(rows: int, people: int = 500, seed: int = 0) -> pd.DataFrame:
+    """Ten readings of each of the people, and `rows` of one more."""
+    rng, person = np.random.default_rng(seed), np.repeat(range(people + 1), [*[10] * people, rows])
     steps = pd.DataFrame(
         {"gap": rng.integers(5, 60, len(person)), "pulse": rng.normal(size=len(person))}
     )
-    walks, start = steps.groupby(person).cumsum(), rng.integers(500_000, size=501)[person]
+    walks, start = steps.groupby(person).cumsum(), rng.integers(500_000, size=people + 1)[person]
     return pd.DataFrame(
         {
             "Patient ID": person,
@@ -47,31 +50,80 @@ def with_a_long_stay(rows: int) -> pd.DataFrame:
     )
 
 
+def last_readings(readings: pd.DataFrame) -> pd.DataFrame:
+    """A row for each person: their last two pulses, and the minutes between them."""
+    readings = readings.assign(Time=pd.to_datetime(readings["Time"])).sort_values("Time")
+    before = readings.groupby("Patient ID").shift()
+    minutes = (readings["Time"] - before["Time"]).dt.total_seconds() / 60
+    rows = readings.assign(Before=before["Pulse"], Minutes=minutes)
+    return rows.groupby("Patient ID")[["Pulse", "Before", "Minutes"]].last()
+
+
+def joined_visits(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """A row for each visit, with something from each linked file, and no keys or times."""
+    visits = tables["visits"].merge(tables["patients"], "left", "MRN").set_index("Visit ID")
+    triage, vitals, diagnoses, medications = (
+        rows.groupby("Visit ID")
+        for rows in (
+            tables["triage"],
+            tables["vitals"].sort_values("Measured"),
+            tables["diagnoses"],
+            tables["medications"],
+        )
+    )
+    parts = [
+        triage[["Temperature", "Pain"]].first(),
+        vitals.agg(First=("Pulse", "first"), Last=("Pulse", "last"), Readings=("Pulse", "size")),
+        vitals[["Pressure"]].first(),
+        diagnoses[["Code"]].first(),
+        medications[["Drug"]].first(),
+    ]
+    return visits[["Sex", "Age", "Acuity", "Complaint", "Wait", "Care", "Disposition"]].join(parts)
+
+
 def synthesis(work: Path, scale: float) -> Iterator[Sequence[str]]:
-    """Each is the command, from reading the files to writing the stand-in."""
+    """Each is the command, from reading the files to writing the stand-in that is then scored."""
 
     def rows(stated: int) -> int:
         return max(int(stated * scale), 300)
 
-    def line(title: str, source: Path, before: dict[str, Any] | None = None) -> list[str]:
-        runs.append(measure(work, "ihh_er_fits", "synthesize", source))
-        growth = f"{runs[-1]['warm'] / before['warm']:.1f}x" if before else ""
-        return [title, duration(runs[-1]["warm"]), f"{runs[-1]['peak']:,.0f} MB", growth]
+    def line(
+        title: str,
+        source: str,
+        read: Callable[[Path], pd.DataFrame],
+        held_out: pd.DataFrame,
+        is_tenfold: bool = False,
+    ) -> list[str]:
+        runs.append(own := measure(work, "ihh_er_fits", "synthesize", source, f"drawn-{source}"))
+        drawn, real = read(work / own["answer"]), read(work / source)
+        detect, links = fidelity.against_held_out(drawn, held_out)
+        growth = f"{own['warm'] / runs[-2]['warm']:.1f}x" if is_tenfold else ""
+        scores = f"{len(drawn) / len(real):.2f}", f"{detect:.3f}", f"{links:.2f}"
+        return [title, duration(own["warm"]), f"{own['peak']:,.0f} MB", growth, *scores]
 
-    def file(frame: pd.DataFrame) -> Path:
-        inputs.write_csv(frame, work / "synthesis.csv")
-        return work / "synthesis.csv"
+    def flat(
+        title: str, generate: Callable[[int], pd.DataFrame], size: int, is_tenfold: bool = False
+    ) -> list[str]:
+        train, held_out = fidelity.with_held_out(generate, rows(size))
+        inputs.write_csv(train, work / "flat.csv")
+        return line(f"{size:,} rows of {title}", "flat.csv", read_table, held_out, is_tenfold)
+
+    def read_linked(folder: Path) -> pd.DataFrame:
+        return joined_visits({file.stem: read_table(file) for file in folder.glob("*.csv")})
 
     runs: list[dict[str, Any]] = []
-    yield "`synthesize`", "Time", "Peak memory", "Times that of a tenth"
-    yield line("100,000 rows of 50 columns, three with 700 codes", file(with_codes(rows(100_000))))
-    yield line("10,000 rows of 75 columns with many blanks", file(with_blanks(rows(10_000))))
-    yield line("500 people with 10 rows, and one with 10,000", file(with_a_long_stay(rows(10_000))))
+    yield "`synthesize`", "Time", "Peak memory", "Times that of a tenth", "Size", "Detect", "Links"
+    yield flat("50 columns, three with 700 codes", with_codes, 100_000)
+    yield flat("75 columns with many blanks", with_blanks, 10_000)
+
+    inputs.write_csv(with_a_long_stay(rows(10_000)), work / "stays.csv")
+    held_out = last_readings(with_a_long_stay(10, fidelity.HELD_OUT, seed=1))
+    title = "500 people with 10 rows, and one with 10,000"
+    yield line(title, "stays.csv", lambda path: last_readings(read_table(path)), held_out)
+
+    held_out = joined_visits(ihh.example_tables(fidelity.HELD_OUT, seed=1))
     for i, visits in enumerate((2_000, 20_000, 200_000)):
         write_generated(work / "linked", rows(visits))
-        yield line(
-            f"Seven linked files, {visits:,} visits", work / "linked", runs[-1] if i else None
-        )
+        yield line(f"Seven linked files, {visits:,} visits", "linked", read_linked, held_out, i > 0)
     for i, size in enumerate((100_000, 1_000_000)):
-        source = file(linked_columns(rows(size), 25))
-        yield line(f"{size:,} rows of 25 columns", source, runs[-1] if i else None)
+        yield flat("25 columns", functools.partial(linked_columns, columns=25), size, i > 0)

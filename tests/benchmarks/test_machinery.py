@@ -1,14 +1,17 @@
 """The benchmark's own machinery. No test here looks at a time."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import ihh_er as ihh
 from benchmarks import fidelity, hospital, inputs, questions
-from benchmarks.launch import measure
+from benchmarks.exports.synthesis import joined_visits
+from benchmarks.fitting import linked_columns
+from benchmarks.launch import check_agreement, checked, measure
 from benchmarks.realism import scores
-from benchmarks.timings import bic
-from benchmarks.worker import read_table
+from benchmarks.timings import bic, chance
+from benchmarks.worker import first_label_shares, read_table
 from tests import oracles
 
 
@@ -48,6 +51,35 @@ def test_the_realism_scores_tell_new_rows_from_copies_and_from_shuffled_columns(
     assert broken[0] > 0.8
     assert broken[3] < 0.65 < fresh[3]
     assert broken[4] < 0.1 < 0.6 < fresh[4] < copied[4] == 1
+
+
+def test_the_held_out_scores_tell_kept_links_from_half_kept_and_lost_ones():
+    train, held_out = fidelity.with_held_out(lambda rows: linked_columns(rows, 8), 3_000)
+    lost = train.apply(np.random.default_rng(0).permutation)
+    half = pd.concat([train[:1_500], lost[1_500:]])
+    detect, links = np.transpose(
+        [fidelity.against_held_out(x, held_out) for x in (train, half, lost)]
+    )
+    assert links == pytest.approx([1, 0.5, 0], abs=0.07)
+    assert detect[0] < 0.53 < 0.8 < detect[2]
+
+
+def test_a_stand_in_whose_files_are_joined_to_the_wrong_visits_scores_badly():
+    tables, held_out = ihh.example_tables(2_000), joined_visits(ihh.example_tables(6_000, seed=1))
+    right = fidelity.against_held_out(joined_visits(tables), held_out)
+    tables["visits"]["Visit ID"] = tables["visits"]["Visit ID"].to_numpy()[::-1]
+    wrong = fidelity.against_held_out(joined_visits(tables), held_out)
+    assert right[0] < 0.55 < 0.9 < wrong[0]
+    assert wrong[1] < 0.8 < 0.9 < right[1]
+
+
+@pytest.mark.study
+def test_a_sample_with_no_peer_is_checked_and_one_with_independent_columns_fails(tmp_path):
+    nets, _ = inputs.networks(tmp_path, None, {"net": 20})
+    right = checked(tmp_path, ("sample", "net", 20_000), chance(20_000))["ihh_er"]["answer"]
+    shuffled = inputs.codes(nets["net"], 0, 20_000).apply(np.random.default_rng(0).permutation)
+    with pytest.raises(SystemExit, match="lost its links"):
+        check_agreement(first_label_shares(shuffled), right, chance(20_000), "lost its links")
 
 
 def test_learned_rows_pass_for_real_ones_on_the_generated_tables(tmp_path):
