@@ -26,7 +26,8 @@ def visits(n, order="shuffled", seed=0):
         graft=yes_or_no(np.where(ward == "burns", 0.8, 0.05)),
     )
     if order == "sorted":
-        return rows.sort_values(["ward", "flu", "eye", "day"], ignore_index=True)
+        keys = rows["day"], eye, rows["died"], rows["flu"], ward == "burns"  # the last key leads
+        return rows.iloc[np.lexsort(keys)].reset_index(drop=True)
     return rows if order == "periodic" else rows.sample(frac=1, random_state=0, ignore_index=True)
 
 

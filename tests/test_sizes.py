@@ -39,15 +39,15 @@ def test_fit_keeps_every_link(n, order):
     assert planted.lost_links(oracles.synthetic(ihh.fit(real, planted.GRAPH), 100_000), real) == []
 
 
-@pytest.mark.parametrize("n", [8_000, 100_000])
+@pytest.mark.parametrize("n", [8_000, 160_000])
 def test_a_rare_labels_effect_on_a_number_is_found_in_the_last_rows(n):
     rng = np.random.default_rng(0)
     real = pd.DataFrame({"ward": rng.choice([f"ward {i}" for i in range(50)], n)})
     real.loc[n - 40 :, "ward"] = "burns"
-    real["stay"] = rng.normal(5 + 2.5 * real["ward"].eq("burns")).round(1)
+    real["stay"] = rng.normal(5 + 1.5 * real["ward"].eq("burns")).round(1)
     net = ihh.learn(real, tiers=["ward", "stay"])
     rows = oracles.synthetic(net, 2_000, given={"ward": "burns"})
-    assert rows["stay"].mean() == pytest.approx(real["stay"][-40:].mean(), abs=0.8)
+    assert rows["stay"].mean() == pytest.approx(real["stay"][-40:].mean(), abs=0.6)
 
 
 @pytest.mark.parametrize("n", [2_000, pytest.param(120_000, marks=LONG)])
@@ -83,8 +83,9 @@ def test_tables_scores_and_predictions_are_those_of_the_counts(n, as_file, write
     np.testing.assert_allclose(ihh.log_prob(net, data), np.log(alike / n), rtol=1e-6)
     np.testing.assert_allclose(ihh.log_prob(net, ihh.encode(net, real)), np.log(alike / n), 1e-5)
     np.testing.assert_allclose(ihh.predict(net, "graft", data)["yes"], grafts, atol=1e-9)
-    first = ihh.fit(real[:1_000].sample(frac=1, random_state=0), graph, prior=0)
-    expected = ihh.fit([real[:1_000], real], graph, prior=0)
+    earlier = real[real["ward"] != "burns"].sample(1_000, random_state=0)
+    first = ihh.fit(earlier, graph, prior=0)
+    expected = ihh.fit([earlier, real], graph, prior=0)
     assert ihh.update(first, data).families == expected.families
 
 
@@ -135,7 +136,8 @@ def test_inspect_judges_a_number_by_its_last_rows_too(n):
     assert found["blanks"].tolist() == [0, 0, 0, 0, 2]
 
 
-@pytest.mark.parametrize("n", [20_000, pytest.param(500_000, marks=LONG)])
+@LONG
+@pytest.mark.parametrize("n", [20_000, 500_000])
 @pytest.mark.parametrize("given", [[], ["--given", "graft=yes"]], ids=["all", "given"])
 def test_the_command_draws_the_models_rows_in_every_block(n, given, run):
     real = planted.visits(20_000)
@@ -149,7 +151,8 @@ def test_the_command_draws_the_models_rows_in_every_block(n, given, run):
     assert planted.lost_links(rows[-10_000:], real) == []
 
 
-@pytest.mark.parametrize("n", [8_000, pytest.param(70_000, marks=LONG)])
+@LONG
+@pytest.mark.parametrize("n", [8_000, 70_000])
 @pytest.mark.parametrize("verb", ["release", "release with learn", "release_export"])
 def test_a_release_with_little_noise_keeps_the_links_of_a_sorted_file(n, verb, monkeypatch):
     record(monkeypatch, seed=0)

@@ -71,7 +71,9 @@ def test_a_flat_file_in_waves_keeps_what_is_fixed_and_what_changes_in_its_last_w
     real = pd.DataFrame({"Patient ID": [f"P{x:06}" for x in who], "Wave": wave + 1}).assign(
         Sex=rng.choice(["F", "M"], people)[who], Town=town[1 * (wave == 4), who]
     )
-    (rows,) = ihh.synthesize(KEY, ihh.learn_export(real), 3_000).values()
+    model = ihh.learn_export(real)
+    assert model.factorization().splitlines()[1].strip().startswith("p(Sex")
+    (rows,) = ihh.synthesize(KEY, model, 3_000).values()
     ours, theirs = (x.groupby("Patient ID")[["Sex", "Town"]].nunique() for x in (rows, real))
     assert ours["Sex"].max() == 1
     assert ours["Town"].gt(1).mean() == pytest.approx(theirs["Town"].gt(1).mean(), abs=0.1)
