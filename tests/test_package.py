@@ -20,7 +20,7 @@ LAYERS = {
     "inference": [],
     "search": [],
     "fitting": [],
-    "export": ["xlsxwriter"],
+    "export": ["faker", "xlsxwriter"],
     "formats": [],
     "privacy": ["filelock", "opendp"],
     "generative": [],

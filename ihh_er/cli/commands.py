@@ -84,13 +84,8 @@ def _synthesize(args: Namespace) -> None:
         )
     elif args.delta is not None:
         raise InputError("--delta is part of a guarantee. Add --epsilon, or leave it out.")
-    elif (spec := read_spec(args.spec)).budget:
-        raise InputError(
-            f"{args.spec} sets a privacy `budget`, and without --epsilon the stand-in would have "
-            "no guarantee. Add --epsilon, or use a spec with no `budget`."
-        )
     else:
-        model = ihh.learn_export(args.data, spec, encoding=args.encoding)
+        model = ihh.learn_export(args.data, args.spec, encoding=args.encoding)
     print(model, flush=True)
     if args.model_output:
         ihh.save(model, args.model_output)

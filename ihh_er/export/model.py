@@ -16,6 +16,7 @@ from ihh_er.base.progress import progress
 from ihh_er.export.contents import Contents
 from ihh_er.export.layout.layout import Layout
 from ihh_er.export.plates.model import Plates
+from ihh_er.export.plates.rows import only
 from ihh_er.export.private.model import PrivatePlates
 from ihh_er.export.rules.names import field_of
 from ihh_er.export.rules.terms import evaluate, names_in
@@ -43,7 +44,7 @@ class Export(Struct, frozen=True, eq=False):
 
     def frames(self, rng: np.random.Generator, n: int | None = None) -> dict[str, pd.DataFrame]:
         """A stand-in with `n` people, by the name of each file."""
-        sizes = self.plates.sizes(self.layout.people, n)
+        sizes = self.plates.sizes(self.layout.counted, n)
         cells = sum(sizes.get(x.plate or "", 0) * len(x.columns) for x in self.layout.tables)
         if cells > MAX_SAMPLED_CELLS:
             raise InputError(
@@ -56,15 +57,27 @@ class Export(Struct, frozen=True, eq=False):
         self, out: Path | None, rng: np.random.Generator, n: int | None = None
     ) -> dict[str, int]:
         """The same as files, a block at a time. Returns the number of rows in each."""
-        sizes = self.plates.sizes(self.layout.people, n)
+        sizes = self.plates.sizes(self.layout.counted, n)
         return self.layout.write(out, self._blocks(sizes, rng), sizes, rng)
 
     def _blocks(self, sizes: Mapping[str, int], rng: np.random.Generator) -> Iterator[Contents]:
-        people = self.layout.people
-        with progress("Drawing", sizes[people], " people") as bar:
-            for block in self.plates.blocks(self.layout.plates, sizes, rng):
-                yield block
-                bar.update(len(block[people].parent))
+        """With exactly `sizes` rows in the counted plate, even if that is not the top one."""
+        plates, people, counted = self.layout.plates, self.layout.people, self.layout.counted
+        left = sizes[counted]
+
+        def cut(block: Contents) -> Contents:
+            nonlocal left
+            if len(rows := block[counted].parent) > left:
+                block = only(plates, block, {counted: np.arange(len(rows)) < left})
+            left -= len(block[counted].parent)
+            bar.update(len(block[counted].parent))
+            return block
+
+        with progress("Drawing", left, " people" if counted == people else " rows") as bar:
+            yield from map(cut, self.plates.blocks(plates, sizes, rng))
+            if left and counted != people:  # everyone has a row, so this many people are enough
+                more = dict.fromkeys(sizes, 0) | {people: left, counted: left}
+                yield from map(cut, self.plates.blocks(plates, more, rng))
 
     def rules(self) -> list[Rule]:
         """What holds in every synthetic row, whether it was found or declared."""
@@ -85,7 +98,7 @@ class Export(Struct, frozen=True, eq=False):
         return self.plates.factorization(self.layout.plates)
 
     def __str__(self) -> str:
-        return f"{self.layout.tree()}\n\n{self._rules_and_remarks()}"
+        return f"{self.layout.person()}\n{self.layout.tree()}\n\n{self._rules_and_remarks()}"
 
     def __repr__(self) -> str:
         return f"<Export of {', '.join(printable(x.name) for x in self.layout.tables)}>"

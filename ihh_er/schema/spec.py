@@ -235,6 +235,7 @@ class Spec:
     never: tuple[str, ...] = _key(checks.names, 'a list such as ["DBP >= SBP"]', ())
     key: str | None = _key(checks.text, "the name of the column that tells a file's rows apart")
     parent: str | None = _key(checks.text, '"none" or the name of another file')
+    public: bool = _key(checks.of(bool), "true or false", False)
     columns: Mapping[str, ColumnSpec] = field(default_factory=dict)
     tables: Mapping[str, "Spec"] = field(default_factory=dict)
 
@@ -317,6 +318,8 @@ def read_spec(spec: SpecLike) -> Spec:
             raise InputError(f"{where}: cannot read the spec: {error.strerror}.") from None
         except ValueError as error:
             raise InputError(f"{where}: a spec is a TOML file in UTF-8. {error}.") from None
+    if "public" in spec:
+        raise InputError(f"{where}: `public` is for one table. Move it under [tables.NAME].")
     return _spec_of(spec, where)
 
 

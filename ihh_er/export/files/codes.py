@@ -31,7 +31,7 @@ def with_codes(cells: Cells, tables: Sequence[SasStataSpssTable]) -> Cells:
     if storage.is_text:  # and otherwise the labels only remark on numbers
         storage = replace(storage, value_labels=labels)
     if cells.role != "field":  # the labels of an identifier's codes may be names
-        storage = storage.without(storage.value_labels)
+        storage = replace(storage.without_labels_of(codebook), value_labels={})
     cells = cells._replace(spelling=replace(cells.spelling, storage=storage))
     codes = stored[is_blank & np.isnan(cells.values)].dropna()
     return _with_blanks(cells, codes) if len(codes) and cells.role != "empty" else cells

@@ -21,6 +21,7 @@ from ihh_er.export.files import titles
 from ihh_er.export.files.codes import with_codes
 from ihh_er.export.files.columns import BEYOND_FLOATS, PAIR_OF_NUMBERS, Cells, ColumnReader, Part
 from ihh_er.export.files.form import Form, form_of, written_name
+from ihh_er.export.files.names import are_names
 from ihh_er.export.files.storage import Storage
 from ihh_er.export.files.totals import with_footer
 from ihh_er.schema.spec import ColumnSpec, Spec
@@ -63,6 +64,8 @@ class File(NamedTuple):
         parts: The name of each file that it was joined from, and the number of its rows.
         is_alone: Whether the export was given as this one file, and not as a folder.
         sheets: If that file is a workbook of several tables, a file's name for each sheet.
+        ignored: By position, the real cells of the columns that the spec blanks, as codes. They
+            tell whose each row is, and nothing else may read them.
     """
 
     name: str
@@ -72,6 +75,17 @@ class File(NamedTuple):
     parts: tuple[tuple[str, int], ...] = ()
     is_alone: bool = False
     sheets: tuple[str, ...] = ()
+    ignored: Mapping[int, Cells] = {}
+
+    @property
+    def with_ignored(self) -> "File":
+        """The file with the real cells of its ignored columns."""
+        return self._replace(columns=[self.ignored.get(*x) for x in enumerate(self.columns)])
+
+    @property
+    def part_of_rows(self) -> Array:
+        """For each row, the position of its file among `parts`."""
+        return np.repeat(np.arange(len(self.parts)), [size for _, size in self.parts])
 
     @property
     def size(self) -> int:
@@ -84,10 +98,13 @@ class _Source(NamedTuple):
     table: Table
 
 
-def read_files(data: ExportData, spec: Spec) -> list[File]:
+def read_files(data: ExportData, spec: Spec, forms: Mapping[str, Form] = {}) -> list[File]:
     """The tables of a file, a folder, a list of files, a frame, or a dict of named frames.
 
     Files with the same headings are parts of one table, which takes the first one's name and form.
+
+    Args:
+        forms: Those of known tables. If no file has one's name, the one with its headings takes it.
     """
     entries = data if isinstance(data, list | tuple) else [data]
     is_alone = len(entries) == 1 and not _is_a_folder(entries[0]) and not isinstance(data, Mapping)
@@ -105,14 +122,22 @@ def read_files(data: ExportData, spec: Spec) -> list[File]:
                 f"{source.table.name} has {width:,} columns, and the limit for a stand-in is "
                 f"{MAX_STAND_IN_COLUMNS:,}. Leave out those that are not needed."
             )
-        same_headings = tuple(sorted(map(name_key, source.table.header)))
-        key = source.name if isinstance(data, Mapping) else same_headings
+        key = source.name if isinstance(data, Mapping) else _same_headings(source.table.header)
         groups.setdefault(key, []).append(source)
+    found = {parts[0].name for parts in groups.values()}
+    absent = {_same_headings(x.header): name for name, x in forms.items() if name not in found}
+    for parts in (parts for parts in groups.values() if parts[0].name not in forms):
+        name = absent.pop(_same_headings(parts[0].table.header), parts[0].name)
+        parts[0] = parts[0]._replace(name=name)
     _check_names([parts[0] for parts in groups.values()], spec)
     files = [_read(parts, spec.of_table(parts[0].name)) for parts in groups.values()]
     if not any(file.size for file in files):
         raise no_rows(next(iter(groups.values()))[0].table.name)
     return [file._replace(is_alone=is_alone, sheets=sheets) for file in files]
+
+
+def _same_headings(header: Sequence[str | int]) -> tuple[str, ...]:
+    return tuple(sorted(name_key(str(heading)) for heading in header))
 
 
 def _sheet(workbook: Data, name: str, spec: Spec) -> _Source:
@@ -261,14 +286,19 @@ def _read(sources: Sequence[_Source], spec: Spec) -> File:
     examined = names if any(sizes) else []
     profiles, verdicts = examine(tables, examined, Spec(unit=spec.unit, columns=rules))
     verdicts |= dict.fromkeys(_repeated_amounts(profiles, verdicts, spec), "continuous")
-    columns = []
+    columns, ignored = list[Cells](), dict[int, Cells]()
     for column, heading, storage in zip(names, table.header, storages, strict=True):
         parts = [whole.part(column) for whole in tables]
         pattern = column in profiles and _pattern_of_digits(profiles[column])
         if pattern:
             rules[column] = dataclasses.replace(rules[column], kind="time", format=pattern)
         reader = ColumnReader(heading, parts, rules[column], storage)
-        if matching_names(heading, spec.ignore) or verdicts.get(column, "empty") == "empty":
+        is_key = bool(matching_names(heading, filter(None, [spec.unit, spec.key])))
+        if verdicts.get(column, "empty") == "empty":
+            columns.append(reader.as_empty())
+        elif matching_names(heading, spec.ignore):
+            is_key |= _is_an_identifier(profiles[column], verdicts[column])
+            ignored[len(columns)] = reader.as_codes("identifier" if is_key else "text")
             columns.append(reader.as_empty())
         elif pattern:
             columns.append(reader.as_times("time" if strftime.has_date(pattern) else "clock"))
@@ -276,7 +306,6 @@ def _read(sources: Sequence[_Source], spec: Spec) -> File:
             may_be_clock = isinstance(table, Worksheet | SasStataSpssTable)
             columns.append(reader.as_durations(may_be_clock=may_be_clock))
         else:
-            is_key = bool(matching_names(heading, filter(None, [spec.unit, spec.key])))
             columns.append(_cells(reader, profiles[column], verdicts[column], storage, is_key))
     coded = [x.table for x in sources if isinstance(x.table, SasStataSpssTable)]
     if len(coded) == len(sources):
@@ -285,7 +314,15 @@ def _read(sources: Sequence[_Source], spec: Spec) -> File:
         spellings = with_footer([cells.spelling for cells in columns], table.footer)
         columns = [x._replace(spelling=y) for x, y in zip(columns, spellings, strict=True)]
     file_names = (written_name(source.file_name) for source in sources)
-    return File(name, form, columns, spec, tuple(zip(file_names, sizes, strict=True)))
+    file_parts = tuple(zip(file_names, sizes, strict=True))
+    return File(name, form, columns, spec, file_parts, ignored=ignored)
+
+
+def _is_an_identifier(profile: Profile, verdict: Verdict) -> bool:
+    """Whether a column that is not modelled would have been read as one."""
+    is_one = verdict == "identifier" and not _may_be_measured(profile)
+    is_one = is_one or _are_a_few_people(profile) or titles.could_be_a_key(profile.heading)
+    return (is_one and not _is_personal_text(profile)) or profile.rules.kind == "identifier"
 
 
 def _rules(spec: Spec, heading: str) -> ColumnSpec:
@@ -360,7 +397,9 @@ def _are_pairs(profile: Profile) -> bool:
 
 
 def _are_names(profile: Profile) -> bool:
-    """Whether values that many rows share are the names of staff, or parts of names."""
+    """Whether values that many rows share are the names of people, or parts of names."""
+    if are_names(profile.examples, profile.heading):
+        return True
     if titles.names_a_part_of_a_name(profile.heading):
         return profile.distinct > FEW and profile.mostly(lambda text: text[:2].isalpha())
     if profile.distinct <= 2 or not shapes.are_words(profile):

@@ -14,6 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array
+from ihh_er.export.files.names import mentions_a_person
 from ihh_er.export.files.parquet_fields import restored_field, saved_field
 from ihh_er.tables.cells import parsing
 from ihh_er.tables.readers.arrow_types import without_extension
@@ -103,18 +104,26 @@ class Storage(Struct, frozen=True, omit_defaults=True):
 
         To strike out only those labels would single them out, so they share the fate of the labels
         that no row has. If those are at least as many, the list is a code book that was written
-        before the rows, and stays whole. Otherwise it may have been made from the rows, as Stata's
-        `encode` makes one, and only the labels that are shown, and those of blanks, stay.
+        before the rows, and stays whole. Otherwise, or if it numbers its labels alphabetically as
+        Stata's `encode` and R's `factor` do, it may have been made from rows, and only the labels
+        that are shown, and those of blanks, stay. So too if one of the others names a person.
         """
         shown = {text: code for text, code in self.value_labels.items() if text not in words}
         blank_codes = {text: code for text, code in self.blank_codes.items() if text not in words}
         of_values = [(code, x.strip()) for code, x in self.codebook if not self._is_blank(code)]
         unused = {label for _, label in of_values} - self.value_labels.keys()
         hidden = len(self.value_labels) - len(shown)
-        is_whole = not hidden or (shown and hidden <= len(unused))
+        is_a_code_book = shown and hidden <= len(unused) and not _is_alphabetical(of_values)
+        has_names = any(mentions_a_person(x) for _, x in of_values if x not in shown)
+        is_whole = (not hidden or is_a_code_book) and not has_names
         gone = {code for code, label in of_values if not is_whole and label not in shown}
         codebook = tuple(entry for entry in self.codebook if entry[0] not in gone)
         return replace(self, value_labels=shown, blank_codes=blank_codes, codebook=codebook)
+
+    def without_labels_of(self, codes: Collection[Code]) -> Self:
+        """Without the value labels of these codes, unless they are blanks'."""
+        kept = (x for x in self.codebook if x[0] not in codes or self._is_blank(x[0]))
+        return replace(self, codebook=tuple(kept))
 
     def _is_blank(self, code: Code) -> bool:
         is_tag = isinstance(code, str) and self.width != "string"
@@ -180,6 +189,12 @@ class Storage(Struct, frozen=True, omit_defaults=True):
         if cells.null_count and re.match("u?int|bool$", self.dtype):  # NumPy's hold no blank
             return cells.to_pandas()
         return cells.to_pandas(integer_object_nulls=True).astype(self.dtype)
+
+
+def _is_alphabetical(codebook: Sequence[tuple[Code, str]]) -> bool:
+    """Whether the codes rise with the labels, in the order of their bytes or of their letters."""
+    labels = [label for _, label in sorted(codebook, key=lambda x: (isinstance(x[0], str), x[0]))]
+    return labels in (sorted(labels), sorted(labels, key=str.casefold))
 
 
 def spare_codes(codes: Collection[float]) -> Iterator[int]:

@@ -11,6 +11,10 @@ _STAFF = (
     "practitioner|consultant|prescriber|therapist|operator|resource|gp|manager|director|author"
 )
 _GRADE = "resident|intern|fellow|student|assistant|registrar|specialist|midwife|md|do|np|pa|rn"
+_OTHER_STAFF = (
+    r"midwi(fe|ve)|registrar|resident|\w+(ologist|iatrist|etist|trician)|pharmacist|dentist|"
+    r"\w*(arzt|arztin)|hebamme|medecin|medic[oa]|infirmier|enfermer[oa]"
+)
 _RELATIVE = "mother|father|parent|child|spouse|guardian|guarantor|kin|contact"
 _OCCASION = (
     "visit|encounter|episode|stay|admission|wave|round|event|cycle|period|session|phase|"
@@ -21,6 +25,22 @@ _PLACE = (
     "insurer|location|room|bed|region|district"
 )
 _CODE = "code|concept|item|icd|drug|medication|test|type|category|diagnosi|procedure|lookup"
+_DESCRIPTION = (
+    r"\w*name|title|label|desc\w*|term|display|meaning|definition|abbr\w*|\w*code|group|"
+    r"categor(y|ie)|class|type|kind|chapter|block|section|level|domain|system|vocabulary|"
+    r"concept|version|valid|effective|active|specialty|region|unit|uom|form|route|strength|dose|"
+    r"tariff|price|fee|cost|weight|factor|low(er)?|high|upper|min|max|range|target|bed|capacity|"
+    r"order|sort|bezeichnung|gruppe|einheit|libelle|nom(bre|e)?|naam|omschrijving"
+)
+_NOTE_OR_TOTAL = (
+    r"note|comment\w*|remark|memo|bemerkung|notiz|status|total|sum|count|n|num(ber)? of|mean|avg|"
+    r"average|median|patient|member|customer|death|paid|revenue|amount|last|latest|top"
+)
+_HOME = (
+    "post(al)? ?code|code postal|codigo postal|zip\\d?|plz|postleitzahl|cep|eircode|town|city|"
+    "village|wohnort|ville|lsoa"
+)
+_OF_A_PERSON = r"age|ethnic\w*|race|religion|marital|nationality|salary|death|died|bmi"
 _ORDER = (
     r".*offset|(.* )?(seq|sequence|order|rank|step|wave|round|cycle|period|instance|time ?point)|"
     r"(.* )?(study |visit |follow ?up )(day|week|month|year)|day|week|month|year|time|visit|"
@@ -64,6 +84,12 @@ def names_staff(title: str) -> bool:
 def names_a_member_of_staff(heading: str) -> bool:
     """As "Attending", "Triage nurse" and "Doctor name" do, and "Provider type" does not."""
     return bool(re.fullmatch(rf"(.* )?(({_STAFF})( ?name)?|\w+(ed|en) by)", words_of(heading)))
+
+
+def may_name_staff(heading: str) -> bool:
+    """As "Midwife" and "Arzt" do, which may also head an opinion or a yes and a no."""
+    is_other = re.fullmatch(rf"(.* )?({_OTHER_STAFF})[ns]?( ?name)?", words_of(heading))
+    return bool(is_other) or names_a_member_of_staff(heading)
 
 
 def names_a_job(label: str) -> bool:
@@ -110,6 +136,29 @@ def names_the_person(title: str) -> bool:
 def names_a_trait(heading: str) -> bool:
     """Whether it is of what a person has, and a site or a code has not."""
     return headings.names_a_sex(heading) or headings.names_a_birth(heading)
+
+
+def helps_to_identify(heading: str) -> bool:
+    """Whether it is of what a person has on every visit: a sex, a birth, a name or an address."""
+    is_a_home = _has_word(_HOME, heading) and not _has_word(_PLACE, heading)
+    is_a_name = headings.is_only_name(heading) or names_a_part_of_a_name(heading)
+    is_a_detail = headings.names_a_contact_detail(heading) and not names_staff(heading)
+    is_a_trait = names_a_trait(heading) and not headings.names_an_amount(heading)
+    return is_a_home or is_a_name or is_a_detail or is_a_trait
+
+
+def describes_a_person(heading: str) -> bool:
+    return names_a_trait(heading) or _has_word(_OF_A_PERSON, heading)
+
+
+def describes_a_code(heading: str) -> bool:
+    """As "long_title", "Chapter" and "tariff" do in a list of codes."""
+    return _has_word(_DESCRIPTION, heading) and not names_a_note_or_total(heading)
+
+
+def names_a_note_or_total(heading: str) -> bool:
+    """Whether it may be of what was noted of people, or added up over them."""
+    return _has_word(_NOTE_OR_TOTAL, heading)
 
 
 def names_a_time(heading: str) -> bool:

@@ -6,7 +6,7 @@ from ihh_er.export.layout.identifiers import Pattern
 from ihh_er.export.layout.labels import SHARED_LABEL, Change
 from ihh_er.export.layout.layout import Layout, Table
 from ihh_er.export.layout.order import Order
-from ihh_er.export.layout.rereading import contents_and_keys, contents_of
+from ihh_er.export.layout.rereading import contents_and_keys, contents_of, with_keys
 from ihh_er.export.layout.strings import real_strings
 
 __all__ = [
@@ -25,4 +25,5 @@ __all__ = [
     "contents_of",
     "lay_out",
     "real_strings",
+    "with_keys",
 ]

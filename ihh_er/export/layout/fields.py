@@ -13,7 +13,6 @@ from ihh_er.export.layout.groups import STRAY, Pairs, are_strays, as_codes, comm
 from ihh_er.export.layout.keys import unused_name
 from ihh_er.export.layout.nesting import Tree
 from ihh_er.export.layout.order import sequence_of
-from ihh_er.export.layout.people import gate_of
 from ihh_er.schema.spec import Spec
 
 NO_YES = ("no", "yes")
@@ -32,7 +31,7 @@ class Fields:
     def __init__(self, files: Mapping[str, File], tree: Tree, spec: Spec) -> None:
         self._files, self._tree, self._spec = files, tree, spec
         self.ancestors = {plate: tree.ancestry(plate) for plate in tree.parents}
-        self.gates = {plate: gate_of(tree, plate, spec.min_people) for plate in tree.parents}
+        self.gates = {plate: tree.gate(plate, spec.min_people) for plate in tree.parents}
         self.values: dict[str, Rows] = {plate: {} for plate in tree.parents}
         self.unprotected: dict[str, tuple[Array, list[str]]] = {}
         self._fields: dict[str, dict[str, Field]] = {plate: {} for plate in tree.parents}

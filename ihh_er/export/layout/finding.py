@@ -13,13 +13,14 @@ from ihh_er.base.errors import InputError, quoted, suggestion
 from ihh_er.base.text import matching_names, name_key
 from ihh_er.export.contents import DAY, Contents, Field, Plate
 from ihh_er.export.files import PAIR, UNREADABLE, Cells, File, titles
+from ihh_er.export.files.names import is_a_titled_name
 from ihh_er.export.gate import Gate
 from ihh_er.export.layout.clocks import days_of, with_days
 from ihh_er.export.layout.columns import Column, Identifier, Listed, Placeholder, Value
 from ihh_er.export.layout.fields import NO_YES, Fields
 from ihh_er.export.layout.groups import Pairs, as_codes, as_values
 from ihh_er.export.layout.identifiers import Pattern, pattern_of
-from ihh_er.export.layout.keys import Key, Place, find_keys
+from ihh_er.export.layout.keys import Key, Place, find_keys, unused_name
 from ihh_er.export.layout.labels import (
     Action,
     Change,
@@ -27,13 +28,16 @@ from ihh_er.export.layout.labels import (
     pooled,
     rare_words,
     without_rare_codes,
+    without_rare_remarks,
 )
-from ihh_er.export.layout.layout import KeyColumns, Layout, Table
+from ihh_er.export.layout.layout import FEW_ORPHANS, KeyColumns, Layout, Table
 from ihh_er.export.layout.lookups import SharedKey, listed_columns, placeholder
 from ihh_er.export.layout.mixed_times import with_whole_dates, without_rare_styles
+from ihh_er.export.layout.naming import with_neutral_names
 from ihh_er.export.layout.nesting import Tree, find_parents, join, references_of
 from ihh_er.export.layout.order import order_of
-from ihh_er.export.layout.two_columns import two_column_links
+from ihh_er.export.layout.people import identifying_columns, with_people
+from ihh_er.export.layout.two_columns import TwoColumnLink, two_column_links
 from ihh_er.schema.spec import Spec
 
 _MANY_FILES = 5  # with fewer, each could be of one sex or one year of birth by design
@@ -42,22 +46,75 @@ _MANY_FILES = 5  # with fewer, each could be of one sex or one year of birth by 
 def lay_out(files: Sequence[File], spec: Spec) -> tuple[Layout, Contents]:
     """The layout of an export, and its rows as plates. Neither holds a rare label."""
     _check_names(files, spec)
-    filled = [file for file in files if file.size]
+    keys, links, tree, alike = _structure(files, spec)
+    for file in files:
+        if file.name in tree.parents and _has_a_part_for_each_person(file, tree):
+            raise InputError(
+                f"The {len(file.parts):,} files with the columns of {quoted(file.name)} seem to "
+                "hold one person each. Join them into one file, with a column that names the "
+                "person."
+            )
+    renamed = with_neutral_names(files, tree, spec.min_people)
+    if [file.name for file in renamed] != [file.name for file in files]:
+        keys, links, tree, alike = _structure(renamed, spec)
+    layout, contents = _Finder(renamed, keys, _one_to_one_first(tree), spec).result()
+    used = tuple(link for link in links if tree.parents.get(link.child) == link.parent)
+    is_one_file, sheets = files[0].is_alone, renamed[0].sheets
+    layout = replace(layout, links=used, alike=alike, is_one_file=is_one_file, sheets=sheets)
+    return layout, contents
+
+
+def _structure(
+    files: Sequence[File], spec: Spec
+) -> tuple[list[Key], list[TwoColumnLink], Tree, tuple[int, ...]]:
+    """The keys, the links, the plates, and the layout's `alike`. Ignored columns count here."""
+    filled = [file.with_ignored for file in files if file.size]
     keys = find_keys(filled, spec.unit)
-    links = two_column_links(filled, keys)
-    references = references_of(filled, keys, links)
-    tree = join(find_parents(filled, keys, references, spec.unit), filled, keys, references)
+    modelled = [file for file in filled if not file.spec.public]
+    if not modelled:
+        raise InputError("Every table with rows is `public`, so there is nothing to model.")
+    own_keys = [key for key in keys if not _is_public(key)]
+    names = {file.name for file in modelled}
+    links = [x for x in two_column_links(filled, own_keys) if {x.child, x.parent} <= names]
+    references = references_of(filled, own_keys, links)
+    for name in {file.name for file in filled} - names:
+        del references[name]
+    parents = find_parents(modelled, own_keys, references, spec.unit)
+    for key in keys:
+        public = [column for column in key.columns if column.file.spec.public]
+        if public and (key.name in parents or key.is_headed_as_person):
+            raise InputError(
+                f"{quoted(public[0].file.name)} is `public`, but its {quoted(public[0].heading)} "
+                "is a key of people or their records. Remove `public`, or leave that column out."
+            )
+    tree = join(parents, modelled, own_keys, references)
     for plate, rows in tree.rows.items():
         if not len(rows):
             raise InputError(
                 f"No row of {quoted(plate)} joins {quoted(tree.parents[plate])}. If they are not "
                 f'linked, set parent = "none" under [tables.{plate}] in the spec.'
             )
-    layout, contents = _Finder(files, keys, _one_to_one_first(tree), spec).result()
-    used = tuple(link for link in links if tree.parents.get(link.child) == link.parent)
-    return replace(
-        layout, links=used, is_one_file=files[0].is_alone, sheets=files[0].sheets
-    ), contents
+    top = next((file for file in modelled if file.name == next(iter(parents))), None)
+    is_named = spec.unit or any(x.is_headed_as_person and top and x.name == top.name for x in keys)
+    if top is None or is_named or not (alike := identifying_columns(top)):
+        return keys, links, tree, ()
+    name = unused_name("people", {*(file.name for file in files), *(key.name for key in keys)})
+    return keys, links, with_people(tree, name, top, alike), alike
+
+
+def _is_public(key: Key) -> bool:
+    """Whether a public table lists its values."""
+    return any(column.file.spec.public for column in ([key.home] if key.home else key.columns))
+
+
+def _has_a_part_for_each_person(file: File, tree: Tree) -> bool:
+    if len(file.parts) < _MANY_FILES:
+        return False
+    parts = file.part_of_rows[tree.rows[file.name]]
+    if tree.parents[file.name] is not None:
+        return bool(np.median(tree.gate(file.name, 1).holders(parts, parts.max() + 1)) <= 1)
+    traits = (cells for cells in file.columns if titles.names_a_trait(cells.heading))
+    return any(Pairs(parts).agree_in(cells.values) for cells in traits)
 
 
 def _check_names(files: Sequence[File], spec: Spec) -> None:
@@ -159,7 +216,7 @@ class _Finder:
 
     def _is_shared(self, key: Key) -> bool:
         """Whether a key is a lookup table's, or most of its rows have a value of many people."""
-        if key.name in self._tree.parents or key.home is not None:
+        if key.name in self._tree.parents or key.home is not None or _is_public(key):
             return key.name not in self._tree.parents and key.links_files
         columns = [column for column in key.columns if column.file.name in self._tree.parents]
         if not columns:
@@ -203,7 +260,11 @@ class _Finder:
             is_pair = getattr(spelling.style, "between", "")
             source, is_blank = (self._pair if is_pair else self._value)(place, cells, values)
             labels = self._fields.field(source.field).labels
-            spelling = spelling.only(labels) if labels else spelling
+            if labels:
+                spelling = spelling.only(labels)
+            else:
+                storage = without_rare_remarks(spelling.storage, values, self._fields.gates[plate])
+                spelling = replace(spelling, storage=storage)
         else:
             source, is_blank = self._made_up(place, cells, values), np.zeros(len(values), bool)
             spelling = spelling.only(())
@@ -224,20 +285,8 @@ class _Finder:
         codes, names = pd.factorize(np.array([name for name, _ in file.parts], object))
         if len(names) < 2:
             return None
-        parts = np.repeat(codes, [size for _, size in file.parts])[self._tree.rows[file.name]]
-        if len(names) >= _MANY_FILES and self._are_people(file, parts):
-            raise InputError(
-                f"The {len(names):,} files with the columns of {quoted(file.name)} seem to hold "
-                "one person each. Join them into one file, with a column that names the person."
-            )
+        parts = codes[file.part_of_rows[self._tree.rows[file.name]]]
         return self._fields.note(file.name, "(file)", names.tolist(), parts.astype(float))[0]
-
-    def _are_people(self, file: File, parts: Array) -> bool:
-        if self._tree.parents[file.name] is not None:
-            people = self._fields.gates[file.name].holders(parts, parts.max() + 1)
-            return bool(np.median(people) <= 1)
-        traits = (cells for cells in file.columns if titles.names_a_trait(cells.heading))
-        return any(Pairs(parts).agree_in(cells.values) for cells in traits)
 
     def _pair(self, place: Place, cells: Cells, values: Array) -> tuple[Value, Array]:
         """As `_value`, with a field for each of the two numbers."""
@@ -262,7 +311,7 @@ class _Finder:
         if name is None:
             protected, gate = lifted, self._fields.gates[home]
             if labels:
-                pool = self._pool(labels, as_codes(lifted), gate, cells, key)
+                pool = self._pool(place, labels, as_codes(lifted), gate)
                 field, protected = replace(field, labels=pool.labels), pool.recoded(lifted)
                 shared, is_shown = pool.shared, np.isin(values, pool.shown)
                 self._count_change(place, "hidden", np.where(is_shown, np.nan, values), shared)
@@ -281,11 +330,14 @@ class _Finder:
         source = Value(name, is_filled, shared, is_made_up, is_date, day)
         return source, is_blank & np.isnan(self._fields.from_above(plate, name))
 
-    def _pool(
-        self, labels: Sequence[str], codes: Array, gate: Gate, cells: Cells, key: SharedKey | None
-    ) -> Pooled:
+    def _pool(self, place: Place, labels: Sequence[str], codes: Array, gate: Gate) -> Pooled:
+        """The labels that are shown. One such as "Dr Okafor" counts as a single person's."""
+        file, key = self._files[place.file], self._shared.get(place)
+        cells = file.columns[place.column]
         made_up = (key.spare, key.key.texts) if key and key.spare else (None, None)
         counts = gate.holders(codes, len(labels))
+        if not key and not file.spec.column(cells.heading).kind:
+            counts = np.where(list(map(is_a_titled_name, labels)), counts.clip(max=1), counts)
         pool = pooled(labels, counts, gate, cells.spelling.storage, *made_up)
         if key:
             key.show(pool)
@@ -331,7 +383,7 @@ class _Finder:
         names = [column.source.field for column in columns if isinstance(column.source, Value)]
         names += [plate.sequence] if plate.sequence else []
         values = {name: self._fields.from_above(plate.name, name) for name in names}
-        orphans = file.size - len(self._tree.rows[plate.name])
+        orphans = self._orphans(file)
         order = order_of(values, ancestors, plate.sequence)
         dated = [
             x.source.field for x in columns if isinstance(x.source, Value) and x.source.is_date
@@ -340,6 +392,17 @@ class _Finder:
             by_date = order_of({name: values[name] // DAY for name in dated}, ancestors, None)
             order = by_date if by_date.sorted_by else order
         return Table(file.name, file.form, plate.name, columns, order, orphans, part)
+
+    def _orphans(self, file: File) -> int:
+        """The rows with no parent, or FEW_ORPHANS if their keys show them to be of few people."""
+        rows = np.setdiff1d(np.arange(file.size), self._tree.rows[file.name])
+        above = list(self._fields.ancestors[file.name])[1:]
+        for key in (x for x in self._keys if x.name in above and file.name in x.by_file):
+            codes = key.codes[key.by_file[file.name].place][rows]
+            owners = np.where(codes < 0, key.size + rows, codes)
+            if len(rows) and not Gate(owners, self._spec.min_people).passes():
+                return FEW_ORPHANS
+        return len(rows)
 
     def _count(self, plate: str) -> str:
         """How many rows a plate has, in words. It tells nothing of any one parent."""

@@ -10,7 +10,7 @@ from ihh_er.base.arrays import Array
 
 STRAY = 0.05  # the share of rows that may go against a pattern, as in the survey of columns
 _TYPING_ERRORS = 2  # that are forgiven however small the file is
-_UNLIKELY = 1e-3  # a chance small enough for the hundred or so columns that an export has
+UNLIKELY = 1e-3  # a chance small enough for the hundred or so columns that an export has
 _SURE = 3.1  # standard errors, which that chance is beyond
 _PAIRS_PER_GROUP = 20  # so that one person with many rows does not speak for the rest
 _MOST_PAIRS = 100_000  # which measure a share of STRAY to within a thirtieth of itself
@@ -69,15 +69,6 @@ def nests(inner: Array, outer: Array) -> bool:
     return bool(strays <= STRAY * repeats)
 
 
-def holders(labels: Array, people: Array, size: int) -> Array:
-    """How many people have each of `size` labels."""
-    is_known = (labels >= 0) & (people >= 0)
-    labels, people = labels[is_known], people[is_known]
-    if not (np.diff(people) > 0).all():
-        labels = pd.unique(people * size + labels) % size
-    return np.bincount(labels, minlength=size)
-
-
 class Pairs:
     """Random pairs of rows that are in one group."""
 
@@ -113,7 +104,7 @@ class Pairs:
         first, second = first[is_known], second[is_known]
         differing = np.count_nonzero(first != second)
         by_chance = np.count_nonzero(first != np.roll(second, 1))
-        return are_strays(differing, by_chance) and bool(pdtr(differing, by_chance) < _UNLIKELY)
+        return are_strays(differing, by_chance) and bool(pdtr(differing, by_chance) < UNLIKELY)
 
 
 def are_strays(count: int | np.integer, total: int | np.integer) -> bool:

@@ -15,6 +15,7 @@ from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, listing, quoted, suggestion
 from ihh_er.base.text import find_name, matching_names, name_key
 from ihh_er.export.files import Cells, File, titles
+from ihh_er.export.files.names import are_names, examples
 from ihh_er.export.layout.groups import STRAY, as_codes, as_values, follow, nests
 from ihh_er.tables.kinds import headings
 from ihh_er.tables.kinds.identifiers import people_of, spelled
@@ -85,6 +86,23 @@ class Coded:
         is_stated = self.cells.role == "text" or self.file.spec.column(self.heading).kind
         is_long = pc.mean(pc.utf8_length(self.texts)).as_py() > _SHORT_CODE
         return bool(is_headed or is_stated or is_long)
+
+    @cached_property
+    def has_names(self) -> bool:
+        """Whether it has people's whole names, or the staff's, under a heading that may not say."""
+        if self.cells.role != "text" or titles.names_a_part_of_a_name(self.heading):
+            return False
+        return are_names(examples(self.texts), self.heading)
+
+    @cached_property
+    def has_staff(self) -> bool:
+        """Whether it has names whose rows differ in sex or birth or, with neither, are many."""
+        if titles.names_a_name(self.heading) or not self.has_names:
+            return False
+        traits = [x.values for x in self.file.columns if titles.names_a_trait(x.heading)]
+        if traits and not titles.may_name_staff(self.heading):
+            return not all(nests(self.codes, pd.factorize(values)[0]) for values in traits)
+        return titles.may_name_staff(self.heading) or self.file.size > FEW * self.size
 
     @property
     def is_declared(self) -> bool:
@@ -174,7 +192,8 @@ class Key:
 
     @property
     def is_staff(self) -> bool:
-        return any(map(titles.names_staff, self.titles))
+        is_headed = any(map(titles.names_staff, self.titles))
+        return is_headed or any(column.has_staff for column in self.columns)
 
     @property
     def is_headed_as_person(self) -> bool:
@@ -235,7 +254,7 @@ def _is_a_name(column: Coded) -> bool:
     if column.cells.role != "text" or column.is_unique:
         return False
     is_whole = pc.match_substring_regex(column.texts, r"\S[\s,^@]+\S").true_count > column.size / 2
-    return is_whole or titles.names_staff(column.heading)
+    return is_whole or titles.names_staff(column.heading) or column.has_staff
 
 
 def _is_outranked(key: Key, keys: Sequence[Key], unit: str | None) -> bool:
@@ -279,7 +298,9 @@ def _candidates(file: File, unit: str | None, may_link: bool) -> Iterator[Coded]
         find_name(file.spec.key, [cells.heading for cells in file.columns], quoted(file.name))
     for position, cells in enumerate(file.columns):
         is_stated = cells.role == "identifier" or _is_named(cells, file, unit)
-        is_a_name = cells.role == "text" and titles.names_a_name(cells.heading)
+        is_a_name = cells.role == "text" and (
+            titles.names_a_name(cells.heading) or Coded(file, position).has_names
+        )
         if not (is_stated or is_a_name or (may_link and _could_link(cells, file))):
             continue
         column = Coded(file, position)

@@ -186,6 +186,14 @@ def without_rare_codes(values: Array, gate: Gate) -> Array:
     return np.append(moved, np.nan)[codes] if rare_rows <= STRAY * len(values) else values
 
 
+def without_rare_remarks(storage: Storage, values: Array, gate: Gate) -> Storage:
+    """For a column of numbers, with no value label on a number that too few people have."""
+    if not storage.codebook:
+        return storage
+    rare = set(values.tolist()) - set(gate.common(values).tolist())
+    return storage.without_labels_of(rare).without(())
+
+
 def rare_words(cells: Cells, rows: Array, gate: Gate) -> tuple[list[str], Array]:
     """The stray texts, censored texts and coded blanks that too few people have.
 

@@ -23,6 +23,8 @@ from ihh_er.export.layout.order import Order, sorted_on_disk, spooled
 from ihh_er.export.layout.two_columns import TwoColumnLink
 from ihh_er.export.plates.rows import only
 
+FEW_ORPHANS = -1  # in place of a count of the rows of too few people
+
 
 class KeyColumns(Struct, frozen=True):
     """The columns that share one key, each as its file and position. The home is first.
@@ -44,7 +46,7 @@ class Table(Struct, frozen=True, omit_defaults=True):
     """One file. It has a row for each row of its plate or, as a lookup table, those it lists.
 
     Attributes:
-        orphans: How many real rows were left out for having no parent.
+        orphans: How many real rows were left out for having no parent, or FEW_ORPHANS.
         part: If it was joined from several files, the field whose labels are their names.
     """
 
@@ -114,7 +116,9 @@ class Layout(Struct, frozen=True, omit_defaults=True):
 
     Attributes:
         plates: Parents first. Among siblings, those with at most one row for each parent are first.
-        people: The top plate that `n` counts.
+        people: The top plate.
+        alike: If no key tells the people apart, the positions of the columns that do, such as a
+            birth date and a postcode. They are in the file of the one plate under the people.
         keys, links: The columns that join the files, by which they can be read again.
         counts: How many rows each plate had, in words.
         changes: What was hidden, made up or replaced in each column.
@@ -131,6 +135,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
     changes: tuple[Change, ...] = ()
     is_one_file: bool = False
     sheets: tuple[str, ...] = ()
+    alike: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         visible: dict[str | None, set[str]] = {None: set()}
@@ -165,6 +170,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
         days = ((x.name, getattr(c.source, "day", None)) for x in self.tables for c in x.columns)
         places += [(key.places[0][0], key.site) for key in self.keys if key.site is not None]
         places += [(name, day) for name, day in days if day is not None]
+        places += [(self.counted, position) for position in self.alike]
         for link in self.links:
             for columns in (link.keys, link.occasions):
                 places += zip((link.child, link.parent), columns, strict=True)
@@ -174,6 +180,12 @@ class Layout(Struct, frozen=True, omit_defaults=True):
     @property
     def fields(self) -> dict[str, Field]:
         return {name: field for plate in self.plates for name, field in plate.fields.items()}
+
+    @property
+    def counted(self) -> str:
+        """The plate that `n` counts: the people or, if they have no key, their file's rows."""
+        below = (plate.name for plate in self.plates if plate.parent == self.people)
+        return next(below, self.people) if self.alike else self.people
 
     def write(
         self,
@@ -290,6 +302,24 @@ class Layout(Struct, frozen=True, omit_defaults=True):
             contents = only(self.plates, contents, {name: is_kept})
         return contents
 
+    def person(self) -> str:
+        """Who counts as a person, in a sentence."""
+        tables = {table.name: table for table in self.tables}
+        keys = [key for key in self.keys if key.name == self.people]
+        has_more_rows = any(plate.parent == self.people for plate in self.plates)
+        if self.alike:
+            name, positions = self.counted, list(self.alike)
+        elif keys and has_more_rows:
+            key = max(keys, key=lambda key: len(key.places))
+            name, position = key.places[0]
+            positions = [position] if key.site is None else [key.site, position]
+        else:
+            where = f" of {quoted(self.people)}" if len(tables) > 1 else ""
+            return f"Each row{where} counts as one person."
+        *others, last = (quoted(tables[name].form.header[i]) for i in positions)
+        columns = f"{', '.join(others)} and {last}" if others else last
+        return f"Rows with the same {columns} count as one person."
+
     def tree(self) -> str:
         """The plates as a tree, with the files, keys and number of rows of each."""
         depths: dict[str | None, int] = {None: -1}
@@ -331,8 +361,8 @@ class Layout(Struct, frozen=True, omit_defaults=True):
         """What was left out, hidden, made up or replaced, in sentences."""
         parents = {plate.name: plate.parent for plate in self.plates}
         orphans = [
-            f"Left out {counted(table.orphans, 'row')} of {quoted(table.name)} with no match in "
-            f"{quoted(parents[table.name])}."
+            f"Left out {counted(table.orphans, 'row') if table.orphans > 0 else 'a few rows'} of "
+            f"{quoted(table.name)} with no match in {quoted(parents[table.name])}."
             for table in self.tables
             if table.orphans
         ]

@@ -1,19 +1,24 @@
 """Keys that many people share, such as codes, sites and clinicians, and their lookup tables."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array
 from ihh_er.export.files import Cells, File, says_nothing, titles
 from ihh_er.export.gate import Gate
 from ihh_er.export.layout.columns import Column, Listed, Placeholder
+from ihh_er.export.layout.describing import Description
 from ihh_er.export.layout.groups import as_codes
 from ihh_er.export.layout.identifiers import pattern_of
 from ihh_er.export.layout.keys import Key, Place
 from ihh_er.export.layout.labels import SHARED_LABEL, Pooled, are_numbers, is_boolean
 from ihh_er.tables.kinds import headings
+
+REMOVED = "Placeholder"  # in place of a description that tells of a person
 
 
 class SharedKey:
@@ -28,10 +33,11 @@ class SharedKey:
 
     def __init__(self, key: Key) -> None:
         self.key, self.shown, self.added = key, set[int](), list[str]()
-        self.is_staff = key.is_staff or titles.names_staff(key.name)
+        self.is_staff = Description(key).is_of_staff if key.home else key.is_staff
         self.labels: list[str] = key.texts.to_pylist()
         self.spare: str | None = None
-        if self.is_staff or _are_identifiers(key):
+        is_public = any(column.file.spec.public for column in key.columns)
+        if not is_public and (self.is_staff or _are_identifiers(key)):
             *self.labels, self.spare = _made_up(key).to_pylist()
 
     def show(self, labels: Pooled) -> None:
@@ -70,24 +76,35 @@ def placeholder(cells: Cells, plate: str) -> Placeholder:
 def listed_columns(
     files: Sequence[File], shared: Mapping[Place, SharedKey]
 ) -> dict[str, tuple[Column, ...]]:
-    """The columns of each lookup table, with the rows that the stand-in refers to."""
+    """The columns of each lookup table, with the rows that the stand-in refers to.
+
+    A public table has all of its rows.
+    """
     keys = {
         file.name: [k for k in dict.fromkeys(shared.values()) if k.key.name == file.name]
         for file in files
     }
 
-    def rows_of(name: str) -> Array:
-        return np.unique(np.concatenate([np.empty(0, int), *(k.listed_rows() for k in keys[name])]))
+    def rows_of(file: File) -> Array:
+        rows = [np.arange(file.size if file.spec.public else 0)]
+        return np.unique(np.concatenate(rows + [key.listed_rows() for key in keys[file.name]]))
 
-    for _ in files:  # one table may refer to another, as clinicians do to sites
+    for _, file in itertools.product(files, files):  # one may refer to another, as staff to sites
         for place, key in shared.items():
-            if place.file in keys and place.file != key.key.name:
-                rows = rows_of(place.file)
-                codes = key.key.codes[place][rows if len(rows) else slice(1)]
+            if place.file == file.name != key.key.name:
+                rows = rows_of(file)
+                codes = _links(file, place, key, keys[file.name])[rows if len(rows) else slice(1)]
                 key.shown.update(codes[codes >= 0].tolist())
-    return {
-        file.name: _columns(file, rows_of(file.name), keys[file.name], shared) for file in files
-    }
+    return {file.name: _columns(file, rows_of(file), keys[file.name], shared) for file in files}
+
+
+def _links(file: File, place: Place, key: SharedKey, own_keys: Sequence[SharedKey]) -> Array:
+    """The code in each row. Of the staff's details, only where they work is each one's own."""
+    codes = key.key.codes[place]
+    is_a_detail = any(x.is_staff for x in own_keys) and key not in own_keys
+    if not is_a_detail or file.spec.public or any(map(titles.names_a_place, key.key.titles)):
+        return codes
+    return np.full_like(codes, np.bincount(codes + 1).argmax() - 1)
 
 
 def _columns(
@@ -96,53 +113,65 @@ def _columns(
     """An added row has what the first shown row has, but for its key and its descriptions."""
     added = max((len(key.added) for key in own_keys), default=0)
     copied = np.append(rows, np.full(added, rows[0] if len(rows) else 0))
-    is_staff = any(key.is_staff for key in own_keys)
+    description = Description(own_keys[0].key) if own_keys and not file.spec.public else None
     columns = []
     for position, cells in enumerate(file.columns):
         place, spelling = Place(file.name, position), cells.spelling
-        key = shared.get(place)
-        if key is not None:
-            texts = [
-                key.labels[code] if code >= 0 else None for code in key.key.codes[place][copied]
-            ]
+        if cells.role == "empty":
+            listed = Listed((None,) * len(copied))
+        elif key := shared.get(place):
+            codes = _links(file, place, key, own_keys)[copied]
+            texts = [key.labels[code] if code >= 0 else None for code in codes]
             if key.key.home and key.key.home.place == place:
                 texts[len(rows) :] = [*key.added, *[None] * (added - len(key.added))]
-        elif cells.field is not None and cells.field.kind != "label":
-            spelling = spelling.without([x for x in spelling.words if not says_nothing(x)])
-            columns.append(Column(spelling, _numbers(cells.values, copied, len(rows), is_staff)))
-            continue
+            listed = Listed(tuple(texts), is_made_up=key.spare is not None)
+        elif file.spec.public:
+            listed = _copy(cells, copied, len(rows))
+            spelling = replace(spelling, placeholder=None)
+        elif description and description.is_copied(cells) and not _is_a_key(cells):
+            listed = _copy(cells, copied, len(rows))
+            texts = [REMOVED if x and description.tells_of_a_person(x) else x for x in listed.texts]
+            listed = replace(listed, texts=tuple(texts))
         else:
-            texts = _texts(cells, copied, len(rows), is_staff)
-        shown = [text for text in dict.fromkeys(texts) if text is not None]
-        spelling = spelling.only(() if spelling.placeholder else shown)
-        columns.append(Column(spelling, Listed(tuple(texts))))
+            listed = _made_up_cells(cells, len(copied))
+        if not (file.spec.public or len(cells.texts) or cells.role == "empty"):
+            spelling = spelling.without([x for x in spelling.words if not says_nothing(x)])
+        if not listed.numbers:
+            shown = [text for text in dict.fromkeys(listed.texts) if text is not None]
+            spelling = spelling.only(() if spelling.placeholder else shown)
+        columns.append(Column(spelling, listed))
     return tuple(columns)
 
 
-def _numbers(values: Array, rows: Array, real: int, is_staff: bool) -> Listed:
-    """The staff are people too, so each of them has the median."""
-    known = np.sort(values[~np.isnan(values)])
-    numbers = values[rows]
-    numbers[0 if is_staff else real :] = known[len(known) // 2] if len(known) else np.nan
-    return Listed(
-        numbers=tuple(None if np.isnan(number) else number for number in numbers.tolist())
-    )
-
-
-def _texts(cells: Cells, rows: Array, real: int, is_staff: bool) -> list[str | None]:
-    codes, heading = as_codes(cells.values[rows]), cells.heading
-    if cells.role == "empty":
-        return [None] * len(rows)
-    is_personal = headings.names_a_contact_detail(heading) or headings.names_a_coordinate(heading)
-    is_a_name = is_staff and (cells.field is None or headings.is_only_name(heading))
-    is_a_name |= titles.names_a_member_of_staff(heading)
-    if cells.role == "identifier" and titles.could_be_a_key(heading) and not is_personal:
-        pattern = pattern_of(cells.texts, Gate(np.arange(len(cells.texts)), 1), cells.texts[:0])
-        return pattern.texts(np.arange(len(rows)), len(rows), seed=1).to_pylist()
-    if is_personal or is_a_name:
-        return placeholder(cells, "").texts(np.arange(len(rows))).to_pylist()
-    texts = cells.texts.take(pa.array(codes, mask=codes < 0)).to_pylist()
-    labels = cells.texts.to_pylist()
+def _copy(cells: Cells, rows: Array, real: int) -> Listed:
+    """The cells of these rows. Those after the first `real` stand for the rare codes."""
+    values = cells.values[rows]
+    if not len(cells.texts):
+        known = np.sort(cells.values[~np.isnan(cells.values)])
+        values[real:] = known[len(known) // 2] if len(known) else np.nan
+        return Listed(numbers=tuple(None if np.isnan(x) else x for x in values.tolist()))
+    codes, labels = as_codes(values), cells.texts.to_pylist()
+    texts = [labels[code] if code >= 0 else None for code in codes]
     if not (are_numbers(labels) or is_boolean(labels)):
         texts[real:] = [SHARED_LABEL] * (len(rows) - real)
-    return texts
+    return Listed(tuple(texts))
+
+
+def _is_a_key(cells: Cells) -> bool:
+    is_personal = headings.names_a_contact_detail(cells.heading)
+    return cells.role == "identifier" and titles.could_be_a_key(cells.heading) and not is_personal
+
+
+def _made_up_cells(cells: Cells, size: int) -> Listed:
+    """Cells of the column's type that say nothing, not even which of the real ones are blank."""
+    ranks, labels = np.arange(size), cells.texts.to_pylist()
+    if not labels:
+        return Listed(numbers=(0.0,) * size, is_made_up=True)
+    if _is_a_key(cells):
+        pattern = pattern_of(cells.texts, Gate(np.arange(len(labels)), 1), cells.texts[:0])
+        texts = pattern.texts(ranks, size, seed=1).to_pylist()
+    elif are_numbers(labels) or is_boolean(labels):
+        texts = ["False" if is_boolean(labels) else "0"] * size
+    else:
+        texts = placeholder(cells, "").texts(ranks).to_pylist()
+    return Listed(tuple(texts), is_made_up=True)

@@ -7,7 +7,6 @@ from ihh_er.export.contents import DAY
 from ihh_er.export.files import Cells, File
 from ihh_er.export.layout.groups import STRAY
 from ihh_er.export.layout.nesting import Tree
-from ihh_er.export.layout.people import gate_of
 
 
 def without_rare_styles(file: File, tree: Tree, min_people: int) -> File:
@@ -17,7 +16,7 @@ def without_rare_styles(file: File, tree: Tree, min_people: int) -> File:
         if cells.style_as is None or file.name not in tree.parents:
             return cells.with_styles([0])
         codes = np.where(np.isnan(cells.values), -1, cells.style_as)[tree.rows[file.name]]
-        gate = gate_of(tree, file.name, min_people)
+        gate = tree.gate(file.name, min_people)
         counts = gate.holders(codes, len(cells.spelling.time_styles))
         is_kept = gate.admits(counts) | (counts == counts.max())
         return cells.with_styles(np.flatnonzero(is_kept).tolist())
@@ -34,7 +33,7 @@ def with_whole_dates(file: File, tree: Tree) -> File:
     """
     if file.name not in tree.parents or all(x.style_as is None for x in file.columns):
         return file
-    people, fractions = gate_of(tree, file.name, 1).people, np.zeros(file.size)
+    people, fractions = tree.gate(file.name, 1).people, np.zeros(file.size)
     fractions[tree.rows[file.name]] = np.random.default_rng(0).random(people.max() + 1)[people]
     columns = list(file.columns)
     spans = {i: _span(x) for i, x in enumerate(columns) if x.field and x.field.kind == "time"}

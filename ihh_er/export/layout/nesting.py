@@ -16,6 +16,8 @@ from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.base.text import find_name
 from ihh_er.export.contents import Contents, Plate, PlateRows
 from ihh_er.export.files import File, titles
+from ihh_er.export.gate import Gate
+from ihh_er.export.layout.describing import Description
 from ihh_er.export.layout.groups import (
     STRAY,
     Pairs,
@@ -49,6 +51,10 @@ class Tree(NamedTuple):
 
     def ancestry(self, plate: str) -> dict[str, Array]:
         return ancestry(plate, self.parents, self.parent_rows)
+
+    def gate(self, plate: str, min_people: int) -> Gate:
+        """The gate for a plate's rows, whose people are the rows of the top plate above it."""
+        return Gate(list(self.ancestry(plate).values())[-1], min_people)
 
     def contents(self, plates: Mapping[str, Plate], values: Mapping[str, Rows]) -> Contents:
         """The plates' values, sorted by parent and then in sequence. Ties keep their order."""
@@ -207,7 +213,11 @@ class _Nesting:
             return False
         if self._has_a_trait(key) or titles.names_the_person(key.name):
             return True
-        if any(map(titles.names_a_list, key.titles)) or self._has_crowds(key):
+        if self._has_crowds(key):
+            return False
+        if _lists_records(key):
+            return True
+        if any(map(titles.names_a_list, key.titles)):
             return False
         if key.home is None:
             column = key.columns[0]
@@ -242,7 +252,8 @@ class _Nesting:
         def is_wider(key: Key) -> bool:
             if key.is_headed_as_person < likeliest.is_headed_as_person:  # as a household is
                 return key.size / (1 - STRAY) < likeliest.size < _HOUSEHOLD * key.size
-            return likeliest.size <= FEW * key.size or self._has_a_trait(key)
+            is_of_people = _lists_records(key) and not self._has_a_trait(likeliest)
+            return likeliest.size <= FEW * key.size or self._has_a_trait(key) or is_of_people
 
         above = self._above(likeliest.name, self._targets)
         wider = [key for key in keys if key.name in above and is_wider(key)]
@@ -309,6 +320,14 @@ class _Nesting:
 def _line(plate: str, parents: Mapping[str, str | None]) -> list[str]:
     parent = parents[plate]
     return [plate] if parent is None else [plate, *_line(parent, parents)]
+
+
+def _lists_records(key: Key) -> bool:
+    """Whether a key has a file of more than a few rows, which does not read as a list of codes."""
+    if key.home is None or key.size <= FEW:
+        return False
+    description = Description(key)
+    return not (description.is_of_codes or description.is_of_places)
 
 
 def _is_a_category(column: Coded) -> bool:

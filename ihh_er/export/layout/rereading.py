@@ -7,14 +7,15 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array, Rows
 from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.base.text import find_name, fold, name_key
 from ihh_er.export.contents import Contents, Field
-from ihh_er.export.files import PAIR, UNREADABLE, Cells, ExportData, File, read_files
+from ihh_er.export.files import PAIR, UNREADABLE, Cells, ExportData, File, Spelling, read_files
 from ihh_er.export.layout.clocks import with_days
-from ihh_er.export.layout.columns import Column, Identifier, Value
+from ihh_er.export.layout.columns import Column, Identifier, Listed, Value
 from ihh_er.export.layout.groups import as_codes, as_values, commonest_in, follow
 from ihh_er.export.layout.keys import Coded, Key
 from ihh_er.export.layout.labels import (
@@ -27,7 +28,7 @@ from ihh_er.export.layout.labels import (
 from ihh_er.export.layout.layout import KeyColumns, Layout, Table
 from ihh_er.export.layout.mixed_times import with_whole_dates
 from ihh_er.export.layout.nesting import Tree, join, rows_in
-from ihh_er.export.layout.people import gate_of
+from ihh_er.export.layout.people import with_people
 from ihh_er.schema.spec import ColumnSpec, Spec
 from ihh_er.tables.kinds.identifiers import people_of, spelled
 
@@ -52,11 +53,15 @@ def contents_and_keys(
     first row in their file.
     """
     tables = {table.name: table for table in layout.tables if table.plate is not None}
-    files = _files_of(tables, read_files(data, _reading_spec(layout, spec or Spec())))
+    forms = {name: table.form for name, table in tables.items()}
+    files = _files_of(tables, read_files(data, _reading_spec(layout, spec or Spec()), forms))
     keys = [
         _key(key, files) for key in layout.keys if any(key.name == p.name for p in layout.plates)
     ]
     parents = {plate.name: plate.parent for plate in layout.plates}
+    if layout.alike:  # the people are put above their file once that has been joined
+        del parents[layout.people]
+        parents[layout.counted] = None
     links = {link.child: link.rows(files) for link in layout.links}
     references = {
         plate: {parent: links[plate] if plate in links else _parent_rows(plate, parent, keys)}
@@ -64,6 +69,8 @@ def contents_and_keys(
         if parent is not None
     }
     tree = join(parents, list(files.values()), keys, references)
+    if layout.alike:
+        tree = with_people(tree, layout.people, files[layout.counted], layout.alike)
 
     homes = {name: plate.name for plate in layout.plates for name in plate.fields}
     values: Rows = {}
@@ -76,6 +83,8 @@ def contents_and_keys(
             values.setdefault(name, column)
     plates = {plate.name: plate for plate in layout.plates}
     contents = tree.contents(plates, {p: {n: values[n] for n in plates[p].fields} for p in plates})
+    if layout.alike:
+        return contents, pd.Index(np.unique(tree.parent_rows[layout.counted], return_index=True)[1])
     own_keys = [key for key in keys if key.name == layout.people]
     return contents, _index(own_keys, len(tree.rows[layout.people]))
 
@@ -93,8 +102,32 @@ def _index(keys: Sequence[Key], size: int) -> pd.Index:
     return pd.Index(values.to_pandas(integer_object_nulls=True), name=column.heading)
 
 
+def with_keys(layout: Layout) -> Layout:
+    """The layout that writes identifiers where `ignore` blanked the columns that tell the people.
+
+    Only a stand-in from that one can be read again with its people and links.
+    """
+    plates = {plate.name for plate in layout.plates}
+    homes = {place: key.name for key in layout.keys if key.name in plates for place in key.places}
+    homes |= {(layout.counted, position): layout.people for position in layout.alike}
+    columns = {(x.name, i): column for x in layout.tables for i, column in enumerate(x.columns)}
+    blanked = {plate for place, plate in homes.items() if isinstance(columns[place].source, Listed)}
+    for place, plate in homes.items():
+        if plate in blanked and not isinstance(columns[place].source, Value):
+            columns[place] = Column(Spelling(), Identifier(plate))
+    tables = (
+        replace(x, columns=tuple(columns[x.name, i] for i in range(len(x.columns))))
+        if x.plate
+        else x
+        for x in layout.tables
+    )
+    return replace(layout, tables=tuple(tables))
+
+
 def _reading_spec(layout: Layout, spec: Spec) -> Spec:
     """What the layout knows of its files, so that nothing is guessed again."""
+
+    layout = with_keys(layout)
 
     def of_table(table: Table) -> Spec:
         headings = _plain_headings(table)
@@ -172,7 +205,7 @@ def _fields_in(layout: Layout, table: Table, file: File, tree: Tree) -> Iterator
     file = file._replace(columns=[_in_known_styles(column, cells) for column, cells in pairs])
     file = with_whole_dates(file, tree)
     file = with_days(file, {clock: day for clock, day in days.items() if day is not None})
-    rows, gate = tree.rows[table.name], gate_of(tree, table.name, 1)
+    rows, gate = tree.rows[table.name], tree.gate(table.name, 1)
     links = {position for key in layout.keys for name, position in key.places if name == table.name}
     for position, (column, cells) in enumerate(zip(table.columns, file.columns, strict=True)):
         values, source = cells.values[rows], column.source
@@ -192,7 +225,7 @@ def _fields_in(layout: Layout, table: Table, file: File, tree: Tree) -> Iterator
     if table.part:
         names = layout.fields[table.part].labels
         parts = [names.index(name) if name in names else np.nan for name, _ in file.parts]
-        yield table.part, np.repeat(np.array(parts, float), [size for _, size in file.parts])[rows]
+        yield table.part, np.array(parts, float)[file.part_of_rows[rows]]
 
 
 def _in_known_styles(column: Column, cells: Cells) -> Cells:

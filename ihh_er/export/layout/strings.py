@@ -9,6 +9,7 @@ from ihh_er.export.files.number_style import NumberStyle
 from ihh_er.export.layout.columns import Column, Identifier, Listed, Value
 from ihh_er.export.layout.labels import SHARED_LABEL
 from ihh_er.export.layout.layout import Layout
+from ihh_er.export.layout.lookups import REMOVED
 
 
 def real_strings(layout: Layout) -> dict[tuple[str, str], list[str]]:
@@ -38,7 +39,7 @@ def _of_column(column: Column, fields: Mapping[str, Field]) -> Iterator[str]:
     if isinstance(source, Value) and not source.is_made_up:
         yield from (label for label in fields[source.field].labels if label != source.shared)
     elif isinstance(source, Listed) and not source.is_made_up:
-        yield from filter(None, source.texts)
+        yield from (text for text in source.texts if text and text != REMOVED)
     elif isinstance(source, Identifier):
         for shape in source.pattern.shapes:
             runs = itertools.groupby(shape.alphabets, lambda alphabet: len(alphabet) == 1)

@@ -97,7 +97,7 @@ def test_namesakes_stay_two_patients(hospital, laid_out):
 
 def test_sites_codes_staff_and_measurements_are_not_people(hospital, laid_out):
     rng, size = hospital.rng, len(hospital.visits)
-    rows = hospital.flat.drop(columns="patient_id").assign(
+    rows = hospital.flat.drop(columns=["patient_id", "dob"]).assign(
         site_id=rng.integers(1, 30, size),
         hospital=rng.integers(100, 140, size),
         icd=[f"J{x:02}.{x % 7}" for x in rng.zipf(1.4, size) % 99],
@@ -222,7 +222,10 @@ def test_orphans_are_left_out_and_counted(hospital, laid_out):
     labs = pd.concat([hospital.labs, pd.DataFrame({"visit_id": [7, 8, None], "result": 0.5})])
     export = laid_out(hospital.tables(labs=labs))
     assert len(joined(export.frames())) == export.sizes["labs"] == len(hospital.labs)
-    assert 'Left out 3 rows of "labs" with no match in "visits".' in export.layout.remarks()
+    assert 'Left out a few rows of "labs" with no match in "visits".' in export.layout.remarks()
+    labs = pd.concat([hospital.labs, pd.DataFrame({"visit_id": [4, 5, 6, 7, 7, None]})])
+    remarks = laid_out(hospital.tables(labs=labs)).layout.remarks()
+    assert 'Left out 6 rows of "labs" with no match in "visits".' in remarks
 
 
 def test_a_file_with_no_rows_comes_back_with_its_header(hospital, laid_out, tmp_path):
@@ -349,7 +352,8 @@ def test_an_identifier_is_one_in_every_file(hospital, laid_out):
 
 def test_a_place_with_both_sexes_is_not_a_person(hospital, laid_out):
     trusts = pd.DataFrame({"trust_id": np.arange(101, 113), "size": np.arange(12) % 2})
-    visits = hospital.flat.drop(columns="patient_id").assign(trust_id=101 + hospital.who % 12)
+    visits = hospital.flat.drop(columns=["patient_id", "dob"])
+    visits["trust_id"] = 101 + hospital.who % 12
     assert laid_out({"trusts": trusts, "visits": visits}).parents == {"visits": None}
 
 
