@@ -28,8 +28,8 @@ from ihh_er.regression.model import LogLinear, masses
 _PER_ROW, _FEWEST, _MOST = 24, 5_000, 200_000
 _MOST_CELLS, _IN_CACHE = 50_000_000, 1 << 18  # probabilities that are held, and made at once
 _NEAR, _MOST_STEPS = 0.25, 50  # standard errors, and steps to get there
-# The price of a tilt, against a curvature of 1 in a column that its parents leave free. It closes
-# 99% of a gap there, and leaves alone a column whose parents fix all but 1% of its variance.
+# The price of a tilt's variance over the rows. It leaves 1% of a gap in a column that is free of
+# its parents, and half of one where they fix all but 1% of its variance.
 _RIDGE = 0.01
 _MOST_SHIFT = 30  # of a logit: on top of `REACH`, its exponential is still a float32
 _LEVELS = 2**16 - 1  # of likeness, since 16 bits are sorted in linear time
@@ -186,7 +186,8 @@ def _shifts(blocks: list[Array], child: Features) -> Array:
             totals = mass @ factors
             log_z += np.log(totals).sum(dtype=float)
             expected += factors * (1 / totals @ mass)
-        value = scale * log_z - child.counts @ shifts + _RIDGE * x @ x / 2
-        return value, (scale * expected - child.counts) @ in_errors + _RIDGE * x
+        pull = _RIDGE * rows * shares * (shifts - shares @ shifts)
+        value = scale * log_z - (child.counts - pull / 2) @ shifts
+        return value, (scale * expected - child.counts + pull) @ in_errors
 
     return np.asarray(in_errors @ minimum(loss, len(variances), _NEAR, _MOST_STEPS)[0])
