@@ -8,6 +8,9 @@ import numpy as np
 import pandas as pd
 
 import ihh_er as ihh
+from benchmarks import hard_questions
+
+_POPULATION = 1_000_000  # rows, whose answers stand for the truth
 
 QUESTIONS = {
     "H, given a weekend": ("Hospitalized", {"Day-of-Week": ["Sat", "Sun"]}, "Yes"),
@@ -50,3 +53,33 @@ def accuracy(work: Path, scale: float) -> Iterator[Sequence[str]]:
         rates = [np.mean([covers(net, *asked) for net in nets]) for asked in QUESTIONS.values()]
         distance = np.mean([(joint(net) - joint(truth)).abs().sum() / 2 for net in nets])
         yield title, f"{n:,}", *(f"{rate:.1%}" for rate in rates), f"{distance:.3f}"
+
+
+def hard_answers(files: int, most: int = 16) -> pd.DataFrame:
+    """A row for each hard question and way to answer it, on so many files of each hard table.
+
+    It has whether the interval held the truth, and its width over that of the raw counts.
+    """
+    rng, results = np.random.default_rng(0), []
+    for make, n in hard_questions.TABLES.items():
+        population = make(rng, _POPULATION)
+        labels = population.select_dtypes(exclude="number")
+        population = population.assign(**labels.astype("category"))  # which is quicker to search
+        for rows in (make(rng, n) for _ in range(files)):
+            learned = ihh.learn(rows)
+            for graph, questions in hard_questions.batches(rows, most, rng):
+                fitted = ihh.fit(rows, graph)
+                for asked in (x for x in questions if x.can_be_counted(rows)):
+                    truth, raw = asked.of_rows(population).value, asked.of_rows(rows)
+                    answers = raw, asked.of_model(fitted), asked.of_model(learned)
+                    results += [
+                        (asked.kind, way, x.lower <= truth <= x.upper, x.width / raw.width)
+                        for way, x in zip(("raw counts", "fit", "learn"), answers, strict=True)
+                    ]
+    return pd.DataFrame(results, columns=["kind", "way", "covered", "width"])
+
+
+def shrinkage(work: Path, scale: float) -> Iterator[Sequence[str]]:
+    yield "Kind", "Under", "Questions", "Covered", "Width"
+    for names, own in hard_answers(max(int(2 * scale), 1)).groupby(["kind", "way"], sort=False):
+        yield *names, str(len(own)), f"{own['covered'].mean():.1%}", f"{own['width'].median():.2f}"

@@ -11,11 +11,13 @@ import pandas as pd
 from scipy.stats.contingency import association
 
 import ihh_er as ihh
-from benchmarks import hospital
+from benchmarks import hard_questions, hospital
 from benchmarks.asking import Interval, Question, questions_on
+from benchmarks.hard_questions import Batch
 from benchmarks.worker import read_table
 
 TARGETS = 8  # for each table
+_HARD = 8, 60  # questions for each graph of `hard_questions`: on a given table, and on its own
 _LINKED, _OTHERS = 5, 4  # half of a target's other columns are among the few most linked to it
 _WAYS = "fit", "learn"
 
@@ -52,15 +54,35 @@ def answers_on(folder: Path, name: str, targets: int, seed: int = 0) -> Iterator
     """`fit` is given the graph of a regression: the target on all columns that are asked about."""
     train, test = (read_table(folder / f"{name}.{part}.csv") for part in ("train", "test"))
     learned, rng = ihh.learn(train), np.random.default_rng(seed)
-    groups = train[[x for x in train if x in learned.columns]].apply(_grouped)
+    modelled = [x for x in train if x in learned.columns]
+    groups = train[modelled].apply(_grouped)
     groups = groups.loc[:, groups.nunique() > 1]
     for target in np.resize(rng.permutation(groups.columns), targets).tolist():
         others = _other_columns(groups, target, rng)
-        fitted = ihh.fit(train, {target: others})
-        for question in questions_on(train, target, others, rng):
-            if question.can_be_counted(train) and question.can_be_counted(test):
-                raw = question.of_rows(train), question.of_rows(test)
-                yield Answer(name, question, *raw, *map(question.of_model, (fitted, learned)))
+        batch = Batch({target: others}, list(questions_on(train, target, others, rng)))
+        yield from _answered(name, train, test, learned, batch)
+    for batch in hard_questions.batches(train[modelled], _HARD[0], rng):
+        yield from _answered(name, train, test, learned, batch)
+
+
+def answers_on_hard_tables(scale: float, seed: int = 0) -> Iterator[Answer]:
+    """The hard kinds, on the generated tables that are made for them."""
+    rng = np.random.default_rng(seed)
+    for make, rows in hard_questions.TABLES.items():
+        train, test = make(rng, rows), make(rng, rows)
+        learned = ihh.learn(train)
+        for batch in hard_questions.batches(train, max(int(_HARD[1] * scale), 1), rng):
+            yield from _answered(make.__name__, train, test, learned, batch)
+
+
+def _answered(
+    name: str, train: pd.DataFrame, test: pd.DataFrame, learned: ihh.Network, batch: Batch
+) -> Iterator[Answer]:
+    fitted = ihh.fit(train, batch.graph)
+    for question in batch.questions:
+        if question.can_be_counted(train) and question.can_be_counted(test):
+            raw = question.of_rows(train), question.of_rows(test)
+            yield Answer(name, question, *raw, *map(question.of_model, (fitted, learned)))
 
 
 @functools.cache
@@ -68,7 +90,8 @@ def _answers(work: Path, scale: float, folder: Path | None) -> list[Answer]:
     if folder is None:
         hospital.write_tables(folder := work, scale)
     names = json.loads((folder / "targets.json").read_text())
-    return [x for name in names for x in answers_on(folder, name, max(int(TARGETS * scale), 2))]
+    usual = [x for name in names for x in answers_on(folder, name, max(int(TARGETS * scale), 2))]
+    return [*usual, *answers_on_hard_tables(scale)]
 
 
 def by_kind(answers: Sequence[Answer]) -> Iterator[Sequence[str]]:
