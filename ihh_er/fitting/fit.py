@@ -10,6 +10,7 @@ from ihh_er.base.pair_counts import PairCounts
 from ihh_er.families.protocol import Settings
 from ihh_er.fitting import design_effects, roots
 from ihh_er.fitting.estimation import fit_families, fit_network, settings_of, with_features
+from ihh_er.fitting.pair_tables import needs_rows, with_pair_tables
 from ihh_er.graph.graph import Edge, Graph
 from ihh_er.network.network import Network
 from ihh_er.network.provenance import Reading
@@ -94,7 +95,8 @@ def _from_tallies(
     families = fit_families(nodes, tallies, with_features(settings, columns, tallies))
     reading = Reading(tallies.rows, sum(table.empty_rows for table in tables), {}, 0, True)
     prior = settings.pseudo_rows
-    return Network(graph, columns, families, prior, spec, reading, Posterior(), links)
+    net = Network(graph, columns, families, prior, spec, reading, Posterior(), links)
+    return None if needs_rows(net) else net
 
 
 def _from_rows(dataset: Dataset, graph: Graph, settings: Settings) -> Network:
@@ -108,4 +110,6 @@ def _from_rows(dataset: Dataset, graph: Graph, settings: Settings) -> Network:
         effects = design_effects.of_means(dataset, features_of(dataset.columns, dataset.cases))
         settings = settings._replace(design_effects=effects)
     net = fit_network(dataset, graph.with_edges(links), settings)
-    return replace(net, graph=graph, links=links)
+    with_states = [name for name in dataset.blanks if net.columns[name].has_blank_state]
+    cases = dataset.with_blank_states(with_states).cases
+    return with_pair_tables(replace(net, graph=graph, links=links), cases)

@@ -9,6 +9,7 @@ from ihh_er.base.errors import InputError, printable
 from ihh_er.fitting import design_effects
 from ihh_er.fitting.estimation import fit_network, settings_of, with_features
 from ihh_er.fitting.margins import with_margins
+from ihh_er.fitting.pair_tables import with_pair_tables
 from ihh_er.graph.graph import Graph
 from ihh_er.network import summary
 from ihh_er.network.network import Network
@@ -110,7 +111,7 @@ def learn_with_support(data: Data, spec: Spec) -> Learned:
     by_default = [name for name in with_blanks if not spec.column(name).blanks]
     reading = _reading(net, by_default, left_out, from_times)
     net = replace(net, reading=reading, uncertainty=RowCounts(effects, net.completions))
-    net = with_margins(net, as_fitted.cases)
+    net = with_pair_tables(with_margins(net, as_fitted.cases), as_fitted.cases)
     return Learned(net, supports(net.graph, structure.log_factors, appraiser, constraints))
 
 

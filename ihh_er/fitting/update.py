@@ -23,6 +23,7 @@ from ihh_er.fitting.blanks import Fate
 from ihh_er.fitting.estimation import settings_of
 from ihh_er.fitting.filling.em import with_blanks_filled
 from ihh_er.fitting.margins import with_margins
+from ihh_er.fitting.pair_tables import with_more_rows
 from ihh_er.network.network import Network, check_network
 from ihh_er.network.provenance import Reading
 from ihh_er.network.skeleton import nodes_of
@@ -53,6 +54,7 @@ def update(net: Network, data: Data | Mapping[str, Any], *, encoding: str | None
     columns = widened_columns(tables, net.columns, spec)
     _check_labels(net, columns)
     scopes = [node.members for node in net.nodes.values()]
+    scopes += [table.columns for table in net.pair_tables]
     if tallies := read_tallies(tables, columns, spec, scopes):
         added = Reading(tallies.rows, sum(table.empty_rows for table in tables), {}, 0, True)
         return _Addition(net, columns, tallies).network(added)
@@ -197,12 +199,15 @@ class _Addition:
             {name: self._added_to_counts(x, nodes[name]) for name, x in filled.items()}
             for filled in net.completions
         )
+        tables = tuple(
+            with_more_rows(x, self._source, self._columns, self._moves) for x in net.pair_tables
+        )
         return replace(
             net,
             columns=self._columns,
             families=families,
             reading=_summed(_reading(net), added, self._columns),
-            uncertainty=replace(_posterior(net), completions=completions),
+            uncertainty=replace(_posterior(net), completions=completions, pair_tables=tables),
         )
 
 

@@ -81,8 +81,14 @@ def _with_no_exceptions(entry: Saved) -> Saved:
     return entry | {"parameters": entry["parameters"] | added}
 
 
+def _from_version_4(saved: Saved) -> Saved:
+    """Version 4 had no pair tables."""
+    return saved | {"version": 5, "pair_tables": []}
+
+
 MIGRATIONS: dict[int, Callable[[Saved], Saved]] = {
     1: _from_version_1,
     2: _from_version_2,
     3: _from_version_3,
+    4: _from_version_4,
 }

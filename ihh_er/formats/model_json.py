@@ -25,6 +25,7 @@ from ihh_er.formats.header import NETWORK, Header, version_of
 from ihh_er.formats.migrations import MIGRATIONS
 from ihh_er.graph.graph import Graph
 from ihh_er.network.network import Network
+from ihh_er.network.pair_tables import PairTable
 from ihh_er.network.provenance import Accuracy, Amount, Inflation, Privacy, Reading
 from ihh_er.network.uncertainty import (
     Completions,
@@ -39,7 +40,7 @@ from ihh_er.schema.column import Column, Kind, Label
 from ihh_er.schema.ranges import Ranges
 from ihh_er.schema.spec import Spec, read_spec
 
-VERSION = 4
+VERSION = 5
 MAX_BYTES = MAX_JSON_BYTES
 
 
@@ -56,6 +57,12 @@ class _SavedColumn(msgspec.Struct):
     completions: list[dict[str, Any]]
 
 
+class _SavedPairTable(msgspec.Struct):
+    columns: tuple[str, str]
+    parts: tuple[Array, Array]
+    counts: Any  # an array, which is packed if it is large
+
+
 class _SavedNetwork(Header):
     private: bool
     privacy: Privacy | None
@@ -64,6 +71,7 @@ class _SavedNetwork(Header):
     uncertainty: Literal["none", "posterior", "row counts", "release noise"]
     design_effects: dict[str, Inflation]
     mean_effects: dict[str, Inflation]
+    pair_tables: list[_SavedPairTable]
     spec: dict[str, Any]
     order: list[str]
     links: tuple[tuple[str, str], ...]
@@ -82,6 +90,9 @@ def dumps(net: Network) -> str:
         uncertainty=net.uncertainty.tag,  # type: ignore[arg-type]
         design_effects=dict(net.design_effects),
         mean_effects=dict(net.mean_effects),
+        pair_tables=[
+            _SavedPairTable(x.columns, x.parts, packing.packed(x.counts)) for x in net.pair_tables
+        ],
         spec=net.spec.as_dict(),
         order=list(net.columns),
         links=net.links,
@@ -203,7 +214,13 @@ def _uncertainty(saved: _SavedNetwork, completions: Completions) -> Uncertainty:
     if saved.uncertainty == NoUncertainty.tag:
         return NoUncertainty()
     kind = RowCounts if saved.uncertainty == RowCounts.tag else Posterior
-    return kind(saved.design_effects, completions, saved.mean_effects)
+    if not {name for x in saved.pair_tables for name in x.columns} <= set(saved.order):
+        raise ValueError('"pair_tables" names other columns than the model has')
+    tables = tuple(
+        PairTable(x.columns, x.parts, np.array(packing.unpacked(x.counts)))
+        for x in saved.pair_tables
+    )
+    return kind(saved.design_effects, completions, saved.mean_effects, tables)
 
 
 def _column(entry: _SavedColumn, spec: Spec) -> Column:
@@ -214,11 +231,8 @@ def _column(entry: _SavedColumn, spec: Spec) -> Column:
 
 
 def _check_packed_size(saved: _SavedNetwork) -> None:
-    packing.check_size(
-        parameters
-        for entry in saved.columns
-        for parameters in (entry.parameters, *entry.completions)
-    )
+    parameters = (x for entry in saved.columns for x in (entry.parameters, *entry.completions))
+    packing.check_size([*parameters, *(table.counts for table in saved.pair_tables)])
 
 
 def _check_provenance(saved: _SavedNetwork, columns: Mapping[str, Column]) -> None:

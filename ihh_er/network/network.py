@@ -18,6 +18,7 @@ from ihh_er.families.protocol import Family
 from ihh_er.graph.graph import Edge, Graph
 from ihh_er.network import summary
 from ihh_er.network.noise_statement import guarantee, noise_statement
+from ihh_er.network.pair_tables import PairTable
 from ihh_er.network.provenance import Privacy, Reading
 from ihh_er.network.short_names import with_short_names
 from ihh_er.network.skeleton import nodes_of
@@ -130,6 +131,10 @@ class Network(Value):
     @property
     def completions(self) -> Completions:
         return self.uncertainty.completions if isinstance(self.uncertainty, Posterior) else ()
+
+    @property
+    def pair_tables(self) -> tuple[PairTable, ...]:
+        return self.uncertainty.pair_tables if isinstance(self.uncertainty, Posterior) else ()
 
     @property
     def rows(self) -> int:

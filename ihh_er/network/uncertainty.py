@@ -11,6 +11,7 @@ from ihh_er.base.arrays import Array, Value
 from ihh_er.families.node import Node
 from ihh_er.families.protocol import Counted, Draws, Family
 from ihh_er.families.table import Table
+from ihh_er.network.pair_tables import PairTable
 from ihh_er.network.provenance import Measurement, Privacy, source_of
 
 Families = Mapping[str, Family]
@@ -58,12 +59,14 @@ class Posterior(Uncertainty):
             several imputations. Their spread carries the uncertainty from the blanks.
         mean_effects: The design effect of each column's overall mean or shares. A unit's errors
             in several conditionals go together, so it does not follow from theirs.
+        pair_tables: The file's counts of the pairs of columns that the conditionals may have wrong.
     """
 
     tag = "posterior"
     design_effects: Mapping[str, float] = field(default_factory=dict)
     completions: Completions = ()
     mean_effects: Mapping[str, float] = field(default_factory=dict)
+    pair_tables: tuple[PairTable, ...] = ()
 
     def posteriors(self, nodes: Mapping[str, Node], families: Families) -> list[Families]:
         is_filled = self.completions and not families.keys().isdisjoint(self.completions[0])
@@ -80,13 +83,17 @@ class Posterior(Uncertainty):
             filled.check(node)
             if not (isinstance(family, Counted) and math.isclose(filled.total(), family.total())):
                 raise ValueError("its completions count other rows than it does")
+        for table in (x for x in self.pair_tables if node.name in x.columns):
+            if table.parts[table.columns.index(node.name)].shape != (node.column.states,):
+                raise ValueError("a pair table has other states than it does")
 
     def with_draws_of(self, names: Collection[str]) -> Uncertainty:
         others = (
             {name: family for name, family in filled.items() if name not in names}
             for filled in self.completions
         )
-        return replace(self, completions=tuple(filter(None, others)))
+        tables = tuple(x for x in self.pair_tables if set(x.columns).isdisjoint(names))
+        return replace(self, completions=tuple(filter(None, others)), pair_tables=tables)
 
 
 @dataclass(frozen=True, eq=False)

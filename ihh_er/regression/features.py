@@ -14,7 +14,7 @@ from ihh_er.schema.column import Column
 from ihh_er.schema.ranges import Ranges
 
 # Bounds on the work of a fit, which grows with the square of the features on each side.
-_MOST_INDICATORS, _MOST_AS_CHILD, _MOST_BUMPS, _MOST_HEAPS = 200, 64, 16, 12
+_MOST_INDICATORS, MOST_AS_CHILD, _MOST_BUMPS, _MOST_HEAPS = 200, 64, 16, 12
 # These were set on the development tables of docs/performance.md.
 _CURVED_SD = 0.3  # where the prior of a curve starts, as against a trend's
 _HEAP_SHARE = 0.03  # of the rows, for one value of a number to get an indicator
@@ -85,7 +85,7 @@ class Features(Value):
     @property
     def as_child(self) -> Array:
         """φ: the first columns of `matrix`, which are the ones that parents act on."""
-        return self.matrix[:, :_MOST_AS_CHILD]
+        return self.matrix[:, :MOST_AS_CHILD]
 
     @cached_property
     def usual_sd(self) -> Array:

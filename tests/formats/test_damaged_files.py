@@ -106,6 +106,9 @@ def test_a_regression_with_the_largest_weights_that_load_can_be_sampled(write):
         ("v3-private", ("privacy", "epsilon"), "1", r"\$\.privacy\.epsilon"),
         ("v3-private", ("privacy",), None, '"private" and "privacy" disagree'),
         ("v3-private-learned", ("privacy", "accuracy", "coarse"), ["?"], "names other columns"),
+        ("v5-fitted", ("pair_tables", 0, "columns", 0), "?", "names other columns"),
+        ("v5-fitted", ("pair_tables", 0, "parts", 0, 0), 500, '"parts"'),
+        ("v5-fitted", ("pair_tables", 0, "counts", 0, 0), -1, "out of range"),
     ],
 )
 def test_the_refusal_says_where_the_wrong_value_is(write, stem, path, value, place):

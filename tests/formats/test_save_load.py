@@ -88,7 +88,7 @@ def test_a_file_of_every_format_version_opens_whole(version, kind, tmp_path):
     [
         (lambda text: text[:200], "not a whole ihh_er model"),
         (lambda text: "[]", "not a whole ihh_er model"),
-        (lambda text: text.replace('"version": 4', '"version": 5'), "Upgrade"),
+        (lambda text: text.replace('"version": 5', '"version": 6'), "Upgrade"),
         (lambda text: text.replace('"counts": [', '"counts": [1, '), "shape"),
         (lambda text: text.replace('"counts": [', '"counts": [-', 1), "out of range"),
         (lambda text: text.replace('"seen"', '"other"'), "'seen' is missing"),

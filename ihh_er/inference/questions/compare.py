@@ -11,7 +11,7 @@ from ihh_er.base.errors import InputError, quoted
 from ihh_er.families.node import product_index
 from ihh_er.inference.elimination.evidence import Values
 from ihh_er.inference.questions.estimate import estimate
-from ihh_er.inference.questions.intervals import spread_of
+from ihh_er.inference.questions.intervals import spreads_of
 from ihh_er.inference.questions.notes import on_observed
 from ihh_er.inference.questions.observed import Observed, observe
 from ihh_er.inference.questions.query import (
@@ -92,9 +92,9 @@ def quiet_compare(
         question, _figures(question, result.cells[..., None]), reference
     ).ravel()
     if question.tail is not None:
-        spread, notes = spread_of(result)
+        spreads, notes = spreads_of(result)
         result = result.noting(notes)
-        set_bounds(table, *_interval(question, spread, reference, question.tail))
+        set_bounds(table, [_interval(question, x, reference, question.tail) for x in spreads])
     index = index.set_names([*question.by, *question.targets, "measure"])
     is_shown = result.is_answered & (np.arange(len(groups.labels)) != reference)
     frame = pd.DataFrame(table, index, ["value", "lower", "upper"])

@@ -4,6 +4,7 @@ import numpy as np
 
 from ihh_er.base.arrays import Array
 from ihh_er.inference.questions import notes, release_noise
+from ihh_er.inference.questions.corrections import corrections
 from ihh_er.inference.questions.estimate import Estimate
 from ihh_er.inference.questions.sampled import can_sample, parameter_rows, sampled_answer
 from ihh_er.inference.questions.spread import Spread, of_parameters, of_rows
@@ -14,8 +15,26 @@ _BEARABLE = 5 * _QUICK
 _ENOUGH_FOR_DELTA = 400  # effective samples in a group, which give its variance to about 7%
 
 
-def spread_of(estimate: Estimate) -> tuple[Spread, list[str]]:
-    """With any notes on what it rests on."""
+def spreads_of(estimate: Estimate) -> tuple[list[Spread], list[str]]:
+    """Those that the interval is to span, with any notes on what they rest on.
+
+    There is the network's own, and one for each pair table that bears on the question. Where the
+    question is about that pair alone, the table counts its very rows and is all that is needed.
+    """
+    net, question = estimate[:2]
+    effect = max(net.design_effects.get(name, 1) for name in question.targets)
+    is_learned = net.uncertainty.allows_for_missing_edges
+    spreads = [
+        _of_effective_rows(corrected, effect) if is_learned else of_rows(corrected, rows / effect)
+        for corrected, rows in corrections(estimate)
+    ]
+    if spreads and len(question.targets + question.conditions) == 2 and not question.evidence.cut:
+        return spreads, []
+    spread, remarks = _of_network(estimate)
+    return [spread, *spreads], remarks
+
+
+def _of_network(estimate: Estimate) -> tuple[Spread, list[str]]:
     match estimate.net.uncertainty:
         case ReleaseNoise(privacy) if privacy.accuracy:
             return release_noise.spread_of(estimate, privacy, privacy.accuracy)

@@ -22,16 +22,11 @@ def ruled_out(net: Network, question: Question) -> list[str]:
     """On the columns of `by` and the evidence that the graph d-separates from the targets."""
     if not net.uncertainty.has_intervals:
         return []
-    evidence = question.evidence
-    exact = [name for name in question.by if question.views[name].matrix is None]
-    fixed = (*exact, *question.adjust, *evidence.rows())
-    loose = (*question.by, *evidence.columns)
-    loose = tuple(dict.fromkeys(name for name in loose if name not in (*fixed, *question.targets)))
-    separated = _separated(net, question.targets, fixed, loose, evidence.cut)
-    names = [name for name in separated if name not in question.adjust]
+    names = [name for name in separated(net, question) if name not in question.adjust]
     if not names:
         return []
-    given = ", given the other columns of this question" if len(fixed + loose) > len(names) else ""
+    has_others = len(question.conditions) > len(names)
+    given = ", given the other columns of this question" if has_others else ""
     if net.uncertainty.allows_for_missing_edges:
         cause = "The search found no such link, and the interval allows for one that it missed."
     else:
@@ -40,6 +35,16 @@ def ruled_out(net: Network, question: Question) -> list[str]:
         f"The graph makes {listing(question.targets)} independent of {listing(names)}{given}, "
         f"so the answer cannot depend on that. {cause}"
     ]
+
+
+def separated(net: Network, question: Question) -> Scope:
+    """The question's conditions that the graph d-separates from its targets, given the others."""
+    evidence = question.evidence
+    exact = [name for name in question.by if question.views[name].matrix is None]
+    fixed = (*exact, *question.adjust, *evidence.rows())
+    loose = (*question.by, *evidence.columns)
+    loose = tuple(dict.fromkeys(name for name in loose if name not in (*fixed, *question.targets)))
+    return _separated(net, question.targets, fixed, loose, evidence.cut)
 
 
 @per_network

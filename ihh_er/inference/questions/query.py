@@ -14,7 +14,7 @@ from ihh_er.families.node import product_index
 from ihh_er.inference.elimination.evidence import Values
 from ihh_er.inference.elimination.problem import too_large
 from ihh_er.inference.questions.estimate import estimate
-from ihh_er.inference.questions.intervals import spread_of
+from ihh_er.inference.questions.intervals import spreads_of
 from ihh_er.inference.questions.notes import on_observed
 from ihh_er.inference.questions.observed import Observed, observe
 from ihh_er.inference.questions.question import Bins, Question, read_question
@@ -92,9 +92,9 @@ def quiet_query(
     table = np.full((len(index), 3), np.nan)
     table[:, 0] = _shown(question, levels, result.cells[..., None]).ravel()
     if question.tail is not None:
-        spread, notes = spread_of(result)
+        spreads, notes = spreads_of(result)
         result = result.noting(notes)
-        set_bounds(table, *_interval(question, levels, spread, question.tail))
+        set_bounds(table, [_interval(question, levels, x, question.tail) for x in spreads])
     frame = pd.DataFrame(table, index.view(), headings.view(), copy=False)
     if data is not None:
         observed = observe(net, question, data, levels)
@@ -117,13 +117,13 @@ def with_notes_logged(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def set_bounds(table: Array, lower: Array, upper: Array) -> None:
-    """Beside the estimates in its first column.
+def set_bounds(table: Array, intervals: Sequence[tuple[Array, Array]]) -> None:
+    """Sets the bounds that span these intervals and the estimates in the table's first column.
 
     At an edge, such as 0 of 50, an estimate can fall just outside the equal tails.
     """
-    table[:, 1] = np.minimum(lower.ravel(), table[:, 0])
-    table[:, 2] = np.maximum(upper.ravel(), table[:, 0])
+    table[:, 1] = np.min([table[:, 0], *(lower.ravel() for lower, _ in intervals)], 0)
+    table[:, 2] = np.max([table[:, 0], *(upper.ravel() for _, upper in intervals)], 0)
 
 
 def _shown(question: Question, levels: tuple[float, ...], cells: Array) -> Array:

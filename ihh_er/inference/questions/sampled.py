@@ -210,13 +210,14 @@ def _watched(question: Question, cells: Array) -> tuple[Array, Array]:
 def parameter_rows(net: Network, question: Question, problem: Problem, sampled: Sampled) -> Array:
     """For each group, the error that the parameters' posterior leaves, as a number of rows."""
     rng, size = np.random.default_rng(weighting.SEED + 1), len(sampled.effective)
-    watched, variance = _watched(question, sampled.answer.cells)
+    watched = _watched(question, sampled.answer.cells)[0]
     picked, weights = weighting.thinned(sampled.weights, _FOR_SHIFTS, rng)
     rows = take(sampled.rows, picked)
     values = cell_terms(net, question, rows, rng, smooth=False)
     members = _indicators(sampled.groups[picked], size, weights * _is_recorded(question, values))
     shares, statistics = members.toarray() / np.maximum(members.sum(0), 1e-300), values @ watched
-    influence = shares[:, :, None] * (statistics[:, None] - shares.T @ statistics)
+    deviations = statistics[:, None] - shares.T @ statistics
+    influence = shares[:, :, None] * deviations
     requisite = problem.requisite(question.targets + question.adjust, ())
     squared_errors = sum(
         _shifts(net, name, rows, influence.reshape(len(picked), -1), rng).var(1)
@@ -224,6 +225,7 @@ def parameter_rows(net: Network, question: Question, problem: Problem, sampled: 
         if name in requisite
     )
     by_group = np.reshape(squared_errors, (size, -1)).sum(1)
+    variance = (influence * deviations).sum((0, 2))  # of these draws, which may miss a rare cell
     return _as_rows(variance, by_group, sampled.answer.share * net.rows)
 
 
