@@ -54,6 +54,15 @@ class Gate:
         """The rows of the average person. Evidence in rows, over this, is evidence in people."""
         return max(len(self.people), 1) / max(self.size, 1)
 
+    def design_effect(self, values: Array) -> float:
+        """How many rows make one witness, for centred values of shape (any, rows).
+
+        It is the variance of their sum by people over that by rows (Kish 1965): a person's
+        hundred rows count as one if they are all alike, and as a hundred if they are unrelated.
+        """
+        totals = np.array([np.bincount(self._owners, x) for x in values])
+        return max(float(np.sum(totals**2) / (np.sum(values**2) + 1e-9)), 1.0)
+
     def holders(self, groups: Array, size: int) -> Array:
         """How many people have a row in each of `size` groups. A row in none has the group -1."""
         owners, groups = self._owners[groups >= 0], groups[groups >= 0].astype(np.int64)
@@ -103,7 +112,7 @@ class Gate:
                 used, i = np.flatnonzero(sides[1][:, j]), is_doubtful[:, j]
                 rows[i, j] = self.take(used)._people_in(sides[0][np.ix_(used, i)])
         is_sound = self.admits(np.maximum(people, rows))
-        return is_sound.reshape(2, first.shape[1], 2, second.shape[1]).all((0, 2))
+        return is_sound.reshape(2, first.shape[1], 2, second.shape[1]).min((0, 2))
 
     def _people_in(self, masks: Array) -> Array:
         """For each column of zeros and ones, the people who have a one."""

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from msgspec import Struct
 
-from ihh_er.base.arrays import Array
+from ihh_er.base.arrays import Array, Rows
 from ihh_er.base.errors import InputError, printable
 from ihh_er.base.limits import MAX_SAMPLED_CELLS
 from ihh_er.base.progress import progress
+from ihh_er.base.threads import one_blas_thread
 from ihh_er.export.contents import Contents
 from ihh_er.export.layout.layout import Layout
 from ihh_er.export.plates.model import Plates
@@ -92,6 +93,16 @@ class Export(Struct, frozen=True, eq=False):
         """For each of `rules`, which rows of its plate break it."""
         variables = self.plates.variables(self.layout.plates, contents)
         return [evaluate(x.against, variables[x.plate]) for x in self.rules()]
+
+    def log_probs(self, contents: Contents) -> Rows:
+        """For each field and each count of rows, its total log-probability for each person."""
+        if isinstance(self.plates, PrivatePlates):
+            raise InputError(
+                "The model of a private stand-in gives no scores. For a private model that does, "
+                "use `release`."
+            )
+        with one_blas_thread():
+            return self.plates.log_probs(self.layout.plates, contents, self.layout.people)
 
     def factorization(self) -> str:
         """Each plate's conditionals, in the order in which they are drawn."""

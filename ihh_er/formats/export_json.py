@@ -14,10 +14,11 @@ import numpy as np
 from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, printable, quoted
 from ihh_er.base.limits import MAX_JSON_BYTES
+from ihh_er.export.files.form import written_name
 from ihh_er.export.model import Export
 from ihh_er.formats.header import EXPORT, Header, version_of
 
-VERSION = 1
+VERSION = 2
 MAX_BYTES = MAX_JSON_BYTES
 
 
@@ -52,17 +53,37 @@ def _restored(_: type, saved: object) -> Array:
 
 def loads(content: bytes) -> Export:
     content = content.removeprefix(codecs.BOM_UTF8)
-    version_of(content, EXPORT, VERSION)
+    version = version_of(content, EXPORT, VERSION)
     try:
-        saved = msgspec.json.decode(content, type=_SavedExport, dec_hook=_restored)
-        _check_keys(msgspec.json.decode(content), saved, "$")
+        raw = msgspec.json.decode(content)
+        if version == 1:
+            _rename_files(raw["export"]["layout"])
+        saved = msgspec.convert(raw, _SavedExport, dec_hook=_restored)
+        _check_keys(raw, saved, "$")
         saved.export.frames(np.random.default_rng(0), 1)
-    except (msgspec.DecodeError, LookupError, TypeError, ValueError, RecursionError) as error:
+    except (
+        msgspec.DecodeError,
+        AttributeError,
+        LookupError,
+        TypeError,
+        ValueError,
+        RecursionError,
+    ) as error:
         detail = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise InputError(
             f"it is damaged ({printable(detail)}). Restore it, or make it again."
         ) from None
     return saved.export
+
+
+def _rename_files(layout: Any) -> None:
+    """Version 1 allowed any suffix. A file whose own is not one of data gets `.txt` after it."""
+    fields = {name: field for plate in layout["plates"] for name, field in plate["fields"].items()}
+    for table in layout["tables"]:
+        if "file_name" in table["form"]:
+            table["form"]["file_name"] = written_name(table["form"]["file_name"])
+        if part := fields.get(table.get("part")):
+            part["labels"] = list(map(written_name, part["labels"]))
 
 
 def _check_keys(raw: Any, decoded: Any, path: str) -> None:

@@ -6,8 +6,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 
 from ihh_er.base.arrays import BLANK, Array, take
+from ihh_er.export.layout import contents_and_keys
+from ihh_er.export.model import Export
 from ihh_er.generative import whole_rows
 from ihh_er.generative.host import needs_numpy, with_usual_arithmetic
 from ihh_er.inference.questions.predict import score_rows, score_table
@@ -17,18 +20,23 @@ from ihh_er.tables.readers.sources import Data
 
 
 @with_usual_arithmetic
-def log_prob(net: Network, rows: Mapping[str, Any] | Data) -> Any:
-    """The log-probability of each row, with absent columns summed out.
+def log_prob(net: Network | Export, rows: Mapping[str, Any] | Data) -> Any:
+    """The log-probability of each row under a network, or of each person under an `Export`.
 
-    A blank is summed out too, unless it is a state. An impossible row scores -inf, and a number
-    contributes its density. A row that lacks many parents of a regression is scored by sampling,
-    and a warning goes to the "ihh_er" log.
+    A network sums out absent columns, and blanks unless they are a state. An impossible row scores
+    -inf, and a number contributes its density. A row that lacks many parents of a regression is
+    scored by sampling, and a warning goes to the "ihh_er" log.
 
     Args:
         rows: A frame or a path, which holds labels and gives a NumPy float64 array. Or a dict of
             arrays that broadcast together, which holds codes and gives a JAX array. There a blank
             is -1 or NaN, and a code out of range raises, or scores -inf under `jit` and `vmap`.
+            For an export's model, files or frames like the real ones, which give a Series that is
+            indexed by the person's key.
     """
+    if isinstance(net, Export):
+        contents, keys = contents_and_keys(net.layout, rows)
+        return pd.Series(sum(net.log_probs(contents).values()), keys, float, "log_prob")
     check_network(net)
     if not isinstance(rows, Mapping):
         return score_table(net, rows)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -75,7 +75,7 @@ def _model(
             given_parents = conditional(net, name, states, parameters.get(name, {}))
             values[name] = numpyro.sample(node.site(), given_parents, obs=observed.get(name))
             states[name] = node.column.to_states(jnp.asarray(values[name]), jnp)
-        return {name: values[name] for name in net.columns}
+        return OrderedDict((name, values[name]) for name in net.columns)
 
     if not observed and n is None:
         return columns()

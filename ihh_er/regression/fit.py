@@ -18,6 +18,7 @@ from ihh_er.regression.features import Features
 from ihh_er.regression.lbfgs import minimum
 from ihh_er.regression.likelihood import DesignMatrix, Likelihood, inverse_root
 from ihh_er.regression.model import Coefficients, Laplace, LogLinear
+from ihh_er.schema.ranges import Ranges
 
 ENOUGH_ROWS = 30_000  # for a curvature, or to choose terms on; the fit itself uses all rows
 _FLAT_SD = 30.0  # stands in for the intercepts' flat prior, where a curvature must be inverted
@@ -46,6 +47,7 @@ class Task:
         design_effect: Evidence for a term is divided by it, since rows of one unit are alike.
         may_tighten: Whether the data may make a prior sd smaller than usual, or only larger.
         earlier: In an update, the rows in each of the child's states that came before `cases`.
+        cut: Gives the states of a single index, from its value in each row.
     """
 
     name: str
@@ -54,6 +56,7 @@ class Task:
     design_effect: float = 1.0
     may_tighten: bool = True
     earlier: Array | None = None
+    cut: Callable[[Array], Ranges] | None = None
 
     @property
     def child(self) -> Features:
@@ -117,6 +120,7 @@ class Fit:
         at: θ by class of states, W under a first row for the constant, and the exceptions.
         scales: Of the prior sd of each weight in W, as against the usual one.
         exception_sd: The prior sd of each exception.
+        is_free: Which weights in W a climb may move. A new design frees them all.
     """
 
     task: Task
@@ -127,6 +131,7 @@ class Fit:
     at: Coefficients
     scales: Array
     exception_sd: Array
+    is_free: Array | bool = True
 
     @classmethod
     def of(
@@ -364,14 +369,16 @@ def _climbed(fit: Fit, axes: _Axes, tolerance: float) -> tuple[Fit, bool]:
     of_weights[0] = 0
     precision = Coefficients(0 * fit.at.intercepts, of_weights, fit.exception_sd**-2).flat()
     centre = np.append(np.zeros(smooth), fit.design.exception_priors[0])
+    is_free = np.ones(len(start), bool)
+    is_free[fit.at.intercepts.size : smooth] = np.ravel(fit.is_free)
 
     def moved(x: Array) -> Array:
-        return start + np.concatenate([axes.step(x[:smooth]), exception_sd * x[smooth:]])
+        return start + is_free * np.concatenate([axes.step(x[:smooth]), exception_sd * x[smooth:]])
 
     def loss(x: Array) -> tuple[float, Array]:
         point = moved(x)
         evaluation, pull = fit.likelihood.evaluate(fit.at.like(point)), precision * (point - centre)
-        gradient = pull - evaluation.gradient.flat()
+        gradient = is_free * (pull - evaluation.gradient.flat())
         along_axes = axes.gradient(gradient[:smooth]), exception_sd * gradient[smooth:]
         return pull @ (point - centre) / 2 - evaluation.value, np.concatenate(along_axes)
 

@@ -32,9 +32,11 @@ def find_index(fit: Fit) -> Index | None:
     effects = fit.design.effects(slopes[:, None] * _POINTS)
     points = [np.round(np.clip(x[:, 0], -1e7, 1e7)).astype(np.int32) for x in effects]
     totals = sum(part[states] for part, states in zip(points, psi.groups, strict=True))
-    ranges = ranges_of(
-        np.asarray(totals, float), ColumnSpec(step=1.0), weights=fit.likelihood.totals
-    )
+    totals = np.asarray(totals, float)
+    if fit.task.cut:
+        ranges = fit.task.cut(totals[fit.group_of])
+    else:
+        ranges = ranges_of(totals, ColumnSpec(step=1.0), weights=fit.likelihood.totals)
     low, high = ranges.bounds
     cuts = np.ceil((high[:-1] + low[1:]) / 2).astype(np.int32)
     features = Features.of(Column("index", "number", ranges=ranges), ranges.counts)

@@ -1,5 +1,6 @@
 """Between tables of labels and dicts of codes."""
 
+from collections import OrderedDict
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
@@ -47,7 +48,7 @@ def encode(net: Network, data: Data) -> Rows:
     """
     check_network(net)
     chunks = list(stream(net, data, new_labels="refuse"))
-    encoded = {}
+    encoded: Rows = OrderedDict()
     for name, column in net.columns.items():
         lacking = [chunk.table.name for chunk in chunks if name not in chunk.rows]
         if lacking and column.has_blank_state:

@@ -34,3 +34,9 @@ def test_a_visit_is_a_dict_that_equals_a_plain_one():
     visit = jax.jit(ihh.IHH_ER_generative_model_sample)(KEYS[0])
     assert isinstance(visit, dict)
     assert visit == {site: int(visit[site]) for site in "ACDH"}
+
+
+def test_encoded_rows_and_a_networks_model_function_keep_their_order(er_net, er_frame):
+    drawn = jax.jit(lambda key: handlers.seed(ihh.numpyro_model(er_net), key)(n=3))(KEYS[0])
+    encoded = jax.device_put(ihh.encode(er_net, er_frame))
+    assert list(drawn) == list(encoded) == list(er_net.columns)

@@ -205,8 +205,6 @@ class ColumnReader:
         style = NumberStyle.of(
             self._texts.filter(is_plain), numbers[is_plain], self._counts[is_plain], unit
         )
-        style = style.without_noise(numbers[is_plain])
-        numbers = style.rounded(numbers)
         censored = _censored(limits, numbers[is_plain])
         for text, number in limits.items():
             numbers[self._is(text)] = number

@@ -17,7 +17,6 @@ MOST_DECIMALS = 22  # the last power of ten that a float64 holds exactly
 
 PAIR = 1_000  # a pair such as 120/80 is held as the one number 120,080
 
-_SHORT_FLOAT_ERROR = 2.0**-20  # relative, of SAS's numbers of four bytes. A float32's is less
 _SPACES = "' \u00a0\u202f"  # which part thousands in Switzerland and France
 
 
@@ -82,18 +81,6 @@ class NumberStyle(Struct, frozen=True, omit_defaults=True, tag="number"):
             (x for x in strays if parsing.matching(texts, rf"^-?\d+[{x}]\d?\d?$").any()), None
         )
         return replace(style, stray_mark=stray)
-
-    def without_noise(self, numbers: Array) -> Self:
-        """With the decimals that the numbers had before a short float made 13.2 into 13.199998."""
-        errors = _SHORT_FLOAT_ERROR * np.abs(numbers)
-        for decimals in range(1, min(self.decimals, MOST_DECIMALS - 1)):
-            if errors.max() > 0.1 * 10.0**-decimals:  # a number could be as close by chance
-                break
-            if (np.abs(numbers - np.round(numbers, decimals)) <= errors).all():
-                is_noisy = (numbers != np.round(numbers, decimals)).any()
-                least = min(self.least_decimals, decimals)
-                return replace(self, decimals=decimals, least_decimals=least) if is_noisy else self
-        return self
 
     @property
     def is_bare(self) -> bool:

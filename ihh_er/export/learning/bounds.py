@@ -62,7 +62,7 @@ def rules_of_times(
         if field.kind == "time" and name in drawn:
             others = [*survey.alike_before(name, order[:i]), *before]
             yield from orders.orders_of_time(name, others, survey.values, steps | before)
-            yield from closed_days(name, survey.values[name], survey.real.people)
+            yield from closed_days(name, survey.values[name], survey.gate.people)
 
 
 def orders_of_numbers(survey: Survey, order: Sequence[str], drawn: Sequence[str]) -> list[Term]:

@@ -2,14 +2,18 @@
 
 import functools
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array, rounded
 from ihh_er.export.contents import DAY
+from ihh_er.export.gate import Gate
+from ihh_er.export.learning.density import folded
 from ihh_er.export.plates.conditional import Conditional, Tilt, Trend, pick
 from ihh_er.export.plates.scale import Known, Scale
-from ihh_er.export.plates.trace import RIVALS, Site
+from ihh_er.export.plates.trace import CYCLES, RIVALS, Site
 from ihh_er.regression.lbfgs import minimum
 from ihh_er.regression.likelihood import inverse_root
 
@@ -18,8 +22,10 @@ from ihh_er.regression.likelihood import inverse_root
 # On generated tables of 300 rows, less would leave the stand-in nearer to the real rows.
 _PRIOR_ROWS, _ROWS_PER_WEIGHT = 400, 2
 _STEPS, _TOLERANCE, _CURVATURE_ROWS = 6, 0.3, 4_000
-_COARSE_CELLS, _MOST_CELLS, _SCALINGS = 32, 4_096, 5
+_COARSE_CELLS, _MOST_CELLS, _SCALINGS = (6, 32), 4_096, 5
 _MOST_LOGIT = 20
+_FIXED = 1e4  # times the rows: the precision of a weight that stays at 0
+_CLEAR = 2  # standard errors
 
 
 def _all_masses(conditional: Conditional, known: Known) -> Array:
@@ -29,33 +35,56 @@ def _all_masses(conditional: Conditional, known: Known) -> Array:
     return np.hstack([conditional.masses(known.take(rows[block])).T for block in blocks])
 
 
-def trend_of(
-    conditional: Conditional,
-    known: Known,
-    parents: tuple[str, ...],
-    states: Array,
-    allowed: Array | None,
-) -> Trend:
-    """The posterior mode of a ridge regression on all of the parents, with the rest held fixed.
+class Fitted(NamedTuple):
+    """The rows that a conditional was fitted to, with the state that each has."""
 
-    The regression has learned to avoid what is not `allowed`, and a draw then avoids it again. So
-    the intercepts give back to each state the share that this would cost it.
+    known: Known
+    states: Array
+    gate: Gate
+
+
+def with_trend(
+    conditional: Conditional,
+    rows: Fitted,
+    parents: tuple[str, ...],
+    allowed: Array | None,
+    excess: Array,
+) -> Conditional:
+    """With the posterior mode of a ridge regression on all of the parents, and with new intercepts.
+
+    Those give each state the share that the scale expects, since the rows' own shares would lean
+    toward them. The regression has also learned to avoid what is not `allowed`, and a draw then
+    avoids it again, so they give back to each state the share that this would cost it.
+
+    Args:
+        allowed: Shape (rows, states), or None if all are.
+        excess: The rows in each state, less those that the scale expects.
     """
-    masses = _all_masses(conditional, known)
+    scale, regression, weights = conditional.scale, conditional.regression, np.zeros((0, 0))
+    masses = _all_masses(conditional, rows.known)
     masses /= masses.sum(0)
-    counts, intercepts = masses.sum(1), np.zeros(len(masses))
+    counts = masses.sum(1, dtype=float)
+    wanted = np.maximum(counts - excess, scale.counts * counts.sum() / scale.counts.sum() / 2)
+    wanted = wanted if regression else counts
+    intercepts = np.log(wanted / counts)
+    masses *= np.exp(intercepts, dtype=np.float32)[:, None]
     if allowed is not None:
         masses *= allowed.T + np.float32(1e-6)
-        masses, intercepts = _balanced(masses, counts, 2 * _SCALINGS)
-    if not parents:
-        return Trend((), rounded(intercepts, 5), np.zeros((0, 0)))
-    x = known.contrasts(parents)
-    centre = x.mean(1)
-    x = np.vstack([np.ones_like(x[:1]), x - centre[:, None]])
-    weights, masses = _ridge(conditional.scale, masses, x, states)
-    intercepts += _balanced(masses, counts, 2)[1]
-    intercepts += (weights[:, 0] - weights[:, 1:] @ centre) @ conditional.scale.contrasts
-    return Trend(parents, rounded(intercepts, 5), rounded(weights[:, 1:], 4))
+    masses, factors = _balanced(masses, wanted, 2 * _SCALINGS)
+    intercepts += factors
+    if parents:
+        x = rows.known.contrasts(parents)
+        centre = x.mean(1)
+        x = np.vstack([np.ones_like(x[:1]), x - centre[:, None]])
+        is_free = rows.gate.passes_pairs(scale.contrasts.T[rows.states] > 0, x.T > 0)
+        weights, masses = _ridge(scale, masses, x, rows.states, is_free)
+        intercepts += _balanced(masses, wanted, 2)[1]
+        intercepts += (weights[:, 0] - weights[:, 1:] @ centre) @ scale.contrasts
+    if regression:  # whose own would still show the rows' shares
+        regression = replace(regression, intercepts=rounded(regression.intercepts + intercepts, 5))
+        intercepts = np.zeros(1)
+    trend = Trend(parents, rounded(intercepts, 5), rounded(weights[:, 1:], 4))
+    return replace(conditional, regression=regression, trend=trend)
 
 
 def _balanced(masses: Array, counts: Array, scalings: int) -> tuple[Array, Array]:
@@ -68,7 +97,9 @@ def _balanced(masses: Array, counts: Array, scalings: int) -> tuple[Array, Array
     return masses / masses.sum(0), np.log(factors, dtype=float)
 
 
-def _ridge(scale: Scale, masses: Array, x: Array, states: Array) -> tuple[Array, Array]:
+def _ridge(
+    scale: Scale, masses: Array, x: Array, states: Array, is_free: Array
+) -> tuple[Array, Array]:
     """The weights, of shape (the child's contrasts, those of x), and the tilted probabilities."""
     contrasts, rows = scale.contrasts, x.shape[1]
     variances = (contrasts**2 @ masses - (contrasts @ masses) ** 2).clip(0)
@@ -76,6 +107,8 @@ def _ridge(scale: Scale, masses: Array, x: Array, states: Array) -> tuple[Array,
     worth = contrasts.max(1) ** 2 if scale.is_label else variances.mean(1)
     worth = _ROWS_PER_WEIGHT * len(x) * worth + _PRIOR_ROWS * variances.mean(1)
     precision = np.outer(worth, np.arange(len(x)) > 0) + 1e-3
+    is_free = is_free | (np.arange(len(x)) == 0)
+    precision[~is_free] = _FIXED * rows
     some = slice(None, None, -(-rows // _CURVATURE_ROWS))
     roots = np.array(
         [
@@ -86,7 +119,7 @@ def _ridge(scale: Scale, masses: Array, x: Array, states: Array) -> tuple[Array,
     observed = contrasts[:, states] @ x.T
 
     def weights_at(point: Array) -> Array:
-        return np.einsum("qij,qj->qi", roots, point.reshape(precision.shape))
+        return is_free * np.einsum("qij,qj->qi", roots, point.reshape(precision.shape))
 
     @functools.lru_cache(1)  # the last that is tried is nearly always the result
     def tilted(point: tuple[float, ...]) -> Array:
@@ -101,7 +134,7 @@ def _ridge(scale: Scale, masses: Array, x: Array, states: Array) -> tuple[Array,
         value = np.log(totals).sum(dtype=float) + np.sum(
             weights * (precision * weights / 2 - observed)
         )
-        return value, np.einsum("qij,qi->qj", roots, gradient).ravel()
+        return value, np.einsum("qij,qi->qj", roots, is_free * gradient).ravel()
 
     mode, _ = minimum(loss, precision.size, _TOLERANCE, _STEPS)
     return weights_at(mode), tilted(tuple(mode))
@@ -114,46 +147,58 @@ def rivals_of(conditional: Conditional, site: Site, known: Known) -> Array:
     return site.values(conditional.scale.values(states, rng), conditional.is_change)
 
 
-def tilts_of(site: Site, values: Array, rivals: Array) -> tuple[Tilt, ...]:
+def tilts_of(site: Site, values: Array, rivals: Array, gate: Gate) -> tuple[Tilt, ...]:
     """Weights under which one of each row's rivals is distributed as the values are.
 
-    From coarse cells to fine, each set is kept if the rows differ from it by more than chance. Its
-    weights have a gamma prior with the spread that they show, and come by iterative scaling.
+    From coarse cells to fine, each set is kept if the people differ from it by more than chance.
+    Its weights have a gamma prior with the spread that they show, and come by iterative scaling.
+    A cell has a weight only if enough people are in it, or would be by chance.
     """
     tilts, weights = [], ((rivals >= site.low) & (rivals <= site.high)) + 1e-9
-    for tilt in _untilted(site, values):
+    values = folded(values, site.low, site.high)
+    for tilt in _untilted(site, rivals.clip(site.low, site.high)):
         cells, size = tilt.cells(rivals), len(tilt.weights)
-        observed = np.bincount(tilt.cells(values), minlength=size)
+        people = gate.holders(tilt.cells(values), size)
+        each = len(values) / people.sum()  # the rows that a person has in one cell
 
-        def expected(weights: Array, cells: Array = cells, size: int = size) -> Array:
+        def expected(
+            weights: Array, cells: Array = cells, size: int = size, each: float = each
+        ) -> Array:
             shares = weights / weights.sum(1, keepdims=True)
-            return np.bincount(cells.ravel(), shares.ravel(), size)
+            return np.bincount(cells.ravel(), shares.ravel(), size) / each
 
         before = expected(weights)
-        excess = np.sum((observed - before) ** 2 - observed - before / RIVALS)
-        if excess <= np.sqrt(2 * np.sum(before**2)):  # its standard error
+        is_own = gate.admits(np.maximum(people, before))
+        observed = np.bincount(tilt.cells(values), minlength=size) / each * gate.admits(people)
+        excess = is_own @ ((observed - before) ** 2 - observed - before / RIVALS)
+        if excess <= _CLEAR * np.sqrt(2 * np.sum(before**2)):  # its standard error
             continue
-        prior, factors = np.sum(before**2) / excess, tilt.weights
+        group = np.where(is_own, np.arange(size), size)  # the other cells share one weight
+        observed = np.bincount(group, observed, size + 1)
+        observed[-1] = len(values) / each - observed.sum()
+        prior, factors = np.sum(before**2) / excess, np.ones(size + 1)
         for _ in range(_SCALINGS):
-            factors = (
-                factors
-                * (observed + prior)
-                / (expected(weights * factors[cells]) + prior * factors)
-            )
-        tilts.append(Tilt(tilt.period, tilt.edges, rounded(factors, 3)))
+            now = np.bincount(group, expected(weights * factors[group][cells]), size + 1)
+            factors = factors * (observed + prior) / (now + prior * factors)
+        factors = rounded(factors[group], 2)
+        is_edge = np.diff(factors) != 0
+        tilts.append(Tilt(tilt.period, tilt.edges[is_edge], factors[np.append(True, is_edge)]))
         weights = weights * factors[cells]
     return tuple(tilts)
 
 
-def _untilted(site: Site, values: Array) -> Iterator[Tilt]:
+def _untilted(site: Site, rivals: Array) -> Iterator[Tilt]:
+    """Their edges come from the model's own draws, and so are no one's values."""
+
     def even(period: float, edges: Array) -> Tilt:
         return Tilt(period, edges, np.ones(len(edges) + 1))
 
     for cycle in site.cycles:
-        yield even(cycle, np.arange(0, cycle, DAY if cycle > DAY else 3600)[1:])
-    levels = np.arange(1, _COARSE_CELLS) / _COARSE_CELLS
-    yield even(0, np.unique(np.quantile(values, levels, method="lower")) - site.step / 2)
+        yield even(cycle, np.linspace(0, cycle, CYCLES[cycle] + 1)[1:-1])
+    for cells in _COARSE_CELLS:
+        edges = np.quantile(rivals, np.arange(1, cells) / cells, method="lower")
+        yield even(0, np.unique(edges) - site.step / 2)
     step = DAY if site.cycles else site.step
-    if step and np.ptp(values) <= _MOST_CELLS * step:
-        ticks = np.arange(values.min() // step, values.max() // step + 1)[1:]
+    if step and np.ptp(rivals) <= _MOST_CELLS * step:
+        ticks = np.arange(rivals.min() // step, rivals.max() // step + 1)[1:]
         yield even(0, rounded(ticks * step - site.step / 2, 12))

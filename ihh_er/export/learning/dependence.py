@@ -97,17 +97,17 @@ class Dependence:
                 self._after[name] = names_in(formula.expression)
 
     def _find_bands(self) -> None:
-        survey, real = self._survey, self._survey.real
+        survey = self._survey
         times = survey.of_kind("time", among=survey.all_fields)
         numbers: list[Expression] = [*survey.of_kind("number", "clock", among=survey.all_fields)]
         numbers += [*times, *(term("time of day", name) for name in times)]
-        every = [Bands(x, evaluate(x, survey.values), real.min_people) for x in numbers]
+        every = [Bands(x, evaluate(x, survey.values), survey.gate) for x in numbers]
         for name in survey.of_kind("label", "number"):
             if name in self.fixed or not 1 < survey.size(name) <= FEW_VALUES:
                 continue
             barred, values = {name, *self._descendants(name)}, survey.within_limits(name)
             usable = (bands for bands in every if not names_in(bands.number) & barred)
-            lookups = (bands.of(values, survey.size(name), real.people) for bands in usable)
+            lookups = (bands.of(values, survey.size(name)) for bands in usable)
             if lookup := next(filter(None, lookups), None):
                 self.fixed[name] = Source("by its band", lookup, is_exact=True)
 

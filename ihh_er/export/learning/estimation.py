@@ -7,12 +7,12 @@ from collections.abc import Collection
 import numpy as np
 from msgspec.structs import replace
 
-from ihh_er.base.arrays import Array, Rows
+from ihh_er.base.arrays import Array
 from ihh_er.base.threads import for_each_column
-from ihh_er.export.learning.corrections import rivals_of, tilts_of, trend_of
-from ihh_er.export.learning.protection import folded, within_limits
-from ihh_er.export.learning.search import Search, on_all_rows, regression_of
-from ihh_er.export.learning.survey import Real
+from ihh_er.export.gate import Gate
+from ihh_er.export.learning.corrections import Fitted, rivals_of, tilts_of, with_trend
+from ihh_er.export.learning.scales import parent_scales, scale_of
+from ihh_er.export.learning.search import Search, gated, on_all_rows, regression_of
 from ihh_er.export.plates.conditional import Conditional
 from ihh_er.export.plates.program import Program, Record
 from ihh_er.export.plates.scale import Known, Scale
@@ -20,7 +20,7 @@ from ihh_er.export.plates.trace import Sighting, allows
 from ihh_er.export.rules.evidence import subsample
 from ihh_er.export.rules.terms import names_in
 
-_FEWEST_ROWS, _FEWEST_UNUSUAL = 20, 5  # for a part to have parents
+_FEWEST_ROWS = 20  # for a part to have parents
 _TRIAL_ROWS = 3_000  # of the quick fits that choose between two forms
 _SEARCH_ROWS = 20_000  # that parents and terms are chosen on
 _TREND_ROWS = 40_000  # a weak effect of 0.02 sds is four standard errors in so many
@@ -28,19 +28,18 @@ _EXAMPLES = 16  # values from each state, which the rows take in turn to see wha
 _SEARCHES_HELD = 4
 
 
-def estimated(
-    program: Program, record: Record, safe: Rows, trended: Collection[str], real: Real
-) -> Program:
-    """With its conditionals, and the scales of the variables that they use.
+def estimated(program: Program, record: Record, trended: Collection[str], gate: Gate) -> Program:
+    """Fits a conditional to each part of the program, and returns the program with them.
+
+    A part that too few people have gets none, so a row that comes to it is drawn again.
 
     Args:
-        safe: The record's variables, within their limits.
         trended: The variables whose weak effects are kept.
     """
-    estimator = _Estimator(program, record, safe, trended, real)
-    parts = {part.site.key: part for part in record.parts}
+    estimator = _Estimator(program, record, trended, gate)
+    parts = {part.site.key: part for part in record.parts if gate.take(part.rows).passes()}
     fitted = for_each_column(
-        "Learning", lambda key: estimator.conditional(parts[key]), [*parts][::-1], len(real.people)
+        "Learning", lambda key: estimator.conditional(parts[key]), [*parts][::-1], len(gate.people)
     )
     regressed = {name for x in fitted.values() if x.regression for name in x.regression.parents}
     used = regressed.union(*(x.trend.parents for x in fitted.values() if x.trend))
@@ -54,22 +53,21 @@ def estimated(
 
 class _Estimator:
     def __init__(
-        self, program: Program, record: Record, safe: Rows, trended: Collection[str], real: Real
+        self, program: Program, record: Record, trended: Collection[str], gate: Gate
     ) -> None:
         self._values, self._names, self._trended = record.values, list(record.values), trended
-        self._people, self._min_people = real.people, real.min_people
-        self._rules = [rule for step in program.steps for rule in step.all_rules]
+        self._gate, self._rules = gate, [rule for step in program.steps for rule in step.all_rules]
         needed = self._names[: record.parts[-1].known] if record.parts else []
-        varying = [name for name in needed if _varies(safe[name])]
-        self.scales = {x: Scale.of(safe[x], record.labels.get(x, ())).as_parent() for x in varying}
-        self._known = Known(safe, self.scales, len(real.people))
+        self.scales = parent_scales({x: record.values[x] for x in needed}, gate, record.labels)
+        self._known = Known(record.values, self.scales, len(gate.people))
         # Parts with the same rows share a search, among all that the last of them knows.
         self._most_known = {hash(part.rows.tobytes()): part.known for part in record.parts}
         self._searches = functools.lru_cache(_SEARCHES_HELD)(self._new_search)
         self._lock = threading.Lock()
 
     def _new_search(self, rows: bytes, known: int) -> Search:
-        return Search(self._known.take(np.frombuffer(rows, np.intp)), self._names[:known])
+        used = np.frombuffer(rows, np.intp)
+        return Search(self._known.take(used), self._gate.take(used), self._names[:known])
 
     def _search(self, part: Sighting) -> tuple[Search, Array]:
         """A search on some of the part's rows, and their positions among those."""
@@ -84,37 +82,42 @@ class _Estimator:
             is_change = self._held_out(part, True) > self._held_out(part, False)
         conditional = self._fitted(part, is_change, is_trial=False)
         if _has_spread(conditional.scale):
+            # What its own rows have more of than the scale expects, in each state.
+            states = conditional.scale.states(_drawn(part, is_change))
+            excess = np.bincount(states, minlength=len(conditional.scale.counts))
+            excess = (
+                excess - conditional.scale.counts * len(states) / conditional.scale.counts.sum()
+            )
             part = part.at(subsample(len(part.rows), _TREND_ROWS))
-            conditional = self._with_tilts(self._with_trend(conditional, part), part)
+            conditional = self._with_trend(conditional, part, excess * len(part.rows) / len(states))
+            conditional = self._with_tilts(conditional, part)
         return replace(conditional, scale=conditional.scale.to_keep(bool(conditional.regression)))
 
-    def _drawn(self, part: Sighting, is_change: bool) -> Array:
-        """The real values of what its conditional gives."""
-        if is_change:
-            changes = part.site.change(part.values)
-            return within_limits(changes, self._people[part.rows], self._min_people)
-        return folded(part.values, part.site.low, part.site.high)
-
     def _fitted(self, part: Sighting, is_change: bool, is_trial: bool) -> Conditional:
-        drawn = self._drawn(part, is_change)
-        scale = Scale.of(drawn, part.site.labels, part.site.step)
+        drawn, gate = _drawn(part, is_change), self._gate.take(part.rows)
+        scale = scale_of(drawn, gate, part.site.labels, part.site.step)
+        low, high = (-np.inf, np.inf) if is_change else (part.site.low, part.site.high)
+        if scale and not (low <= scale.ranges.high[-1] and scale.ranges.low[0] <= high):
+            scale = scale_of(np.full(len(drawn), scale.ranges.low[0]).clip(low, high), gate)
+        assert scale, "only a part that passes the gate is fitted"
         if not _has_spread(scale):
             return Conditional(scale, is_change)
         search, searched = self._search(part)
         fit = search.best(scale, drawn[searched], self._names[: part.known], is_trial)
         if fit.parents and len(searched) < len(drawn):
             fit = on_all_rows(fit, self._known.take(part.rows), scale.states(drawn))
+        fit = gated(fit, gate) if fit.parents and not is_trial else fit
         return Conditional(scale, is_change, regression_of(fit))
 
-    def _with_trend(self, conditional: Conditional, part: Sighting) -> Conditional:
+    def _with_trend(self, conditional: Conditional, part: Sighting, excess: Array) -> Conditional:
         names = self._names[: part.known] if part.site.name in self._trended else []
         parents = tuple(name for name in names if name in self._trended and name in self.scales)
         allowed = self._allowed(conditional, part)
-        if not parents and allowed is None:
+        if not parents and allowed is None and not conditional.regression:
             return conditional
-        states = conditional.scale.states(self._drawn(part, conditional.is_change))
-        trend = trend_of(conditional, self._known.take(part.rows), parents, states, allowed)
-        return replace(conditional, trend=trend)
+        states = conditional.scale.states(_drawn(part, conditional.is_change))
+        rows = Fitted(self._known.take(part.rows), states, self._gate.take(part.rows))
+        return with_trend(conditional, rows, parents, allowed, excess)
 
     def _allowed(self, conditional: Conditional, part: Sighting) -> Array | None:
         """Shape (rows, states): whether a value from each state may be drawn. None if all may."""
@@ -131,18 +134,19 @@ class _Estimator:
         if not (part.site.cycles or (conditional.is_change and part.site.is_origin_optional)):
             return conditional
         rivals = rivals_of(conditional, part.site, self._known.take(part.rows))
-        return replace(conditional, tilts=tilts_of(part.site, self._drawn(part, False), rivals))
+        tilts = tilts_of(part.site, part.values, rivals, self._gate.take(part.rows))
+        return replace(conditional, tilts=tilts)
 
     def _held_out(self, part: Sighting, is_change: bool) -> float:
         """The log-likelihood of a third of the people, under a quick fit to the others."""
         part = part.at(subsample(len(part.rows), _TRIAL_ROWS))
-        is_held = np.unique(self._people[part.rows], return_inverse=True)[1] % 3 == 2
-        if not is_held.any():
+        is_held = np.unique(self._gate.people[part.rows], return_inverse=True)[1] % 3 == 2
+        if not is_held.any() or not self._gate.take(part.rows[~is_held]).passes():
             return float(is_change)
         seen, held = part.at(~is_held), part.at(is_held)
         conditional = self._with_tilts(self._fitted(seen, is_change, is_trial=True), seen)
         scale, known = conditional.scale, self._known.take(held.rows)
-        drawn = held.site.change(held.values) if is_change else held.values
+        drawn = _drawn(held, is_change)
         masses = conditional.masses(known)
         of_state = masses[np.arange(len(drawn)), scale.states(drawn)] / masses.sum(1)
         density = of_state * np.exp(scale.ranges.log_density(drawn))
@@ -153,12 +157,10 @@ class _Estimator:
         return float(np.log(density + np.median(density) / len(part.rows)).sum())
 
 
-def _varies(values: Array) -> bool:
-    is_blank = np.isnan(values)
-    return bool(not is_blank.all() and (is_blank.any() or np.ptp(values) > 0))
+def _drawn(part: Sighting, is_change: bool) -> Array:
+    """The real values of what its conditional gives."""
+    return part.site.change(part.values) if is_change else part.values
 
 
 def _has_spread(scale: Scale) -> bool:
-    """Whether enough rows are outside its commonest state. With fewer, parents would name them."""
-    rows = scale.counts.sum()
-    return bool(rows >= _FEWEST_ROWS and rows - scale.counts.max() >= _FEWEST_UNUSUAL)
+    return len(scale.counts) > 1 and bool(scale.counts.sum() >= _FEWEST_ROWS)

@@ -10,8 +10,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import linalg
 
-from ihh_er.base.arrays import Array, take
+from ihh_er.base.arrays import Array, Rows, take
+from ihh_er.export.gate import Gate
 from ihh_er.export.learning.dependence import Dependence
+from ihh_er.export.learning.scales import parent_scales
 from ihh_er.export.learning.search import Search, regression_of
 from ihh_er.export.learning.survey import Survey
 from ihh_er.export.plates.conditional import Conditional
@@ -25,17 +27,18 @@ _MOST_FEATURES = 12  # of each field, in explaining the others
 def order_of(survey: Survey, dependence: Dependence) -> list[str]:
     """The file's, unless the one with the best explained last is better by a standard error."""
     in_file = _feasible(list(survey.fields), survey, dependence)
-    rows = subsample(len(survey.real.people), _ROWS)
-    values = take(survey.real.values, rows)
-    recorded = [name for name in in_file if len(np.unique(values[name])) > 1]
-    is_held = np.unique(survey.real.people[rows], return_inverse=True)[1] % 3 == 2
-    if len(recorded) < 3 or len(rows) < _FEWEST_ROWS or not is_held.any():
+    rows = subsample(len(survey.gate.people), _ROWS)
+    values, gate = take(survey.real.values, rows), survey.gate.take(rows)
+    is_held = np.unique(gate.people, return_inverse=True)[1] % 3 == 2
+    if len(in_file) < 3 or len(rows) < _FEWEST_ROWS or not is_held.any():
         return in_file
-    scales = {x: Scale.of(values[x], survey.fields[x].labels).as_parent() for x in recorded}
+    scales = parent_scales(values, gate, {x: survey.fields[x].labels for x in in_file})
+    if len(scales) < 3:
+        return in_file
     known = Known(values, scales, len(rows))
     constant = [name for name in in_file if name not in scales]
     rival = _feasible(constant + _best_explained_last(known), survey, dependence)
-    trial = _Trial(known, values, is_held)
+    trial = _Trial(known, values, gate, is_held)
     gains = trial.log_likelihoods(rival) - trial.log_likelihoods(in_file)
     return rival if gains.sum() > gains.std() * np.sqrt(len(gains)) else in_file
 
@@ -80,10 +83,12 @@ def _features(scale: Scale) -> Array:
 
 
 class _Trial:
-    def __init__(self, known: Known, values: dict[str, Array], is_held: Array) -> None:
+    def __init__(self, known: Known, values: Rows, gate: Gate, is_held: Array) -> None:
         self._scales, self._held = known.scales, known.take(np.flatnonzero(is_held))
         self._seen = take(values, ~is_held)
-        self._search = Search(known.take(np.flatnonzero(~is_held)), list(known.scales))
+        self._search = Search(
+            known.take(np.flatnonzero(~is_held)), gate.take(~is_held), known.scales
+        )
         self._of_field = functools.cache(self._log_likelihoods)
 
     def log_likelihoods(self, order: Sequence[str]) -> Array:

@@ -6,7 +6,8 @@ import numpy as np
 
 from ihh_er.base.arrays import Array
 from ihh_er.export.contents import DAY
-from ihh_er.export.plates.scale import ranges_for
+from ihh_er.export.gate import Gate
+from ihh_er.export.learning.density import density_of
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, subsample
 from ihh_er.export.rules.terms import Expression, on_grid, term
 
@@ -82,10 +83,10 @@ def _of_clock(times: Array, where: Array, step: float) -> float:
 
 
 def _held_out(values: Array, where: Array, step: float) -> float:
-    """The log-probability of the odd rows, from the histogram of the even ones."""
+    """The log-probability of the odd rows, from the density of the even ones."""
     seen, held = values[::2][where[::2]], values[1::2][where[1::2]]
     if not len(seen):
         return len(held) * np.log(step / DAY)
-    ranges = ranges_for(seen, step)
-    of_states = np.log(ranges.counts / len(seen))[ranges.states(held)]
+    ranges = density_of(seen, Gate(np.arange(len(seen)), 1), step)  # which is not kept
+    of_states = np.log(ranges.counts / ranges.counts.sum())[ranges.states(held)]
     return float((of_states + ranges.log_density(held) + np.log(step)).sum())

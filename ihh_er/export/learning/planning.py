@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ihh_er.base.arrays import Array
 from ihh_er.export.contents import DAY
 from ihh_er.export.learning import bounds, origins, sources
+from ihh_er.export.learning.density import ROUND_SECONDS, ROUND_STEPS
 from ihh_er.export.learning.dependence import Dependence
 from ihh_er.export.learning.ordering import order_of
 from ihh_er.export.learning.survey import LONG_LIST, MOST_COUNTED, Real, Survey
@@ -21,8 +22,6 @@ from ihh_er.export.rules.terms import Expression, evaluate, names_in, term
 S = TypeVar("S", bound=Step)
 
 _FEWEST_TO_REPEAT = 4  # values; with fewer, the previous value is a parent like any other
-_ROUND_TIMES = (60.0, 300.0, 900.0, 1800.0, 3600.0)  # seconds
-_ROUND_STEPS = (5, 10, 50, 100, 1000)
 
 
 def planned(real: Real, declared: Sequence[Expression]) -> Program:
@@ -113,12 +112,12 @@ def _as_a_value(survey: Survey, step: Step, earlier: list[str], has_formula: boo
         repeated = sources.often_equal(survey, values, offers, (step.step, -step.step))
         step = replace(step, sources=step.sources + repeated)
     if step.step and (step.origin or step.wrap) and not step.units:  # or else its scale has heaps
-        units = _ROUND_TIMES if step.wrap else [step.step * times for times in _ROUND_STEPS]
+        units = ROUND_SECONDS if step.wrap else [step.step * times for times in ROUND_STEPS[1:]]
         step = replace(step, rounding=sources.rounding_of(values, step.step, units))
     if history and name in history.listed and survey.size(name) > MOST_COUNTED:
         _, sequences, people = survey.real.context
         lists = zip(history.lists(name)[::-1], (people, sequences), strict=False)
-        rates = {memory: sources.rates_of_return(step, values, groups) for memory, groups in lists}
+        rates = {x: sources.rates_of_return(step, values, rows, survey.gate) for x, rows in lists}
         step = replace(step, reuses=dict(reversed(rates.items())))
     return step
 
@@ -150,7 +149,7 @@ def _as_a_time(survey: Survey, step: TimeStep, earlier: list[str]) -> TimeStep:
     step = replace(step, origin=origin, sources=step.sources + repeated)
     if step.step >= DAY:
         return step
-    step = replace(step, rounding=sources.rounding_of(values, step.step, _ROUND_TIMES))
+    step = replace(step, rounding=sources.rounding_of(values, step.step, ROUND_SECONDS))
     if not origin:
         return step
     start = evaluate(origin, survey.values)

@@ -1,13 +1,17 @@
 """From an export's contents to the model of its plates, one plate at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
 
 from ihh_er.base.arrays import Array, Rows
+from ihh_er.base.errors import InputError
 from ihh_er.base.threads import one_blas_thread
 from ihh_er.export.contents import Contents, Field, Plate
+from ihh_er.export.gate import Gate
 from ihh_er.export.learning.estimation import estimated
 from ihh_er.export.learning.planning import planned, with_rules
-from ihh_er.export.learning.protection import protected, within_limits
+from ihh_er.export.learning.protection import without_longest, without_rare_fields
 from ihh_er.export.learning.survey import Real
 from ihh_er.export.plates.history import previous
 from ihh_er.export.plates.model import Family, PlateModel, Plates, count_name
@@ -20,6 +24,7 @@ from ihh_er.export.rules.terms import Expression, names_in
 from ihh_er.export.rules.zeros import Zeros
 
 _MOST_ROWS = 120_000  # of the largest plate. Past that, people are picked at random
+_FEW = 10  # times `min_people`. With more people, the limits leave out under a fifth of them
 
 
 @one_blas_thread()
@@ -30,9 +35,10 @@ def learn_plates(plates: Sequence[Plate], contents: Contents, min_people: int) -
             home, rule = _declared(text, plate, plates)
             declared[home].append(rule)
     sizes = {name: len(rows.parent) for name, rows in contents.items()}
-    contents, beyond, cut_rows = protected(plates, contents, min_people)
+    contents, cut_rows = without_longest(plates, contents, min_people)
     sizes = {name: size - cut_rows.get(name, 0) for name, size in sizes.items()}
     contents = at_most(plates, contents, _MOST_ROWS)
+    contents, limited, blanked = without_rare_fields(plates, contents, min_people)
     people, family, models = people_of(plates, contents), Family(), {}
     fields, labels = dict[str, Field](), dict[str, tuple[str, ...]]()
 
@@ -44,7 +50,7 @@ def learn_plates(plates: Sequence[Plate], contents: Contents, min_people: int) -
 
     def real_rows(plate: Plate, values: Rows, context: Context, owners: Array) -> Real:
         above = {name: field for name, field in fields.items() if name in context.inherited}
-        return Real(plate, values, context, above, labels, owners, min_people)
+        return Real(plate, values, context, above, labels, Gate(owners, min_people))
 
     for plate in plates:
         (values, parent), count, is_single = contents[plate.name], None, False
@@ -63,7 +69,23 @@ def learn_plates(plates: Sequence[Plate], contents: Contents, min_people: int) -
         program, shown = learned(real, declared[plate.name])
         family.add(plate, parent, context, shown)
         models[plate.name] = PlateModel(sizes[plate.name], count, is_single, program)
-    return Plates(models, min_people, beyond, cut_rows)
+    is_cut = {name: int(rows > 0) for name, rows in cut_rows.items()}
+    model = Plates(models, min_people, dict.fromkeys(limited, 1), is_cut, tuple(blanked))
+    if sizes[plates[0].name] < _FEW * min_people and not any(declared.values()):
+        _check_room(model, plates, sizes)
+    return model
+
+
+def _check_room(model: Plates, plates: Sequence[Plate], sizes: Mapping[str, int]) -> None:
+    """Raises if the limits of a few people leave no room for their histories."""
+    try:
+        list(model.blocks(plates, sizes, np.random.default_rng(0)))
+    except InputError:
+        raise InputError(
+            f"The export has only {sizes[plates[0].name]} people. A stand-in goes no further than "
+            f"{model.min_people} of them do, and that leaves too little room for a whole history. "
+            "Give it more people, or lower `min_people` in the spec."
+        ) from None
 
 
 def _declared(text: str, plate: Plate, plates: Sequence[Plate]) -> tuple[str, Expression]:
@@ -78,25 +100,21 @@ def _declared(text: str, plate: Plate, plates: Sequence[Plate]) -> tuple[str, Ex
 def _learned(real: Real, declared: Sequence[Expression]) -> tuple[Program, Record]:
     program = planned(real, declared)
     record = program.observe(real.context, real.values, real.labels)
-    safe = {
-        name: x if name in record.labels else within_limits(x, real.people, real.min_people)
-        for name, x in record.values.items()
-    }
     program = with_rules(program, _deaths(record, real))
-    program = with_rules(program, _zeros(program, record, safe, real))
+    program = with_rules(program, _zeros(program, record, real))
     parts = (step.part(part) for step in program.steps for part in ("blank", "score"))
     trended = {*real.above, *real.plate.fields, *parts}
-    return estimated(program, record, safe, trended, real), record
+    return estimated(program, record, trended, real.gate), record
 
 
 def _deaths(record: Record, real: Real) -> Iterator[Expression]:
     """The first variable that marks a last row is that of the person's own sequence."""
     for is_last in [name for name in record.values if split(name)[1] == "last row"][:1]:
         for name, field in real.plate.fields.items():
-            yield from ends_in_death(name, field, is_last, record.values)
+            yield from ends_in_death(name, field, is_last, record.values, real.gate)
 
 
-def _zeros(program: Program, record: Record, safe: Rows, real: Real) -> Iterator[Expression]:
+def _zeros(program: Program, record: Record, real: Real) -> Iterator[Expression]:
     """Between each field, its blanks and its gaps, and those before it."""
     earlier = [name for name, field in real.above.items() if field.kind != "time"]
     earlier += [name for name in real.context.inherited if split(name)[1] in ("blank", "last row")]
@@ -109,9 +127,9 @@ def _zeros(program: Program, record: Record, safe: Rows, real: Real) -> Iterator
         for step in program.steps
     }
     names = [*earlier, *(name for parts in of_step.values() for name in parts)]
-    if len(names) < 2 or not len(real.people):
+    if len(names) < 2 or not real.gate.size:
         return
-    zeros = Zeros({name: safe[name] for name in names}, set(record.labels), real.people)
+    zeros = Zeros({name: record.values[name] for name in names}, set(record.labels), real.gate)
     for step in program.steps:
         for name in of_step[step.name]:
             if not (step.is_computed and name == step.name):

@@ -5,10 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from ihh_er.export.learning.density import density_of
 from ihh_er.export.learning.origins import by_distance
-from ihh_er.export.learning.protection import within_limits
 from ihh_er.export.learning.survey import Survey
-from ihh_er.export.plates.scale import ranges_for
 from ihh_er.export.plates.units import OTHERS, Units
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, FEW_VALUES, subsample
 
@@ -35,17 +34,14 @@ def units_of(survey: Survey, name: str, keys: Iterable[str]) -> Units | None:
 
 def _units(survey: Survey, name: str, key: str) -> Units:
     """Each label's values stay within the limits of its own people."""
-    values, people, least = survey.within_limits(name), survey.real.people, survey.real.min_people
+    values, gate = survey.values[name], survey.gate
     recorded = np.flatnonzero(~np.isnan(values))
     labels = np.nan_to_num(survey.values[key][recorded], nan=OTHERS)
     groups = {x: recorded[rows] for x, rows in pd.Series(labels).groupby(labels).indices.items()}
-    ranges, others = {}, list[int]()
-    for label, rows in groups.items():
-        if label == OTHERS or len(np.unique(people[rows])) < least:
-            others += rows.tolist()
-        else:
-            ranges[label] = ranges_for(within_limits(values[rows], people[rows], least), 0)
-    has_enough = len(np.unique(people[others])) >= max(least, ENOUGH_EXPECTED)
+    groups = {x: rows for x, rows in groups.items() if x != OTHERS and gate.take(rows).passes()}
+    others = recorded[~np.isin(labels, list(groups))]
+    has_enough = gate.take(others).passes() and gate.take(others).size >= ENOUGH_EXPECTED
+    groups[OTHERS] = others if has_enough else recorded
     return Units.of(
-        key, ranges | {OTHERS: ranges_for(values[others if has_enough else recorded], 0)}
+        key, {x: density_of(values[rows], gate.take(rows)) for x, rows in groups.items()}
     )

@@ -1,32 +1,47 @@
 """The search for one variable's parents among others, on one set of rows."""
 
 import functools
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from ihh_er.base.arrays import Array
 from ihh_er.base.cases import Cases
 from ihh_er.base.limits import MAX_PARENTS
+from ihh_er.export.gate import Gate
+from ihh_er.export.learning.density import density_of
 from ihh_er.export.plates.conditional import NO_ERRORS, Regression
 from ihh_er.export.plates.scale import Known, Scale
+from ihh_er.regression.design import ExceptionTerm, by_state
 from ihh_er.regression.exceptions import find_exceptions
+from ihh_er.regression.features import Features
 from ihh_er.regression.fit import Effort, Fit, Task, balanced, optimized
+from ihh_er.regression.model import Coefficients
 from ihh_er.regression.score_test import Residuals, ScoreTest
 from ihh_er.regression.screen import Screen
 from ihh_er.regression.selection import Menu, next_parents, select_parents
+from ihh_er.schema.ranges import Ranges
 
 _CHILD = "\0child"  # no heading can be this
 _TRIAL_PARENTS = 6
 _AT_ONCE, _ROUGHLY, _AT_LAST = Effort(1, 0.5), Effort(2, 0.5), Effort(2, 0.3)
+_GATED = Effort(3, 0.3, rescales=False)
 
 
 class Search:
-    """Among the variables that have these names, and vary in the known rows."""
+    """Among the variables that have these names, and vary in the known rows.
 
-    def __init__(self, known: Known, names: Sequence[str]) -> None:
-        states = {name: known.states(name) for name in names if name in known.scales}
+    A parent's label that fails the gate in these rows counts as its commonest.
+    """
+
+    def __init__(self, known: Known, gate: Gate, names: Iterable[str]) -> None:
+        features = {name: known.scales[name].regressed for name in names if name in known.scales}
+        states = {name: _common(known.states(name), x, gate) for name, x in features.items()}
         self._cases = Cases({name: x for name, x in states.items() if x.min() < x.max()})
-        self._features = {name: known.scales[name].regressed for name in self._cases.rows}
+        self._features, self._gate = {name: features[name] for name in self._cases.rows}, gate
 
     @functools.cached_property
     def _test(self) -> ScoreTest:
@@ -36,10 +51,15 @@ class Search:
     def _screen(self) -> Screen:
         return Screen(self._features, self._cases)
 
+    def _cut(self, values: Array) -> Ranges:
+        return density_of(values, self._gate, 1)
+
     def best(self, scale: Scale, values: Array, candidates: Sequence[str], is_trial: bool) -> Fit:
         """A trial only chooses between two forms, so it has a few main effects and no more."""
         cases = Cases(self._cases.rows | {_CHILD: scale.states(values)})
-        task = Task(_CHILD, self._features | {_CHILD: scale.regressed}, cases)
+        features = self._features | {_CHILD: scale.regressed}
+        effect = self._gate.design_effect(scale.contrasts[:, cases.rows[_CHILD]])
+        task = Task(_CHILD, features, cases, effect, cut=self._cut)
         names = [name for name in candidates if name in self._features]
         if not names:
             return Fit.start(task)
@@ -54,12 +74,58 @@ class Search:
         return optimized(fit, _AT_LAST)
 
 
+def _common(states: Array, features: Features, gate: Gate) -> Array:
+    is_rare = np.zeros(features.states, bool)
+    is_rare[features.marked] = ~gate.passes_each(states, features.states)[features.marked]
+    if features.states == 2 and not gate.passes_each(states, 2).all():
+        is_rare[:] = True
+    return np.where(is_rare[states], np.bincount(states).argmax(), states).astype(states.dtype)
+
+
 def on_all_rows(fit: Fit, known: Known, states: Array) -> Fit:
     """The fit to some rows, fitted again to all, with the exceptions that only they can show."""
     rows = {name: known.states(name) for name in fit.parents}
     fit = optimized(fit.with_cases(Cases(rows | {_CHILD: states})), _ROUGHLY)
     exceptions = find_exceptions(fit)
     return optimized(fit.with_exceptions(exceptions), _AT_ONCE) if exceptions else fit
+
+
+def gated(fit: Fit, gate: Gate) -> Fit:
+    """Fitted again with only the weights and the exceptions that pass the gate."""
+    design, rows = fit.design, fit.task.cases.rows
+    parents, child = [rows[name] for name in fit.parents], rows[_CHILD]
+    sources = design.source_states(parents)
+    sides = [
+        upper_side(x.matrix, x.counts)[at] for x, at in zip(design.sources, sources, strict=True)
+    ]
+    sides.append(np.broadcast_to(design.holding(sources), (len(child), len(design.rules))))
+    of_child = upper_side(fit.task.child.as_child, fit.task.child.counts)[child]
+    is_free = np.insert(gate.passes_pairs(np.hstack(sides), of_child), 0, True, axis=0)
+
+    def passes(term: ExceptionTerm) -> bool:
+        state, start, stop = by_state(term.blocks)
+        starts, stops = np.zeros((2, design.parents[term.parent].states), int)
+        starts[state], stops[state] = start, stop
+        at = parents[term.parent]
+        is_inside = (starts[at] <= child) & (child < stops[at])
+        if len(term.blocks) > 1:  # a relation between two numbers
+            return gate.passes(is_inside) and gate.passes(~is_inside)
+        is_in_run = (start[0] <= child) & (child < stop[0])
+        return bool(gate.passes_pairs((stops[at] > 0)[:, None], is_in_run[:, None])[0, 0])
+
+    is_kept = np.array([passes(term) for term in design.exceptions], bool)
+    if is_free.all() and is_kept.all():
+        return fit
+    design = replace(design, exceptions=tuple(itertools.compress(design.exceptions, is_kept)))
+    intercepts = fit.classes.split(fit.at.intercepts)
+    at = Coefficients(intercepts, fit.at.weights * is_free, fit.at.exceptions[is_kept])
+    fit = Fit.of(fit.task, fit.parents, design, at, fit.scales, fit.exception_sd[is_kept])
+    return optimized(replace(fit, is_free=is_free), _GATED)
+
+
+def upper_side(matrix: Array, counts: Array) -> Array:
+    """Shape (states, features): where each feature is above its mean."""
+    return matrix > counts @ matrix / counts.sum() + 1e-9
 
 
 def regression_of(fit: Fit) -> Regression | None:

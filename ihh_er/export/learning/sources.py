@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from ihh_er.base.arrays import Array, rounded
+from ihh_er.export.gate import Gate
 from ihh_er.export.learning.survey import LONG_LIST, Survey
 from ihh_er.export.plates.history import previous
 from ihh_er.export.plates.rows import places
@@ -77,14 +78,20 @@ def copies(survey: Survey, step: Step, earlier: Sequence[str]) -> Iterator[tuple
             yield spoken(variable), Lookup(variable, np.arange(len(codes), dtype=float), codes)
 
 
-def rates_of_return(step: Step, labels: Array, groups: Array) -> Array:
-    """For each label, the share of a group's later rows that have it again."""
+def rates_of_return(step: Step, labels: Array, groups: Array, gate: Gate) -> Array:
+    """For each label, the share of a group's later rows that have it again.
+
+    The labels that too few people return to share one rate.
+    """
     rows, left = np.flatnonzero(~np.isnan(labels)), places(groups)[1]
     codes, size = labels[rows].astype(int), len(step.labels)
     firsts = np.unique(groups[rows] * size + codes, return_index=True)[1]
     returns = np.bincount(codes, minlength=size) - np.bincount(codes[firsts], minlength=size)
     chances = np.bincount(codes[firsts], left[rows[firsts]], size)
-    usual = (returns.sum() + 1) / (chances.sum() + 1)
+    is_return = ~np.isin(np.arange(len(rows)), firsts)
+    is_own = gate.take(rows).passes_each(np.where(is_return, codes, -1), size)
+    returns, chances = (np.where(is_own, x, x[~is_own].sum()) for x in (returns, chances))
+    usual = (is_return.sum() + 1) / (left[rows[firsts]].sum() + 1)
     return rounded((returns + 0.5) / (chances + 0.5 / usual), 2)
 
 

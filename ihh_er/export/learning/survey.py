@@ -9,7 +9,8 @@ import numpy as np
 
 from ihh_er.base.arrays import Array, Rows
 from ihh_er.export.contents import DAY, Field, Plate
-from ihh_er.export.learning.protection import limits_of
+from ihh_er.export.gate import Gate
+from ihh_er.export.learning.density import grid_and_limits
 from ihh_er.export.plates.history import History, Labels, last_recorded, previous
 from ihh_er.export.plates.program import Context, Program
 from ihh_er.export.plates.steps import Step, TimeStep
@@ -17,13 +18,11 @@ from ihh_er.export.rules import formulas
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED
 from ihh_er.export.rules.lookups import Groups
 from ihh_er.export.rules.terms import Expression, evaluate, term
-from ihh_er.schema.grid import decimal_step
 
 LONG_LIST = 12  # values; a regression learns what each value of a shorter list implies
 MOST_COUNTED = 24  # labels, each of which is counted down a sequence. A longer list is remembered
 
 _LIFETIME = 5 * 365 * DAY  # a date that is typically so long before another is a birth's
-_ON_GRID = 0.99  # of a number's rows
 
 
 class Real(NamedTuple):
@@ -32,7 +31,7 @@ class Real(NamedTuple):
     Attributes:
         above: The ancestors' fields.
         labels: Of the inherited variables that are labels.
-        people: Whose each row is.
+        gate: Whose each row is.
     """
 
     plate: Plate
@@ -40,8 +39,7 @@ class Real(NamedTuple):
     context: Context
     above: Mapping[str, Field]
     labels: Labels
-    people: Array
-    min_people: int
+    gate: Gate
 
 
 class Survey:
@@ -54,32 +52,31 @@ class Survey:
     """
 
     def __init__(self, real: Real) -> None:
-        self.real, self.fields = real, real.plate.fields
+        self.real, self.fields, self.gate = real, real.plate.fields, real.gate
         self.all_fields = {**real.above, **self.fields}
         tallies = {
             name: np.unique(x[~np.isnan(x)], return_counts=True) for name, x in real.values.items()
         }
         self.counts = {name: counts for name, (_, counts) in tallies.items()}
-        self.bare = {name: self._bare_step(name, *tallies[name]) for name in self.fields}
+        self.bare = {name: self._bare_step(name) for name in self.fields}
         self.history = self._history({name: distinct for name, (distinct, _) in tallies.items()})
         program = Program(self.history, tuple(self.bare.values()))
         self.values = program.observe(real.context, real.values, real.labels).values
 
-    def _bare_step(self, name: str, distinct: Array, counts: Array) -> Step | TimeStep:
+    def _bare_step(self, name: str) -> Step | TimeStep:
         field, values = self.fields[name], self.real.values[name]
         low, high, step = 0.0, float(len(field.labels)), field.step
-        if field.kind != "label" and len(distinct):
-            low, high = limits_of(values, self.real.people, self.real.min_people)
-            step = step or decimal_step(distinct, counts, _ON_GRID) or 0.0
-        if not -np.inf < low <= high:  # a sample of the people has too few with a value
-            low = high = float(np.median(distinct))
+        if field.kind != "label" and self.size(name):
+            # Only a count of rows is kept without limits. It is then what enough people reach.
+            most = self.gate.reach(values)[1]
+            step, low, high = grid_and_limits(values, self.gate, step) or (step, most, most)
         return (TimeStep if field.kind == "time" else Step)(
             name=name,
             labels=field.labels,
             low=low,
             high=high,
             step=step,
-            has_blanks=bool(counts.sum() < len(values)),
+            has_blanks=bool(self.counts[name].sum() < len(values)),
             wrap=DAY * (field.kind == "clock"),
         )
 
@@ -119,7 +116,7 @@ class Survey:
     def have_same_blanks(self, name: str, other: str) -> bool:
         """Whether the two are blank in the same rows, and those are enough to show a rule."""
         recorded = self.counts[name].sum()
-        if min(recorded, len(self.real.people) - recorded) < ENOUGH_EXPECTED:
+        if min(recorded, len(self.gate.people) - recorded) < ENOUGH_EXPECTED:
             return False
         return recorded == self.counts[other].sum() and np.array_equal(
             np.isnan(self.values[name]), np.isnan(self.values[other])
@@ -168,8 +165,7 @@ class Survey:
         parts = "weekday", "month", "hour", "date"
         keys: list[Expression] = [term(part, name) for part in parts for name in times]
         keys += [name for name, x in self.all_fields.items() if len(x.labels) > LONG_LIST]
-        people, least = self.real.people, self.real.min_people
-        return [Groups(key, evaluate(key, self.values), people, least) for key in keys]
+        return [Groups(key, evaluate(key, self.values), self.gate) for key in keys]
 
     @cached_property
     def formulas(self) -> formulas.Search:

@@ -6,12 +6,12 @@ import numpy as np
 from msgspec import Struct
 
 from ihh_er.base.arrays import Array, Rows, take
-from ihh_er.base.errors import InputError, counted, listing, printable, quoted
+from ihh_er.base.errors import InputError, listing, printable
 from ihh_er.base.limits import MAX_COUNTED_ROWS
 from ihh_er.base.threads import one_blas_thread
 from ihh_er.export.contents import Contents, Plate, PlateRows
 from ihh_er.export.plates.program import Context, Program
-from ihh_er.export.plates.rows import only
+from ihh_er.export.plates.rows import only, people_of
 from ihh_er.export.rules.names import part_of
 from ihh_er.export.rules.wording import Rule, always_equal, blank_together, never
 
@@ -94,13 +94,16 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
     """A model for each plate, by its name.
 
     Attributes:
-        beyond, cut_rows: What protection changed, as in `Protected`.
+        beyond: Above 0 for each field in which some real value is beyond its limits.
+        cut_rows: Above 0 for each plate in which some real parent has more rows than its limit.
+        blanked: The fields that are blank, since too few people have a value.
     """
 
     models: dict[str, PlateModel]
     min_people: int
     beyond: dict[str, int]
     cut_rows: dict[str, int]
+    blanked: tuple[str, ...] = ()
 
     def sizes(self, people: str, n: int | None) -> dict[str, int]:
         """About how many rows each plate has, beside `n` people or as many as the real ones."""
@@ -131,20 +134,30 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
             family.add(plate, parent, context, {name: known[name] for name in model.rows.shown})
         return variables
 
-    def log_probs(self, plates: Sequence[Plate], contents: Contents) -> dict[str, Array]:
-        """For each plate, the log-probability of each row together with all that belongs to it."""
-        family, totals = Family(), dict[str, Array]()
+    def log_probs(self, plates: Sequence[Plate], contents: Contents, top: str) -> Rows:
+        """For each field and each count of rows, its log-probability for each row of a top plate.
+
+        That is the total over all that belongs to the row, such as a person's visits.
+        """
+        family, totals, people = Family(), dict[str, Array](), people_of(plates, contents)
+        is_under = {None: False} | dict[str | None, bool]()
+
+        def add(plate: str, log_probs: Rows) -> None:
+            for name, of_rows in log_probs.items():
+                totals[name] = np.bincount(people[plate], of_rows, len(people[top]))
+
         for plate in plates:
+            is_under[plate.name] = plate.name == top or is_under[plate.parent]
+            if not is_under[plate.name]:
+                continue
             model, (values, parent) = self.models[plate.name], contents[plate.name]
             if model.count and plate.parent:
                 counts = family.count(plate, parent)
-                totals[plate.parent] += model.count.log_probs(family.of_parents(plate), counts)[1]
+                add(plate.parent, model.count.log_probs(family.of_parents(plate), counts)[1])
             context = family.context(plate, parent, model.is_single)
-            shown, totals[plate.name] = model.rows.log_probs(context, values)
+            shown, log_probs = model.rows.log_probs(context, values)
             family.add(plate, parent, context, shown)
-        for plate in reversed(plates):
-            if plate.parent:
-                np.add.at(totals[plate.parent], contents[plate.name].parent, totals[plate.name])
+            add(plate.name, log_probs)
         return totals
 
     def rules(self, plates: Sequence[Plate]) -> list[Rule]:
@@ -175,17 +188,13 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
         """What protection changed, and lastly what it is worth."""
         if self.min_people == 1:
             return ["Protection is off: rare labels and extreme values are the real ones."]
-        remarks = [
-            f"No one has more rows in {quoted(name)} than {self.min_people} people do. That hides "
-            f"{counted(rows, 'row')}."
-            for name, rows in self.cut_rows.items()
-            if rows
-        ]
-        if limited := [name for name, cells in self.beyond.items() if cells]:
-            remarks.append(
-                f"No value goes further than {self.min_people} people's do. That hides "
-                f"{counted(sum(self.beyond.values()), 'extreme value')} in {listing(limited, 6)}."
-            )
+        reach = f"what at least {self.min_people} people reach"
+        lists = {
+            f"Long histories are cut to {reach}, in": [x for x, n in self.cut_rows.items() if n],
+            f"Extreme values are limited to {reach}, in": [x for x, n in self.beyond.items() if n],
+            "Too few people have a value to hide among, so every cell is blank in": self.blanked,
+        }
+        remarks = [f"{words} {listing(names, 12)}." for words, names in lists.items() if names]
         return [*remarks, _NO_GUARANTEE]
 
     def _block(

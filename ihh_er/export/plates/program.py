@@ -111,20 +111,20 @@ class Program(Struct, frozen=True, eq=False, dict=True):
             _gather(values, trace, shown, rows, len(context.sequences))
         return values, is_broken[context.people]
 
-    def log_probs(self, context: Context, real: Rows) -> tuple[Rows, Array]:
-        """The shown variables of these rows, and the log-probability of each given those before."""
+    def log_probs(self, context: Context, real: Rows) -> tuple[Rows, Rows]:
+        """The shown variables of these rows, and each field's log-probability given all before."""
 
         def start(known: Rows, rows: Array) -> Scoring:
-            return Scoring(known, len(rows), self.conditionals, self.scales)
+            return Scoring(known, len(rows), self.conditionals, self.scales, rng)
 
-        values, log_probs = dict[str, Array](), np.zeros(len(context.sequences))
+        rng = np.random.default_rng(0)  # it picks the values that stand for each state
+        values, size = dict[str, Array](), len(context.sequences)
+        log_probs = {step.name: np.zeros(size) for step in self.steps}
         for rows, trace in self._scan(context, start):
             for step in self.steps:
-                trace.begin_step(step.all_rules)
-                step.run(trace, real[step.name][rows])
+                log_probs[step.name][rows] = trace.scored(step, real[step.name][rows])
                 self._after(step, trace)
-            _gather(values, trace, self.shown, rows, len(log_probs))
-            log_probs[rows] = trace.log_probs
+            _gather(values, trace, self.shown, rows, size)
         return values, log_probs
 
     def _scan(

@@ -9,20 +9,13 @@ import numpy as np
 from msgspec import Struct
 
 from ihh_er.base.arrays import Array, Rows
-from ihh_er.export.rules.terms import on_grid
 from ihh_er.regression.features import Features
-from ihh_er.schema.binning import MOST_STATES, ranges_of, tallied
-from ihh_er.schema.column import Column
-from ihh_er.schema.grid import decimal_step, fine_step
 from ihh_er.schema.ranges import Ranges
-from ihh_er.schema.spec import ColumnSpec
 
 _MOST_CONTRASTS = 8  # labels; the rest are the reference, as in a regression that a person writes
-_MOST_AS_LABELS = 12  # values of a number, which may be codes: a score, a grade or a month
 # A label has a weight of its own against each feature of a child, if it is among the commonest or
 # has enough rows. The others act through exceptions, and through what is typical for them.
 _FEWEST_MARKS, _ROWS_PER_MARK = 32, 50
-_MOST_LONE, _ROWS_PER_RUN = 0.1, 5  # a tenth of new rows would have a value that none has had
 
 
 class Scale(Struct, frozen=True, eq=False, dict=True, omit_defaults=True):
@@ -37,20 +30,6 @@ class Scale(Struct, frozen=True, eq=False, dict=True, omit_defaults=True):
     blanks: int
     is_label: bool
     features: Features | None = None
-
-    @classmethod
-    def of(cls, values: Array, labels: tuple[str, ...] = (), step: float = 0) -> Self:
-        """Of a label's codes, or of numbers, which may be on a grid of `step`."""
-        recorded = values[~np.isnan(values)]
-        blanks = len(values) - len(recorded)
-        ranges = _singles(*tallied(recorded), 1) if labels else ranges_for(recorded, step)
-        column = Column("", "number", ranges=ranges, has_blank_state=blanks > 0)
-        if labels or (_is_discrete(ranges) and ranges.size <= _MOST_AS_LABELS):
-            # Their texts may show an order.
-            names = [labels[int(code)] for code in ranges.low] if labels else ranges.low.tolist()
-            column = replace(column, kind="categorical", labels=tuple(names), ranges=None)
-        features = Features.of(column, np.append(ranges.counts, blanks)[: column.states])
-        return cls(ranges, blanks, bool(labels), features)
 
     def as_parent(self) -> Self:
         """With indicators for fewer labels, since a fit's work grows with their square."""
@@ -87,12 +66,13 @@ class Scale(Struct, frozen=True, eq=False, dict=True, omit_defaults=True):
         return self._cuts.searchsorted(values, "right").astype(np.int16)
 
     @cached_property
-    def _is_discrete(self) -> bool:
-        return _is_discrete(self.ranges)
+    def is_discrete(self) -> bool:
+        """Whether each state is one value."""
+        return bool(np.array_equal(*self.ranges.bounds))
 
     def values(self, states: Array, rng: np.random.Generator) -> Array:
         """A value in each state."""
-        if self._is_discrete:
+        if self.is_discrete:
             return self.ranges.low[states]
         return self.ranges.values(states, *rng.random((2, *states.shape)))
 
@@ -115,37 +95,6 @@ class Scale(Struct, frozen=True, eq=False, dict=True, omit_defaults=True):
         contrasts = np.array(rows, float).reshape(-1, len(shares))
         contrasts -= (contrasts @ shares)[:, None]
         return (contrasts / np.sqrt(contrasts**2 @ shares)[:, None]).astype(np.float32)
-
-
-def ranges_for(values: Array, step: float) -> Ranges:
-    """Of recorded numbers. Where many are one of a kind, they are spread out rather than copied."""
-    distinct, counts = tallied(values)
-    step = step if step and np.array_equal(on_grid(distinct, step), distinct) else 0
-    if len(distinct) > MOST_STATES:
-        return ranges_of(distinct, ColumnSpec(step=step or None), counts)
-    step = step or decimal_step(distinct, counts, 1) or fine_step(distinct)
-    if np.sum(counts == 1) <= _MOST_LONE * len(values) or len(distinct) < 3:
-        return _singles(distinct, counts, step)
-    # Runs of a few rows each, which meet halfway between their values. A heap stays as it is.
-    is_heap = counts >= _ROWS_PER_RUN
-    is_cut = (np.diff((counts.cumsum() - 1) // _ROWS_PER_RUN) > 0) | is_heap[:-1] | is_heap[1:]
-    ends = np.flatnonzero(is_cut)
-    below, above = distinct[ends], distinct[ends + 1]
-    halfway = np.maximum(on_grid((below + above) / 2 - step / 2, step, np.floor), below)
-    high = np.where(is_heap[ends] | is_heap[ends + 1], below, halfway)
-    low = np.where(is_heap[ends] | is_heap[ends + 1], above, on_grid(halfway + step, step))
-    low, high = np.append(distinct[0], np.minimum(low, above)), np.append(high, distinct[-1])
-    return Ranges(
-        step, low, high, np.add.reduceat(counts, np.append(0, ends + 1)), np.arange(len(low))
-    )
-
-
-def _singles(distinct: Array, counts: Array, step: float) -> Ranges:
-    return Ranges(step, distinct, distinct, counts, np.arange(len(distinct)))
-
-
-def _is_discrete(ranges: Ranges) -> bool:
-    return bool(np.array_equal(*ranges.bounds))
 
 
 def without_ranges(features: Features) -> Features:

@@ -1,49 +1,46 @@
 """The third way to run a step: adding up the log-probability of real rows' parts."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import numpy as np
 
-from ihh_er.base.arrays import Array, Rows
+from ihh_er.base.arrays import Array
 from ihh_er.export.plates.conditional import Conditional
-from ihh_er.export.plates.scale import Scale
+from ihh_er.export.plates.steps import Step
 from ihh_er.export.plates.trace import RIVALS, Conditioned, Site
 from ihh_er.schema.ranges import Ranges
 
 
 class Scoring(Conditioned):
-    """`log_probs` has each row's total so far.
+    """Of real rows, under a model that is already fitted.
 
     What the model never draws, such as a hidden label, has the probability that one more row would
     give it if it were spread over all values. So every score is finite.
     """
 
-    def __init__(
-        self,
-        values: Rows,
-        size: int,
-        conditionals: Mapping[str, Conditional],
-        scales: Mapping[str, Scale],
-    ) -> None:
-        super().__init__(values, size, conditionals, scales, np.random.default_rng(0))
-        self.log_probs = np.zeros(size)
+    def scored(self, step: Step, obs: Array) -> Array:
+        """Runs the step, and returns the log-probability of each row's value."""
+        self._log_probs = np.zeros(self.size)
+        self.begin_step(step.all_rules)
+        step.run(self, obs)
+        return self._log_probs
 
     def sample(self, site: Site, where: Array, obs: Array) -> Array:
         rows = np.flatnonzero(where & ~np.isnan(obs))
         if conditional := self._conditionals.get(site.key):
             for block in conditional.blocks(len(rows)):
                 some = rows[block]
-                self.log_probs[some] += self._scores(conditional, site.at(some), some, obs[some])
+                self._log_probs[some] += self._scores(conditional, site.at(some), some, obs[some])
         return np.where(where, obs, np.nan)
 
     def choose(self, choices: Array, weights: Array, obs: Array) -> Array:
         of_choices = weights[np.nan_to_num(choices).astype(int)] * ~np.isnan(choices)
         chosen = np.sum(of_choices * (choices == obs[:, None]), axis=1)
-        self.log_probs[chosen > 0] += np.log(chosen[chosen > 0] / of_choices[chosen > 0].sum(1))
+        self._log_probs[chosen > 0] += np.log(chosen[chosen > 0] / of_choices[chosen > 0].sum(1))
         return obs
 
     def factor(self, where: Array, log_factors: Callable[[], Array]) -> None:
-        self.log_probs[where] += log_factors()[where]
+        self._log_probs[where] += log_factors()[where]
 
     def tiebreaks(self) -> Array:
         return np.full(self.size, 0.5)

@@ -12,12 +12,11 @@ from msgspec import Struct
 
 from ihh_er.base.arrays import Array
 from ihh_er.export.contents import DAY
-from ihh_er.export.plates.trace import Site, Trace
+from ihh_er.export.plates.trace import WEEK, YEAR, Site, Trace
 from ihh_er.export.plates.units import SCORE_STEP, Units
 from ihh_er.export.rules.names import part_of, split
 from ihh_er.export.rules.terms import OPERATIONS, Expression, are_equal, evaluate, term
 
-_WEEK = 7 * DAY
 _date_of = OPERATIONS["date"]
 
 
@@ -201,13 +200,13 @@ class TimeStep(Step, frozen=True, kw_only=True, omit_defaults=True, tag="time"):
 
     def _drawn(self, trace: Trace, site: Site, where: Array, obs: Array, origin: Array) -> Array:
         if self.step >= DAY:
-            site = site._replace(cycles=(_WEEK,))
+            site = site._replace(cycles=(WEEK, YEAR))
             return super()._drawn(trace, site, where, obs, _date_of(origin))
         value = np.full(trace.size, np.nan)
         if self.near:
             has_origin = where & ~np.isnan(origin)
             is_near = trace.flag(self.part("is near"), has_origin, np.abs(obs - origin) < self.near)
-            gap = site._replace(key=self.part("gap"), origin=origin, cycles=(DAY, _WEEK))
+            gap = site._replace(key=self.part("gap"), origin=origin, cycles=(DAY, WEEK, YEAR))
             value, where = trace.sample(gap, is_near, obs), where & ~is_near
 
         date = self._date(trace, where, _date_of(obs), _date_of(origin))
@@ -217,7 +216,7 @@ class TimeStep(Step, frozen=True, kw_only=True, omit_defaults=True, tag="time"):
     def _date(self, trace: Trace, where: Array, obs: Array, origin: Array) -> Array:
         name, ends = self.part("date"), (_date_of(self.low), _date_of(self.high))
         date, where, taken = _copied(trace, name, self.same_days, where, obs)
-        site = Site(name, name, (), DAY, *ends, cycles=(_WEEK,))
+        site = Site(name, name, (), DAY, *ends, cycles=(WEEK, YEAR))
         site = site._replace(taken=np.column_stack(taken) if taken else None)
         date = np.where(where, super()._drawn(trace, site, where, obs, origin), date)
         trace.set(name, date)

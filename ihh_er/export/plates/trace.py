@@ -11,12 +11,15 @@ import numpy as np
 from scipy import linalg
 
 from ihh_er.base.arrays import Array, Rows
+from ihh_er.export.contents import DAY
 from ihh_er.export.plates.conditional import Conditional, pick
 from ihh_er.export.plates.scale import Known, Scale
 from ihh_er.export.rules.terms import Expression, evaluate, names_in, on_grid
 
 YES_OR_NO = ("no", "yes")
 RIVALS = 8  # values that are drawn for a row, of which a tilt picks one
+WEEK, YEAR = 7 * DAY, 365.2425 * DAY
+CYCLES = {DAY: 24, WEEK: 7, YEAR: 12}  # and the parts of each
 
 _ROWS_PER_CONTRAST = 4  # at the least, for noise to be made uncorrelated with them
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ihh_er.base.arrays import Array
 from ihh_er.export.contents import Field
+from ihh_er.export.gate import Gate
 from ihh_er.export.rules.evidence import FEW_VALUES
 from ihh_er.export.rules.terms import Expression, evaluate, term
 
@@ -15,7 +16,7 @@ _YES = re.compile(r"(?i)y|yes|true|t|1")
 
 
 def ends_in_death(
-    name: str, field: Field, is_last: str, values: Mapping[str, Array]
+    name: str, field: Field, is_last: str, values: Mapping[str, Array], gate: Gate
 ) -> Iterator[Expression]:
     """For each value that says a person died, if no real row follows one that has it."""
     if field.kind not in ("label", "number") or len(field.labels) > FEW_VALUES:
@@ -28,5 +29,5 @@ def ends_in_death(
         codes = [1]
     for code in codes:
         rule = term("and", term("in", name, code), term("in", is_last, 0))
-        if np.any(values[name] == code) and not evaluate(rule, values).any():
+        if gate.passes(values[name] == code) and not evaluate(rule, values).any():
             yield rule

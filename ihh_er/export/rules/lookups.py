@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse, special
 
 from ihh_er.base.arrays import Array, rounded
+from ihh_er.export.gate import Gate
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_enough, typing_errors
 from ihh_er.export.rules.terms import Expression, Lookup
 
@@ -22,9 +23,9 @@ class Shared(NamedTuple):
 class Groups:
     """The rows by their value of a key. A value that too few people have makes no group."""
 
-    def __init__(self, key: Expression, values: Array, people: Array, min_people: int) -> None:
-        rows = np.flatnonzero(~np.isnan(values))
-        self.key, self._least = key, max(min_people, 2)
+    def __init__(self, key: Expression, values: Array, gate: Gate) -> None:
+        rows, people = np.flatnonzero(~np.isnan(values)), gate.people
+        self.key, self._gate = key, gate
         self._keys, group = np.unique(values[rows], return_inverse=True)
         # One row of each person in each group, so that a person's own habits show no likeness.
         shuffled = np.random.default_rng(0).permutation(len(rows))
@@ -34,11 +35,12 @@ class Groups:
         chosen = chosen[np.argsort(group[chosen], kind="stable")]
         self._rows, self._group = rows[chosen], group[chosen]
 
-    def _recorded(self, values: Array, least: int = 0) -> tuple[Array, Array]:
-        """The groups and the values of the rows that have one, in the groups with enough."""
+    def _recorded(self, values: Array) -> tuple[Array, Array]:
+        """The groups and the values of the rows that have one, in the groups that pass."""
         values = values[self._rows]
         group, values = self._group[~np.isnan(values)], values[~np.isnan(values)]
-        is_large = np.bincount(group)[group] >= (least or self._least)
+        people = np.bincount(group)[group]
+        is_large = self._gate.admits(people) & (people > 1)
         return group[is_large], values[is_large]
 
     def shared(self, every_value: Array) -> Shared | None:
@@ -54,11 +56,13 @@ class Groups:
         if disagreeing > (1 - _MOSTLY) * expected or expected < 2 * ENOUGH_EXPECTED:
             return None
         groups, commonest = _commonest(group, values)
-        errors = int(np.sum(commonest[groups.searchsorted(group)] != values))
+        is_usual = commonest[groups.searchsorted(group)] == values
+        errors = int(np.sum(~is_usual))
         is_exact = bool(errors <= typing_errors(len(value)) and is_enough(expected, errors))
-        if is_exact and isinstance(self.key, str):  # each label has enough people in the whole file
-            groups, commonest = _commonest(*self._recorded(every_value, least=1))
-        return Shared(Lookup(self.key, self._keys[groups], commonest), is_exact)
+        holders = np.bincount(groups.searchsorted(group), is_usual)
+        groups, commonest = (x[self._gate.admits(holders)] for x in (groups, commonest))
+        lookup = Lookup(self.key, self._keys[groups], commonest)
+        return Shared(lookup, is_exact) if len(groups) else None
 
     def typical(self, values: Array, is_label: bool) -> Lookup | None:
         """Each group's mean score, shrunk, if the groups differ by more than chance.

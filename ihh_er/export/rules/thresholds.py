@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ihh_er.base.arrays import Array
+from ihh_er.export.gate import Gate
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_off_mode, subsample, typing_errors
 from ihh_er.export.rules.terms import Expression, Lookup, term
 
@@ -15,12 +16,12 @@ _BANDS_PER_LABEL = 2  # as "abnormal" lies on both sides of "normal"
 class Bands:
     """The rows in order of one number."""
 
-    def __init__(self, number: Expression, values: Array, min_people: int) -> None:
+    def __init__(self, number: Expression, values: Array, gate: Gate) -> None:
         rows, some = np.flatnonzero(~np.isnan(values)), subsample(~np.isnan(values), _GLANCE)
-        self.number, self._values, self._least = number, values, min_people
+        self.number, self._values, self._gate = number, values, gate
         self._rows, self._glance = (x[np.argsort(values[x], kind="stable")] for x in (rows, some))
 
-    def of(self, labels: Array, distinct: int, people: Array) -> Lookup | None:
+    def of(self, labels: Array, distinct: int) -> Lookup | None:
         """If all rows but typing errors have the label of their band."""
         allowed, glance = typing_errors(len(self._rows)), labels[self._glance]
         glance = glance[~np.isnan(glance)]
@@ -31,8 +32,8 @@ class Bands:
             return None
         numbers, labels = self._values[rows], labels[rows]
         run = np.append(0, np.cumsum(np.diff(labels) != 0))
-        holders = np.bincount(np.unique(np.column_stack([run, people[rows]]), axis=0)[:, 0])
-        is_sound = holders[run] >= max(self._least, 2)
+        is_sound = self._gate.take(rows).passes_each(run, run[-1] + 1) & (np.bincount(run) > 1)
+        is_sound = is_sound[run]
         sound, of_sound = numbers[is_sound], labels[is_sound]
         ends = np.flatnonzero(np.diff(of_sound))
         if not 0 < len(ends) < _BANDS_PER_LABEL * distinct or np.any(

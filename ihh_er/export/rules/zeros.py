@@ -13,6 +13,7 @@ from scipy.special import betaln
 
 from ihh_er.base.arrays import Array
 from ihh_er.base.cases import count
+from ihh_er.export.gate import Gate
 from ihh_er.export.rules.evidence import (
     ENOUGH_EXPECTED,
     FEW_VALUES,
@@ -41,10 +42,13 @@ class _Coded(NamedTuple):
     is_label: bool
 
     @classmethod
-    def of(cls, values: Array, is_label: bool) -> "_Coded":
+    def of(cls, values: Array, is_label: bool, gate: Gate) -> "_Coded":
+        """A rule may list a label, so one that fails the gate counts as a blank."""
         distinct = np.unique(values[~np.isnan(values)])
-        codes = np.where(np.isnan(values), -1, np.searchsorted(distinct, values))
-        return cls(distinct, codes, is_label or len(distinct) <= FEW_VALUES)
+        if is_label := is_label or len(distinct) <= FEW_VALUES:
+            distinct = gate.common(values)
+        codes = np.where(np.isin(values, distinct), np.searchsorted(distinct, values), -1)
+        return cls(distinct, codes, is_label)
 
     def cells(self) -> Array:
         """Each row's label, or its part of a number, counted from 1. A blank is 0."""
@@ -58,12 +62,12 @@ class _Coded(NamedTuple):
 class Zeros:
     """Among some variables of one plate."""
 
-    def __init__(self, values: Mapping[str, Array], are_labels: set[str], people: Array) -> None:
-        self._values, self._people = values, people
-        self._coded = {name: _Coded.of(x, name in are_labels) for name, x in values.items()}
+    def __init__(self, values: Mapping[str, Array], are_labels: set[str], gate: Gate) -> None:
+        self._values, self._people, self._gate = values, gate.people, gate
+        self._coded = {name: _Coded.of(x, name in are_labels, gate) for name, x in values.items()}
         self._cells = {name: coded.cells() for name, coded in self._coded.items()}
         self._sizes = {name: int(cells.max()) + 1 for name, cells in self._cells.items()}
-        self._has_returns = bool(np.any(np.diff(people) == 0))
+        self._has_returns = gate.rows_each > 1
 
     def rules(self, name: str, earlier: Sequence[str], known: Sequence[Expression]) -> list:
         """Those between a variable and the earlier ones, without any that the others imply."""
@@ -117,7 +121,7 @@ class Zeros:
         table = count(
             self._holders(one.codes, other.codes), (len(one.distinct), len(other.distinct))
         )
-        is_listed = _closed_cells(table) | _closed_cells(table.T).T
+        is_listed = _closed_cells(table, self._gate) | _closed_cells(table.T, self._gate).T
         rule = Pairs(first, second, one.distinct, other.distinct, is_listed)
         if is_listed.any() and self._has_few_errors(rule):
             yield rule
@@ -146,16 +150,17 @@ class Zeros:
                         yield rule
 
 
-def _closed_cells(table: Array) -> Array:
+def _closed_cells(table: Array, gate: Gate) -> Array:
     """The cells that are empty but for typing errors, in each row that clearly avoids them.
 
     A row with several lone cases would soon have met a new label (Good 1953), so it avoids none.
+    Nor does one with a cell that fails the gate, which the rule would point out by leaving it open.
     """
     down, across = table.sum(1, keepdims=True), table.sum(0)
     expected = down * across / max(table.sum(), 1)
     allowed = np.array([typing_errors(rows) for rows in down[:, 0]])
     is_lone = (table <= allowed[:, None]) & (table < _OWN_SHARE * np.minimum(down, across))
-    is_empty = ((table == 0) | is_lone) & (expected > 0)
+    is_empty = (is_lone | ~gate.admits(table)) & (expected > 0)
     # Where other cells of its row or column also fall short of chance, so might one with no rule.
     ratios = np.where(is_empty | (table == 0), 1, table / (expected + 1e-300)).clip(max=1)
     lacking = (expected * is_empty * np.minimum.outer(ratios.min(1), ratios.min(0))).sum(1)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ihh_er.export.contents import Contents, Plate
+from ihh_er.export.gate import Gate
 from ihh_er.export.layout import Change, Table, Value
 from ihh_er.export.learning.plates import learn_plates
-from ihh_er.export.learning.protection import limits_of
 from ihh_er.export.model import Export
 from ihh_er.export.plates.rows import only, people_of
 from ihh_er.reporting.comparing.detector import FEWEST_PEOPLE
@@ -52,7 +52,7 @@ def too_extreme(plates: Sequence[Plate], both: Both, min_people: int) -> list[st
     for plate in plates:
         real, synthetic = (contents[plate.name].values for contents in both)
         for name in (name for name, field in plate.fields.items() if field.kind != "label"):
-            low, high = limits_of(real[name], people[plate.name], min_people)
+            low, high = Gate(people[plate.name], min_people).reach(real[name])
             if ((synthetic[name] < low) | (synthetic[name] > high)).any():
                 names.append(name)
     return names

@@ -137,8 +137,8 @@ def test_a_code_book_does_not_tell_its_rare_label_from_its_unused_one(run):
     labels, models = COMMON | {4: "Died", 5: "Fled"}, set()
     for rare in (4, 5):
         codes, listed = stand_in_of_outcomes(run, "sav", labels, rare, rare)
-        assert codes <= {1, 2, 3, -111}
-        assert listed == labels | {-111: "Other (rare)"}
+        assert codes == {1, 2, 3}
+        assert listed == labels
         models.add(Path("model.json").read_text())
     assert len(models) == 1
 

@@ -93,8 +93,10 @@ def test_decimals_that_went_through_a_short_float_come_back_as_decimals(decimals
     pd.DataFrame({"wbc": short}).to_stata("real.dta", write_index=False)
     run("synthesize", "real.dta", "-o", "out.dta")
     drawn = pd.read_stata("out.dta")["wbc"]
-    assert drawn.equals(drawn.round(decimals))
-    assert not drawn.equals(drawn.round(decimals - 1))
+    assert (
+        (drawn == drawn.round(decimals)) | drawn.isin(short)
+    ).all()  # a common one keeps its noise
+    assert not np.allclose(drawn, drawn.round(decimals - 1))
 
 
 @pytest.mark.parametrize("suffix", ["xlsx", "sav", "zsav", "dta", "xpt", "parquet"])

@@ -1,0 +1,56 @@
+"""From a variable's real values to its `Scale`, in which every state passes the gate."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ihh_er.base.arrays import Array, Rows
+from ihh_er.export.gate import Gate
+from ihh_er.export.learning.density import MOST_LISTED, density_of, listed
+from ihh_er.export.plates.scale import Scale
+from ihh_er.regression.features import Features
+from ihh_er.schema.column import Column
+from ihh_er.schema.ranges import Ranges
+
+
+def scale_of(
+    values: Array, gate: Gate, labels: tuple[str, ...] = (), step: float = 0
+) -> Scale | None:
+    """Of a label's codes, or of numbers on a grid of `step`. None if too few people have a value.
+
+    A value that has no state, a blank among them, counts as the nearest that has one.
+    """
+    is_blank = np.isnan(values)
+    recorded, of_recorded = values[~is_blank], gate.take(~is_blank)
+    if not of_recorded.passes():
+        return None
+    if labels:
+        ranges = _of_labels(recorded.astype(int), of_recorded, len(labels))
+    else:
+        ranges = density_of(recorded, of_recorded, step)
+    blanks = int(gate.rounded(is_blank.sum())) if gate.passes(is_blank) else 0
+    scale = Scale(ranges, blanks, bool(labels))
+    column = Column("", "number", ranges=ranges, has_blank_state=blanks > 0)
+    if labels or (scale.is_discrete and ranges.size <= MOST_LISTED):
+        # Their texts may show an order.
+        names = [labels[int(code)] for code in ranges.low] if labels else ranges.low.tolist()
+        column = replace(column, kind="categorical", labels=tuple(names), ranges=None)
+    return Scale(ranges, blanks, bool(labels), Features.of(column, scale.counts))
+
+
+def parent_scales(
+    values: Rows, gate: Gate, labels: Mapping[str, tuple[str, ...]]
+) -> dict[str, Scale]:
+    """Of the variables that have two states or more. Only those can be parents."""
+    scales = {name: scale_of(x, gate, labels.get(name, ())) for name, x in values.items()}
+    return {name: x.as_parent() for name, x in scales.items() if x and len(x.counts) > 1}
+
+
+def _of_labels(codes: Array, gate: Gate, size: int) -> Ranges:
+    """The labels that fail in these rows share their total equally, if they pass together."""
+    rows, is_common = np.bincount(codes, minlength=size), gate.passes_each(codes, size)
+    counts, is_pooled = np.where(is_common, gate.rounded(rows), 0), ~is_common[codes]
+    if gate.passes(is_pooled):
+        counts[~is_common] = np.round(gate.rounded(is_pooled.sum()) / np.sum(~is_common), 5)
+    return listed(np.flatnonzero(counts).astype(float), counts[counts > 0], 1)
