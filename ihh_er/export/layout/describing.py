@@ -56,7 +56,8 @@ class Description:
             return False
         is_headed = titles.describes_a_code(cells.heading)
         if not len(cells.texts) or cells.is_code:
-            return is_headed and not self._follows_the_rows(cells)
+            is_someones = titles.describes_a_person(cells.heading)  # as a "max age" is
+            return is_headed and not is_someones and not self._follows_the_rows(cells)
         if is_headed or any(cells is title for title in self._titles):
             return True
         return self._is_a_list and self._is_a_group(cells)

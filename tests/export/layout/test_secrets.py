@@ -108,6 +108,7 @@ def test_totals_over_patients_are_not_copied_whatever_their_heading(visits, rng)
     visits["payer_id"] = rng.permutation(np.repeat(payers["payer_id"], 13 + 6 * np.arange(10)))
     totals = {
         "amount_covered": rng.integers(10**7, 10**8, 10),
+        "max_age_in_seconds": rng.integers(10**7, 10**8, 10),
         "QALYs": rng.integers(10**7, 10**8, 10),
         "cost": visits.groupby("payer_id").size().to_numpy() * 1_234_567,
     }
