@@ -238,8 +238,8 @@ def test_a_list_of_value_labels_that_was_made_from_rows_loses_its_rare_ones(rng)
 
 
 def test_a_label_on_one_persons_number_or_on_an_ignored_column_is_dropped(rng):
-    rows = pd.DataFrame({"age": [57.5, *rng.integers(20, 90, N - 1)], "bed": np.arange(N) % 90})
-    labels = {"age": {57.5: "the mayor"}, "bed": {7: "the bishop"}}
+    rows = pd.DataFrame({"age": [107, *rng.integers(20, 90, N - 1)], "bed": np.arange(N) % 90})
+    labels = {"age": {107: "107 or older, the mayor"}, "bed": {0: "the bishop"}}
     pyreadstat.write_sav(rows, "real.sav", variable_value_labels=labels)
     assert sent("real.sav", {"ignore": ["bed"]}).shows("mayor", "bishop") == []
 
