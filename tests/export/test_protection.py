@@ -96,3 +96,46 @@ def test_the_values_of_a_small_file_are_not_copied(drawn):
         inside = rows[name][rows[name].between(*real[name].sort_values().iloc[[4, -5]], "neither")]
         assert len(inside) > 1_400
         assert inside.isin(real[name]).mean() < 0.03
+
+
+def hourly(people, hours):
+    rng, person = np.random.default_rng(people), np.arange(people).repeat(hours)
+    hour = rng.integers(9_000, size=people)[person] + np.tile(np.arange(hours), people)
+    time = pd.Timestamp("2024-01-01") + pd.to_timedelta(hour, "h")
+    pulse = rng.normal(80, 9, len(person)).round()
+    return pd.DataFrame({"Patient ID": 100 + 7 * person, "Time": time, "Pulse": pulse})
+
+
+@pytest.mark.parametrize("people", [5, 8, 9, 10, 13])
+@pytest.mark.parametrize("is_ragged", [False, True])
+def test_a_handful_of_people_give_a_model_that_opens_and_draws(people, is_ragged, run):
+    real = hourly(people, 24)
+    real = real.sample(3 * people, random_state=0) if is_ragged else real
+    pd.concat([real, hourly(people, 24).iloc[::24]]).drop_duplicates().to_csv("in.csv", index=False)
+    run("synthesize", "in.csv", "-o", "first.csv", "--model", "model.json")
+    run("sample", "model.json", "-n", 50, "-o", "out.csv")
+    assert pd.read_csv("out.csv")["Patient ID"].nunique() == 50
+
+
+def test_people_whose_limits_leave_no_room_for_a_history_are_refused_before_any_output(run):
+    real = hourly(12, 8)
+    hour = np.arange(len(real)) % 8 + np.arange(len(real)) // 8 // 4
+    real["Time"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(60 * hour + real.index // 8, "min")
+    real.to_csv("in.csv", index=False)
+    printed = run("synthesize", "in.csv", "-o", "out.csv", "--model", "model.json", status=2)
+    assert "only 12 people" in printed.err
+    assert [path.name for path in Path().glob("*.*")] == ["in.csv"]
+
+
+@pytest.mark.parametrize("holders", [1, 5, 8, 9, 11, 20])
+@pytest.mark.parametrize("kind", ["Dose", "Death date"])
+def test_a_number_or_time_that_few_people_have_is_drawn_coarsely_or_said_to_be_blank(
+    holders, kind, drawn
+):
+    rng = np.random.default_rng(holders)
+    values = pd.Series(rng.choice(9_000, holders, replace=False) / 10).reindex(range(200))
+    values = values if kind == "Dose" else pd.Timestamp("2020") + pd.to_timedelta(values // 1, "D")
+    model, rows = drawn(pd.DataFrame({"Age": rng.integers(90, size=200), kind: values}), n=4_000)
+    is_said = f'every cell is blank in "{kind}"' in str(model)
+    assert is_said == (holders < 10)
+    assert rows[kind].notna().mean() == pytest.approx(0 if is_said else holders / 200, abs=0.01)

@@ -25,7 +25,7 @@ ROUND_SECONDS = (60, 300, 900, 1800, 3600)
 
 _MOSTLY_ON_GRID, _ON_GRID = 0.9, 0.99  # of a number's rows
 _SHORT_FLOAT_ERROR = 2.0**-12  # relative, of SAS's numbers of three bytes
-_CUTS = 64  # places where a block may end, by rank and again by value, which bound the work
+_CUTS, _MOST_GAPS = 64, 8  # places where a block may end, which bound the work
 _NEIGHBOURS = 4  # values on each side, which show what is usual near a heap
 _ROWS_PER_STATE = 6
 _MOST_SINGLES = 1_000  # ticks of one block that are pieces by themselves
@@ -80,18 +80,20 @@ def grid_and_limits(values: Array, gate: Gate, step: float) -> tuple[float, floa
 
 
 def folded(values: Array, low: float, high: float) -> Array:
-    """Those beyond a limit take the values nearest to it, so that no heap marks one person's.
+    """Those beyond a limit are spread among as many of the nearest, so that no heap marks it.
 
     >>> folded(np.array([1.0, 2, 3, 4, 50, 90]), 1, 4).tolist()
-    [1.0, 2.0, 3.0, 4.0, 3.0, 4.0]
+    [1.0, 2.0, 3.0, 4.0, 3.25, 3.75]
     """
     result = values.clip(low, high)
-    inside = values[result == values]
-    for sign, is_beyond in ((1, values > high), (-1, values < low)):
-        rows = np.flatnonzero(is_beyond)
-        if 0 < len(rows) <= len(inside):
-            nearest = np.sort(np.partition(sign * inside, -len(rows))[-len(rows) :])
-            result[rows[np.argsort(sign * values[rows])]] = sign * nearest
+    inside = np.sort(values[result == values])
+    for limit, is_beyond, nearest in (
+        (high, values > high, inside[::-1]),
+        (low, values < low, inside),
+    ):
+        if rows := int(is_beyond.sum()):
+            inner = nearest[rows - 1] if 2 * rows <= len(inside) else (low + high) / 2
+            result[is_beyond] = inner + (limit - inner) * (np.arange(rows) + 0.5) / rows
     return result
 
 
@@ -246,7 +248,7 @@ class _Curve(NamedTuple):
     @classmethod
     def of(cls, ticks: Array, ends: Array, pull: _Pull, gate: Gate) -> Self:
         """The best blocks by BIC, by dynamic programming. Each passes the gate, or is empty."""
-        cuts = _round_cuts(ticks, ends)
+        cuts = _round_cuts(ticks, ends, round(2 * gate.min_people * gate.rows_each))
         cell, size = cuts.searchsorted(ticks, "right") - 1, len(cuts) - 1
         along = pull.under(cuts) - pull.under(cuts[:1])
         middles = pull.under(ticks) + pull.at(ticks) / 2 - pull.under(cuts[:1])
@@ -300,12 +302,20 @@ class _Curve(NamedTuple):
         return ticks[self.rows_under(ticks + 1) - self.rows_under(ticks) >= least]
 
 
-def _round_cuts(ticks: Array, ends: Array) -> Array:
-    """Where a block may start or stop: evenly by rank and by value, and each as coarse as that."""
+def _round_cuts(ticks: Array, ends: Array, few: int) -> Array:
+    """Where a block may start or stop: evenly by rank and by value, and around the widest gaps.
+
+    Each is rounded to the distance between such cuts, or to that of the `few` values by its gap.
+    """
+    ticks, cuts = np.sort(ticks), [ends[0], ends[1] + 1]
     levels = np.sin(np.linspace(0, np.pi / 2, min(_CUTS, len(ticks)) + 1)) ** 2
-    by_rank = np.sort(ticks)[np.round(levels * (len(ticks) - 1)).astype(int)]
-    cuts = [ends[0], ends[1] + 1]
+    by_rank = ticks[np.round(levels * (len(ticks) - 1)).astype(int)]
     for places in (by_rank, np.linspace(ends[0], ends[1], _CUTS + 1)):
         unit = 10 ** np.floor(np.log10(np.gradient(places).clip(1)))
-        cuts += [*(np.round(places / unit) * unit)[1:-1].clip(*ends)]
-    return np.unique(cuts)
+        cuts += [*(np.round(places / unit) * unit)[1:-1]]
+    widest = np.argsort(np.diff(ticks))[-_MOST_GAPS:]
+    for edges, way in ((widest, 1), (widest + 1, -1)):
+        inner = ticks[(edges - way * few).clip(0, len(ticks) - 1)]
+        unit = 10 ** np.ceil(np.log10(np.abs(ticks[edges] - inner).clip(1)))
+        cuts += [*(ticks[edges] // unit + (way > 0)) * unit]
+    return np.unique(np.clip(cuts, ends[0], ends[1] + 1))

@@ -1,0 +1,38 @@
+"""A number's distribution in a stand-in, against the one that its rows were drawn from."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+SHAPES = {
+    "normal": lambda rng, n: rng.normal(80, 12, n).round(1),
+    "long tail": lambda rng, n: rng.lognormal(6, 1.5, n).round(2),
+    "far apart": lambda rng, n: rng.normal(rng.choice([5, 9_000], n), 1).round(2),
+    "on no grid": lambda rng, n: -rng.exponential(1e-9, n),
+    "zeros and amounts": lambda rng, n: rng.gamma(2, 40, n).round() * (rng.random(n) < 0.3),
+    "counts": lambda rng, n: rng.poisson(25, n) * 1.0,
+    "rounded by habit": lambda rng, n: (
+        (rng.normal(130, 22, n) / (unit := rng.choice([1, 2, 10], n))).round() * unit
+    ),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("rows", [400, 15_000])
+def test_the_stand_in_is_about_as_near_to_the_truth_as_the_rows_are(drawn, shape, rows):
+    real, truth = (SHAPES[shape](np.random.default_rng(n), n) for n in (rows, 200_000))
+    ours = drawn(pd.DataFrame({"Result": real}), n=100_000)[1]["Result"]
+    # The rows themselves are further than this from the truth once in a thousand times.
+    assert stats.ks_2samp(ours, truth).statistic < 1.95 / np.sqrt(rows)
+    assert ours.between(*np.sort(real)[[4, -5]]).all()
+
+
+def test_round_values_keep_their_pull_and_a_gap_stays_empty(drawn):
+    rng = np.random.default_rng(0)
+    real = pd.DataFrame({x: SHAPES[x](rng, 600) for x in ("rounded by habit", "far apart")})
+    rows = drawn(real, n=50_000)[1]
+    for unit in (2, 5, 10):
+        shares = [(x["rounded by habit"] % unit == 0).mean() for x in (real, rows)]
+        assert shares[1] == pytest.approx(shares[0], abs=0.04)
+    assert not rows["far apart"].between(20, 8_980).any()
