@@ -103,7 +103,7 @@ def hourly(people, hours):
     hour = rng.integers(9_000, size=people)[person] + np.tile(np.arange(hours), people)
     time = pd.Timestamp("2024-01-01") + pd.to_timedelta(hour, "h")
     pulse = rng.normal(80, 9, len(person)).round()
-    return pd.DataFrame({"Patient ID": 100 + 7 * person, "Time": time, "Pulse": pulse})
+    return pd.DataFrame({"MRN": 410_000 + 37 * person, "Time": time, "Pulse": pulse})
 
 
 @pytest.mark.parametrize("people", [5, 8, 9, 10, 13])
@@ -114,7 +114,7 @@ def test_a_handful_of_people_give_a_model_that_opens_and_draws(people, is_ragged
     pd.concat([real, hourly(people, 24).iloc[::24]]).drop_duplicates().to_csv("in.csv", index=False)
     run("synthesize", "in.csv", "-o", "first.csv", "--model", "model.json")
     run("sample", "model.json", "-n", 50, "-o", "out.csv")
-    assert pd.read_csv("out.csv")["Patient ID"].nunique() == 50
+    assert pd.read_csv("out.csv")["MRN"].nunique() == 50
 
 
 def test_people_whose_limits_leave_no_room_for_a_history_are_refused_before_any_output(run):
