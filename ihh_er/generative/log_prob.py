@@ -1,7 +1,7 @@
 """`log_prob`: compiled kernels for complete rows, and elimination for the others."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +9,6 @@ import numpy as np
 import pandas as pd
 
 from ihh_er.base.arrays import BLANK, Array, take
-from ihh_er.export.layout import contents_and_keys
-from ihh_er.export.model import Export
 from ihh_er.generative import whole_rows
 from ihh_er.generative.host import needs_numpy, with_usual_arithmetic
 from ihh_er.inference.questions.predict import score_rows, score_table
@@ -18,9 +16,12 @@ from ihh_er.network.network import Network, check_network
 from ihh_er.tables.encode import check_dtype, checked_rows, common_shape
 from ihh_er.tables.readers.sources import Data
 
+if TYPE_CHECKING:
+    from ihh_er.export.model import Export
+
 
 @with_usual_arithmetic
-def log_prob(net: Network | Export, rows: Mapping[str, Any] | Data) -> Any:
+def log_prob(net: "Network | Export", rows: Mapping[str, Any] | Data) -> Any:
     """The log-probability of each row under a network, or of each person under an `Export`.
 
     A network sums out absent columns, and blanks unless they are a state. An impossible row scores
@@ -34,10 +35,8 @@ def log_prob(net: Network | Export, rows: Mapping[str, Any] | Data) -> Any:
             For an export's model, files or frames like the real ones, which give a Series that is
             indexed by the person's key.
     """
-    if isinstance(net, Export):
-        contents, keys = contents_and_keys(net.layout, rows)
-        return pd.Series(sum(net.log_probs(contents).values()), keys, float, "log_prob")
-    check_network(net)
+    if not isinstance(net, Network):
+        return _of_people(net, rows)
     if not isinstance(rows, Mapping):
         return score_table(net, rows)
     columns = {
@@ -59,6 +58,16 @@ def log_prob(net: Network | Export, rows: Mapping[str, Any] | Data) -> Any:
             return scores
     dtype = jax.dtypes.canonicalize_dtype(float).type
     return jnp.asarray(score_rows(net, checked_rows(net, columns), dtype).reshape(shape))
+
+
+def _of_people(model: "Export", data: Any) -> pd.Series:
+    from ihh_er.export.layout import contents_and_keys  # a network needs none of this
+    from ihh_er.export.model import Export
+
+    if not isinstance(model, Export):
+        check_network(model)
+    contents, keys = contents_and_keys(model.layout, data)
+    return pd.Series(sum(model.log_probs(contents).values()), keys, float, "log_prob")
 
 
 def _fits_int32(values: Array | jax.Array) -> bool:

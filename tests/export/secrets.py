@@ -71,7 +71,7 @@ def charge(rng, few):
 
 def extreme(rng, few):
     """And the value of the fifth highest person, which is the first that a limit may reach."""
-    rows, person, is_few = _visits(rng, few)
+    rows, person, _ = _visits(rng, few)
     weights = rng.normal(7_800, 1_200, PEOPLE).round() + 0.37
     weights[:few] += 20_000
     rows["Weight"], fifth = weights[person], np.sort(weights)[-5]

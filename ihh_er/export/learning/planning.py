@@ -17,7 +17,7 @@ from ihh_er.export.plates.history import when_last_alike
 from ihh_er.export.plates.program import Program
 from ihh_er.export.plates.steps import Source, Step, TimeStep
 from ihh_er.export.rules.names import spoken
-from ihh_er.export.rules.terms import Expression, evaluate, names_in, term
+from ihh_er.export.rules.terms import Expression, are_equal, evaluate, names_in, term
 
 S = TypeVar("S", bound=Step)
 
@@ -71,7 +71,13 @@ def _step(survey: Survey, dependence: Dependence, name: str, earlier: list[str])
         step = replace(step, units=dependence.units.get(name))
         step = _as_a_value(survey, step, earlier, name in dependence.near_a_formula)
     hints = step.hints | bounds.room(survey, step)
-    return replace(step, fences=bounds.fences(survey, name), hints=hints)
+    offers = tuple(x for x in step.sources if _gives_enough(survey, name, x.expression))
+    return replace(step, fences=bounds.fences(survey, name), hints=hints, sources=offers)
+
+
+def _gives_enough(survey: Survey, name: str, expression: Expression) -> bool:
+    """Whether the rows in which it is the field's value pass the gate."""
+    return survey.gate.passes(are_equal(survey.values[name], evaluate(expression, survey.values)))
 
 
 def _is_always_computed(survey: Survey, step: Step) -> bool:

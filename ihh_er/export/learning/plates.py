@@ -35,8 +35,7 @@ def learn_plates(plates: Sequence[Plate], contents: Contents, min_people: int) -
             home, rule = _declared(text, plate, plates)
             declared[home].append(rule)
     sizes = {name: len(rows.parent) for name, rows in contents.items()}
-    contents, cut_rows = without_longest(plates, contents, min_people)
-    sizes = {name: size - cut_rows.get(name, 0) for name, size in sizes.items()}
+    contents, shortened = without_longest(plates, contents, min_people)
     contents = at_most(plates, contents, _MOST_ROWS)
     contents, limited, blanked = without_rare_fields(plates, contents, min_people)
     people, family, models = people_of(plates, contents), Family(), {}
@@ -69,8 +68,8 @@ def learn_plates(plates: Sequence[Plate], contents: Contents, min_people: int) -
         program, shown = learned(real, declared[plate.name])
         family.add(plate, parent, context, shown)
         models[plate.name] = PlateModel(sizes[plate.name], count, is_single, program)
-    is_cut = {name: int(rows > 0) for name, rows in cut_rows.items()}
-    model = Plates(models, min_people, dict.fromkeys(limited, 1), is_cut, tuple(blanked))
+    beyond, cut_rows = dict.fromkeys(limited, 1), dict.fromkeys(shortened, 1)
+    model = Plates(models, min_people, beyond, cut_rows, tuple(blanked))
     if sizes[plates[0].name] < _FEW * min_people and not any(declared.values()):
         _check_room(model, plates, sizes)
     return model

@@ -15,13 +15,13 @@ _SPARE_ROWS = 50  # over twice the limit, before a person is left out of the fit
 
 def without_longest(
     plates: Sequence[Plate], contents: Contents, min_people: int
-) -> tuple[Contents, dict[str, int]]:
+) -> tuple[Contents, list[str]]:
     """Without anyone whose rows would swamp the others', or a plate that too few people have.
 
-    With it come the rows of each plate that are beyond the limit on one parent's. Those of the
-    people who are kept stay for now, so that their sequences are learned whole.
+    With it come the plates in which some parent has more rows than the limit. Those of the people
+    who are kept stay for now, so that their sequences are learned whole.
     """
-    people, cut_rows = people_of(plates, contents), {}
+    people, shortened = people_of(plates, contents), []
     is_kept = {x.name: np.ones(len(people[x.name]), bool) for x in plates if not x.parent}
     tops = {name: name for name in is_kept}
     for plate in plates:
@@ -29,12 +29,13 @@ def without_longest(
             owners, tops[plate.name] = people[plate.parent], tops[plate.parent]
             counts = np.bincount(contents[plate.name].parent, minlength=len(owners)).astype(float)
             most = max(Gate(owners, min_people).reach(counts)[1], 0)
-            cut_rows[plate.name] = int((counts - most).clip(0).sum())
+            if (counts > most).any():
+                shortened.append(plate.name)
             if most:
                 is_kept[tops[plate.name]][owners[counts > 2 * most + _SPARE_ROWS]] = False
             else:
                 is_kept[plate.name] = np.zeros(len(people[plate.name]), bool)
-    return only(plates, contents, is_kept), cut_rows
+    return only(plates, contents, is_kept), shortened
 
 
 class Protected(NamedTuple):

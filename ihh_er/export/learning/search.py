@@ -15,7 +15,7 @@ from ihh_er.export.gate import Gate
 from ihh_er.export.learning.density import density_of
 from ihh_er.export.plates.conditional import NO_ERRORS, Regression
 from ihh_er.export.plates.scale import Known, Scale
-from ihh_er.regression.design import ExceptionTerm, by_state
+from ihh_er.regression.design import ExceptionTerm
 from ihh_er.regression.exceptions import find_exceptions
 from ihh_er.regression.features import Features
 from ihh_er.regression.fit import Effort, Fit, Task, balanced, optimized
@@ -75,10 +75,10 @@ class Search:
 
 
 def _common(states: Array, features: Features, gate: Gate) -> Array:
-    is_rare = np.zeros(features.states, bool)
-    is_rare[features.marked] = ~gate.passes_each(states, features.states)[features.marked]
-    if features.states == 2 and not gate.passes_each(states, 2).all():
-        is_rare[:] = True
+    """The states, with the commonest in place of each that has an indicator but fails the gate."""
+    is_rare = ~gate.passes_each(states, features.states)
+    if features.states > 2:  # and otherwise one indicator stands for both
+        is_rare &= np.isin(np.arange(features.states), features.marked)
     return np.where(is_rare[states], np.bincount(states).argmax(), states).astype(states.dtype)
 
 
@@ -91,41 +91,56 @@ def on_all_rows(fit: Fit, known: Known, states: Array) -> Fit:
 
 
 def gated(fit: Fit, gate: Gate) -> Fit:
-    """Fitted again with only the weights and the exceptions that pass the gate."""
+    """The fit to the gate's rows, fitted again with only the weights and terms that pass it."""
     design, rows = fit.design, fit.task.cases.rows
     parents, child = [rows[name] for name in fit.parents], rows[_CHILD]
     sources = design.source_states(parents)
     sides = [
-        upper_side(x.matrix, x.counts)[at] for x, at in zip(design.sources, sources, strict=True)
+        _upper_side(x.matrix, x.counts)[at] for x, at in zip(design.sources, sources, strict=True)
     ]
     sides.append(np.broadcast_to(design.holding(sources), (len(child), len(design.rules))))
-    of_child = upper_side(fit.task.child.as_child, fit.task.child.counts)[child]
+    of_child = _upper_side(fit.task.child.as_child, fit.task.child.counts)[child]
     is_free = np.insert(gate.passes_pairs(np.hstack(sides), of_child), 0, True, axis=0)
 
-    def passes(term: ExceptionTerm) -> bool:
-        state, start, stop = by_state(term.blocks)
-        starts, stops = np.zeros((2, design.parents[term.parent].states), int)
-        starts[state], stops[state] = start, stop
-        at = parents[term.parent]
-        is_inside = (starts[at] <= child) & (child < stops[at])
-        if len(term.blocks) > 1:  # a relation between two numbers
-            return gate.passes(is_inside) and gate.passes(~is_inside)
-        is_in_run = (start[0] <= child) & (child < stop[0])
-        return bool(gate.passes_pairs((stops[at] > 0)[:, None], is_in_run[:, None])[0, 0])
+    has_weights = is_free.any(1) | (np.arange(len(is_free)) <= design.first_rule)
+    is_kept = np.array(
+        [_passes(x, parents[x.parent], child, gate) for x in design.exceptions], bool
+    )
+    design = replace(
+        design,
+        rules=tuple(itertools.compress(design.rules, has_weights[1 + design.first_rule :])),
+        exceptions=tuple(itertools.compress(design.exceptions, is_kept)),
+        comparisons=tuple(
+            replace(x, features=replace(x.features, counts=gate.rounded(x.features.counts)))
+            for x in design.comparisons
+        ),
+    )
+    weights, intercepts = (
+        (fit.at.weights * is_free)[has_weights],
+        fit.classes.split(fit.at.intercepts),
+    )
+    at = Coefficients(intercepts, weights, fit.at.exceptions[is_kept])
+    scales, exception_sd = fit.scales[has_weights], fit.exception_sd[is_kept]
+    fit = Fit.of(fit.task, fit.parents, design, at, scales, exception_sd)
+    is_as_it_was = is_free.all() and is_kept.all()
+    return fit if is_as_it_was else optimized(replace(fit, is_free=is_free[has_weights]), _GATED)
 
-    is_kept = np.array([passes(term) for term in design.exceptions], bool)
-    if is_free.all() and is_kept.all():
-        return fit
-    design = replace(design, exceptions=tuple(itertools.compress(design.exceptions, is_kept)))
-    intercepts = fit.classes.split(fit.at.intercepts)
-    at = Coefficients(intercepts, fit.at.weights * is_free, fit.at.exceptions[is_kept])
-    fit = Fit.of(fit.task, fit.parents, design, at, fit.scales, fit.exception_sd[is_kept])
-    return optimized(replace(fit, is_free=is_free), _GATED)
 
-
-def upper_side(matrix: Array, counts: Array) -> Array:
+def _upper_side(matrix: Array, counts: Array) -> Array:
     """Shape (states, features): where each feature is above its mean."""
     return matrix > counts @ matrix / counts.sum() + 1e-9
+
+
+def _passes(term: ExceptionTerm, parent: Array, child: Array, gate: Gate) -> bool:
+    """Whether enough people are in an exception's cells and beside them, from each row's states."""
+    sides = [
+        ((top <= parent) & (parent < bottom), (left <= child) & (child < right))
+        for top, bottom, left, right in term.blocks
+    ]
+    if term.kind == "relation":
+        is_inside = np.any([down & across for down, across in sides], axis=0)
+        return gate.passes(is_inside) and gate.passes(~is_inside)
+    return all(gate.passes_pairs(down[:, None], across[:, None]).item() for down, across in sides)
 
 
 def regression_of(fit: Fit) -> Regression | None:
