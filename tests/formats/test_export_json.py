@@ -114,6 +114,12 @@ def test_a_model_of_version_1_keeps_its_sums_and_its_median():
     assert "Care = Stay - Wait" in str(model)
 
 
+def test_a_file_of_version_1_whose_suffix_is_not_one_of_data_becomes_text(run, tmp_path):
+    (tmp_path / "out").mkdir()
+    run("sample", SAVED / "export-v1-odd-name.json.gz", "-o", "out")
+    assert (tmp_path / "out/visits.final.txt").read_text().startswith("Age,Sex\n")
+
+
 ROWS = ["export", "plates", "models", "rows", "rows"]
 
 
