@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import ihh_er as ihh
-from ihh_er.reporting.stand_in import disclosure
 from tests.reporting.pages import Page
 
 VISITS = ["Visit ID", "MRN", "Arrival", "Wait", "Care", "Stay", "Disposition"]
@@ -53,7 +52,7 @@ def stand_in(model):
 
 def test_a_good_stand_in_passes_every_check(good):
     assert good.failures == {}
-    assert good.source.count('class="card good"') == 11
+    assert good.source.count('class="card good"') == 12
     assert not re.search(r'src=|url\(|href="[^#]|\bnan\b', good.source)
     assert set(re.findall('href="#(.*?)"', good.source)) <= set(
         re.findall('id="(.*?)"', good.source)
@@ -66,7 +65,8 @@ def test_the_page_says_what_it_holds_and_holds_no_rare_value_or_identifier(good,
         r"Lighthouse|7,?65[45]|2031|Example Patient|M0\d{6}|\b500,?\d{3}", good.source
     )
     assert "Admitted" in good.text
-    assert re.search(r"Disposition Hidden: 1 rare label in 1 row", good.text)
+    assert "Disposition Hidden: the rare labels of few people." in good.text
+    assert not re.search(r"\b[0-4] (rare labels?|most extreme)", good.text)
     assert re.search("MRN Made up.* Name Replaced .* Care Limited", good.text)
 
 
@@ -126,18 +126,6 @@ def test_real_people_under_new_identifiers_fail_as_copies(model, real, tmp_path)
     failures = Page(model, real, tmp_path, stand_in=copied).failures
     assert list(failures) == ["Some values are too extreme", "Synthetic people copy real ones"]
     assert failures["Synthetic people copy real ones"].startswith("100.0% of synthetic people")
-
-
-def test_a_learner_that_memorizes_is_caught_by_the_people_held_out(
-    model, real, tmp_path, monkeypatch
-):
-    class Memorizer:
-        def __init__(self, plates, contents, min_people):
-            self.blocks, self.sizes = lambda *_: iter([contents]), lambda *_: {}
-
-    monkeypatch.setattr(disclosure, "learn_plates", Memorizer)
-    failures = Page(model, real, tmp_path).failures
-    assert list(failures) == ["Synthetic people lean toward those in the fit"]
 
 
 @pytest.mark.parametrize("rows", [5, 12])

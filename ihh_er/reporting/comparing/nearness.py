@@ -6,17 +6,15 @@ The distance between two rows is the number of variables that differ, with numbe
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from ihh_er.base.arrays import Array
 from ihh_er.reporting.comparing.detector import FEWEST_PEOPLE
 from ihh_er.reporting.comparing.shares import Tally, chances
 from ihh_er.reporting.comparing.sides import FALSE_ALARM, Sides, coarse
 
-MOST_PROBED, _MOST_SEARCHED = 1_000, 50_000  # rows whose nearest is found, and among how many
+_MOST_PROBED, _MOST_SEARCHED = 1_000, 50_000  # rows whose nearest is found, and among how many
 _BINS, _MOST_LABELS = 10, 250  # a cell is one byte
 _CLOSEST = 0.05  # the share of real rows whose distance to their nearest counts as very near
-_TOO_OFTEN = 0.55  # the share nearer to those in the fit from which it matters; set by hand
 
 
 class Copies(NamedTuple):
@@ -33,7 +31,7 @@ def copies(sides: Sides) -> Copies | None:
     sides = sides.at_most(_MOST_SEARCHED)
     if _has_too_few(sides):
         return None
-    real, synthetic = _cells(sides, cut_by=0)
+    real, synthetic = _cells(sides)
     people = sides.people[0]
     of_real = np.array(
         [_distances(real, row)[people != people[i]].min() for i, row in enumerate(_probes(real))]
@@ -54,45 +52,15 @@ def copies(sides: Sides) -> Copies | None:
     return min(failures or results[:1])[1]
 
 
-class Membership(NamedTuple):
-    """The share of synthetic rows that are nearer to a row in the fit than to one held out."""
-
-    share: float
-    limit: float  # up to which it is chance, or too small to matter
-
-    @property
-    def is_bad(self) -> bool:
-        return self.share > self.limit
-
-
-def membership(sides: Sides, is_fitted: Array) -> Membership | None:
-    """A random half of the real rows were fitted, and each is a person. None if there are too few.
-
-    The error is that of the share over all such halves. It is large where a few real rows are the
-    nearest to most synthetic ones.
-    """
-    if _has_too_few(sides):
-        return None
-    # Real deciles would set the halves against each other: what one has more of, the other lacks.
-    real, synthetic = _cells(sides, cut_by=1)
-    pulls = np.zeros(len(is_fitted))  # the share of synthetic rows that each real one is nearest to
-    for row in _probes(synthetic):
-        distances = _distances(real, row)
-        nearest = np.flatnonzero(distances == distances.min())
-        pulls[nearest] += 1 / len(nearest) / len(_probes(synthetic))
-    error = np.sqrt(len(pulls) * pulls.var(ddof=1)) / 2
-    return Membership(float(pulls @ is_fitted), max(_TOO_OFTEN, 0.5 - ndtri(FALSE_ALARM) * error))
-
-
 def _has_too_few(sides: Sides) -> bool:
     return not sides.variables or min(len(np.unique(x)) for x in sides.people) < FEWEST_PEOPLE
 
 
-def _cells(sides: Sides, cut_by: int) -> list[Array]:
-    """For each side, shape (variables, rows). `cut_by` is the side whose deciles are used."""
+def _cells(sides: Sides) -> list[Array]:
+    """For each side, shape (variables, rows)."""
     cells = [
         [
-            coarse(values, x.sides[cut_by], bool(x.labels), _MOST_LABELS if x.labels else _BINS)
+            coarse(values, x.sides[0], bool(x.labels), _MOST_LABELS if x.labels else _BINS)
             for values in x.sides
         ]
         for x in sides.variables
@@ -101,7 +69,7 @@ def _cells(sides: Sides, cut_by: int) -> list[Array]:
 
 
 def _probes(cells: Array) -> Array:
-    return cells.T[:MOST_PROBED]
+    return cells.T[:_MOST_PROBED]
 
 
 def _distances(cells: Array, row: Array) -> Array:

@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.special import ndtr
 
 from ihh_er.base.arrays import Array
+from ihh_er.export.gate import Gate
 from ihh_er.reporting.comparing.sides import Card, Difference, Pair, Sides, Variable
 
 _MOST_LABELS, _MOST_VALUES = 20, 12  # that get a line each, which is what a card has room for
@@ -30,7 +31,7 @@ class Groups(NamedTuple):
 def groups_of(variable: Variable, sides: Sides) -> Groups:
     """Its commonest labels and the rest, or ranges of its numbers."""
     is_known = ~np.isnan(variable.sides[0])
-    real = _Holdings(variable.sides[0][is_known], sides.people[0][is_known], sides.min_people)
+    real = _Holdings(variable.sides[0][is_known], sides.gate.take(is_known))
     names, codes = (_by_label if variable.labels else _by_range)(variable, real)
     real_codes, synthetic_codes = (
         np.where(np.isnan(values), len(names), code)
@@ -43,18 +44,13 @@ class _Holdings(NamedTuple):
     """The real values that are not blank, and who holds each."""
 
     values: Array
-    people: Array
-    min_people: int
-
-    def is_common(self, which: Array) -> bool:
-        return len(np.unique(self.people[which])) >= self.min_people
+    gate: Gate
 
 
 def _by_label(variable: Variable, real: _Holdings) -> tuple[list[str], list[Array]]:
-    counts = _by_person(real.values.astype(int), real.people, len(variable.labels))
-    holders = (counts > 0).sum(0)
+    holders = real.gate.holders(real.values.astype(int), len(variable.labels))
     commonest = np.argsort(-holders, kind="stable")[:_MOST_LABELS]
-    shown = np.sort(commonest[holders[commonest] >= real.min_people])
+    shown = np.sort(commonest[real.gate.admits(holders[commonest])])
     group = np.full(len(holders), len(shown))
     group[shown] = np.arange(len(shown))
     codes = [group[np.nan_to_num(values).astype(int)] for values in variable.sides]
@@ -66,13 +62,13 @@ def _by_range(variable: Variable, real: _Holdings) -> tuple[list[str], list[Arra
     edges = [-np.inf]
     for edge in _candidate_edges(real) if variable.edges is None else variable.edges:
         is_above = real.values > edge
-        if real.is_common(is_above) and real.is_common((real.values > edges[-1]) & ~is_above):
+        if real.gate.passes(is_above) and real.gate.passes((real.values > edges[-1]) & ~is_above):
             edges.append(edge)
     both, names = np.concatenate(variable.sides), []
     for low, high in itertools.pairwise([*edges, np.inf]):
         inside = both[(both > low) & (both <= high)]
         is_one_value = len(inside) and inside.min() == inside.max()
-        if is_one_value and real.is_common(real.values == inside[0]):
+        if is_one_value and real.gate.passes(real.values == inside[0]):
             names.append(variable.spell(inside[0]))
         else:
             names.append(_range_name(variable, low, high))
@@ -80,15 +76,23 @@ def _by_range(variable: Variable, real: _Holdings) -> tuple[list[str], list[Arra
 
 
 def _candidate_edges(real: _Holdings) -> Sequence[float]:
-    """The common ones of a few values. Otherwise deciles, rounded as far as keeps them apart."""
-    distinct = np.unique(real.values)
+    """The common ones of a few values. Otherwise deciles, rounded as far as keeps them apart.
+
+    Each person has one vote in those. An edge that is the value of a few moves by half a unit.
+    """
+    distinct, common = np.unique(real.values), real.gate.common(real.values)
     if len(distinct) <= _MOST_VALUES:
-        return [value for value in distinct if real.is_common(real.values == value)]
-    deciles = np.unique(np.quantile(real.values, np.arange(1, 10) / 10, method="lower"))
+        return common.tolist()
+    votes, levels = 1 / np.bincount(real.gate.people)[real.gate.people], np.arange(1, 10) / 10
+    deciles = np.unique(np.quantile(real.values, levels, method="inverted_cdf", weights=votes))
     gaps = np.diff([distinct[0], *deciles, distinct[-1]])
     gaps[gaps == 0] = np.inf
-    decimals = -np.floor(np.log10(np.minimum(gaps[:-1], gaps[1:])))
-    return [round(float(x), int(places)) for x, places in zip(deciles, decimals, strict=True)]
+    decimals = -np.floor(np.log10(np.minimum(gaps[:-1], gaps[1:]))).astype(int)
+    rare, edges = set(np.setdiff1d(distinct, common).tolist()), list[float]()
+    for decile, places in zip(deciles.tolist(), decimals.tolist(), strict=True):
+        options = (round(round(decile, places) + x * 10.0**-places, places + 1) for x in (0, 0.5))
+        edges += [edge for edge in options if edge not in rare][:1]
+    return edges
 
 
 def _range_name(variable: Variable, low: float, high: float) -> str:
@@ -105,7 +109,7 @@ def shares(variable: Variable, sides: Sides) -> Card:
         Tally.of(codes, people, len(groups.names))
         for codes, people in zip(groups.codes, sides.people, strict=True)
     )
-    is_hidden = (real.holders > 0) & (real.holders < sides.min_people)
+    is_hidden = (real.holders > 0) & ~sides.gate.admits(real.holders)
     # Those are left out of the total too, or a subtraction would give them.
     shown = np.where(is_hidden, np.nan, real.shares / (real.shares @ ~is_hidden or 1))
     chance = np.where(is_hidden & (synthetic.shares < real.shares), 1, chances(real, synthetic))

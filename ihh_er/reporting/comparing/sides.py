@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ihh_er.base.arrays import Array
+from ihh_er.export.gate import Gate
 
 # The chance that one check fails on rows that are right. A page has about ten checks.
 FALSE_ALARM = 0.005
@@ -54,6 +55,11 @@ class Sides(NamedTuple):
     variables: list[Variable]
     people: Pair
     min_people: int
+
+    @property
+    def gate(self) -> Gate:
+        """Of the real rows."""
+        return Gate(self.people[0], self.min_people)
 
     def at_most(self, size: int) -> "Sides":
         """With no more than so many rows on each side, picked at random."""
