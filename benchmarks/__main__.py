@@ -15,6 +15,7 @@ from benchmarks.exports.synthesis import synthesis
 from benchmarks.exports.tables import exports, research
 from benchmarks.fitting import fitting
 from benchmarks.launch import version
+from benchmarks.membership import membership
 from benchmarks.privacy import privacy
 from benchmarks.questions import questions
 from benchmarks.realism import PEERS, realism
@@ -39,6 +40,7 @@ def main() -> None:
             coverage,
             misses,
             privacy,
+            membership,
         )
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -61,6 +63,7 @@ def main() -> None:
         "questions": functools.partial(questions, networks=args.networks, folder=args.tables),
         "exports": functools.partial(exports, folder=args.exports),
         "research": functools.partial(research, folder=args.exports),
+        "membership": functools.partial(membership, tables=args.tables, exports=args.exports),
         "synthesis": synthesis,
         "start_up": start_up,
     }
@@ -85,7 +88,7 @@ def main() -> None:
         print(f"Skipped, because absent: {', '.join(absent)}.")
     with tempfile.TemporaryDirectory() as work:
         os.environ["XDG_STATE_HOME"] = work  # for the record of the files that the jobs write
-        if not args.tables and {*(args.only or tables)} & {*on_tables}:
+        if not args.tables and {*(args.only or tables)} & {*on_tables, "membership"}:
             print("Generated tables stand in for real ones.")
         if not {*(args.only or tables)} <= {*on_their_own} and (
             made_up := inputs.prepare(Path(work), args.networks, args.scale)

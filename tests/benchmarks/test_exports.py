@@ -6,6 +6,7 @@ import ihh_er as ihh
 from benchmarks.exports import study, tables
 from benchmarks.exports.layout import Nest
 from benchmarks.exports.scores import Scorer
+from benchmarks.membership import membership
 
 
 def written(frames, folder):
@@ -81,3 +82,11 @@ def test_the_script_answers_as_one_would_by_hand(tmp_path):
         "Not yet back at day 30, %": 60,
     }
     assert {question: answers[question] for question in expected} == pytest.approx(expected)
+
+
+@pytest.mark.study
+def test_the_membership_table_finds_members_above_chance_in_a_small_generated_export(tmp_path):
+    _, *rows = membership(tmp_path, 0.05)
+    aucs = {(name, ratio): float(auc) for name, ratio, auc, *_ in rows}
+    assert {name for name, _ in aucs} == {"visits", "generated", "Mean"}
+    assert 0.55 < aucs["generated", "Clipped"] < 0.9
