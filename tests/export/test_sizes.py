@@ -77,3 +77,52 @@ def test_planted_links_are_recovered_and_the_error_does_not_grow(rows, is_linked
     error, by_chance = errors(rows, is_linked)
     assert (error < 0.015 + 3 * by_chance).all()
     assert error.mean() <= errors(2_000, is_linked)[0].mean()
+
+
+@pytest.mark.parametrize("rows", [10_000, 110_000])
+def test_a_label_of_thirty_rows_keeps_its_effect_among_many_others(rows, drawn):
+    rng, rare = np.random.default_rng(0), ["bite", "sting", "burn", "fall"]
+    reason = rng.choice([f"reason {x}" for x in "abcdefghijkl"], rows)
+    reason[rng.choice(rows, 120, replace=False)] = np.repeat(rare, 30)
+    real = pd.DataFrame({"age": rng.integers(90, size=rows), "reason": reason})
+    for name in rare:
+        real[f"after a {name}"] = rng.random(rows) < np.where(reason == name, 0.7, 0.05)
+    stand_in = drawn(real, n=3 * rows)[1]
+    for name in rare:
+        shares = [x[f"after a {name}"][x["reason"] == name].mean() for x in (real, stand_in)]
+        assert shares[1] == pytest.approx(shares[0], abs=0.15)
+
+
+@pytest.mark.parametrize("rows", [1_000, pytest.param(130_000, marks=pytest.mark.study)])
+def test_each_kind_of_rule_is_found_at_any_size_despite_typing_errors(rows, drawn):
+    rng = np.random.default_rng(0)
+    town, test = rng.integers(20, size=rows), rng.integers(4, size=rows)
+    start = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(500_000, size=rows), "min")
+    real = pd.DataFrame({"in": start, "town": [f"town {x}" for x in town]})
+    real["out"] = start + pd.to_timedelta(rng.integers(5, 600, rows), "min")
+    real["county"] = [f"county {x % 6}" for x in town]
+    real[["wait", "care", "hdl", "ldl"]] = rng.gamma(8, 8, (rows, 4)).round()
+    real["stay"], real["again"] = real["wait"] + real["care"], real["ldl"]
+    real["total"] = real["hdl"] + real["ldl"] + rng.exponential(15, rows).round()
+    real["heat"] = rng.normal(37.3, 0.8, rows).round(1)
+    real["fever"] = np.where(real["heat"] >= 38, "yes", "no")
+    real["sex"] = rng.choice(["F", "M"], rows)
+    real["ward"] = np.where(real["sex"] == "F", *rng.choice(["a", "b", "c"], (2, rows)))
+    real.loc[(real["sex"] == "M") & (real["ward"] == "c"), "ward"] = "b"
+    real["test"] = np.array(["K", "Mg", "LDH", "CK"])[test]
+    real["value"] = (np.array([4, 4.2, 900, 930])[test] * rng.lognormal(0, 0.1, rows)).round(1)
+    for name in ("county", "stay", "again", "total", "fever"):
+        errors = rng.choice(rows, rows // 4_000, replace=False)
+        real.loc[errors, name] = real[name].to_numpy()[errors - 1]
+    stand_in = drawn(real, n=20_000)[1]
+    rules = [
+        "out > `in`",
+        "stay == wait + care",
+        "again == ldl",
+        "total >= hdl + ldl",
+        "(fever == 'yes') == (heat >= 38)",
+        "sex == 'F' or ward != 'c'",
+        "(value < 10) == (test in ['K', 'Mg'])",
+    ]
+    assert [rule for rule in rules if not stand_in.eval(rule).all()] == []
+    assert stand_in.groupby("town")["county"].nunique().max() == 1

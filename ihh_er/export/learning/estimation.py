@@ -23,6 +23,7 @@ from ihh_er.export.rules.terms import names_in
 _FEWEST_ROWS = 20  # for a part to have parents
 _TRIAL_ROWS = 3_000  # of the quick fits that choose between two forms
 _SEARCH_ROWS = 20_000  # that parents and terms are chosen on
+_ROWS_OF_RARE = 30  # that the search sees of a label, which show a share to within a fifth
 _TREND_ROWS = 40_000  # a weak effect of 0.02 sds is four standard errors in so many
 _EXAMPLES = 16  # values from each state, which the rows take in turn to see what a rule allows
 _SEARCHES_HELD = 4
@@ -71,10 +72,25 @@ class _Estimator:
 
     def _search(self, part: Sighting) -> tuple[Search, Array]:
         """A search on some of the part's rows, and their positions among those."""
-        searched = subsample(len(part.rows), _SEARCH_ROWS)
+        searched = self._searched(part.rows)
         known = self._most_known.get(hash(part.rows.tobytes()), part.known)
         with self._lock:
             return self._searches(part.rows[searched].tobytes(), known), searched
+
+    def _searched(self, rows: Array) -> Array:
+        """Positions among the rows: at random, but with enough of each rare label."""
+        if len(rows) <= _SEARCH_ROWS:
+            return np.arange(len(rows))
+        chances = np.clip(_ROWS_OF_RARE / self._rarest[rows], _SEARCH_ROWS / len(rows), 1)
+        places = np.random.default_rng(0).random(len(rows)) / chances
+        return np.sort(np.argpartition(places, _SEARCH_ROWS)[:_SEARCH_ROWS])
+
+    @functools.cached_property
+    def _rarest(self) -> Array:
+        """For each row, how many rows have the rarest of its fields' labels."""
+        fields = (x for x in self.scales if x in self._trended and self.scales[x].is_label)
+        counts = (self.scales[name].counts[self._known.states(name)] for name in fields)
+        return functools.reduce(np.minimum, counts, np.full(self._known.size, np.inf))
 
     def conditional(self, part: Sighting) -> Conditional:
         is_change = part.site.origin is not None
