@@ -155,3 +155,10 @@ def test_a_stand_in_whose_key_is_ignored_is_judged_by_its_people(tmp_path):
     assert f"{rows['Patient ID'].nunique()} real people" in page.text
     real, synthetic = re.search(r"per Patient ID row 1 ([\d.]+)% · ([\d.]+)%", page.text).groups()
     assert float(synthetic) == pytest.approx(float(real), abs=5)
+
+
+def test_a_place_that_bears_a_persons_name_is_no_leak(tmp_path):
+    rows = pd.DataFrame({"Neighbourhood": ["MARIA ORTIZ", "CENTRO", "PRAIA"] * 20})
+    page = Page(ihh.learn_export(rows), rows, tmp_path)
+    assert "MARIA ORTIZ" in page.text
+    assert HOLDS not in page.failures

@@ -65,10 +65,10 @@ def _rare(values: Array, gate: Gate) -> Array:
 
 
 def _in_texts(layout: Layout, real: Contents, gates: dict[str, Gate]) -> Iterator[Leak]:
-    """Names of people, and the labels and value labels of a few. A place may bear a name."""
+    """Names of people, and the labels and value labels of a few."""
     for (file, heading), texts in real_strings(layout).items():
-        is_personal = (is_a_titled_name(x) if x.istitle() else mentions_a_person(x) for x in texts)
-        if any(is_personal) or (are_names(texts, heading) and not titles.names_a_place(file)):
+        is_of_names = are_names(texts, heading) and not titles.names_a_place(file)
+        if is_of_names or any(map(_names_a_person, texts)):
             yield "text", heading or file
     homes = {name: plate for plate in layout.plates for name in plate.fields}
     for column in (column for table in layout.tables for column in table.columns):
@@ -83,6 +83,12 @@ def _in_texts(layout: Layout, real: Contents, gates: dict[str, Gate]) -> Iterato
                 )
             if is_named:
                 yield "text", name
+
+
+def _names_a_person(text: str) -> bool:
+    """A name that stands alone, as "MARIA ORTIZ" does, may be a place's. So it needs a title."""
+    is_alone = text.istitle() or (text.isupper() and len(text.split()) <= 3)
+    return is_a_titled_name(text) if is_alone else mentions_a_person(text)
 
 
 def _in_program(program: Program, record: Record, gate: Gate) -> Iterator[Leak]:
