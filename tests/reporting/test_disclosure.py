@@ -12,8 +12,11 @@ from msgspec.structs import replace
 from sklearn.metrics import roc_auc_score
 
 import ihh_er as ihh
+from ihh_er.export.plates.conditional import Conditional
+from ihh_er.export.plates.scale import Scale
 from ihh_er.export.rules.terms import Lookup
 from ihh_er.reporting.comparing.membership import membership
+from ihh_er.schema.ranges import Ranges
 from tests.reporting import leaks
 from tests.reporting.pages import Page
 
@@ -162,3 +165,13 @@ def test_a_place_that_bears_a_persons_name_is_no_leak(tmp_path):
     page = Page(ihh.learn_export(rows), rows, tmp_path)
     assert "MARIA ORTIZ" in page.text
     assert HOLDS not in page.failures
+
+
+def test_a_curve_that_leaps_at_one_patients_charge_is_red(tmp_path):
+    rows = leaks.rows_of(leaks.one_patients_charge)
+    model = ihh.learn_export(rows)
+    conditionals = model.plates.models["rows"].rows.conditionals
+    low, high = np.array([[500, 1234.56, 1234.7], [1234.55, 1234.69, 2_500]])
+    ranges = Ranges(0.01, low, high, np.array([50.0, 5, 95]), np.arange(3))
+    conditionals["Charge"] = Conditional(Scale(ranges, 0, False))
+    assert "with its own count, in Charge" in Page(model, rows, tmp_path).failures[HOLDS]

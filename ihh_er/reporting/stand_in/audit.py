@@ -34,6 +34,7 @@ Leak = tuple[Kind, str]  # with the name of its column
 # The model may have been learned from only some of these rows, so the tests leave this factor of
 # room: in the people whom chance puts in a cell, and twice over in a value against its neighbours.
 _ROOM = 2
+_LEAP = 10  # times the density next door, and steps with no other value; set by hand
 
 
 def audit(layout: Layout, model: Plates, real: Contents) -> dict[Kind, list[str]]:
@@ -59,9 +60,10 @@ def audit(layout: Layout, model: Plates, real: Contents) -> dict[Kind, list[str]
     return columns
 
 
-def _rare(values: Array, gate: Gate) -> Array:
-    """The values that somebody has, but too few."""
-    return np.setdiff1d(values[~np.isnan(values)], gate.common(values))
+def _rare(values: Array, gate: Gate, fewest_rows: int = 1) -> Array:
+    """The values that are in so many rows, but are those of too few people."""
+    distinct, rows = np.unique(values[~np.isnan(values)], return_counts=True)
+    return np.setdiff1d(distinct[rows >= fewest_rows], gate.common(values))
 
 
 def _in_texts(layout: Layout, real: Contents, gates: dict[str, Gate]) -> Iterator[Leak]:
@@ -149,6 +151,7 @@ def _in_scale(scale: Scale, values: Array, gate: Gate) -> Iterator[Kind]:
         is_marked &= (ranges.rows[:, None] == ranges.rows).sum(1) == 1
     elif len(ranges.low) > 1:
         is_marked[is_marked] = [_stands_out(scale, int(i)) for i in np.flatnonzero(is_marked)]
+        is_marked |= np.isin(_cliffs(scale, values), _rare(values, gate, gate.min_people))
         if _is_a_persons_limit(ranges.low[0], ranges.high[-1], values, gate):
             yield "limit"
     else:
@@ -165,6 +168,20 @@ def _stands_out(scale: Scale, piece: int) -> bool:
     unit = units[np.round(ranges.low[piece] / ranges.step) % units == 0].max()
     inside = (high.clip(max=unit) - low.clip(-unit) + 1).clip(0) / (high - low + 1)
     return bool(ranges.rows[piece] > 2 * _ROOM * (ranges.rows @ inside - ranges.rows[piece]))
+
+
+def _cliffs(scale: Scale, values: Array) -> Array:
+    """Each piece's end at which the density leaps, or else NaN.
+
+    An end that is round, or has several values near it, may meet one by chance, and so is NaN too.
+    """
+    ranges, distinct = scale.ranges, np.unique(values)
+    density, near = ranges.rows / ranges.points, _LEAP * ranges.step
+    before, after = np.append(np.inf, density[:-1]), np.append(density[1:], np.inf)
+    ends = np.where(before < after, ranges.low, ranges.high)
+    is_alone = distinct.searchsorted(ends + near) - distinct.searchsorted(ends - near) == 1
+    is_steep = (ranges.points > 1) & (density > _LEAP * np.minimum(before, after))
+    return np.where(is_steep & is_alone & (np.round(ends / ranges.step) % 5 != 0), ends, np.nan)
 
 
 def _in_conditional(model: Conditional, part: Sighting, known: Known, gate: Gate) -> Iterator[Kind]:
