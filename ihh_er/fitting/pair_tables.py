@@ -31,7 +31,7 @@ Pair = tuple[str, str]
 # Normal scores at which a number is cut. Its parts hold 99% of a normal's variance, and the outer
 # ones 0.6% of the rows.
 _CUTS = np.linspace(-2.5, 2.5, 21)
-_FEWEST_ROWS = 5  # of a label with a part of its own, so that no row can be read off the tables
+_FEWEST_ROWS = 5  # of a label with a part of its own, so that its tables spell out no one's row
 _PER_ROW, _MOST_DRAWN = 10, 200_000  # drawn rows, whose noise adds a tenth to that of the file's
 # The level of a pair's tests is this over the root of their number. Bonferroni's, over the number
 # itself, let gaps of three standard errors pass in `prognoses` of benchmarks/hard_questions.py.
@@ -141,10 +141,8 @@ def _misfitted(net: Network, cases: Cases, parts: Rows, pairs: list[Pair]) -> li
     if not pairs:
         return []
     parts = {name: parts[name] for pair in pairs for name in pair}
-    needed, n = (
-        net.full_graph.ancestors(parts),
-        max(min(_PER_ROW * net.rows, _MOST_DRAWN), len(cases)),
-    )
+    n = max(min(_PER_ROW * net.rows, _MOST_DRAWN), len(cases))
+    needed = net.full_graph.ancestors(parts)
     active = (name for name in net.nodes if name in needed)
     drawn = Cases(particles(net, active, {}, n, np.random.default_rng(SEED)).rows)
     (observed, sizes), (expected, _) = (_tail_counts(net, x, parts) for x in (cases, drawn))
