@@ -24,6 +24,7 @@ from ihh_er.network.network import Network
 from ihh_er.network.pair_tables import PairTable
 from ihh_er.network.uncertainty import Posterior
 from ihh_er.regression.features import MOST_AS_CHILD, widened
+from ihh_er.regression.fit import TIGHT
 from ihh_er.schema.column import Column
 
 Pair = tuple[str, str]
@@ -46,11 +47,14 @@ def with_pair_tables(net: Network, cases: Cases) -> Network:
         for name, column in net.columns.items()
         if column.has_states
     }
+    is_learned = net.uncertainty.allows_for_missing_edges
     few = [name for name in parts if len(net.columns[name].labels) <= MOST_AS_CHILD]
     many = [name for name in parts if name not in few and _lacks_weights(net)]
     # Where blanks were filled, the network is not meant to match the rows that record the column.
     doubted = _doubted(net, [name for name in few if cases.rows[name].min() >= 0])
-    pairs = [*itertools.product(many, few), *_misfitted(net, cases, parts, doubted)]
+    tight = [pair for pair in doubted if not is_learned and _rests_on_a_tight_link(net, *pair)]
+    others = [pair for pair in doubted if pair not in tight]
+    pairs = [*itertools.product(many, few), *tight, *_misfitted(net, cases, parts, others)]
     cells = np.cumsum([(parts[a].max() + 1) * (parts[b].max() + 1) for a, b in pairs])
     kept = itertools.compress(pairs, cells <= _MOST_CELLS)
     tables = tuple(_counted(cases, (a, b), (parts[a], parts[b])) for a, b in kept)
@@ -106,6 +110,18 @@ def _doubted(net: Network, names: Collection[str]) -> list[Pair]:
         if isinstance(net.families[name], Regression) and len(net.nodes[name].parents) > 1
         if parent in names and net.spec.roots != "independent"
     ]
+
+
+def _rests_on_a_tight_link(net: Network, parent: str, child: str) -> bool:
+    """Whether it is a label and a number, with a tight link at the number or behind it.
+
+    Such a link magnifies small errors. They are too small for a test to find, and yet too large
+    for the posterior, which is narrower than a count.
+    """
+    families = (net.families[name] for name in net.full_graph.ancestors([child]))
+    is_tight = any(x.model.prior_sd.max() > TIGHT for x in families if isinstance(x, Regression))
+    is_number = bool(net.columns[child].ranges or net.columns[child].labels_as_ranges)
+    return is_tight and is_number and net.columns[parent].is_categorical
 
 
 def _parts(column: Column, counts: Array) -> Array:

@@ -26,7 +26,7 @@ _STEPS = 16  # of L-BFGS, before the curvature and the prior are worked out agai
 _SETTLED = 0.2  # a change in the log of a prior's scale that is too small to climb again for
 _MOST_EXACT = 500  # weights whose whole covariance is saved: a megabyte
 _FEWEST_SKETCHED, _PER_FEATURE = 3_000, 15  # groups, for the curvature that only guides a climb
-_TIGHT = 3.0  # a prior scale that marks a tight link
+TIGHT = 3.0  # a prior scale that marks a tight link
 _MOST_FOR_NEWTON = 3e9  # multiplications in a Hessian: a fraction of a second
 
 
@@ -353,7 +353,7 @@ def _factored_axes(fit: Fit, laplace: Laplace) -> _Axes:
 def _needs_newton(fit: Fit) -> bool:
     """A tight link's curvature is far from a Kronecker product."""
     cost = fit.likelihood.psi.size * fit.at.weights.size**2
-    return fit.scales.max() > _TIGHT and cost <= _MOST_FOR_NEWTON
+    return fit.scales.max() > TIGHT and cost <= _MOST_FOR_NEWTON
 
 
 def _newton_axes(fit: Fit) -> _Axes:
