@@ -104,7 +104,7 @@ def clinic_date(rng, few):
 def twins(rng, few):
     """Ten sets of two or more, among children who were born within eleven years."""
     rows, person, _ = _visits(rng, few)
-    days, size = rng.integers(4_000, size=PEOPLE), max(few, 2)
+    days, size = rng.choice(4_000, PEOPLE, replace=False), max(few, 2)
     days[: 10 * size] = days[:10].repeat(size)
     born = pd.Timestamp("2012-01-01") + pd.to_timedelta(days, "D")
     rows["Birth date"] = born[person]
