@@ -81,5 +81,5 @@ def hard_answers(files: int, most: int = 16) -> pd.DataFrame:
 
 def shrinkage(work: Path, scale: float) -> Iterator[Sequence[str]]:
     yield "Kind", "Under", "Questions", "Covered", "Width"
-    for names, own in hard_answers(max(int(2 * scale), 1)).groupby(["kind", "way"], sort=False):
+    for names, own in hard_answers(max(int(scale), 1)).groupby(["kind", "way"], sort=False):
         yield *names, str(len(own)), f"{own['covered'].mean():.1%}", f"{own['width'].median():.2f}"
