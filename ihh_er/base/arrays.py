@@ -108,3 +108,25 @@ def map_arrays(change: Callable[..., Array], *values: Any) -> Any:
         return head
     names = (field.name for field in dataclasses.fields(head))  # type: ignore[arg-type]
     return type(head)(**{n: map_arrays(change, *(getattr(v, n) for v in values)) for n in names})
+
+
+def subsample(among: Array | int, most: int) -> Array:
+    """The positions of at most `most` rows, in rising order. They are random, but always the same.
+
+    A stride would be simpler, but can fall in step with rows that come in a fixed cycle.
+
+    Args:
+        among: A boolean mask of the rows that may be picked, or the number of rows.
+
+    >>> subsample(np.array([True, False, True]), 5).tolist(), subsample(3, 5).tolist()
+    ([0, 2], [0, 1, 2])
+    >>> subsample(np.array([36.6, 38.2]), 5)
+    Traceback (most recent call last):
+    TypeError: `among` is a mask or a number of rows. Index the values by the result.
+    """
+    if not isinstance(among, int) and among.dtype != bool:
+        raise TypeError("`among` is a mask or a number of rows. Index the values by the result.")
+    rows = np.arange(among) if isinstance(among, int) else np.flatnonzero(among)
+    if len(rows) <= most:
+        return rows
+    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ihh_er.base.arrays import Array
+from ihh_er.base.arrays import Array, subsample
 from ihh_er.base.cases import Cases
 from ihh_er.regression.bayes_factors import STRONG
 from ihh_er.regression.exceptions import MOST_CELLS, Runs, Tally, log_rivals
@@ -112,7 +112,7 @@ class Screen:
         The variance of a score is taken from its own terms, so that a few odd rows cannot pass.
         """
         task, names = prediction.task, [*absent, *present]
-        some = slice(None, None, math.ceil(len(task.cases) / ENOUGH_ROWS))
+        some = subsample(len(task.cases), ENOUGH_ROWS)
         x = np.concatenate([self._contrasts[name][:, some] for name in names])
         owner = np.repeat(range(len(names)), [len(self._contrasts[name]) for name in names])
         is_tried = owner[owner < len(absent), None] < owner

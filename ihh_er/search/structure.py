@@ -41,6 +41,7 @@ _THOROUGH, _WIDE, _QUICK = (6, 60), (2, 100), (2, 10)
 _MANY_COLUMNS = 50
 _GLANCE = 2_000  # rows: enough to rule out most pairs as determined, or to see a large effect
 _WORTH_REGRESSIONS = 0.01  # of the log-likelihood; for less, plain tables are easier to read
+_LARGE_EFFECT = 0.3**2 / 2  # nats a row, from a correlation that Cohen (1988) calls medium
 _MANY_LABELS = 32  # past which some are rare, so that no share of the log-likelihood weighs them
 
 
@@ -168,8 +169,6 @@ class _RegressionSearch:
         """Whether its table lacks a parent that no score test sees, and that is worth having."""
         node, table = self._nodes[name], self._tables[name]
         task = replace(self._task(name), cases=self._screen.cases)
-        if not (self._is_rich or self._is_worth(task.cases.total / 2, task.cases)):
-            return False  # no product gains more, since its z² is at most the number of rows
         by_group = table.table.reshape(-1, node.size) @ Prediction.functions(task.child)
         means = by_group[np.broadcast_to(node.group(task.cases.rows), len(task.cases))]
         menu, prediction = self._menus[name], Prediction.of(task, means)
@@ -178,7 +177,8 @@ class _RegressionSearch:
         absent = [x for x in menu.candidates if x not in node.parents]
         has_room = absent and len(node.parents) < menu.most
         gain = self._screen.best_pair(prediction, node.parents, absent)[1] if has_room else 0
-        return gain > VERY_STRONG and self._is_worth(gain, task.cases)
+        is_large = gain > _LARGE_EFFECT * task.cases.total  # however many other columns there are
+        return gain > VERY_STRONG and (is_large or self._is_worth(gain, task.cases))
 
     def _regress(self, name: str) -> tuple[dict[str, float], Family | None]:
         """Its parents with their log Bayes factors, and its regression on them if it has any."""

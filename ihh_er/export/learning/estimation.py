@@ -7,7 +7,7 @@ from collections.abc import Collection
 import numpy as np
 from msgspec.structs import replace
 
-from ihh_er.base.arrays import Array
+from ihh_er.base.arrays import Array, subsample
 from ihh_er.base.threads import for_each_column
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.corrections import Fitted, rivals_of, tilts_of, with_trend
@@ -17,7 +17,6 @@ from ihh_er.export.plates.conditional import Conditional
 from ihh_er.export.plates.program import Program, Record
 from ihh_er.export.plates.scale import Known, Scale
 from ihh_er.export.plates.trace import Sighting, allows
-from ihh_er.export.rules.evidence import subsample
 from ihh_er.export.rules.terms import names_in
 
 _FEWEST_ROWS = 20  # for a part to have parents

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import linalg
 
-from ihh_er.base.arrays import Array, Rows, take
+from ihh_er.base.arrays import Array, Rows, subsample, take
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.dependence import Dependence
 from ihh_er.export.learning.scales import parent_scales
@@ -18,7 +18,6 @@ from ihh_er.export.learning.search import Search, regression_of
 from ihh_er.export.learning.survey import Survey
 from ihh_er.export.plates.conditional import Conditional
 from ihh_er.export.plates.scale import Known, Scale
-from ihh_er.export.rules.evidence import subsample
 
 _ROWS, _FEWEST_ROWS = 1_800, 150  # of the trial; with fewer, a third says too little
 _MOST_FEATURES = 12  # of each field, in explaining the others

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from ihh_er.base.arrays import Array
+from ihh_er.base.arrays import Array, subsample
 from ihh_er.export.contents import DAY
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.density import density_of
-from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, subsample
+from ihh_er.export.rules.evidence import ENOUGH_EXPECTED
 from ihh_er.export.rules.terms import Expression, on_grid, term
 
 Saving = Callable[[Array, Array, float], float]  # nats a row, of values, their origins and a step

@@ -9,7 +9,7 @@ from ihh_er.export.learning.density import density_of
 from ihh_er.export.learning.origins import by_distance
 from ihh_er.export.learning.survey import Survey
 from ihh_er.export.plates.units import OTHERS, Units
-from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, FEW_VALUES, subsample
+from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, FEW_VALUES
 
 _GLANCE = 3_000  # rows
 # Nats a row: the values lie e times nearer to their label's median than to that of all. A weaker

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ihh_er.base.arrays import Array, rounded
+from ihh_er.base.arrays import Array, rounded, subsample
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.survey import LONG_LIST, Survey
 from ihh_er.export.plates.history import previous
 from ihh_er.export.plates.rows import places
 from ihh_er.export.plates.steps import Source, Step
-from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_off_mode, subsample, typing_errors
+from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_off_mode, typing_errors
 from ihh_er.export.rules.names import spoken
 from ihh_er.export.rules.terms import Expression, Lookup, are_equal, evaluate, names_in
 

@@ -12,12 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ihh_er.base.arrays import Array, take
+from ihh_er.base.arrays import Array, subsample, take
 from ihh_er.export.rules.evidence import (
     ENOUGH_EXPECTED,
     FEW_VALUES,
     is_off_mode,
-    subsample,
     typing_errors,
 )
 from ihh_er.export.rules.terms import Expression, are_equal, evaluate, names_in, term

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ihh_er.base.arrays import Array
+from ihh_er.base.arrays import Array, subsample
 from ihh_er.export.contents import DAY
 from ihh_er.export.rules.evidence import (
     ENOUGH_EXPECTED,
     Shuffled,
     is_enough,
-    subsample,
     typing_errors,
 )
 from ihh_er.export.rules.terms import Expression, Term, evaluate, term

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ihh_er.base.arrays import Array
+from ihh_er.base.arrays import Array, subsample
 from ihh_er.export.gate import Gate
-from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_off_mode, subsample, typing_errors
+from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_off_mode, typing_errors
 from ihh_er.export.rules.terms import Expression, Lookup, term
 
 _GLANCE = 500  # rows, which rule out nearly all pairs
