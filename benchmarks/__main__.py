@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import inputs
-from benchmarks.accuracy import accuracy
+from benchmarks.accuracy import accuracy, shrinkage
 from benchmarks.coverage import coverage, misses
 from benchmarks.exports.synthesis import synthesis
 from benchmarks.exports.tables import exports, research
@@ -37,6 +37,7 @@ def main() -> None:
             growth,
             start_up,
             accuracy,
+            shrinkage,
             coverage,
             misses,
             privacy,
@@ -66,6 +67,7 @@ def main() -> None:
         "membership": functools.partial(membership, tables=args.tables, exports=args.exports),
         "synthesis": synthesis,
         "start_up": start_up,
+        "shrinkage": shrinkage,
     }
     tables |= on_their_own
     logging.getLogger("ihh_er").setLevel(logging.ERROR)  # the notes on thousands of answers

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from ihh_er.base.arrays import subsample
 from ihh_er.export.learning.density import density_of
 from ihh_er.export.learning.origins import by_distance
 from ihh_er.export.learning.survey import Survey
