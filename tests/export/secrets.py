@@ -20,13 +20,13 @@ class Outputs(NamedTuple):
 
     @property
     def numbers(self):
-        return np.array(list(_numbers_in(json.loads(self.model))), float)
+        return np.array(list(numbers_in(json.loads(self.model))), float)
 
 
-def _numbers_in(document):
+def numbers_in(document):
     if isinstance(document, dict | list):
         for part in document.values() if isinstance(document, dict) else document:
-            yield from _numbers_in(part)
+            yield from numbers_in(part)
     elif isinstance(document, int | float):
         yield document
 

@@ -5,6 +5,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from ihh_er.export.gate import Gate
+from ihh_er.export.learning.density import density_of
+
 SHAPES = {
     "normal": lambda rng, n: rng.normal(80, 12, n).round(1),
     "long tail": lambda rng, n: rng.lognormal(6, 1.5, n).round(2),
@@ -36,3 +39,24 @@ def test_round_values_keep_their_pull_and_a_gap_stays_empty(drawn):
         shares = [(x["rounded by habit"] % unit == 0).mean() for x in (real, rows)]
         assert shares[1] == pytest.approx(shares[0], abs=0.04)
     assert not rows["far apart"].between(20, 8_980).any()
+
+
+ODD_SHAPES = {
+    "forty powers of ten": lambda rng, n: rng.beta(0.1, 0.1, n),
+    "far from zero": lambda rng, n: rng.normal(1e15, 1e6, n),
+    "heaps between ticks": lambda rng, n: rng.choice(rng.laplace(0, 0.1, 500), n).round(5),
+    "cut to three bytes": lambda rng, n: (rng.gamma(6, 2, n).round(1).view("i8") >> 40 << 40).view(
+        float
+    ),
+    "fractions": lambda rng, n: rng.integers(1, 9, n) / rng.integers(1, 9, n),
+}
+
+
+@pytest.mark.parametrize("shape", ODD_SHAPES)
+@pytest.mark.parametrize("seed", range(6))
+def test_an_odd_shape_gives_a_density_within_its_values_that_has_its_rows(shape, seed):
+    rng, n = np.random.default_rng(seed), [40, 500, 20_000][seed % 3]
+    values, people = ODD_SHAPES[shape](rng, n), np.arange(n) // (1 + seed // 3)
+    ranges = density_of(values, Gate(people, 5))
+    assert values.min() <= ranges.low[0] <= ranges.high[-1] <= values.max()
+    assert ranges.rows.sum() == pytest.approx(n, rel=0.15)

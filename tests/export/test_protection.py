@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.export.secrets import numbers_in
+
 PEOPLE = 400
 
 
@@ -37,14 +39,6 @@ def planted():
         "Notes": [f"seen by the night team for case {x} with Xyzzy syndrome" for x in range(n)],
     }
     return pd.DataFrame(frame).sort_values("Arrival")
-
-
-def numbers_in(document):
-    if isinstance(document, dict | list):
-        for part in document.values() if isinstance(document, dict) else document:
-            yield from numbers_in(part)
-    elif isinstance(document, int | float):
-        yield document
 
 
 def test_no_planted_label_extreme_name_or_identifier_gets_out(planted, run):

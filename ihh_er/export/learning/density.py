@@ -25,6 +25,7 @@ ROUND_SECONDS = (60, 300, 900, 1800, 3600)
 
 _MOSTLY_ON_GRID, _ON_GRID = 0.9, 0.99  # of a number's rows
 _SHORT_FLOAT_ERROR = 2.0**-12  # relative, of SAS's numbers of three bytes
+_MOST_TICKS = 2.0**48  # which leaves a float64 five bits for sums of them
 _ROWS_PER_STATE = 6
 
 
@@ -61,6 +62,12 @@ def _without_noise(values: Array, step: float) -> float:
     return step
 
 
+def _usable(step: float, values: Array, gate: Gate) -> float:
+    """The step, or a power of ten that is coarse enough for a float64 to count the ticks."""
+    finest = np.abs(gate.reach(values)).max() / _MOST_TICKS
+    return step if step >= finest else float(f"1e{math.ceil(math.log10(finest))}")
+
+
 def grid_and_limits(values: Array, gate: Gate, step: float) -> tuple[float, float, float] | None:
     """A field's step, which may be 0, and its two limits. None if too few people have a value."""
     is_recorded = ~np.isnan(values)
@@ -68,7 +75,7 @@ def grid_and_limits(values: Array, gate: Gate, step: float) -> tuple[float, floa
     if not gate.passes():
         return None
     step = step or step_of(values, gate)
-    limits = gate.limits(values, step or fine_step(np.unique(values)))
+    limits = gate.limits(values, _usable(step or fine_step(np.unique(values)), values, gate))
     return limits and (step, *limits)
 
 
@@ -106,7 +113,7 @@ def density_of(values: Array, gate: Gate, step: float = 0) -> Ranges:
         return listed(common, gate.rounded(np.bincount(nearest)), step)
     if not step or _is_off_grid(values, step).mean() > 1 - _ON_GRID:
         step = step_of(values, gate) or fine_step(np.unique(values))
-    step = _without_noise(values, step)
+    step = _usable(_without_noise(values, step), values, gate)
     limits = gate.limits(values, step)
     if limits is None or limits[0] == limits[1]:
         value = limits[0] if limits else _rough_middle(values, step)
@@ -114,12 +121,13 @@ def density_of(values: Array, gate: Gate, step: float = 0) -> Ranges:
     evened = _evened(values, is_rare, gate)
     values, gate = values[evened], gate.take(evened)
     ends, ticks = np.round(np.array(limits) / step), np.round(values / step)
-    low, high, rows = _pieces(ticks, np.round(common / step), ends, step, gate)
-    low, high = (grid_value(x, step, 0).clip(*limits) for x in (low, high))
-    is_off_grid = common != grid_value(np.round(common / step), step, 0)
-    for value in common[is_off_grid]:  # such a heap keeps its own digits
-        is_its = (low == high) & (np.abs(low - value) < step / 2) & ~np.isin(low, common)
-        low[is_its] = high[is_its] = value
+    of_common = np.round(common / step)
+    first, last, rows = _pieces(ticks, of_common, ends, step, gate)
+    low, high = (grid_value(x, step, 0).clip(*limits) for x in (first, last))
+    has_own_digits = (first == last) & np.isin(first, of_common) & ~np.isin(low, common)
+    low[has_own_digits] = high[has_own_digits] = common[
+        of_common.searchsorted(first[has_own_digits])
+    ]
     return Ranges(step, low, high, rows, _states(rows, low == high))
 
 
