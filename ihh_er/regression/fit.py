@@ -104,8 +104,9 @@ class Classes(NamedTuple):
 
     def merged(self, intercepts: Array) -> Array:
         """θ by class, from θ by state."""
-        peak = intercepts.max()
-        return peak + np.log(np.bincount(self.of_state, np.exp(intercepts - peak)) + 1e-300)
+        merged = np.full(self.of_state.max() + 1, -np.inf)
+        np.logaddexp.at(merged, self.of_state, intercepts)  # a tight link's differ by thousands
+        return merged
 
     def split(self, intercepts: Array) -> Array:
         return intercepts[self.of_state] + np.log(self.shares_within)

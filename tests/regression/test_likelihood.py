@@ -3,6 +3,7 @@ from scipy import special
 
 from ihh_er.regression.design import Design, ExceptionTerm
 from ihh_er.regression.features import Features
+from ihh_er.regression.fit import Classes
 from ihh_er.regression.likelihood import DesignMatrix, Likelihood
 from ihh_er.regression.model import Coefficients, one_hot
 from ihh_er.schema.column import Column
@@ -47,3 +48,10 @@ def test_a_sketch_has_the_curvature_of_all_rows_even_for_a_rare_label():
     assert sketch.psi.size < 3_300
     whole, part = (x.hessian(at, False).diagonal() for x in (likelihood, sketch))
     np.testing.assert_allclose(part, whole, rtol=0.15)
+
+
+def test_intercepts_that_are_thousands_apart_are_merged_exactly():
+    """Those of a link with hardly any noise are, and their exponentials underflow."""
+    of_state, intercepts = np.array([0, 1, 1, 2]), np.array([900.0, -3.0, -2.0, -4_000.0])
+    merged = Classes(of_state, np.array([0, 1, 3]), np.ones(4)).merged(intercepts)
+    np.testing.assert_allclose(merged, [900, special.logsumexp([-3, -2]), -4_000])
