@@ -60,3 +60,10 @@ def test_an_odd_shape_gives_a_density_within_its_values_that_has_its_rows(shape,
     ranges = density_of(values, Gate(people, 5))
     assert values.min() <= ranges.low[0] <= ranges.high[-1] <= values.max()
     assert ranges.rows.sum() == pytest.approx(n, rel=0.15)
+
+
+def test_infants_keep_their_tenths_of_a_year_among_whole_ages(drawn):
+    rng = np.random.default_rng(0)
+    ages = np.append(rng.integers(1, 10, 600) / 10, rng.integers(1, 100, 4_400))
+    ours = drawn(pd.DataFrame({"Age": rng.permutation(ages)}), n=20_000)[1]["Age"]
+    assert ours.between(0.05, 0.95).mean() == pytest.approx(0.12, abs=0.015)

@@ -57,7 +57,8 @@ def _without_noise(values: Array, step: float) -> float:
     for coarser in 10.0 ** np.arange(0, np.log10(step) + 0.5, -1):
         ticks = np.round(distinct / coarser)
         is_near = np.abs(distinct - ticks * coarser) <= np.minimum(errors, coarser / 6)
-        if is_near.mean() >= _MOSTLY_ON_GRID and len(np.unique(ticks)) > len(distinct) / 2:
+        is_grid = is_near.mean() >= _MOSTLY_ON_GRID and len(np.unique(ticks)) > len(distinct) / 2
+        if is_grid and _is_off_grid(distinct, coarser).mean() > 1 / 2:
             return float(coarser)
     return step
 
@@ -66,6 +67,13 @@ def _usable(step: float, values: Array, gate: Gate) -> float:
     """The step, or a power of ten that is coarse enough for a float64 to count the ticks."""
     finest = np.abs(gate.reach(values)).max() / _MOST_TICKS
     return step if step >= finest else float(f"1e{math.ceil(math.log10(finest))}")
+
+
+def tick_of(values: Array, gate: Gate, step: float) -> float:
+    """The step that a density of these values works in. Their field's `step` may be 0."""
+    if not step or _is_off_grid(values, step).mean() > 1 - _ON_GRID:
+        step = step_of(values, gate) or fine_step(np.unique(values))
+    return _usable(_without_noise(values, step), values, gate)
 
 
 def grid_and_limits(values: Array, gate: Gate, step: float) -> tuple[float, float, float] | None:
@@ -111,9 +119,7 @@ def density_of(values: Array, gate: Gate, step: float = 0) -> Ranges:
         nearest = ((common[1:] + common[:-1]) / 2).searchsorted(values)
         step = step or decimal_step(common, np.ones(len(common)), 1) or fine_step(common)
         return listed(common, gate.rounded(np.bincount(nearest)), step)
-    if not step or _is_off_grid(values, step).mean() > 1 - _ON_GRID:
-        step = step_of(values, gate) or fine_step(np.unique(values))
-    step = _usable(_without_noise(values, step), values, gate)
+    step = tick_of(values, gate, step)
     limits = gate.limits(values, step)
     if limits is None or limits[0] == limits[1]:
         value = limits[0] if limits else _rough_middle(values, step)

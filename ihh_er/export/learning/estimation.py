@@ -11,6 +11,7 @@ from ihh_er.base.arrays import Array, subsample
 from ihh_er.base.threads import for_each_column
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.corrections import Fitted, rivals_of, tilts_of, with_trend
+from ihh_er.export.learning.density import tick_of
 from ihh_er.export.learning.scales import parent_scales, scale_of
 from ihh_er.export.learning.search import Search, gated, on_all_rows, regression_of
 from ihh_er.export.plates.conditional import Conditional
@@ -164,8 +165,9 @@ class _Estimator:
         drawn = _drawn(held, is_change)
         masses = conditional.masses(known)
         of_state = masses[np.arange(len(drawn)), scale.states(drawn)] / masses.sum(1)
-        density = of_state * np.exp(scale.ranges.log_density(drawn))
-        density *= scale.ranges.step if part.site.step else 1
+        # Of one tick of the value itself, since a change may lie on a finer grid.
+        tick = tick_of(part.values, self._gate.take(part.rows), part.site.step)
+        density = of_state * np.minimum(np.exp(scale.ranges.log_density(drawn)) * tick, 1)
         rivals = conditional.weights(rivals_of(conditional, held.site, known))
         density *= conditional.weights(held.values) / rivals.mean(1)
         # No row counts as less likely than one that is unlike all of the others would be.
