@@ -58,7 +58,7 @@ def _without_noise(values: Array, step: float) -> float:
         ticks = np.round(distinct / coarser)
         is_near = np.abs(distinct - ticks * coarser) <= np.minimum(errors, coarser / 6)
         is_grid = is_near.mean() >= _MOSTLY_ON_GRID and len(np.unique(ticks)) > len(distinct) / 2
-        if is_grid and _is_off_grid(distinct, coarser).mean() > 1 / 2:
+        if is_grid and np.mean(distinct != grid_value(ticks, coarser, 0)) > 1 / 2:
             return float(coarser)
     return step
 
