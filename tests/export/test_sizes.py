@@ -71,7 +71,7 @@ def errors(rows, is_linked):
 
 @pytest.mark.parametrize("is_linked", [False, True], ids=["flat file", "child table"])
 @pytest.mark.parametrize(
-    "rows", [2_000, 20_001, 130_000, pytest.param(1_000_000, marks=pytest.mark.study)]
+    "rows", [2_000, 20_001, *(pytest.param(x, marks=pytest.mark.study) for x in (130_000, 10**6))]
 )
 def test_planted_links_are_recovered_and_the_error_does_not_grow(rows, is_linked):
     error, by_chance = errors(rows, is_linked)

@@ -65,6 +65,7 @@ def peak_memory(work):
         tracemalloc.stop()
 
 
+@pytest.mark.study
 def test_one_row_takes_no_more_memory_than_the_fit_of_ten_thousand_labels():
     frame = diagnoses(0, 30_000, 10_000)
     spec = {"columns": {"Dx": {"kind": "categorical"}}}
