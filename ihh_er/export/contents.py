@@ -26,6 +26,9 @@ class Field(Struct, frozen=True, omit_defaults=True):
         heading: As its file has it. The name of a field may differ, since it is unique.
         step: Of a time or a clock, the seconds between those that can be written: DAY for dates.
         after: The name of a field that the spec says this time never precedes.
+        refers: Of a link to a plate that is not above the field's own, that plate's name. A value
+            is a position from 0 among those of its rows that share the nearest common ancestor,
+            such as the visits of a result's patient.
     """
 
     heading: str
@@ -33,6 +36,7 @@ class Field(Struct, frozen=True, omit_defaults=True):
     labels: tuple[str, ...] = ()
     step: float = 0.0
     after: str | None = None
+    refers: str | None = None
 
 
 class Plate(Struct, frozen=True, omit_defaults=True):

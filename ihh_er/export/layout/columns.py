@@ -46,24 +46,28 @@ class Drawn:
         is_new = (np.diff(self.parents) != 0) | (np.diff(self.field(name)) != 0)
         return np.append(0, is_new.cumsum())[: self.size]
 
-    def serials(self, plate: str, *, is_previous: bool = False) -> Array:
+    def serials(self, plate: str, link: str | None = None, *, is_previous: bool = False) -> Array:
         """Each row's place, or its ancestor's, among the plate's rows of all blocks."""
-        rows = self.rows[plate] if plate in self.rows else self._relatives(plate)
+        rows = self.rows[plate] if plate in self.rows else self._relatives(plate, link)
         if is_previous:
             parents = self._parent_rows[plate] * (self._parents[plate] is not None)
             has_one = np.append(np.diff(parents, prepend=-1) == 0, False)
             rows = np.where(has_one[rows], rows - 1, -1)
         return as_values(rows) + self._starts[plate]
 
-    def _relatives(self, plate: str) -> Array:
-        """For each row, a random row of a plate that is not above it, under the same ancestor."""
+    def _relatives(self, plate: str, link: str | None) -> Array:
+        """For each row, a row of a plate that is not above it, under the same ancestor.
+
+        The field `link` says which. With none, it is any.
+        """
         theirs = ancestry(plate, self._parents, self._parent_rows)
         common = next((above for above in self.rows if above in theirs), None)
         ours = self.rows[common] if common else np.zeros(self.size, int)
         owners = theirs[common] if common else np.zeros(len(theirs[plate]), int)
         first, end = np.searchsorted(owners, ours), np.searchsorted(owners, ours, side="right")
-        chosen = first + (self.rng.random(self.size) * (end - first)).astype(int)
-        return np.where(end > first, chosen, -1)
+        places = self.field(link) if link else self.rng.random(self.size) * (end - first)
+        chosen = np.minimum(first + as_codes(places), end - 1)
+        return np.where((end > first) & ~np.isnan(places), chosen, -1)
 
 
 class Numbering:
@@ -135,12 +139,18 @@ class Identifier(Struct, frozen=True, omit_defaults=True, tag="identifier"):
 
     Attributes:
         is_previous: Whether it names another row than its own: the one before, with its parent.
+        link: If the plate is beside the file's, the field that `refers` to it.
     """
 
     plate: str
     pattern: Pattern = Pattern()
     series: int = 0
     is_previous: bool = False
+    link: str | None = None
+
+    @property
+    def fields(self) -> list[str]:
+        return [self.link] if self.link else []
 
     def texts(self, ranks: Array, numbering: Numbering) -> pa.Array:
         seed = numbering.seed + (self.series << 32)
@@ -199,9 +209,10 @@ class Column(Struct, frozen=True, omit_defaults=True):
             return np.full(drawn.size, np.nan)
         if isinstance(self.source, Value):
             values = self.source.values(drawn)
+        elif isinstance(source := self.source, Identifier):
+            values = drawn.serials(source.plate, source.link, is_previous=source.is_previous)
         else:
-            is_previous = isinstance(self.source, Identifier) and self.source.is_previous
-            values = drawn.serials(self.source.plate, is_previous=is_previous)
+            values = drawn.serials(source.plate)
         return (
             np.where(drawn.field(self.recorded) == 0, np.nan, values) if self.recorded else values
         )

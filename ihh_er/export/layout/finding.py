@@ -268,6 +268,11 @@ class _Finder:
         else:
             source, is_blank = self._made_up(place, cells, values), np.zeros(len(values), bool)
             spelling = spelling.only(())
+            if isinstance(source, Identifier) and self._tree.is_beside(plate, source.plate):
+                field = Field(cells.heading, "number", refers=source.plate)
+                rows_named = self._tree.link(plate, self._key_at[place], place)
+                link = self._fields.add(plate, plate, field, rows_named)
+                source, is_blank = replace(source, link=link), np.isnan(values)
         if self._is_a_link(place) and not np.isnan(values).any():  # a sign would break a join
             spelling = replace(spelling, signs=())
         recorded = None

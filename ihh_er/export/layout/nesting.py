@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ihh_er.base.arrays import Array, Rows, take
 from ihh_er.base.errors import InputError, listing, quoted
@@ -28,7 +29,7 @@ from ihh_er.export.layout.groups import (
     follow,
     nests,
 )
-from ihh_er.export.layout.keys import Coded, Key, declared_parent
+from ihh_er.export.layout.keys import Coded, Key, Place, declared_parent
 from ihh_er.export.layout.two_columns import TwoColumnLink
 from ihh_er.tables.kinds.profile import FEW
 
@@ -67,7 +68,26 @@ class Tree(NamedTuple):
             rows = np.lexsort([*(sequence or self._starts(plate, plates, values)), parent_rows])
             positions[name] = np.argsort(rows)
             contents[name] = PlateRows(take(values[name], rows), parent_rows[rows])
+        parent_rows_of = {name: rows.parent for name, rows in contents.items()}
+        for name, plate in plates.items():
+            for link, target in ((x, f.refers) for x, f in plate.fields.items() if f.refers):
+                ours, theirs = (ancestry(x, self.parents, parent_rows_of) for x in (name, target))
+                common = next(above for above in ours if above in theirs)
+                rows = follow(as_codes(contents[name].values[link]), positions[target])
+                places = rows - np.searchsorted(theirs[common], ours[common])
+                is_own = follow(rows, theirs[common]) == ours[common]
+                contents[name].values[link] = np.where(is_own, places, np.nan)
         return contents
+
+    def is_beside(self, plate: str, other: str) -> bool:
+        """Whether two plates have an ancestor in common, and neither is above the other."""
+        ours, theirs = _line(plate, self.parents), _line(other, self.parents)
+        return ours[-1] == theirs[-1] and plate not in theirs and other not in ours
+
+    def link(self, plate: str, key: Key, place: Place) -> Array:
+        """The values that `contents` takes for a field that refers to the key's plate."""
+        rows = follow(key.codes[place], key.row_of_code)[self.rows[plate]]
+        return as_values(pd.Index(self.rows[key.name]).get_indexer(rows))
 
     def _starts(
         self, plate: Plate, plates: Mapping[str, Plate], values: Mapping[str, Rows]

@@ -47,6 +47,7 @@ def sequence_of(fields: Mapping[str, Field], values: Rows, parents: Array) -> st
         name: np.diff(values[name][rows])[are_siblings]
         for name, field in fields.items()
         if field.kind in ("time", "number") and not headings.names_a_birth(field.heading)
+        if not field.refers
     }
     blanks = {name: np.isnan(values[name]).mean() for name in steps if np.nansum(abs(steps[name]))}
     times = [name for name in blanks if fields[name].kind == "time" and blanks[name] < 0.5]

@@ -17,7 +17,7 @@ from ihh_er.export.files import PAIR, UNREADABLE, Cells, ExportData, File, Spell
 from ihh_er.export.layout.clocks import with_days
 from ihh_er.export.layout.columns import Column, Identifier, Listed, Value
 from ihh_er.export.layout.groups import as_codes, as_values, commonest_in, follow
-from ihh_er.export.layout.keys import Coded, Key
+from ihh_er.export.layout.keys import Coded, Key, Place
 from ihh_er.export.layout.labels import (
     SHARED_LABEL,
     are_numbers,
@@ -76,7 +76,7 @@ def contents_and_keys(
     values: Rows = {}
     for plate, table in tables.items():
         ancestors = tree.ancestry(plate)
-        for name, column in _fields_in(layout, table, files[plate], tree):
+        for name, column in _fields_in(layout, table, files[plate], tree, keys):
             home = homes[name]
             if home != plate:
                 column = commonest_in(ancestors[home], column, len(tree.rows[home]))
@@ -198,7 +198,9 @@ def _parent_rows(plate: str, parent: str, keys: Sequence[Key]) -> Array:
     return rows_in(next(key for key in outer if key.by_file.keys() & inner.by_file), inner)
 
 
-def _fields_in(layout: Layout, table: Table, file: File, tree: Tree) -> Iterator[tuple[str, Array]]:
+def _fields_in(
+    layout: Layout, table: Table, file: File, tree: Tree, keys: Sequence[Key]
+) -> Iterator[tuple[str, Array]]:
     """Each field that a file holds, for the rows that have a parent."""
     days = {i: getattr(column.source, "day", None) for i, column in enumerate(table.columns)}
     pairs = zip(table.columns, file.columns, strict=True)
@@ -218,6 +220,10 @@ def _fields_in(layout: Layout, table: Table, file: File, tree: Tree) -> Iterator
                 codes = _with_hidden(codes, cells.texts, counts, labels, source)
                 values = as_values(follow(as_codes(values), codes))
             yield source.field, values
+        elif isinstance(source, Identifier) and source.link:
+            place = Place(table.name, position)
+            key = next(key for key in keys if place in key.codes)
+            yield source.link, tree.link(table.name, key, place)
         if column.recorded:
             yield column.recorded, 1.0 - np.isnan(values)
         if column.blank_as:
