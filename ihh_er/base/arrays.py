@@ -67,7 +67,7 @@ def distinct(rows: Mapping[str, Array]) -> tuple[Rows, Array]:
     return take(rows, example), position
 
 
-class Value:
+class ArrayValue:
     """Base of frozen dataclasses that hold arrays: read-only, and equal by content."""
 
     def __post_init__(self) -> None:
@@ -100,11 +100,11 @@ def rounded(array: Array, digits: int = 7) -> Array:
 
 
 def map_arrays(change: Callable[..., Array], *values: Any) -> Any:
-    """The `Value` whose every array is `change` of the arrays of these, which are all alike."""
+    """The value whose every array is `change` of the arrays of these, which are all alike."""
     head = values[0]
     if isinstance(head, np.ndarray):
         return np.asarray(change(*values))
-    if not isinstance(head, Value):
+    if not isinstance(head, ArrayValue):
         return head
     names = (field.name for field in dataclasses.fields(head))  # type: ignore[arg-type]
     return type(head)(**{n: map_arrays(change, *(getattr(v, n) for v in values)) for n in names})

@@ -83,7 +83,7 @@ class Cases:
         return counts.reshape(-1, size)
 
 
-class Source(Protocol):
+class CaseSource(Protocol):
     """Whatever can give the cases of a few columns: `Cases` themselves, or tables of counts."""
 
     def complete(self, names: Sequence[str]) -> Cases: ...

@@ -18,7 +18,7 @@ from ihh_er.families.slicer import Slicer
 from ihh_er.families.table import (
     FEW_LABELS,
     TRACE_PRIOR,
-    Table,
+    ProbabilityTable,
     can_be_table,
     counts_log_likelihood,
 )
@@ -65,7 +65,7 @@ class Determined(Certain):
         is_large_pair = len(node.parents) == 1 and node.cells > TABULATED_CELLS
         if is_large_pair and image is not None and image.min() >= 0:
             return cls(image, node.size)
-        return Table.tally(node, cases, TRACE_PRIOR)
+        return ProbabilityTable.tally(node, cases, TRACE_PRIOR)
 
     def updated(self, node: Node, moves: Moves, cases: Cases, settings: Settings) -> Family:
         (parent,) = node.groups

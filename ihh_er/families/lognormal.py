@@ -21,7 +21,7 @@ from ihh_er.families.continuous import Conjugate, Expected, Linear
 from ihh_er.families.node import Node
 from ihh_er.families.normal import Belief, Normal
 from ihh_er.families.protocol import DEFAULT_PRIOR, Draws, Saved
-from ihh_er.families.table import Table
+from ihh_er.families.table import ProbabilityTable
 from ihh_er.regression.features import Features
 
 # The weights, in rows, that the rest may have for one group. The data chooses among them.
@@ -72,7 +72,7 @@ class Lognormal(Conjugate):
     """
 
     tag = "lognormal"
-    zeros: Table
+    zeros: ProbabilityTable
     logs: Normal
 
     @property
@@ -85,13 +85,15 @@ class Lognormal(Conjugate):
         counts = count([*node.parent_states(cases.rows), is_zero], (*node.shape, 2), cases.weights)
         positive = cases.take(~is_zero)
         logs = replace(positive, rows=positive.rows | {node.name: np.log(positive.rows[node.name])})
-        zeros = replace(Table.of(counts, prior), is_pooled=True)  # what no group shows is not drawn
+        zeros = replace(
+            ProbabilityTable.of(counts, prior), is_pooled=True
+        )  # what no group shows is not drawn
         return cls(zeros, PooledNormal.tally(node, logs, prior))
 
     @classmethod
     def expected(cls, node: Node, rows: Expected) -> Self:
         counts = count([rows.group, rows.is_zero], (math.prod(node.shape), 2), rows.weights)
-        zeros = Table(counts.reshape(*node.shape, 2), np.zeros(node.shape, np.int64), 0)
+        zeros = ProbabilityTable(counts.reshape(*node.shape, 2), np.zeros(node.shape, np.int64), 0)
         positive = rows._replace(weights=rows.weights * ~rows.is_zero)
         return cls(zeros, Normal.expected(node, positive))
 
@@ -152,6 +154,9 @@ class Lognormal(Conjugate):
 
     @classmethod
     def restored(cls, saved: Saved, node: Node, features: Mapping[str, Features]) -> Self:
-        zeros, is_pooled = Table.restored(saved["zeros"], node, features), bool(saved["pooled"])
+        zeros, is_pooled = (
+            ProbabilityTable.restored(saved["zeros"], node, features),
+            bool(saved["pooled"]),
+        )
         logs = (PooledNormal if is_pooled else Normal).restored(saved["logs"], node, features)
         return cls(replace(zeros, is_pooled=is_pooled), logs)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri, gammaln
 
-from ihh_er.base.arrays import Array, Value
+from ihh_er.base.arrays import Array, ArrayValue
 from ihh_er.base.cases import Cases
 from ihh_er.base.limits import MIN_MAGNITUDE
 from ihh_er.families.continuous import Conjugate, Expected, Linear
@@ -29,7 +29,7 @@ _WIDEST, _CONFIDENCE = 4, 0.995
 
 
 @dataclass(frozen=True, eq=False)
-class Moments(Value):
+class Moments(ArrayValue):
     """Moments of d variables in each group. Centring keeps them exact at any offset.
 
     Attributes:

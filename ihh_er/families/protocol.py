@@ -15,7 +15,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from ihh_er.base.arrays import Array, Rows, Value, map_arrays
+from ihh_er.base.arrays import Array, ArrayValue, Rows, map_arrays
 from ihh_er.base.cases import Cases
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.limits import MAX_MAGNITUDE
@@ -75,7 +75,7 @@ class Draws(NamedTuple):
         return np.resize(self.shared(0).permutation(held), self.n)
 
 
-class Family(Value, ABC):
+class Family(ArrayValue, ABC):
     """p(column | parents), with what the data says of its parameters."""
 
     tag: ClassVar[str]  # its name in a spec, in summaries and in model files

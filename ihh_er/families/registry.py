@@ -10,10 +10,10 @@ from ihh_er.families.node import Node
 from ihh_er.families.normal import Normal
 from ihh_er.families.protocol import Counted, Family, Settings
 from ihh_er.families.regression import DrawnRegression, Regression
-from ihh_er.families.table import Table, can_be_table, is_well_filled
+from ihh_er.families.table import ProbabilityTable, can_be_table, is_well_filled
 
 # Those that a spec may name as a column's `conditional`.
-CONDITIONALS: list[type[Family]] = [Table, Regression]
+CONDITIONALS: list[type[Family]] = [ProbabilityTable, Regression]
 CONJUGATE: dict[str, type[Conjugate]] = {"normal": Normal, "lognormal": Lognormal}
 _OTHERS: tuple[type[Family], ...] = (
     Determined,
@@ -31,7 +31,7 @@ def family_named(tag: str) -> type[Family]:
 
 def counted_family(node: Node) -> type[Counted]:
     """The family whose statistics are sufficient for the node: a table, if it has states."""
-    return Table if node.has_states else CONJUGATE[node.kind]
+    return ProbabilityTable if node.has_states else CONJUGATE[node.kind]
 
 
 def stated_family(node: Node, settings: Settings) -> type[Family] | None:
@@ -46,7 +46,7 @@ def stated_family(node: Node, settings: Settings) -> type[Family] | None:
         return counted_family(node)
     if stated:
         return named[stated]
-    return Table if settings.prefers_tables and node.has_only_labels else None
+    return ProbabilityTable if settings.prefers_tables and node.has_only_labels else None
 
 
 def choose_family(node: Node, cases: Cases, settings: Settings) -> type[Family]:
@@ -58,7 +58,7 @@ def choose_family(node: Node, cases: Cases, settings: Settings) -> type[Family]:
     if not can_be_table(node):
         return Regression
     is_thin = settings.regressions_pay and not is_well_filled(node.counts(cases))
-    return Regression if is_thin and not tightness(node, cases) else Table
+    return Regression if is_thin and not tightness(node, cases) else ProbabilityTable
 
 
 def fit_family(node: Node, cases: Cases, settings: Settings) -> Family:

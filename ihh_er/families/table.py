@@ -42,7 +42,7 @@ _PARTS = 64  # of a row, in the counts of one imputation
 
 
 @dataclass(frozen=True, eq=False)
-class Table(Counted, Discrete):
+class ProbabilityTable(Counted, Discrete):
     """Each row of the table is Dirichlet(prior / k, ..., prior / k) a priori, for k states.
 
     Attributes:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from types import MappingProxyType
 
 from ihh_er.base.arrays import is_blank
-from ihh_er.base.cases import Cases, Source
+from ihh_er.base.cases import Cases, CaseSource
 from ihh_er.base.limits import MAX_FILLED_CELLS
 from ihh_er.base.threads import for_each_column
 from ihh_er.families.node import TABULATED_CELLS, Node
@@ -31,7 +31,9 @@ Families = Mapping[str, Family]
 _QUICK_EM = 5_000_000  # cells of arithmetic in one E-step with regressions: a twentieth of a second
 
 
-def with_features(settings: Settings, columns: Mapping[str, Column], source: Source) -> Settings:
+def with_features(
+    settings: Settings, columns: Mapping[str, Column], source: CaseSource
+) -> Settings:
     return settings._replace(features=features_of(columns, source))
 
 
@@ -42,7 +44,7 @@ def settings_of(spec: Spec, columns: Mapping[str, Column]) -> Settings:
 
 
 def fit_families(
-    nodes: Mapping[str, Node], source: Source, settings: Settings, rows: int = 1
+    nodes: Mapping[str, Node], source: CaseSource, settings: Settings, rows: int = 1
 ) -> dict[str, Family]:
     """Each to the rows that have all of it. `rows` is about how many that is."""
     stated = {name: stated_family(node, settings) for name, node in nodes.items()}

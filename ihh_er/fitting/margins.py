@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.special import expit, logit
 
 from ihh_er.base.arrays import Array, Rows, rounded
-from ihh_er.base.cases import Source
+from ihh_er.base.cases import CaseSource
 from ihh_er.base.progress import progress
 from ihh_er.families.discrete import Discrete, pick_states
 from ihh_er.families.node import Node
@@ -36,7 +36,7 @@ _LEVELS = 2**16 - 1  # of likeness, since 16 bits are sorted in linear time
 _GOLDEN = (5**0.5 - 1) / 2
 
 
-def with_margins(net: Network, source: Source | None = None) -> Network:
+def with_margins(net: Network, source: CaseSource | None = None) -> Network:
     """With the file's rows as `source`, two numbers are also equal as often as they are there.
 
     A column whose blanks are filled is left alone, since its recorded rows are not all of it.
@@ -82,7 +82,7 @@ def _spread(likeness: Array, rng: Rng) -> Array:
     return uniform
 
 
-def _relation_shares(model: LogLinear, node: Node, source: Source) -> dict[int, float]:
+def _relation_shares(model: LogLinear, node: Node, source: CaseSource) -> dict[int, float]:
     """For each exception that follows a parent's value, the file's share of rows in its cells."""
     shares = {}
     for i, term in enumerate(model.design.exceptions):

@@ -13,7 +13,7 @@ from scipy import linalg
 from scipy.special import chdtri, ndtri, rel_entr
 
 from ihh_er.base.arrays import Array, Rows
-from ihh_er.base.cases import Cases, Source, count
+from ihh_er.base.cases import Cases, CaseSource, count
 from ihh_er.base.limits import MAX_PACKED_NUMBERS
 from ihh_er.base.pair_counts import PairCounts
 from ihh_er.base.threads import one_blas_thread
@@ -68,7 +68,7 @@ def needs_rows(net: Network) -> bool:
 
 
 def with_more_rows(
-    table: PairTable, source: Source, columns: Mapping[str, Column], moves: Moves
+    table: PairTable, source: CaseSource, columns: Mapping[str, Column], moves: Moves
 ) -> PairTable:
     """The table with these rows counted in. States that are new to it get new parts."""
     parts = []
@@ -142,7 +142,7 @@ def _label_parts(counts: Array) -> Array:
     return np.unique(own, return_inverse=True)[1]
 
 
-def _counted(source: Source, pair: Pair, parts: tuple[Array, Array]) -> PairTable:
+def _counted(source: CaseSource, pair: Pair, parts: tuple[Array, Array]) -> PairTable:
     cases = source.complete(pair)
     codes = [part[cases.rows[name]] for name, part in zip(pair, parts, strict=True)]
     return PairTable(pair, parts, count(codes, [x.max() + 1 for x in parts], cases.weights))

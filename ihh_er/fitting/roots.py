@@ -14,7 +14,7 @@ from ihh_er.base.arrays import BLANK, Array
 from ihh_er.base.cases import Cases
 from ihh_er.base.pair_counts import PairCounts
 from ihh_er.families.protocol import Settings
-from ihh_er.families.table import Table
+from ihh_er.families.table import ProbabilityTable
 from ihh_er.fitting import blanks, design_effects
 from ihh_er.fitting.estimation import with_features
 from ihh_er.graph.graph import Edge
@@ -66,7 +66,9 @@ def links_among(
 ) -> tuple[Edge, ...]:
     """`cases` are as for `find_structure`."""
     if settings.prefers_tables and all(column.is_categorical for column in columns.values()):
-        settings = settings._replace(stated=dict.fromkeys(columns, Table.tag) | {**settings.stated})
+        settings = settings._replace(
+            stated=dict.fromkeys(columns, ProbabilityTable.tag) | {**settings.stated}
+        )
     settings = with_features(settings, columns, cases)
     return find_structure(columns, cases, constraints_of(Spec(), [*columns]), settings).graph.edges
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ihh_er.base.arrays import Array
-from ihh_er.base.cases import Cases, Source
+from ihh_er.base.cases import Cases, CaseSource
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.threads import for_each_column
 from ihh_er.families.node import Node
@@ -149,7 +149,7 @@ def _recounted(ranges: Ranges, values: Array, weights: Array) -> Ranges:
 class _Addition:
     """The new rows, beside the network that they are added to."""
 
-    def __init__(self, net: Network, columns: Mapping[str, Column], source: Source) -> None:
+    def __init__(self, net: Network, columns: Mapping[str, Column], source: CaseSource) -> None:
         self._net, self._columns, self._source = net, columns, source
         self._moves = _moves(net.columns, columns)
         self._settings: Settings = settings_of(net.spec, columns)._replace(

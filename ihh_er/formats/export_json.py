@@ -104,4 +104,4 @@ def _fields(record: Any) -> dict[str, Any]:
         return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
     config = record.__struct_config__
     tag = {config.tag_field: config.tag} if config.tag_field else {}
-    return msgspec.structs.asdict(record) | tag
+    return {x.encode_name: getattr(record, x.name) for x in msgspec.structs.fields(record)} | tag

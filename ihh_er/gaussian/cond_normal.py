@@ -10,7 +10,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from numpyro.distributions import Normal
 
-from ihh_er.base.arrays import Value, read_only
+from ihh_er.base.arrays import ArrayValue, read_only
 from ihh_er.base.errors import InputError
 from ihh_er.gaussian.paired import paired
 from ihh_er.generative.arguments import check_key
@@ -18,7 +18,7 @@ from ihh_er.generative.arguments import check_key
 
 @jax.tree_util.register_pytree_node_class
 @dataclass(frozen=True, eq=False, init=False)
-class CondNormal(Value):
+class CondNormal(ArrayValue):
     """X1 given X2, in a bivariate normal with means m, standard deviations s and correlation rho.
 
     X1 | X2 = a is normal, with mean m1 + (s1 / s2) rho (a - m2) and variance (1 - rho²) s1².

@@ -20,7 +20,7 @@ from ihh_er.generative.arguments import check_key, row_count
 from ihh_er.generative.host import needs_numpy, on_host, with_usual_arithmetic
 from ihh_er.generative.kernels import Packed, Stream, thresholds
 from ihh_er.inference.elimination.backward_sampling import (
-    Conditional,
+    DrawStep,
     posterior_chain,
     remaining_conditionals,
 )
@@ -37,7 +37,7 @@ _MOST_FOR_CHAIN = 3_000_000
 
 class _Program(NamedTuple):
     rejection: RejectionSampler | None  # for the ancestors of the evidence, if `chain` lacks them
-    chain: Sequence[Conditional]
+    chain: Sequence[DrawStep]
     tables: Packed  # those in the chain, by their place in it
     depth: int  # of the longest binary search
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import pandas as pd
 import wrapt
 
-from ihh_er.base.arrays import Array, Rows, Value
+from ihh_er.base.arrays import Array, ArrayValue, Rows
 from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.families.continuous import Linear, as_continuous
 from ihh_er.families.discrete import Discrete, as_discrete
@@ -39,7 +39,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Network(Value):
+class Network(ArrayValue):
     """A frozen value that holds counts and coefficients, and never rows.
 
     `fit`, `learn`, `release`, `from_tables`, `with_posterior` and `load` make one. `print` shows

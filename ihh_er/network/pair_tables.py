@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ihh_er.base.arrays import Array, Value
+from ihh_er.base.arrays import Array, ArrayValue
 from ihh_er.families.protocol import check_array
 
 
 @dataclass(frozen=True, eq=False)
-class PairTable(Value):
+class PairTable(ArrayValue):
     """Intervals reach to what it says. Estimates, samples and scores never read it.
 
     Attributes:

@@ -8,7 +8,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from ihh_er.base.arrays import Array, Value
+from ihh_er.base.arrays import Array, ArrayValue
 from ihh_er.base.limits import MAX_COUNTED_ROWS, MAX_MAGNITUDE
 
 # These records are saved as they are declared, and `load` holds a file to their types and bounds.
@@ -46,7 +46,7 @@ class Reading:
 
 
 @dataclass(frozen=True, eq=False)
-class Measurement(Value):
+class Measurement(ArrayValue):
     """A noisy table of counts over `columns`, as it was before being made non-negative."""
 
     columns: tuple[str, ...]
@@ -95,7 +95,7 @@ class Spent:
 
 
 @dataclass(frozen=True, eq=False)
-class Accuracy(Value):
+class Accuracy(ArrayValue):
     """What the noise left of the columns whose histograms were measured. It is all public.
 
     Attributes:

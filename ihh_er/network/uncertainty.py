@@ -7,10 +7,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from ihh_er.base.arrays import Array, Value
+from ihh_er.base.arrays import Array, ArrayValue
 from ihh_er.families.node import Node
 from ihh_er.families.protocol import Counted, Draws, Family
-from ihh_er.families.table import Table
+from ihh_er.families.table import ProbabilityTable
 from ihh_er.network.pair_tables import PairTable
 from ihh_er.network.provenance import Measurement, Privacy, source_of
 
@@ -18,7 +18,7 @@ Families = Mapping[str, Family]
 Completions = tuple[Mapping[str, Counted], ...]
 
 
-class Uncertainty(Value):
+class Uncertainty(ArrayValue):
     """Every interval starts here, be it in an answer, in a table or in a report."""
 
     tag: ClassVar[str]  # its name in a model file
@@ -130,7 +130,7 @@ class ReleaseNoise(Uncertainty):
 
     def _noisy(self, node: Node, table: Family) -> "_NoisyTable":
         source = source_of(node.members, self.privacy.measurements)
-        if not isinstance(table, Table):
+        if not isinstance(table, ProbabilityTable):
             raise ValueError("a release of a given graph holds only tables")
         return _NoisyTable(
             table.counts, table.seen, table.prior, node.members, self.privacy, source
@@ -141,7 +141,7 @@ class ReleaseNoise(Uncertainty):
 
 
 @dataclass(frozen=True, eq=False)
-class _NoisyTable(Table):
+class _NoisyTable(ProbabilityTable):
     """A released table, which is a margin of the measurement numbered `source`."""
 
     members: tuple[str, ...]
@@ -166,7 +166,9 @@ class _NoisyTable(Table):
         The cells may come out negative. Clipping them here would push every sum of empty cells
         upward, and the interval off the truth; only the final answer is clipped.
         """
-        sampled = Table(self.counts, self.seen, self.prior).tempered(self.privacy.rows_as_one)
+        sampled = ProbabilityTable(self.counts, self.seen, self.prior).tempered(
+            self.privacy.rows_as_one
+        )
         measured, k = self._measured, self.counts.shape[-1]
         shape = *measured.counts.shape, draws.n
         noise = draws.shared(self.source).laplace(0, self.privacy.scale, shape)

@@ -22,12 +22,12 @@ from ihh_er.tables.cells import parsing, times
 from ihh_er.tables.cells.blanks import Blanks
 from ihh_er.tables.cells.cell_reader import distinct_cells
 from ihh_er.tables.cells.chunks import require
-from ihh_er.tables.cells.conventions import DATE_ORDERS, DECIMAL_MARKS, Rivals
+from ihh_er.tables.cells.conventions import DATE_ORDERS, DECIMAL_MARKS, Conventions
 from ihh_er.tables.cells.label_reader import UNREADABLE, LabelReader
 from ihh_er.tables.readers.arrow_types import plain
 from ihh_er.tables.readers.table import Table
 
-Refuse = Callable[[Array, Rivals], None]  # takes a mask of the distinct values
+Refuse = Callable[[Array, Conventions], None]  # takes a mask of the distinct values
 
 
 class TickReader:
@@ -90,9 +90,11 @@ class _Source:
             cells = cells.cast(pa.int64()).cast(pa.timestamp(cells.type.unit))
         values, index = distinct_cells(plain(cells), self._table)
 
-        def refuse(is_doubtful: Array, rivals: Rivals) -> None:
+        def refuse(is_doubtful: Array, conventions: Conventions) -> None:
             if is_doubtful.any() and (row := first(is_doubtful[index])) is not None:
-                choices = " or ".join(f"{rivals.key} = {quoted(name)}" for name in rivals.names)
+                choices = " or ".join(
+                    f"{conventions.key} = {quoted(name)}" for name in conventions.names
+                )
                 raise InputError(
                     f"{self._table.place(start + row, self.position)}: "
                     f"{quoted(values[int(index[row])].as_py())} can be read in two ways. "
@@ -157,16 +159,16 @@ class _Source:
         return np.where(is_missing, np.nan, numbers)
 
     def _one_reading(
-        self, texts: pa.Array, readings: Array, rivals: Rivals, refuse: Refuse
+        self, texts: pa.Array, readings: Array, conventions: Conventions, refuse: Refuse
     ) -> Array:
         """The reading that the spec states, or else the only one that a text has."""
-        if stated := getattr(self._rules, rivals.key):
-            return readings[rivals.names.index(stated)]
+        if stated := getattr(self._rules, conventions.key):
+            return readings[conventions.names.index(stated)]
         has_two = np.isfinite(readings).all(0) & (readings[0] != readings[1])
         is_missing = [text in self._blanks for text in texts.filter(has_two).to_pylist()]
         is_doubtful = has_two.copy()
         is_doubtful[has_two] = np.logical_not(is_missing)
-        refuse(is_doubtful, rivals)
+        refuse(is_doubtful, conventions)
         return np.where(has_two, np.nan, np.fmax(*readings))
 
     def _refuse_labels_that_are_one_number(self) -> None:

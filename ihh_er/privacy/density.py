@@ -26,7 +26,7 @@ _MOST_STEPS, _LEAST_GAIN = 40, 0.01  # in log posterior, where 0.01 is a ratio o
 _LARGEST_LOG = 50  # of a piece's rows in a trial step, so that its square stays finite
 
 
-class Shape(NamedTuple):
+class StepDensity(NamedTuple):
     """Rows that are spread evenly within each piece. Piece i is the ticks edges[i]:edges[i + 1]."""
 
     edges: Array
@@ -36,18 +36,18 @@ class Shape(NamedTuple):
         """Positions at which tick t covers t to t + 1."""
         return np.interp(levels, np.append(0, self.rows.cumsum()) / self.rows.sum(), self.edges)
 
-    def cut(self, ticks: Sequence[int]) -> "Shape":
+    def cut(self, ticks: Sequence[int]) -> "StepDensity":
         """The same shape, with a piece that starts at each of these ticks."""
         edges = np.union1d(self.edges, ticks)
         piece = np.searchsorted(self.edges, edges[:-1], "right") - 1
-        return Shape(edges, (self.rows / np.diff(self.edges))[piece] * np.diff(edges))
+        return StepDensity(edges, (self.rows / np.diff(self.edges))[piece] * np.diff(edges))
 
     def inside(self, rows: float) -> Array:
         """The two positions that have so many rows beyond them, or else the quartiles."""
         share = min(rows / self.rows.sum(), 0.25)
         return self.quantiles(np.array([share, 1 - share]))
 
-    def tapered(self, hidden: float) -> "Shape":
+    def tapered(self, hidden: float) -> "StepDensity":
         """With the outermost rows, which the noise hides, no further out than their neighbours go.
 
         The prior has heavy tails so that far values can be found. Where none were, it would leave
@@ -61,10 +61,10 @@ class Shape(NamedTuple):
         most_above = hidden * np.exp(np.minimum((high - self.edges) / scales[1], _LARGEST_LOG))
         below = np.where(self.edges < low, np.minimum(below, most_below), below)
         below = np.where(self.edges > high, np.maximum(below, total - most_above), below)
-        return Shape(self.edges, np.maximum(np.diff(below), 1e-9))
+        return StepDensity(self.edges, np.maximum(np.diff(below), 1e-9))
 
 
-def smoothed(edges: Array, rough: Shape, sums: Array, noisy: Array, sd: Array) -> Shape:
+def smoothed(edges: Array, rough: StepDensity, sums: Array, noisy: Array, sd: Array) -> StepDensity:
     """The posterior mode, given that `noisy` is `sums @ rows` plus noise with this `sd`.
 
     Args:
@@ -76,10 +76,12 @@ def smoothed(edges: Array, rough: Shape, sums: Array, noisy: Array, sd: Array) -
     modes = [_mode(mean, kernel, sums / sd[:, None], noisy / sd) for kernel in kernels]
     log_evidence, log_rows = map(np.array, zip(*modes, strict=True))
     weights = np.exp(log_evidence - log_evidence.max())
-    return Shape(edges, weights @ np.exp(log_rows) / weights.sum() + 1e-9)  # no piece is empty
+    return StepDensity(
+        edges, weights @ np.exp(log_rows) / weights.sum() + 1e-9
+    )  # no piece is empty
 
 
-def _prior(edges: Array, rough: Shape, total: float) -> tuple[Array, list[Array]]:
+def _prior(edges: Array, rough: StepDensity, total: float) -> tuple[Array, list[Array]]:
     """The mean of each piece's log rows, and the covariances that they may have."""
     lower, median, upper = rough.quantiles(np.array([0.25, 0.5, 0.75]))
     warped = np.arcsinh((edges - median) / max(upper - lower, 1))  # logarithmic in the tails

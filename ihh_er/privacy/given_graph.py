@@ -13,7 +13,7 @@ from ihh_er.base.limits import MAX_RELEASE_CELLS
 from ihh_er.base.threads import one_blas_thread
 from ihh_er.families.node import Node
 from ihh_er.families.protocol import DEFAULT_PRIOR, Family
-from ihh_er.families.table import Table
+from ihh_er.families.table import ProbabilityTable
 from ihh_er.graph.graph import Graph
 from ihh_er.network.provenance import Accuracy, Measurement, source_of
 from ihh_er.network.skeleton import Skeleton
@@ -62,11 +62,13 @@ def release_tables(
         i = source_of(node.members, measured)
         counts = np.ascontiguousarray(measured[i].margin(node.members, consistent[i]))
         seen = np.maximum(counts.sum(-1) - measured[i].margin(node.groups, shares[i]), 0)
-        released[name] = _with_zeros(Table(counts, np.asarray(seen), DEFAULT_PRIOR), node, zeros)
+        released[name] = _with_zeros(
+            ProbabilityTable(counts, np.asarray(seen), DEFAULT_PRIOR), node, zeros
+        )
     return {name: columns[name] for name in declared}, released, tuple(measured), accuracy
 
 
-def _with_zeros(table: Table, node: Node, zeros: Zeros) -> Table:
+def _with_zeros(table: ProbabilityTable, node: Node, zeros: Zeros) -> ProbabilityTable:
     """Its pseudo-rows become counts, so that the cells that the spec forbids have neither."""
     axes = np.indices(table.counts.shape, sparse=True)
     states: dict[str, Array] = dict(zip(node.members, axes, strict=True))
@@ -74,7 +76,7 @@ def _with_zeros(table: Table, node: Node, zeros: Zeros) -> Table:
     if not forbidden:
         return table
     counts = (table.counts + table.prior * table.base) * ~functools.reduce(np.logical_or, forbidden)
-    return Table(counts, table.seen, 0.0)
+    return ProbabilityTable(counts, table.seen, 0.0)
 
 
 def _states(

@@ -14,7 +14,7 @@ from ihh_er.network.provenance import Accuracy
 from ihh_er.privacy.contrasts import contrasts_of
 from ihh_er.privacy.curator import Curator
 from ihh_er.privacy.declared import Declared
-from ihh_er.privacy.links import Links
+from ihh_er.privacy.links import LinkRounds
 from ihh_er.privacy.margins import MARGIN_SHARES, Margin, accuracy_of, measure_margins
 from ihh_er.privacy.regressions import fit_columns
 from ihh_er.privacy.zeros import Zeros, by_state, sides_of
@@ -34,7 +34,7 @@ def learning_shares(columns: int) -> tuple[float, ...]:
     return (*(_MARGINS * share for share in MARGIN_SHARES), *_LINK_SHARES)
 
 
-class Learned(NamedTuple):
+class ReleasedParts(NamedTuple):
     """The graph and the families are of the linked columns, and the rest is of all."""
 
     graph: Graph
@@ -50,7 +50,7 @@ def learn_privately(
     constraints: Constraints,
     design_effect: float,
     zeros: Zeros | None = None,
-) -> Learned:
+) -> ReleasedParts:
     """Links the columns that `constraints` names. Of any other, it measures the margin alone."""
     rng = np.random.default_rng(0)  # for synthetic rows, and no part of the guarantee
     with (
@@ -65,7 +65,7 @@ def learn_privately(
         for name in constraints.names:
             counts, least = margins[name].counts(columns[name]), margins[name].least_visible
             contrasts[name] = contrasts_of(columns[name], counts, least, [*sides_of(name, zeros)])
-        links = Links(contrasts, cuts, rows, curator.max_rows, design_effect, zeros)
+        links = LinkRounds(contrasts, cuts, rows, curator.max_rows, design_effect, zeros)
         # Synthetic states from the model so far plan each round, and show what clipping did to it.
         n = links.trial_rows
         drawn = {name: rng.choice(len(c.shares), n, p=c.shares) for name, c in contrasts.items()}
@@ -80,4 +80,6 @@ def learn_privately(
     graph, families = fits.finished(constraints)
     labelled = [name for name, column in columns.items() if column.is_categorical]
     accuracy = accuracy_of(rows, {name: margins[name] for name in contrasts}, columns)
-    return Learned(graph, columns, families, margins, links.appraised(known, accuracy, labelled))
+    return ReleasedParts(
+        graph, columns, families, margins, links.appraised(known, accuracy, labelled)
+    )

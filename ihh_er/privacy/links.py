@@ -40,7 +40,7 @@ class Correlations(NamedTuple):
     precision: Array
 
 
-class Links:
+class LinkRounds:
     """The rounds so far. Methods take `drawn`, rows of states from the model of the moment."""
 
     def __init__(

@@ -15,7 +15,7 @@ from ihh_er.base.arrays import Array, rounded
 from ihh_er.network.provenance import Accuracy
 from ihh_er.privacy.curator import Counts, Curator, Cuts
 from ihh_er.privacy.declared import Declared
-from ihh_er.privacy.density import Shape, smoothed
+from ihh_er.privacy.density import StepDensity, smoothed
 from ihh_er.privacy.reconcile import nearest_with_total
 from ihh_er.schema.column import Column
 from ihh_er.schema.ranges import Ranges
@@ -53,7 +53,7 @@ class Margin(NamedTuple):
     """
 
     declared: Declared
-    shape: Shape
+    shape: StepDensity
     blanks: float
     sd: float
     unplaced: float = 0.0
@@ -184,7 +184,7 @@ def _first_cuts(column: Declared) -> Array:
     return np.unique(np.clip(ticks, 0, points))
 
 
-def _next_cuts(shape: Shape, histograms: Sequence[Histogram], rows: float) -> Array:
+def _next_cuts(shape: StepDensity, histograms: Sequence[Histogram], rows: float) -> Array:
     """Every other round is offset by half a bin, so that its cuts fall between the last ones."""
     last, offset = histograms[-1], len(histograms) % 2 / 2
     bins = int(np.clip(_BINS * math.sqrt(rows / last.sd), _FEWEST_BINS, _MOST_BINS))
@@ -204,7 +204,7 @@ def _splits(last: Histogram, bins: int) -> Array:
     return np.concatenate([[0], *parts]).round().astype(np.int64)
 
 
-def _cuts(shape: Shape, bins: int, offset: float, taper: float = 0.5) -> Array:
+def _cuts(shape: StepDensity, bins: int, offset: float, taper: float = 0.5) -> Array:
     """Ticks at quantiles. A value that fills half of a bin stands alone.
 
     The levels are evenly spaced if `taper` is 0, and have the arcsine spacing if it is 1.
@@ -229,7 +229,7 @@ def _margin(
     if column.is_labelled:
         counts = np.average([histogram.counts[:-1] for histogram in histograms], 0, precision)
         counts = nearest_with_total(counts, rows - blanks) + 1 / column.points
-        return Margin(column, Shape(np.arange(column.points + 1), counts), blanks, sd)
+        return Margin(column, StepDensity(np.arange(column.points + 1), counts), blanks, sd)
     rough = last.shape if last else _above_the_noise(histograms[0])
     measured = np.unique(np.concatenate([histogram.starts for histogram in histograms]))
     edges = np.union1d(_cuts(rough, _PIECES, 0, 1), measured)
@@ -240,16 +240,16 @@ def _margin(
     return Margin(column, shape, blanks, sd, fullest * is_crowded)
 
 
-def _above_the_noise(histogram: Histogram) -> Shape:
+def _above_the_noise(histogram: Histogram) -> StepDensity:
     """No bin is quite empty, so that every quantile is defined."""
-    return Shape(
+    return StepDensity(
         histogram.starts, np.maximum(histogram.counts[:-1] - _VISIBLE * histogram.sd, 1e-3)
     )
 
 
 def _shape(
-    edges: Array, rough: Shape, histograms: Sequence[Histogram], total: float, total_sd: float
-) -> Shape:
+    edges: Array, rough: StepDensity, histograms: Sequence[Histogram], total: float, total_sd: float
+) -> StepDensity:
     """The rows between `edges` that best explain all of the histograms, and add up to `total`."""
     pieces, sums, noisy, sds = edges[:-1], [], [], []
     for starts, counts, sd in histograms:
@@ -263,4 +263,4 @@ def _shape(
         np.hstack([*noisy, total]),
         np.hstack([*sds, total_sd]),
     )
-    return Shape(edges, shape.rows * total / shape.rows.sum())
+    return StepDensity(edges, shape.rows * total / shape.rows.sum())

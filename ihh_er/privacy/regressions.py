@@ -13,9 +13,9 @@ from ihh_er.base.arrays import Array, Rows, rounded
 from ihh_er.families.discrete import pick_states
 from ihh_er.families.protocol import DEFAULT_PRIOR, Family, Rng
 from ihh_er.families.regression import Regression
-from ihh_er.families.table import Table
+from ihh_er.families.table import ProbabilityTable
 from ihh_er.graph.graph import Graph
-from ihh_er.privacy.links import Correlations, Links
+from ihh_er.privacy.links import Correlations, LinkRounds
 from ihh_er.privacy.moment_fit import USUAL_SD, Fitted, Targets, fit_to_correlations
 from ihh_er.privacy.zeros import Zeros
 from ihh_er.regression.design import Design, ExceptionTerm
@@ -31,7 +31,7 @@ _FAINTEST = 0.02  # tuned: of signal over noise, in variance, for a correlation 
 class Fits(NamedTuple):
     """Each column's fit, parents first. `targets.row` numbers the contrasts of all columns."""
 
-    links: Links
+    links: LinkRounds
     fits: Mapping[str, Fitted]
 
     def states(self, n: int, rng: Rng) -> Rows:
@@ -65,12 +65,12 @@ class Fits(NamedTuple):
                 cells = np.isin(links.owner, its_parents), links.owner == child
                 families[name] = _regression(name, design, fits[name], cells, links)
             else:
-                families[name] = Table.of(features[child].counts, DEFAULT_PRIOR)
+                families[name] = ProbabilityTable.of(features[child].counts, DEFAULT_PRIOR)
         return constraints.graph(parents), families
 
 
 def fit_columns(
-    links: Links, known: Correlations, constraints: Constraints, n: int, rng: Rng
+    links: LinkRounds, known: Correlations, constraints: Constraints, n: int, rng: Rng
 ) -> Fits:
     """Over `n` synthetic rows."""
     names, strengths = list(links.contrasts), links.strengths(known)
@@ -100,7 +100,7 @@ def fit_columns(
     return Fits(links, fits)
 
 
-def _offsets(links: Links, name: str, drawn: Rows, n: int) -> Array:
+def _offsets(links: LinkRounds, name: str, drawn: Rows, n: int) -> Array:
     """Shape (groups of states, n): what the spec's zeros add to each row's logits."""
     example = links.contrasts[name].groups[0]
     offsets = np.zeros((len(example), n), np.float32)
@@ -120,7 +120,7 @@ def _zero_terms(name: str, parents: Sequence[str], zeros: Zeros) -> Iterator[Exc
 
 
 def _targets(
-    links: Links, known: Correlations, signal: Array, child: int, allowed: list[int]
+    links: LinkRounds, known: Correlations, signal: Array, child: int, allowed: list[int]
 ) -> tuple[Targets, Array]:
     """The child's correlations that are worth matching, and the parents' contrasts in them."""
     of_child = np.flatnonzero(links.owner == child)
@@ -150,7 +150,7 @@ def _in_order(strengths: Array, constraints: Constraints) -> Iterator[tuple[int,
 
 
 def _regression(
-    name: str, design: Design, fit: Fitted, cells: tuple[Array, Array], links: Links
+    name: str, design: Design, fit: Fitted, cells: tuple[Array, Array], links: LinkRounds
 ) -> Regression:
     """`cells` marks the parents' contrasts and the child's, among those of all columns."""
     prior_sd = USUAL_SD * links.expected[np.ix_(*cells)]

@@ -18,14 +18,14 @@ from ihh_er.export.layout import SHARED_LABEL, Layout
 from ihh_er.export.model import Export
 from ihh_er.export.private.layout import declared_layout
 from ihh_er.export.private.model import SIZE, PrivatePlates
-from ihh_er.export.private.stage import Known, Part, Shares, Stage
+from ihh_er.export.private.stage import DrawnParts, Part, Shares, Stage
 from ihh_er.export.rules.terms import names_in, term
 from ihh_er.export.rules.wording import Rule
 from ihh_er.families.regression import Regression
 from ihh_er.network.noise_statement import guarantee, noise_statement
 from ihh_er.privacy.declared import Declared, declared_columns, protected_unit
 from ihh_er.privacy.fields import field_of, field_values, parsed_rule
-from ihh_er.privacy.learned import Learned, learn_privately, learning_shares
+from ihh_er.privacy.learned import ReleasedParts, learn_privately, learning_shares
 from ihh_er.privacy.margins import Margin
 from ihh_er.privacy.opening import checked_budget, open_release
 from ihh_er.privacy.parts import Parts, anchors_of, times_of
@@ -164,13 +164,13 @@ def _rules(spec: Spec, columns: Mapping[str, Declared], layout: Layout) -> Itera
 
 @one_blas_thread()
 def _stages(
-    learned: Learned, parts: Parts, of_people: Collection[str], rules: Collection[Rule]
+    learned: ReleasedParts, parts: Parts, of_people: Collection[str], rules: Collection[Rule]
 ) -> tuple[Stage, Stage]:
     """That of the people, and that of their rows."""
     rng, n = np.random.default_rng(0), _RAKED_ROWS  # no part of the guarantee
     drawn = {name: _part(name, learned, parts.declared[name]) for name in learned.graph.nodes}
     # A person is in these rows as often as in the measured ones, so their shares are comparable.
-    known = Known({SIZE: drawn.pop(SIZE).draw_states({}, n, rng)} if SIZE in drawn else {}, {})
+    known = DrawnParts({SIZE: drawn.pop(SIZE).draw_states({}, n, rng)} if SIZE in drawn else {}, {})
     stages, placed, waiting = [], set[str](), list(rules)
     for names in (of_people, [x for x in learned.margins if x not in (SIZE, *of_people)]):
         times = tuple(time for time in parts.times if parts.of(time.name)[0] in names)
@@ -184,7 +184,7 @@ def _stages(
     return stages[0], stages[1]
 
 
-def _part(name: str, learned: Learned, declared: Declared) -> Part:
+def _part(name: str, learned: ReleasedParts, declared: Declared) -> Part:
     column, family = learned.columns[name], learned.families[name]
     values = field_values(declared, np.arange(column.states if declared.is_labelled else 0))
     if not isinstance(family, Regression):

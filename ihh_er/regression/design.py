@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from ihh_er.base.arrays import Array, Value
+from ihh_er.base.arrays import Array, ArrayValue
 from ihh_er.regression.features import Features
 from ihh_er.schema.ranges import Ranges
 
@@ -57,7 +57,7 @@ def overlaps(first: Ranges, second: Ranges) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison(Value):
+class Comparison(ArrayValue):
     """How two numbers among the parents compare, which acts as if it were one more parent.
 
     Its states are that the second is below the first, overlaps it, is above it, or that one of
@@ -86,7 +86,7 @@ class Comparison(Value):
 
 
 @dataclass(frozen=True, eq=False)
-class Index(Value):
+class Index(ArrayValue):
     """A single index: one sum over the parents, which acts as if it were one more parent.
 
     It lets the child follow any curve of that sum, as where percentages must add up to 100. Its

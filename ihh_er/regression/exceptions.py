@@ -96,7 +96,7 @@ def _running(values: Array, axis: int) -> Array:
     return np.concatenate([zeros, values.cumsum(axis, float)], axis)
 
 
-def log_rivals(width: Array | int, states: Array | int) -> Array:
+def log_candidates(width: Array | int, states: Array | int) -> Array:
     """The log of the prior odds against a run: all widths are equally likely, and then all runs."""
     widths = np.ceil(np.log2(np.maximum(states, 2)))
     return np.log(states / width * widths / (1 + (states == 2)))
@@ -249,8 +249,8 @@ class _Table:
 
     def _odds(self, tally: Tally, height: Array | int, width: Array | int) -> Array:
         """The log posterior odds of blocks with these sides."""
-        rivals = log_rivals(height, self.shape[0]) + log_rivals(width, self.shape[1])
-        return tally.log_bayes_factor() - rivals
+        candidates = log_candidates(height, self.shape[0]) + log_candidates(width, self.shape[1])
+        return tally.log_bayes_factor() - candidates
 
     def odds(self, block: Block) -> float:
         return float(self._odds(self.tally((block,)), block[1] - block[0], block[3] - block[2]))

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import ndtri
 
-from ihh_er.base.arrays import Array, Value, rounded
-from ihh_er.base.cases import Source
+from ihh_er.base.arrays import Array, ArrayValue, rounded
+from ihh_er.base.cases import CaseSource
 from ihh_er.schema.column import Column
 from ihh_er.schema.ranges import Ranges
 
@@ -22,7 +22,7 @@ _FEWEST_ORDERED = 4  # labels that are numbers; with three, a trend leaves only 
 
 
 @dataclass(frozen=True, eq=False)
-class Features(Value):
+class Features(ArrayValue):
     """Functions of the state, followed by indicators of single states.
 
     Attributes:
@@ -122,7 +122,7 @@ def widened(values: Array, move: Array, states: int, fill: object) -> Array:
     return wider
 
 
-def features_of(columns: Mapping[str, Column], source: Source) -> dict[str, Features]:
+def features_of(columns: Mapping[str, Column], source: CaseSource) -> dict[str, Features]:
     """Those of each column that has states, from the rows in which it is known."""
     return {
         name: Features.of(column, source.complete([name]).counts([name], [column.states]))

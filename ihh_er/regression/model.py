@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import linalg, sparse
 
-from ihh_er.base.arrays import Array, Value, distinct
+from ihh_er.base.arrays import Array, ArrayValue, distinct
 from ihh_er.regression.design import Design
 from ihh_er.regression.features import Features
 
@@ -40,7 +40,7 @@ class Coefficients(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Laplace(Value):
+class Laplace(ArrayValue):
     """A normal distribution of the error in a weight matrix: left @ (sd * noise) @ right.T.
 
     For few weights, `left` is a root of the whole covariance and `right` is 1. For many, the two
@@ -81,7 +81,7 @@ class Laplace(Value):
 
 
 @dataclass(frozen=True, eq=False)
-class LogLinear(Value):
+class LogLinear(ArrayValue):
     """The posterior mode under a normal prior on W, with the Laplace approximation around it.
 
     Attributes:

@@ -14,7 +14,7 @@ import numpy as np
 from ihh_er.base.arrays import Array, subsample
 from ihh_er.base.cases import Cases
 from ihh_er.regression.bayes_factors import STRONG
-from ihh_er.regression.exceptions import MOST_CELLS, Runs, Tally, log_rivals
+from ihh_er.regression.exceptions import MOST_CELLS, Runs, Tally, log_candidates
 from ihh_er.regression.features import Features
 from ihh_er.regression.fit import ENOUGH_ROWS, Fit, Task
 from ihh_er.regression.model import indicators, one_hot
@@ -92,14 +92,14 @@ class Screen:
             self._by_run.counts_against(sizes, outcomes, k),
             (self._in_run @ weighted)[np.concatenate(runs)],
         )
-        (down, owner, rivals), across = _runs_of_each(list(sizes.values())), Runs.of(k)
+        (down, owner, candidates), across = _runs_of_each(list(sizes.values())), Runs.of(k)
         observed, expected = (
             across.sums(down.sums(x / float(task.design_effect), 0), 1) for x in tables
         )
         rows = down.sums(tables[0].sum(1) / task.design_effect, 0)
         i, j = np.nonzero(Tally(observed, expected, rows[:, None]).may_reach(4 * STRONG))
-        odds = Tally(observed[i, j], expected[i, j], rows[i]).log_bayes_factor() - rivals[i]
-        odds -= log_rivals((across.stops - across.starts)[j], k) + math.log(len(names))
+        odds = Tally(observed[i, j], expected[i, j], rows[i]).log_bayes_factor() - candidates[i]
+        odds -= log_candidates((across.stops - across.starts)[j], k) + math.log(len(names))
         best = np.full(len(names), -np.inf)
         np.maximum.at(best, owner[i], odds)
         return factors | dict(zip(names, best.tolist(), strict=True))
@@ -149,8 +149,8 @@ def _contrasts(column: Features) -> Array:
 
 
 def _runs_of_each(sizes: Sequence[int]) -> tuple[Runs, Array, Array]:
-    """Of columns whose states are end to end: the runs, each one's column, and its log rivals."""
+    """For columns with their states end to end: the runs, their columns, and `log_candidates`."""
     firsts, runs = np.cumsum([0, *sizes]), list(map(Runs.of, sizes))
     owner = np.repeat(range(len(sizes)), [len(x.starts) for x in runs])
     starts, stops = (np.concatenate(ends) + firsts[owner] for ends in zip(*runs, strict=True))
-    return Runs(starts, stops), owner, log_rivals(stops - starts, np.array(sizes)[owner])
+    return Runs(starts, stops), owner, log_candidates(stops - starts, np.array(sizes)[owner])

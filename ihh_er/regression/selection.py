@@ -13,7 +13,7 @@ _ROUNDS, _PER_ROUND = 4, 4  # so a regression is given 16 more parents at most, 
 _ROUGHLY = Effort(rounds=1, tolerance=0.3)  # a score test corrects for what is left, to first order
 
 
-class Menu(NamedTuple):
+class Candidates(NamedTuple):
     """What one column may have as parents, and the log Bayes factor that a candidate needs."""
 
     required: Sequence[str]
@@ -23,15 +23,15 @@ class Menu(NamedTuple):
 
 
 def next_parents(
-    test: ScoreTest, residuals: Residuals, present: Collection[str], menu: Menu, most: int
+    test: ScoreTest, residuals: Residuals, present: Collection[str], allowed: Candidates, most: int
 ) -> dict[str, float]:
     """Up to `most` more parents, with the log Bayes factor of each given those before it."""
     scores, chosen = Scores(test, residuals, present), dict[str, float]()
-    left = [name for name in menu.candidates if name not in present]
-    while left and len(chosen) < min(most, menu.most - len(present)):
+    left = [name for name in allowed.candidates if name not in present]
+    while left and len(chosen) < min(most, allowed.most - len(present)):
         factors = scores.log_factors(left)
         best = max(factors, key=factors.__getitem__)
-        if factors[best] <= menu.threshold:
+        if factors[best] <= allowed.threshold:
             break
         chosen[best] = factors[best]
         scores.take_out([best])
@@ -40,27 +40,29 @@ def next_parents(
 
 
 def select_parents(
-    task: Task, start: Sequence[str], menu: Menu, test: ScoreTest, screen: Screen
+    task: Task, start: Sequence[str], allowed: Candidates, test: ScoreTest, screen: Screen
 ) -> tuple[Fit, dict[str, float]]:
     """The fit on the chosen parents with its terms, and the log Bayes factor of each parent."""
     fit = _refitted(Fit.start(task), start)
     for _ in range(_ROUNDS):
-        chosen = next_parents(test, Residuals.of_fit(fit), fit.parents, menu, _PER_ROUND)
+        chosen = next_parents(test, Residuals.of_fit(fit), fit.parents, allowed, _PER_ROUND)
         if not chosen:
             break
         fit = _refitted(fit, [*fit.parents, *chosen])
-    fit, log_factors = _pruned(fit, menu, test)
+    fit, log_factors = _pruned(fit, allowed, test)
     fit = with_terms(fit) if fit.parents else fit
-    overlooked = overlooked_parents(screen, Prediction.of_fit(fit, screen.cases), fit.parents, menu)
+    overlooked = overlooked_parents(
+        screen, Prediction.of_fit(fit, screen.cases), fit.parents, allowed
+    )
     return with_more_parents(fit, list(overlooked)) if overlooked else fit, log_factors | overlooked
 
 
 def overlooked_parents(
-    screen: Screen, prediction: Prediction, present: Collection[str], menu: Menu
+    screen: Screen, prediction: Prediction, present: Collection[str], allowed: Candidates
 ) -> dict[str, float]:
     """Those that act only through an exception or an interaction, with their log Bayes factors."""
-    absent = [name for name in menu.candidates if name not in present]
-    room = min(menu.most - len(present), _PER_ROUND)
+    absent = [name for name in allowed.candidates if name not in present]
+    room = min(allowed.most - len(present), _PER_ROUND)
     if not absent or room < 1:
         return {}
     pair, of_pair = screen.best_pair(prediction, present, absent)
@@ -69,24 +71,24 @@ def overlooked_parents(
         factors |= {name: max(of_pair, factors[name]) for name in pair}
     best = sorted(factors, key=factors.__getitem__, reverse=True)[:room]
     return {
-        name: factors[name] for name in best if factors[name] > max(menu.threshold, VERY_STRONG)
+        name: factors[name] for name in best if factors[name] > max(allowed.threshold, VERY_STRONG)
     }
 
 
-def _pruned(fit: Fit, menu: Menu, test: ScoreTest) -> tuple[Fit, dict[str, float]]:
+def _pruned(fit: Fit, allowed: Candidates, test: ScoreTest) -> tuple[Fit, dict[str, float]]:
     """Without the parents that later ones have made needless."""
     confirmed: dict[str, float] = {}
     while True:
         spans = zip(fit.parents, fit.design.spans, strict=True)
         weights = {parent: fit.at.weights[1:][span] for parent, span in spans}
         support = test.support(Residuals.of_fit(fit), weights) | confirmed
-        optional = [parent for parent in support if parent not in menu.required]
+        optional = [parent for parent in support if parent not in allowed.required]
         weakest = min(optional, key=support.__getitem__, default=None)
         if weakest is None or support[weakest] > 0:
             return fit, support
         fit = _refitted(fit, [parent for parent in fit.parents if parent != weakest])
         # The first order misses an effect among rows of high variance, so test it properly.
-        retrial = menu._replace(candidates=[weakest])
+        retrial = allowed._replace(candidates=[weakest])
         if restored := next_parents(test, Residuals.of_fit(fit), fit.parents, retrial, 1):
             confirmed |= restored
             fit = _refitted(fit, [*fit.parents, weakest])

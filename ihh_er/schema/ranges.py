@@ -12,7 +12,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from msgspec import Meta
 
-from ihh_er.base.arrays import Array, Value
+from ihh_er.base.arrays import Array, ArrayValue
 from ihh_er.base.limits import MAX_MAGNITUDE
 
 _MOST_DECIMALS = 200  # so that the largest value, as a whole number, is still a finite float
@@ -32,7 +32,7 @@ EVERYTHING = Span(-math.inf, math.inf)
 
 
 @dataclass(frozen=True, eq=False)
-class Ranges(Value):
+class Ranges(ArrayValue):
     """Ordered pieces of a grid. Each is uniform on its points, and a state is a run of pieces.
 
     Attributes:

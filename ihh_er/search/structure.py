@@ -19,14 +19,14 @@ from ihh_er.families.node import Node
 from ihh_er.families.protocol import DEFAULT_PRIOR, Family, Settings
 from ihh_er.families.registry import choose_family
 from ihh_er.families.regression import Regression
-from ihh_er.families.table import Table
+from ihh_er.families.table import ProbabilityTable
 from ihh_er.graph.graph import Edge, Graph
 from ihh_er.regression.bayes_factors import VERY_STRONG
 from ihh_er.regression.fit import ENOUGH_ROWS, Task
 from ihh_er.regression.regress import finished
 from ihh_er.regression.score_test import ScoreTest
 from ihh_er.regression.screen import Prediction, Screen
-from ihh_er.regression.selection import Menu, next_parents, overlooked_parents, select_parents
+from ihh_er.regression.selection import Candidates, next_parents, overlooked_parents, select_parents
 from ihh_er.schema.column import Column
 from ihh_er.search import orderings
 from ihh_er.search.bic import FamilyScores, is_counted_edge, mask_of, members
@@ -89,15 +89,15 @@ class _RegressionSearch:
         determined: set[str],
     ) -> None:
         self._columns, self._cases, self._settings = columns, cases, settings
-        self._glimpse, self._determined = cases.at_most(ENOUGH_ROWS), determined
+        self._subsample, self._determined = cases.at_most(ENOUGH_ROWS), determined
         self._is_rich = any(x.ranges or x.states > _MANY_LABELS for x in columns.values())
         self._graph, self._required = graph, constraints.graph(constraints.required)
-        links = link_strengths(settings.features, self._glimpse)
+        links = link_strengths(settings.features, self._subsample)
         order = _ordered(graph, constraints, by_centrality(list(settings.features), links))
         order = [name for name in order if columns[name].has_states]
-        threshold = edge_threshold(links, self._glimpse.total)
-        self._menus = {
-            name: Menu(
+        threshold = edge_threshold(links, self._subsample.total)
+        self._allowed = {
+            name: Candidates(
                 self._required.parents(name),
                 [other for other in order[:i] if not constraints.bars(other, name)],
                 constraints.max_parents,
@@ -106,16 +106,18 @@ class _RegressionSearch:
             for i, name in enumerate(order)
         }
         self._nodes = {name: Node.of(name, graph.parents(name), columns) for name in order}
-        self._tables = {n: Table.tally(x, cases, DEFAULT_PRIOR) for n, x in self._nodes.items()}
+        self._tables = {
+            n: ProbabilityTable.tally(x, cases, DEFAULT_PRIOR) for n, x in self._nodes.items()
+        }
         self._of_tables = sum(table.log_likelihood() for table in self._tables.values())
-        self._test = ScoreTest(settings.features, self._glimpse)
+        self._test = ScoreTest(settings.features, self._subsample)
         self._screen = Screen(settings.features, cases if self._is_rich else cases.at_most(_GLANCE))
 
     def structure(self) -> Structure:
         # Where regressions are sure to pay, a column without parents goes straight to their search.
         screened = [name for name, x in self._nodes.items() if x.parents or not self._is_rich]
         gains = for_each_column("Screening", self._gain_of_one_more, screened)
-        pay = self._is_rich or self._is_worth(sum(gains.values()), self._glimpse)
+        pay = self._is_rich or self._is_worth(sum(gains.values()), self._subsample)
         searched = [
             x for x in self._nodes if self._needs_regression(x, gains.get(x, math.inf), pay)
         ]
@@ -134,7 +136,7 @@ class _RegressionSearch:
 
     def _task(self, name: str) -> Task:
         effect = self._settings.design_effects.get(name, 1)
-        return Task(name, self._settings.features, self._glimpse, effect)
+        return Task(name, self._settings.features, self._subsample, effect)
 
     def _family(self, name: str, regressions_pay: bool = True) -> type[Family]:
         """What the column would be with only the parents of its table."""
@@ -153,7 +155,9 @@ class _RegressionSearch:
             return 0
         node = self._nodes[name]
         residuals = self._tables[name].residuals(node, self._task(name))
-        return sum(next_parents(self._test, residuals, node.parents, self._menus[name], 1).values())
+        return sum(
+            next_parents(self._test, residuals, node.parents, self._allowed[name], 1).values()
+        )
 
     def _is_worth(self, gain: float, seen_in: Cases) -> bool:
         return gain * self._cases.total / seen_in.total >= -_WORTH_REGRESSIONS * self._of_tables
@@ -171,19 +175,21 @@ class _RegressionSearch:
         task = replace(self._task(name), cases=self._screen.cases)
         by_group = table.table.reshape(-1, node.size) @ Prediction.functions(task.child)
         means = by_group[np.broadcast_to(node.group(task.cases.rows), len(task.cases))]
-        menu, prediction = self._menus[name], Prediction.of(task, means)
+        allowed, prediction = self._allowed[name], Prediction.of(task, means)
         if self._is_rich:
-            return bool(overlooked_parents(self._screen, prediction, node.parents, menu))
-        absent = [x for x in menu.candidates if x not in node.parents]
-        has_room = absent and len(node.parents) < menu.most
+            return bool(overlooked_parents(self._screen, prediction, node.parents, allowed))
+        absent = [x for x in allowed.candidates if x not in node.parents]
+        has_room = absent and len(node.parents) < allowed.most
         gain = self._screen.best_pair(prediction, node.parents, absent)[1] if has_room else 0
         is_large = gain > _LARGE_EFFECT * task.cases.total  # however many other columns there are
         return gain > VERY_STRONG and (is_large or self._is_worth(gain, task.cases))
 
     def _regress(self, name: str) -> tuple[dict[str, float], Family | None]:
         """Its parents with their log Bayes factors, and its regression on them if it has any."""
-        task, menu = self._task(name), self._menus[name]
-        fit, log_factors = select_parents(task, self._start(name), menu, self._test, self._screen)
+        task, allowed = self._task(name), self._allowed[name]
+        fit, log_factors = select_parents(
+            task, self._start(name), allowed, self._test, self._screen
+        )
         if not fit.parents:
             return {}, None
         model = finished(fit, self._cases, self._settings.is_compact)

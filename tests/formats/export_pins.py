@@ -28,6 +28,11 @@ def defaults(cls):
     return {field.name: default_of(field) for field in inspect.type_info(cls).fields}
 
 
+@functools.cache
+def saved_names(cls):
+    return {field.name: field.encode_name for field in inspect.type_info(cls).fields}
+
+
 def declared_fields():
     """A line for each field of `Export` and of all that it holds, with its type and default."""
     lines, names = [], {}

@@ -49,7 +49,7 @@ def fields_that_are_set(value):
         for name, default in pins.defaults(type(value)).items():
             part = getattr(value, name)
             if isinstance(part, np.ndarray) or part not in (default, None, (), {}):
-                yield f"{type(value).__name__}.{name}"
+                yield f"{type(value).__name__}.{pins.saved_names(type(value))[name]}"
             yield from fields_that_are_set(part)
     elif isinstance(value, dict | tuple):
         for part in value.values() if isinstance(value, dict) else value:

@@ -13,7 +13,7 @@ from benchmarks.asking import random_question
 from benchmarks.code_books import CODE_BOOKS
 from ihh_er.formats.model_json import dumps, loads
 from ihh_er.privacy import moment_fit
-from ihh_er.privacy.density import Shape, smoothed
+from ihh_er.privacy.density import StepDensity, smoothed
 from tests import oracles
 from tests.privacy.recorder import record
 
@@ -338,6 +338,6 @@ def test_smoothing_a_noisy_histogram_brings_it_nearer_to_the_truth():
     noisy = truth + rng.normal(0, 30, 40)
     sums, clipped = np.vstack([np.eye(40), np.ones(40)]), np.maximum(noisy, 1e-3)
     found = smoothed(
-        edges, Shape(edges, clipped), sums, np.append(noisy, truth.sum()), np.full(41, 30)
+        edges, StepDensity(edges, clipped), sums, np.append(noisy, truth.sum()), np.full(41, 30)
     )
     assert np.abs(found.rows - truth).sum() < np.abs(clipped - truth).sum() * 0.7

@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 import ihh_er as ihh
 from ihh_er.export.plates.conditional import Conditional
 from ihh_er.export.plates.scale import Scale
-from ihh_er.export.rules.terms import Lookup
+from ihh_er.export.rules.terms import TableLookup
 from ihh_er.reporting.comparing.membership import membership
 from ihh_er.schema.ranges import Ranges
 from tests.reporting import leaks
@@ -57,7 +57,7 @@ def test_a_lookup_whose_key_is_one_persons_day_is_red(tmp_path):
     ((name, plate),) = model.plates.models.items()
     first, last = plate.rows.steps
     her_day = np.array([pd.Timestamp("2024-03-02").timestamp()])
-    last = replace(last, hints={"usual": Lookup("Seen", her_day, np.ones(1))})
+    last = replace(last, hints={"usual": TableLookup("Seen", her_day, np.ones(1))})
     model.plates.models[name] = replace(plate, rows=replace(plate.rows, steps=(first, last)))
     assert "a day of a few people, in" in Page(model, rows, tmp_path).failures[HOLDS]
 

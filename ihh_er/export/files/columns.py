@@ -103,7 +103,7 @@ class Cells(NamedTuple):
         return self._replace(spelling=spelling, blank_as=blank_as)
 
 
-class Part(NamedTuple):
+class FileCells(NamedTuple):
     """The cells that one of a table's files has in a column."""
 
     table: Table
@@ -121,7 +121,7 @@ class ColumnReader:
     def __init__(
         self,
         heading: str,
-        parts: Sequence[Part],
+        parts: Sequence[FileCells],
         rules: ColumnSpec,
         storage: Storage | None,
     ) -> None:

@@ -19,7 +19,13 @@ from ihh_er.base.limits import MAX_STAND_IN_COLUMNS
 from ihh_er.base.text import matching_names, name_key
 from ihh_er.export.files import titles
 from ihh_er.export.files.codes import with_codes
-from ihh_er.export.files.columns import BEYOND_FLOATS, PAIR_OF_NUMBERS, Cells, ColumnReader, Part
+from ihh_er.export.files.columns import (
+    BEYOND_FLOATS,
+    PAIR_OF_NUMBERS,
+    Cells,
+    ColumnReader,
+    FileCells,
+)
 from ihh_er.export.files.form import Form, form_of, written_name
 from ihh_er.export.files.names import are_names
 from ihh_er.export.files.storage import Storage
@@ -254,9 +260,9 @@ class _WholeTable(Table):
     def as_typed(self, cells: pa.Array) -> pa.Array:
         return self._table.as_typed(cells)
 
-    def part(self, name: str) -> Part:
+    def part(self, name: str) -> FileCells:
         position = self.position(name) or 0
-        return Part(self, position, self.columns[position])
+        return FileCells(self, position, self.columns[position])
 
 
 def _distinct_names(header: Sequence[str]) -> list[str]:

@@ -12,7 +12,7 @@ from ihh_er.base.errors import InputError
 from ihh_er.export.files.form import Form
 from ihh_er.export.files.spelling import SpelledColumn
 from ihh_er.export.files.stata import write_stata
-from ihh_er.export.files.variables import PROGRAMS, Variable, variable_of
+from ihh_er.export.files.variables import PROGRAMS, StoredColumn, variable_of
 from ihh_er.export.files.xport import write_xport
 
 
@@ -41,7 +41,7 @@ def write_sas_stata_spss(
             ) from None
 
 
-def _write_spss(path: Path, variables: Sequence[Variable], *, is_compressed: bool) -> None:
+def _write_spss(path: Path, variables: Sequence[StoredColumn], *, is_compressed: bool) -> None:
     import pyreadstat
 
     ranges = {
@@ -71,7 +71,7 @@ def _write_spss(path: Path, variables: Sequence[Variable], *, is_compressed: boo
         raise ValueError(error) from None
 
 
-def _at_its_width(variable: Variable) -> pd.Series:
+def _at_its_width(variable: StoredColumn) -> pd.Series:
     """The cells, with one text padded to its format's width, since pyreadstat takes the longest."""
     cells = variable.cells
     if variable.is_text and len(cells) and (width := re.fullmatch(r"A(\d{1,5})", variable.display)):

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ihh_er.base.errors import quoted
-from ihh_er.export.files.variables import Variable
+from ihh_er.export.files.variables import StoredColumn
 
 # Of each type: the bits of its plain blank, and the step from there to .a, .b and so on.
 _BLANKS = {
@@ -28,7 +28,7 @@ _RESERVED = (  # by section 11.3 of Stata's user's guide
 )
 
 
-def write_stata(path: Path, variables: Sequence[Variable], version: int, encoding: str) -> None:
+def write_stata(path: Path, variables: Sequence[StoredColumn], version: int, encoding: str) -> None:
     """Writes the release `version` of the format, or 114 for an earlier one, or 118 for 0.
 
     Releases before 118 hold text in `encoding`. Raises ValueError if it cannot hold the table.
@@ -91,7 +91,7 @@ def _as_code(code: float | str, kind: str = "int32") -> float:
     return plain + step * (ord(code) - ord("a") + 1) if isinstance(code, str) else code
 
 
-def _type_of(variable: Variable) -> str:
+def _type_of(variable: StoredColumn) -> str:
     """The real variable's if it holds the numbers, and else the next that does."""
     storage, numbers = variable.storage, variable.cells.dropna()
     is_whole = pa.types.is_integer(storage.type) or pa.types.is_boolean(storage.type)

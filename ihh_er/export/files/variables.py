@@ -20,7 +20,7 @@ from ihh_er.tables.readers.arrow_types import EXACT_IN_FLOAT
 from ihh_er.tables.readers.sas_stata_spss import time_format_of
 
 
-class Program(NamedTuple):
+class TimeFormats(NamedTuple):
     """The display formats of times that came from another format."""
 
     date: str
@@ -28,16 +28,16 @@ class Program(NamedTuple):
     clock: str
 
 
-_SPSS = Program("DATE11", "DATETIME20", "TIME8")
+_SPSS = TimeFormats("DATE11", "DATETIME20", "TIME8")
 PROGRAMS = {
-    ".xpt": Program("DATE9", "DATETIME20", "TIME8"),
-    ".dta": Program("%td", "%tc", "%tcHH:MM:SS"),
+    ".xpt": TimeFormats("DATE9", "DATETIME20", "TIME8"),
+    ".dta": TimeFormats("%td", "%tc", "%tcHH:MM:SS"),
     ".sav": _SPSS,
     ".zsav": _SPSS,
 }
 
 
-class Variable(NamedTuple):
+class StoredColumn(NamedTuple):
     """One column as it is stored.
 
     Attributes:
@@ -60,7 +60,7 @@ class Variable(NamedTuple):
 
 def variable_of(
     name: str, parts: Sequence[SpelledColumn], suffix: str, is_as_read: bool
-) -> Variable:
+) -> StoredColumn:
     """A column's blocks as one variable. Only the program that it was read from gets its codes."""
     storage, style = parts[0].spelling.storage, parts[0].spelling.style
     if not is_as_read:
@@ -81,7 +81,7 @@ def variable_of(
             cells = cells.replace(codes)
     labels = dict(storage.codebook)
     labels |= {code: label for label, code in codes.items() if code not in labels}
-    variable = Variable(name, cells.copy(), storage, display, labels, {})
+    variable = StoredColumn(name, cells.copy(), storage, display, labels, {})
     for word, code in storage.blank_codes.items():
         rows = np.concatenate([part.has_word(word) for part in parts])
         if isinstance(code, str) == variable.is_text:
@@ -99,7 +99,7 @@ def _fit_floats(cells: pa.Array) -> bool:
     return is_numeric(cells) or pa.types.is_boolean(cells.type)
 
 
-def _time_display(style: object, program: Program) -> str:
+def _time_display(style: object, program: TimeFormats) -> str:
     if not (isinstance(style, TimeStyle) and style.has_date):
         return program.clock
     return program.date if style.step == DAY else program.timestamp

@@ -12,7 +12,7 @@ import numpy as np
 
 from ihh_er.base.arrays import Array
 from ihh_er.base.errors import quoted
-from ihh_er.export.files.variables import Variable
+from ihh_er.export.files.variables import StoredColumn
 
 _RECORD = 80  # bytes
 _STAMP = b"01JAN00:00:00:00"  # so that a seed fixes the file
@@ -26,7 +26,7 @@ _NAMESTR = struct.Struct(">hhhh8s40s8shhh2x8s4xi32sh18x")
 
 
 def write_xport(
-    path: Path, variables: Sequence[Variable], table: str, version: int, encoding: str
+    path: Path, variables: Sequence[StoredColumn], table: str, version: int, encoding: str
 ) -> None:
     """Writes version 8 if `version` is 8, or if version 5 cannot hold the table.
 
@@ -95,7 +95,7 @@ def _format(display: str) -> tuple[bytes, int, int]:
     return name.encode(), int(width or 0), int(decimals or 0)
 
 
-def _cells(variable: Variable, encoding: str) -> Array:
+def _cells(variable: StoredColumn, encoding: str) -> Array:
     """A row of bytes for each cell."""
     if variable.is_text:
         texts = np.array([text.encode(encoding) for text in variable.cells], bytes)

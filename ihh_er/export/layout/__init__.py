@@ -1,10 +1,10 @@
 """From files to plates, and from drawn plates back to files."""
 
-from ihh_er.export.layout.columns import Column, Identifier, Listed, Placeholder, Value
+from ihh_er.export.layout.columns import Identifier, Listed, OutputColumn, Placeholder, Value
 from ihh_er.export.layout.finding import lay_out
 from ihh_er.export.layout.identifiers import Pattern
 from ihh_er.export.layout.labels import SHARED_LABEL, Change
-from ihh_er.export.layout.layout import Layout, Table
+from ihh_er.export.layout.layout import Layout, OutputTable
 from ihh_er.export.layout.order import Order
 from ihh_er.export.layout.rereading import contents_and_keys, contents_of, with_keys
 from ihh_er.export.layout.strings import real_strings
@@ -12,14 +12,14 @@ from ihh_er.export.layout.strings import real_strings
 __all__ = [
     "SHARED_LABEL",
     "Change",
-    "Column",
     "Identifier",
     "Layout",
     "Listed",
     "Order",
+    "OutputColumn",
+    "OutputTable",
     "Pattern",
     "Placeholder",
-    "Table",
     "Value",
     "contents_and_keys",
     "contents_of",

@@ -188,7 +188,7 @@ class Listed(Struct, frozen=True, omit_defaults=True, tag="listed"):
         return pa.array(self.texts or itertools.repeat(None, rows), pa.string(), size=rows)
 
 
-class Column(Struct, frozen=True, omit_defaults=True):
+class OutputColumn(Struct, frozen=True, omit_defaults=True):
     """One column of one file.
 
     Attributes:

@@ -16,7 +16,7 @@ from ihh_er.export.files import PAIR, UNREADABLE, Cells, File, titles
 from ihh_er.export.files.names import is_a_titled_name
 from ihh_er.export.gate import Gate
 from ihh_er.export.layout.clocks import days_of, with_days
-from ihh_er.export.layout.columns import Column, Identifier, Listed, Placeholder, Value
+from ihh_er.export.layout.columns import Identifier, Listed, OutputColumn, Placeholder, Value
 from ihh_er.export.layout.fields import NO_YES, Fields
 from ihh_er.export.layout.groups import Pairs, as_codes, as_values
 from ihh_er.export.layout.identifiers import Pattern, pattern_of
@@ -30,7 +30,7 @@ from ihh_er.export.layout.labels import (
     without_rare_codes,
     without_rare_remarks,
 )
-from ihh_er.export.layout.layout import FEW_ORPHANS, KeyColumns, Layout, Table
+from ihh_er.export.layout.layout import FEW_ORPHANS, KeyColumns, Layout, OutputTable
 from ihh_er.export.layout.lookups import SharedKey, listed_columns, placeholder
 from ihh_er.export.layout.mixed_times import with_whole_dates, without_rare_styles
 from ihh_er.export.layout.naming import with_neutral_names
@@ -194,7 +194,7 @@ class _Finder:
         tables = [self._table(plates[name], columns[name], parts[name]) for name in columns]
         lookups = [file for name, file in files.items() if name not in tree.parents]
         for name, listed in listed_columns(lookups, self._shared).items():
-            tables.append(Table(name, files[name].form, None, listed))
+            tables.append(OutputTable(name, files[name].form, None, listed))
         layout = Layout(
             plates=tuple(plates.values()),
             people=next(iter(plates)),
@@ -230,7 +230,7 @@ class _Finder:
     def _is_a_link(self, place: Place) -> bool:
         return place in self._key_at and len(self._key_at[place].columns) > 1
 
-    def _columns(self, file: File) -> tuple[Column, ...]:
+    def _columns(self, file: File) -> tuple[OutputColumn, ...]:
         """A date that may be that of another column's time waits until that one is placed."""
         times = [x.values for x in file.columns if x.field and 0 < x.field.step < DAY]
 
@@ -242,7 +242,7 @@ class _Finder:
         columns = {position: self._column(Place(file.name, position)) for position in positions}
         return tuple(columns[position] for position in sorted(columns))
 
-    def _column(self, place: Place) -> Column:
+    def _column(self, place: Place) -> OutputColumn:
         plate, cells = place.file, self._files[place.file].columns[place.column]
         rows = self._tree.rows[plate]
         rare, which = rare_words(cells, rows, self._fields.gates[plate])
@@ -253,9 +253,9 @@ class _Finder:
         values, spelling = cells.values[rows], cells.spelling
         source: Value | Identifier | Placeholder
         if np.isnan(values).all():
-            return Column(spelling.only(()), Listed())
+            return OutputColumn(spelling.only(()), Listed())
         if (first := _first_row_number(cells)) is not None and not self._is_a_link(place):
-            return Column(spelling, Placeholder(plate, "{}", first))
+            return OutputColumn(spelling, Placeholder(plate, "{}", first))
         if place in self._shared or (cells.field is not None and place not in self._key_at):
             is_pair = getattr(spelling.style, "between", "")
             source, is_blank = (self._pair if is_pair else self._value)(place, cells, values)
@@ -280,10 +280,10 @@ class _Finder:
             flags = np.where(is_blank, np.nan, ~np.isnan(values))
             recorded, _ = self._fields.note(plate, f"{cells.heading} (recorded)", NO_YES, flags)
         if cells.blank_as is None and cells.style_as is None:
-            return Column(spelling, source, recorded)
+            return OutputColumn(spelling, source, recorded)
         heading = f"{cells.heading} ({'blank' if cells.style_as is None else 'written'} as)"
         blank_as, blanks = self._fields.note(plate, heading, cells.spelling.ways, cells.ways[rows])
-        return Column(spelling, source, recorded, blank_as, blanks)
+        return OutputColumn(spelling, source, recorded, blank_as, blanks)
 
     def _part(self, file: File) -> str | None:
         """The field that says which file a row is in, if the table was joined from several."""
@@ -383,7 +383,9 @@ class _Finder:
         pattern = pattern_of(key.texts, Gate(owners[:-1], self._spec.min_people), in_order)
         return pattern.within(key.largest, key.size)
 
-    def _table(self, plate: Plate, columns: tuple[Column, ...], part: str | None) -> Table:
+    def _table(
+        self, plate: Plate, columns: tuple[OutputColumn, ...], part: str | None
+    ) -> OutputTable:
         file, ancestors = self._files[plate.name], self._fields.ancestors[plate.name]
         names = [column.source.field for column in columns if isinstance(column.source, Value)]
         names += [plate.sequence] if plate.sequence else []
@@ -396,7 +398,7 @@ class _Finder:
         if dated and order.sorted_by is None:  # a file may be sorted by date, and not by time
             by_date = order_of({name: values[name] // DAY for name in dated}, ancestors, None)
             order = by_date if by_date.sorted_by else order
-        return Table(file.name, file.form, plate.name, columns, order, orphans, part)
+        return OutputTable(file.name, file.form, plate.name, columns, order, orphans, part)
 
     def _orphans(self, file: File) -> int:
         """The rows with no parent, or FEW_ORPHANS if their keys show them to be of few people."""

@@ -278,14 +278,14 @@ def _apart_from(real: pa.Array, shapes: Sequence[Shape], lengths_vary: bool) -> 
     return [shapes[-1].longer()]
 
 
-def _rooms(shape: Shape, rivals: pa.Array) -> list[Shape]:
-    """The shape with a leading digit that no rival has, keeping less and less of its prefix."""
+def _rooms(shape: Shape, real: pa.Array) -> list[Shape]:
+    """The shape with a leading digit that no real one has, keeping less and less of its prefix."""
     alphabets, rooms = shape.alphabets, []
     lead = next((i for i, alphabet in enumerate(alphabets) if len(alphabet) > 1), 0)
     for position in range(lead, -1, -1):
         if not alphabets[position].isdecimal():
             break
-        alike = rivals.filter(pc.starts_with(rivals, "".join(alphabets[:position])))
+        alike = real.filter(pc.starts_with(real, "".join(alphabets[:position])))
         used = pc.unique(pc.utf8_slice_codeunits(alike, position, position + 1)).to_pylist()
         free = "".join(digit for digit in _DIGITS[1:] if digit not in used)
         rest = [

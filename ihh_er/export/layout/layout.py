@@ -16,7 +16,7 @@ from ihh_er.base.atomic import check_output, is_stream, replacing_folder, writin
 from ihh_er.base.errors import InputError, counted, printable, quoted
 from ihh_er.export.contents import Contents, Field, Plate
 from ihh_er.export.files import Block, Form, Spelling, Written, as_frame, write_file, write_sheets
-from ihh_er.export.layout.columns import Column, Drawn, Listed, Numbering
+from ihh_er.export.layout.columns import Drawn, Listed, Numbering, OutputColumn
 from ihh_er.export.layout.diagram import plate_diagram
 from ihh_er.export.layout.labels import Change, remarks_on
 from ihh_er.export.layout.order import Order, sorted_on_disk, spooled
@@ -42,7 +42,7 @@ class KeyColumns(Struct, frozen=True):
             raise ValueError("a key needs a column")
 
 
-class Table(Struct, frozen=True, omit_defaults=True):
+class OutputTable(Struct, frozen=True, omit_defaults=True):
     """One file. It has a row for each row of its plate or, as a lookup table, those it lists.
 
     Attributes:
@@ -53,7 +53,7 @@ class Table(Struct, frozen=True, omit_defaults=True):
     name: str
     form: Form
     plate: str | None
-    columns: tuple[Column, ...]
+    columns: tuple[OutputColumn, ...]
     order: Order = Order()
     orphans: int = 0
     part: str | None = None
@@ -128,7 +128,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
 
     plates: tuple[Plate, ...]
     people: str
-    tables: tuple[Table, ...]
+    tables: tuple[OutputTable, ...]
     keys: tuple[KeyColumns, ...] = ()
     links: tuple[TwoColumnLink, ...] = ()
     counts: dict[str, str] = {}
@@ -205,12 +205,12 @@ class Layout(Struct, frozen=True, omit_defaults=True):
             check_output(out, may_be_folder=True)
         rows = {table.name: 0 for table in self.tables}
 
-        def tallied(table: Table, parts: Iterable[Block]) -> Iterator[Block]:
+        def tallied(table: OutputTable, parts: Iterable[Block]) -> Iterator[Block]:
             for part in parts:
                 rows[table.name] += len(part[0].values)
                 yield part
 
-        def write_table(path: Path | None, table: Table, parts: Iterable[Block]) -> None:
+        def write_table(path: Path | None, table: OutputTable, parts: Iterable[Block]) -> None:
             write_file(path, table.form, table.spellings, tallied(table, parts))
 
         if self.sheets and out is not None and out.suffix.lower() == ".xlsx":
@@ -245,7 +245,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
             for table, _, parts in self._files(blocks, sizes, rng, splits=False)
         }
 
-    def _file_names(self, table: Table) -> tuple[str, ...]:
+    def _file_names(self, table: OutputTable) -> tuple[str, ...]:
         return self.fields[table.part].labels if table.part else (table.form.file_name,)
 
     def _files(
@@ -255,13 +255,13 @@ class Layout(Struct, frozen=True, omit_defaults=True):
         rng: np.random.Generator,
         *,
         splits: bool,
-    ) -> Iterator[tuple[Table, str, Iterable[Block]]]:
+    ) -> Iterator[tuple[OutputTable, str, Iterable[Block]]]:
         """Each file's name and its rows in order. One must be used up before the next is taken."""
         tables = [table for table in self.tables if table.plate is not None]
         labels = {n: pa.array(f.labels, pa.string()) for n, f in self.fields.items() if f.labels}
         scratch_name = f"The temporary folder {tempfile.gettempdir()} (set TMPDIR for another)"
 
-        def written(table: Table, part: Iterable[Array]) -> Iterator[Block]:
+        def written(table: OutputTable, part: Iterable[Array]) -> Iterator[Block]:
             with writing_to(scratch_name):  # or the output's disk would be blamed
                 yield from (table.written(matrix, labels, numbering) for matrix in part)
 
@@ -282,7 +282,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
                 yield table, table.form.file_name, [table.listed()]
 
     def _matrices(
-        self, tables: Sequence[Table], blocks: Iterable[Contents], rng: np.random.Generator
+        self, tables: Sequence[OutputTable], blocks: Iterable[Contents], rng: np.random.Generator
     ) -> Iterator[list[Array]]:
         plates = {plate.name: plate for plate in self.plates}
         starts = dict.fromkeys(plates, 0)
@@ -349,7 +349,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
         facts += [f"in order of {field.heading}" for field in sequences]
         return f"{name}: {'; '.join(filter(None, facts))}".removesuffix(": ")
 
-    def _key_of(self, table: Table) -> list[str]:
+    def _key_of(self, table: OutputTable) -> list[str]:
         """The key that most files use, in words, if the table has one."""
         keys = sorted((k for k in self.keys if k.name == table.name), key=lambda k: -len(k.places))
         options = [[x.keys[1], x.occasions[1]] for x in self.links if x.parent == table.name]
@@ -393,7 +393,7 @@ def _split(matrices: Iterable[Array], count: int, folder: Path) -> list[Iterable
 
 
 def _in_order(
-    table: Table, matrices: Iterable[Array], numbering: Numbering, folder: Path
+    table: OutputTable, matrices: Iterable[Array], numbering: Numbering, folder: Path
 ) -> Iterable[Array]:
     """Rows that are together under a plate follow that plate's order in the files before."""
     together = table.order.together

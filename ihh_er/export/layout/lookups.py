@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ihh_er.base.arrays import Array
 from ihh_er.export.files import Cells, File, says_nothing, titles
 from ihh_er.export.gate import Gate
-from ihh_er.export.layout.columns import Column, Listed, Placeholder
+from ihh_er.export.layout.columns import Listed, OutputColumn, Placeholder
 from ihh_er.export.layout.describing import Description
 from ihh_er.export.layout.groups import as_codes
 from ihh_er.export.layout.identifiers import pattern_of
@@ -75,7 +75,7 @@ def placeholder(cells: Cells, plate: str) -> Placeholder:
 
 def listed_columns(
     files: Sequence[File], shared: Mapping[Place, SharedKey]
-) -> dict[str, tuple[Column, ...]]:
+) -> dict[str, tuple[OutputColumn, ...]]:
     """The columns of each lookup table, with the rows that the stand-in refers to.
 
     A public table has all of its rows.
@@ -109,7 +109,7 @@ def _links(file: File, place: Place, key: SharedKey, own_keys: Sequence[SharedKe
 
 def _columns(
     file: File, rows: Array, own_keys: Sequence[SharedKey], shared: Mapping[Place, SharedKey]
-) -> tuple[Column, ...]:
+) -> tuple[OutputColumn, ...]:
     """An added row has what the first shown row has, but for its key and its descriptions."""
     added = max((len(key.added) for key in own_keys), default=0)
     copied = np.append(rows, np.full(added, rows[0] if len(rows) else 0))
@@ -139,7 +139,7 @@ def _columns(
         if not listed.numbers:
             shown = [text for text in dict.fromkeys(listed.texts) if text is not None]
             spelling = spelling.only(() if spelling.placeholder else shown)
-        columns.append(Column(spelling, listed))
+        columns.append(OutputColumn(spelling, listed))
     return tuple(columns)
 
 

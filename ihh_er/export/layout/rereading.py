@@ -15,7 +15,7 @@ from ihh_er.base.text import find_name, fold, name_key
 from ihh_er.export.contents import Contents, Field
 from ihh_er.export.files import PAIR, UNREADABLE, Cells, ExportData, File, Spelling, read_files
 from ihh_er.export.layout.clocks import with_days
-from ihh_er.export.layout.columns import Column, Identifier, Listed, Value
+from ihh_er.export.layout.columns import Identifier, Listed, OutputColumn, Value
 from ihh_er.export.layout.groups import as_codes, as_values, commonest_in, follow
 from ihh_er.export.layout.keys import Coded, Key, Place
 from ihh_er.export.layout.labels import (
@@ -25,7 +25,7 @@ from ihh_er.export.layout.labels import (
     is_boolean,
     nearest,
 )
-from ihh_er.export.layout.layout import KeyColumns, Layout, Table
+from ihh_er.export.layout.layout import KeyColumns, Layout, OutputTable
 from ihh_er.export.layout.mixed_times import with_whole_dates
 from ihh_er.export.layout.nesting import Tree, join, rows_in
 from ihh_er.export.layout.people import with_people
@@ -114,7 +114,7 @@ def with_keys(layout: Layout) -> Layout:
     blanked = {plate for place, plate in homes.items() if isinstance(columns[place].source, Listed)}
     for place, plate in homes.items():
         if plate in blanked and not isinstance(columns[place].source, Value):
-            columns[place] = Column(Spelling(), Identifier(plate))
+            columns[place] = OutputColumn(Spelling(), Identifier(plate))
     tables = (
         replace(x, columns=tuple(columns[x.name, i] for i in range(len(x.columns))))
         if x.plate
@@ -129,7 +129,7 @@ def _reading_spec(layout: Layout, spec: Spec) -> Spec:
 
     layout = with_keys(layout)
 
-    def of_table(table: Table) -> Spec:
+    def of_table(table: OutputTable) -> Spec:
         headings = _plain_headings(table)
         columns = {headings[i]: _rules(table.columns[i], layout.fields) for i in headings}
         return Spec(encoding=spec.encoding or table.form.encoding, columns=columns)
@@ -141,7 +141,7 @@ def _reading_spec(layout: Layout, spec: Spec) -> Spec:
     return dataclasses.replace(first, columns={}, tables=tables)
 
 
-def _rules(column: Column, fields: Mapping[str, Field]) -> ColumnSpec:
+def _rules(column: OutputColumn, fields: Mapping[str, Field]) -> ColumnSpec:
     source = column.source
     if not isinstance(source, Value):
         return column.spelling.rules("identifier" if isinstance(source, Identifier) else "text")
@@ -151,7 +151,7 @@ def _rules(column: Column, fields: Mapping[str, Field]) -> ColumnSpec:
     )
 
 
-def _files_of(tables: Mapping[str, Table], files: Sequence[File]) -> dict[str, File]:
+def _files_of(tables: Mapping[str, OutputTable], files: Sequence[File]) -> dict[str, File]:
     """The file of each table, under that table's name and with its columns in that order."""
     by_name = {file.name: file for file in files}
     if len(tables) == len(files) == 1:
@@ -162,7 +162,7 @@ def _files_of(tables: Mapping[str, Table], files: Sequence[File]) -> dict[str, F
     return {name: _arranged(by_name[name], table) for name, table in tables.items()}
 
 
-def _arranged(file: File, table: Table) -> File:
+def _arranged(file: File, table: OutputTable) -> File:
     """Names that are blank or repeated differ between readers, so those go by their position."""
     headings = [cells.heading for cells in file.columns]
     positions = {heading: i for i, heading in enumerate(headings)}
@@ -174,7 +174,7 @@ def _arranged(file: File, table: Table) -> File:
     return file._replace(name=table.name, columns=[file.columns[place] for place in places])
 
 
-def _plain_headings(table: Table) -> dict[int, str]:
+def _plain_headings(table: OutputTable) -> dict[int, str]:
     """By position, those that name one column."""
     headings = [str(heading).strip() for heading in table.form.header[: len(table.columns)]]
     uses = Counter(map(name_key, headings))
@@ -199,7 +199,7 @@ def _parent_rows(plate: str, parent: str, keys: Sequence[Key]) -> Array:
 
 
 def _fields_in(
-    layout: Layout, table: Table, file: File, tree: Tree, keys: Sequence[Key]
+    layout: Layout, table: OutputTable, file: File, tree: Tree, keys: Sequence[Key]
 ) -> Iterator[tuple[str, Array]]:
     """Each field that a file holds, for the rows that have a parent."""
     days = {i: getattr(column.source, "day", None) for i, column in enumerate(table.columns)}
@@ -234,7 +234,7 @@ def _fields_in(
         yield table.part, np.array(parts, float)[file.part_of_rows[rows]]
 
 
-def _in_known_styles(column: Column, cells: Cells) -> Cells:
+def _in_known_styles(column: OutputColumn, cells: Cells) -> Cells:
     """The cells without the spellings of times that the layout left out as rare."""
     known = column.spelling.ways
     kept = [i for i, style in enumerate(cells.spelling.time_styles) if style.name in known]
@@ -270,7 +270,7 @@ def _with_hidden(
     return codes
 
 
-def _ways(column: Column, cells: Cells) -> Array:
+def _ways(column: OutputColumn, cells: Cells) -> Array:
     """For each row, the label of the way in which it is spelled. A new way is the usual one."""
     known, spelling = column.spelling.ways, cells.spelling
     labels = {known[way]: label for label, way in enumerate(column.blanks)}

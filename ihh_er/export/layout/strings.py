@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from ihh_er.export.contents import Field
 from ihh_er.export.files import UNREADABLE
 from ihh_er.export.files.number_style import NumberStyle
-from ihh_er.export.layout.columns import Column, Identifier, Listed, Value
+from ihh_er.export.layout.columns import Identifier, Listed, OutputColumn, Value
 from ihh_er.export.layout.labels import SHARED_LABEL
 from ihh_er.export.layout.layout import Layout
 from ihh_er.export.layout.lookups import REMOVED
@@ -34,7 +34,7 @@ def real_strings(layout: Layout) -> dict[tuple[str, str], list[str]]:
     return strings
 
 
-def _of_column(column: Column, fields: Mapping[str, Field]) -> Iterator[str]:
+def _of_column(column: OutputColumn, fields: Mapping[str, Field]) -> Iterator[str]:
     source, spelling = column.source, column.spelling
     if isinstance(source, Value) and not source.is_made_up:
         yield from (label for label in fields[source.field].labels if label != source.shared)

@@ -29,7 +29,7 @@ def _ends(survey: Survey, name: str) -> dict[str, float]:
     return dict(list(ends.items())[-_MOST_ENDS:])
 
 
-def fences(survey: Survey, name: str) -> tuple[str, ...]:
+def soft_bounds(survey: Survey, name: str) -> tuple[str, ...]:
     """The ends that it passes too often for a rule, as a late note does the end of its visit."""
     rows = len(survey.values[name])
     return tuple(

@@ -12,8 +12,8 @@ from ihh_er.export.contents import DAY
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.density import folded
 from ihh_er.export.plates.conditional import Conditional, Tilt, Trend, pick
-from ihh_er.export.plates.scale import Known, Scale
-from ihh_er.export.plates.trace import CYCLES, RIVALS, Site
+from ihh_er.export.plates.scale import Predictors, Scale
+from ihh_er.export.plates.trace import CANDIDATES, CYCLES, Site
 from ihh_er.regression.lbfgs import minimum
 from ihh_er.regression.likelihood import inverse_root
 
@@ -28,24 +28,24 @@ _FIXED = 1e4  # times the rows: the precision of a weight that stays at 0
 _CLEAR = 2  # standard errors
 
 
-def _all_masses(conditional: Conditional, known: Known) -> Array:
+def _all_masses(conditional: Conditional, known: Predictors) -> Array:
     """Shape (states, rows)."""
     rows = np.arange(known.size)
     blocks = conditional.blocks(known.size)
     return np.hstack([conditional.masses(known.take(rows[block])).T for block in blocks])
 
 
-class Fitted(NamedTuple):
+class TrainingRows(NamedTuple):
     """The rows that a conditional was fitted to, with the state that each has."""
 
-    known: Known
+    known: Predictors
     states: Array
     gate: Gate
 
 
 def with_trend(
     conditional: Conditional,
-    rows: Fitted,
+    rows: TrainingRows,
     parents: tuple[str, ...],
     allowed: Array | None,
     excess: Array,
@@ -140,24 +140,24 @@ def _ridge(
     return weights_at(mode), tilted(tuple(mode))
 
 
-def rivals_of(conditional: Conditional, site: Site, known: Known) -> Array:
-    """Shape (rows, RIVALS): values as they would be drawn for these rows, before any tilt."""
+def candidates_of(conditional: Conditional, site: Site, known: Predictors) -> Array:
+    """Shape (rows, CANDIDATES): values as they would be drawn for these rows, before any tilt."""
     rng = np.random.default_rng(0)
-    states = pick(_all_masses(conditional, known).T, rng.random((known.size, RIVALS)))
+    states = pick(_all_masses(conditional, known).T, rng.random((known.size, CANDIDATES)))
     return site.values(conditional.scale.values(states, rng), conditional.is_change)
 
 
-def tilts_of(site: Site, values: Array, rivals: Array, gate: Gate) -> tuple[Tilt, ...]:
-    """Weights under which one of each row's rivals is distributed as the values are.
+def tilts_of(site: Site, values: Array, candidates: Array, gate: Gate) -> tuple[Tilt, ...]:
+    """Weights under which one of each row's candidates is distributed as the values are.
 
     From coarse cells to fine, each set is kept if the people differ from it by more than chance.
     Its weights have a gamma prior with the spread that they show, and come by iterative scaling.
     A cell has a weight only if enough people are in it, or would be by chance.
     """
-    tilts, weights = [], ((rivals >= site.low) & (rivals <= site.high)) + 1e-9
+    tilts, weights = [], ((candidates >= site.low) & (candidates <= site.high)) + 1e-9
     values = folded(values, site.low, site.high)
-    for tilt in _untilted(site, rivals.clip(site.low, site.high)):
-        cells, size = tilt.cells(rivals), len(tilt.weights)
+    for tilt in _untilted(site, candidates.clip(site.low, site.high)):
+        cells, size = tilt.cells(candidates), len(tilt.weights)
         people = gate.holders(tilt.cells(values), size)
         each = len(values) / people.sum()  # the rows that a person has in one cell
 
@@ -170,7 +170,7 @@ def tilts_of(site: Site, values: Array, rivals: Array, gate: Gate) -> tuple[Tilt
         before = expected(weights)
         is_own = gate.admits(np.maximum(people, before))
         observed = np.bincount(tilt.cells(values), minlength=size) / each * gate.admits(people)
-        excess = is_own @ ((observed - before) ** 2 - observed - before / RIVALS)
+        excess = is_own @ ((observed - before) ** 2 - observed - before / CANDIDATES)
         if excess <= _CLEAR * np.sqrt(2 * np.sum(before**2)):  # its standard error
             continue
         group = np.where(is_own, np.arange(size), size)  # the other cells share one weight
@@ -187,7 +187,7 @@ def tilts_of(site: Site, values: Array, rivals: Array, gate: Gate) -> tuple[Tilt
     return tuple(tilts)
 
 
-def _untilted(site: Site, rivals: Array) -> Iterator[Tilt]:
+def _untilted(site: Site, candidates: Array) -> Iterator[Tilt]:
     """Their edges come from the model's own draws, and so are no one's values."""
 
     def even(period: float, edges: Array) -> Tilt:
@@ -196,9 +196,9 @@ def _untilted(site: Site, rivals: Array) -> Iterator[Tilt]:
     for cycle in site.cycles:
         yield even(cycle, np.linspace(0, cycle, CYCLES[cycle] + 1)[1:-1])
     for cells in _COARSE_CELLS:
-        edges = np.quantile(rivals, np.arange(1, cells) / cells, method="lower")
+        edges = np.quantile(candidates, np.arange(1, cells) / cells, method="lower")
         yield even(0, np.unique(edges) - site.step / 2)
     step = DAY if site.cycles else site.step
-    if step and np.ptp(rivals) <= _MOST_CELLS * step:
-        ticks = np.arange(rivals.min() // step, rivals.max() // step + 1)[1:]
+    if step and np.ptp(candidates) <= _MOST_CELLS * step:
+        ticks = np.arange(candidates.min() // step, candidates.max() // step + 1)[1:]
         yield even(0, rounded(ticks * step - site.step / 2, 12))

@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from ihh_er.base.arrays import Array, subsample
 from ihh_er.base.threads import for_each_column
 from ihh_er.export.gate import Gate
-from ihh_er.export.learning.corrections import Fitted, rivals_of, tilts_of, with_trend
+from ihh_er.export.learning.corrections import TrainingRows, candidates_of, tilts_of, with_trend
 from ihh_er.export.learning.density import tick_of
 from ihh_er.export.learning.scales import parent_scales, scale_of
-from ihh_er.export.learning.search import Search, gated, on_all_rows, regression_of
+from ihh_er.export.learning.search import ParentSearch, gated, on_all_rows, regression_of
 from ihh_er.export.plates.conditional import Conditional
-from ihh_er.export.plates.program import Program, Record
-from ihh_er.export.plates.scale import Known, Scale
-from ihh_er.export.plates.trace import Sighting, allows
+from ihh_er.export.plates.program import Program, RecordedRun
+from ihh_er.export.plates.scale import Predictors, Scale
+from ihh_er.export.plates.trace import Observation, allows
 from ihh_er.export.rules.terms import names_in
 
 _FEWEST_ROWS = 20  # for a part to have parents
@@ -29,7 +29,9 @@ _EXAMPLES = 16  # values from each state, which the rows take in turn to see wha
 _SEARCHES_HELD = 4
 
 
-def estimated(program: Program, record: Record, trended: Collection[str], gate: Gate) -> Program:
+def estimated(
+    program: Program, record: RecordedRun, trended: Collection[str], gate: Gate
+) -> Program:
     """Fits a conditional to each part of the program, and returns the program with them.
 
     A part that too few people have gets none, so a row that comes to it is drawn again.
@@ -54,23 +56,23 @@ def estimated(program: Program, record: Record, trended: Collection[str], gate: 
 
 class _Estimator:
     def __init__(
-        self, program: Program, record: Record, trended: Collection[str], gate: Gate
+        self, program: Program, record: RecordedRun, trended: Collection[str], gate: Gate
     ) -> None:
         self._values, self._names, self._trended = record.values, list(record.values), trended
         self._gate, self._rules = gate, [rule for step in program.steps for rule in step.all_rules]
         needed = self._names[: record.parts[-1].known] if record.parts else []
         self.scales = parent_scales({x: record.values[x] for x in needed}, gate, record.labels)
-        self._known = Known(record.values, self.scales, len(gate.people))
+        self._known = Predictors(record.values, self.scales, len(gate.people))
         # Parts with the same rows share a search, among all that the last of them knows.
         self._most_known = {hash(part.rows.tobytes()): part.known for part in record.parts}
         self._searches = functools.lru_cache(_SEARCHES_HELD)(self._new_search)
         self._lock = threading.Lock()
 
-    def _new_search(self, rows: bytes, known: int) -> Search:
+    def _new_search(self, rows: bytes, known: int) -> ParentSearch:
         used = np.frombuffer(rows, np.intp)
-        return Search(self._known.take(used), self._gate.take(used), self._names[:known])
+        return ParentSearch(self._known.take(used), self._gate.take(used), self._names[:known])
 
-    def _search(self, part: Sighting) -> tuple[Search, Array]:
+    def _search(self, part: Observation) -> tuple[ParentSearch, Array]:
         """A search on some of the part's rows, and their positions among those."""
         searched = self._searched(part.rows)
         known = self._most_known.get(hash(part.rows.tobytes()), part.known)
@@ -92,7 +94,7 @@ class _Estimator:
         counts = (self.scales[name].counts[self._known.states(name)] for name in fields)
         return functools.reduce(np.minimum, counts, np.full(self._known.size, np.inf))
 
-    def conditional(self, part: Sighting) -> Conditional:
+    def conditional(self, part: Observation) -> Conditional:
         is_change = part.site.origin is not None
         if part.site.is_origin_optional:
             is_change = self._held_out(part, True) > self._held_out(part, False)
@@ -109,7 +111,7 @@ class _Estimator:
             conditional = self._with_tilts(conditional, part)
         return replace(conditional, scale=conditional.scale.to_keep(bool(conditional.regression)))
 
-    def _fitted(self, part: Sighting, is_change: bool, is_trial: bool) -> Conditional:
+    def _fitted(self, part: Observation, is_change: bool, is_trial: bool) -> Conditional:
         drawn, gate = _drawn(part, is_change), self._gate.take(part.rows)
         scale = scale_of(drawn, gate, part.site.labels, part.site.step)
         low, high = (-np.inf, np.inf) if is_change else (part.site.low, part.site.high)
@@ -125,17 +127,19 @@ class _Estimator:
         fit = gated(fit, gate) if fit.parents and not is_trial else fit
         return Conditional(scale, is_change, regression_of(fit))
 
-    def _with_trend(self, conditional: Conditional, part: Sighting, excess: Array) -> Conditional:
+    def _with_trend(
+        self, conditional: Conditional, part: Observation, excess: Array
+    ) -> Conditional:
         names = self._names[: part.known] if part.site.name in self._trended else []
         parents = tuple(name for name in names if name in self._trended and name in self.scales)
         allowed = self._allowed(conditional, part)
         if not parents and allowed is None and not conditional.regression:
             return conditional
         states = conditional.scale.states(_drawn(part, conditional.is_change))
-        rows = Fitted(self._known.take(part.rows), states, self._gate.take(part.rows))
+        rows = TrainingRows(self._known.take(part.rows), states, self._gate.take(part.rows))
         return with_trend(conditional, rows, parents, allowed, excess)
 
-    def _allowed(self, conditional: Conditional, part: Sighting) -> Array | None:
+    def _allowed(self, conditional: Conditional, part: Observation) -> Array | None:
         """Shape (rows, states): whether a value from each state may be drawn. None if all may."""
         site, known = part.site, {*self._names[: part.known], part.site.name}
         rules = [x for x in self._rules if site.name in names_in(x) and names_in(x) <= known]
@@ -143,17 +147,17 @@ class _Estimator:
             return None
         every = np.arange(conditional.scale.ranges.size)[None].repeat(_EXAMPLES, 0)
         drawn = conditional.scale.values(every, np.random.default_rng(0))
-        rivals = site.values(drawn[part.rows % len(drawn)], conditional.is_change)
-        return allows(site, rules, self._values, part.rows, rivals)
+        candidates = site.values(drawn[part.rows % len(drawn)], conditional.is_change)
+        return allows(site, rules, self._values, part.rows, candidates)
 
-    def _with_tilts(self, conditional: Conditional, part: Sighting) -> Conditional:
+    def _with_tilts(self, conditional: Conditional, part: Observation) -> Conditional:
         if not (part.site.cycles or (conditional.is_change and part.site.is_origin_optional)):
             return conditional
-        rivals = rivals_of(conditional, part.site, self._known.take(part.rows))
-        tilts = tilts_of(part.site, part.values, rivals, self._gate.take(part.rows))
+        candidates = candidates_of(conditional, part.site, self._known.take(part.rows))
+        tilts = tilts_of(part.site, part.values, candidates, self._gate.take(part.rows))
         return replace(conditional, tilts=tilts)
 
-    def _held_out(self, part: Sighting, is_change: bool) -> float:
+    def _held_out(self, part: Observation, is_change: bool) -> float:
         """The log-likelihood of a third of the people, under a quick fit to the others."""
         part = part.at(subsample(len(part.rows), _TRIAL_ROWS))
         is_held = np.unique(self._gate.people[part.rows], return_inverse=True)[1] % 3 == 2
@@ -168,13 +172,13 @@ class _Estimator:
         # Of one tick of the value itself, since a change may lie on a finer grid.
         tick = tick_of(part.values, self._gate.take(part.rows), part.site.step)
         density = of_state * np.minimum(np.exp(scale.ranges.log_density(drawn)) * tick, 1)
-        rivals = conditional.weights(rivals_of(conditional, held.site, known))
-        density *= conditional.weights(held.values) / rivals.mean(1)
+        candidates = conditional.weights(candidates_of(conditional, held.site, known))
+        density *= conditional.weights(held.values) / candidates.mean(1)
         # No row counts as less likely than one that is unlike all of the others would be.
         return float(np.log(density + np.median(density) / len(part.rows)).sum())
 
 
-def _drawn(part: Sighting, is_change: bool) -> Array:
+def _drawn(part: Observation, is_change: bool) -> Array:
     """The real values of what its conditional gives."""
     return part.site.change(part.values) if is_change else part.values
 

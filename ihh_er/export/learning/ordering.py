@@ -14,10 +14,10 @@ from ihh_er.base.arrays import Array, Rows, subsample, take
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.dependence import Dependence
 from ihh_er.export.learning.scales import parent_scales
-from ihh_er.export.learning.search import Search, regression_of
+from ihh_er.export.learning.search import ParentSearch, regression_of
 from ihh_er.export.learning.survey import Survey
 from ihh_er.export.plates.conditional import Conditional
-from ihh_er.export.plates.scale import Known, Scale
+from ihh_er.export.plates.scale import Predictors, Scale
 
 _ROWS, _FEWEST_ROWS = 1_800, 150  # of the trial; with fewer, a third says too little
 _MOST_FEATURES = 12  # of each field, in explaining the others
@@ -34,12 +34,12 @@ def order_of(survey: Survey, dependence: Dependence) -> list[str]:
     scales = parent_scales(values, gate, {x: survey.fields[x].labels for x in in_file})
     if len(scales) < 3:
         return in_file
-    known = Known(values, scales, len(rows))
+    known = Predictors(values, scales, len(rows))
     constant = [name for name in in_file if name not in scales]
-    rival = _feasible(constant + _best_explained_last(known), survey, dependence)
+    candidate = _feasible(constant + _best_explained_last(known), survey, dependence)
     trial = _Trial(known, values, gate, is_held)
-    gains = trial.log_likelihoods(rival) - trial.log_likelihoods(in_file)
-    return rival if gains.sum() > gains.std() * np.sqrt(len(gains)) else in_file
+    gains = trial.log_likelihoods(candidate) - trial.log_likelihoods(in_file)
+    return candidate if gains.sum() > gains.std() * np.sqrt(len(gains)) else in_file
 
 
 def _feasible(order: Sequence[str], survey: Survey, dependence: Dependence) -> list[str]:
@@ -51,7 +51,7 @@ def _feasible(order: Sequence[str], survey: Survey, dependence: Dependence) -> l
     return dependence.inputs_first([*first, *(next(in_turn) if x in times else x for x in order)])
 
 
-def _best_explained_last(known: Known) -> list[str]:
+def _best_explained_last(known: Predictors) -> list[str]:
     """By the share of each field's variance that an additive model of the others explains."""
     blocks = {name: _features(x)[known.states(name)] for name, x in known.scales.items()}
     design = np.hstack(list(blocks.values()))
@@ -82,10 +82,10 @@ def _features(scale: Scale) -> Array:
 
 
 class _Trial:
-    def __init__(self, known: Known, values: Rows, gate: Gate, is_held: Array) -> None:
+    def __init__(self, known: Predictors, values: Rows, gate: Gate, is_held: Array) -> None:
         self._scales, self._held = known.scales, known.take(np.flatnonzero(is_held))
         self._seen = take(values, ~is_held)
-        self._search = Search(
+        self._search = ParentSearch(
             known.take(np.flatnonzero(~is_held)), gate.take(~is_held), known.scales
         )
         self._of_field = functools.cache(self._log_likelihoods)

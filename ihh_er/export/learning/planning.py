@@ -12,7 +12,7 @@ from ihh_er.export.learning import bounds, origins, sources
 from ihh_er.export.learning.density import ROUND_SECONDS, ROUND_STEPS
 from ihh_er.export.learning.dependence import Dependence
 from ihh_er.export.learning.ordering import order_of
-from ihh_er.export.learning.survey import LONG_LIST, MOST_COUNTED, Real, Survey
+from ihh_er.export.learning.survey import LONG_LIST, MOST_COUNTED, RealRows, Survey
 from ihh_er.export.plates.history import when_last_alike
 from ihh_er.export.plates.program import Program
 from ihh_er.export.plates.steps import Source, Step, TimeStep
@@ -24,7 +24,7 @@ S = TypeVar("S", bound=Step)
 _FEWEST_TO_REPEAT = 4  # values; with fewer, the previous value is a parent like any other
 
 
-def planned(real: Real, declared: Sequence[Expression]) -> Program:
+def planned(real: RealRows, declared: Sequence[Expression]) -> Program:
     """With the rules among numbers and times, and those that the spec declares."""
     survey = Survey(real)
     dependence = Dependence(survey)
@@ -72,7 +72,7 @@ def _step(survey: Survey, dependence: Dependence, name: str, earlier: list[str])
         step = _as_a_value(survey, step, earlier, name in dependence.near_a_formula)
     hints = step.hints | bounds.room(survey, step)
     offers = tuple(x for x in step.sources if _gives_enough(survey, name, x.expression))
-    return replace(step, fences=bounds.fences(survey, name), hints=hints, sources=offers)
+    return replace(step, soft_bounds=bounds.soft_bounds(survey, name), hints=hints, sources=offers)
 
 
 def _gives_enough(survey: Survey, name: str, expression: Expression) -> bool:

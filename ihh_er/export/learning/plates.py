@@ -12,10 +12,10 @@ from ihh_er.export.gate import Gate
 from ihh_er.export.learning.estimation import estimated
 from ihh_er.export.learning.planning import planned, with_rules
 from ihh_er.export.learning.protection import without_longest, without_rare_fields
-from ihh_er.export.learning.survey import Real
+from ihh_er.export.learning.survey import RealRows
 from ihh_er.export.plates.history import previous
-from ihh_er.export.plates.model import Family, PlateModel, Plates, count_name
-from ihh_er.export.plates.program import Context, Program, Record
+from ihh_er.export.plates.model import Inherited, PlateModel, Plates, count_name
+from ihh_er.export.plates.program import Context, Program, RecordedRun
 from ihh_er.export.plates.rows import at_most, people_of
 from ihh_er.export.rules.deaths import ends_in_death
 from ihh_er.export.rules.names import split
@@ -38,18 +38,18 @@ def learn_plates(plates: Sequence[Plate], contents: Contents, min_people: int) -
     contents, shortened = without_longest(plates, contents, min_people)
     contents = at_most(plates, contents, _MOST_ROWS)
     contents, limited, blanked = without_rare_fields(plates, contents, min_people)
-    people, family, models = people_of(plates, contents), Family(), {}
+    people, family, models = people_of(plates, contents), Inherited(), {}
     fields, labels = dict[str, Field](), dict[str, tuple[str, ...]]()
 
-    def learned(real: Real, rules: Sequence[Expression]) -> tuple[Program, Rows]:
+    def learned(real: RealRows, rules: Sequence[Expression]) -> tuple[Program, Rows]:
         program, record = _learned(real, rules)
         labels.update(record.labels)
         fields.update(real.plate.fields)
         return program, {name: record.values[name] for name in program.shown}
 
-    def real_rows(plate: Plate, values: Rows, context: Context, owners: Array) -> Real:
+    def real_rows(plate: Plate, values: Rows, context: Context, owners: Array) -> RealRows:
         above = {name: field for name, field in fields.items() if name in context.inherited}
-        return Real(plate, values, context, above, labels, Gate(owners, min_people))
+        return RealRows(plate, values, context, above, labels, Gate(owners, min_people))
 
     for plate in plates:
         (values, parent), count, is_single = contents[plate.name], None, False
@@ -96,7 +96,7 @@ def _declared(text: str, plate: Plate, plates: Sequence[Plate]) -> tuple[str, Ex
     return next(x.name for x in reversed(line) if names_in(rule) & x.fields.keys()), rule
 
 
-def _learned(real: Real, declared: Sequence[Expression]) -> tuple[Program, Record]:
+def _learned(real: RealRows, declared: Sequence[Expression]) -> tuple[Program, RecordedRun]:
     program = planned(real, declared)
     record = program.observe(real.context, real.values, real.labels)
     program = with_rules(program, _deaths(record, real))
@@ -106,14 +106,14 @@ def _learned(real: Real, declared: Sequence[Expression]) -> tuple[Program, Recor
     return estimated(program, record, trended, real.gate), record
 
 
-def _deaths(record: Record, real: Real) -> Iterator[Expression]:
+def _deaths(record: RecordedRun, real: RealRows) -> Iterator[Expression]:
     """The first variable that marks a last row is that of the person's own sequence."""
     for is_last in [name for name in record.values if split(name)[1] == "last row"][:1]:
         for name, field in real.plate.fields.items():
             yield from ends_in_death(name, field, is_last, record.values, real.gate)
 
 
-def _zeros(program: Program, record: Record, real: Real) -> Iterator[Expression]:
+def _zeros(program: Program, record: RecordedRun, real: RealRows) -> Iterator[Expression]:
     """Between each field, its blanks and its gaps, and those before it."""
     earlier = [name for name, field in real.above.items() if field.kind != "time"]
     earlier += [name for name in real.context.inherited if split(name)[1] in ("blank", "last row")]

@@ -13,8 +13,8 @@ from ihh_er.base.cases import Cases
 from ihh_er.base.limits import MAX_PARENTS
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.density import density_of
-from ihh_er.export.plates.conditional import NO_ERRORS, Regression
-from ihh_er.export.plates.scale import Known, Scale
+from ihh_er.export.plates.conditional import NO_ERRORS, CompactRegression
+from ihh_er.export.plates.scale import Predictors, Scale
 from ihh_er.regression.design import ExceptionTerm
 from ihh_er.regression.exceptions import find_exceptions
 from ihh_er.regression.features import Features
@@ -22,7 +22,7 @@ from ihh_er.regression.fit import Effort, Fit, Task, balanced, optimized
 from ihh_er.regression.model import Coefficients
 from ihh_er.regression.score_test import Residuals, ScoreTest
 from ihh_er.regression.screen import Screen
-from ihh_er.regression.selection import Menu, next_parents, select_parents
+from ihh_er.regression.selection import Candidates, next_parents, select_parents
 from ihh_er.schema.ranges import Ranges
 
 _CHILD = "\0child"  # no heading can be this
@@ -31,13 +31,13 @@ _AT_ONCE, _ROUGHLY, _AT_LAST = Effort(1, 0.5), Effort(2, 0.5), Effort(2, 0.3)
 _GATED = Effort(3, 0.3, rescales=False)
 
 
-class Search:
+class ParentSearch:
     """Among the variables that have these names, and vary in the known rows.
 
     A parent's label that fails the gate in these rows counts as its commonest.
     """
 
-    def __init__(self, known: Known, gate: Gate, names: Iterable[str]) -> None:
+    def __init__(self, known: Predictors, gate: Gate, names: Iterable[str]) -> None:
         features = {name: known.scales[name].regressed for name in names if name in known.scales}
         states = {name: _common(known.states(name), x, gate) for name, x in features.items()}
         self._cases = Cases({name: x for name, x in states.items() if x.min() < x.max()})
@@ -65,7 +65,7 @@ class Search:
             return Fit.start(task)
         # The extended BIC of Chen and Chen (2008), with its usual weight of a half. The trend keeps
         # what is left of an effect that is too weak for it.
-        menu = Menu((), names, MAX_PARENTS, max(math.log(len(names)) / 2, 1))
+        menu = Candidates((), names, MAX_PARENTS, max(math.log(len(names)) / 2, 1))
         if is_trial:
             fit = Fit.start(task)
             parents = next_parents(self._test, Residuals.of_fit(fit), (), menu, _TRIAL_PARENTS)
@@ -82,7 +82,7 @@ def _common(states: Array, features: Features, gate: Gate) -> Array:
     return np.where(is_rare[states], np.bincount(states).argmax(), states).astype(states.dtype)
 
 
-def on_all_rows(fit: Fit, known: Known, states: Array) -> Fit:
+def on_all_rows(fit: Fit, known: Predictors, states: Array) -> Fit:
     """The fit to some rows, fitted again to all, with the exceptions that only they can show."""
     rows = {name: known.states(name) for name in fit.parents}
     fit = optimized(fit.with_cases(Cases(rows | {_CHILD: states})), _ROUGHLY)
@@ -143,7 +143,7 @@ def _passes(term: ExceptionTerm, parent: Array, child: Array, gate: Gate) -> boo
     return all(gate.passes_pairs(down[:, None], across[:, None]).item() for down, across in sides)
 
 
-def regression_of(fit: Fit) -> Regression | None:
+def regression_of(fit: Fit) -> CompactRegression | None:
     if not fit.parents:
         return None
-    return Regression.of(fit.parents, balanced(fit).model(NO_ERRORS, fit.exception_sd))
+    return CompactRegression.of(fit.parents, balanced(fit).model(NO_ERRORS, fit.exception_sd))

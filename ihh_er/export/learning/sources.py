@@ -12,9 +12,9 @@ from ihh_er.export.plates.rows import places
 from ihh_er.export.plates.steps import Source, Step
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_off_mode, typing_errors
 from ihh_er.export.rules.names import spoken
-from ihh_er.export.rules.terms import Expression, Lookup, are_equal, evaluate, names_in
+from ihh_er.export.rules.terms import Expression, TableLookup, are_equal, evaluate, names_in
 
-_GLANCE, _FIRST_GLANCE = 5_000, 300  # rows
+_GLANCE, _PROBE_ROWS = 5_000, 300  # rows
 _LEAST_ODDS_RATIO = 2.5  # a weaker pull toward one value is left to the regression
 _LEAST_SHARE, _MOST_SOURCES = 0.02, 3
 _LEAST_GAIN = 0.05  # nats a row, for a part that says whether a value is round
@@ -22,10 +22,10 @@ _LEAST_GAIN = 0.05  # nats a row, for a part that says whether a value is round
 
 def always_equal(survey: Survey, values: Array, offers: Mapping[str, Expression]) -> Source | None:
     """The first offer that the values equal wherever there are both, but for typing errors."""
-    glance = subsample(~np.isnan(values), _FIRST_GLANCE)
+    probe = subsample(~np.isnan(values), _PROBE_ROWS)
     for name, expression in offers.items():
-        offered = evaluate(expression, {x: survey.values[x][glance] for x in names_in(expression)})
-        if np.sum(np.abs(values[glance] - offered) > 1e-4) > _FIRST_GLANCE / 100:
+        offered = evaluate(expression, {x: survey.values[x][probe] for x in names_in(expression)})
+        if np.sum(np.abs(values[probe] - offered) > 1e-4) > _PROBE_ROWS / 100:
             continue
         offered = evaluate(expression, survey.values)
         has_both = ~np.isnan(values + offered)
@@ -48,12 +48,12 @@ def often_equal(
     """
     rows = subsample(~np.isnan(values), _GLANCE)
     values, is_open, sources = values[rows], np.ones(len(rows), bool), list[Source]()
-    rivals = [np.roll(values, len(rows) // 2), *(values + shift for shift in shifts if shift)]
+    candidates = [np.roll(values, len(rows) // 2), *(values + shift for shift in shifts if shift)]
     for name, expression in offers.items():
         offered = evaluate(expression, {x: survey.values[x][rows] for x in names_in(expression)})
         asked = int(np.sum(is_open & ~np.isnan(offered)))
         equal, *by_chance = (
-            int(np.sum(are_equal(x, offered) & is_open)) for x in (values, *rivals)
+            int(np.sum(are_equal(x, offered) & is_open)) for x in (values, *candidates)
         )
         chance = max(by_chance)
         is_clear = equal - chance > max(ENOUGH_EXPECTED + 3 * chance**0.5, _LEAST_SHARE * len(rows))
@@ -75,7 +75,7 @@ def copies(survey: Survey, step: Step, earlier: Sequence[str]) -> Iterator[tuple
         if not step.labels:
             yield spoken(variable), variable
         elif np.sum(~np.isnan(codes)) > 1:  # a label is the same by its text
-            yield spoken(variable), Lookup(variable, np.arange(len(codes), dtype=float), codes)
+            yield spoken(variable), TableLookup(variable, np.arange(len(codes), dtype=float), codes)
 
 
 def rates_of_return(step: Step, labels: Array, groups: Array, gate: Gate) -> Array:

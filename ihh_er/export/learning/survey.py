@@ -25,7 +25,7 @@ MOST_COUNTED = 24  # labels, each of which is counted down a sequence. A longer 
 _LIFETIME = 5 * 365 * DAY  # a date that is typically so long before another is a birth's
 
 
-class Real(NamedTuple):
+class RealRows(NamedTuple):
     """One plate's rows, with what is known of their ancestors.
 
     Attributes:
@@ -51,7 +51,7 @@ class Survey:
         values: Every variable that such steps give.
     """
 
-    def __init__(self, real: Real) -> None:
+    def __init__(self, real: RealRows) -> None:
         self.real, self.fields, self.gate = real, real.plate.fields, real.gate
         self.all_fields = {**real.above, **self.fields}
         tallies = {
@@ -168,8 +168,8 @@ class Survey:
         return [Groups(key, evaluate(key, self.values), self.gate) for key in keys]
 
     @cached_property
-    def formulas(self) -> formulas.Search:
-        return formulas.Search(self.values, list(self._inputs_of_formulas()))
+    def formulas(self) -> formulas.FormulaSearch:
+        return formulas.FormulaSearch(self.values, list(self._inputs_of_formulas()))
 
     def _inputs_of_formulas(self) -> Iterator[Expression]:
         yield from self.of_kind("number", among=self.all_fields)

@@ -13,7 +13,7 @@ import numpy as np
 from msgspec import Struct
 
 from ihh_er.base.arrays import Array, rounded
-from ihh_er.export.plates.scale import Known, Scale, without_ranges
+from ihh_er.export.plates.scale import Predictors, Scale, without_ranges
 from ihh_er.families.discrete import pick_states
 from ihh_er.regression.design import Comparison, Design, ExceptionTerm, Index, Rule
 from ihh_er.regression.model import Laplace, LogLinear, masses
@@ -23,7 +23,7 @@ NO_ERRORS = Laplace(*np.zeros((3, 0, 0)))  # a stand-in is drawn at the posterio
 _IN_CACHE = 1 << 18  # logits at once: a megabyte
 
 
-class Regression(Struct, frozen=True, eq=False, dict=True):
+class CompactRegression(Struct, frozen=True, eq=False, dict=True):
     """A `LogLinear` without its errors, and without the features that the plate keeps."""
 
     parents: tuple[str, ...]
@@ -44,7 +44,7 @@ class Regression(Struct, frozen=True, eq=False, dict=True):
         derived = bare(design.index), tuple(map(bare, design.comparisons))
         return cls(parents, design.rules, *derived, design.exceptions, *coefficients)
 
-    def logits(self, child: Scale, known: Known) -> Array:
+    def logits(self, child: Scale, known: Predictors) -> Array:
         if "model" not in vars(self):
             parents = tuple(known.scales[name].regressed for name in self.parents)
             design = Design(parents, self.rules, self.index, self.comparisons, self.exception_terms)
@@ -77,7 +77,7 @@ class Conditional(Struct, frozen=True, eq=False, omit_defaults=True):
 
     scale: Scale
     is_change: bool = False
-    regression: Regression | None = None
+    regression: CompactRegression | None = None
     trend: Trend | None = None
     tilts: tuple[Tilt, ...] = ()
 
@@ -86,7 +86,7 @@ class Conditional(Struct, frozen=True, eq=False, omit_defaults=True):
         step = max(_IN_CACHE // self.scale.ranges.size, 1)
         return [slice(start, start + step) for start in range(0, rows, step)]
 
-    def masses(self, known: Known) -> Array:
+    def masses(self, known: Predictors) -> Array:
         """Shape (rows, states), in float32: in proportion to the probabilities."""
         if self.regression:
             logits = self.regression.logits(self.scale, known)

@@ -44,7 +44,7 @@ class PlateModel(Struct, frozen=True, eq=False):
             raise ValueError(f"a plate's size is from {least:,.0f} to {MAX_COUNTED_ROWS:,}")
 
 
-class Family:
+class Inherited:
     """The variables of the rows so far, which the rows of later plates inherit."""
 
     def __init__(self) -> None:
@@ -125,7 +125,7 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
 
     def variables(self, plates: Sequence[Plate], contents: Contents) -> dict[str, Rows]:
         """For each plate, all that its steps work out from these rows."""
-        family, variables = Family(), {}
+        family, variables = Inherited(), {}
         for plate in plates:
             model, (values, parent) = self.models[plate.name], contents[plate.name]
             family.count(plate, parent)
@@ -139,7 +139,7 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
 
         That is the total over all that belongs to the row, such as a person's visits.
         """
-        family, totals, people = Family(), dict[str, Array](), people_of(plates, contents)
+        family, totals, people = Inherited(), dict[str, Array](), people_of(plates, contents)
         is_under = {None: False} | dict[str | None, bool]()
 
         def add(plate: str, log_probs: Rows) -> None:
@@ -227,7 +227,7 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
         self, plates: Sequence[Plate], tops: Mapping[str, int], rng: np.random.Generator
     ) -> tuple[Contents, dict[str, Array], dict[str, Array]]:
         """With whether each person keeps the rules in all their rows, and how many those are."""
-        family, contents, is_broken = Family(), {}, dict[str, Array]()
+        family, contents, is_broken = Inherited(), {}, dict[str, Array]()
         for plate in plates:
             model, parent = self.models[plate.name], np.arange(tops.get(plate.name, 0))
             if model.count and plate.parent:

@@ -14,7 +14,7 @@ from ihh_er.export.plates.rows import places
 from ihh_er.export.plates.scale import Scale
 from ihh_er.export.plates.scoring import Scoring
 from ihh_er.export.plates.steps import Step, TimeStep
-from ihh_er.export.plates.trace import Drawing, Observing, Sighting, Site, Trace
+from ihh_er.export.plates.trace import Drawing, Observation, Observing, Site, Trace
 from ihh_er.export.rules.names import spoken
 from ihh_er.export.rules.terms import matches_any, names_in
 
@@ -40,12 +40,12 @@ class Context(NamedTuple):
     people: Array
 
 
-class Record(NamedTuple):
+class RecordedRun(NamedTuple):
     """A program's run on real rows: every variable, in the order they came, and every part."""
 
     values: Rows
     labels: dict[str, tuple[str, ...]]
-    parts: list[Sighting]
+    parts: list[Observation]
 
 
 class Program(Struct, frozen=True, eq=False, dict=True):
@@ -81,20 +81,20 @@ class Program(Struct, frozen=True, eq=False, dict=True):
                     lines.append(f"p({spoken(key)}{given})")
         return lines
 
-    def observe(self, context: Context, real: Rows, inherited_labels: Labels) -> Record:
-        values, sightings = dict[str, Array](), dict[str, list[Sighting]]()
+    def observe(self, context: Context, real: Rows, inherited_labels: Labels) -> RecordedRun:
+        values, observations = dict[str, Array](), dict[str, list[Observation]]()
         for rows, trace in self._scan(context, Observing):
             for step in self.steps:
                 step.run(trace, real[step.name][rows])
                 self._after(step, trace)
             _gather(values, trace, trace.values, rows, len(context.sequences))
-            for sighting in trace.sightings:
-                sightings.setdefault(sighting.site.key, []).append(sighting)
+            for observation in trace.observations:
+                observations.setdefault(observation.site.key, []).append(observation)
         # Memories with a second axis are left out, so what each part knew is counted again.
         known = np.cumsum([0, *(name in values for name in trace.values)])
-        parts = [_joined(x, int(known[x[0].known])) for x in sightings.values()]
+        parts = [_joined(x, int(known[x[0].known])) for x in observations.values()]
         labels = {name: x for name, x in {**inherited_labels, **trace.labels}.items() if x}
-        return Record(values, labels, sorted(parts, key=lambda part: part.known))
+        return RecordedRun(values, labels, sorted(parts, key=lambda part: part.known))
 
     def draw(self, context: Context, rng: np.random.Generator) -> tuple[Rows, Array]:
         """The shown variables, and the rows of each person who still breaks a rule."""
@@ -192,11 +192,11 @@ def _gather(values: Rows, trace: Trace, names: Iterable[str], rows: Array, size:
             values[name][rows] = trace.values[name]
 
 
-def _joined(sightings: Sequence[Sighting], known: int) -> Sighting:
+def _joined(observations: Sequence[Observation], known: int) -> Observation:
     """Those of one site at all positions, with the rows in the plate's order."""
-    sites, rows, values, _ = zip(*sightings, strict=True)
+    sites, rows, values, _ = zip(*observations, strict=True)
     fields = zip(*sites, strict=True)
     site = Site._make(np.concatenate(x) if isinstance(x[0], np.ndarray) else x[0] for x in fields)
     order = np.argsort(np.concatenate(rows))
     all_rows, all_values = np.concatenate(rows)[order], np.concatenate(values)[order]
-    return Sighting(site.at(order), all_rows, all_values, known)
+    return Observation(site.at(order), all_rows, all_values, known)

@@ -102,20 +102,20 @@ def without_ranges(features: Features) -> Features:
     return replace(features, ranges=None)
 
 
-class Known:
+class Predictors:
     """Some rows' variables as conditionals read them, each worked out once."""
 
     def __init__(self, values: Rows, scales: Mapping[str, Scale], size: int) -> None:
         self._values, self.scales, self.size = values, scales, size
-        self._whole: tuple[Known, Array] | None = None
+        self._whole: tuple[Predictors, Array] | None = None
         self._states: Rows = {}
         self._contrasts: Rows = {}
 
-    def take(self, rows: Array) -> "Known":
+    def take(self, rows: Array) -> "Predictors":
         """The rows are in rising order."""
         if len(rows) == self.size:
             return self
-        part = Known({}, self.scales, len(rows))
+        part = Predictors({}, self.scales, len(rows))
         part._whole = self, rows
         return part
 

@@ -7,7 +7,7 @@ import numpy as np
 from ihh_er.base.arrays import Array
 from ihh_er.export.plates.conditional import Conditional
 from ihh_er.export.plates.steps import Step
-from ihh_er.export.plates.trace import RIVALS, Conditioned, Site
+from ihh_er.export.plates.trace import CANDIDATES, Conditioned, Site
 from ihh_er.schema.ranges import Ranges
 
 
@@ -59,9 +59,9 @@ class Scoring(Conditioned):
         # A value from each state stands for it. Only a tilt varies enough within one to need more.
         states = np.broadcast_to(np.arange(ranges.size), masses.shape)
         totals = [
-            np.sum(masses * self._weights(conditional, site, rows, rivals), axis=1)
-            for _ in range(RIVALS if conditional.tilts else 1)
-            for rivals in [self._rivals(conditional, site, states)]
+            np.sum(masses * self._weights(conditional, site, rows, candidates), axis=1)
+            for _ in range(CANDIDATES if conditional.tilts else 1)
+            for candidates in [self._candidates(conditional, site, states)]
         ]
         share = mass / np.maximum(np.mean(totals, axis=0), mass + 1e-300)
         points = len(site.labels) or np.ptp([ranges.low[0], ranges.high[-1]]) / step + 1

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ihh_er.base.arrays import Array
 from ihh_er.export.contents import DAY
@@ -35,7 +35,7 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
         low, high, step: The limits and the grid of its values.
         blank_with: An earlier field that is blank in the same rows.
         hints: Variables that are worked out first, for its conditionals to use.
-        fences: Variables that it is seldom above, so that whether it is comes first.
+        soft_bounds: Variables that it is seldom above, so that whether it is comes first.
         reuses: Memories of earlier labels, one of which it may have again, with a weight for each.
         units: Its scale under each label of another field.
         origin: What it may be drawn as a change from.
@@ -53,7 +53,7 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
     blank_with: str | None = None
     hints: dict[str, Expression] = {}
     sources: tuple[Source, ...] = ()
-    fences: tuple[str, ...] = ()
+    soft_bounds: tuple[str, ...] = field(default=(), name="fences")
     reuses: dict[str, Array] = {}
     units: Units | None = None
     origin: Expression | None = None
@@ -69,9 +69,9 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
             is_open = ~trace.flag(self.part("blank"), is_open, np.isnan(obs))
         for name, hint in self.hints.items():
             trace.set(name, evaluate(hint, trace.values))
-        for fence in self.fences:
-            limit = trace.values[fence]
-            trace.flag(self.part(f"beyond {fence}"), is_open & ~np.isnan(limit), obs > limit)
+        for bound in self.soft_bounds:
+            limit = trace.values[bound]
+            trace.flag(self.part(f"beyond {bound}"), is_open & ~np.isnan(limit), obs > limit)
 
         value, is_open, taken = _copied(trace, self.name, self.sources, is_open, obs)
         for memory, weights in self.reuses.items():
@@ -164,7 +164,7 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
     def _rules_of_parts(self) -> list[Expression]:
         rules: list[Expression] = [
             term("and", term("==", self.part(f"beyond {x}"), answer), term(sign, self.name, x))
-            for x in self.fences
+            for x in self.soft_bounds
             for answer, sign in ((0, ">"), (1, "<="))
         ]
         if self.rounding:

@@ -13,11 +13,11 @@ from scipy import linalg
 from ihh_er.base.arrays import Array, Rows
 from ihh_er.export.contents import DAY
 from ihh_er.export.plates.conditional import Conditional, pick
-from ihh_er.export.plates.scale import Known, Scale
+from ihh_er.export.plates.scale import Predictors, Scale
 from ihh_er.export.rules.terms import Expression, evaluate, names_in, on_grid
 
 YES_OR_NO = ("no", "yes")
-RIVALS = 8  # values that are drawn for a row, of which a tilt picks one
+CANDIDATES = 8  # values that are drawn for a row, of which a tilt picks one
 WEEK, YEAR = 7 * DAY, 365.2425 * DAY
 CYCLES = {DAY: 24, WEEK: 7, YEAR: 12}  # and the parts of each
 
@@ -75,16 +75,16 @@ class Site(NamedTuple):
 
 
 def allows(
-    site: Site, rules: Sequence[Expression], values: Rows, rows: Array, rivals: Array
+    site: Site, rules: Sequence[Expression], values: Rows, rows: Array, candidates: Array
 ) -> Array:
-    """Which of the rivals, of shape (rows, any), are within the site's limits and match no rule."""
-    is_allowed = (rivals >= site.low) & (rivals <= site.high)
+    """Which candidates, of shape (rows, any), are within the site's limits and match no rule."""
+    is_allowed = (candidates >= site.low) & (candidates <= site.high)
     if site.taken is not None:
         for taken in site.taken.T[~np.isnan(site.taken).all(0)]:
-            is_allowed &= rivals != taken[:, None]
+            is_allowed &= candidates != taken[:, None]
     for rule in rules:
         row = {name: values[name][rows, None] for name in names_in(rule) - {site.name}}
-        is_allowed &= ~evaluate(rule, row | {site.name: rivals})
+        is_allowed &= ~evaluate(rule, row | {site.name: candidates})
     return is_allowed
 
 
@@ -123,7 +123,7 @@ class Trace(abc.ABC):
         return answers == 1
 
 
-class Sighting(NamedTuple):
+class Observation(NamedTuple):
     """The rows of the plate in which a site was met, and how many variables were known by then."""
 
     site: Site
@@ -131,8 +131,8 @@ class Sighting(NamedTuple):
     values: Array
     known: int
 
-    def at(self, which: Array) -> "Sighting":
-        return Sighting(self.site.at(which), self.rows[which], self.values[which], self.known)
+    def at(self, which: Array) -> "Observation":
+        return Observation(self.site.at(which), self.rows[which], self.values[which], self.known)
 
 
 class Observing(Trace):
@@ -141,7 +141,7 @@ class Observing(Trace):
     def __init__(self, values: Rows, rows: Array) -> None:
         super().__init__(values, len(rows))
         self._rows = rows
-        self.sightings: list[Sighting] = []
+        self.observations: list[Observation] = []
         self.labels: dict[str, tuple[str, ...]] = {}
 
     def set(self, name: str, values: Array, labels: tuple[str, ...] = ()) -> None:
@@ -152,7 +152,9 @@ class Observing(Trace):
         values = np.where(where, obs, np.nan)
         if where.any():
             met = site.at(where)
-            self.sightings.append(Sighting(met, self._rows[where], values[where], len(self.values)))
+            self.observations.append(
+                Observation(met, self._rows[where], values[where], len(self.values))
+            )
         return values
 
     def choose(self, choices: Array, weights: Array, obs: Array) -> Array:
@@ -171,7 +173,11 @@ class Conditioned(Trace):
         rng: np.random.Generator,
     ) -> None:
         super().__init__(values, size)
-        self._conditionals, self._known, self._rng = conditionals, Known(values, scales, size), rng
+        self._conditionals, self._known, self._rng = (
+            conditionals,
+            Predictors(values, scales, size),
+            rng,
+        )
         self.begin_step(())
 
     def begin_step(self, rules: Sequence[Expression], is_strict: bool = True) -> None:
@@ -179,18 +185,20 @@ class Conditioned(Trace):
         self._rules, self._is_strict = [(rule, names_in(rule)) for rule in rules], is_strict
         self.is_stuck = np.zeros(self.size, bool)  # where some part had no value to give
 
-    def _rivals(self, conditional: Conditional, site: Site, states: Array) -> Array:
+    def _candidates(self, conditional: Conditional, site: Site, states: Array) -> Array:
         """A value of the site in each of these states, which have the shape (rows, any)."""
         return site.values(conditional.scale.values(states, self._rng), conditional.is_change)
 
-    def _weights(self, conditional: Conditional, site: Site, rows: Array, rivals: Array) -> Array:
-        """The tilt of each rival, or 0 if it may not be drawn."""
+    def _weights(
+        self, conditional: Conditional, site: Site, rows: Array, candidates: Array
+    ) -> Array:
+        """The tilt of each candidate, or 0 if it may not be drawn."""
         rules = [
             rule
             for rule, names in self._rules
             if site.name in names and names - {site.name} <= self.values.keys()
         ]
-        return conditional.weights(rivals) * allows(site, rules, self.values, rows, rivals)
+        return conditional.weights(candidates) * allows(site, rules, self.values, rows, candidates)
 
 
 class Drawing(Conditioned):
@@ -244,7 +252,7 @@ class Drawing(Conditioned):
     def _drawn(self, conditional: Conditional, site: Site, rows: Array, uniform: Array) -> Array:
         """Rows whose first values are all forbidden then weigh one value from every state."""
         masses = conditional.masses(self._known.take(rows))
-        first = self._rng.random((len(rows), RIVALS)) if conditional.tilts else uniform[:, None]
+        first = self._rng.random((len(rows), CANDIDATES)) if conditional.tilts else uniform[:, None]
         values = self._one_of(conditional, site.at(rows), rows, pick(masses, first), 1)
         failed = np.isnan(values)
         if failed.any():
@@ -257,9 +265,9 @@ class Drawing(Conditioned):
         self, conditional: Conditional, site: Site, rows: Array, states: Array, masses: Any
     ) -> Array:
         """One of the allowed values among those drawn in these states, or else NaN."""
-        rivals = self._rivals(conditional, site, states)
-        weights = self._weights(conditional, site, rows, rivals)
-        if rivals.shape[1] == 1:
-            return np.where(weights[:, 0] > 0, rivals[:, 0], np.nan)
+        candidates = self._candidates(conditional, site, states)
+        weights = self._weights(conditional, site, rows, candidates)
+        if candidates.shape[1] == 1:
+            return np.where(weights[:, 0] > 0, candidates[:, 0], np.nan)
         chosen = pick(weights * masses, self._rng.random((len(rows), 1)))[:, 0]
-        return np.where(weights.any(1), rivals[np.arange(len(rows)), chosen], np.nan)
+        return np.where(weights.any(1), candidates[np.arange(len(rows)), chosen], np.nan)

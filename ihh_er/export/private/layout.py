@@ -5,7 +5,15 @@ from collections.abc import Collection, Mapping
 from ihh_er.export.contents import Field, Plate
 from ihh_er.export.files import Form, Spelling
 from ihh_er.export.files.form import Dialect
-from ihh_er.export.layout import Column, Identifier, Layout, Order, Placeholder, Table, Value
+from ihh_er.export.layout import (
+    Identifier,
+    Layout,
+    Order,
+    OutputColumn,
+    OutputTable,
+    Placeholder,
+    Value,
+)
 from ihh_er.export.layout.keys import unused_name
 from ihh_er.export.layout.layout import KeyColumns
 from ihh_er.schema.spec import ColumnSpec, Spec
@@ -27,13 +35,13 @@ def declared_layout(
     def fields_of(plate: str) -> dict[str, Field]:
         return {heading: field for heading, field in fields.items() if homes[heading] == plate}
 
-    def column(position: int, heading: str) -> Column:
+    def column(position: int, heading: str) -> OutputColumn:
         rules = spec.column(heading)
         if heading in fields:
-            return Column(_spelling(spec, fields[heading]), Value(heading))
+            return OutputColumn(_spelling(spec, fields[heading]), Value(heading))
         if rules.kind == "text":
-            return Column(Spelling(), Placeholder(homes[heading]))
-        return Column(Spelling(), Identifier(homes[heading], series=position))
+            return OutputColumn(Spelling(), Placeholder(homes[heading]))
+        return OutputColumn(Spelling(), Identifier(homes[heading], series=position))
 
     first_times = (x for x, f in fields_of(name).items() if f.kind == "time" and not f.after)
     plates, keys = [Plate(people, None, fields_of(people))], []
@@ -43,7 +51,7 @@ def declared_layout(
     dialect = Dialect(";" if spec.decimal == "," else ",", encoding=spec.encoding or "utf-8")
     form = Form(tuple(homes), f"{name}.csv", dialect)
     columns = tuple(column(*place) for place in enumerate(homes))
-    table = Table(name, form, name, columns, Order(together=people))
+    table = OutputTable(name, form, name, columns, Order(together=people))
     return Layout(tuple(plates), people, (table,), tuple(keys))
 
 

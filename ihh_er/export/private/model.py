@@ -12,7 +12,7 @@ from ihh_er.base.arrays import Array, Rows, take
 from ihh_er.base.errors import InputError, printable
 from ihh_er.base.threads import one_blas_thread
 from ihh_er.export.contents import Contents, Plate, PlateRows
-from ihh_er.export.private.stage import Known, Stage
+from ihh_er.export.private.stage import DrawnParts, Stage
 from ihh_er.export.rules.wording import Rule
 from ihh_er.network.provenance import Privacy
 
@@ -83,7 +83,7 @@ class PrivatePlates(Struct, frozen=True, eq=False, tag="private"):
     ) -> Contents:
         """The first of `n` people who keep the rules in all of their rows."""
         sizes = rng.choice(len(self.people), n, p=self.people / self.people.sum()) + 1
-        people, is_broken = self.of_people.draw(Known({SIZE: size_states(sizes)}, {}), n, rng)
+        people, is_broken = self.of_people.draw(DrawnParts({SIZE: size_states(sizes)}, {}), n, rng)
         owners = np.arange(n).repeat(sizes)
         rows, is_row_broken = self.of_rows.draw(people.take(owners), len(owners), rng)
         is_broken[owners[is_row_broken]] = True
@@ -92,7 +92,7 @@ class PrivatePlates(Struct, frozen=True, eq=False, tag="private"):
         if sequence := plates[-1].sequence:
             order = order[np.lexsort([rows.values[sequence][order], owners[order]])]
 
-        def rows_of(plate: Plate, known: Known, chosen: Array) -> PlateRows:
+        def rows_of(plate: Plate, known: DrawnParts, chosen: Array) -> PlateRows:
             parent = np.arange(len(kept)).repeat(sizes[kept] if plate.parent else 1)
             return PlateRows({name: known.values[name][chosen] for name in plate.fields}, parent)
 

@@ -26,14 +26,14 @@ _RAKING_ROUNDS = 15
 _PSEUDO_ROWS = 0.5  # in each cell, so that one that is empty gets a finite weight
 
 
-class Known(NamedTuple):
+class DrawnParts(NamedTuple):
     """Some rows so far: the state of each part, and the value of each part and field."""
 
     states: Rows
     values: Rows
 
-    def take(self, rows: Array) -> "Known":
-        return Known(take(self.states, rows), take(self.values, rows))
+    def take(self, rows: Array) -> "DrawnParts":
+        return DrawnParts(take(self.states, rows), take(self.values, rows))
 
 
 class Part(Struct, frozen=True, eq=False):
@@ -93,7 +93,7 @@ class Stage(Struct, frozen=True, eq=False):
     rules: tuple[Rule, ...]
     weights: dict[str, Weights] = {}
 
-    def draw(self, given: Known, n: int, rng: np.random.Generator) -> tuple[Known, Array]:
+    def draw(self, given: DrawnParts, n: int, rng: np.random.Generator) -> tuple[DrawnParts, Array]:
         """`given` with this plate's parts and fields, and which rows could not keep the rules."""
         rows, is_broken = self._chosen(given, np.arange(n), rng)
         for _ in range(_TRIES):
@@ -105,7 +105,9 @@ class Stage(Struct, frozen=True, eq=False):
                     old[name][waiting] = new[name]
         return rows, is_broken
 
-    def _chosen(self, given: Known, rows: Array, rng: np.random.Generator) -> tuple[Known, Array]:
+    def _chosen(
+        self, given: DrawnParts, rows: Array, rng: np.random.Generator
+    ) -> tuple[DrawnParts, Array]:
         each = _CANDIDATES if self.weights else 1
         candidates, logs = self._candidates(given, rows.repeat(each), rng)
         for name, weights in self.weights.items():
@@ -115,8 +117,8 @@ class Stage(Struct, frozen=True, eq=False):
         return candidates.take(best), np.isinf(logs[best])
 
     def _candidates(
-        self, given: Known, rows: Array, rng: np.random.Generator
-    ) -> tuple[Known, Array]:
+        self, given: DrawnParts, rows: Array, rng: np.random.Generator
+    ) -> tuple[DrawnParts, Array]:
         """With a log weight of 0 or, for one that breaks a rule, of minus infinity."""
         states, values = map(dict, given.take(rows))
         for name, part in self.parts.items():
@@ -128,10 +130,10 @@ class Stage(Struct, frozen=True, eq=False):
             values = time.parts(values) | values
             is_broken |= time.is_outside(values[time.name])
         is_broken |= matches_any([rule.against for rule in self.rules], values)
-        return Known(states, values), np.where(is_broken, -np.inf, 0)
+        return DrawnParts(states, values), np.where(is_broken, -np.inf, 0)
 
     def raked(
-        self, targets: Mapping[str, Shares], given: Known, n: int, rng: np.random.Generator
+        self, targets: Mapping[str, Shares], given: DrawnParts, n: int, rng: np.random.Generator
     ) -> "Stage":
         """With the weights that give these shares, by iterative proportional fitting."""
         if not (self.rules or self.times):

@@ -51,7 +51,7 @@ class _Fit(NamedTuple):
     is_product: bool  # then the weights are powers
 
 
-class Search:
+class FormulaSearch:
     """Among some expressions over one set of rows."""
 
     def __init__(self, values: Mapping[str, Array], inputs: Sequence[Expression]) -> None:
@@ -167,9 +167,11 @@ def _judged(
     # A few values can be had from almost anything by rounding, so those must be a plain sum.
     if left_over <= max(step, 1e-3 * spread) and (values > _FEWEST_ROUNDED or _is_plain_sum(fit)):
         counted = is_given & is_off_mode(y)
-        rivals = _rounded(fit, step if values > _FEWEST_ROUNDED else 0)
+        candidates = _rounded(fit, step if values > _FEWEST_ROUNDED else 0)
         shares = (
-            {x: _hits(x, sample, y, step)[counted].mean() for x in rivals} if counted.any() else {}
+            {x: _hits(x, sample, y, step)[counted].mean() for x in candidates}
+            if counted.any()
+            else {}
         )
         best = max(shares, key=lambda x: round(shares[x], 2), default=plain)
         if shares and shares[best] >= (0.5 if has_many_values else 0.98):
@@ -219,11 +221,11 @@ def _rounded(fit: _Fit, step: float) -> Iterator[Expression]:
 def _simplest(number: float, tolerance: float) -> float:
     """The first that is near enough of: a conversion, a whole number, a fraction, a decimal."""
     units = [np.sign(number) * x**power for x in _CONVERSIONS for power in (1, -1)]
-    rivals = [min(units, key=lambda x: abs(x - number)), round(number)]
-    rivals += [1 / (round(1 / number) or 1) if number else 0]
-    rivals += [float(Fraction(number).limit_denominator(12))]
-    rivals += [float(f"{number:.{digits}g}") for digits in range(1, 16)]
-    return float(next(x for x in rivals if abs(x - number) <= tolerance * abs(number)))
+    candidates = [min(units, key=lambda x: abs(x - number)), round(number)]
+    candidates += [1 / (round(1 / number) or 1) if number else 0]
+    candidates += [float(Fraction(number).limit_denominator(12))]
+    candidates += [float(f"{number:.{digits}g}") for digits in range(1, 16)]
+    return float(next(x for x in candidates if abs(x - number) <= tolerance * abs(number)))
 
 
 def _expression(fit: _Fit, weights: Sequence[float] | Array, constant: float) -> Expression:

@@ -8,7 +8,7 @@ from scipy import sparse, special
 from ihh_er.base.arrays import Array, rounded
 from ihh_er.export.gate import Gate
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_enough, typing_errors
-from ihh_er.export.rules.terms import Expression, Lookup
+from ihh_er.export.rules.terms import Expression, TableLookup
 
 _MOSTLY = 0.8  # Cohen's kappa for two rows with one key; "almost perfect" in Landis and Koch (1977)
 
@@ -16,7 +16,7 @@ _MOSTLY = 0.8  # Cohen's kappa for two rows with one key; "almost perfect" in La
 class Shared(NamedTuple):
     """The commonest value for each key. It is exact if only typing errors have another."""
 
-    lookup: Lookup
+    lookup: TableLookup
     is_exact: bool
 
 
@@ -61,10 +61,10 @@ class Groups:
         is_exact = bool(errors <= typing_errors(len(value)) and is_enough(expected, errors))
         holders = np.bincount(groups.searchsorted(group), is_usual)
         groups, commonest = (x[self._gate.admits(holders)] for x in (groups, commonest))
-        lookup = Lookup(self.key, self._keys[groups], commonest)
+        lookup = TableLookup(self.key, self._keys[groups], commonest)
         return Shared(lookup, is_exact) if len(groups) else None
 
-    def typical(self, values: Array, is_label: bool) -> Lookup | None:
+    def typical(self, values: Array, is_label: bool) -> TableLookup | None:
         """Each group's mean score, shrunk, if the groups differ by more than chance.
 
         A number's score is its rank, as in the test of Kruskal and Wallis. A label's is its place
@@ -88,7 +88,7 @@ class Groups:
             return None
         between = float(sizes @ means**2 - by_chance) / len(values)
         shrunk = means * sizes * between / (sizes * between + max(1 - between, 0))
-        return Lookup(self.key, self._keys[groups], rounded(shrunk, 3))
+        return TableLookup(self.key, self._keys[groups], rounded(shrunk, 3))
 
 
 def _commonest(group: Array, values: Array) -> tuple[Array, Array]:

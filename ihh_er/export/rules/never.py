@@ -14,7 +14,7 @@ import numpy as np
 from ihh_er.base.errors import InputError, quoted, suggestion
 from ihh_er.base.text import matching_names
 from ihh_er.export.contents import DAY, Field
-from ihh_er.export.rules.terms import Expression, Lookup, names_in, term
+from ihh_er.export.rules.terms import Expression, TableLookup, names_in, term
 from ihh_er.schema import column
 
 _LONGEST = 500  # characters, which keeps the tree shallow
@@ -126,7 +126,7 @@ class _Parser:
                 raise self._not_a_number(name)
             positions = [-1 if position_of(x) is None else position_of(x) for x in others]
             keys = np.arange(len(others), dtype=float)
-            return Lookup(self._field(node), keys, np.array(positions, float))
+            return TableLookup(self._field(node), keys, np.array(positions, float))
         written = ast.literal_eval(node)
         position = position_of(written)
         if position is None:

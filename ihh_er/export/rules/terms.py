@@ -31,7 +31,7 @@ class Term(Struct, frozen=True, tag="term"):
             raise ValueError(f"{self.operation!r} is not an operation")
 
 
-class Lookup(Struct, frozen=True, eq=False, tag="lookup"):
+class TableLookup(Struct, frozen=True, eq=False, tag="lookup"):
     """The value that is listed for a key, and otherwise a blank. `keys` are in rising order."""
 
     key: "Expression"
@@ -39,7 +39,7 @@ class Lookup(Struct, frozen=True, eq=False, tag="lookup"):
     values: Array
 
 
-class Pairs(Struct, frozen=True, eq=False, tag="pairs"):
+class ListedPairs(Struct, frozen=True, eq=False, tag="pairs"):
     """Whether two variables have a pair of values that `is_listed[i, j]` marks."""
 
     first: str
@@ -49,7 +49,7 @@ class Pairs(Struct, frozen=True, eq=False, tag="pairs"):
     is_listed: Array
 
 
-Expression = Term | Lookup | Pairs | str | float
+Expression = Term | TableLookup | ListedPairs | str | float
 
 
 def term(operation: str, *arguments: Expression) -> Term:
@@ -68,10 +68,10 @@ def _evaluated(expression: Expression, values: Mapping[str, Array]) -> Any:
             return values[expression]
         case Term(operation, arguments):
             return OPERATIONS[operation](*(_evaluated(x, values) for x in arguments))
-        case Lookup(key, keys, listed):
+        case TableLookup(key, keys, listed):
             position, is_listed = _find(keys, _evaluated(key, values))
             return np.where(is_listed, listed[position], np.nan)
-        case Pairs(first, second, first_values, second_values, is_listed):
+        case ListedPairs(first, second, first_values, second_values, is_listed):
             row, has_row = _find(first_values, values[first])
             column, has_column = _find(second_values, values[second])
             return is_listed[row, column] & has_row & has_column
@@ -84,9 +84,9 @@ def names_in(expression: Expression) -> set[str]:
             return {expression}
         case Term(_, arguments):
             return set().union(*map(names_in, arguments))
-        case Lookup(key):
+        case TableLookup(key):
             return names_in(key)
-        case Pairs(first, second):
+        case ListedPairs(first, second):
             return {first, second}
     return set()
 

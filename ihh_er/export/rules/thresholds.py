@@ -7,7 +7,7 @@ import numpy as np
 from ihh_er.base.arrays import Array, subsample
 from ihh_er.export.gate import Gate
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_off_mode, typing_errors
-from ihh_er.export.rules.terms import Expression, Lookup, term
+from ihh_er.export.rules.terms import Expression, TableLookup, term
 
 _GLANCE = 500  # rows, which rule out nearly all pairs
 _BANDS_PER_LABEL = 2  # as "abnormal" lies on both sides of "normal"
@@ -19,13 +19,13 @@ class Bands:
     def __init__(self, number: Expression, values: Array, gate: Gate) -> None:
         rows, some = np.flatnonzero(~np.isnan(values)), subsample(~np.isnan(values), _GLANCE)
         self.number, self._values, self._gate = number, values, gate
-        self._rows, self._glance = (x[np.argsort(values[x], kind="stable")] for x in (rows, some))
+        self._rows, self._probe = (x[np.argsort(values[x], kind="stable")] for x in (rows, some))
 
-    def of(self, labels: Array, distinct: int) -> Lookup | None:
+    def of(self, labels: Array, distinct: int) -> TableLookup | None:
         """If all rows but typing errors have the label of their band."""
-        allowed, glance = typing_errors(len(self._rows)), labels[self._glance]
-        glance = glance[~np.isnan(glance)]
-        if np.count_nonzero(np.diff(glance)) > _BANDS_PER_LABEL * distinct + 4:
+        allowed, probe = typing_errors(len(self._rows)), labels[self._probe]
+        probe = probe[~np.isnan(probe)]
+        if np.count_nonzero(np.diff(probe)) > _BANDS_PER_LABEL * distinct + 4:
             return None
         rows = self._rows[~np.isnan(labels[self._rows])]
         if len(rows) < 2 * ENOUGH_EXPECTED:
@@ -48,7 +48,7 @@ class Bands:
         is_clear = is_off_mode(labels).sum() >= ENOUGH_EXPECTED * (1 + errors) + 2 * len(cuts)
         if errors > allowed or not is_clear:
             return None
-        return Lookup(term("band", self.number, *cuts), np.arange(len(cuts) + 1.0), of_bands)
+        return TableLookup(term("band", self.number, *cuts), np.arange(len(cuts) + 1.0), of_bands)
 
 
 def roundest(lower: float, upper: float) -> float:

@@ -11,7 +11,7 @@ from ihh_er.base.arrays import Array
 from ihh_er.base.errors import counted, quoted
 from ihh_er.export.contents import DAY, Field
 from ihh_er.export.rules.names import split, spoken
-from ihh_er.export.rules.terms import Expression, Lookup, Pairs, Term, term
+from ihh_er.export.rules.terms import Expression, ListedPairs, TableLookup, Term, term
 
 # How tightly each sign binds.
 _INFIX = {"or": 1, "and": 2, **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), 3)}
@@ -51,9 +51,9 @@ def blank_together(plate: str, names: Sequence[str]) -> Rule:
 def always_equal(plate: str, name: str, value: Expression, fields: Mapping[str, Field]) -> Rule:
     """A value that is halfway between two steps may be rounded either way."""
     wording, against = _Wording(fields), term("!=", name, value)
-    if isinstance(value, Lookup) and getattr(value.key, "operation", "") == "band":
+    if isinstance(value, TableLookup) and getattr(value.key, "operation", "") == "band":
         return Rule(plate, wording.of_bands(name, value), against)
-    if isinstance(value, Lookup) and not wording.is_a_copy(name, value):
+    if isinstance(value, TableLookup) and not wording.is_a_copy(name, value):
         return Rule(plate, f"{wording.of(value.key)} fixes {spoken(name)}", against)
     words = f"{spoken(name)} = {wording.of(value)}"
     if isinstance(value, Term) and value.operation == "round":
@@ -69,7 +69,7 @@ class _Wording:
     def against(self, rule: Expression) -> str:
         """As a sentence where there is a plain one."""
         match rule:
-            case Pairs():
+            case ListedPairs():
                 return self._of_pairs(rule)
             case Term(sign, (first, second)) if sign in _OPPOSITES and self._is_time(first):
                 return self._infix(_OPPOSITES[sign], (first, second))
@@ -84,7 +84,7 @@ class _Wording:
         match expression:
             case str():
                 return spoken(expression)
-            case Lookup(key):
+            case TableLookup(key):
                 return self.of(key, binding)
             case Term("and" | "or", (only,)):
                 return self.of(only, binding)
@@ -158,7 +158,7 @@ class _Wording:
         field = self._field(variable)
         return quoted(field.labels[int(value)]) if field and field.labels else f"{value:.10g}"
 
-    def is_a_copy(self, name: str, lookup: Lookup) -> bool:
+    def is_a_copy(self, name: str, lookup: TableLookup) -> bool:
         """Whether each label that it lists gives the one with the same text."""
         field = self._field(lookup.key) if isinstance(lookup.key, str) else None
         pairs = [
@@ -169,7 +169,7 @@ class _Wording:
             field and field.labels[key] == labels[value] for key, value in pairs
         )
 
-    def of_bands(self, name: str, bands: Lookup) -> str:
+    def of_bands(self, name: str, bands: TableLookup) -> str:
         assert isinstance(bands.key, Term)
         number, *cuts = bands.key.arguments
         kind = getattr(self._field(number), "kind", "") if isinstance(number, str) else "clock"
@@ -180,7 +180,7 @@ class _Wording:
         later = (f"{label} from {spell(cut)}" for label, cut in zip(rest, cuts, strict=True))
         return f"{spoken(name)} goes by {self.of(number)}: {first}, then {', then '.join(later)}"
 
-    def _of_pairs(self, pairs: Pairs) -> str:
+    def _of_pairs(self, pairs: ListedPairs) -> str:
         """From the side that says it most briefly, or else by an example."""
         sides = [
             (pairs.first, pairs.first_values, pairs.second, pairs.second_values, pairs.is_listed),

@@ -21,7 +21,7 @@ from ihh_er.export.rules.evidence import (
     is_enough,
     typing_errors,
 )
-from ihh_er.export.rules.terms import Expression, Pairs, evaluate, term
+from ihh_er.export.rules.terms import Expression, ListedPairs, evaluate, term
 from ihh_er.export.rules.thresholds import roundest
 
 _MOST_CELLS = 1_000_000  # of one pair
@@ -116,13 +116,13 @@ class Zeros:
             rows = rows[np.unique(pair * len(first) + self._people[rows], return_index=True)[1]]
         return first[rows], second[rows]
 
-    def _pairs(self, first: str, second: str) -> Iterator[Pairs]:
+    def _pairs(self, first: str, second: str) -> Iterator[ListedPairs]:
         one, other = self._coded[first], self._coded[second]
         table = count(
             self._holders(one.codes, other.codes), (len(one.distinct), len(other.distinct))
         )
         is_listed = _closed_cells(table, self._gate) | _closed_cells(table.T, self._gate).T
-        rule = Pairs(first, second, one.distinct, other.distinct, is_listed)
+        rule = ListedPairs(first, second, one.distinct, other.distinct, is_listed)
         if is_listed.any() and self._has_few_errors(rule):
             yield rule
 

@@ -19,7 +19,7 @@ from ihh_er.inference.elimination.batches import Batch, batches
 from ihh_er.inference.elimination.contraction import beliefs
 from ihh_er.inference.elimination.linear_gaussian import Cluster, Solution
 from ihh_er.inference.elimination.parameters import ParameterSet
-from ihh_er.inference.elimination.pattern import Pattern
+from ihh_er.inference.elimination.pattern import QueryShape
 from ihh_er.inference.elimination.problem import Outcome, Problem
 from ihh_er.network.network import Network
 
@@ -123,7 +123,7 @@ def _split(net: Network, rows: Rows, sizes: Array) -> tuple[Array, Array]:
     most = _FEW_ENTRIES
     if sizes.max() > most:
         partial = frozenset(name for name in net.nodes if is_blank(rows[name]).any())
-        shared = Problem(net, Pattern(frozenset(net.nodes) - partial, partial))
+        shared = Problem(net, QueryShape(frozenset(net.nodes) - partial, partial))
         most = max(most, min(2 * shared.cost, _MANY_ENTRIES))
     order = np.argsort(sizes, kind="stable")
     count = np.count_nonzero((sizes[order] <= most) & (sizes[order].cumsum() <= _ALL_ENTRIES))

@@ -17,7 +17,7 @@ from ihh_er.base.progress import progress
 from ihh_er.base.threads import one_blas_thread
 from ihh_er.families.node import Node
 from ihh_er.families.protocol import DEFAULT_PRIOR, Counted, Family, Rng
-from ihh_er.families.table import Table
+from ihh_er.families.table import ProbabilityTable
 from ihh_er.fitting.filling.e_step import Incomplete, incomplete_rows
 from ihh_er.network.network import Network
 from ihh_er.network.uncertainty import Completions, Families, Posterior
@@ -80,7 +80,7 @@ def _maximized(rows: Incomplete, refit: Refit) -> tuple[Families, int, bool]:
             for name, added in expected.items():
                 if name in known:
                     families[name] = known[name] + added
-                elif isinstance(added, Table):
+                elif isinstance(added, ProbabilityTable):
                     filled = Cases.of_table(nodes[name].members, added.counts)
                     families[name] = refit(nodes[name], families[name], filled)
             if np.average((scores - before) ** 2, weights=rows.weights) < tolerance**2:

@@ -13,7 +13,7 @@ from ihh_er.base.arrays import Array, Rows, flat_index, length
 from ihh_er.families.discrete import as_discrete
 from ihh_er.families.node import Node
 from ihh_er.families.protocol import Counted, Family
-from ihh_er.families.table import Table
+from ihh_er.families.table import ProbabilityTable
 from ihh_er.fitting.filling.gaps import Gaps
 from ihh_er.fitting.filling.gaussian_gaps import GaussianGaps, blocks, is_too_sharp
 from ihh_er.network.network import Network
@@ -81,6 +81,8 @@ class Enumeration:
         return statistics, np.bincount(self._row, peaks + np.log(totals), self._row_count)
 
 
-def filled_counts(node: Node, counts: Array) -> Table:
+def filled_counts(node: Node, counts: Array) -> ProbabilityTable:
     """The statistics of a table's flat counts, none of whose rows was seen whole."""
-    return Table(counts.reshape(*node.shape, node.size), np.zeros(node.shape, np.int64), 0)
+    return ProbabilityTable(
+        counts.reshape(*node.shape, node.size), np.zeros(node.shape, np.int64), 0
+    )

@@ -13,12 +13,12 @@ from ihh_er.families.slicer import Scope
 from ihh_er.inference.elimination.contraction import Semiring, product
 from ihh_er.inference.elimination.evidence import Evidence
 from ihh_er.inference.elimination.linear_gaussian import Cluster, Solution
-from ihh_er.inference.elimination.plan import Step
+from ihh_er.inference.elimination.plan import Contraction
 from ihh_er.inference.elimination.problem import too_large
 from ihh_er.network.network import Network
 
 
-class Conditional(NamedTuple):
+class DrawStep(NamedTuple):
     """How to draw one column, once its parents are drawn or fixed."""
 
     name: str
@@ -27,10 +27,10 @@ class Conditional(NamedTuple):
     parameters: Array | Linear | Discrete  # a table has the shape (*groups, states)
 
 
-def posterior_chain(net: Network, evidence: Evidence) -> list[Conditional]:
+def posterior_chain(net: Network, evidence: Evidence) -> list[DrawStep]:
     """One for each ancestor of the evidence that is not fixed. Their product is the posterior."""
     fixed = dict(evidence.values)
-    chain: list[Conditional] = []
+    chain: list[DrawStep] = []
     if evidence.values or evidence.among:
         problem, outcome = evidence.solve(net)
         if problem.plan.widest > MAX_QUESTION_CELLS:  # a conditional needs a whole product
@@ -43,7 +43,7 @@ def posterior_chain(net: Network, evidence: Evidence) -> list[Conditional]:
     return chain
 
 
-def remaining_conditionals(net: Network, done: Collection[str]) -> Iterator[Conditional]:
+def remaining_conditionals(net: Network, done: Collection[str]) -> Iterator[DrawStep]:
     """The other columns, which the evidence leaves with the conditionals that they have."""
     for name, node in net.nodes.items():
         if name in done:
@@ -51,12 +51,12 @@ def remaining_conditionals(net: Network, done: Collection[str]) -> Iterator[Cond
         if node.has_states:
             family = net.discrete(name)
             parameters = family.table if family.is_tabulated else family
-            yield Conditional(name, node.groups, (), parameters)
+            yield DrawStep(name, node.groups, (), parameters)
         else:
-            yield Conditional(name, node.groups, node.regressors, net.linear(name))
+            yield DrawStep(name, node.groups, node.regressors, net.linear(name))
 
 
-def _eliminated_in(step: Step, slots: list[Array], ring: Semiring) -> Iterator[Conditional]:
+def _eliminated_in(step: Contraction, slots: list[Array], ring: Semiring) -> Iterator[DrawStep]:
     if not step.summed:
         return
     order = [axis for axis in range(len(step.scope)) if axis not in step.summed] + [*step.summed]
@@ -65,10 +65,10 @@ def _eliminated_in(step: Step, slots: list[Array], ring: Semiring) -> Iterator[C
     for axis in range(len(order) - len(step.summed), len(order)):
         mass = np.nan_to_num(joint.sum(tuple(range(axis + 1, len(order)))))
         mass = np.where(mass.sum(-1, keepdims=True) > 0, mass, 1)  # rows that are never reached
-        yield Conditional(names[axis], names[:axis], (), mass / mass.sum(-1, keepdims=True))
+        yield DrawStep(names[axis], names[:axis], (), mass / mass.sum(-1, keepdims=True))
 
 
-def _hidden_in(cluster: Cluster, solution: Solution, names: list[str]) -> Iterator[Conditional]:
+def _hidden_in(cluster: Cluster, solution: Solution, names: list[str]) -> Iterator[DrawStep]:
     """A joint normal as one regression per column on those before it, by Cholesky's factor."""
     if not names:
         return
@@ -82,4 +82,4 @@ def _hidden_in(cluster: Cluster, solution: Solution, names: list[str]) -> Iterat
     for i, name in enumerate(names):
         intercept = mean[..., i] - (slopes[..., i, :i] * mean[..., :i]).sum(-1)
         linear = Linear(intercept, slopes[..., i, :i], sd[..., i])
-        yield Conditional(name, cluster.scope, tuple(names[:i]), linear)
+        yield DrawStep(name, cluster.scope, tuple(names[:i]), linear)

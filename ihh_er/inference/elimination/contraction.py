@@ -13,7 +13,7 @@ import numpy as np
 
 from ihh_er.base.arrays import Array
 from ihh_er.base.threads import one_blas_thread
-from ihh_er.inference.elimination.plan import Plan, Step
+from ihh_er.inference.elimination.plan import Contraction, Plan
 
 T = TypeVar("T")
 
@@ -70,7 +70,7 @@ def without_underflow(compute: Callable[[Semiring], T], logs_only: bool) -> T:
         return compute(LOG)
 
 
-def product(step: Step, slots: Sequence[Array], ring: Semiring) -> Array:
+def product(step: Contraction, slots: Sequence[Array], ring: Semiring) -> Array:
     (left, right), (left_shape, right_shape) = step.slots, step.shapes
     return ring.times(slots[left].reshape(left_shape), slots[right].reshape(right_shape))
 

@@ -10,7 +10,7 @@ from ihh_er.base.arrays import Array, Rows, is_blank
 from ihh_er.families.node import Node
 
 
-class Pattern(NamedTuple):
+class QueryShape(NamedTuple):
     """Which columns are known and which are asked about."""
 
     observed: frozenset[str]  # known in every row
@@ -26,7 +26,7 @@ class Pattern(NamedTuple):
                 needed.update(node.parents)
         return needed
 
-    def pruned(self, nodes: Mapping[str, Node], watched: Collection[str] = ()) -> "Pattern":
+    def pruned(self, nodes: Mapping[str, Node], watched: Collection[str] = ()) -> "QueryShape":
         """Without the evidence whose factors cancel from the answer (Shachter 1998).
 
         A family stays if a chain of unknown columns links it to one that is asked about, or to a
@@ -45,7 +45,7 @@ class Pattern(NamedTuple):
                 pending += children.get(name, ())
                 pending += (parent for parent in nodes[name].parents if parent in children)
         observed = self.observed & linked.union(*(nodes[name].parents for name in linked))
-        return Pattern(observed, self.partial & linked, self.asked, observed - linked)
+        return QueryShape(observed, self.partial & linked, self.asked, observed - linked)
 
 
 class Patterns:
@@ -66,9 +66,9 @@ class Patterns:
         self._unknown = np.array([masks[name] for name in self._names])
         self.blank = np.array([is_blank(rows[name]) for name in self._names])
 
-    def of(self, which: Array | slice, asked: frozenset[str]) -> Pattern:
+    def of(self, which: Array | slice, asked: frozenset[str]) -> QueryShape:
         if not self._names:
-            return Pattern(self._all, frozenset(), asked)
+            return QueryShape(self._all, frozenset(), asked)
         unknown = frozenset(compress(self._names, np.any(self._unknown[:, which], 1).tolist()))
         absent = compress(self._names, np.all(self.blank[:, which], 1).tolist())
-        return Pattern(self._all - unknown, unknown.difference(absent), asked)
+        return QueryShape(self._all - unknown, unknown.difference(absent), asked)

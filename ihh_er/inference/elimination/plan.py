@@ -13,7 +13,7 @@ from ihh_er.families.slicer import Scope
 from ihh_er.inference.elimination.order import elimination_order
 
 
-class Step(NamedTuple):
+class Contraction(NamedTuple):
     """Multiplies the factors in two slots, sums out some axes, and fills the next slot."""
 
     slots: tuple[int, int]
@@ -24,7 +24,7 @@ class Step(NamedTuple):
 
 
 class Plan(NamedTuple):
-    steps: tuple[Step, ...]
+    steps: tuple[Contraction, ...]
     largest: int  # cells in the largest factor, given or built
     widest: int  # cells in the largest product, which need not be built
     cost: int  # cells in all of the products
@@ -67,7 +67,7 @@ class _Factors:
     def __init__(self, scopes: Sequence[Scope], keep: Scope, sizes: Mapping[str, int]) -> None:
         self._scopes, self._keep, self._sizes = list(scopes), keep, sizes
         self._rank = {name: i for i, name in enumerate(sizes)}
-        self.steps: list[Step] = []
+        self.steps: list[Contraction] = []
         self.cells = [math.prod([sizes[name] for name in scope]) for scope in scopes]
         self.unused = set(range(len(scopes)))
         self.holders: dict[str, set[int]] = {name: set() for name in sizes}
@@ -94,7 +94,7 @@ class _Factors:
                 summed.append(axis)
         shapes = aligned(a, scope, sizes), aligned(b, scope, sizes)
         cells = math.prod([sizes[name] for name in scope])
-        self.steps.append(Step((left, right), shapes, scope, tuple(summed), cells))
+        self.steps.append(Contraction((left, right), shapes, scope, tuple(summed), cells))
         self._scopes.append(tuple(remaining))
         self.cells.append(math.prod([sizes[name] for name in remaining]))
         self.unused ^= {left, right, slot}

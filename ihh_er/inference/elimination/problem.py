@@ -17,7 +17,7 @@ from ihh_er.inference.elimination.contraction import Semiring, contract, without
 from ihh_er.inference.elimination.linear_gaussian import Cluster, Solution, clusters
 from ihh_er.inference.elimination.order import HOPELESS
 from ihh_er.inference.elimination.parameters import ParameterSet
-from ihh_er.inference.elimination.pattern import Pattern
+from ihh_er.inference.elimination.pattern import QueryShape
 from ihh_er.inference.elimination.plan import aligned, cutset, make_plan
 from ihh_er.network.network import Network, per_network
 
@@ -57,7 +57,7 @@ class Problem:
         logits: How many logits of regressions one draw of the parameters needs.
     """
 
-    def __init__(self, net: Network, pattern: Pattern) -> None:
+    def __init__(self, net: Network, pattern: QueryShape) -> None:
         observed, partial, asked, cut = pattern
         self._net, self.pattern, needed = net, pattern, pattern.needed(net.nodes)
         self._unknowns = len(needed - observed)
@@ -144,7 +144,7 @@ class Problem:
             given += itertools.islice(more, _MOST_ADVISED + 1)
             if not 0 < len(given) <= _MOST_ADVISED:
                 break
-            pattern = Pattern(observed.union(given), partial.difference(given), asked, cut)
+            pattern = QueryShape(observed.union(given), partial.difference(given), asked, cut)
             problem = Problem(self._net, pattern)
             if problem.fits and problem.plan.widest <= MAX_QUESTION_CELLS:
                 return given
@@ -243,7 +243,7 @@ class Problem:
         return {name for names, variables in parts if variables & reached for name in names}
 
 
-def _stand_ins(net: Network, active: Scope, pattern: Pattern) -> dict[str, StandIn]:
+def _stand_ins(net: Network, active: Scope, pattern: QueryShape) -> dict[str, StandIn]:
     """An unknown column that an unknown parent fixes needs no variable: the parent's stands in.
 
     That spares a factor over both, which for a code and its text would be vast. A variable can be
@@ -276,7 +276,7 @@ def too_large(cells: int, limit: int, remedy: str, need: str = "a table of {} ce
 
 
 @per_network
-def problem_for(net: Network, pattern: Pattern) -> Problem:
+def problem_for(net: Network, pattern: QueryShape) -> Problem:
     """Where regressions make it large, only the evidence that bears on what is asked is used."""
     problem = Problem(net, pattern)
     if not (pattern.asked and problem.logits and problem.cost > _WORTH_PRUNING):

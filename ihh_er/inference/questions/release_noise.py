@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 from ihh_er.base.arrays import Array
-from ihh_er.families.table import Table
+from ihh_er.families.table import ProbabilityTable
 from ihh_er.inference.questions.estimate import Estimate
 from ihh_er.inference.questions.spread import SEED, Spread, of_parameters, of_rows
 from ihh_er.network.network import Network
@@ -124,7 +124,7 @@ def _events(estimate: Estimate, accuracy: Accuracy, name: str) -> _Events:
 def _state_shares(net: Network, name: str) -> Array:
     """Of all rows. A release holds only tables and regressions."""
     family = net.families[name]
-    if isinstance(family, Table):
+    if isinstance(family, ProbabilityTable):
         counts = family.counts.reshape(-1, net.columns[name].states).sum(0)
     else:
         counts = family.features(net.nodes[name])[name].counts

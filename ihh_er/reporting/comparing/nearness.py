@@ -9,7 +9,7 @@ import numpy as np
 
 from ihh_er.base.arrays import Array
 from ihh_er.reporting.comparing.detector import FEWEST_PEOPLE
-from ihh_er.reporting.comparing.shares import Tally, chances
+from ihh_er.reporting.comparing.shares import BucketCounts, chances
 from ihh_er.reporting.comparing.sides import FALSE_ALARM, Sides, coarse
 
 _MOST_PROBED, _MOST_SEARCHED = 1_000, 50_000  # rows whose nearest is found, and among how many
@@ -40,7 +40,7 @@ def copies(sides: Sides) -> Copies | None:
     distances, results = range(int(np.quantile(of_real, _CLOSEST)) + 1), []
     for distance in distances:
         near = [
-            Tally.of(1 * (nearest <= distance), side[: len(nearest)], 2)
+            BucketCounts.of(1 * (nearest <= distance), side[: len(nearest)], 2)
             for nearest, side in zip((of_real, of_synthetic), sides.people, strict=True)
         ]
         # Real rows are near each other in twos.

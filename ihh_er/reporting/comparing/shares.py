@@ -21,14 +21,14 @@ _MOST_LABELS, _MOST_VALUES = 20, 12  # that get a line each, which is what a car
 _NEGLIGIBLE = 0.05
 
 
-class Groups(NamedTuple):
+class Buckets(NamedTuple):
     """The last one is the blanks."""
 
     names: list[str]
     codes: Pair
 
 
-def groups_of(variable: Variable, sides: Sides) -> Groups:
+def groups_of(variable: Variable, sides: Sides) -> Buckets:
     """Its commonest labels and the rest, or ranges of its numbers."""
     is_known = ~np.isnan(variable.sides[0])
     real = _Holdings(variable.sides[0][is_known], sides.gate.take(is_known))
@@ -37,7 +37,7 @@ def groups_of(variable: Variable, sides: Sides) -> Groups:
         np.where(np.isnan(values), len(names), code)
         for values, code in zip(variable.sides, codes, strict=True)
     )
-    return Groups([*names, variable.blank], (real_codes, synthetic_codes))
+    return Buckets([*names, variable.blank], (real_codes, synthetic_codes))
 
 
 class _Holdings(NamedTuple):
@@ -106,7 +106,7 @@ def shares(variable: Variable, sides: Sides) -> Card:
     """Of a group that few real people are in, no real share is given, and only an excess fails."""
     groups = groups_of(variable, sides)
     real, synthetic = (
-        Tally.of(codes, people, len(groups.names))
+        BucketCounts.of(codes, people, len(groups.names))
         for codes, people in zip(groups.codes, sides.people, strict=True)
     )
     is_hidden = (real.holders > 0) & ~sides.gate.admits(real.holders)
@@ -119,7 +119,7 @@ def shares(variable: Variable, sides: Sides) -> Card:
     return Card(variable.name, differences, len(differences))
 
 
-class Tally(NamedTuple):
+class BucketCounts(NamedTuple):
     """One side's rows in some groups.
 
     Attributes:
@@ -133,7 +133,7 @@ class Tally(NamedTuple):
     design_effects: Array
 
     @classmethod
-    def of(cls, codes: Array, people: Array, groups: int) -> "Tally":
+    def of(cls, codes: Array, people: Array, groups: int) -> "BucketCounts":
         counts, rows = _by_person(codes, people, groups), max(len(codes), 1)
         sizes, share = counts.sum(1), counts.sum(0) / rows
         squares = (counts**2).sum(0) - 2 * share * (sizes @ counts) + share**2 * (sizes @ sizes)
@@ -147,7 +147,7 @@ def _by_person(codes: Array, people: Array, groups: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(codes)), (people, codes)), shape)
 
 
-def chances(real: Tally, synthetic: Tally, negligible: float = _NEGLIGIBLE) -> Array:
+def chances(real: BucketCounts, synthetic: BucketCounts, negligible: float = _NEGLIGIBLE) -> Array:
     """The p-value of each difference, on Anscombe's (1948) arcsine scale, which suits rare groups.
 
     Both sides get the larger design effect, since a side with few rows in a group understates it.

@@ -17,14 +17,14 @@ from ihh_er.export.gate import Gate
 from ihh_er.export.layout import Layout, Value, real_strings
 from ihh_er.export.learning.density import ROUND_SECONDS, ROUND_STEPS
 from ihh_er.export.plates.conditional import Conditional, Tilt
-from ihh_er.export.plates.model import Family, Plates
-from ihh_er.export.plates.program import Program, Record
+from ihh_er.export.plates.model import Inherited, Plates
+from ihh_er.export.plates.program import Program, RecordedRun
 from ihh_er.export.plates.rows import people_of
-from ihh_er.export.plates.scale import Known, Scale
+from ihh_er.export.plates.scale import Predictors, Scale
 from ihh_er.export.plates.steps import Step
-from ihh_er.export.plates.trace import Sighting
+from ihh_er.export.plates.trace import Observation
 from ihh_er.export.rules.names import field_of
-from ihh_er.export.rules.terms import Expression, Lookup, Term, evaluate
+from ihh_er.export.rules.terms import Expression, TableLookup, Term, evaluate
 from ihh_er.regression.design import Design
 from ihh_er.reporting.comparing.sides import FALSE_ALARM
 
@@ -39,7 +39,7 @@ _LEAP = 10  # times the density next door, and steps with no other value; set by
 
 def audit(layout: Layout, model: Plates, real: Contents) -> dict[Kind, list[str]]:
     """For each kind of leak that the model has, the columns that it is in."""
-    people, family = people_of(layout.plates, real), Family()
+    people, family = people_of(layout.plates, real), Inherited()
     gates = {name: Gate(owners, model.min_people) for name, owners in people.items()}
     leaks = list(_in_texts(layout, real, gates))
     for plate in layout.plates:
@@ -93,19 +93,19 @@ def _names_a_person(text: str) -> bool:
     return is_a_titled_name(text) if is_alone else mentions_a_person(text)
 
 
-def _in_program(program: Program, record: Record, gate: Gate) -> Iterator[Leak]:
+def _in_program(program: Program, record: RecordedRun, gate: Gate) -> Iterator[Leak]:
     for step in program.steps:
         yield from _in_step(step, record, gate)
     for name, scale in program.scales.items():
         yield from ((kind, name) for kind in _in_scale(scale, record.values[name], gate))
-    known = Known(record.values, program.scales, len(gate.people))
+    known = Predictors(record.values, program.scales, len(gate.people))
     for part in record.parts:
         if conditional := program.conditionals.get(part.site.key):
             kinds = _in_conditional(conditional, part, known.take(part.rows), gate.take(part.rows))
             yield from ((kind, part.site.name) for kind in kinds)
 
 
-def _in_step(step: Step, record: Record, gate: Gate) -> Iterator[Leak]:
+def _in_step(step: Step, record: RecordedRun, gate: Gate) -> Iterator[Leak]:
     values = record.values[step.name]
     if not step.labels and _is_a_persons_limit(step.low, step.high, values, gate):
         yield "limit", step.name
@@ -125,9 +125,9 @@ def _in_step(step: Step, record: Record, gate: Gate) -> Iterator[Leak]:
             yield "key", step.name
 
 
-def _lookups(*expressions: Expression) -> Iterator[Lookup]:
+def _lookups(*expressions: Expression) -> Iterator[TableLookup]:
     for expression in expressions:
-        if isinstance(expression, Lookup):
+        if isinstance(expression, TableLookup):
             yield expression
         elif isinstance(expression, Term):
             yield from _lookups(*expression.arguments)
@@ -184,7 +184,9 @@ def _cliffs(scale: Scale, values: Array) -> Array:
     return np.where(is_steep & is_alone & (np.round(ends / ranges.step) % 5 != 0), ends, np.nan)
 
 
-def _in_conditional(model: Conditional, part: Sighting, known: Known, gate: Gate) -> Iterator[Kind]:
+def _in_conditional(
+    model: Conditional, part: Observation, known: Predictors, gate: Gate
+) -> Iterator[Kind]:
     drawn = part.site.change(part.values) if model.is_change else part.values
     yield from _in_scale(model.scale, drawn, gate)
     child = model.scale.states(drawn)
@@ -194,7 +196,9 @@ def _in_conditional(model: Conditional, part: Sighting, known: Known, gate: Gate
         yield "dates"
 
 
-def _links(model: Conditional, child: Array, known: Known, gate: Gate) -> Iterator[Sequence[Array]]:
+def _links(
+    model: Conditional, child: Array, known: Predictors, gate: Gate
+) -> Iterator[Sequence[Array]]:
     """Masks of shapes (rows, i) and (rows, j), and the weights, (i, j), that tie them together."""
     if model.trend and model.trend.parents:
         x = known.contrasts(model.trend.parents)
@@ -236,7 +240,7 @@ def _has_a_thin_cell(gate: Gate, first: Array, second: Array, weights: Array) ->
     )
 
 
-def _lists_rare_values(tilt: Tilt, part: Sighting, gate: Gate) -> bool:
+def _lists_rare_values(tilt: Tilt, part: Observation, gate: Gate) -> bool:
     """By a sign test: whether the days of a few people weigh more than the empty days next door."""
     step = DAY if part.site.cycles else part.site.step
     if not step:

@@ -9,7 +9,7 @@ from scipy.special import expit
 from ihh_er.base.errors import InputError
 from ihh_er.export.contents import Contents, Plate
 from ihh_er.export.gate import Gate
-from ihh_er.export.layout import Change, Table, Value
+from ihh_er.export.layout import Change, OutputTable, Value
 from ihh_er.export.learning.plates import learn_plates
 from ihh_er.export.model import Export
 from ihh_er.export.plates.model import Plates
@@ -47,7 +47,7 @@ def treatments(model: Export) -> dict[str, list[Treatment]]:
     for change in layout.changes:
         changes.setdefault((change.file, change.heading), []).append(change)
 
-    def of_table(table: Table) -> Iterator[Treatment]:
+    def of_table(table: OutputTable) -> Iterator[Treatment]:
         for heading, column in zip(map(str, table.form.header), table.columns, strict=False):
             source, of_column = column.source, changes.get((table.name, heading), [])
             fields = source.fields if isinstance(source, Value) else []

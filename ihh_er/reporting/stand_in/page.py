@@ -37,7 +37,7 @@ from ihh_er.reporting.stand_in.disclosure import (
     too_extreme,
     treatments,
 )
-from ihh_er.reporting.stand_in.views import Both, View, views_of, whole_people
+from ihh_er.reporting.stand_in.views import Both, PlateView, views_of, whole_people
 
 
 def stand_in_page(model: Export, data: ExportData, stand_in: ExportData | None) -> str:
@@ -157,7 +157,7 @@ def _rules(model: Export, both: Both) -> Iterator[Breaches]:
         yield Breaches(rule.plate, rule.words, shown, int(synthetic.sum()), bool(is_bad))
 
 
-def _shares(views: Sequence[View], part: Callable[[View], list[Variable]]) -> Check:
+def _shares(views: Sequence[PlateView], part: Callable[[PlateView], list[Variable]]) -> Check:
     return Check(
         shares(variable, view.sides())._replace(table=view.name)
         for view in views
@@ -169,17 +169,17 @@ def _names(*parts: list[Variable]) -> list[str]:
     return [variable.name for part in parts for variable in part]
 
 
-def _pairs(view: View, terms: Terms) -> Card:
+def _pairs(view: PlateView, terms: Terms) -> Card:
     about = _names(view.columns, view.spans)
     return pairs(f"In {view.name}", terms, about)._replace(table=view.name)
 
 
-def _regressions(view: View, terms: Terms) -> Iterable[Card]:
+def _regressions(view: PlateView, terms: Terms) -> Iterable[Card]:
     cards = regressions(terms, _names(view.columns), _names(view.columns, view.above))
     return (card._replace(table=view.name) for card in cards)
 
 
-def _detections(views: Sequence[View], people: Sides | None) -> list[tuple[str, Detection]]:
+def _detections(views: Sequence[PlateView], people: Sides | None) -> list[tuple[str, Detection]]:
     """For the rows of each plate, and for whole people. The worst is first."""
     shown = {
         f"rows of {x.name}": x.sides(x.columns, x.calendar, x.spans, x.changes, x.above, x.before)

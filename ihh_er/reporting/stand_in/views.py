@@ -25,7 +25,7 @@ _OF_LABELS = {"first": "the first {}", "last": "the last {}", "nunique": "the va
 _OF_NUMBERS = {"min": "the least {}", "max": "the greatest {}", "mean": "the mean {}"}
 
 
-class View(NamedTuple):
+class PlateView(NamedTuple):
     """One plate's variables, by what they tell of.
 
     Attributes:
@@ -57,7 +57,7 @@ def _each(compute: Callable[..., Array], *pairs: Sequence) -> Pair:
     return real, synthetic
 
 
-def views_of(plates: Sequence[Plate], both: Both, min_people: int) -> list[View]:
+def views_of(plates: Sequence[Plate], both: Both, min_people: int) -> list[PlateView]:
     people = [people_of(plates, contents) for contents in both]
     views, inherited = [], dict[str | None, tuple[list[Variable], list[Variable]]]()
     for plate in plates:
@@ -76,7 +76,7 @@ def views_of(plates: Sequence[Plate], both: Both, min_people: int) -> list[View]
             spans += _gaps_between_rows(times, plate.sequence, parent)
         followed = [x for x in columns if is_sequence and _is_recorded(x)]
         views.append(
-            View(
+            PlateView(
                 plate.name,
                 (people[0][plate.name], people[1][plate.name]),
                 min_people,

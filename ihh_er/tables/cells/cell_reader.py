@@ -16,7 +16,7 @@ from ihh_er.schema.column import Column
 from ihh_er.schema.spec import ColumnSpec, DatePart
 from ihh_er.tables.cells import parsing, times
 from ihh_er.tables.cells.blanks import Blanks
-from ihh_er.tables.cells.conventions import DATE_ORDERS, DECIMAL_MARKS, Rivals
+from ihh_er.tables.cells.conventions import DATE_ORDERS, DECIMAL_MARKS, Conventions
 from ihh_er.tables.cells.label_reader import UNREADABLE, LabelReader
 from ihh_er.tables.readers.table import Table
 
@@ -182,30 +182,32 @@ class CellReader:
             self._refuse(is_doubtful, texts, index, DATE_ORDERS.complaint)
         return self._one_reading(DATE_ORDERS, readings, texts, index)
 
-    def _one_reading(self, rivals: Rivals, readings: Array, texts: pa.Array, index: Array) -> Array:
+    def _one_reading(
+        self, conventions: Conventions, readings: Array, texts: pa.Array, index: Array
+    ) -> Array:
         """Each text's reading. Where it has two, the spec or the rest of the column decides."""
-        if stated := getattr(self._rules, rivals.key):
-            return readings[rivals.names.index(stated)]
+        if stated := getattr(self._rules, conventions.key):
+            return readings[conventions.names.index(stated)]
         has_two = np.isfinite(readings).all(0) & (readings[0] != readings[1])
         if self._rules.missing:
             is_blank = has_two.copy()
             is_blank[has_two] = [text in self._blanks for text in texts.filter(has_two).to_pylist()]
             readings, has_two = np.where(is_blank, np.nan, readings), has_two & ~is_blank
         if has_two.any():
-            shown = self._shown(rivals)
+            shown = self._shown(conventions)
             if len(shown) == 1:
                 return np.where(has_two, readings[min(shown)], np.fmax(*readings))
-            if rivals is DECIMAL_MARKS and self._table.decimal_point_is_usual and not shown:
+            if conventions is DECIMAL_MARKS and self._table.decimal_point_is_usual and not shown:
                 has_two &= parsing.matching(texts, ",")
-            self._refuse(has_two, texts, index, rivals.complaint)
+            self._refuse(has_two, texts, index, conventions.complaint)
         return np.where(np.isnan(readings[0]), readings[1], readings[0])
 
-    def _shown(self, rivals: Rivals) -> set[int]:
+    def _shown(self, conventions: Conventions) -> set[int]:
         """The conventions that the column shows. Unless a survey noted them, this reads ahead."""
-        key = (self._position, rivals.key)
+        key = (self._position, conventions.key)
         if key not in self._table.conventions:
             by_batch = (
-                rivals.shown_by(distinct_cells(cells, self._table)[0], self._blanks)
+                conventions.shown_by(distinct_cells(cells, self._table)[0], self._blanks)
                 for (cells,) in self._table.batches([self._position])
             )
             self._table.conventions[key] = next(filter(None, by_batch), set())

@@ -15,7 +15,7 @@ _PAST_TWELVE = r"(1[3-9]|[23]\d)"  # a day that cannot be a month
 _MOST_EXAMINED = 2_000  # telling cells of one batch; a single one would settle a consistent column
 
 
-class Rivals(NamedTuple):
+class Conventions(NamedTuple):
     """Two conventions, under which one text can have two meanings.
 
     Attributes:
@@ -38,11 +38,11 @@ class Rivals(NamedTuple):
             return set()
         is_readable = np.isfinite(self.read(texts.cast(pa.string())))
         return {
-            rival
-            for rival in (0, 1)
+            convention
+            for convention in (0, 1)
             if any(
                 text.as_py() not in blanks
-                for text in texts.filter(is_readable[rival] & ~is_readable[1 - rival])
+                for text in texts.filter(is_readable[convention] & ~is_readable[1 - convention])
             )
         }
 
@@ -54,14 +54,14 @@ class Rivals(NamedTuple):
         )
 
 
-DECIMAL_MARKS = Rivals(
+DECIMAL_MARKS = Conventions(
     "decimal",
     (".", ","),
     parsing.numbers,
     # A mark that cannot part thousands, or two marks.
     r"^\W*((0?|\d{4,}|\d+\W\d[\d\W]*)[.,]\d|\d+[.,](\d{0,2}(\D|$)|\d{4}))",
 )
-DATE_ORDERS = Rivals(
+DATE_ORDERS = Conventions(
     "dates",
     ("day-first", "month-first"),
     lambda texts: times.from_texts(texts).days,

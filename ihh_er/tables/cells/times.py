@@ -17,7 +17,7 @@ from ihh_er.base.text import words_of
 from ihh_er.schema.spec import ColumnSpec, DatePart
 from ihh_er.tables.cells.parsing import floats, matching, numbers, trimmed
 
-DAY = 24 * 60  # in minutes
+MINUTES_PER_DAY = 24 * 60
 
 _ISO = r"^[12]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,3})?)?Z?)?$"
 WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
@@ -49,7 +49,7 @@ _EPOCH_WEEKDAY = _EPOCH.weekday()
 EXCEL_EPOCH, _EXCEL_END = 25_569, 73_051  # Excel's numbers for 1970-01-01 and 2100-01-01
 
 
-class Moments(NamedTuple):
+class CalendarTimes(NamedTuple):
     """Cells as they are written on the calendar and the clock. NaN is unreadable.
 
     Attributes:
@@ -82,12 +82,12 @@ class Moments(NamedTuple):
             case "clock":
                 return np.where(np.isfinite(self.days) | self.is_clock_alone, self.minutes, np.nan)
             case "local":
-                return self.days * DAY + self.minutes
+                return self.days * MINUTES_PER_DAY + self.minutes
             case "instant":
                 return self.part("local") - self.offset
 
 
-def from_texts(texts: pa.Array, pattern: str | None = None) -> Moments:
+def from_texts(texts: pa.Array, pattern: str | None = None) -> CalendarTimes:
     """The moments that the texts spell. A pattern of strftime reads those that it fits.
 
     >>> cells = pa.array(["03/04/2025 10:15", "2025-03-04T10:15", "13.04.25"])
@@ -99,7 +99,7 @@ def from_texts(texts: pa.Array, pattern: str | None = None) -> Moments:
     if pattern:
         stated, usual = _from_pattern(trimmed(texts), pattern), from_texts(texts)
         fits = np.isfinite(stated.minutes)
-        return Moments(*(np.where(fits, *parts) for parts in zip(stated, usual, strict=True)))
+        return CalendarTimes(*(np.where(fits, *parts) for parts in zip(stated, usual, strict=True)))
     recorded = pc.if_else(pc.equal(texts, ""), None, texts)
     if pc.all(pc.match_substring_regex(recorded, _ISO)).as_py():  # which Arrow reads far quicker
         with contextlib.suppress(pa.ArrowInvalid):
@@ -112,20 +112,20 @@ def from_texts(texts: pa.Array, pattern: str | None = None) -> Moments:
     encoded = dates.dictionary_encode()
     days = np.array([_days(date) for date in encoded.dictionary.to_pylist()]).reshape(-1, 2)
     is_clock_alone = matching(dates, "^$") & ~matching(texts, "^$")
-    return Moments(days[encoded.indices.to_numpy()].T, *_clock(texts), is_clock_alone)
+    return CalendarTimes(days[encoded.indices.to_numpy()].T, *_clock(texts), is_clock_alone)
 
 
-def _from_pattern(texts: pa.Array, pattern: str) -> Moments:
+def _from_pattern(texts: pa.Array, pattern: str) -> CalendarTimes:
     if pattern in strftime.COUNTS:
         counts = np.fmax(*numbers(texts))
         minutes = np.where(counts > 0, counts, np.nan) / (60 * strftime.COUNTS[pattern])
-        return Moments(*np.divmod(minutes, DAY))
+        return CalendarTimes(*np.divmod(minutes, MINUTES_PER_DAY))
     pattern, weekday = strftime.for_reading(pattern)
     if pattern == "%H%M":  # as a number, 00:05 is 5
         digits = pc.replace_substring_regex(texts, r"\.0$", "")
         texts = pc.if_else(pc.equal(digits, ""), digits, pc.utf8_lpad(digits, 4, "0"))
 
-    def parsed(cells: pa.Array, layout: str) -> Moments:
+    def parsed(cells: pa.Array, layout: str) -> CalendarTimes:
         cells = pc.utf8_replace_slice(cells, 0, 0, weekday)
         stamps = pd.to_datetime(cells.to_pandas(), format=layout, errors="coerce", utc=True)
         return from_typed(pa.array(stamps.dt.tz_localize(None)))
@@ -139,21 +139,23 @@ def _from_pattern(texts: pa.Array, pattern: str) -> Moments:
     return moments
 
 
-def from_typed(cells: pa.Array) -> Moments:
+def from_typed(cells: pa.Array) -> CalendarTimes:
     """The moments of Arrow's dates and timestamps."""
     utc, written = (
         floats(stamps.cast(pa.timestamp("ms", stamps.type.tz), safe=False).cast(pa.int64()))
         for stamps in (_as_timestamps(cells), as_written(cells))
     )
-    days, milliseconds = np.divmod(written, DAY * 60_000)
+    days, milliseconds = np.divmod(written, MINUTES_PER_DAY * 60_000)
     minutes, milliseconds = np.divmod(milliseconds, 60_000)
-    return Moments(days, minutes + milliseconds / 1000 / 60, (written - utc) / 60_000)
+    return CalendarTimes(days, minutes + milliseconds / 1000 / 60, (written - utc) / 60_000)
 
 
-def from_serials(serials: Array) -> Moments:
+def from_serials(serials: Array) -> CalendarTimes:
     """The moments of a spreadsheet's serial numbers, which count days."""
     serials = np.where((serials >= 1) & (serials < _EXCEL_END), serials, np.nan)
-    return Moments(*np.divmod(np.round((serials - EXCEL_EPOCH) * DAY * 60) / 60, DAY))
+    return CalendarTimes(
+        *np.divmod(np.round((serials - EXCEL_EPOCH) * MINUTES_PER_DAY * 60) / 60, MINUTES_PER_DAY)
+    )
 
 
 def readings(texts: pa.Array, part: DatePart, heading: str, rules: ColumnSpec) -> Array:
@@ -196,7 +198,9 @@ def elapsed(starts: Array, ends: Array, rules: ColumnSpec) -> Array:
     if rules.days_between:
         return ends - starts
     minutes = np.round(ends - starts, 2)  # which keeps seconds apart, and drops rounding error
-    ends_with_that_date = (ends % DAY == 0) & (minutes < 0) & (minutes > -DAY)
+    ends_with_that_date = (
+        (ends % MINUTES_PER_DAY == 0) & (minutes < 0) & (minutes > -MINUTES_PER_DAY)
+    )
     return np.where(ends_with_that_date, 0, minutes)
 
 

@@ -150,9 +150,11 @@ class _Tally:
     def _note_conventions(
         self, values: pa.Array, table: Table, position: int, *, may_be_dates: bool
     ) -> None:
-        for rivals in (DECIMAL_MARKS, DATE_ORDERS) if may_be_dates else (DECIMAL_MARKS,):
-            if table.is_text and not table.conventions.get((position, rivals.key)):
-                table.conventions[position, rivals.key] = rivals.shown_by(values, self._blanks)
+        for conventions in (DECIMAL_MARKS, DATE_ORDERS) if may_be_dates else (DECIMAL_MARKS,):
+            if table.is_text and not table.conventions.get((position, conventions.key)):
+                table.conventions[position, conventions.key] = conventions.shown_by(
+                    values, self._blanks
+                )
 
     def _merge(self, values: pa.Array, counts: Array) -> None:
         if earlier := self._by_type.get(values.type):

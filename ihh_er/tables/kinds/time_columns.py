@@ -9,7 +9,7 @@ import numpy as np
 from ihh_er.base.arrays import Array
 from ihh_er.base.text import matching_names
 from ihh_er.schema.spec import ColumnSpec, Spec
-from ihh_er.tables.cells.times import DAY
+from ihh_er.tables.cells.times import MINUTES_PER_DAY
 from ihh_er.tables.kinds import headings
 from ihh_er.tables.kinds.profile import MOST, Profile, Verdict
 
@@ -65,7 +65,7 @@ def _is_a_birth(name: str, instants: Mapping[str, Array]) -> bool:
     others = [instants[other] for other in instants if not headings.names_a_birth(other)]
     if headings.names_a_birth(name):
         return not any(_precedes(other, instants[name]) for other in others)
-    years = (_typical_gap(instants[name], other) / (365 * DAY) for other in others)
+    years = (_typical_gap(instants[name], other) / (365 * MINUTES_PER_DAY) for other in others)
     return any(_AGES[0] < gap < _AGES[1] for gap in years)
 
 
@@ -90,7 +90,10 @@ def _from_anchor(
         if kinds[name] == kinds[anchor]:
             recipe, is_earlier = _minutes, _precedes(events[name], events[anchor])
         else:  # only one has a time of day, so only the dates can be compared
-            recipe, is_earlier = _days, _precedes(events[name] // DAY, events[anchor] // DAY)
+            recipe, is_earlier = (
+                _days,
+                _precedes(events[name] // MINUTES_PER_DAY, events[anchor] // MINUTES_PER_DAY),
+            )
         yield recipe(name, anchor) if is_earlier else recipe(anchor, name)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ihh_er.base.limits import MAX_LABELS
-from ihh_er.tables.cells.times import DAY
+from ihh_er.tables.cells.times import MINUTES_PER_DAY
 from ihh_er.tables.kinds import headings, shapes
 from ihh_er.tables.kinds.links import Links
 from ihh_er.tables.kinds.profile import FEW, MOST, Profile, Verdict
@@ -73,7 +73,7 @@ def _verdict(profile: Profile, ties: Ties) -> Verdict:
 
 
 def _kind_of_time(profile: Profile) -> Verdict:
-    return "timestamp" if (profile.instants % DAY > 0).any() else "date"
+    return "timestamp" if (profile.instants % MINUTES_PER_DAY > 0).any() else "date"
 
 
 def _names_people(profile: Profile, is_unit: bool) -> bool:
