@@ -7,11 +7,11 @@ from .er.codes import convert_int_to_condition as convert_int_to_condition
 from .er.codes import convert_int_to_day_of_week as convert_int_to_day_of_week
 from .er.visit import IHH_ER_generative_model_log_prob as IHH_ER_generative_model_log_prob
 from .er.visit import IHH_ER_generative_model_sample as IHH_ER_generative_model_sample
-from .export.learn import learn_export as learn_export
 from .export.model import Export as Export
 from .fitting.fit import fit as fit
 from .fitting.learn import learn as learn
 from .fitting.learn import learn_graph as learn_graph
+from .fitting.learn_export import learn_export as learn_export
 from .fitting.update import update as update
 from .formats.frames import from_tables as from_tables
 from .formats.save_load import load as load
@@ -23,6 +23,8 @@ from .generative.numpyro_model import numpyro_model as numpyro_model
 from .generative.sample import sample as sample
 from .generative.synthesize import synthesize as synthesize
 from .graph.graph import Graph as Graph
+from .guess.export import guess_spec as guess_spec
+from .guess.inspect import inspect as inspect
 from .inference.questions.compare import compare as compare
 from .inference.questions.predict import predict as predict
 from .inference.questions.query import query as query
@@ -35,6 +37,5 @@ from .tables.encode import decode as decode
 from .tables.encode import encode as encode
 from .tables.example import example_export as example_export
 from .tables.example import example_tables as example_tables
-from .tables.kinds.inspect import inspect as inspect
 
 __version__: str

@@ -1,4 +1,5 @@
 import ast
+import collections
 import graphlib
 import os
 import subprocess
@@ -17,10 +18,11 @@ LAYERS = {
     "families": ["jax", "numpyro"],  # only within the methods that a model function calls
     "network": ["wrapt"],
     "tables": ["pyarrow", "pyreadstat", "python_calamine"],
+    "export": ["faker", "xlsxwriter"],
+    "guess": [],
     "inference": [],
     "search": [],
     "fitting": [],
-    "export": ["faker", "xlsxwriter"],
     "formats": [],
     "privacy": ["filelock", "opendp"],
     "generative": [],
@@ -78,6 +80,28 @@ def test_no_modules_import_each_other_in_a_circle():
     imports = {name: imports_in(tree) & MODULES.keys() for name, tree in MODULES.items()}
     assert "ihh_er.families.node" in imports["ihh_er.families.protocol"]
     assert set(graphlib.TopologicalSorter(imports).static_order()) == MODULES.keys()
+
+
+@pytest.mark.parametrize("layer", ["tables", "export", "privacy"])
+def test_the_readers_and_the_release_reach_no_guess(layer):
+    imports = {name: imports_in(tree) & MODULES.keys() for name, tree in MODULES.items()}
+    reached, waiting = set(), [name for name in MODULES if name.split(".")[1:2] == [layer]]
+    while waiting:
+        reached.add(name := waiting.pop())
+        waiting += imports[name] - reached
+    assert "ihh_er.schema.spec" in reached
+    assert [name for name in reached if name.startswith("ihh_er.guess")] == []
+
+
+def test_only_the_headings_module_reads_the_words_of_a_heading():
+    users = {x for x, tree in MODULES.items() if "words_of(heading" in ast.unparse(tree)}
+    assert users == {"ihh_er.base.text", "ihh_er.guess.headings"}
+
+
+def test_no_two_public_classes_share_a_name():
+    classes = (x for tree in MODULES.values() for x in tree.body if isinstance(x, ast.ClassDef))
+    uses = collections.Counter(x.name for x in classes if not x.name.startswith("_"))
+    assert [name for name in uses if uses[name] > 1] == []
 
 
 def test_a_family_imports_jax_and_numpyro_only_inside_functions():

@@ -1,5 +1,6 @@
 """What each command does with its arguments. Only `sample` and `report` load JAX."""
 
+import contextlib
 import dataclasses
 import io
 import sys
@@ -14,12 +15,15 @@ import pyarrow as pa
 
 import ihh_er as ihh
 from ihh_er.base.arrays import Array
+from ihh_er.base.atomic import write_text
 from ihh_er.base.errors import InputError, counted, listing, quoted
 from ihh_er.base.progress import progress
 from ihh_er.base.text import matching_names
 from ihh_er.cli import printing
 from ihh_er.cli.outputs import check_outputs
 from ihh_er.fitting.learn import learn_with_support
+from ihh_er.fitting.learn_export import read_export
+from ihh_er.guess.export import with_guessed_unit
 from ihh_er.inference.elimination.evidence import parse_span
 from ihh_er.inference.questions.compare import quiet_compare
 from ihh_er.inference.questions.predict import predict_chunks, score_rows
@@ -28,9 +32,12 @@ from ihh_er.inference.weighting.particles import drawn_rows
 from ihh_er.network.network import Network
 from ihh_er.privacy.template import spec_template
 from ihh_er.schema.spec import read_spec
+from ihh_er.schema.spec_text import as_toml
+from ihh_er.schema.verbs import spec_for
 from ihh_er.tables.cells.chunks import Chunk, absent, no_rows
 from ihh_er.tables.encode import labelled, stream
 from ihh_er.tables.readers.sources import open_tables
+from ihh_er.tables.readers.workbook import SeveralTablesError
 from ihh_er.tables.writing import write_table
 
 _BLOCK_CELLS = 1 << 21  # sampled at a time, which is 8 MB of codes
@@ -47,10 +54,26 @@ def run(args: Namespace) -> None:
 
 
 def _inspect(args: Namespace) -> None:
+    """One table is streamed, and so may be of any size. An export is read whole."""
+    spec = read_spec(args.spec).but(encoding=args.encoding)
     if args.template:
-        print(spec_template(args.data, read_spec(args.spec).but(encoding=args.encoding)))
+        print(spec_template(args.data, spec))
         return
-    print(printing.inspection(ihh.inspect(args.data, spec=args.spec, encoding=args.encoding)))
+    if not (args.output or spec.tables or args.data[1:] or Path(args.data[0]).is_dir()):
+        with contextlib.suppress(SeveralTablesError):
+            print(printing.inspection(ihh.inspect(args.data, spec=spec)))
+            unit = with_guessed_unit(open_tables(args.data, spec), spec, ()).unit_columns
+            _tell(
+                f"The person, if it repeats, is {listing(unit)}."
+                if unit
+                else "No column names a person."
+            )
+            return
+    spec, layout, _ = read_export(args.data, spec_for("synthesize", spec))
+    print(layout.person(), layout.tree(), "", printing.kinds(spec), sep="\n")
+    if args.output:
+        write_text(args.output, as_toml(spec))
+        _tell(f"Wrote the spec to {args.output}. Correct it, and pass it with --spec.")
 
 
 def _fit(args: Namespace) -> None:
@@ -233,7 +256,7 @@ def _bins(texts: Sequence[str]) -> dict[str, Any]:
 
 
 def _learn(args: Namespace) -> None:
-    learned = learn_with_support(args.data, read_spec(args.spec).but(encoding=args.encoding))
+    learned = learn_with_support(args.data, spec_for("learn", args.spec, encoding=args.encoding))
     _save_and_show(learned.network, args.output, printing.learned(learned))
 
 

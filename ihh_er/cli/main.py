@@ -86,8 +86,9 @@ def parser() -> argparse.ArgumentParser:
     )
     command(
         "inspect",
-        "show what each column of a file holds",
-        "data",
+        "show what each column holds, and an export's tree and person",
+        ("data", _SEVERAL | {"help": f"{_DATA}, several of them, or a folder"}),
+        output("SPEC", "write the whole guess to this .toml file"),
         "--spec",
         "--encoding",
         ("--template", {"action": "store_true", "help": "print a spec of a release, to fill in"}),

@@ -12,7 +12,7 @@ from ihh_er.base.errors import InputError
 from ihh_er.base.own_files import record_folder
 from ihh_er.export.files import Form, Spelling, write_file
 from ihh_er.export.files.form import written_name
-from ihh_er.export.files.reading import files_in
+from ihh_er.export.files.opening import files_in
 from ihh_er.formats.save_load import check_export_path, format_of
 
 _FLAGS = {"output": "-o", "model_output": "--model", "report": "--report"}
@@ -67,6 +67,10 @@ def _check_name(args: Namespace, flag: str, path: Path) -> None:
         from ihh_er.reporting.report import check_report_path
 
         check_report_path(path)
+    elif args.command == "inspect" and (args.template or path.suffix.lower() != ".toml"):
+        raise InputError(
+            f"{path}: -o takes a .toml file for the guess, and goes without --template."
+        )
     elif args.command in ("fit", "learn"):
         format_of(path)
     elif args.command == "release" and path.suffix.lower() != ".json":

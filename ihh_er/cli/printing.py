@@ -9,6 +9,7 @@ import pandas as pd
 from ihh_er.base.errors import counted, listing, printable, quoted
 from ihh_er.fitting.learn import Learned
 from ihh_er.network.network import Network, privacy_statement, remarks
+from ihh_er.schema.spec import Spec, listed
 from ihh_er.search.edge_gains import Support
 
 _MARKS = {None: "", "data": "*", "constraints": "+"}  # by what gave an edge its direction
@@ -33,6 +34,17 @@ def inspection(columns: pd.DataFrame) -> str:
         details = "; ".join(filter(None, [listing(labels, 8), note]))
         rows.append((name, kind, f"{blanks:,}", details))
     return _aligned(rows, right=[2])
+
+
+def kinds(spec: Spec) -> str:
+    """Each column's kind in a whole spec, with what it refers to and any doubt."""
+    rows = [("column", "kind", "links and doubts")]
+    for stem, table in (spec.tables or {"": spec}).items():
+        for name, rules in () if table.skip else table.columns.items():
+            notes = [*(f"refers to {x}" for x in listed(rules.references)), *rules.reasons.values()]
+            kind, details = rules.kind or "empty", "; ".join(dict.fromkeys(filter(None, notes)))
+            rows.append((f"{stem}.{name}" if stem else name, kind, details))
+    return _aligned(rows, right=[])
 
 
 def answer(frame: pd.DataFrame, level: float | None) -> str:

@@ -12,6 +12,9 @@ from ihh_er.fitting import design_effects, roots
 from ihh_er.fitting.estimation import fit_families, fit_network, settings_of, with_features
 from ihh_er.fitting.pair_tables import needs_rows, with_pair_tables
 from ihh_er.graph.graph import Edge, Graph
+from ihh_er.guess.export import with_guessed_unit
+from ihh_er.guess.network import settle_columns
+from ihh_er.guess.time_columns import with_named_time_columns
 from ihh_er.network.network import Network
 from ihh_er.network.provenance import Reading
 from ihh_er.network.skeleton import nodes_of
@@ -19,10 +22,10 @@ from ihh_er.network.uncertainty import Posterior
 from ihh_er.regression.features import features_of
 from ihh_er.schema.column import Column
 from ihh_er.schema.er_spec import ER_GRAPH, spec_with_graph
-from ihh_er.schema.spec import Spec, SpecLike, read_spec
-from ihh_er.tables.dataset import Dataset, read_dataset, read_tallies
-from ihh_er.tables.kinds.survey import settle_columns
-from ihh_er.tables.kinds.time_columns import with_named_time_columns
+from ihh_er.schema.spec import Spec, SpecLike
+from ihh_er.schema.verbs import spec_for
+from ihh_er.search.constraints import check_graph
+from ihh_er.tables.dataset import Dataset, as_stated, read_dataset, read_tallies
 from ihh_er.tables.readers.sources import Data, open_tables
 from ihh_er.tables.readers.table import Table
 
@@ -52,12 +55,14 @@ def fit(
     """
     if prior is not None and not (isinstance(prior, numbers.Real) and 0 <= float(prior) < math.inf):
         raise InputError(f"`prior` is a number of pseudo-rows, 0 or more, not {prior!r}.")
-    stated = read_spec(spec).but(encoding=encoding)
+    stated = spec_for("fit", spec, encoding=encoding)
     rules, graph = spec_with_graph(stated, graph)
     rules = replace(rules, unit=stated.unit)  # the ER model's is for a release, which must have one
     tables = open_tables(data, rules, graph.nodes)
     rules = with_named_time_columns(tables[0].header, graph.nodes, rules)
+    check_graph(graph, rules)
     columns, rules = settle_columns(tables, graph.nodes, rules)
+    rules = with_guessed_unit(tables, rules, columns)
     settings = settings_of(rules, columns)._replace(
         prior=None if prior is None else float(prior),
         prefers_tables=prior is not None or graph == ER_GRAPH,
@@ -95,7 +100,7 @@ def _from_tallies(
     families = fit_families(nodes, tallies, with_features(settings, columns, tallies))
     reading = Reading(tallies.rows, sum(table.empty_rows for table in tables), {}, 0, True)
     prior = settings.pseudo_rows
-    net = Network(graph, columns, families, prior, spec, reading, Posterior(), links)
+    net = Network(graph, columns, families, prior, as_stated(spec), reading, Posterior(), links)
     return None if needs_rows(net) else net
 
 

@@ -11,17 +11,19 @@ from ihh_er.fitting.estimation import fit_network, settings_of, with_features
 from ihh_er.fitting.margins import with_margins
 from ihh_er.fitting.pair_tables import with_pair_tables
 from ihh_er.graph.graph import Graph
+from ihh_er.guess.export import with_guessed_unit
+from ihh_er.guess.network import learnable_columns
 from ihh_er.network import summary
 from ihh_er.network.network import Network
 from ihh_er.network.provenance import Reading
 from ihh_er.network.skeleton import check_edges
 from ihh_er.network.uncertainty import RowCounts
-from ihh_er.schema.spec import Spec, SpecLike, read_spec
+from ihh_er.schema.spec import Spec, SpecLike
+from ihh_er.schema.verbs import spec_for
 from ihh_er.search.constraints import constraints_of
 from ihh_er.search.edge_gains import Appraiser, Support, supports
 from ihh_er.search.structure import confirmed, find_structure
 from ihh_er.tables.dataset import Dataset, read_dataset
-from ihh_er.tables.kinds.survey import learnable_columns
 from ihh_er.tables.readers.sources import Data, open_tables
 
 _AS_IN_THE_DATA = "samples are to be blank in the same kinds of row as the data"
@@ -60,8 +62,14 @@ def learn(
         forbid: Edges that it must not have.
         max_parents: The most parents of any column.
     """
-    rules = read_spec(spec).but(
-        tiers=tiers, require=require, forbid=forbid, max_parents=max_parents, encoding=encoding
+    rules = spec_for(
+        "learn",
+        spec,
+        tiers=tiers,
+        require=require,
+        forbid=forbid,
+        max_parents=max_parents,
+        encoding=encoding,
     )
     net = learn_with_support(data, rules).network
     for line in summary.on_columns(net.reading) if net.reading else ():
@@ -122,7 +130,8 @@ def _read(data: Data, spec: Spec) -> tuple[Dataset, dict[str, str], list[str]]:
     )
     survey = learnable_columns(tables, spec)
     if survey.columns:
-        dataset = read_dataset(tables, survey.columns, survey.spec)
+        spec = with_guessed_unit(tables, survey.spec, survey.columns)
+        dataset = read_dataset(tables, survey.columns, spec)
         left_out = {**survey.left_out, **dict.fromkeys(dataset.empty_columns, "empty")}
         if columns := {name: x for name, x in survey.columns.items() if name not in left_out}:
             return dataset.with_columns(columns).with_ranges(), left_out, survey.from_times

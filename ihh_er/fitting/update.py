@@ -24,6 +24,8 @@ from ihh_er.fitting.estimation import settings_of
 from ihh_er.fitting.filling.em import with_blanks_filled
 from ihh_er.fitting.margins import with_margins
 from ihh_er.fitting.pair_tables import with_more_rows
+from ihh_er.guess.export import with_guessed_unit
+from ihh_er.guess.network import widened_columns
 from ihh_er.network.network import Network, check_network
 from ihh_er.network.provenance import Reading
 from ihh_er.network.skeleton import nodes_of
@@ -33,7 +35,6 @@ from ihh_er.schema.column import Column
 from ihh_er.schema.ranges import Ranges, span
 from ihh_er.tables.dataset import Dataset, read_dataset, read_tallies
 from ihh_er.tables.encode import decode
-from ihh_er.tables.kinds.survey import widened_columns
 from ihh_er.tables.readers.sources import Data, open_tables
 
 _COARSE = 0.05  # of the rows in one state of a number: three times what a fit puts in any
@@ -53,6 +54,7 @@ def update(net: Network, data: Data | Mapping[str, Any], *, encoding: str | None
     tables = open_tables(data, spec, net.graph.nodes)
     columns = widened_columns(tables, net.columns, spec)
     _check_labels(net, columns)
+    spec = with_guessed_unit(tables, spec, columns)
     scopes = [node.members for node in net.nodes.values()]
     scopes += [table.columns for table in net.pair_tables]
     if tallies := read_tallies(tables, columns, spec, scopes):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ihh_er.base.errors import counted, printable, quoted
+from ihh_er.base.errors import counted, listing, printable, quoted
 from ihh_er.families.discrete import Discrete
 from ihh_er.families.node import Node
 from ihh_er.families.protocol import Family
@@ -103,8 +103,8 @@ def on_design(reading: Reading, spec: Spec, design_effects: Mapping[str, float])
             yield f"{name} repeats, and the intervals take every row to be independent."
     if design_effects:
         causes = [f"the weights in {quoted(spec.weight)}"] if spec.weight else []
-        if spec.unit not in (None, "row"):
-            causes.append(f"the rows of one {quoted(spec.unit)} being alike")
+        if spec.unit_columns:
+            causes.append(f"the rows of one {listing(spec.unit_columns)} being alike")
         widening = max(design_effects.values()) ** 0.5
         yield (
             f"Intervals allow for {' and for '.join(causes)}, which widens them by up to "

@@ -151,7 +151,7 @@ class _Source:
         else:
             # Given one cell with nanoseconds, pandas would take far years for blanks in all.
             texts = pc.replace_substring_regex(parsing.as_texts(values), r"([.,]\d{6})\d+", r"\1")
-            readings = times.readings(texts, part, self._table.header[self.position], self._rules)
+            readings = times.readings(texts, part, self._rules)
             if not (rules.dates or rules.format):
                 refuse(times.may_start_with_the_year(texts, readings), DATE_ORDERS)
             numbers = self._one_reading(texts, readings, DATE_ORDERS, refuse)

@@ -144,16 +144,10 @@ def _declared_time(name: str, rules: ColumnSpec) -> Declared:
 
 def protected_unit(spec: Spec) -> tuple[str, int | None]:
     """The unit, and the most rows that count of one, unless that is left to the release."""
-    if spec.weight:
-        raise InputError("A release takes no survey weights. Remove `weight` from the spec.")
-    if spec.count:
-        raise InputError(
-            "A release protects a person's rows, so it takes no `count`. Pass the rows."
-        )
-    if not spec.unit:
+    if not isinstance(spec.unit, str):
         raise InputError(
             'The spec must say whom the release protects. Add unit = "Patient ID", with the '
-            'column that names a person, or unit = "row" if no one has more than one row.'
+            'one column that names a person, or unit = "row" if no one has more than one row.'
         )
     if spec.unit == "row" and (spec.max_rows or 1) > 1:
         raise InputError('`max_rows` needs a column as the `unit`, not "row". Change one of them.')

@@ -33,7 +33,7 @@ from ihh_er.privacy.units import (
     unit_position,
 )
 from ihh_er.schema.spec import Spec
-from ihh_er.tables.kinds.survey import check_spec_names
+from ihh_er.tables.cells.chunks import check_spec_names
 from ihh_er.tables.readers.delimited import SEPARATORS, DelimitedTable, TextFile
 from ihh_er.tables.readers.layout import HEAD_ROWS, Record, Wanted, extent, filled, matches, places
 from ihh_er.tables.readers.sources import Data, open_tables, wanted_columns

@@ -16,8 +16,9 @@ from ihh_er.privacy.learned import learn_privately, learning_shares
 from ihh_er.privacy.opening import checked_budget, open_release
 from ihh_er.privacy.zeros import with_breaks, with_edges, zeros_of
 from ihh_er.schema.er_spec import ER_GRAPH, spec_with_graph
-from ihh_er.schema.spec import Spec, SpecLike, read_spec
-from ihh_er.search.constraints import constraints_of
+from ihh_er.schema.spec import Spec, SpecLike
+from ihh_er.schema.verbs import spec_for
+from ihh_er.search.constraints import check_graph, constraints_of
 from ihh_er.tables.readers.sources import Data
 
 
@@ -80,7 +81,7 @@ def release(
 
 
 def _spec_of_graph(spec: SpecLike) -> tuple[Spec, Sequence[str]]:
-    rules = read_spec(spec)
+    rules = spec_for("release", spec)
     if not rules.graph:
         known = [*ER_GRAPH.nodes, *rules.ignore]
         strangers = [name for name in rules.columns if not matching_names(name, known)]
@@ -90,20 +91,16 @@ def _spec_of_graph(spec: SpecLike) -> tuple[Spec, Sequence[str]]:
                 "release choose it with learn=True (--learn)."
             )
     rules, graph = spec_with_graph(rules)
+    check_graph(graph, rules)
     return rules, graph.nodes
 
 
 def _spec_to_learn(spec: SpecLike) -> tuple[Spec, Sequence[str]]:
     """The spec, with no graph, and the columns to release. They are the ER ones if it has none."""
-    rules = read_spec(spec)
-    if rules.graph:
-        raise InputError(
-            "With `learn`, the release chooses the graph. Remove `graph` from the spec, or rename "
-            "it `require` to keep those edges."
-        )
+    rules = spec_for("release --learn", spec)
     if not rules.columns:
         rules = dataclasses.replace(spec_with_graph(rules)[0], graph=None)
-    unreleased = [*rules.ignore, rules.unit or ""]
+    unreleased = [*rules.ignore, *rules.unit_columns]
     unreleased += [x for x in rules.columns if rules.column(x).kind in ("identifier", "text")]
     names = [name for name in rules.columns if not matching_names(name, unreleased)]
     check_learnable(rules, names)

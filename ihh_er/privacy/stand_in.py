@@ -13,7 +13,7 @@ from ihh_er.base.errors import InputError, counted, listing, printable, quoted
 from ihh_er.base.text import matching_names
 from ihh_er.base.threads import one_blas_thread
 from ihh_er.export.files import ExportData
-from ihh_er.export.files.reading import files_in
+from ihh_er.export.files.opening import files_in
 from ihh_er.export.layout import SHARED_LABEL, Layout
 from ihh_er.export.model import Export
 from ihh_er.export.private.layout import declared_layout
@@ -31,11 +31,11 @@ from ihh_er.privacy.opening import checked_budget, open_release
 from ihh_er.privacy.parts import Parts, anchors_of, times_of
 from ihh_er.privacy.reading import ONE_TABLE
 from ihh_er.privacy.release import check_learnable
-from ihh_er.schema.spec import ColumnSpec, Spec, SpecLike, read_spec
+from ihh_er.schema.spec import ColumnSpec, Spec, SpecLike
+from ihh_er.schema.verbs import spec_for
 from ihh_er.search.constraints import constraints_of
 from ihh_er.tables.readers.sources import Data
 
-_NOT_FOR_A_STAND_IN = ("graph", "tiers", "require", "forbid")
 _RAKED_ROWS = 10_000  # synthetic ones, whose sampling error is then under the noise of most files
 _RAKED_STATES = 100  # of a number, so that each week of two years has its own
 
@@ -58,7 +58,7 @@ def release_export(
         data: A file or a frame, or several parts of one table.
         delta: Far below 1 over the number of people; 1e-9 by default.
     """
-    rules = _as_written(read_spec(spec).but(encoding=encoding))
+    rules = _as_written(spec_for("synthesize --epsilon", spec, encoding=encoding))
     name, sources = _one_table(data)
     names = [x for x in rules.columns if rules.column(x).kind not in ("identifier", "text")]
     check_learnable(rules, names)
@@ -109,10 +109,6 @@ def release_export(
 
 def _as_written(spec: Spec) -> Spec:
     """The spec with a column for each of the stand-in's, the unit among them."""
-    if spec.tables:
-        raise InputError(f"The spec has [tables.{next(iter(spec.tables))}]. {ONE_TABLE}")
-    if keys := [key for key in _NOT_FOR_A_STAND_IN if getattr(spec, key)]:
-        raise InputError(f"A private stand-in chooses its own graph. Remove `{keys[0]}`.")
     unit = protected_unit(spec)[0]
     columns = {x: rules for x, rules in spec.columns.items() if not matching_names(x, spec.ignore)}
     if unit != "row":

@@ -1,10 +1,10 @@
 """A spec for a release, to be filled in. It holds a table's headings, and nothing from its rows."""
 
-import json
 import re
 
 from ihh_er.base.errors import InputError
 from ihh_er.schema.spec import Spec
+from ihh_er.schema.spec_text import toml_value
 from ihh_er.tables.readers.delimited import DelimitedTable
 from ihh_er.tables.readers.layout import Sheet, matches, reads_like_names
 from ihh_er.tables.readers.sources import Data, open_tables, wanted_columns
@@ -37,7 +37,7 @@ _NO_VALUE = re.compile(
 
 
 def spec_template(data: Data, spec: Spec) -> str:
-    names = [*spec.columns, *([spec.unit] if spec.unit not in (None, "row") else [])]
+    names = [*spec.columns, *spec.unit_columns]
     table = open_tables(data, spec, names)[0]
     if isinstance(table, DelimitedTable) and re.search(r"[\r\n]", "".join(table.head[0].cells)):
         raise InputError(
@@ -53,9 +53,9 @@ def spec_template(data: Data, spec: Spec) -> str:
             "one. If it has, name one of its columns in a spec, and pass that with --spec: "
             'unit = "Patient ID", or [columns.Sex].'
         )
-    # A JSON string is a TOML string, once the one control character that JSON allows is escaped.
-    keys = (json.dumps(name, ensure_ascii=False) for name in dict.fromkeys(table.header) if name)
-    return "\n".join([_HEAD, *(key.replace("\x7f", "\\u007f") + " = {}" for key in keys)])
+    return "\n".join(
+        [_HEAD, *(f"{toml_value(x)} = {{}}" for x in dict.fromkeys(table.header) if x)]
+    )
 
 
 def _is_plainly_a_header(sheet: Sheet) -> bool:

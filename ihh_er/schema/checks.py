@@ -88,6 +88,13 @@ def _end(value: Any, clock: datetime.time) -> float:
         raise TypeError from None
 
 
+def name_or_names(value: Any) -> str | tuple[str, ...]:
+    several = names([value] if isinstance(value, str) else value)
+    if not several:
+        raise TypeError
+    return several if len(several) > 1 else several[0]
+
+
 def two_names(value: Any) -> tuple[str, ...]:
     pair = names(value)
     if len(pair) != 2:

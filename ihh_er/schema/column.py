@@ -21,6 +21,7 @@ Label = str | int | float | bool
 Kind = Literal["categorical", "number", "normal", "lognormal"]
 
 KINDS = get_args(Kind)
+FEW = 20  # up to this many distinct whole numbers are labels: a score, a grade, a short code list
 BLANK_NAME = "(blank)"  # of the blank state, in tables
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")

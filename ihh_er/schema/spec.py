@@ -1,4 +1,4 @@
-"""The spec: how a file's columns become a network's."""
+"""The spec: how files are read, and what their columns, keys and people are."""
 
 import dataclasses
 import itertools
@@ -19,9 +19,13 @@ from ihh_er.schema import checks
 from ihh_er.schema.column import KINDS, MONTHS, WEEKDAYS, Column, Kind, Label, Lookup
 
 DatePart = Literal["weekday", "hour", "month", "day", "instant", "local", "clock"]
-ExportKind = Literal["identifier", "time", "text"]  # of a column that no network holds as it is
+# Kinds that are not those of a network's column. It takes an ordinal one as labels.
+ExportKind = Literal["ordinal", "time", "identifier", "name", "text", "row number"]
+
+Names = str | tuple[str, ...]
 
 EXPORT_KINDS = get_args(ExportKind)
+LOOKUPS = ("codes", "places", "staff")
 
 _DATE_PARTS: dict[str, DatePart] = {
     "weekday_of": "weekday",
@@ -47,6 +51,10 @@ def _missing() -> Any:
     return _key(checks.labels, 'a list such as ["??", -9]', ())
 
 
+def _flag(default: bool | None = False) -> Any:
+    return _key(checks.of(bool), "true or false", default)
+
+
 def _decimal() -> Any:
     return _key(checks.one_of(".", ","), '"." or ","')
 
@@ -65,15 +73,20 @@ def _blanks() -> Any:
 
 @dataclass(frozen=True)
 class ColumnSpec:
-    """One `[columns.NAME]` table. docs/data.md describes each key."""
+    """One `[columns.NAME]` table. docs/spec.md describes each key."""
 
     kind: Kind | ExportKind | None = _key(
-        checks.one_of(*KINDS, *EXPORT_KINDS),
-        '"categorical", "number", "normal", "lognormal", "identifier", "time" or "text"',
+        checks.one_of(*KINDS, *EXPORT_KINDS), f"one of {listing([*KINDS, *EXPORT_KINDS])}"
     )
+    references: str | None = _key(checks.text, '"table.column" or "none"')
+    parent: str | None = _key(checks.text, '"none", or the name of a table or a column')
+    made_of: str | None = _key(checks.text, 'a pattern such as "01-{site}-{subject}"')
+    day: str | None = _key(checks.text, '"none" or the name of a column of dates')
+    exact: bool | None = _flag(None)
+    public: bool | None = _flag(None)
     format: str | None = _key(checks.text, 'a pattern of strftime, such as "%Y-%m-%d %H:%M"')
     after: str | None = _key(checks.text, "the name of a column of times")
-    fixed: bool = _key(checks.of(bool), "true or false", False)
+    fixed: bool | None = _flag(None)
     source: str | None = _key(checks.text, "a column's name")
     labels: tuple[Label, ...] | None = _key(checks.labels, 'a list such as ["Low", "High"]')
     aliases: Mapping[Label, tuple[Label, ...]] | None = _key(
@@ -102,6 +115,7 @@ class ColumnSpec:
     missing: tuple[Label, ...] = _missing()
     decimal: str | None = _decimal()
     dates: str | None = _dates()
+    reasons: Mapping[str, str] = field(default_factory=dict, compare=False)  # for guessed keys
 
     @property
     def between(self) -> tuple[str, ...] | None:
@@ -209,8 +223,9 @@ class ColumnSpec:
 
 @dataclass(frozen=True)
 class Spec:
-    """A whole spec file. docs/data.md describes each key."""
+    """A whole spec file. docs/spec.md describes each key."""
 
+    guessed: bool = _flag()
     graph: Graph | None = _key(Graph, 'text such as "A -> B; A, B -> C"')
     encoding: str | None = _key(checks.encoding, 'the name of a text encoding, such as "cp1252"')
     sheet: str | None = _key(checks.text, "a worksheet's name")
@@ -226,18 +241,28 @@ class Spec:
     forbid: tuple[tuple[str, str], ...] = _key(checks.edges, 'edges such as "A -> B; B -> C"', ())
     max_parents: int | None = _key(checks.at_least(0), "a whole number, 0 or more")
     roots: str | None = _key(checks.one_of("linked", "independent"), '"linked" or "independent"')
-    unit: str | None = _key(checks.text, '"row" or the name of the column that names a person')
+    unit: Names | None = _key(checks.name_or_names, '"row", or the columns that name a person')
     count: str | None = _key(checks.text, "the name of the column that counts each row's visits")
     weight: str | None = _key(checks.text, "the name of the column of survey weights")
     max_rows: int | None = _key(checks.at_least(1), "a whole number from 1 to 1,000,000")
     budget: float | None = _key(checks.positive, "the most epsilon that releases may spend in all")
     min_people: int = _key(checks.at_least(1), "a whole number, 1 or more", 5)
     never: tuple[str, ...] = _key(checks.names, 'a list such as ["DBP >= SBP"]', ())
-    key: str | None = _key(checks.text, "the name of the column that tells a file's rows apart")
-    parent: str | None = _key(checks.text, '"none" or the name of another file')
-    public: bool = _key(checks.of(bool), "true or false", False)
+    parts: tuple[str, ...] = _key(checks.names, "a list of files' names, with no suffix", ())
+    skip: bool | None = _flag(None)
+    key: Names | None = _key(checks.name_or_names, "the column or columns that tell rows apart")
+    unique: tuple[tuple[str, ...], ...] = _key(checks.tiers, 'a list such as [["a", "b"]]', ())
+    parent: str | None = _key(checks.text, '"none", or the name of a table or a column')
+    order: Names | None = _key(checks.name_or_names, '"none", or the columns that order the rows')
+    lookup: str | None = _key(checks.one_of(*LOOKUPS), f"one of {listing(LOOKUPS)}")
+    public: bool = _flag()
     columns: Mapping[str, ColumnSpec] = field(default_factory=dict)
     tables: Mapping[str, "Spec"] = field(default_factory=dict)
+    reasons: Mapping[str, str] = field(default_factory=dict, compare=False)  # for guessed keys
+
+    @property
+    def unit_columns(self) -> tuple[str, ...]:
+        return listed(self.unit, but="row")
 
     def of_table(self, name: str) -> "Spec":
         """The spec of one file of an export: this one, with what `[tables.NAME]` sets.
@@ -245,8 +270,9 @@ class Spec:
         The table's `missing`, `ignore` and `never` add to this spec's. Its other keys, and its
         `[columns.NAME]` tables, take the place of those with the same name.
         """
-        table = next((self.tables[key] for key in matching_names(name, self.tables)), Spec())
-        keys = {f.name: getattr(table, f.name) for f in _keys_set(table)}
+        wholes = [key for key, table in self.tables.items() if name in table.parts]
+        table = next((self.tables[x] for x in wholes or matching_names(name, self.tables)), Spec())
+        keys = {f.name: getattr(table, f.name) for f in keys_set(table)}
         keys |= {key: getattr(self, key) + getattr(table, key) for key in _ADDED_BY_A_TABLE}
         columns = {n: r for n, r in self.columns.items() if not matching_names(n, table.columns)}
         return dataclasses.replace(self, **keys, columns={**columns, **table.columns}, tables={})
@@ -294,15 +320,20 @@ class Spec:
 
     def as_dict(self) -> dict[str, Any]:
         """The keys that are set, as JSON values that `read_spec` reads back."""
-        columns = {name: _plain(rules) for name, rules in self.columns.items()}
+        columns = {name: plain(rules) for name, rules in self.columns.items()}
         tables = {name: table.as_dict() for name, table in self.tables.items()}
-        return _plain(self) | {"columns": columns} | ({"tables": tables} if tables else {})
+        return plain(self) | {"columns": columns} | ({"tables": tables} if tables else {})
 
 
 SpecLike = str | os.PathLike[str] | Mapping[str, Any] | Spec | None
 _SPELLING = {"source": "from"}  # `from` cannot name a field
 _ADDED_BY_A_TABLE = ("missing", "ignore", "never")
-_OF_THE_WHOLE_EXPORT = ("unit", "min_people", "budget", "tables")
+_OF_THE_WHOLE_EXPORT = ("guessed", "unit", "min_people", "budget", "tables")
+
+
+def listed(names: Names | None, but: str = "none") -> tuple[str, ...]:
+    """The names in a key that takes one, a list of them, or a word that stands for no name."""
+    return () if names in (None, but) else (names,) if isinstance(names, str) else (*(names or ()),)
 
 
 def read_spec(spec: SpecLike) -> Spec:
@@ -318,8 +349,8 @@ def read_spec(spec: SpecLike) -> Spec:
             raise InputError(f"{where}: cannot read the spec: {error.strerror}.") from None
         except ValueError as error:
             raise InputError(f"{where}: a spec is a TOML file in UTF-8. {error}.") from None
-    if "public" in spec:
-        raise InputError(f"{where}: `public` is for one table. Move it under [tables.NAME].")
+    for key in {"public", "lookup", "skip"} & spec.keys():
+        raise InputError(f"{where}: `{key}` is for one table. Move it under [tables.NAME].")
     return _spec_of(spec, where)
 
 
@@ -346,7 +377,7 @@ def _sections(stated: Any, noun: str, where: str) -> Mapping[str, Mapping[str, A
 
 
 def _checked(record: type, keys: Mapping[str, Any], where: str) -> dict[str, Any]:
-    fields = {_SPELLING.get(f.name, f.name): f for f in dataclasses.fields(record)}
+    fields = {_SPELLING.get(f.name, f.name): f for f in dataclasses.fields(record) if f.metadata}
     values = {}
     for key, value in keys.items():
         if key not in fields:
@@ -359,17 +390,19 @@ def _checked(record: type, keys: Mapping[str, Any], where: str) -> dict[str, Any
     return values
 
 
-def _plain(record: Spec | ColumnSpec) -> dict[str, Any]:
+def plain(record: Spec | ColumnSpec) -> dict[str, Any]:
+    """The keys that are set, but for `columns` and `tables`, as they are written in a spec."""
+
     def as_json(value: Any) -> Any:
         if isinstance(value, tuple):
             return list(map(as_json, value))
         return str(value) if isinstance(value, Graph) or value in (math.inf, -math.inf) else value
 
     return {
-        _SPELLING.get(f.name, f.name): as_json(getattr(record, f.name)) for f in _keys_set(record)
+        _SPELLING.get(f.name, f.name): as_json(getattr(record, f.name)) for f in keys_set(record)
     }
 
 
-def _keys_set(record: Spec | ColumnSpec) -> list[dataclasses.Field[Any]]:
+def keys_set(record: Spec | ColumnSpec) -> list[dataclasses.Field[Any]]:
     fields = dataclasses.fields(record)
     return [f for f in fields if f.metadata and getattr(record, f.name) != f.default]

@@ -2,13 +2,15 @@
 
 import graphlib
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.limits import MAX_PARENTS
-from ihh_er.base.text import find_name
+from ihh_er.base.text import find_name, matching_names
 from ihh_er.graph.graph import Graph
 from ihh_er.schema.spec import Spec
 from ihh_er.search.bic import mask_of, members
@@ -83,6 +85,28 @@ def constraints_of(spec: Spec, names: Sequence[str]) -> Constraints:
     constraints = Constraints(names, masks(require), masks(barred), masks(ordered), most)
     _check(constraints)
     return constraints
+
+
+def check_graph(graph: Graph, spec: Spec) -> None:
+    """Raises if a given graph goes against what the spec says of a graph that is to be learned."""
+
+    def same(name: str) -> str:
+        return next(iter(matching_names(name, graph.nodes)), name)
+
+    tiers = {same(name): i for i, tier in enumerate(spec.tiers) for name in tier}
+    edges, most = set(graph.edges), math.inf if spec.max_parents is None else spec.max_parents
+    faults: dict[str, set[Any]] = {
+        "require": {(same(a), same(b)) for a, b in spec.require} - edges,
+        "forbid": {(same(a), same(b)) for a, b in spec.forbid} & edges,
+        "tiers": {(a, b) for a, b in edges if tiers.get(a, -1) > tiers.get(b, math.inf)},
+        "max_parents": {(b,) for _, b in edges if len(graph.parents(b)) > most},
+        "ignore": {(name,) for name in map(same, spec.ignore) if name in graph.nodes},
+    }
+    for key in (key for key in faults if faults[key]):
+        where = quoted(" -> ".join(min(faults[key])))
+        raise InputError(
+            f"The graph goes against the spec's `{key}`, at {where}. Change one of them."
+        )
 
 
 def _tier_edges(tiers: list[list[int]], names: Sequence[str]) -> set[_Edge]:

@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 from scipy.special import ndtri, stdtrit
 
@@ -26,8 +27,7 @@ from ihh_er.schema.ranges import Ranges
 from ihh_er.schema.spec import Spec
 from ihh_er.tables.cells.cell_reader import NewLabels
 from ihh_er.tables.cells.chunks import Chunk, no_rows, read_chunks
-from ihh_er.tables.kinds.headings import names_a_person
-from ihh_er.tables.kinds.identifiers import people_of, spelled
+from ihh_er.tables.cells.identifiers import people_of, spelled
 from ihh_er.tables.readers.table import Table
 
 _CONSTANT = 1e-9  # a variance that is only rounding, for scores of a size near 1
@@ -165,12 +165,16 @@ class Dataset:
 class _Block(NamedTuple):
     values: Rows
     weights: Array | None
-    chunk: Chunk  # whose only cells are those of the unit, or of the column that may be it
+    chunk: Chunk  # whose only cells are those of the unit
 
     def identifiers(self, positions: Array | None = None) -> pa.Array:
-        cells = self.chunk.cells[0]
-        cells = cells if positions is None else cells.take(positions)
-        return spelled(self.chunk.table.as_typed(cells))
+        """Of the unit's columns, joined. If any of those is blank, so is the whole."""
+        cells = [x if positions is None else x.take(positions) for x in self.chunk.cells]
+        first, *others = (spelled(self.chunk.table.as_typed(x)) for x in cells)
+        for other in others:
+            joined = pc.binary_join_element_wise(first, other, pa.scalar("|", first.type))
+            first = pc.if_else(pc.or_(pc.equal(first, ""), pc.equal(other, "")), "", joined)
+        return first
 
 
 def read_dataset(
@@ -179,14 +183,14 @@ def read_dataset(
     spec: Spec,
     new_labels: NewLabels = "refuse",
 ) -> Dataset:
-    """With no `unit` in the spec, it is a column that names a person, if that repeats."""
-    unit, values, weights, identifiers = _unit_column(tables, columns, spec), [], [], []
+    """All the rows. A `unit` in a guessed spec is kept only if it repeats."""
+    unit, values, weights, identifiers = _unit_columns(tables, spec), [], [], []
     for block in _blocks(tables, columns, spec, unit, new_labels):
         values.append(block.values)
         weights += [] if block.weights is None else [block.weights]
         identifiers += [block.identifiers()] if unit else []
     everything = Cases(concatenate(values), np.concatenate(weights) if weights else None)
-    units = _numbered(pa.concat_arrays(identifiers), spec.column(unit).missing) if unit else None
+    units = _numbered(pa.concat_arrays(identifiers), spec.column(unit[0]).missing) if unit else None
     positions = np.arange(len(everything))
     if everything.weights is not None:
         positions = np.flatnonzero(everything.weights)
@@ -197,10 +201,15 @@ def read_dataset(
         and np.bincount(units, everything.weights if spec.count else None).max() < 2
     ):
         units = None
-    found_units = [unit] if unit and units is not None and not spec.unit else []
-    spec = replace(spec, unit=unit) if found_units else spec
+    found_units = [" and ".join(unit)] if spec.guessed and units is not None else []
+    spec = replace(spec, guessed=False) if found_units else as_stated(spec)
     rows, row_weights = everything.rows, everything.weights
     return Dataset(tables, columns, spec, rows, row_weights, units, positions, found_units)
+
+
+def as_stated(spec: Spec) -> Spec:
+    """The spec without a unit that was only guessed."""
+    return replace(spec, unit=None, guessed=False) if spec.guessed else spec
 
 
 class Tallies:
@@ -260,9 +269,9 @@ def read_tallies(
     """None as soon as it turns out that the rows themselves are needed. Adds to `pairs` too."""
     cells = sum(math.prod(columns[name].states for name in scope) for scope in scopes)
     has_labels = all(column.is_categorical for column in columns.values())
-    if not has_labels or cells > MAX_TABLE_CELLS or spec.weight or spec.unit not in (None, "row"):
+    if not has_labels or cells > MAX_TABLE_CELLS or spec.weight or as_stated(spec).unit_columns:
         return None
-    unit, tallies = _unit_column(tables, columns, spec), Tallies(columns, scopes)
+    unit, tallies = _unit_columns(tables, spec), Tallies(columns, scopes)
     repeats = _RepeatCheck()
     for block in _blocks(tables, columns, spec, unit):
         cases = Cases(block.values, block.weights)
@@ -299,26 +308,20 @@ class _RepeatCheck:
         return bool((np.bincount(_numbered(pa.concat_arrays(self._sample))) > 1).any())
 
 
-def _unit_column(tables: Sequence[Table], columns: Collection[str], spec: Spec) -> str | None:
-    """The spec's unit, or else a column outside the model whose heading names a person."""
-    if spec.unit == "row":
-        return None
-    headings = (x for x in tables[0].header if names_a_person(x) and x not in columns)
-    unit = spec.unit or next(headings, None)
-    if unit and all(table.position(unit) is not None for table in tables):
-        return unit
-    if spec.unit:
+def _unit_columns(tables: Sequence[Table], spec: Spec) -> tuple[str, ...]:
+    absent = [x for x in spec.unit_columns if any(table.position(x) is None for table in tables)]
+    if absent:
         logging.getLogger("ihh_er").warning(
-            "The data has no column %s, so its rows are taken to be independent.", quoted(unit)
+            "The data has no column %s, so its rows are taken to be independent.", quoted(absent[0])
         )
-    return None
+    return () if absent else spec.unit_columns
 
 
 def _blocks(
     tables: Sequence[Table],
     columns: Mapping[str, Column],
     spec: Spec,
-    unit: str | None,
+    unit: Sequence[str],
     new_labels: NewLabels = "refuse",
 ) -> Iterator[_Block]:
     """The one pass over the rows."""
@@ -329,9 +332,7 @@ def _blocks(
         raise InputError(f"{quoted(weighting)} weights the rows. Leave it out of the graph.")
     wanted = {**columns, weighting: Column(weighting, "number")} if weighting else columns
     chunk = None
-    for chunk in read_chunks(
-        tables, wanted, spec, new_labels=new_labels, cells_of=[unit] if unit else ()
-    ):
+    for chunk in read_chunks(tables, wanted, spec, new_labels=new_labels, cells_of=unit):
         weights = _checked_weights(chunk, weighting, bool(spec.count)) if weighting else None
         for name, column in columns.items():
             _check_limits(chunk, column, spec.column(name).range)

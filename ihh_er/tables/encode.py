@@ -12,12 +12,10 @@ import pyarrow.compute as pc
 from ihh_er.base.arrays import BLANK, Array, Rows, first, is_blank
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.network.network import Network, check_network
-from ihh_er.schema.column import Column, label_index
+from ihh_er.schema.column import FEW, Column, label_index
 from ihh_er.schema.spec import ColumnSpec
 from ihh_er.tables.cells.cell_reader import NewLabels
 from ihh_er.tables.cells.chunks import Chunk, read_chunks
-from ihh_er.tables.kinds import headings
-from ihh_er.tables.kinds.profile import FEW
 from ihh_er.tables.readers.sources import Data, open_tables
 
 
@@ -91,7 +89,7 @@ def decode(net: Network, rows: Mapping[str, Any]) -> pd.DataFrame:
 
 def _counts_or_scores(column: Column, rules: ColumnSpec) -> bool:
     """Whether the labels are rising numbers, and nothing says that they are codes."""
-    if not column.labels_as_ranges or rules.kind or headings.names_a_code(column.name):
+    if not column.labels_as_ranges or rules.kind not in (None, "ordinal"):
         return False
     return len(column.labels) <= FEW or rules.declared_labels is not None
 

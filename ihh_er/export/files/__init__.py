@@ -3,7 +3,8 @@
 from ihh_er.export.files.columns import Cells
 from ihh_er.export.files.form import Form
 from ihh_er.export.files.number_style import PAIR
-from ihh_er.export.files.reading import ExportData, File, read_files
+from ihh_er.export.files.opening import ExportData
+from ihh_er.export.files.reading import File
 from ihh_er.export.files.spelling import UNREADABLE, Block, Spelling, Written, says_nothing
 from ihh_er.export.files.writing import as_frame, write_file, write_sheets
 
@@ -18,7 +19,6 @@ __all__ = [
     "Spelling",
     "Written",
     "as_frame",
-    "read_files",
     "says_nothing",
     "write_file",
     "write_sheets",

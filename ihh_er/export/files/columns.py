@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from ihh_er.base.arrays import Array, first
+from ihh_er.base.arrays import BLANK, Array, first
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.limits import MAX_MAGNITUDE
 from ihh_er.base.text import fold
@@ -28,17 +28,18 @@ from ihh_er.export.files.spelling import (
 from ihh_er.export.files.storage import Storage, texts_of
 from ihh_er.export.files.time_style import TimeStyle, partial_dates, step_of, styles_of
 from ihh_er.schema.column import Column, natural_order
+from ihh_er.schema.grid import grid_value
 from ihh_er.schema.spec import ColumnSpec
-from ihh_er.tables.cells import parsing
-from ihh_er.tables.cells.blanks import Blanks
+from ihh_er.tables.cells import censoring, parsing
+from ihh_er.tables.cells.blanks import Blanks, means_no_number
 from ihh_er.tables.cells.cell_reader import CellReader, distinct_cells
-from ihh_er.tables.kinds import odd_numbers
-from ihh_er.tables.kinds.identifiers import people_of, spelled
-from ihh_er.tables.kinds.profile import Profile
+from ihh_er.tables.cells.identifiers import folded_keys
+from ihh_er.tables.cells.label_reader import LabelReader
 from ihh_er.tables.readers.table import Table
 
 # What pandas takes for a blank among labels too, but for "None", which is often a label.
 READ_AS_BLANK = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "\\N")
+_EXAMPLES = 400  # texts, which give a share to within 0.05
 _WHOLE = r"^(0|-?[1-9]\d*)$"  # as a program writes one
 BEYOND_FLOATS = r"^[+-]?([\d.,]*[1-9][\d.,]*[eE]\+?[1-9]\d{2,}|[1-9]\d{300,}([.,]\d*)?)$"
 PAIR_OF_NUMBERS = r"^(?P<first>[1-9]\d{1,2})(?P<between> ?/ ?)(?P<second>[1-9]\d{1,2})$"
@@ -55,6 +56,7 @@ class Cells(NamedTuple):
         blank_as: If blanks are spelled in several ways, which of `spelling.blanks` each one has.
         is_code: Whether its labels are written as numbers.
         style_as: If times are spelled in several ways, which of `spelling.time_styles` each has.
+        name: What a spec calls it. That is the heading, unless it is blank or repeated.
     """
 
     heading: str
@@ -66,6 +68,8 @@ class Cells(NamedTuple):
     spelling: Spelling
     is_code: bool = False
     style_as: Array | None = None
+    name: str = ""
+    rules: ColumnSpec = ColumnSpec()
 
     @property
     def ways(self) -> Array:
@@ -111,6 +115,10 @@ class FileCells(NamedTuple):
     cells: pa.Array
 
 
+class WrongKindError(InputError):
+    """No cell of a column is of the kind that its spec says."""
+
+
 class ColumnReader:
     """Reads a column by its distinct cells. The arrays here have an entry for each of those.
 
@@ -134,6 +142,25 @@ class ColumnReader:
         self._index = np.concatenate([index + start for (_, index), start in indices])
         self._counts = np.bincount(self._index, minlength=len(self._texts))
 
+    def read(self, *, may_be_clock: bool) -> Cells:
+        """The cells, as their `kind` says. `may_be_clock` is as for `as_durations`."""
+        kind, texts = self._rules.kind, self._texts.filter(~self._is_blank & (self._counts > 0))
+        if all(means_no_number(text.as_py()) for text in texts):
+            return self.as_empty()
+        if self._storage and pa.types.is_duration(self._storage.type):
+            return self.as_durations(may_be_clock=may_be_clock)
+        if kind in (None, "text", "name", "identifier", "row number"):
+            return self.as_codes("identifier" if kind in ("identifier", "row number") else "text")
+        if kind == "categorical":
+            return self.as_labels()
+        if kind == "time":
+            return self.as_times()
+        are_pairs = (
+            2 * parsing.matching(texts, PAIR_OF_NUMBERS).sum()
+            > parsing.matching(texts, r"\d").sum()
+        )
+        return self.as_pairs() if are_pairs else self.as_numbers(texts)
+
     def as_empty(self) -> Cells:
         """With every cell blank, whatever it holds."""
         blanks = self._blank_spellings(self._is_blank)[0] or ("",)
@@ -143,8 +170,8 @@ class ColumnReader:
         return Cells(self._heading, "empty", None, values, _no_texts(), None, spelling)
 
     def as_codes(self, role: Literal["identifier", "text"]) -> Cells:
-        keys = people_of(spelled(self._texts)) if role == "identifier" else self._texts
-        codes, texts = self._usual_spellings(keys)
+        is_exact = role == "text" or self._rules.exact
+        codes, texts = self._usual_spellings(self._texts if is_exact else folded_keys(self._texts))
         spelling, blank_as = self._spelling_of_texts(texts)
         spelling = replace(
             spelling, blanks=spelling.blanks or ("",), storage=_without_labels(spelling.storage)
@@ -155,10 +182,15 @@ class ColumnReader:
         return Cells(self._heading, role, None, codes[self._index], texts, blank_as, spelling)
 
     def as_labels(self) -> Cells:
-        keys = pa.array(map(fold, self._texts.to_pylist()), pa.string())
+        cells = self._texts.to_pylist()
+        if declared := self._rules.labels:
+            reader = LabelReader(Column(self._heading, labels=declared), self._rules)
+            is_other = np.array([reader.code(cell) < BLANK for cell in cells]) & ~self._is_blank
+            self._refuse(
+                is_other, "is not among the spec's `labels`. Add it there, or to `missing`."
+            )
+        keys = self._texts if self._rules.exact else pa.array(map(fold, cells), pa.string())
         codes, texts = self._usual_spellings(keys)
-        if not len(texts):
-            return self.as_empty()
         labels = tuple(map(str, natural_order(texts.to_pylist())))
         spelling, blank_as = self._spelling_of_texts(texts)
         if spelling.storage.categories is None:
@@ -176,8 +208,11 @@ class ColumnReader:
             self._heading, "field", field, values, pa.array(labels), blank_as, spelling, is_code
         )
 
-    def as_numbers(self, profile: Profile) -> Cells:
-        unit = _usual_unit(profile)
+    def as_numbers(self, texts: pa.Array) -> Cells:
+        """In the unit that most of the `texts` have, which are those that are not blank."""
+        examples = texts[:: len(texts) // _EXAMPLES + 1].to_pylist()
+        uses = Counter(parsing.unit_of(text) for text in examples if any(map(str.isdigit, text)))
+        unit = max(uses, key=uses.__getitem__, default=None)
         numbers = self._read(
             lambda reader, values, index: reader.numbers(
                 without_units(values) if unit else values, index
@@ -194,14 +229,16 @@ class ColumnReader:
             "for no value, put it in the spec's `missing`.",
         )
         numbers[self._is_blank | np.isinf(numbers)] = np.nan
-        if not self._rules.kind:
-            numbers[np.isin(numbers, list(odd_numbers.missing_codes(profile)))] = np.nan
-        limits = self._limits(profile)
+        self._check_range(numbers)
+        if step := self._rules.step:
+            start = next((x for x in (self._rules.range or ())[:1] if np.isfinite(x)), 0)
+            numbers = grid_value(np.round((numbers - start) / step), step, start)
+        limits = self._limits(numbers)
         for text in limits:
             numbers[self._is(text)] = np.nan
         is_plain = np.isfinite(numbers) & (self._counts > 0)
         if not is_plain.any():
-            return self._with_nothing_read("a number")
+            raise self._nothing_read("a number")
         style = NumberStyle.of(
             self._texts.filter(is_plain), numbers[is_plain], self._counts[is_plain], unit
         )
@@ -227,16 +264,26 @@ class ColumnReader:
         spelling = Spelling(NumberStyle(0, between=between), blanks, storage=storage)
         return self._field(Field(self._heading, "number"), numbers, blank_as, spelling)
 
-    def as_times(self, kind: Literal["time", "clock"]) -> Cells:
-        part: Literal["local", "clock"] = "local" if kind == "time" else "clock"
-        seconds = 60 * self._read(lambda reader, values, index: reader.dates(values, index, part))
+    def as_times(self) -> Cells:
+        """With their dates or, if most have none, as times of day."""
+        kind: Literal["time", "clock"] = "time"
+        seconds = 60 * self._read(
+            lambda reader, values, index: reader.dates(values, index, "local")
+        )
+        if np.isnan(seconds[~self._is_blank]).mean() > 0.5:
+            clocks = 60 * self._read(
+                lambda reader, values, index: reader.dates(values, index, "clock")
+            )
+            if np.isfinite(clocks).sum() > 2 * np.isfinite(seconds).sum():
+                kind, seconds = "clock", clocks
         if kind == "time" and (self._storage is None or self._storage.is_text):
             seconds = seconds if self._rules.format else self._with_partial_dates(seconds)
             seconds[np.isin(seconds // DAY, NO_DATES)] = np.nan
         seconds[self._is_blank] = np.nan
         is_read = np.isfinite(seconds) & (self._counts > 0)
         if not is_read.any():
-            return self._with_nothing_read("a date or time")
+            raise self._nothing_read("a date or time")
+        self._check_range(seconds)
         step = step_of(seconds[is_read])
         seconds = np.round(seconds / step) * step
         storage, texts, style_as = (
@@ -303,21 +350,29 @@ class ColumnReader:
             ]
         )
 
-    def _with_nothing_read(self, wanted: str) -> Cells:
-        if self._rules.kind:
-            remedy = "Change the column's `kind` or `format` in the spec."
-            self._refuse(~self._is_blank, f"is not {wanted}, and no other cell is. {remedy}")
-        return self.as_labels()
+    def _nothing_read(self, wanted: str) -> InputError:
+        remedy = "Change the column's `kind` or `format` in the spec."
+        return WrongKindError(
+            self._fault(~self._is_blank, f"is not {wanted}, and no other cell is. {remedy}")
+        )
+
+    def _check_range(self, values: Array) -> None:
+        low, high = self._rules.range or (-np.inf, np.inf)
+        self._refuse((values < low) | (values > high), "is outside the spec's `range`. Widen it.")
 
     def _refuse(self, is_bad: Array, complaint: str) -> None:
-        """Raises for the first row whose distinct cell is bad, if there is one."""
-        if not is_bad.any() or (row := first(is_bad[self._index])) is None:
-            return
-        text = quoted(self._texts[self._index[row]].as_py())
-        for table, position, cells in self._parts:
-            if row < len(cells):
-                raise InputError(f"{table.place(row, position)}: {text} {complaint}")
-            row -= len(cells)
+        if is_bad.any() and (fault := self._fault(is_bad, complaint)):
+            raise InputError(fault)
+
+    def _fault(self, is_bad: Array, complaint: str) -> str | None:
+        """The message for the first row whose distinct cell is bad, if there is one."""
+        if (row := first(is_bad[self._index])) is not None:
+            text = quoted(self._texts[self._index[row]].as_py())
+            for table, position, cells in self._parts:
+                if row < len(cells):
+                    return f"{table.place(row, position)}: {text} {complaint}"
+                row -= len(cells)
+        return None
 
     def _is(self, text: str) -> Array:
         return pc.equal(self._texts, text).to_numpy(zero_copy_only=False)
@@ -366,7 +421,9 @@ class ColumnReader:
         is_numeric = parsing.matching(texts, NUMBER_OR_TRUTH)
         signs = blanks if is_numeric.all() else (UNREADABLE,) if is_numeric.any() else ()
         storage = self._typed(self._storage or _storage_of_texts(texts, blanks))
-        return Spelling(blanks=blanks, signs=signs, storage=storage), blank_as
+        return Spelling(
+            blanks=blanks, signs=signs, storage=storage, is_exact=bool(self._rules.exact)
+        ), blank_as
 
     def _typed(self, storage: Storage) -> Storage:
         """With whether its blank texts are null."""
@@ -375,23 +432,17 @@ class ColumnReader:
         has_nulls = any(part.cells.null_count for part in self._parts)
         return replace(storage, has_nulls=has_nulls or not self._counts[self._is("")].any())
 
-    def _limits(self, profile: Profile) -> dict[str, float]:
+    def _limits(self, plain_numbers: Array) -> dict[str, float]:
         """The number that stands for each censored text."""
-        stated = self._rules.censored or {}
-        if not (profile.limits or stated):
+        stated, counts = self._rules.censored or {}, np.where(self._is_blank, 0, self._counts)
+        limits = censoring.limits_among(self._texts.filter(counts > 0), counts[counts > 0])
+        if not (limits or stated):
             return {}
-        texts = pa.array(list({**profile.limits, **stated}), pa.string())
-        stand_ins = {**odd_numbers.stand_ins(profile), **stated}
+        texts = pa.array(list({**limits, **stated}), pa.string())
+        stand_ins = {**censoring.stand_ins(limits, plain_numbers), **stated}
         numbers = parsing.with_censored(np.full(len(texts), np.nan), texts, stand_ins)
         pairs = zip(texts.to_pylist(), numbers.tolist(), strict=True)
         return {text: number for text, number in pairs if self._is(text).any()}
-
-
-def _usual_unit(profile: Profile) -> str | None:
-    """The one that most of the values are written with, if they have any."""
-    if profile.holds_numbers:
-        return None
-    return Counter(map(parsing.unit_of, profile.examples)).most_common(1)[0][0]
 
 
 def _censored(limits: dict[str, float], numbers: Array) -> tuple[Censored, ...]:

@@ -13,19 +13,17 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import pyarrow as pa
-
 from ihh_er.base.text import name_key, words_of
-from ihh_er.export.files import titles
 
 _WORD = re.compile(r"[^\W\d_]+(?:['\u2019][^\W\d_]+)?")
 _TITLE = re.compile(r"(?i:dra?|dott|prof|mrs|miss|frau|herr|mme|sra)|Mr|Ms|Sr|Doctor|Nurse|Sister")
 _BESIDE_A_NAME = re.compile(r"(?i)md|rn|np|phd|dds|jr|med|v[ao]n|de[lnr]?|d[aio]s?|l[ae]|bin|al|y")
+_OF_A_RECORD = re.compile(r"\S@\S|[^\W\d][ :#]+\d{6}|\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}")
 _STARTS_A_PLACE = re.compile(
     r"(?i)ste?|sain?te?|sankt|san|sant[ao]|s[aã]o|north|south|east|west|new|lake|port|fort|mount"
 )
 _IS_NAMED_AFTER = re.compile(r"(?i)disease|syndrome|palsy|sign|test|score|scale|tumou?r|memorial")
-_EXAMPLES = 400  # texts, which give a share to within 0.05
+_PLACE = re.compile(r"(?i)(hospital|ward|clinic|cent(re|er)|department|unit|room|site|district)s?")
 _KNOWN = 2 / 3  # of the words; "Rose Cottage" has a half
 _MOST_WORDS = 4  # two given names and two surnames
 
@@ -65,29 +63,22 @@ def _is_only_a_name(word: str) -> bool:
     return _is_known(word) and _plain(word) not in _lists().common
 
 
-def examples(texts: pa.Array) -> list[str]:
-    """Enough of a column's distinct texts to judge it by."""
-    return texts[:: len(texts) // _EXAMPLES + 1].to_pylist()
-
-
-def are_names(texts: Sequence[str], heading: str) -> bool:
+def are_names(texts: Sequence[str], *, may_be_surnames: bool = False) -> bool:
     """Whether most of a column's distinct texts are people's names.
 
-    >>> are_names(["Anna Smith", "J. Garcia", "MUELLER, Hans", "Locum"], "Hebamme")
+    Args:
+        may_be_surnames: Whether one word is enough. As a rule it could as well be a town.
+
+    >>> are_names(["Anna Smith", "J. Garcia", "MUELLER, Hans", "Locum"])
     True
-    >>> are_names(["Down syndrome", "Bell palsy", "St Mary", "Rose Ward"], "")
+    >>> are_names(["Down syndrome", "Bell palsy", "St Mary", "Rose Ward"])
     False
     """
-    if 2 * sum(map(is_a_titled_name, texts)) > len(texts):
-        return True
-    is_staff = titles.may_name_staff(heading)
-    if not is_staff and (titles.names_a_place(heading) or titles.names_a_code(heading)):
-        return False
     names = [words for words in map(_words_of_a_name, texts) if words]
-    if 2 * sum(is_staff or len(words) > 1 for words in names) <= len(texts):
-        return False  # with no heading to say so, surnames alone could be towns
+    if 2 * sum(may_be_surnames or len(words) > 1 for words in names) <= len(texts):
+        return False
     uses = Counter(_plain(word) for words in names for word in set(words))
-    if is_staff:
+    if may_be_surnames:
         return 2 * sum(map(_is_only_a_name, uses)) >= len(uses)
     if len(names) > 2 and 2 * max(uses.values()) > len(names):  # as "Ward" is in a list of wards
         return False
@@ -123,7 +114,7 @@ def is_a_titled_name(text: str) -> bool:
     first = _WORD.search(text)
     if not (first and _TITLE.fullmatch(first[0]) and (words := _words_of_a_name(text))):
         return False
-    if titles.names_a_place(words[-1]) and not _is_known(words[-1]):
+    if _PLACE.fullmatch(words[-1]) and not _is_known(words[-1]):
         return False
     is_surely_a_title = first[0] in ("Dr", "Prof", "Mr", "Mrs") and words[0][0].isupper()
     is_known = all(_is_an_initial(word) or _is_known(word) for word in words)
@@ -139,11 +130,7 @@ def mentions_a_person(text: str) -> bool:
     tokens = re.split(r"[\s_.]+", re.sub(r"['\u2019]s\b", "", text))
     words = [word[0] if (word := _WORD.search(token)) else "0" for token in tokens]
     for first, second, after in zip(words, words[1:], [*words[2:], ""], strict=False):
-        if (
-            not second[0].isupper()
-            or _IS_NAMED_AFTER.fullmatch(after)
-            or titles.names_a_place(after)
-        ):
+        if not second[0].isupper() or _IS_NAMED_AFTER.fullmatch(after) or _PLACE.fullmatch(after):
             continue
         if _TITLE.fullmatch(first):
             if is_a_titled_name(f"{first} {second}"):
@@ -153,11 +140,17 @@ def mentions_a_person(text: str) -> bool:
     return False
 
 
+def tells_of_a_person(text: str, *, is_of_a_place: bool) -> bool:
+    """Whether a cell names someone, or has a record's number or a date. A place may bear a name."""
+    is_a_place = is_of_a_place and text.istitle() and not is_a_titled_name(text)
+    return bool(_OF_A_RECORD.search(text)) or (not is_a_place and mentions_a_person(text))
+
+
 def _are_given_and_family(first: str, second: str) -> bool:
     given, family, common = _lists()
     is_a_name = len(first) > 2 and first in given and first not in common
     is_a_name = is_a_name and not _STARTS_A_PLACE.fullmatch(first)
-    return is_a_name and second in family and not titles.names_a_place(second)
+    return is_a_name and second in family and not _PLACE.fullmatch(second)
 
 
 def holds_a_name(text: str) -> bool:

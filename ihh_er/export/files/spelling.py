@@ -67,6 +67,7 @@ class Spelling(Struct, frozen=True, omit_defaults=True):
         placeholder: What is written in place of any text, where the real cells were numbers.
         other_styles: Those that some of the times have, in place of `style`.
         below: What the column has in each row of totals or notes under the table.
+        is_exact: Whether texts that differ only in case or leading zeros are two values.
     """
 
     style: NumberStyle | TimeStyle | None = None
@@ -78,6 +79,7 @@ class Spelling(Struct, frozen=True, omit_defaults=True):
     storage: Storage = Storage()
     other_styles: tuple[TimeStyle, ...] = ()
     below: tuple[Below, ...] = ()
+    is_exact: bool = False
 
     @classmethod
     def declared(cls, rules: ColumnSpec) -> Self:
@@ -102,7 +104,14 @@ class Spelling(Struct, frozen=True, omit_defaults=True):
         dates = next((x.order for x in self.time_styles if x.order), None)
         pattern = next((x.pattern for x in self.time_styles if x.is_stated), None)
         decimal = style.stated_mark if isinstance(style, NumberStyle) else None
-        return ColumnSpec(kind=kind, format=pattern, missing=missing, dates=dates, decimal=decimal)
+        return ColumnSpec(
+            kind=kind,
+            format=pattern,
+            missing=missing,
+            dates=dates,
+            decimal=decimal,
+            exact=self.is_exact,
+        )
 
     def only(self, labels: Collection[str]) -> Self:
         """For a column of labels, the spelling that holds these and no others."""

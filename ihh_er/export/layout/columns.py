@@ -5,7 +5,7 @@ number for each row of a drawn block, and `cells` turns those numbers into what 
 """
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +32,9 @@ class Drawn:
         rng: np.random.Generator,
     ) -> None:
         self.rng, self._contents, self._starts = rng, contents, starts
+        self.labels = {
+            name: x.labels for plate in plates.values() for name, x in plate.fields.items()
+        }
         self._parents = {name: plate.parent for name, plate in plates.items()}
         self._parent_rows = {name: rows.parent for name, rows in contents.items()}
         self.rows = ancestry(plate, self._parents, self._parent_rows)
@@ -46,13 +49,22 @@ class Drawn:
         is_new = (np.diff(self.parents) != 0) | (np.diff(self.field(name)) != 0)
         return np.append(0, is_new.cumsum())[: self.size]
 
-    def serials(self, plate: str, link: str | None = None, *, is_previous: bool = False) -> Array:
-        """Each row's place, or its ancestor's, among the plate's rows of all blocks."""
-        rows = self.rows[plate] if plate in self.rows else self._relatives(plate, link)
-        if is_previous:
+    def serials(self, plate: str, source: "Identifier | None" = None) -> Array:
+        """Each row's place, or its ancestor's, among the plate's rows of all blocks.
+
+        With a `source` that names another row, it is that one's place.
+        """
+        rows = self.rows.get(plate)
+        rows = self._relatives(plate, source.link if source else None) if rows is None else rows
+        if source and source.is_previous:
             parents = self._parent_rows[plate] * (self._parents[plate] is not None)
             has_one = np.append(np.diff(parents, prepend=-1) == 0, False)
             rows = np.where(has_one[rows], rows - 1, -1)
+        elif source and source.among:
+            named = np.flatnonzero(self._contents[plate].values[source.among] == 1)
+            choices = self.rng.integers(max(len(named), 1), size=self.size)
+            first, second = (np.append(np.roll(named, x), -1)[choices] for x in (0, 1))
+            rows = np.where(first != rows, first, np.where(second != rows, second, -1))
         return as_values(rows) + self._starts[plate]
 
     def _relatives(self, plate: str, link: str | None) -> Array:
@@ -104,6 +116,7 @@ class Value(Struct, frozen=True, omit_defaults=True, tag="value"):
         is_date: Whether the column has only the date of a field that has the time too.
         day: If it has only the time of day, the position of the column that has its day.
         second: If it has pairs, the source of each one's second number.
+        within: The position of a column, if rare labels joined the commonest with their value of it.
     """
 
     field: str
@@ -113,6 +126,7 @@ class Value(Struct, frozen=True, omit_defaults=True, tag="value"):
     is_date: bool = False
     day: int | None = None
     second: "Value | None" = None
+    within: int | None = None
 
     @property
     def fields(self) -> list[str]:
@@ -140,6 +154,9 @@ class Identifier(Struct, frozen=True, omit_defaults=True, tag="identifier"):
     Attributes:
         is_previous: Whether it names another row than its own: the one before, with its parent.
         link: If the plate is beside the file's, the field that `refers` to it.
+        among: If it names another row, as "mother" does, the field that says which can be named.
+        parts: If it is made of labels too, its fixed texts with the name of a field between each
+            two. An empty name stands for what the pattern gives.
     """
 
     plate: str
@@ -147,14 +164,34 @@ class Identifier(Struct, frozen=True, omit_defaults=True, tag="identifier"):
     series: int = 0
     is_previous: bool = False
     link: str | None = None
+    among: str | None = None
+    parts: tuple[str, ...] = ()
 
     @property
     def fields(self) -> list[str]:
-        return [self.link] if self.link else []
+        return [name for name in (self.link, self.among, *self.parts[1::2]) if name]
 
-    def texts(self, ranks: Array, numbering: Numbering) -> pa.Array:
-        seed = numbering.seed + (self.series << 32)
-        return self.pattern.texts(ranks, numbering.sizes[self.plate], seed)
+    def values(self, drawn: Drawn) -> Array:
+        """Each row's serial. The codes of its labels follow that, as further digits would."""
+        values = drawn.serials(self.plate, self)
+        for name in filter(None, self.parts[1::2]):
+            values = values * len(drawn.labels[name]) + np.nan_to_num(drawn.field(name))
+        return values
+
+    def cells(
+        self, values: Array, labels: Mapping[str, pa.Array], numbering: Numbering
+    ) -> pa.Array:
+        pieces: list[str | pa.Array] = list(self.parts or ("", "", ""))
+        for i in reversed(range(1, len(self.parts), 2)):
+            if name := self.parts[i]:
+                values, codes = np.divmod(values, len(labels[name]))
+                pieces[i] = _taken(labels[name], as_codes(codes))
+        seed, size = numbering.seed + (self.series << 32), numbering.sizes[self.plate]
+        own = _of_ranks(
+            lambda x: self.pattern.texts(x, size, seed), numbering.ranks(self.plate, values)
+        )
+        pieces[2 * (self.parts[1::2] or ("",)).index("") + 1] = own
+        return pc.binary_join_element_wise(*pieces, "")
 
 
 class Placeholder(Struct, frozen=True, omit_defaults=True, tag="placeholder"):
@@ -164,7 +201,7 @@ class Placeholder(Struct, frozen=True, omit_defaults=True, tag="placeholder"):
     text: str = "Placeholder {}"
     first: int = 1
 
-    def texts(self, ranks: Array, numbering: Numbering | None = None) -> pa.Array:
+    def texts(self, ranks: Array) -> pa.Array:
         before, mark, after = self.text.partition("{}")
         numbers = pa.array(ranks + self.first).cast(pa.string())
         middles = numbers if mark else pa.repeat("", len(ranks))
@@ -207,12 +244,10 @@ class OutputColumn(Struct, frozen=True, omit_defaults=True):
         """For each row, the field's value or the plate's serial. A blank is NaN."""
         if isinstance(self.source, Listed):
             return np.full(drawn.size, np.nan)
-        if isinstance(self.source, Value):
-            values = self.source.values(drawn)
-        elif isinstance(source := self.source, Identifier):
-            values = drawn.serials(source.plate, source.link, is_previous=source.is_previous)
+        if isinstance(self.source, Placeholder):
+            values = drawn.serials(self.source.plate)
         else:
-            values = drawn.serials(source.plate)
+            values = self.source.values(drawn)
         return (
             np.where(drawn.field(self.recorded) == 0, np.nan, values) if self.recorded else values
         )
@@ -231,9 +266,15 @@ class OutputColumn(Struct, frozen=True, omit_defaults=True):
         if isinstance(self.source, Value):
             texts = labels.get(self.source.field)
             return values if texts is None else _taken(texts, as_codes(values))
-        ranks = numbering.ranks(self.source.plate, values)
-        distinct, positions = np.unique(np.maximum(ranks, 0), return_inverse=True)
-        return _taken(self.source.texts(distinct, numbering), np.where(ranks < 0, -1, positions))
+        if isinstance(self.source, Identifier):
+            return self.source.cells(values, labels, numbering)
+        return _of_ranks(self.source.texts, numbering.ranks(self.source.plate, values))
+
+
+def _of_ranks(texts: Callable[[Array], pa.Array], ranks: Array) -> pa.Array:
+    """The text of each rank, which is worked out once. A rank of -1 is a blank."""
+    distinct, positions = np.unique(np.maximum(ranks, 0), return_inverse=True)
+    return _taken(texts(distinct), np.where(ranks < 0, -1, positions))
 
 
 def _taken(texts: pa.Array, codes: Array) -> pa.Array:

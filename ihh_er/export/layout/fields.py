@@ -8,11 +8,10 @@ from msgspec.structs import replace
 from ihh_er.base.arrays import Array, Rows
 from ihh_er.base.text import matching_names, name_key
 from ihh_er.export.contents import DAY, Field, Plate
-from ihh_er.export.files import File, titles
+from ihh_er.export.files import Cells, File
 from ihh_er.export.layout.groups import STRAY, Pairs, are_strays, as_codes, commonest_in
-from ihh_er.export.layout.keys import unused_name
-from ihh_er.export.layout.nesting import Tree
-from ihh_er.export.layout.order import sequence_of
+from ihh_er.export.layout.keys import Place, unused_name
+from ihh_er.export.layout.tree import Tree
 from ihh_er.schema.spec import Spec
 
 NO_YES = ("no", "yes")
@@ -37,18 +36,25 @@ class Fields:
         self._fields: dict[str, dict[str, Field]] = {plate: {} for plate in tree.parents}
         self._pairs: dict[tuple[str, str], Pairs] = {}
 
-    def lifted(self, plate: str, values: Array, heading: str = "") -> tuple[str, Array]:
-        """The highest plate within whose rows the values are constant, and its values."""
-        is_fixed = self._files[plate].spec.column(heading).fixed
-        for above in list(self.ancestors[plate])[1:]:
+    def pairs(self, plate: str, above: str) -> Pairs:
+        """Pairs of a plate's rows that are under one row of a plate above it."""
+        if (plate, above) not in self._pairs:
+            self._pairs[plate, above] = Pairs(self.ancestors[plate][above])
+        return self._pairs[plate, above]
+
+    def lifted(self, plate: str, values: Array, cells: Cells | None = None) -> tuple[str, Array]:
+        """The highest plate within whose rows the values are constant, and its values.
+
+        If they are those of a column's `cells`, its `fixed` has the last word.
+        """
+        is_fixed = cells.rules.fixed if cells else None
+        for above in list(self.ancestors[plate])[1:] if is_fixed is not False else ():
             groups, size = self.ancestors[plate][above], len(self._tree.rows[above])
-            if (plate, above) not in self._pairs:
-                self._pairs[plate, above] = Pairs(groups)
-            pairs = self._pairs[plate, above]
+            pairs = self.pairs(plate, above)
             # A list of people in which a few are there twice has too few pairs to prove anything.
             is_a_list = above not in self._files and abs(len(groups) - size) <= STRAY * size
-            is_likely = titles.names_a_trait(heading) or (is_a_list and bool(heading))
-            if is_fixed or pairs.agree_in(values) or (is_likely and pairs.never_differ_in(values)):
+            is_likely = is_a_list and cells is not None and pairs.never_differ_in(values)
+            if is_fixed or is_likely or pairs.agree_in(values):
                 plate, values = above, commonest_in(groups, values, size)
         return plate, values
 
@@ -115,10 +121,10 @@ class Fields:
         home = next(above for above in self.ancestors[plate] if name in self.values[above])
         return self.values[home][name][self.ancestors[plate][home]]
 
-    def plate(self, name: str) -> Plate:
-        """The finished plate, once every field has been added."""
+    def plate(self, name: str, ordering: Sequence[str]) -> Plate:
+        """The finished plate. Its sequence is the first of the `ordering` fields that it has."""
         parent, fields = self._tree.parents[name], self._fields[name]
-        sequence = sequence_of(fields, self.values[name], self._tree.parent_rows[name])
+        sequence = next((x for x in ordering if x in fields and parent), None)
         visible = self._visible(name)
         for field_name, field in fields.items():
             if field.after is not None:
@@ -145,3 +151,16 @@ class Fields:
             for text in self._files[plate].spec.never
             if text not in self._spec.never or plate == max(files, key=lambda f: mentions(text, f))
         )
+
+
+def in_rules(files: Sequence[File]) -> set[Place]:
+    """The columns that the spec's `never` or `after` may be about, which stay as they are."""
+    fields = {
+        Place(file.name, position): cells.field
+        for file in files
+        for position, cells in enumerate(file.columns)
+        if cells.field
+    }
+    texts = [text for file in files for text in file.spec.never]
+    texts += [f"{x.heading} {x.after}" for x in fields.values() if x.after]
+    return {p for p, x in fields.items() if any(name_key(x.heading) in name_key(t) for t in texts)}

@@ -1,6 +1,6 @@
 """Rows in groups, such as the visits of each person. A group is a whole number, and -1 is none."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,12 @@ def as_values(codes: Array) -> Array:
 def follow(rows: Array, targets: Array) -> Array:
     """`targets[rows]`, where a row of -1 leads to -1."""
     return np.append(targets, -1)[rows]
+
+
+def groups_of(columns: Iterable[Array]) -> Array:
+    """A number from 0 that the rows share which are equal in these columns, or blank alike."""
+    frame = pd.DataFrame(dict(enumerate(columns)))
+    return frame.groupby(list(frame), dropna=False, sort=False).ngroup().to_numpy()
 
 
 def ancestry(

@@ -275,7 +275,7 @@ def _apart_from(real: pa.Array, shapes: Sequence[Shape], lengths_vary: bool) -> 
             apart.append(shape)
     if apart or not lengths_vary:
         return apart or list(shapes)
-    return [shapes[-1].longer()]
+    return _apart_from(real, [shapes[-1].longer()], lengths_vary)
 
 
 def _rooms(shape: Shape, real: pa.Array) -> list[Shape]:

@@ -17,9 +17,9 @@ from ihh_er.base.limits import MAX_LABELS
 from ihh_er.export.files import UNREADABLE, Cells, says_nothing
 from ihh_er.export.files.storage import Storage, spare_codes
 from ihh_er.export.gate import Gate
-from ihh_er.export.layout.groups import STRAY, as_codes, as_values, follow
-from ihh_er.tables.kinds.identifiers import people_of, spelled
-from ihh_er.tables.kinds.profile import FEW
+from ihh_er.export.layout.groups import STRAY, as_codes, as_values, commonest_in, follow
+from ihh_er.schema.column import FEW
+from ihh_er.tables.cells.identifiers import folded_keys
 
 SHARED_LABEL = "Other (rare)"
 Action = Literal["hidden", "made up", "replaced"]
@@ -102,7 +102,7 @@ def commonest_first(counts: Array, real: pa.Array | None = None) -> Array:
     """The codes by falling count. Ties go by the real identifiers, so any reading agrees."""
     ties = np.arange(len(counts))
     if real is not None:
-        ties = pc.sort_indices(people_of(spelled(real))).to_numpy().astype(int)
+        ties = pc.sort_indices(folded_keys(real)).to_numpy().astype(int)
     return ties[np.argsort(-counts[ties], kind="stable")]
 
 
@@ -133,6 +133,14 @@ def pooled(
         return Pooled(texts, np.where(codes < len(shown), codes, codes[commonest[0]]), shown, None)
     shared = shared or shared_label(labels, storage)
     return Pooled((*texts, shared), codes, shown, shared)
+
+
+def joined_to_siblings(values: Array, groups: Array, gate: Gate) -> Array:
+    """The codes of labels, with the commonest of its group in place of each one that is rare."""
+    codes, groups = as_codes(values), pd.factorize(groups)[0]
+    is_rare = ~np.append(gate.passes_each(codes, codes.max() + 1), True)[codes]
+    usual = np.append(commonest_in(groups, values, groups.max() + 1), np.nan)[groups]
+    return np.where(is_rare & (groups >= 0), usual, values)
 
 
 def nearest(labels: Sequence[str], shown: Sequence[str]) -> Array:

@@ -17,10 +17,10 @@ from ihh_er.base.errors import InputError, counted, printable, quoted
 from ihh_er.export.contents import Contents, Field, Plate
 from ihh_er.export.files import Block, Form, Spelling, Written, as_frame, write_file, write_sheets
 from ihh_er.export.layout.columns import Drawn, Listed, Numbering, OutputColumn
+from ihh_er.export.layout.compound import CompoundLink
 from ihh_er.export.layout.diagram import plate_diagram
 from ihh_er.export.layout.labels import Change, remarks_on
 from ihh_er.export.layout.order import Order, sorted_on_disk, spooled
-from ihh_er.export.layout.two_columns import TwoColumnLink
 from ihh_er.export.plates.rows import only
 
 FEW_ORPHANS = -1  # in place of a count of the rows of too few people
@@ -124,18 +124,20 @@ class Layout(Struct, frozen=True, omit_defaults=True):
         changes: What was hidden, made up or replaced in each column.
         is_one_file: Whether the real export was a file, and not a folder that may hold one.
         sheets: If it was a workbook of several tables, their files' names in the sheets' order.
+        min_people: The fewest people that a label needed.
     """
 
     plates: tuple[Plate, ...]
     people: str
     tables: tuple[OutputTable, ...]
     keys: tuple[KeyColumns, ...] = ()
-    links: tuple[TwoColumnLink, ...] = ()
+    links: tuple[CompoundLink, ...] = ()
     counts: dict[str, str] = {}
     changes: tuple[Change, ...] = ()
     is_one_file: bool = False
     sheets: tuple[str, ...] = ()
     alike: tuple[int, ...] = ()
+    min_people: int = 1
 
     def __post_init__(self) -> None:
         visible: dict[str | None, set[str]] = {None: set()}
@@ -157,9 +159,9 @@ class Layout(Struct, frozen=True, omit_defaults=True):
                 raise ValueError(
                     f"the file {quoted(table.name)} needs a plate or field that is absent"
                 )
-            for name in self._file_names(table):
+            for name in self.file_names(table):
                 replace(table.form, file_name=name)  # which checks it
-        names = [name for table in self.tables for name in self._file_names(table)]
+        names = [name for table in self.tables for name in self.file_names(table)]
         _check_distinct(names)
         if len({table.name for table in self.tables}) < len(self.tables):
             raise ValueError("two tables have one name")
@@ -167,12 +169,13 @@ class Layout(Struct, frozen=True, omit_defaults=True):
             raise ValueError("a workbook's sheets are not its tables")
         widths = {table.name: len(table.columns) for table in self.tables}
         places = [place for key in self.keys for place in key.places]
-        days = ((x.name, getattr(c.source, "day", None)) for x in self.tables for c in x.columns)
+        sources = [(x.name, column.source) for x in self.tables for column in x.columns]
+        days = ((name, getattr(x, key, None)) for name, x in sources for key in ("day", "within"))
         places += [(key.places[0][0], key.site) for key in self.keys if key.site is not None]
         places += [(name, day) for name, day in days if day is not None]
         places += [(self.counted, position) for position in self.alike]
         for link in self.links:
-            for columns in (link.keys, link.occasions):
+            for columns in link.columns:
                 places += zip((link.child, link.parent), columns, strict=True)
         if not all(0 <= column < widths.get(name, 0) for name, column in places):
             raise ValueError("a key or a day is in a column that is absent")
@@ -245,7 +248,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
             for table, _, parts in self._files(blocks, sizes, rng, splits=False)
         }
 
-    def _file_names(self, table: OutputTable) -> tuple[str, ...]:
+    def file_names(self, table: OutputTable) -> tuple[str, ...]:
         return self.fields[table.part].labels if table.part else (table.form.file_name,)
 
     def _files(
@@ -274,7 +277,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
                 by_table = [map(np.load, table_paths) for table_paths in zip(*paths, strict=True)]
             for table, unsorted in zip(tables, by_table, strict=True):
                 ordered = _in_order(table, unsorted, numbering, folder)
-                names = self._file_names(table) if splits else (table.form.file_name,)
+                names = self.file_names(table) if splits else (table.form.file_name,)
                 for name, part in zip(names, _split(ordered, len(names), folder), strict=True):
                     yield table, name, written(table, part)
         for table in self.tables:
@@ -291,13 +294,13 @@ class Layout(Struct, frozen=True, omit_defaults=True):
             starts = {name: starts[name] + len(contents[name].parent) for name in plates}
 
     def _with_unique_occasions(self, contents: Contents) -> Contents:
-        """Without any row that has the key and the occasion of one before it, or its children."""
+        """Without any row that has the compound key of one before it, or its children."""
         plates, tables = {x.name: x for x in self.plates}, {x.name: x for x in self.tables}
-        for name, key, occasion in {(x.parent, x.keys[1], x.occasions[1]): 0 for x in self.links}:
+        for name, key in {(x.parent, tuple(i for _, i in x.columns)): 0 for x in self.links}:
             drawn = Drawn(
                 plates, contents, name, dict.fromkeys(plates, 0), np.random.default_rng(0)
             )
-            both = pd.DataFrame({i: tables[name].columns[i].values(drawn) for i in (key, occasion)})
+            both = pd.DataFrame({i: tables[name].columns[i].values(drawn) for i in key})
             is_kept = ~(both.duplicated() & both.notna().all(axis=1)).to_numpy()
             contents = only(self.plates, contents, {name: is_kept})
         return contents
@@ -309,6 +312,8 @@ class Layout(Struct, frozen=True, omit_defaults=True):
         has_more_rows = any(plate.parent == self.people for plate in self.plates)
         if self.alike:
             name, positions = self.counted, list(self.alike)
+        elif link := next((x for x in self.links if x.parent == self.people), None):
+            name, positions = link.parent, [position for _, position in link.columns]
         elif keys and has_more_rows:
             key = max(keys, key=lambda key: len(key.places))
             name, position = key.places[0]
@@ -326,7 +331,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
         lines = []
         for plate in self.plates:
             depths[plate.name] = depth = depths[plate.parent] + 1
-            lines.append("   " * (depth - 1) + "└─ " * (depth > 0) + self._line(plate.name))
+            lines.append(("   " * (depth - 1) + "└─ " if depth else "") + self._line(plate.name))
         lookups = [self._line(table.name) for table in self.tables if table.plate is None]
         return "\n".join(map(printable, lines + lookups))
 
@@ -338,12 +343,14 @@ class Layout(Struct, frozen=True, omit_defaults=True):
         table = next((table for table in self.tables if table.name == name), None)
         facts = [self.counts.get(name, "")]
         if table is not None:
-            names = self._file_names(table)
+            names = self.file_names(table)
             if table.plate is None:
                 facts = ["lookup table" if len(table.listed()[0].values) else "no rows"]
             if (len(self.tables) > 1 and not self.sheets) or len(names) > 1:
-                names = tuple(x.removesuffix(".xlsx" * bool(self.sheets)) for x in names)
-                facts.append(f"in {names[0]}" + f" and {len(names) - 1} more" * (len(names) > 1))
+                first = names[0].removesuffix(".xlsx") if self.sheets else names[0]
+                facts.append(
+                    f"in {first} and {len(names) - 1} more" if names[1:] else f"in {first}"
+                )
             facts += self._key_of(table)
         sequences = (p.fields[p.sequence] for p in self.plates if p.name == name and p.sequence)
         facts += [f"in order of {field.heading}" for field in sequences]
@@ -352,7 +359,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
     def _key_of(self, table: OutputTable) -> list[str]:
         """The key that most files use, in words, if the table has one."""
         keys = sorted((k for k in self.keys if k.name == table.name), key=lambda k: -len(k.places))
-        options = [[x.keys[1], x.occasions[1]] for x in self.links if x.parent == table.name]
+        options = [[i for _, i in x.columns] for x in self.links if x.parent == table.name]
         options += [[key.places[0][1]] for key in keys]
         headings = [str(table.form.header[i]) for columns in options[:1] for i in columns]
         return [f"key {' and '.join(headings)}"] if any(headings) else []

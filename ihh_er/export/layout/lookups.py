@@ -1,6 +1,7 @@
 """Keys that many people share, such as codes, sites and clinicians, and their lookup tables."""
 
 import itertools
+import zlib
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -8,15 +9,16 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array
-from ihh_er.export.files import Cells, File, says_nothing, titles
+from ihh_er.export.files import Cells, File, says_nothing
+from ihh_er.export.files.names import tells_of_a_person
 from ihh_er.export.gate import Gate
 from ihh_er.export.layout.columns import Listed, OutputColumn, Placeholder
-from ihh_er.export.layout.describing import Description
 from ihh_er.export.layout.groups import as_codes
 from ihh_er.export.layout.identifiers import pattern_of
 from ihh_er.export.layout.keys import Key, Place
 from ihh_er.export.layout.labels import SHARED_LABEL, Pooled, are_numbers, is_boolean
-from ihh_er.tables.kinds import headings
+from ihh_er.export.layout.tree import Tree
+from ihh_er.schema.spec import listed as names_in
 
 REMOVED = "Placeholder"  # in place of a description that tells of a person
 
@@ -33,11 +35,10 @@ class SharedKey:
 
     def __init__(self, key: Key) -> None:
         self.key, self.shown, self.added = key, set[int](), list[str]()
-        self.is_staff = Description(key).is_of_staff if key.home else key.is_staff
         self.labels: list[str] = key.texts.to_pylist()
         self.spare: str | None = None
         is_public = any(column.file.spec.public for column in key.columns)
-        if not is_public and (self.is_staff or _are_identifiers(key)):
+        if not is_public and any(column.cells.field is None for column in key.columns):
             *self.labels, self.spare = _made_up(key).to_pylist()
 
     def show(self, labels: Pooled) -> None:
@@ -47,8 +48,29 @@ class SharedKey:
 
     def listed_rows(self) -> Array:
         """The rows of the lookup table that are shown."""
-        rows = self.key.row_of_code[sorted(self.shown)]
-        return np.sort(rows[rows >= 0])
+        return np.flatnonzero(np.isin(self.key.codes[self.key.columns[0].place], list(self.shown)))
+
+
+def is_shared(key: Key, tree: Tree, min_people: int) -> bool:
+    """Whether a key is a lookup table's, or most of its rows have a value of many people."""
+    columns = [column for column in key.columns if column.file.name in tree.parents]
+    if key.name in tree.parents or key.home or any(x.file.spec.public for x in key.columns):
+        return key.name not in tree.parents and key.links_files
+    first = key.columns[0]
+    in_a_key = [
+        *names_in(first.file.spec.key),
+        *(x.rules.made_of or "" for x in first.file.columns),
+    ]
+    if not columns or any(
+        first.cells.name == x or f"{{{first.cells.name}}}" in x for x in in_a_key
+    ):
+        return False
+    plate = columns[0].file.name
+    codes, gate = key.codes[columns[0].place][tree.rows[plate]], tree.gate(plate, min_people)
+    people = np.median(
+        gate.holders(codes, key.size)[codes[codes >= 0]] if (codes >= 0).any() else 0
+    )
+    return bool(people >= 2 and gate.admits(people))
 
 
 def _made_up(key: Key) -> pa.Array:
@@ -57,13 +79,9 @@ def _made_up(key: Key) -> pa.Array:
     if any(column.cells.role == "text" for column in key.columns):
         return placeholder(cells, "").texts(ranks)
     pattern = pattern_of(key.texts, Gate(ranks[:-1], 1), key.texts[:0])
-    return pattern.within(key.largest, len(ranks)).texts(ranks, len(ranks), seed=0)
-
-
-def _are_identifiers(key: Key) -> bool:
-    if any(map(titles.names_a_code, key.titles)):
-        return False
-    return any(column.seems_personal for column in key.columns if column is not key.home)
+    return pattern.within(key.largest, len(ranks)).texts(
+        ranks, len(ranks), zlib.crc32(key.name.encode())
+    )
 
 
 def placeholder(cells: Cells, plate: str) -> Placeholder:
@@ -99,10 +117,9 @@ def listed_columns(
 
 
 def _links(file: File, place: Place, key: SharedKey, own_keys: Sequence[SharedKey]) -> Array:
-    """The code in each row. Of the staff's details, only where they work is each one's own."""
+    """The code in each row. A detail of the staff's that is not `public` is the same for all."""
     codes = key.key.codes[place]
-    is_a_detail = any(x.is_staff for x in own_keys) and key not in own_keys
-    if not is_a_detail or file.spec.public or any(map(titles.names_a_place, key.key.titles)):
+    if file.spec.lookup != "staff" or key in own_keys or file.columns[place.column].rules.public:
         return codes
     return np.full_like(codes, np.bincount(codes + 1).argmax() - 1)
 
@@ -113,7 +130,6 @@ def _columns(
     """An added row has what the first shown row has, but for its key and its descriptions."""
     added = max((len(key.added) for key in own_keys), default=0)
     copied = np.append(rows, np.full(added, rows[0] if len(rows) else 0))
-    description = Description(own_keys[0].key) if own_keys and not file.spec.public else None
     columns = []
     for position, cells in enumerate(file.columns):
         place, spelling = Place(file.name, position), cells.spelling
@@ -124,13 +140,15 @@ def _columns(
             texts = [key.labels[code] if code >= 0 else None for code in codes]
             if key.key.home and key.key.home.place == place:
                 texts[len(rows) :] = [*key.added, *[None] * (added - len(key.added))]
+            elif key.added and not file.spec.public:  # a hidden doctor works at a hidden site
+                texts[len(rows) :] = key.added[-1:] * added
             listed = Listed(tuple(texts), is_made_up=key.spare is not None)
-        elif file.spec.public:
-            listed = _copy(cells, copied, len(rows))
-            spelling = replace(spelling, placeholder=None)
-        elif description and description.is_copied(cells) and not _is_a_key(cells):
-            listed = _copy(cells, copied, len(rows))
-            texts = [REMOVED if x and description.tells_of_a_person(x) else x for x in listed.texts]
+        elif file.spec.public or cells.rules.public:
+            listed, spelling = _copy(cells, copied, len(rows)), replace(spelling, placeholder=None)
+            is_a_place, texts = file.spec.lookup == "places", list(listed.texts)
+            for i, text in enumerate(() if file.spec.public else listed.texts):
+                if text and tells_of_a_person(text, is_of_a_place=is_a_place):
+                    texts[i] = REMOVED
             listed = replace(listed, texts=tuple(texts))
         else:
             listed = _made_up_cells(cells, len(copied))
@@ -157,17 +175,12 @@ def _copy(cells: Cells, rows: Array, real: int) -> Listed:
     return Listed(tuple(texts))
 
 
-def _is_a_key(cells: Cells) -> bool:
-    is_personal = headings.names_a_contact_detail(cells.heading)
-    return cells.role == "identifier" and titles.could_be_a_key(cells.heading) and not is_personal
-
-
 def _made_up_cells(cells: Cells, size: int) -> Listed:
     """Cells of the column's type that say nothing, not even which of the real ones are blank."""
     ranks, labels = np.arange(size), cells.texts.to_pylist()
     if not labels:
         return Listed(numbers=(0.0,) * size, is_made_up=True)
-    if _is_a_key(cells):
+    if cells.role == "identifier":
         pattern = pattern_of(cells.texts, Gate(np.arange(len(labels)), 1), cells.texts[:0])
         texts = pattern.texts(ranks, size, seed=1).to_pylist()
     elif are_numbers(labels) or is_boolean(labels):

@@ -6,7 +6,7 @@ from ihh_er.base.arrays import Array
 from ihh_er.export.contents import DAY
 from ihh_er.export.files import Cells, File
 from ihh_er.export.layout.groups import STRAY
-from ihh_er.export.layout.nesting import Tree
+from ihh_er.export.layout.tree import Tree
 
 
 def without_rare_styles(file: File, tree: Tree, min_people: int) -> File:

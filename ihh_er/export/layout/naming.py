@@ -1,6 +1,5 @@
 """Neutral names for the files and sheets whose own names may be a person's."""
 
-import dataclasses
 import re
 from collections.abc import Sequence
 
@@ -8,18 +7,19 @@ import numpy as np
 from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array
-from ihh_er.base.text import matching_names
 from ihh_er.export.files import File
 from ihh_er.export.files.names import holds_a_name, mentions_a_person
 from ihh_er.export.layout.keys import unused_name
-from ihh_er.export.layout.nesting import Tree
+from ihh_er.export.layout.tree import Tree
 
 _SUFFIX = re.compile(r"(?i)(\.[a-z][a-z\d]*)?(\.gz)?$")
 _NUMBER = re.compile(r"(?<!\d)(?!(19|20)\d\d(?!\d))\d{3}")  # of three digits or more, but no year
 
 
-def with_neutral_names(files: Sequence[File], tree: Tree, min_people: int) -> list[File]:
-    """The files, with "table" or "Sheet1" for each name that may be a person's.
+def with_neutral_names(
+    files: Sequence[File], sheets: Sequence[str], tree: Tree, min_people: int
+) -> tuple[list[File], tuple[str, ...]]:
+    """The files and sheets, with "table" or "Sheet1" for each name that may be a person's.
 
     A part of a table that has the rows of too few people takes the name of the first that has
     enough.
@@ -46,13 +46,7 @@ def with_neutral_names(files: Sequence[File], tree: Tree, min_people: int) -> li
         parts = tuple((new_names[name], size) for name, size in file.parts)
         renamed.append(file._replace(name=name, form=form, parts=parts))
 
-    tables = {old.name: new.name for old, new in zip(files, renamed, strict=True)}
-    sheets = tuple(dict.fromkeys(new_names.get(name, name) for name in files[0].sheets))
-    for position, file in enumerate(renamed):
-        parents = [tables[name] for name in matching_names(file.spec.parent or "", tables)]
-        spec = dataclasses.replace(file.spec, parent=parents[0]) if parents else file.spec
-        renamed[position] = file._replace(spec=spec, sheets=sheets)
-    return renamed
+    return renamed, tuple(dict.fromkeys(new_names.get(name, name) for name in sheets))
 
 
 def _stem(file_name: str) -> str:

@@ -10,12 +10,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array, Rows
-from ihh_er.export.contents import Field
-from ihh_er.export.files import titles
 from ihh_er.export.layout.groups import STRAY
-from ihh_er.tables.kinds import headings
 
-_ENOUGH_STEPS = 10  # that all go one way, which happens by chance once in a thousand
+ENOUGH_STEPS = 10  # that all go one way, which happens by chance once in a thousand
 _SPLITTERS = 16  # from each block; a range then has at most a sixteenth more rows than planned
 
 
@@ -39,38 +36,10 @@ class Order(Struct, frozen=True, omit_defaults=True):
     ties_adjoin: bool = False
 
 
-def sequence_of(fields: Mapping[str, Field], values: Rows, parents: Array) -> str | None:
-    """The field that orders each parent's rows. They are given in the order of their file."""
-    rows = np.argsort(parents, kind="stable")
-    are_siblings = np.diff(parents[rows]) == 0
-    steps = {
-        name: np.diff(values[name][rows])[are_siblings]
-        for name, field in fields.items()
-        if field.kind in ("time", "number") and not headings.names_a_birth(field.heading)
-        if not field.refers
-    }
-    blanks = {name: np.isnan(values[name]).mean() for name in steps if np.nansum(abs(steps[name]))}
-    times = [name for name in blanks if fields[name].kind == "time" and blanks[name] < 0.5]
-    if times:
-        least_blank = min(blanks[name] for name in times)
-        times = [name for name in times if blanks[name] <= least_blank + STRAY]
-        ends = {name: values[name] + fields[name].step for name in times}  # of a date's day
-        return min(times, key=lambda name: np.nanmedian(ends[name] - ends[times[0]]))
-    merits = {
-        name: (titles.names_an_order(fields[name].heading), _rises(steps[name], _ENOUGH_STEPS))
-        for name in blanks
-        if blanks[name] <= STRAY
-    }
-    return max(
-        (name for name in merits if any(merits[name])),
-        key=lambda name: (merits[name], merits[name][1] * np.count_nonzero(steps[name])),
-        default=None,
-    )
-
-
-def _rises(steps: Array, least: int = 0) -> bool:
-    rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
-    return bool(rises >= least and falls <= STRAY * rises)
+def rises(steps: Array, least: int = 0) -> bool:
+    """Whether at least so many of the steps go up, and hardly any go down."""
+    up, down = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    return bool(up >= least and down <= STRAY * up)
 
 
 def order_of(values: Rows, ancestors: Mapping[str, Array], sequence: str | None) -> Order:
@@ -81,7 +50,7 @@ def order_of(values: Rows, ancestors: Mapping[str, Array], sequence: str | None)
     if above and sequence is not None:
         rows = np.argsort(ancestors[above[0]], kind="stable")
         parents, places = ancestors[above[0]][rows], values[sequence][rows]
-        if not _rises(np.diff(places)[np.diff(parents) == 0]):
+        if not rises(np.diff(places)[np.diff(parents) == 0]):
             ties = pd.factorize(
                 parents * len(rows) + pd.factorize(places, use_na_sentinel=False)[0]
             )[0]
@@ -113,7 +82,7 @@ def _is_sorted(values: Array) -> bool:
         return False
     values = values[is_known]
     far = len(values) // 2 + 1
-    return _rises(values[far:] - values[:-far], _ENOUGH_STEPS) and _rises(np.diff(values))
+    return rises(values[far:] - values[:-far], ENOUGH_STEPS) and rises(np.diff(values))
 
 
 def spooled(block: Array, folder: Path) -> Path:

@@ -13,7 +13,9 @@ from ihh_er.base.arrays import Array, Rows
 from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.base.text import find_name, fold, name_key
 from ihh_er.export.contents import Contents, Field
-from ihh_er.export.files import PAIR, UNREADABLE, Cells, ExportData, File, Spelling, read_files
+from ihh_er.export.files import PAIR, UNREADABLE, Cells, ExportData, File, Spelling
+from ihh_er.export.files.opening import OpenFile, open_export, same_headings
+from ihh_er.export.files.reading import TableReader
 from ihh_er.export.layout.clocks import with_days
 from ihh_er.export.layout.columns import Identifier, Listed, OutputColumn, Value
 from ihh_er.export.layout.groups import as_codes, as_values, commonest_in, follow
@@ -23,65 +25,43 @@ from ihh_er.export.layout.labels import (
     are_numbers,
     commonest_first,
     is_boolean,
+    joined_to_siblings,
     nearest,
 )
 from ihh_er.export.layout.layout import KeyColumns, Layout, OutputTable
 from ihh_er.export.layout.mixed_times import with_whole_dates
-from ihh_er.export.layout.nesting import Tree, join, rows_in
-from ihh_er.export.layout.people import with_people
+from ihh_er.export.layout.tree import Tree, join
 from ihh_er.schema.spec import ColumnSpec, Spec
-from ihh_er.tables.kinds.identifiers import people_of, spelled
+from ihh_er.tables.cells.identifiers import folded_keys
 
 
-def contents_of(layout: Layout, data: ExportData, spec: Spec | None = None) -> Contents:
+def contents_of(layout: Layout, data: ExportData) -> Contents:
     """The rows of files or frames like the layout's, with its plates, fields and label codes.
 
     A label that the layout lacks becomes the shared one. Rows with no parent are left out.
-
-    Args:
-        spec: Only for its `encoding`, where the files have another than the layout's.
     """
-    return contents_and_keys(layout, data, spec)[0]
+    return contents_and_keys(layout, data)[0]
 
 
-def contents_and_keys(
-    layout: Layout, data: ExportData, spec: Spec | None = None
-) -> tuple[Contents, pd.Index]:
+def contents_and_keys(layout: Layout, data: ExportData) -> tuple[Contents, pd.Index]:
     """`contents_of`, and the real key of each row of the people's plate, in that plate's order.
 
     The index is named by the key's heading. With no key, it has the position of each person's
     first row in their file.
     """
-    tables = {table.name: table for table in layout.tables if table.plate is not None}
-    forms = {name: table.form for name, table in tables.items()}
-    files = _files_of(tables, read_files(data, _reading_spec(layout, spec or Spec()), forms))
-    keys = [
-        _key(key, files) for key in layout.keys if any(key.name == p.name for p in layout.plates)
-    ]
-    parents = {plate.name: plate.parent for plate in layout.plates}
-    if layout.alike:  # the people are put above their file once that has been joined
-        del parents[layout.people]
-        parents[layout.counted] = None
-    links = {link.child: link.rows(files) for link in layout.links}
-    references = {
-        plate: {parent: links[plate] if plate in links else _parent_rows(plate, parent, keys)}
-        for plate, parent in parents.items()
-        if parent is not None
-    }
-    tree = join(parents, list(files.values()), keys, references)
-    if layout.alike:
-        tree = with_people(tree, layout.people, files[layout.counted], layout.alike)
+    plates, files = {plate.name: plate for plate in layout.plates}, _files(with_keys(layout), data)
+    keys = [_key(layout, key, files) for key in layout.keys if key.name in plates]
+    parents = {name: plate.parent for name, plate in plates.items()}
+    tree = join(parents, list(files.values()), keys, layout.links, layout.alike)
 
     homes = {name: plate.name for plate in layout.plates for name in plate.fields}
     values: Rows = {}
-    for plate, table in tables.items():
-        ancestors = tree.ancestry(plate)
-        for name, column in _fields_in(layout, table, files[plate], tree, keys):
-            home = homes[name]
-            if home != plate:
+    for table in (table for table in layout.tables if table.plate):
+        ancestors = tree.ancestry(table.name)
+        for name, column in _fields_in(layout, table, files[table.name], tree, keys):
+            if (home := homes[name]) != table.name:
                 column = commonest_in(ancestors[home], column, len(tree.rows[home]))
             values.setdefault(name, column)
-    plates = {plate.name: plate for plate in layout.plates}
     contents = tree.contents(plates, {p: {n: values[n] for n in plates[p].fields} for p in plates})
     if layout.alike:
         return contents, pd.Index(np.unique(tree.parent_rows[layout.counted], return_index=True)[1])
@@ -93,7 +73,7 @@ def _index(keys: Sequence[Key], size: int) -> pd.Index:
     """The identifiers of a top plate's rows, by the key that most files use. Some may be blank."""
     if not keys:
         return pd.RangeIndex(size)
-    key = max(keys, key=lambda key: (len(key.columns), key.is_headed_as_person))
+    key = max(keys, key=lambda key: len(key.columns))
     column = key.columns[0]
     codes = key.codes[column.place] if key.home else np.arange(size)
     texts = key.texts.take(pa.array(codes, mask=(codes < 0) | (codes >= key.size)))
@@ -110,6 +90,13 @@ def with_keys(layout: Layout) -> Layout:
     plates = {plate.name for plate in layout.plates}
     homes = {place: key.name for key in layout.keys if key.name in plates for place in key.places}
     homes |= {(layout.counted, position): layout.people for position in layout.alike}
+    homes |= {
+        place: link.parent
+        for link in layout.links
+        for columns in link.columns
+        for place in zip((link.child, link.parent), columns, strict=True)
+        if place not in homes
+    }
     columns = {(x.name, i): column for x in layout.tables for i, column in enumerate(x.columns)}
     blanked = {plate for place, plate in homes.items() if isinstance(columns[place].source, Listed)}
     for place, plate in homes.items():
@@ -124,21 +111,36 @@ def with_keys(layout: Layout) -> Layout:
     return replace(layout, tables=tuple(tables))
 
 
-def _reading_spec(layout: Layout, spec: Spec) -> Spec:
-    """What the layout knows of its files, so that nothing is guessed again."""
+def _files(layout: Layout, data: ExportData) -> dict[str, File]:
+    """The file of each plate, under its name, with the layout's columns in the layout's order.
 
-    layout = with_keys(layout)
+    Files are told by their names or, failing those, by their headings.
+    """
+    tables = {table.name: table for table in layout.tables}
+    specs = {name: _spec_of(table, layout.fields) for name, table in tables.items()}
+    first = specs[layout.tables[0].name]
+    spec = first if len(tables) == 1 else Spec(encoding=first.encoding, tables=specs)
+    by_file = {x: table.name for table in layout.tables for x in layout.file_names(table)}
+    by_headings = {
+        same_headings(x.form.header[: len(x.columns)]): x.name for x in reversed(layout.tables)
+    }
+    parts, opened = dict[str | None, list[OpenFile]](), open_export(data, spec).files
+    for file in opened:
+        name = file.stem if file.stem in tables or not file.size else by_file.get(file.file_name)
+        name = name or by_headings.get(same_headings(file.source.header))
+        parts.setdefault(
+            name or (layout.tables[0].name if len(opened) == len(tables) == 1 else None), []
+        ).append(file)
+    plates = [table for table in layout.tables if table.plate]
+    if absent := [table.name for table in plates if table.name not in parts]:
+        raise InputError(f"The data lacks {listing(absent)}. Give all the files of the export.")
+    return {x.name: _read(x, TableReader(parts[x.name]), layout.fields) for x in plates}
 
-    def of_table(table: OutputTable) -> Spec:
-        headings = _plain_headings(table)
-        columns = {headings[i]: _rules(table.columns[i], layout.fields) for i in headings}
-        return Spec(encoding=spec.encoding or table.form.encoding, columns=columns)
 
-    first = of_table(layout.tables[0])
-    if len(layout.tables) == 1:
-        return first
-    tables = {table.name: of_table(table) for table in layout.tables if table.plate is not None}
-    return dataclasses.replace(first, columns={}, tables=tables)
+def _spec_of(table: OutputTable, fields: Mapping[str, Field]) -> Spec:
+    """What a reader needs to open the table's files."""
+    columns = {x: _rules(table.columns[i], fields) for i, x in _plain_headings(table).items()}
+    return Spec(encoding=table.form.encoding, columns=columns)
 
 
 def _rules(column: OutputColumn, fields: Mapping[str, Field]) -> ColumnSpec:
@@ -151,27 +153,21 @@ def _rules(column: OutputColumn, fields: Mapping[str, Field]) -> ColumnSpec:
     )
 
 
-def _files_of(tables: Mapping[str, OutputTable], files: Sequence[File]) -> dict[str, File]:
-    """The file of each table, under that table's name and with its columns in that order."""
-    by_name = {file.name: file for file in files}
-    if len(tables) == len(files) == 1:
-        by_name = dict.fromkeys(tables, files[0])
-    if absent := [name for name in tables if name not in by_name]:
-        raise InputError(f"The data lacks {listing(absent)}. Give all the files of the export.")
-
-    return {name: _arranged(by_name[name], table) for name, table in tables.items()}
-
-
-def _arranged(file: File, table: OutputTable) -> File:
+def _read(table: OutputTable, reader: TableReader, fields: Mapping[str, Field]) -> File:
     """Names that are blank or repeated differ between readers, so those go by their position."""
-    headings = [cells.heading for cells in file.columns]
-    positions = {heading: i for i, heading in enumerate(headings)}
     places = list(range(len(table.columns)))
     for place, heading in _plain_headings(table).items():
-        places[place] = positions[find_name(heading, headings, quoted(file.name))]
-    if max(places) >= len(headings):
-        raise InputError(f"{quoted(file.name)} has fewer columns than the real file.")
-    return file._replace(name=table.name, columns=[file.columns[place] for place in places])
+        places[place] = reader.names.index(find_name(heading, reader.names, quoted(table.name)))
+    if max(places) >= len(reader.names):
+        raise InputError(f"{quoted(table.name)} has fewer columns than the real file.")
+    columns = []
+    for place, column in zip(places, table.columns, strict=True):
+        day = getattr(column.source, "day", None)
+        rules = dataclasses.replace(
+            _rules(column, fields), day=None if day is None else reader.names[places[day]]
+        )
+        columns.append(reader.column(place, rules))
+    return File(table.name, table.name, table.form, columns, Spec(), reader.parts)
 
 
 def _plain_headings(table: OutputTable) -> dict[int, str]:
@@ -185,29 +181,21 @@ def _plain_headings(table: OutputTable) -> dict[int, str]:
     }
 
 
-def _key(key: KeyColumns, files: Mapping[str, File]) -> Key:
-    columns = [Coded(files[name], i, key.site) for name, i in key.places if name in files]
-    return Key(columns, columns[0] if key.has_home else None, key.name)
-
-
-def _parent_rows(plate: str, parent: str, keys: Sequence[Key]) -> Array:
-    outer = [key for key in keys if key.name == parent]
-    if key := next((key for key in outer if plate in key.by_file), None):
-        return key.rows(key.by_file[plate])
-    inner = next(key for key in keys if key.name == plate)
-    return rows_in(next(key for key in outer if key.by_file.keys() & inner.by_file), inner)
+def _key(layout: Layout, key: KeyColumns, files: Mapping[str, File]) -> Key:
+    sources = {x.name: [column.source for column in x.columns] for x in layout.tables}
+    places = sorted(key.places, key=lambda x: getattr(sources[x[0]][x[1]], "is_previous", False))
+    columns = [Coded(files[name], i, key.site) for name, i in places if name in files]
+    return Key(columns, key.has_home, key.name)
 
 
 def _fields_in(
     layout: Layout, table: OutputTable, file: File, tree: Tree, keys: Sequence[Key]
 ) -> Iterator[tuple[str, Array]]:
     """Each field that a file holds, for the rows that have a parent."""
-    days = {i: getattr(column.source, "day", None) for i, column in enumerate(table.columns)}
     pairs = zip(table.columns, file.columns, strict=True)
     file = file._replace(columns=[_in_known_styles(column, cells) for column, cells in pairs])
-    file = with_whole_dates(file, tree)
-    file = with_days(file, {clock: day for clock, day in days.items() if day is not None})
-    rows, gate = tree.rows[table.name], tree.gate(table.name, 1)
+    file = with_days(with_whole_dates(file, tree))
+    rows, gate = tree.rows[table.name], tree.gate(table.name, layout.min_people)
     links = {position for key in layout.keys for name, position in key.places if name == table.name}
     for position, (column, cells) in enumerate(zip(table.columns, file.columns, strict=True)):
         values, source = cells.values[rows], column.source
@@ -215,15 +203,23 @@ def _fields_in(
             yield from zip(source.fields, np.divmod(values, PAIR), strict=True)
         elif isinstance(source, Value) and not source.is_date:
             if labels := layout.fields[source.field].labels:
-                codes = _codes(cells.texts, labels, is_key=position in links)
+                if source.within is not None:
+                    values = joined_to_siblings(
+                        values, file.columns[source.within].values[rows], gate
+                    )
+                codes = _codes(cells, labels, is_key=position in links)
                 counts = gate.holders(as_codes(values), len(codes))
                 codes = _with_hidden(codes, cells.texts, counts, labels, source)
                 values = as_values(follow(as_codes(values), codes))
             yield source.field, values
-        elif isinstance(source, Identifier) and source.link:
+        elif isinstance(source, Identifier) and (source.link or source.among):
             place = Place(table.name, position)
             key = next(key for key in keys if place in key.codes)
-            yield source.link, tree.link(table.name, key, place)
+            if source.link:
+                yield source.link, tree.link(table.name, key, place)
+            if source.among:
+                above = tree.ancestry(table.name)[key.name]
+                yield source.among, tree.is_named(table.name, key, place)[above]
         if column.recorded:
             yield column.recorded, 1.0 - np.isnan(values)
         if column.blank_as:
@@ -241,12 +237,15 @@ def _in_known_styles(column: OutputColumn, cells: Cells) -> Cells:
     return cells.with_styles(kept or [0])
 
 
-def _codes(texts: pa.Array, labels: Sequence[str], *, is_key: bool) -> Array:
-    """The position of each text among the labels, or -1. In a key, "007" is the same as "7"."""
-    theirs, ours = (
-        people_of(spelled(cells)).to_pylist() if is_key else map(fold, cells.to_pylist())
-        for cells in (texts, pa.array(labels))
-    )
+def _codes(cells: Cells, labels: Sequence[str], *, is_key: bool) -> Array:
+    """The position of each text among the labels, or -1. In a key, "007" may be the same as "7"."""
+
+    def compared(texts: pa.Array) -> list[str]:
+        if cells.rules.exact:
+            return texts.to_pylist()
+        return folded_keys(texts).to_pylist() if is_key else list(map(fold, texts.to_pylist()))
+
+    theirs, ours = compared(cells.texts), compared(pa.array(labels))
     positions = {label: code for code, label in enumerate(ours)}
     return np.array([positions.get(text, -1) for text in theirs], int)
 

@@ -11,8 +11,7 @@ from scipy.special import bdtrc
 
 from ihh_er.base.arrays import Array
 from ihh_er.export.contents import DAY, Contents
-from ihh_er.export.files import titles
-from ihh_er.export.files.names import are_names, is_a_titled_name, mentions_a_person
+from ihh_er.export.files.names import is_a_titled_name, mentions_a_person
 from ihh_er.export.gate import Gate
 from ihh_er.export.layout import Layout, Value, real_strings
 from ihh_er.export.learning.density import ROUND_SECONDS, ROUND_STEPS
@@ -25,6 +24,8 @@ from ihh_er.export.plates.steps import Step
 from ihh_er.export.plates.trace import Observation
 from ihh_er.export.rules.names import field_of
 from ihh_er.export.rules.terms import Expression, TableLookup, Term, evaluate
+from ihh_er.guess import headings
+from ihh_er.guess.shapes import are_names
 from ihh_er.regression.design import Design
 from ihh_er.reporting.comparing.sides import FALSE_ALARM
 
@@ -69,7 +70,7 @@ def _rare(values: Array, gate: Gate, fewest_rows: int = 1) -> Array:
 def _in_texts(layout: Layout, real: Contents, gates: dict[str, Gate]) -> Iterator[Leak]:
     """Names of people, and the labels and value labels of a few."""
     for (file, heading), texts in real_strings(layout).items():
-        is_of_names = are_names(texts, heading) and not titles.names_a_place(file)
+        is_of_names = are_names(texts, heading) and not headings.names_a_place(file)
         if is_of_names or any(map(_names_a_person, texts)):
             yield "text", heading or file
     homes = {name: plate for plate in layout.plates for name in plate.fields}

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ihh_er.export.contents import Field, Plate
-from ihh_er.export.files import ExportData, titles
+from ihh_er.export.files import ExportData
 from ihh_er.export.gate import Gate
 from ihh_er.export.layout import Identifier, Layout, Value, contents_of, real_strings, with_keys
 from ihh_er.export.layout.keys import unused_name
@@ -15,6 +15,7 @@ from ihh_er.export.layout.layout import KeyColumns
 from ihh_er.export.model import Export
 from ihh_er.export.plates.model import Plates
 from ihh_er.export.plates.rows import at_most, people_of
+from ihh_er.guess import headings
 from ihh_er.reporting.comparing.associations import Terms, pairs, regressions
 from ihh_er.reporting.comparing.detector import FEWEST_PEOPLE, Detection, detection
 from ihh_er.reporting.comparing.membership import MOST_LIFT
@@ -106,7 +107,7 @@ def _counting_people(model: Export, data: ExportData) -> Export:
         return model
     (rows,), unit = layout.plates, model.privacy.unit
     for position, heading in enumerate(map(str, table.form.header)):
-        is_person = titles.names_the_person(heading) if unit == "row" else heading == unit
+        is_person = headings.names_the_person(heading) if unit == "row" else heading == unit
         if is_person and isinstance(table.columns[position].source, Identifier):
             people = unused_name(heading, {rows.name})
             plates = Plate(people, None, {}), replace(rows, parent=people)

@@ -176,7 +176,7 @@ class CellReader:
         return parts
 
     def _written_dates(self, texts: pa.Array, index: Array, part: DatePart) -> Array:
-        readings = times.readings(texts, part, self._table.header[self._position], self._rules)
+        readings = times.readings(texts, part, self._rules)
         if not (self._rules.dates or self._rules.format):
             is_doubtful = times.may_start_with_the_year(texts, readings)
             self._refuse(is_doubtful, texts, index, DATE_ORDERS.complaint)

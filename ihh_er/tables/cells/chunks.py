@@ -139,3 +139,10 @@ def _chunks(
 
 def no_rows(source: str) -> InputError:
     return InputError(f"{source} has no rows under its header. Export it again.")
+
+
+def check_spec_names(tables: Sequence[Table], names: Sequence[str], spec: Spec) -> None:
+    """Raises for a `[columns.NAME]` that applies to nothing, since its name is likely mistyped."""
+    for name, rules in spec.columns.items():
+        if not rules.origin and not matching_names(name, [*names, *tables[0].header]):
+            raise InputError(f"The spec has rules for a column, but {tables[0].lacks(name)}")

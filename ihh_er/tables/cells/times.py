@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 
 from ihh_er.base import strftime
 from ihh_er.base.arrays import Array
-from ihh_er.base.text import words_of
 from ihh_er.schema.spec import ColumnSpec, DatePart
 from ihh_er.tables.cells.parsing import floats, matching, numbers, trimmed
 
@@ -40,10 +39,7 @@ _CLOCK = (
 _OFFSET = r"(Z|[+-]\d\d:?\d\d)$"
 _CLEAR_DATES = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%d %b %y", "%b %d %Y", "%Y %b %d")
 _RIVAL_DATES = (("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y"))
-_DATE_HEADING = re.compile(
-    r"(?<!\bto )(\bdate|(?<!up)(?<!candi)dates?\b)|datum\b|"
-    r"\b(dob|born|birthday|dt|fecha|dato|data d[eio])\b|^(arrival|departure)( time)?$"
-)
+_LAST_CLOCK = 2400  # a smaller number is a time of day or a year, unless the `kind` is "time"
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_WEEKDAY = _EPOCH.weekday()
 EXCEL_EPOCH, _EXCEL_END = 25_569, 73_051  # Excel's numbers for 1970-01-01 and 2100-01-01
@@ -97,7 +93,7 @@ def from_texts(texts: pa.Array, pattern: str | None = None) -> CalendarTimes:
     [13.0, 0.0]
     """
     if pattern:
-        stated, usual = _from_pattern(trimmed(texts), pattern), from_texts(texts)
+        stated, usual = from_pattern(trimmed(texts), pattern), from_texts(texts)
         fits = np.isfinite(stated.minutes)
         return CalendarTimes(*(np.where(fits, *parts) for parts in zip(stated, usual, strict=True)))
     recorded = pc.if_else(pc.equal(texts, ""), None, texts)
@@ -115,7 +111,7 @@ def from_texts(texts: pa.Array, pattern: str | None = None) -> CalendarTimes:
     return CalendarTimes(days[encoded.indices.to_numpy()].T, *_clock(texts), is_clock_alone)
 
 
-def _from_pattern(texts: pa.Array, pattern: str) -> CalendarTimes:
+def from_pattern(texts: pa.Array, pattern: str) -> CalendarTimes:
     if pattern in strftime.COUNTS:
         counts = np.fmax(*numbers(texts))
         minutes = np.where(counts > 0, counts, np.nan) / (60 * strftime.COUNTS[pattern])
@@ -158,25 +154,20 @@ def from_serials(serials: Array) -> CalendarTimes:
     )
 
 
-def readings(texts: pa.Array, part: DatePart, heading: str, rules: ColumnSpec) -> Array:
+def readings(texts: pa.Array, part: DatePart, rules: ColumnSpec) -> Array:
     """The part of each text or serial number, day first and month first: shape (2, texts)."""
     parts = from_texts(texts, rules.format).part(part)
     is_unread = np.isnan(parts).all(0)
-    if is_unread.any() and may_be_serials(heading, rules):
-        parts[:, is_unread] = from_serials(np.fmax(*numbers(texts.filter(is_unread)))).part(part)
+    if is_unread.any() and not rules.format:
+        serials = np.fmax(*numbers(texts.filter(is_unread)))
+        is_a_day = (serials > _LAST_CLOCK) | (rules.kind == "time")
+        parts[:, is_unread] = from_serials(np.where(is_a_day, serials, np.nan)).part(part)
     return parts
 
 
 def may_start_with_the_year(texts: pa.Array, readings: Array) -> Array:
     """Which of the texts that have a reading may also have a third."""
     return matching(texts, _YEAR_MAY_BE_FIRST) & np.isfinite(readings).any(0)
-
-
-def may_be_serials(heading: str, rules: ColumnSpec) -> bool:
-    """Whether numbers under this heading may be serial numbers. They look like any others."""
-    return not rules.format and bool(
-        rules.kind == "time" or _DATE_HEADING.search(words_of(heading))
-    )
 
 
 def is_dated(cells: pa.Array) -> bool:

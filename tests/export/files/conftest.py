@@ -3,8 +3,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from ihh_er.export.files import Form, Spelling, Written, as_frame, read_files, write_file
+from ihh_er.export.files import Form, Spelling, Written, as_frame, write_file
 from ihh_er.schema.spec import read_spec
+from tests.export.reading import read_files
 
 
 class Copy:

@@ -7,8 +7,9 @@ import pytest
 
 import ihh_er as ihh
 from ihh_er import InputError
-from ihh_er.export.files import Form, Spelling, Written, read_files, write_file
+from ihh_er.export.files import Form, Spelling, Written, write_file
 from ihh_er.schema.spec import read_spec
+from tests.export.reading import read_files
 
 RNG = np.random.default_rng(0)
 AMOUNTS = np.round(RNG.lognormal(6, 1.5, 200), 2)

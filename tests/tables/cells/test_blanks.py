@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import ihh_er as ihh
-from ihh_er.export.files import read_files
 from ihh_er.schema.spec import read_spec
+from tests.export.reading import read_files
 
 
 @pytest.mark.parametrize("absent", ["NA", "N/A", "NaN", "NULL", ".", "?", "null", "#N/A", r"\N"])

@@ -1,1 +1,0 @@
-"""Deciding what each column holds."""
