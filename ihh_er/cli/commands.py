@@ -22,8 +22,7 @@ from ihh_er.base.text import matching_names
 from ihh_er.cli import printing
 from ihh_er.cli.outputs import check_outputs
 from ihh_er.fitting.learn import learn_with_support
-from ihh_er.fitting.learn_export import read_export
-from ihh_er.guess.export import with_guessed_unit
+from ihh_er.guess.export import guessed, with_guessed_unit
 from ihh_er.inference.elimination.evidence import parse_span
 from ihh_er.inference.questions.compare import quiet_compare
 from ihh_er.inference.questions.predict import predict_chunks, score_rows
@@ -69,11 +68,12 @@ def _inspect(args: Namespace) -> None:
                 else "No column names a person."
             )
             return
-    spec, layout, _ = read_export(args.data, spec_for("synthesize", spec))
-    print(layout.person(), layout.tree(), "", printing.kinds(spec), sep="\n")
-    if args.output:
-        write_text(args.output, as_toml(spec))
+    draft = guessed(args.data, spec)
+    if args.output:  # first, since it is the place to mend whatever cannot be read
+        write_text(args.output, as_toml(draft.spec))
         _tell(f"Wrote the spec to {args.output}. Correct it, and pass it with --spec.")
+    layout, _ = draft.laid_out()
+    print(layout.person(), layout.tree(), "", printing.kinds(draft.spec), sep="\n")
 
 
 def _fit(args: Namespace) -> None:

@@ -5,10 +5,12 @@ from typing import Any
 
 from ihh_er.base.errors import InputError
 from ihh_er.base.text import matching_names
+from ihh_er.export.contents import Contents
 from ihh_er.export.files import Cells, File
 from ihh_er.export.files.columns import WrongKindError
 from ihh_er.export.files.opening import OpenExport
-from ihh_er.export.files.reading import table_readers
+from ihh_er.export.files.reading import read_files, table_readers
+from ihh_er.export.layout import Layout, lay_out
 from ihh_er.export.layout.keys import Coded
 from ihh_er.schema.spec import ColumnSpec, Spec
 
@@ -30,7 +32,7 @@ class Draft:
     """Has a section for each table, with an entry for each column. What the user stated stays."""
 
     def __init__(self, export: OpenExport, stated: Spec) -> None:
-        self.readers = table_readers(export, stated)
+        self._export, self.readers = export, table_readers(export, stated)
         self._is_flat = len(self.readers) == 1 and not stated.tables
         self._top = dataclasses.replace(stated, guessed=True, columns={}, tables={})
         self._sections: dict[str, Spec] = {}
@@ -64,6 +66,10 @@ class Draft:
                 rules = rules.with_column(name, kind="text", format=None)
             files += [] if rules.skip else [reader.file(rules).with_ignored]
         return files
+
+    def laid_out(self) -> tuple[Layout, Contents]:
+        """Reads the export as the finished spec says. Most columns have been read so already."""
+        return lay_out(self._export, read_files(self.readers, self.spec), self.spec)
 
     def name_of(self, column: Coded) -> str:
         return column.cells.name if self._is_flat else column.full_name

@@ -41,12 +41,13 @@ def guess_spec(
         data: A file, a folder, a list of files, a frame, or a dict of named frames.
         spec: A TOML file or a dict. What it says is kept, and only the rest is guessed.
     """
+    return guessed(data, spec, encoding).spec.as_dict()
+
+
+def guessed(data: ExportData, spec: SpecLike = None, encoding: str | None = None) -> Draft:
+    """Opens the files, and guesses whatever the spec leaves open."""
     stated = spec_for("synthesize", spec, encoding=encoding)
-    return guessed(open_export(data, stated), stated).spec.as_dict()
-
-
-def guessed(export: OpenExport, stated: Spec) -> Draft:
-    """The finished draft. Its readers have read each column already."""
+    export = open_export(data, stated)
     draft = Draft(export, with_standard(export.files, with_parts(export, stated)))
     _guess_as_far_as_the_unit(draft)
     guess_parents(draft)

@@ -273,13 +273,13 @@ def names_an_amount(heading: str) -> bool:
 def names_a_date(heading: str) -> bool:
     """As "ADMITDATE" and "Date of birth" do, and as "Doses to date" and "Date ID" do not."""
     is_one = _is(rf"(.* )?(?<!\bto )({_DATE})( .*)?|(arrival|departure)( time)?", heading)
-    return is_one and not could_be_a_key(heading)
+    return is_one and not ends_in_number(heading)
 
 
 def names_a_time(heading: str) -> bool:
     """As "ARRTIME", "created_at" and any date do."""
     is_one = _is(rf"(.* )?(({_CLOCK}|\w*time\d+)( .*)?|at|start|end)", heading)
-    return (is_one and not could_be_a_key(heading)) or names_a_date(heading)
+    return (is_one and not ends_in_number(heading)) or names_a_date(heading)
 
 
 def event_of(heading: str) -> str:

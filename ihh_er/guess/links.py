@@ -84,7 +84,8 @@ def guess_links(draft: Draft) -> None:
         own_groups, key=lambda x: (-len(x), not x[0].is_declared, not signs.is_filled(x[0]))
     ):
         roots = [root_of(x.place, targets) for x in group if x.place in targets]
-        home = _home([columns[x] for x in roots[:1] if x in columns] or group, group, draft)
+        free = [x for x in group if x.place not in targets]
+        home = _home(free, group, draft)
         root = home or next((columns[x] for x in roots if x in columns), group[0])
         for column in (column for column in group if column is not root):
             target = draft.name_of(root)
@@ -258,7 +259,10 @@ def _home(options: Sequence[Linkable], group: Sequence[Linkable], draft: Draft) 
 
     def merit(column: Linkable) -> tuple[bool, bool, int, int, int]:
         name = column.file.name
-        is_parent = any(is_under(other, column) for other in group)
+        is_parent = any(
+            is_under(other, column) or other.cells.rules.references == column.full_name
+            for other in group
+        )
         is_complete = column.size >= (1 - STRAY) * most
         is_named = headings.is_generic(column.heading) or headings.names_the_file(
             column.heading, name

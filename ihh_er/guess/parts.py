@@ -104,6 +104,7 @@ def _are_other_facts(first: OpenFile, other: OpenFile, kinds: Mapping[str, Guess
             np.sum(counts[counts > 1]) / len(ours),
         )
         if guess.kind == "identifier":
+            shared = max(shared, pc.is_in(ours, theirs).true_count / len(ours))
             are_the_same |= shared > 0.5 and guess.profile.distinct < guess.profile.rows
         elif guess.kind == "categorical":
             labels.append(shared < expected / 4)
@@ -129,7 +130,7 @@ def guess_skipped(draft: Draft) -> None:
         for key in keys_of(files, draft.spec)
         if key.links_files or signs.is_headed_as_person(key)
     ]
-    largest = max(files, key=lambda file: file.size)
+    largest = max(files, key=lambda file: file.size * len(file.columns))
     for file in files:
         is_placed = file.is_lookup or file.spec.parent or any(file.name in x.by_file for x in keys)
         if file is largest or is_placed or not file.size:

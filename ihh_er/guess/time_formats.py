@@ -1,6 +1,7 @@
 """The `format` of times that could pass for numbers or keys, such as 0815, 930101 and 2021-W07."""
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from ihh_er.base import strftime
@@ -33,8 +34,11 @@ def format_of(profile: Profile) -> str | None:
         if parsing.matching(texts, shape).mean() > MOST:
             for pattern in patterns:
                 days = times.from_pattern(texts, pattern).days
-                months = np.unique(times.whole_months(days[np.isfinite(days)]) % 12)
-                if np.isfinite(days).mean() > MOST and (is_stated or len(months) > 2):
+                dates = pd.DatetimeIndex(days[np.isfinite(days)].astype("M8[D]").astype("M8[s]"))
+                varies = dates.month.nunique() > 2 and (
+                    dates.day.nunique() > 2 or "%d" not in pattern
+                )
+                if len(dates) > MOST * len(texts) and (is_stated or varies):
                     return pattern
     return _of_numbers(profile) if is_stated or headings.names_a_time(profile.heading) else None
 

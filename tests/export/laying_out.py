@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ihh_er.export.layout import Layout
-from ihh_er.fitting.learn_export import read_export
-from ihh_er.schema.spec import read_spec
+from ihh_er.guess.export import guessed
 from ihh_er.schema.spec_text import as_toml
 
 PATIENTS, VISITS, LABS = 150, 450, 900
@@ -55,10 +54,10 @@ class LaidOut:
     """An export's layout, as a model file gives it back, and its real rows written through it."""
 
     def __init__(self, data, spec=None):
-        self.spec, layout, self.contents = read_export(data, read_spec(spec))
-        written = read_spec(tomllib.loads(as_toml(self.spec)))
-        again, same, _ = read_export(data, written)
-        assert (again.as_dict(), same) == (self.spec.as_dict(), layout)  # nothing is left to guess
+        draft = guessed(data, spec)
+        self.spec, (layout, self.contents) = draft.spec, draft.laid_out()
+        again = guessed(data, tomllib.loads(as_toml(self.spec)))  # which has nothing left to guess
+        assert (again.spec.as_dict(), again.laid_out()[0]) == (self.spec.as_dict(), layout)
         self.json = msgspec.json.encode(layout).decode()
         self.layout = msgspec.json.decode(self.json, type=Layout)
         self.parents = {plate.name: plate.parent for plate in layout.plates}

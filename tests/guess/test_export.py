@@ -44,12 +44,10 @@ def test_inspect_never_replaces_a_spec_that_was_corrected(run, hospital):
 
 def test_a_column_that_cannot_be_read_is_a_line_to_mend(run, hospital):
     saved({"visits": hospital.visits.assign(seen=np.resize(["01/02/2024", "03/04/2024"], 450))})
-    assert "can be read in two ways" in run("inspect", "export", "--spec", spec_with("")).out
-
-
-def spec_with(text):
-    Path("given.toml").write_text(text)
-    return "given.toml"
+    run("inspect", "export", "-o", "spec.toml", status=2)
+    line = next(x for x in Path("spec.toml").read_text().splitlines() if x.startswith("seen"))
+    assert line.startswith('seen = { kind = "time" }  # ')
+    assert 'dates = "day-first"' in line
 
 
 def test_any_heading_survives_the_file():
@@ -96,7 +94,7 @@ def test_a_link_can_be_declared_or_denied(hospital, laid_out):
         == 200
     )
     denied = {"tables": {"labs": {"columns": {"visit_id": {"references": "none"}}}}}
-    assert "visits" not in laid_out(hospital.tables(), denied).parents["labs"].split()
+    assert laid_out(hospital.tables(), denied).parents["labs"] == "visit_id"  # as people apart
 
 
 def test_a_compound_key_can_be_declared(hospital, laid_out):
@@ -134,7 +132,7 @@ def test_the_line_that_an_error_gives_mends_the_tree(hospital, laid_out):
         ({"order": "visit_id"}, '`order` names "visit_id"'),
         ({"columns": {"result": {"range": [0, 1]}}}, "outside the spec's `range`"),
         ({"columns": {"result": {"labels": [1, 2]}}}, "not among the spec's `labels`"),
-        ({"columns": {"result": {"day": "when"}}}, '`day` "when"'),
+        ({"columns": {"result": {"day": "result"}}}, '`day` "result"'),
     ],
 )
 def test_a_wrong_declaration_is_refused(table, message, hospital, laid_out):
