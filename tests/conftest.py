@@ -5,7 +5,7 @@ import pytest
 
 import ihh_er as ihh
 from ihh_er.cli.main import main
-from tests.export.laying_out import Hospital, LaidOut
+from tests.export.laying_out import LaidOut
 from tests.oracles import visits
 
 KTAS = """
@@ -80,11 +80,6 @@ def run(capsys, tmp_path, monkeypatch):
         return capsys.readouterr()
 
     return run
-
-
-@pytest.fixture
-def hospital():
-    return Hospital()
 
 
 @pytest.fixture
