@@ -73,7 +73,7 @@ class Tilt(Struct, frozen=True, eq=False):
 
 
 class Conditional(Struct, frozen=True, eq=False, omit_defaults=True):
-    """`is_change` says that `scale` is of the value less its origin."""
+    """One part's distribution. If `is_change`, `scale` is of the value less its origin."""
 
     scale: Scale
     is_change: bool = False
@@ -82,12 +82,12 @@ class Conditional(Struct, frozen=True, eq=False, omit_defaults=True):
     tilts: tuple[Tilt, ...] = ()
 
     def blocks(self, rows: int) -> list[slice]:
-        """Of as many rows as its logits are best worked out for."""
+        """Splits so many rows into slices whose logits fit in the processor's cache."""
         step = max(_IN_CACHE // self.scale.ranges.size, 1)
         return [slice(start, start + step) for start in range(0, rows, step)]
 
     def masses(self, known: Predictors) -> Array:
-        """Shape (rows, states), in float32: in proportion to the probabilities."""
+        """Returns unnormalized probabilities, of shape (rows, states) and in float32."""
         if self.regression:
             logits = self.regression.logits(self.scale, known)
         else:
@@ -107,7 +107,7 @@ class Conditional(Struct, frozen=True, eq=False, omit_defaults=True):
 
 
 def pick(weights: Array, uniform: Array) -> Array:
-    """For each of a row's uniform draws, a position by its weights. Both have shape (rows, any)."""
+    """Inverts each row's cumulative weights at its uniform draws. Both have shape (rows, any)."""
     if uniform.shape[1] == 1 and len(weights) > weights.shape[1]:  # then it is quicker
         return pick_states(weights, uniform[:, 0])[:, None]
     totals = weights.cumsum(1, float) + 1e-300

@@ -30,7 +30,7 @@ def when_last_alike(name: str) -> str:
 
 
 def labels_so_far(name: str, is_of_parent: bool = False) -> str:
-    """Shape (rows, REMEMBERED): the person's distinct labels, or the parent's, latest first."""
+    """Names the (rows, REMEMBERED) memory of a person's or parent's labels, latest first."""
     return part_of(name, "an earlier one here" if is_of_parent else "an earlier one")
 
 
@@ -64,8 +64,8 @@ class History(Struct, frozen=True, omit_defaults=True):
         return [part_of(self.plate, x) for x in ("first row", "last row", "position", "rows left")]
 
     def lists(self, name: str) -> list[str]:
-        """The variables that have the earlier labels of a listed field, the narrowest first."""
-        return [labels_so_far(name, True)] * self.spans_parents + [labels_so_far(name)]
+        """Names the memories of a listed field's earlier labels, the parent's first."""
+        return [labels_so_far(name, x) for x in ((True, False) if self.spans_parents else (False,))]
 
     def recall(
         self, trace: Trace, before: Rows, position: Array, left: Array, labels: Labels
@@ -92,12 +92,12 @@ class History(Struct, frozen=True, omit_defaults=True):
                 tally = part_of(name, f"rows so far with {labels[name][code]}")
                 trace.set(tally, memory.of_parent(tally, 0) + (latest == code))
         for name in self.listed:
-            memory.list_labels(name, self.matched * (name == self.key), self.spans_parents)
+            memory.list_labels(name, self.matched if name == self.key else (), self.spans_parents)
             distinct = np.count_nonzero(~np.isnan(trace.values[self.lists(name)[0]]), 1)
             trace.set(part_of(name, "distinct so far"), distinct.astype(float))
 
     def match(self, trace: Trace, key: str, labels: Labels) -> None:
-        """Once the row has its key."""
+        """Recalls the matched fields from the person's last row that had this row's key."""
         is_alike = trace.values[labels_so_far(key)] == trace.values[key][:, None]
         rows, slot, has_any = np.arange(trace.size), is_alike.argmax(1), is_alike.any(1)
         for name in self.matched:
@@ -106,7 +106,7 @@ class History(Struct, frozen=True, omit_defaults=True):
 
 
 def _by_key(name: str) -> str:
-    """Shape (rows, REMEMBERED): its value when each of the key's labels last occurred."""
+    """Names the (rows, REMEMBERED) memory of a field's last value under each label of the key."""
     return part_of(name, "by key")
 
 
@@ -137,7 +137,7 @@ class _Memory:
     def list_labels(self, name: str, matched: tuple[str, ...], spans_parents: bool) -> None:
         kept = {labels_so_far(name): name} | {_by_key(other): other for other in matched}
         lists = [(self.of_person, kept)]
-        lists += [(self.of_parent, {labels_so_far(name, True): name})] * spans_parents
+        lists += [(self.of_parent, {labels_so_far(name, True): name})] if spans_parents else []
         rows = np.arange(self._trace.size)[:, None]
         for recalled, fields in lists:
             slots = _moved_to_front(
@@ -149,7 +149,7 @@ class _Memory:
 
 
 def _moved_to_front(latest: Array, memory: Array) -> Array:
-    """Which of the latest label and the remembered ones, side by side, each slot now holds."""
+    """Returns each slot's new content, as a position in the latest label and then the memory."""
     is_there = memory == latest[:, None]
     vacated = np.where(is_there.any(1), is_there.argmax(1), REMEMBERED - 1)
     slots = np.arange(REMEMBERED)

@@ -26,7 +26,7 @@ _NO_GUARANTEE = (
 
 
 class PlateModel(Struct, frozen=True, eq=False):
-    """`count` gives each row of the parent plate its number of rows in this one.
+    """One plate's model: `count` draws each parent's number of rows, and `rows` their fields.
 
     Attributes:
         size: The real rows.
@@ -52,7 +52,7 @@ class Inherited:
         self._contexts: dict[str, Context] = {}
 
     def of_parents(self, plate: Plate) -> Context:
-        """For drawing the plate's counts, each of which stands alone."""
+        """Returns the context in which the plate's counts are drawn, one for each parent."""
         assert plate.parent
         each = np.arange(self._size(plate.parent))
         return Context(self.variables[plate.parent], each, each)
@@ -61,7 +61,7 @@ class Inherited:
         return len(self._contexts[plate].people)
 
     def count(self, plate: Plate, parent: Array) -> Rows:
-        """Of real rows: how many each parent has, which it knows from now on."""
+        """Counts each parent's real rows, and returns that as a new variable of the parent."""
         if not plate.parent:
             return {}
         counts = np.bincount(parent, minlength=self._size(plate.parent)).astype(float)
@@ -76,7 +76,7 @@ class Inherited:
         return Context(inherited, sequences[parent] if is_single else parent, people[parent])
 
     def add(self, plate: Plate, parent: Array, context: Context, shown: Rows) -> None:
-        """A parent's first row in this plate is known to its rows in the later ones."""
+        """Records a plate's variables, and gives each parent the fields of its first row."""
         self.variables[plate.name], self._contexts[plate.name] = context.inherited | shown, context
         if plate.parent:
             owners, first = np.unique(parent, return_index=True)
@@ -106,14 +106,14 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
     blanked: tuple[str, ...] = ()
 
     def sizes(self, people: str, n: int | None) -> dict[str, int]:
-        """About how many rows each plate has, beside `n` people or as many as the real ones."""
+        """Returns each plate's expected rows for `n` people, or for as many as the real ones."""
         scale = 1 if n is None else n / self.models[people].size
         return {name: round(scale * model.size) for name, model in self.models.items()}
 
     def blocks(
         self, plates: Sequence[Plate], sizes: Mapping[str, int], rng: np.random.Generator
     ) -> Iterator[Contents]:
-        """With exactly `sizes` rows in the top plates, in one block or more."""
+        """Draws blocks of people, until the top plates have exactly `sizes` rows."""
         cells = sum(sizes[name] * (3 * len(x.rows.steps) + 1) for name, x in self.models.items())
         people = max(sizes[x.name] for x in plates if not x.parent)
         blocks = min(cells // _BLOCK_CELLS + 1, max(people, 1))
@@ -124,7 +124,7 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
             yield block
 
     def variables(self, plates: Sequence[Plate], contents: Contents) -> dict[str, Rows]:
-        """For each plate, all that its steps work out from these rows."""
+        """Returns, for each plate, every variable that its steps derive from these rows."""
         family, variables = Inherited(), {}
         for plate in plates:
             model, (values, parent) = self.models[plate.name], contents[plate.name]
@@ -135,7 +135,7 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
         return variables
 
     def log_probs(self, plates: Sequence[Plate], contents: Contents, top: str) -> Rows:
-        """For each field and each count of rows, its log-probability for each row of a top plate.
+        """Returns the log-probability of each field and count, for each row of the plate `top`.
 
         That is the total over all that belongs to the row, such as a person's visits.
         """
@@ -185,7 +185,7 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
         return "\n".join(map(printable, lines))
 
     def remarks(self, plates: Sequence[Plate]) -> list[str]:
-        """What protection changed, and lastly what it is worth."""
+        """Returns sentences on what protection changed. The last says what it is worth."""
         if self.min_people == 1:
             return ["Protection is off: rare labels and extreme values are the real ones."]
         reach = f"what at least {self.min_people} people reach"

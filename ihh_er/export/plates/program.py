@@ -49,7 +49,7 @@ class RecordedRun(NamedTuple):
 
 
 class Program(Struct, frozen=True, eq=False, dict=True):
-    """`history` is None where each row stands alone."""
+    """One plate's steps and their conditionals. `history` is None if each row stands alone."""
 
     history: History | None
     steps: tuple[Step | TimeStep, ...]
@@ -68,7 +68,7 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         return [*place, *blanks, *(name for x in self.steps for name in (x.name, *x.derived))]
 
     def factors(self) -> list[str]:
-        """Each field that is computed, with its inputs, and each part with its parents."""
+        """Returns a line for each computed field with its inputs, and each part's parents."""
         lines = []
         for step in self.steps:
             for source in (source for source in step.sources if source.is_exact):
@@ -77,7 +77,7 @@ class Program(Struct, frozen=True, eq=False, dict=True):
             for key, conditional in self.conditionals.items():
                 if key == step.name or key.startswith(step.part("")):
                     parents = conditional.regression.parents if conditional.regression else ()
-                    given = " | " * bool(parents) + ", ".join(map(spoken, parents))
+                    given = f" | {', '.join(map(spoken, parents))}" if parents else ""
                     lines.append(f"p({spoken(key)}{given})")
         return lines
 
@@ -97,7 +97,7 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         return RecordedRun(values, labels, sorted(parts, key=lambda part: part.known))
 
     def draw(self, context: Context, rng: np.random.Generator) -> tuple[Rows, Array]:
-        """The shown variables, and the rows of each person who still breaks a rule."""
+        """Draws the shown variables, and marks the rows of anyone who still breaks a rule."""
 
         def start(known: Rows, rows: Array) -> Drawing:
             return Drawing(known, len(rows), self.conditionals, self.scales, rng)
@@ -112,7 +112,7 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         return values, is_broken[context.people]
 
     def log_probs(self, context: Context, real: Rows) -> tuple[Rows, Rows]:
-        """The shown variables of these rows, and each field's log-probability given all before."""
+        """Returns the rows' shown variables, and each field's conditional log-probability."""
 
         def start(known: Rows, rows: Array) -> Scoring:
             return Scoring(known, len(rows), self.conditionals, self.scales, rng)
@@ -130,7 +130,7 @@ class Program(Struct, frozen=True, eq=False, dict=True):
     def _scan(
         self, context: Context, start: Callable[[Rows, Array], T]
     ) -> Iterator[tuple[Array, T]]:
-        """Every person's first row, then their second and so on, with a trace to fill.
+        """Yields every person's first row, then their second and so on, with a trace to fill.
 
         People with the most rows come first, so the rows of one turn follow the first of the last.
         """
@@ -161,7 +161,7 @@ class Program(Struct, frozen=True, eq=False, dict=True):
 
 
 def _draw_step(step: Step, is_strict: bool, trace: Drawing, _: Array) -> Array:
-    """Unless it is strict, the value need not agree with the parts that were drawn for it."""
+    """Draws a field, and marks the broken rows. If `is_strict`, it must agree with its parts."""
     rules = step.all_rules if is_strict else step.rules
     trace.begin_step(rules, is_strict)
     step.run(trace, np.full(trace.size, np.nan))
@@ -193,7 +193,7 @@ def _gather(values: Rows, trace: Trace, names: Iterable[str], rows: Array, size:
 
 
 def _joined(observations: Sequence[Observation], known: int) -> Observation:
-    """Those of one site at all positions, with the rows in the plate's order."""
+    """Joins one site's observations at all positions, with the rows in the plate's order."""
     sites, rows, values, _ = zip(*observations, strict=True)
     fields = zip(*sites, strict=True)
     site = Site._make(np.concatenate(x) if isinstance(x[0], np.ndarray) else x[0] for x in fields)

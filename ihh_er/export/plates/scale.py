@@ -19,7 +19,7 @@ _FEWEST_MARKS, _ROWS_PER_MARK = 32, 50
 
 
 class Scale(Struct, frozen=True, eq=False, dict=True, omit_defaults=True):
-    """A label, like each value of a short list of numbers, is a state by itself.
+    """A variable's states: each label, each of a few numbers, or ranges of many numbers.
 
     Attributes:
         blanks: The rows that are blank. If there are any, that is one last state.
@@ -32,7 +32,7 @@ class Scale(Struct, frozen=True, eq=False, dict=True, omit_defaults=True):
     features: Features | None = None
 
     def as_parent(self) -> Self:
-        """With indicators for fewer labels, since a fit's work grows with their square."""
+        """Drops the rarer labels' indicators, since a fit's work grows with their square."""
         features = self.regressed
         marks = max(_FEWEST_MARKS, int(np.sum(features.counts >= _ROWS_PER_MARK)))
         is_curved = features.is_curved[: features.smooth.shape[1] + marks]
@@ -40,7 +40,7 @@ class Scale(Struct, frozen=True, eq=False, dict=True, omit_defaults=True):
         return type(self)(self.ranges, self.blanks, self.is_label, features)
 
     def to_keep(self, is_regressed: bool) -> Self:
-        """Without what only fitting needs."""
+        """Drops the features, or the part of them, that only fitting needs."""
         features = without_ranges(self.regressed) if is_regressed else None
         return type(self)(self.ranges, self.blanks, self.is_label, features)
 
@@ -62,7 +62,7 @@ class Scale(Struct, frozen=True, eq=False, dict=True, omit_defaults=True):
         return np.append(cuts, np.inf) if self.blanks else cuts  # NaN sorts after infinity
 
     def states(self, values: Array) -> Array:
-        """The state that holds each value, or else the nearest."""
+        """Returns the state that holds each value, or else the nearest."""
         return self._cuts.searchsorted(values, "right").astype(np.int16)
 
     @cached_property
@@ -71,7 +71,7 @@ class Scale(Struct, frozen=True, eq=False, dict=True, omit_defaults=True):
         return bool(np.array_equal(*self.ranges.bounds))
 
     def values(self, states: Array, rng: np.random.Generator) -> Array:
-        """A value in each state."""
+        """Draws a value within each of these states."""
         if self.is_discrete:
             return self.ranges.low[states]
         return self.ranges.values(states, *rng.random((2, *states.shape)))
@@ -98,7 +98,7 @@ class Scale(Struct, frozen=True, eq=False, dict=True, omit_defaults=True):
 
 
 def without_ranges(features: Features) -> Features:
-    """Only a search needs those."""
+    """Drops the ranges, which only the search for parents reads."""
     return replace(features, ranges=None)
 
 
@@ -112,7 +112,7 @@ class Predictors:
         self._contrasts: Rows = {}
 
     def take(self, rows: Array) -> "Predictors":
-        """The rows are in rising order."""
+        """Returns the predictors of some rows, whose positions are given in rising order."""
         if len(rows) == self.size:
             return self
         part = Predictors({}, self.scales, len(rows))
@@ -128,7 +128,7 @@ class Predictors:
         return self._states[name]
 
     def contrasts(self, names: tuple[str, ...]) -> Array:
-        """Shape (those of all the names, rows)."""
+        """Returns these variables' contrasts, stacked in the shape (contrasts, rows)."""
         for name in names:
             if name not in self._contrasts:
                 self._contrasts[name] = self.scales[name].contrasts.take(self.states(name), 1)

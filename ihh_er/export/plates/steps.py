@@ -99,7 +99,7 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
             trace.set(name, evaluate(expression, trace.values))
 
     def _drawn(self, trace: Trace, site: Site, where: Array, obs: Array, origin: Array) -> Array:
-        """Rows that have an origin have a conditional of their own, which may be of the change."""
+        """Samples the value. Rows with an origin have a conditional of their own."""
         has_origin = ~np.isnan(origin)
         value = trace.sample(site, where & ~has_origin, obs)
         if not self.origin:
@@ -153,12 +153,12 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
     def carried(self) -> list[str]:
         """The variables beside the field that the next row looks back at."""
         sources = [self.part(f"is {x.name}") for x in self.sources if not x.is_exact]
-        scores = [self.part("score")] * bool(self.units)
+        scores = [self.part("score")] if self.units else []
         return [*sources, *map(self._is_among, self.reuses), *scores, *self.gaps]
 
     @functools.cached_property
     def all_rules(self) -> list[Expression]:
-        """With those that make its value agree with its own parts."""
+        """Its rules, and those that make its value agree with its own parts."""
         return [*self.rules, *self._rules_of_parts()]
 
     def _rules_of_parts(self) -> list[Expression]:
@@ -175,7 +175,7 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
 def _copied(
     trace: Trace, name: str, sources: Sequence[Source], is_open: Array, obs: Array
 ) -> tuple[Array, Array, list[Array]]:
-    """The values that come from sources, the rows still open, and the values that those lack."""
+    """Returns the values copied from sources, the rows still open, and the values they refused."""
     value, taken = np.full(trace.size, np.nan), []
     for source, expression, is_exact in sources:
         offered = evaluate(expression, trace.values)
@@ -226,7 +226,7 @@ class TimeStep(Step, frozen=True, kw_only=True, omit_defaults=True, tag="time"):
 
     @functools.cached_property
     def derived(self) -> dict[str, Expression]:
-        parts = ["weekday", "month", *["time of day"] * (self.step < DAY)]
+        parts = ["weekday", "month", "time of day"] if self.step < DAY else ["weekday", "month"]
         derived: dict[str, Expression] = {self.part(x): term(x, self.name) for x in parts}
         if self.origin:
             derived[self.part("days after")] = term("days", self.origin, self.name)

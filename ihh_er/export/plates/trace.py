@@ -59,7 +59,7 @@ class Site(NamedTuple):
         return on_grid(change % self.wrap if self.wrap else change, self.step)
 
     def values(self, drawn: Array, is_change: bool) -> Array:
-        """From what the conditional gives, with the shape (rows, any)."""
+        """Turns draws of the conditional, of shape (rows, any), into values of the part."""
         if is_change and self.origin is not None:
             drawn = drawn + self._rounded(self.origin[:, None])
         elif self.rounding is None:
@@ -77,7 +77,7 @@ class Site(NamedTuple):
 def allows(
     site: Site, rules: Sequence[Expression], values: Rows, rows: Array, candidates: Array
 ) -> Array:
-    """Which candidates, of shape (rows, any), are within the site's limits and match no rule."""
+    """Marks the candidates, of shape (rows, any), that are within limits and match no rule."""
     is_allowed = (candidates >= site.low) & (candidates <= site.high)
     if site.taken is not None:
         for taken in site.taken.T[~np.isnan(site.taken).all(0)]:
@@ -99,25 +99,25 @@ class Trace(abc.ABC):
 
     @abc.abstractmethod
     def sample(self, site: Site, where: Array, obs: Array) -> Array:
-        """The part's value in each row that `where` marks, and NaN in the others."""
+        """Returns the part's value in each row that `where` marks, and NaN in the others."""
 
     @abc.abstractmethod
     def choose(self, choices: Array, weights: Array, obs: Array) -> Array:
-        """In each row, one of the labels among its choices, by their weights. NaN is no choice."""
+        """Returns one label of each row's choices, by the labels' weights. NaN is no choice."""
 
     def factor(self, where: Array, log_factors: Callable[[], Array]) -> None:  # noqa: B027
         """Adds to the log-probability of the marked rows, if that is being worked out."""
 
     def tiebreaks(self) -> Array:
-        """For each row, its place among the rows with the same value, between 0 and 1."""
+        """Returns each row's place among the rows with the same value, between 0 and 1."""
         return np.random.default_rng(0).random(self.size)
 
     def value_of(self, computed: Array, obs: Array) -> Array:
-        """What is computed, unless there is a real value, which may be a typing error."""
+        """Returns the real value, which may be a typing error, or else the computed one."""
         return np.where(np.isnan(obs), computed, obs)
 
     def flag(self, name: str, where: Array, obs: Array) -> Array:
-        """A part that is yes or no. It becomes a variable, which is blank where it is not asked."""
+        """Samples a yes/no part, and marks the yeses. Its variable is blank where not asked."""
         answers = self.sample(Site(name, name, YES_OR_NO), where, obs)
         self.set(name, answers, YES_OR_NO)
         return answers == 1
@@ -136,7 +136,7 @@ class Observation(NamedTuple):
 
 
 class Observing(Trace):
-    """Of real rows, whose positions in the plate are `rows`."""
+    """A trace that records the values of real rows, whose positions in the plate are `rows`."""
 
     def __init__(self, values: Rows, rows: Array) -> None:
         super().__init__(values, len(rows))
@@ -181,18 +181,18 @@ class Conditioned(Trace):
         self.begin_step(())
 
     def begin_step(self, rules: Sequence[Expression], is_strict: bool = True) -> None:
-        """Unless it is strict, a value may be one that another part would have given."""
+        """Sets the rules. Unless `is_strict`, a value may be one that another part gives."""
         self._rules, self._is_strict = [(rule, names_in(rule)) for rule in rules], is_strict
         self.is_stuck = np.zeros(self.size, bool)  # where some part had no value to give
 
     def _candidates(self, conditional: Conditional, site: Site, states: Array) -> Array:
-        """A value of the site in each of these states, which have the shape (rows, any)."""
+        """Draws a value of the site in each of these states, of shape (rows, any)."""
         return site.values(conditional.scale.values(states, self._rng), conditional.is_change)
 
     def _weights(
         self, conditional: Conditional, site: Site, rows: Array, candidates: Array
     ) -> Array:
-        """The tilt of each candidate, or 0 if it may not be drawn."""
+        """Returns the tilt of each candidate, or 0 if it may not be drawn."""
         rules = [
             rule
             for rule, names in self._rules
@@ -202,15 +202,15 @@ class Conditioned(Trace):
 
 
 class Drawing(Conditioned):
-    """Of new rows. A value that would match a rule is not drawn."""
+    """A trace that draws new rows. A value that would match a rule is not drawn."""
 
     def again(self, rows: Array, variables: int) -> Self:
-        """Some of the rows, as they were when they had only so many variables."""
+        """Returns a trace of some rows, as they were when they had only so many variables."""
         values = {name: self.values[name][rows] for name in list(self.values)[:variables]}
         return type(self)(values, len(rows), self._conditionals, self._known.scales, self._rng)
 
     def mend(self, rows: Array, other: "Drawing", variables: int) -> None:
-        """Takes the variables that `again` went on to get."""
+        """Copies back the variables that a trace from `again` has drawn for these rows."""
         for name in list(other.values)[variables:]:
             self.values[name] = self.values[name].copy()
             self.values[name][rows] = other.values[name]
@@ -233,7 +233,7 @@ class Drawing(Conditioned):
         return values
 
     def _uniform(self, conditional: Conditional, rows: Array) -> Array:
-        """Stratified, and uncorrelated with the fields so far, as in a matched design.
+        """Draws stratified uniforms that are uncorrelated with the fields so far.
 
         So chance adds little to a share or a coefficient, and they stay close to the model's.
         """
@@ -250,7 +250,7 @@ class Drawing(Conditioned):
         return uniform
 
     def _drawn(self, conditional: Conditional, site: Site, rows: Array, uniform: Array) -> Array:
-        """Rows whose first values are all forbidden then weigh one value from every state."""
+        """Draws a value for each row. If it is forbidden, one from every state is weighed."""
         masses = conditional.masses(self._known.take(rows))
         first = self._rng.random((len(rows), CANDIDATES)) if conditional.tilts else uniform[:, None]
         values = self._one_of(conditional, site.at(rows), rows, pick(masses, first), 1)
@@ -264,7 +264,7 @@ class Drawing(Conditioned):
     def _one_of(
         self, conditional: Conditional, site: Site, rows: Array, states: Array, masses: Any
     ) -> Array:
-        """One of the allowed values among those drawn in these states, or else NaN."""
+        """Draws a value in each state, and returns an allowed one for each row, or else NaN."""
         candidates = self._candidates(conditional, site, states)
         weights = self._weights(conditional, site, rows, candidates)
         if candidates.shape[1] == 1:

@@ -22,7 +22,7 @@ from ihh_er.schema.spec import ColumnSpec, Spec
 def declared_layout(
     name: str, spec: Spec, fields: Mapping[str, Field], fixed: Collection[str], has_returns: bool
 ) -> Layout:
-    """Of one file, with a column for each of the spec's.
+    """Returns the layout of one file, with a column for each of the spec's.
 
     Args:
         spec: Its `unit` is "row", or else the very name of one of its columns.

@@ -22,12 +22,12 @@ _LEAST_KEPT, _FEWEST_TRIED = 0.01, 300  # people, before rules are taken to be i
 
 
 def size_states(sizes: Array) -> Array:
-    """0 for one row, 1 for two, 2 for three or four, and one more for each doubling."""
+    """Bins numbers of rows: 0 for one, 1 for two, 2 for three or four, and so on by doubling."""
     return np.ceil(np.log2(sizes)).astype(np.int16)
 
 
 class PrivatePlates(Struct, frozen=True, eq=False, tag="private"):
-    """All of it comes from the spec and from noisy sums.
+    """The model of a private stand-in's rows. All of it comes from the spec and noisy sums.
 
     Attributes:
         people: How many have one row, two rows, and so on.
@@ -47,13 +47,13 @@ class PrivatePlates(Struct, frozen=True, eq=False, tag="private"):
 
     @property
     def beyond(self) -> dict[str, int]:
-        """As in `Plates`. A release keeps no exact count of what it changed."""
+        """The limited fields, as in `Plates`: none, since a release does not record them."""
         return {}
 
     cut_rows = beyond
 
     def sizes(self, people: str, n: int | None) -> dict[str, int]:
-        """About how many rows each plate has, beside `n` people or as many as the real ones."""
+        """Returns each plate's expected rows for `n` people, or for as many as the real ones."""
         n = round(self.people.sum()) if n is None else n
         each = np.average(np.arange(len(self.people)) + 1, weights=self.people)
         return {self.names[-1]: round(n * each), people: n}
@@ -61,7 +61,7 @@ class PrivatePlates(Struct, frozen=True, eq=False, tag="private"):
     def blocks(
         self, plates: Sequence[Plate], sizes: Mapping[str, int], rng: np.random.Generator
     ) -> Iterator[Contents]:
-        """With exactly `sizes` people, in one block or more."""
+        """Draws blocks of people, until there are exactly as many as `sizes` says."""
         parts = len(self.of_people.parts) + len(self.of_rows.parts)
         blocks = sizes[plates[-1].name] * parts // _BLOCK_CELLS + 1
         for i in range(blocks):
@@ -81,7 +81,7 @@ class PrivatePlates(Struct, frozen=True, eq=False, tag="private"):
     def _block(
         self, plates: Sequence[Plate], n: int, most: int, rng: np.random.Generator
     ) -> Contents:
-        """The first of `n` people who keep the rules in all of their rows."""
+        """Draws `n` people, and returns at most `most` who keep the rules in all their rows."""
         sizes = rng.choice(len(self.people), n, p=self.people / self.people.sum()) + 1
         people, is_broken = self.of_people.draw(DrawnParts({SIZE: size_states(sizes)}, {}), n, rng)
         owners = np.arange(n).repeat(sizes)
@@ -100,7 +100,7 @@ class PrivatePlates(Struct, frozen=True, eq=False, tag="private"):
         return top | {plates[-1].name: rows_of(plates[-1], rows, order)}
 
     def variables(self, plates: Sequence[Plate], contents: Contents) -> dict[str, Rows]:
-        """For each plate, its fields and its parent's."""
+        """Returns, for each plate, the values of its fields and of its parent's."""
         variables: dict[str, Rows] = {}
         for plate in plates:
             values, parent = contents[plate.name]
@@ -122,5 +122,5 @@ class PrivatePlates(Struct, frozen=True, eq=False, tag="private"):
         return "\n".join(map(printable, lines))
 
     def remarks(self, plates: Sequence[Plate]) -> list[str]:
-        """What is hidden or made up, and lastly the guarantee."""
+        """Returns sentences on what is hidden or made up. The last is the guarantee."""
         return list(self.notes)

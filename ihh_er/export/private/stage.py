@@ -94,7 +94,7 @@ class Stage(Struct, frozen=True, eq=False):
     weights: dict[str, Weights] = {}
 
     def draw(self, given: DrawnParts, n: int, rng: np.random.Generator) -> tuple[DrawnParts, Array]:
-        """`given` with this plate's parts and fields, and which rows could not keep the rules."""
+        """Adds this plate's parts and fields to `given`, and marks the rows that break a rule."""
         rows, is_broken = self._chosen(given, np.arange(n), rng)
         for _ in range(_TRIES):
             if not len(waiting := np.flatnonzero(is_broken)):
@@ -119,7 +119,7 @@ class Stage(Struct, frozen=True, eq=False):
     def _candidates(
         self, given: DrawnParts, rows: Array, rng: np.random.Generator
     ) -> tuple[DrawnParts, Array]:
-        """With a log weight of 0 or, for one that breaks a rule, of minus infinity."""
+        """Draws candidates, with log weights of 0, or of minus infinity if they break a rule."""
         states, values = map(dict, given.take(rows))
         for name, part in self.parts.items():
             states[name] = part.draw_states(states, len(rows), rng)
@@ -135,7 +135,7 @@ class Stage(Struct, frozen=True, eq=False):
     def raked(
         self, targets: Mapping[str, Shares], given: DrawnParts, n: int, rng: np.random.Generator
     ) -> "Stage":
-        """With the weights that give these shares, by iterative proportional fitting."""
+        """Returns the stage with weights that give these shares, by raking (IPF)."""
         if not (self.rules or self.times):
             return self
         candidates, logs = self._candidates(given, np.arange(n).repeat(_CANDIDATES), rng)

@@ -43,7 +43,7 @@ class Time(Struct, frozen=True):
 
     @property
     def _rest(self) -> str:
-        """What a gap or a date leaves of it."""
+        """The name of the part that is left over from the gap or the date."""
         return self.part("time of day" if self.gap_step == DAY else "past the gap")
 
     @property
@@ -60,7 +60,7 @@ class Time(Struct, frozen=True):
 
     @property
     def drawn(self) -> dict[str, int]:
-        """The same for the parts that give its value. It is blank where the first is."""
+        """How many values each drawn part has. The time is blank where the first part is."""
         if not self.anchors:
             return self.calendar
         gaps = math.floor(self.high // self.gap_step - self.origin // self.gap_step) + 1
@@ -68,12 +68,12 @@ class Time(Struct, frozen=True):
         return {self._gap: gaps} | rest
 
     def _start(self, values: Rows) -> Array:
-        """In whole steps of the gap."""
+        """Returns the time that each row's gap starts from, in whole steps of the gap."""
         start = evaluate(term("first recorded", *self.anchors, self.origin), values)
         return start // self.gap_step
 
     def parts(self, values: Rows) -> dict[str, Array]:
-        """Those of `calendar` and of `drawn`. A time before its anchor has a gap of 0."""
+        """Splits times into the parts of `calendar` and `drawn`. A gap is never below 0."""
         seconds = values[self.name]
         weeks, weekdays = np.divmod(seconds // DAY - self._first_monday, 7)
         parts = {self.part("week"): weeks, self.part("weekday"): weekdays}
@@ -84,7 +84,7 @@ class Time(Struct, frozen=True):
         return {name: parts[name] for name in self.calendar | self.drawn}
 
     def value(self, values: Rows) -> Array:
-        """From its drawn parts and its anchors."""
+        """Returns each row's time, from its drawn parts and its anchors."""
         rest = values[self._rest] * self.step if self._rest in self.drawn else 0
         if self.anchors:
             return (self._start(values) + values[self._gap]) * self.gap_step + rest

@@ -15,7 +15,7 @@ _LONGEST = 100_000  # days
 
 
 def closed_days(name: str, times: Array, people: Array) -> Iterator[Expression]:
-    """Rules against each weekday, and each other day, that no one has though its like are busy."""
+    """Yields rules against the weekdays and dates that no one has, while similar days are busy."""
     is_recorded = ~np.isnan(times)
     days = (times[is_recorded] // DAY).astype(np.int64)
     if not len(days) or np.ptp(days) > _LONGEST:

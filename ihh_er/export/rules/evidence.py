@@ -18,7 +18,7 @@ _SHUFFLED_ROWS = 20_000
 
 
 def typing_errors(rows: float) -> int:
-    """How many of so many rows may break a rule that still holds."""
+    """Returns how many of so many rows may break a rule that still holds."""
     return 1 + int(rows // _ROWS_PER_ERROR)
 
 
@@ -47,7 +47,7 @@ class Shuffled:
         return matches_any(rules, rows)
 
     def expected(self, rule: Expression) -> float:
-        """The rows that chance would put against a rule, of those that the earlier ones allow."""
+        """Counts the rows that chance would put against a rule, of those not yet forbidden."""
         return float(self._scale * np.count_nonzero(self._matching([rule]) & self._is_allowed))
 
     def forbid(self, rules: Iterable[Expression]) -> None:
@@ -55,6 +55,6 @@ class Shuffled:
 
 
 def is_off_mode(values: Array) -> Array:
-    """Which values are not the commonest. Only those can show that a rule is more than a habit."""
+    """Marks the values other than the mode. Only those can show that a rule is no mere habit."""
     distinct, counts = np.unique(values, return_counts=True)
     return values != distinct[counts.argmax()]

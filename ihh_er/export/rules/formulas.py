@@ -25,7 +25,7 @@ from ihh_er.export.rules.terms import Expression, are_equal, evaluate, names_in,
 _ROWS, _MOST_INPUTS, _REWEIGHTINGS = 1_500, 24, 12
 _LEAST_GAIN = 0.03  # of the variance that is left; one of 24 equal items of a sum gains 0.04
 _CLOSE = 0.3  # of the number's own spread; a regression on its states follows a looser link well
-_STRAYS = 0.002  # of the rows at each end, which are left out lest one error decide the inputs
+_TRIMMED = 0.002  # of the rows at each end, which are left out lest one error decide the inputs
 _FEWEST_ROUNDED = 12  # values
 # Between units of time, weight and length, which a fit to rounded values could only come near to.
 _CONVERSIONS = (60, 3600, 86_400, 1440, 24, 7, 12, 365.25, 365, 30.4375, 100, 1000, 2.54, 2.20462)
@@ -33,7 +33,7 @@ _TOLERANCES = (3e-2, 3e-3, 3e-4, 3e-5, 1e-7)  # relative, in rounding a coeffici
 
 
 class Formula(NamedTuple):
-    """It is exact if all rows but typing errors have its value.
+    """An expression for a number. It is exact if all rows but typing errors have its value.
 
     Attributes:
         left_over: Its median error, as a share of the median distance from the number's median.
@@ -52,7 +52,7 @@ class _Fit(NamedTuple):
 
 
 class FormulaSearch:
-    """Among some expressions over one set of rows."""
+    """The search for formulas whose inputs are some expressions over one set of rows."""
 
     def __init__(self, values: Mapping[str, Array], inputs: Sequence[Expression]) -> None:
         self._values, self._inputs = values, list(inputs)
@@ -60,17 +60,17 @@ class FormulaSearch:
         self._cells = functools.lru_cache(4)(self._cells_in)
 
     def _cells_in(self, rows: bytes) -> Array:
-        """Shape (inputs, rows), with each input's strays blank."""
+        """Evaluates the inputs, in the shape (inputs, rows), with their outliers blank."""
         sample = take(self._values, np.frombuffer(rows, int))
-        return _without_strays(np.array([evaluate(x, sample) for x in self._inputs], float))
+        return _without_outliers(np.array([evaluate(x, sample) for x in self._inputs], float))
 
     def best(self, target: Array, step: float, barred: set[str]) -> Formula | None:
-        """A formula for numbers on a grid of `step`, from inputs that use no barred variable."""
+        """Finds a formula for numbers on a grid of `step`, which uses no barred variable."""
         rows = subsample(~np.isnan(target), _ROWS)
         allowed = [i for i, names in enumerate(self._names) if not names & barred]
         if not allowed or len(rows) < 2 * ENOUGH_EXPECTED:
             return None
-        x, y = self._cells(rows.tobytes())[allowed], _without_strays(target[None, rows])
+        x, y = self._cells(rows.tobytes())[allowed], _without_outliers(target[None, rows])
         inputs = [self._inputs[i] for i in allowed]
         fits = [_fit(inputs, x, y[0], is_product) for is_product in (False, True)]
         logarithms: list[Expression] = [term("logarithm", part) for part in inputs]
@@ -92,10 +92,10 @@ class FormulaSearch:
         return bool(is_supported and errors <= typing_errors(len(is_hit)))
 
 
-def _without_strays(cells: Array) -> Array:
+def _without_outliers(cells: Array) -> Array:
     in_order, recorded = np.sort(cells, axis=1), np.count_nonzero(~np.isnan(cells), axis=1)
-    strays = np.ceil(_STRAYS * recorded).astype(int).clip(max=cells.shape[1] - 1)
-    ends = np.take_along_axis(in_order, np.column_stack([strays, recorded - 1 - strays]), 1)
+    trimmed = np.ceil(_TRIMMED * recorded).astype(int).clip(max=cells.shape[1] - 1)
+    ends = np.take_along_axis(in_order, np.column_stack([trimmed, recorded - 1 - trimmed]), 1)
     return np.where((cells >= ends[:, :1]) & (cells <= ends[:, 1:]), cells, np.nan)
 
 
@@ -122,7 +122,7 @@ def _fit(
 
 
 def _forward_selection(x: Array, y: Array, most: int) -> list[int]:
-    """The inputs that least squares takes in turn, if they leave little over. A blank is a mean."""
+    """Selects inputs by least squares, or none if half the variance is left. Blanks are means."""
     is_recorded = ~np.isnan(x)
     means = np.nansum(x, 1, keepdims=True) / np.maximum(is_recorded.sum(1, keepdims=True), 1)
     x, y = np.where(is_recorded, x - means, 0), y - y.mean()
@@ -140,7 +140,7 @@ def _forward_selection(x: Array, y: Array, most: int) -> list[int]:
 
 
 def _least_deviations(x: Array, y: Array) -> tuple[Array, float]:
-    """The weights and the constant, by iteratively reweighted least squares."""
+    """Returns the weights and the constant, by iteratively reweighted least squares."""
     centre, scale = x.mean(1), x.std(1)
     design, weights = np.vstack([(x - centre[:, None]) / scale[:, None], np.ones(len(y))]), 1.0
     for _ in range(_REWEIGHTINGS):
@@ -155,7 +155,7 @@ def _least_deviations(x: Array, y: Array) -> tuple[Array, float]:
 def _judged(
     fit: _Fit, sample: Mapping[str, Array], y: Array, step: float
 ) -> tuple[tuple[float, float], Expression] | None:
-    """The fit as an expression, with the share of rows that it gives and how close it comes."""
+    """Returns the share of rows that a fit gives and how close it comes, and its expression."""
     plain = _expression(fit, fit.weights, fit.constant)
     is_given = ~np.isnan(evaluate(plain, sample) + y)
     if not is_given.any():
@@ -189,13 +189,13 @@ def _is_plain_sum(fit: _Fit) -> bool:
 
 
 def _errors(expression: Expression, values: Mapping[str, Array], y: Array) -> tuple[float, float]:
-    """The median error of the expression, and that of the numbers' own median."""
+    """Returns the median error of the expression, and that of the numbers' own median."""
     left_over = np.nanmedian(np.abs(y - evaluate(expression, values)))
     return float(left_over), float(np.median(np.abs(y - np.median(y)))) + 1e-300
 
 
 def _hits(expression: Expression, values: Mapping[str, Array], y: Array, step: float) -> Array:
-    """Which rows have the expression's value. One that is halfway may be rounded either way."""
+    """Marks the rows that have the expression's value. One that is halfway rounds either way."""
     if getattr(expression, "operation", "") == "round":
         unrounded = evaluate(expression.arguments[0], values)  # type: ignore[union-attr]
         return np.abs(y - unrounded) <= step * (0.5 + 1e-6)
@@ -203,7 +203,7 @@ def _hits(expression: Expression, values: Mapping[str, Array], y: Array, step: f
 
 
 def _rounded(fit: _Fit, step: float) -> Iterator[Expression]:
-    """The fit with simple coefficients, the simplest first, under each way to round the result."""
+    """Yields the fit with simple coefficients, simplest first, with each rounding of it."""
     for tolerance in _TOLERANCES:
         weights = [_simplest(weight, tolerance) for weight in fit.weights]
         if fit.is_product:
@@ -219,7 +219,7 @@ def _rounded(fit: _Fit, step: float) -> Iterator[Expression]:
 
 
 def _simplest(number: float, tolerance: float) -> float:
-    """The first that is near enough of: a conversion, a whole number, a fraction, a decimal."""
+    """Returns the first near enough of: a conversion, a whole number, a fraction, a decimal."""
     units = [np.sign(number) * x**power for x in _CONVERSIONS for power in (1, -1)]
     candidates = [min(units, key=lambda x: abs(x - number)), round(number)]
     candidates += [1 / (round(1 / number) or 1) if number else 0]
@@ -229,7 +229,7 @@ def _simplest(number: float, tolerance: float) -> float:
 
 
 def _expression(fit: _Fit, weights: Sequence[float] | Array, constant: float) -> Expression:
-    """The inputs with a positive weight come first, as people write them."""
+    """Writes a fit as an expression, with the positive weights first, as people do."""
     onward, back, by, nothing = ("*", "/", "**", 1) if fit.is_product else ("+", "-", "*", 0)
     result: Expression | None = None
     for part, weight in sorted(zip(fit.inputs, weights, strict=True), key=lambda x: x[1] < 0):

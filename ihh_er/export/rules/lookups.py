@@ -36,7 +36,7 @@ class Groups:
         self._rows, self._group = rows[chosen], group[chosen]
 
     def _recorded(self, values: Array) -> tuple[Array, Array]:
-        """The groups and the values of the rows that have one, in the groups that pass."""
+        """Returns the group and value of each recorded row, in the groups that pass the gate."""
         values = values[self._rows]
         group, values = self._group[~np.isnan(values)], values[~np.isnan(values)]
         people = np.bincount(group)[group]
@@ -44,7 +44,7 @@ class Groups:
         return group[is_large], values[is_large]
 
     def shared(self, every_value: Array) -> Shared | None:
-        """If rows with one key nearly always have one value, far more often than by chance."""
+        """Returns each key's value, if its rows nearly always share one, far beyond chance."""
         group, values = self._recorded(every_value)
         is_pair = group[1:] == group[:-1]
         disagreeing = np.count_nonzero((values[1:] != values[:-1]) & is_pair)
@@ -65,7 +65,7 @@ class Groups:
         return Shared(lookup, is_exact) if len(groups) else None
 
     def typical(self, values: Array, is_label: bool) -> TableLookup | None:
-        """Each group's mean score, shrunk, if the groups differ by more than chance.
+        """Returns each group's shrunk mean score, if the groups differ by more than chance.
 
         A number's score is its rank, as in the test of Kruskal and Wallis. A label's is its place
         on the first axis of a correspondence analysis.
@@ -92,7 +92,7 @@ class Groups:
 
 
 def _commonest(group: Array, values: Array) -> tuple[Array, Array]:
-    """The groups that there are, and the commonest value in each."""
+    """Returns the distinct groups, and the commonest value in each."""
     distinct, value = np.unique(values, return_inverse=True)
     groups, position = np.unique(group, return_inverse=True)
     table = sparse.coo_array((np.ones(len(group)), (position, value))).tocsr()

@@ -20,7 +20,7 @@ def split(variable: str) -> tuple[str, str]:
 
 
 def spoken(variable: str) -> str:
-    """As a person would write it.
+    """Returns a variable's name as a person would write it.
 
     >>> spoken(part_of("Arrival", "weekday"))
     'Arrival (weekday)'

@@ -36,7 +36,7 @@ _FORMS = (
 
 
 def parse_never(text: str, fields: Mapping[str, Field]) -> Expression:
-    """The rows that a text describes. A time counts in days, and "" is a blank.
+    """Parses a text into a condition on rows. A time counts in days, and "" is a blank.
 
     >>> from ihh_er.export.rules.terms import evaluate
     >>> fields = {"Sex": Field("Sex", "label", ("F", "M")), "Age": Field("Age", "number")}
@@ -117,7 +117,7 @@ class _Parser:
         )
 
     def _label(self, node: ast.expr, name: str) -> Expression:
-        """The position among a field's labels of a constant, or of another field's label."""
+        """Returns a constant's position among a field's labels, or another field's label's."""
         labels = self._fields[name].labels
         position_of = column.Lookup(zip(labels, itertools.count())).find
         if isinstance(node, ast.Name):
@@ -156,7 +156,7 @@ class _Parser:
 
 
 def _days(text: str) -> float:
-    """Of a date since 1970, or of a time of day since midnight."""
+    """Parses a date into days since 1970, or a time of day into a fraction of a day."""
     try:
         if re.fullmatch(r"\d\d:\d\d(:\d\d)?", text):
             clock = time.fromisoformat(text)

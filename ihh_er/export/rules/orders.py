@@ -15,14 +15,14 @@ from ihh_er.export.rules.evidence import (
 )
 from ihh_er.export.rules.terms import Expression, Term, evaluate, term
 
-_GLANCE = 1_000  # rows, which rule out nearly all pairs
+_PROBE_ROWS = 1_000  # a subsample, which is enough to rule out nearly all pairs
 _MOST_ERRORS_MET = 4  # of the half an error that so many hold; more come once in 5,000 samples
 _MOST_ADDENDS = 5  # tried in pairs: the numbers below a total that follow it most closely
 
 
 def orders_of_number(name: str, others: Sequence[str], values: Mapping[str, Array]) -> list[Term]:
-    """Rules against its being above or below each of the others, where chance would often be."""
-    rows = subsample(~np.isnan(values[name]), _GLANCE)
+    """Finds the others that a number is never above or below, though by chance it often is."""
+    rows = subsample(~np.isnan(values[name]), _PROBE_ROWS)
     if not others or not len(rows):
         return []
     x, y = np.array([values[other][rows] for other in others]), values[name][rows]
@@ -38,8 +38,8 @@ def orders_of_number(name: str, others: Sequence[str], values: Mapping[str, Arra
 def sums_within(
     name: str, others: Sequence[str], values: Mapping[str, Array], known: Sequence[Term]
 ) -> list[Term]:
-    """Rules against a total's being below the sum of two others, beyond the `known` rules."""
-    rows = subsample(~np.isnan(values[name]), _GLANCE)
+    """Finds the sums of two others that a total is never below, beyond the `known` rules."""
+    rows = subsample(~np.isnan(values[name]), _PROBE_ROWS)
     if len(others) < 2 or not len(rows):
         return []
     x, y = np.array([values[other][rows] for other in others]), values[name][rows]
@@ -58,7 +58,7 @@ def sums_within(
 
 
 def _errors_in_sample(values: Array) -> int:
-    """How many of the typing errors in all rows the sample may have met."""
+    """Returns how many of the typing errors in all rows the subsample may hold."""
     return min(typing_errors(len(values)), _MOST_ERRORS_MET)
 
 
@@ -68,7 +68,7 @@ def _supported(
     values: Mapping[str, Array],
     known: Sequence[Term] = (),
 ) -> list[Term]:
-    """Each must hold against chance in the rows that the ones before it allow."""
+    """Returns the candidates that hold beyond chance, in the rows that earlier ones allow."""
     if not candidates:
         return []
     shuffled, rules = Shuffled(values, name), []
@@ -86,7 +86,7 @@ def _supported(
 def _strictest(
     left: Expression, sign: str, right: Expression, values: Mapping[str, Array]
 ) -> tuple[Term, int]:
-    """The rule, which also forbids ties if there are none, and the rows that break it."""
+    """Returns the rule, which forbids ties too if there are none, and how many rows break it."""
     has_ties = evaluate(term("==", left, right), values).any()
     rule = term(sign if has_ties else f"{sign}=", left, right)
     return rule, int(evaluate(rule, values).sum())
@@ -95,7 +95,7 @@ def _strictest(
 def orders_of_time(
     name: str, others: Sequence[str], values: Mapping[str, Array], steps: Mapping[str, float]
 ) -> list[Term]:
-    """Events are expected to have an order, so any that holds is a rule if it could be broken."""
+    """Finds a time's orders with others. Events have orders, so any that chance breaks counts."""
     shuffled, rules = Shuffled(values, name), []
     candidates = sorted(_held(name, others, values, steps), key=lambda x: -shuffled.expected(x))
     for rule in candidates:
@@ -118,6 +118,6 @@ def _held(
 
 
 def comparable(first: str, second: str, steps: Mapping[str, float]) -> list[Expression]:
-    """Two times at the precision of the coarser, if that is a date."""
+    """Returns two times as expressions to compare, both as dates if either is a date."""
     are_dates = max(steps[first], steps[second]) >= DAY
     return [term("date", x) if are_dates and steps[x] < DAY else x for x in (first, second)]

@@ -57,7 +57,7 @@ def term(operation: str, *arguments: Expression) -> Term:
 
 
 def evaluate(expression: Expression, values: Mapping[str, Array]) -> Any:
-    """Its value in each row. The variables' arrays broadcast against each other."""
+    """Returns an expression's value in each row. The variables' arrays are broadcast."""
     with np.errstate(all="ignore"):
         return _evaluated(expression, values)
 
@@ -92,7 +92,7 @@ def names_in(expression: Expression) -> set[str]:
 
 
 def matches_any(rules: Sequence[Expression], values: Mapping[str, Array]) -> Any:
-    """Whether each row matches one of the rules. With none, it is a plain False."""
+    """Marks the rows that match one of the rules. With no rules, it returns a plain False."""
     return functools.reduce(np.logical_or, (evaluate(rule, values) for rule in rules), np.False_)
 
 
@@ -102,7 +102,7 @@ def _find(keys: Array, values: Array) -> tuple[Array, Array]:
 
 
 def on_grid(values: Array, step: float, rounding: Callable[[Array], Array] = np.round) -> Array:
-    """Multiples of a step, each the float nearest to its decimal. A step of 0 is no grid.
+    """Rounds values to multiples of a step, as the floats nearest those decimals. 0 is no grid.
 
     >>> on_grid(np.array([0.1 + 0.2, 0.38]), 0.1, np.floor).tolist()
     [0.3, 0.3]
@@ -117,7 +117,7 @@ _per_unit = functools.lru_cache(power_of_ten)
 
 
 def are_equal(first: Array, second: Array) -> Array:
-    """But for the error of adding floats. Two times that differ by a millisecond are not."""
+    """Marks values that are equal but for rounding error. Times a millisecond apart differ."""
     return np.abs(first - second) <= np.minimum(_FLOAT_ERROR * np.abs(second), 1e-4)
 
 

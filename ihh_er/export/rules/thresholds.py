@@ -9,7 +9,7 @@ from ihh_er.export.gate import Gate
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_off_mode, typing_errors
 from ihh_er.export.rules.terms import Expression, TableLookup, term
 
-_GLANCE = 500  # rows, which rule out nearly all pairs
+_PROBE_ROWS = 500  # a subsample, which is enough to rule out nearly all pairs
 _BANDS_PER_LABEL = 2  # as "abnormal" lies on both sides of "normal"
 
 
@@ -17,12 +17,12 @@ class Bands:
     """The rows in order of one number."""
 
     def __init__(self, number: Expression, values: Array, gate: Gate) -> None:
-        rows, some = np.flatnonzero(~np.isnan(values)), subsample(~np.isnan(values), _GLANCE)
+        rows, some = np.flatnonzero(~np.isnan(values)), subsample(~np.isnan(values), _PROBE_ROWS)
         self.number, self._values, self._gate = number, values, gate
         self._rows, self._probe = (x[np.argsort(values[x], kind="stable")] for x in (rows, some))
 
     def of(self, labels: Array, distinct: int) -> TableLookup | None:
-        """If all rows but typing errors have the label of their band."""
+        """Returns each band's label, if all rows but typing errors have it, and else None."""
         allowed, probe = typing_errors(len(self._rows)), labels[self._probe]
         probe = probe[~np.isnan(probe)]
         if np.count_nonzero(np.diff(probe)) > _BANDS_PER_LABEL * distinct + 4:
@@ -33,8 +33,7 @@ class Bands:
         numbers, labels = self._values[rows], labels[rows]
         run = np.append(0, np.cumsum(np.diff(labels) != 0))
         is_sound = self._gate.take(rows).passes_each(run, run[-1] + 1) & (np.bincount(run) > 1)
-        is_sound = is_sound[run]
-        sound, of_sound = numbers[is_sound], labels[is_sound]
+        sound, of_sound = numbers[is_sound[run]], labels[is_sound[run]]
         ends = np.flatnonzero(np.diff(of_sound))
         if not 0 < len(ends) < _BANDS_PER_LABEL * distinct or np.any(
             sound[ends] == sound[ends + 1]
@@ -52,7 +51,7 @@ class Bands:
 
 
 def roundest(lower: float, upper: float) -> float:
-    """The number with the fewest digits that is above the one and not above the other.
+    """Returns the number with the fewest digits that is above `lower` and at most `upper`.
 
     >>> roundest(37.96, 38.02), roundest(64, 65)
     (38.0, 65.0)

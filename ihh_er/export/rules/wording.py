@@ -32,7 +32,8 @@ class Rule(NamedTuple):
 
 
 def never(plate: str, against: Expression, fields: Mapping[str, Field]) -> Rule:
-    """
+    """Returns the rule that no row of the plate matches `against`.
+
     >>> never("visits", term(">=", "DBP", "SBP"), {}).words
     'never DBP >= SBP'
     """
@@ -49,7 +50,7 @@ def blank_together(plate: str, names: Sequence[str]) -> Rule:
 
 
 def always_equal(plate: str, name: str, value: Expression, fields: Mapping[str, Field]) -> Rule:
-    """A value that is halfway between two steps may be rounded either way."""
+    """Returns the rule that a field has a value. One that is halfway may round either way."""
     wording, against = _Wording(fields), term("!=", name, value)
     if isinstance(value, TableLookup) and getattr(value.key, "operation", "") == "band":
         return Rule(plate, wording.of_bands(name, value), against)
@@ -67,7 +68,7 @@ class _Wording:
         self._fields = fields
 
     def against(self, rule: Expression) -> str:
-        """As a sentence where there is a plain one."""
+        """Words a rule as a plain sentence, or else as "never" and its condition."""
         match rule:
             case ListedPairs():
                 return self._of_pairs(rule)
@@ -80,7 +81,7 @@ class _Wording:
         return f"never {self.of(rule)}"
 
     def of(self, expression: Expression, binding: int = 0) -> str:
-        """In brackets, if it binds less tightly than what it is part of."""
+        """Words an expression, in brackets if it binds less tightly than `binding`."""
         match expression:
             case str():
                 return spoken(expression)
@@ -96,7 +97,7 @@ class _Wording:
                 names = (calendar.day_name[int(day)] for day in days if isinstance(day, float))
                 return f"{self.of(time)} on a {' or '.join(names)}"
             case Term("in", (Term("date", (time,)), float() as first, *others)):
-                more = f", nor on {counted(len(others), 'other day')}" * bool(others)
+                more = f", nor on {counted(len(others), 'other day')}" if others else ""
                 return f"{self.of(time)} on {_date(first / DAY)}{more}"
             case Term("/", (Term("-", (end, start)), float() as unit)) if (
                 unit in _DURATIONS and self._is_time(end)
@@ -181,7 +182,7 @@ class _Wording:
         return f"{spoken(name)} goes by {self.of(number)}: {first}, then {', then '.join(later)}"
 
     def _of_pairs(self, pairs: ListedPairs) -> str:
-        """From the side that says it most briefly, or else by an example."""
+        """Words forbidden pairs from the side that is briefest, or else by an example."""
         sides = [
             (pairs.first, pairs.first_values, pairs.second, pairs.second_values, pairs.is_listed),
             (pairs.second, pairs.second_values, pairs.first, pairs.first_values, pairs.is_listed.T),
@@ -231,7 +232,7 @@ def _clock(seconds: Any) -> str:
 
 
 def _is_whole_sum(expression: Expression) -> bool:
-    """Whether it only adds and counts, so that rounding it is not worth a mention."""
+    """Whether an expression only adds and counts, so that rounding it is not worth a mention."""
     if not isinstance(expression, Term):
         return True
     counts = expression.operation in ("days", "years", "hour", "weekday", "day", "month", "year")

@@ -43,7 +43,7 @@ class _Coded(NamedTuple):
 
     @classmethod
     def of(cls, values: Array, is_label: bool, gate: Gate) -> "_Coded":
-        """A rule may list a label, so one that fails the gate counts as a blank."""
+        """Codes the values. A rule may list a label, so one that fails the gate is a blank."""
         distinct = np.unique(values[~np.isnan(values)])
         if is_label := is_label or len(distinct) <= FEW_VALUES:
             distinct = gate.common(values)
@@ -51,7 +51,7 @@ class _Coded(NamedTuple):
         return cls(distinct, codes, is_label)
 
     def cells(self) -> Array:
-        """Each row's label, or its part of a number, counted from 1. A blank is 0."""
+        """Returns each row's label, or its number's quantile bin, from 1. A blank is 0."""
         if self.is_label:
             return (self.codes + 1).astype(np.int32)
         counts = np.bincount(self.codes[self.codes >= 0])
@@ -60,7 +60,7 @@ class _Coded(NamedTuple):
 
 
 class Zeros:
-    """Among some variables of one plate."""
+    """The search for structural zeros among some variables of one plate."""
 
     def __init__(self, values: Mapping[str, Array], are_labels: set[str], gate: Gate) -> None:
         self._values, self._people, self._gate = values, gate.people, gate
@@ -70,7 +70,7 @@ class Zeros:
         self._has_returns = gate.rows_each > 1
 
     def rules(self, name: str, earlier: Sequence[str], known: Sequence[Expression]) -> list:
-        """Those between a variable and the earlier ones, without any that the others imply."""
+        """Returns the rules between a variable and the earlier ones, none implied by others."""
         others = [x for x in earlier if self._coded[x].is_label or self._coded[name].is_label]
         others = [x for x in others if self._sizes[x] * self._sizes[name] <= _MOST_CELLS]
         promising = self._with_empty_cells(name, others) if others else []
@@ -86,7 +86,7 @@ class Zeros:
         return rules
 
     def _with_empty_cells(self, name: str, others: Sequence[str]) -> list[str]:
-        """Those whose table against this variable lacks enough rows to hold a rule."""
+        """Returns the others whose table with this variable has empty cells enough for a rule."""
         cells, size = self._cells[name], self._sizes[name]
         tables = [
             np.bincount(self._cells[x] * size + cells, minlength=self._sizes[x] * size)
@@ -109,7 +109,7 @@ class Zeros:
         return self._edges(*((first, second) if self._coded[first].is_label else (second, first)))
 
     def _holders(self, first: Array, second: Array) -> tuple[Array, Array]:
-        """The codes of both, in one row for each person and pair."""
+        """Returns both variables' codes, with one row for each person and pair of codes."""
         rows = np.flatnonzero((first >= 0) & (second >= 0))
         if self._has_returns:
             pair = first[rows] * (second.max() + 1) + second[rows]
@@ -151,7 +151,7 @@ class Zeros:
 
 
 def _closed_cells(table: Array, gate: Gate) -> Array:
-    """The cells that are empty but for typing errors, in each row that clearly avoids them.
+    """Marks the cells that are empty but for typing errors, in rows that clearly avoid them.
 
     A row with several lone cases would soon have met a new label (Good 1953), so it avoids none.
     Nor does one with a cell that fails the gate, which the rule would point out by leaving it open.
@@ -174,7 +174,7 @@ def _closed_cells(table: Array, gate: Gate) -> Array:
 
 
 def _beyond_edge(counts: Array, everyone: Array, values: Array) -> int:
-    """How many of a number's first values a label sharply avoids, from the rows at each value."""
+    """Counts the first values of a number that a label sharply avoids, from the rows at each."""
     labelled, rows = (np.append(0, x.cumsum()) for x in (counts, everyone))
     is_far_in = rows[:-1] >= _FALLING * ENOUGH_EXPECTED
     for edge in np.flatnonzero(
@@ -196,14 +196,14 @@ def _beyond_edge(counts: Array, everyone: Array, values: Array) -> int:
 
 
 def _rows_holding(wanted: float, labelled: Array, rows: Array) -> float:
-    """Up to the wanted number with the label. Rows that tie are evenly mixed."""
+    """Counts the rows up to the `wanted`-th that has the label. Ties are evenly mixed."""
     reached = int(np.searchsorted(labelled, wanted))
     around = slice(reached - 1, reached + 1)
     return float(np.interp(wanted, labelled[around], rows[around]))
 
 
 def _cut(values: Array, counts: Array, edge: int) -> float:
-    """A round number just outside the edge. It lies further out where few people mark the edge."""
+    """Returns a round number just outside the edge, and further out if few people mark it."""
     nearest = edge + np.searchsorted(counts[edge:].cumsum(), _NEAREST)
     outside, mirrored = values[edge - 1], 2 * values[edge] - values[nearest]
     further = max(outside, mirrored, key=lambda value: abs(value - values[edge]))
