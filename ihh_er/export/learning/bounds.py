@@ -17,7 +17,7 @@ _MOST_ENDS = 2
 
 
 def _ends(survey: Survey, name: str) -> dict[str, float]:
-    """The ancestors' fields that it is seldom above, with the share of rows in which it is."""
+    """Maps the ancestors' fields that a field is seldom above to the share of rows where it is."""
     if survey.fields[name].kind != "time" and name != survey.real.plate.sequence:
         return {}
     values, ends = survey.values[name], {}
@@ -30,7 +30,7 @@ def _ends(survey: Survey, name: str) -> dict[str, float]:
 
 
 def soft_bounds(survey: Survey, name: str) -> tuple[str, ...]:
-    """The ends that it passes too often for a rule, as a late note does the end of its visit."""
+    """Lists the ends that a field passes too often for a rule, as a late note does its visit."""
     rows = len(survey.values[name])
     return tuple(
         x for x, share in _ends(survey, name).items() if share * rows > typing_errors(rows)
@@ -38,7 +38,7 @@ def soft_bounds(survey: Survey, name: str) -> tuple[str, ...]:
 
 
 def room(survey: Survey, step: Step) -> dict[str, Expression]:
-    """In a sequence, the time that is left for each of the rows that are left."""
+    """Returns hints for the field that orders a sequence: the time left for each row to come."""
     if not (step.origin and survey.history and step.name == survey.real.plate.sequence):
         return {}
     rows = term("+", survey.history.place[3], 1)
@@ -52,7 +52,7 @@ def room(survey: Survey, step: Step) -> dict[str, Expression]:
 def rules_of_times(
     survey: Survey, order: Sequence[str], drawn: Sequence[str]
 ) -> Iterator[Expression]:
-    """The orders that the spec declares, those that hold, and the days that never occur."""
+    """Yields rules for declared orders of times, orders that hold, and days that never occur."""
     steps = {name: field.step for name, field in survey.all_fields.items()}
     before = {variable: steps[name] for variable, name in survey.earlier_times().items()}
     for i, name in enumerate(order):
@@ -66,11 +66,11 @@ def rules_of_times(
 
 
 def orders_of_numbers(survey: Survey, order: Sequence[str], drawn: Sequence[str]) -> list[Term]:
-    """Of the numbers that are drawn, against another number or against a sum of two."""
+    """Finds the numbers that a drawn number never passes, and the sums of two that it exceeds."""
     rules = list[Term]()
     for name in survey.of_kind("number", "clock", among=drawn):
         others = survey.alike_before(name, order[: order.index(name)])
-        others += [previous(name)] * bool(survey.history)
+        others += [previous(name)] if survey.history else []
         rules += orders.orders_of_number(name, others, survey.values)
     numbers, of_sums = survey.of_kind("number", among=survey.all_fields), list[Term]()
     for name in survey.of_kind("number", among=drawn):

@@ -29,7 +29,7 @@ _CLEAR = 2  # standard errors
 
 
 def _all_masses(conditional: Conditional, known: Predictors) -> Array:
-    """Shape (states, rows)."""
+    """Returns a conditional's masses for all the rows, with the shape (states, rows)."""
     rows = np.arange(known.size)
     blocks = conditional.blocks(known.size)
     return np.hstack([conditional.masses(known.take(rows[block])).T for block in blocks])
@@ -50,9 +50,9 @@ def with_trend(
     allowed: Array | None,
     excess: Array,
 ) -> Conditional:
-    """With the posterior mode of a ridge regression on all of the parents, and with new intercepts.
+    """Adds a ridge regression on all of the parents to a conditional, and new intercepts.
 
-    Those give each state the share that the scale expects, since the rows' own shares would lean
+    These give each state the share that the scale expects, since the rows' own shares would lean
     toward them. The regression has also learned to avoid what is not `allowed`, and a draw then
     avoids it again, so they give back to each state the share that this would cost it.
 
@@ -88,7 +88,7 @@ def with_trend(
 
 
 def _balanced(masses: Array, counts: Array, scalings: int) -> tuple[Array, Array]:
-    """Probabilities with these totals for the states, by iterative scaling, and the log factors."""
+    """Scales probabilities to these totals for the states, and returns the log factors too."""
     factors = np.ones(len(counts), np.float32)
     for _ in range(scalings):
         totals = factors * (masses @ (1 / (factors @ masses)))
@@ -100,7 +100,7 @@ def _balanced(masses: Array, counts: Array, scalings: int) -> tuple[Array, Array
 def _ridge(
     scale: Scale, masses: Array, x: Array, states: Array, is_free: Array
 ) -> tuple[Array, Array]:
-    """The weights, of shape (the child's contrasts, those of x), and the tilted probabilities."""
+    """Returns the weights, as (the child's contrasts, those of x), and the tilted probabilities."""
     contrasts, rows = scale.contrasts, x.shape[1]
     variances = (contrasts**2 @ masses - (contrasts @ masses) ** 2).clip(0)
     # In these units a row of a rare label is a fraction of an event, and a number's row is whole.
@@ -141,14 +141,14 @@ def _ridge(
 
 
 def candidates_of(conditional: Conditional, site: Site, known: Predictors) -> Array:
-    """Shape (rows, CANDIDATES): values as they would be drawn for these rows, before any tilt."""
+    """Draws values for these rows before any tilt, with the shape (rows, CANDIDATES)."""
     rng = np.random.default_rng(0)
     states = pick(_all_masses(conditional, known).T, rng.random((known.size, CANDIDATES)))
     return site.values(conditional.scale.values(states, rng), conditional.is_change)
 
 
 def tilts_of(site: Site, values: Array, candidates: Array, gate: Gate) -> tuple[Tilt, ...]:
-    """Weights under which one of each row's candidates is distributed as the values are.
+    """Finds weights under which one of each row's candidates is distributed as the values are.
 
     From coarse cells to fine, each set is kept if the people differ from it by more than chance.
     Its weights have a gamma prior with the spread that they show, and come by iterative scaling.
@@ -188,7 +188,7 @@ def tilts_of(site: Site, values: Array, candidates: Array, gate: Gate) -> tuple[
 
 
 def _untilted(site: Site, candidates: Array) -> Iterator[Tilt]:
-    """Their edges come from the model's own draws, and so are no one's values."""
+    """Yields flat tilts, whose edges come from the model's draws and so are no one's values."""
 
     def even(period: float, edges: Array) -> Tilt:
         return Tilt(period, edges, np.ones(len(edges) + 1))

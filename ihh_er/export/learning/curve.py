@@ -35,7 +35,7 @@ class Pull(NamedTuple):
 
     @classmethod
     def of(cls, ticks: Array, people: Array, units: Array, price: float) -> Self:
-        """By forward selection. No value counts for more than the third, as a heap is no habit."""
+        """Picks units by forward selection. No value outweighs the third: a heap is no habit."""
         people = np.minimum(people, np.sort(people)[-3:][0])
         best, score = cls(np.ones(1), np.ones(1)), 0.0
         for unit in units:
@@ -56,12 +56,12 @@ class Pull(NamedTuple):
         return (ticks[..., None] % self.units == 0) @ (self.units * self.shares)
 
     def under(self, ticks: Array) -> Array:
-        """The total pull of the ticks under each of these, which rises by 1 a tick on average."""
+        """Sums the pull of the ticks under each of these. It rises by 1 a tick on average."""
         of_heaps = np.append(0, self.at(self.heaps).cumsum())[self.heaps.searchsorted(ticks)]
         return np.ceil(ticks[..., None] / self.units) @ (self.units * self.shares) - of_heaps
 
     def usual(self, ticks: Array, people: Array) -> Array:
-        """How many people each of these ticks would have, were it like its neighbours."""
+        """Returns how many people each of these ticks would have, were it like its neighbours."""
         place, totals = np.arange(len(ticks)), np.append(0, people.cumsum())
         first, last = (place - _NEIGHBOURS).clip(0), (place + _NEIGHBOURS).clip(max=len(ticks) - 1)
         around = self.under(ticks[last] + 1) - self.under(ticks[first])
@@ -85,7 +85,7 @@ class Curve(NamedTuple):
 
     @classmethod
     def of(cls, ticks: Array, is_real: Array, ends: Array, pull: Pull, gate: Gate) -> Self:
-        """The best blocks by BIC, by dynamic programming.
+        """Fits the blocks with the best BIC to the ticks, by dynamic programming.
 
         Each is empty, or passes the gate by its real ticks, which are those that were not folded.
         """
@@ -125,14 +125,14 @@ class Curve(NamedTuple):
         return (self.rows.cumsum() - self.rows)[block] + self.rows[block] * part
 
     def knots(self, per_row: float) -> Array:
-        """Ticks between which the curve is nearly flat, with at least `per_row` of them."""
+        """Returns ticks between which the curve is nearly flat, at least `per_row` for a row."""
         steepness = np.abs(self.slopes)
         counts = np.ceil(2 * steepness + self.rows * per_row * (1.5 + steepness / 2)).astype(int)
         blocks = zip(self.edges, self.edges[1:], counts.clip(1) + 1, strict=False)
         return np.concatenate([np.linspace(*block).round() for block in blocks])
 
     def common_ticks(self, least: float) -> Array:
-        """Those at which it expects at least so many rows."""
+        """Returns the ticks at which the curve expects at least so many rows."""
         multiples = [
             np.arange(np.ceil(start / unit) * unit, stop, unit)
             for start, stop, rows in zip(self.edges, self.edges[1:], self.rows, strict=False)
@@ -144,7 +144,7 @@ class Curve(NamedTuple):
 
 
 def _round_cuts(ticks: Array, ends: Array, few: int) -> Array:
-    """Where a block may start or stop: evenly by rank and by value, and around the widest gaps.
+    """Returns where a block may end: evenly by rank and by value, and around the widest gaps.
 
     Each is as coarse as the `few` values around it are far apart, so it marks none of them.
     """

@@ -30,7 +30,7 @@ _ROWS_PER_STATE = 6
 
 
 def step_of(values: Array, gate: Gate) -> float:
-    """The step of the coarsest grid that nearly all of the recorded values lie on, or else 0.
+    """Returns the step of the coarsest grid that nearly all recorded values lie on, or else 0.
 
     Values off a grid make it finer only if enough people have them.
     """
@@ -45,13 +45,13 @@ def step_of(values: Array, gate: Gate) -> float:
 
 
 def _is_off_grid(values: Array, step: float) -> Array:
-    """By more than the error of a float32."""
+    """Marks the values that miss the grid by more than the error of a float32."""
     ticks = values / step
     return np.abs(ticks - np.round(ticks)) > np.minimum(1e-6 * np.abs(ticks), 0.25)
 
 
 def _without_noise(values: Array, step: float) -> float:
-    """The step of the decimals that a short float has blurred, as 13.2 into 13.199219, if any."""
+    """Returns the step of decimals that a short float has blurred, as 13.2 into 13.199219."""
     distinct = np.unique(values)
     errors = _SHORT_FLOAT_ERROR * np.abs(distinct)
     for coarser in 10.0 ** np.arange(0, np.log10(step) + 0.5, -1):
@@ -64,20 +64,20 @@ def _without_noise(values: Array, step: float) -> float:
 
 
 def _usable(step: float, values: Array, gate: Gate) -> float:
-    """The step, or a power of ten that is coarse enough for a float64 to count the ticks."""
+    """Returns the step, or a power of ten that is coarse enough for a float64 to count ticks."""
     finest = np.abs(gate.reach(values)).max() / _MOST_TICKS
     return step if step >= finest else float(f"1e{math.ceil(math.log10(finest))}")
 
 
 def tick_of(values: Array, gate: Gate, step: float) -> float:
-    """The step that a density of these values works in. Their field's `step` may be 0."""
+    """Returns the step that a density of these values works in. Their field's `step` may be 0."""
     if not step or _is_off_grid(values, step).mean() > 1 - _ON_GRID:
         step = step_of(values, gate) or fine_step(np.unique(values))
     return _usable(_without_noise(values, step), values, gate)
 
 
 def grid_and_limits(values: Array, gate: Gate, step: float) -> tuple[float, float, float] | None:
-    """A field's step, which may be 0, and its two limits. None if too few people have a value."""
+    """Returns a field's step, which may be 0, and its limits. None if too few people have it."""
     is_recorded = ~np.isnan(values)
     values, gate = values[is_recorded], gate.take(is_recorded)
     if not gate.passes():
@@ -88,7 +88,7 @@ def grid_and_limits(values: Array, gate: Gate, step: float) -> tuple[float, floa
 
 
 def folded(values: Array, low: float, high: float) -> Array:
-    """Those beyond a limit are spread among as many of the nearest, so that no heap marks it.
+    """Spreads the values beyond a limit among as many of the nearest, so that no heap marks it.
 
     >>> folded(np.array([1.0, 2, 3, 4, 50, 90]), 1, 4).tolist()
     [1.0, 2.0, 3.0, 4.0, 3.25, 3.75]
@@ -106,12 +106,12 @@ def folded(values: Array, low: float, high: float) -> Array:
 
 
 def listed(values: Array, rows: Array, step: float) -> Ranges:
-    """With a state for each of these values."""
+    """Returns ranges that have a state for each of these values."""
     return Ranges(step, values, values, rows, np.arange(len(values)))
 
 
 def density_of(values: Array, gate: Gate, step: float = 0) -> Ranges:
-    """Of recorded numbers, which may be known to lie on a grid. Its rows are expected ones."""
+    """Fits a density to recorded numbers, on the grid of `step` if that is not 0."""
     common = gate.common(values)
     is_rare = ~np.isin(values, common)
     is_a_list = 0 < len(common) <= MOST_LISTED and not gate.passes(is_rare)
@@ -138,7 +138,7 @@ def density_of(values: Array, gate: Gate, step: float = 0) -> Ranges:
 
 
 def _evened(values: Array, is_rare: Array, gate: Gate) -> Array:
-    """As many rows, among which each person's own value comes as often as any other's does.
+    """Picks as many rows again, among which no one person's rare value is repeated more often.
 
     Otherwise the curve would rise at a charge that one person has on each of many visits.
     """
@@ -150,7 +150,7 @@ def _evened(values: Array, is_rare: Array, gate: Gate) -> Array:
 
 
 def _rough_middle(values: Array, step: float) -> float:
-    """For too few people to have limits: their median, to one digit of their range."""
+    """Returns the median to one digit of the range, for people who are too few to have limits."""
     unit = 10 ** np.floor(np.log10(max(np.ptp(values) / step / 2, 1)))
     middle = np.round(np.median(values) / step / unit)
     middle = np.clip(middle, np.ceil(values.min() / step / unit), values.max() / step // unit)
@@ -158,7 +158,7 @@ def _rough_middle(values: Array, step: float) -> float:
 
 
 def _states(rows: Array, is_single: Array) -> Array:
-    """Each piece's state. They are finer in the tails, and a common value has one to itself."""
+    """Gives each piece its state. States are finer in the tails, and a common value has its own."""
     parts = _most_states(rows.sum())
     position = np.arcsin(np.sqrt((rows.cumsum() - rows / 2) / rows.sum())) * (2 / np.pi)
     while True:
@@ -176,7 +176,7 @@ def _most_states(rows: float) -> int:
 def _pieces(
     ticks: Array, common: Array, ends: Array, step: float, gate: Gate
 ) -> tuple[Array, Array, Array]:
-    """Each uniform piece's first tick, its last, and its expected rows."""
+    """Returns the first tick of each uniform piece, its last tick, and its expected rows."""
     is_inside, ticks = ticks == ticks.clip(*ends), np.round(folded(ticks, *ends))
     distinct, position, rows = np.unique(ticks, return_inverse=True, return_counts=True)
     people, price = rows / gate.rows_each, np.log(gate.size) / 2  # of one free number, by BIC

@@ -19,7 +19,7 @@ _TIGHT = 0.1  # of a number's spread, which is about the width of three of its s
 
 
 class Dependence:
-    """Among one plate's fields.
+    """Finds which of one plate's fields follow from others.
 
     Attributes:
         fixed: The source that gives a field in all rows, or in nearly all.
@@ -46,7 +46,7 @@ class Dependence:
         return set(children).union(*map(self._descendants, children))
 
     def _find_dates(self) -> None:
-        """A date that is only the day of a finer time."""
+        """Finds each date that is only the day of a finer time."""
         survey = self._survey
         finer = [
             x
@@ -68,7 +68,7 @@ class Dependence:
                 self._after[name] = {*self._after.get(name, ()), units.key}
 
     def _find_formulas(self) -> None:
-        """Of numbers that give each other, the finest is computed, so that all stay true."""
+        """Finds formulas. Of numbers that give each other the finest is computed, so all hold."""
         survey = self._survey
         numbers = [name for name in survey.of_kind("number") if survey.size(name) > 1]
         numbers = [name for name in numbers if name not in self.fixed]
@@ -120,7 +120,7 @@ class Dependence:
                 self.fixed[name] = Source("as listed", best.lookup, best.is_exact)
 
     def inputs_first(self, preferred: Iterable[str]) -> list[str]:
-        """The same order, but with each field's inputs brought forward to before it."""
+        """Returns the same order, but with each field's inputs brought forward to before it."""
         names, order = list(preferred), dict[str, None]()
 
         def place(name: str) -> None:

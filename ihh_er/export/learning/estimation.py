@@ -73,14 +73,14 @@ class _Estimator:
         return ParentSearch(self._known.take(used), self._gate.take(used), self._names[:known])
 
     def _search(self, part: Observation) -> tuple[ParentSearch, Array]:
-        """A search on some of the part's rows, and their positions among those."""
+        """Returns a search on a subsample of the part's rows, and their positions among those."""
         searched = self._searched(part.rows)
         known = self._most_known.get(hash(part.rows.tobytes()), part.known)
         with self._lock:
             return self._searches(part.rows[searched].tobytes(), known), searched
 
     def _searched(self, rows: Array) -> Array:
-        """Positions among the rows: at random, but with enough of each rare label."""
+        """Picks positions among the rows at random, but with enough of each rare label."""
         if len(rows) <= _SEARCH_ROWS:
             return np.arange(len(rows))
         chances = np.clip(_ROWS_OF_RARE / self._rarest[rows], _SEARCH_ROWS / len(rows), 1)
@@ -89,7 +89,7 @@ class _Estimator:
 
     @functools.cached_property
     def _rarest(self) -> Array:
-        """For each row, how many rows have the rarest of its fields' labels."""
+        """Counts, for each row, the rows that have the rarest of its fields' labels."""
         fields = (x for x in self.scales if x in self._trended and self.scales[x].is_label)
         counts = (self.scales[name].counts[self._known.states(name)] for name in fields)
         return functools.reduce(np.minimum, counts, np.full(self._known.size, np.inf))
@@ -102,10 +102,9 @@ class _Estimator:
         if _has_spread(conditional.scale):
             # What its own rows have more of than the scale expects, in each state.
             states = conditional.scale.states(_drawn(part, is_change))
-            excess = np.bincount(states, minlength=len(conditional.scale.counts))
-            excess = (
-                excess - conditional.scale.counts * len(states) / conditional.scale.counts.sum()
-            )
+            counts = conditional.scale.counts
+            expected = counts * len(states) / counts.sum()
+            excess = np.bincount(states, minlength=len(counts)) - expected
             part = part.at(subsample(len(part.rows), _TREND_ROWS))
             conditional = self._with_trend(conditional, part, excess * len(part.rows) / len(states))
             conditional = self._with_tilts(conditional, part)
@@ -140,7 +139,7 @@ class _Estimator:
         return with_trend(conditional, rows, parents, allowed, excess)
 
     def _allowed(self, conditional: Conditional, part: Observation) -> Array | None:
-        """Shape (rows, states): whether a value from each state may be drawn. None if all may."""
+        """Marks the states that the rules allow, as (rows, states). None if no rule applies."""
         site, known = part.site, {*self._names[: part.known], part.site.name}
         rules = [x for x in self._rules if site.name in names_in(x) and names_in(x) <= known]
         if not rules and site.taken is None:
@@ -158,7 +157,7 @@ class _Estimator:
         return replace(conditional, tilts=tilts)
 
     def _held_out(self, part: Observation, is_change: bool) -> float:
-        """The log-likelihood of a third of the people, under a quick fit to the others."""
+        """Returns the log-likelihood of a third of the people, under a quick fit to the rest."""
         part = part.at(subsample(len(part.rows), _TRIAL_ROWS))
         is_held = np.unique(self._gate.people[part.rows], return_inverse=True)[1] % 3 == 2
         if not is_held.any() or not self._gate.take(part.rows[~is_held]).passes():
@@ -179,7 +178,7 @@ class _Estimator:
 
 
 def _drawn(part: Observation, is_change: bool) -> Array:
-    """The real values of what its conditional gives."""
+    """Returns the real values of what the part's conditional gives: itself, or its change."""
     return part.site.change(part.values) if is_change else part.values
 
 

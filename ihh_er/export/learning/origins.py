@@ -22,7 +22,7 @@ _LEAST_SAVING = 0.1
 def origin_among(
     values: Array, candidates: Mapping[str, Array], step: float, saving: Saving
 ) -> Expression | None:
-    """The candidate that saves most, and then others for the rows where that is blank."""
+    """Picks the origin that saves the most nats, and others for the rows where that is blank."""
     is_open, chosen = ~np.isnan(values), list[str]()
     while len(chosen) < _MOST_ORIGINS:
         pairs = {}
@@ -41,7 +41,7 @@ def origin_among(
 
 
 def by_distance(values: Array, origins: Array, step: float) -> float:
-    """Roughly, from how far the values and their changes each lie from their median."""
+    """Estimates the nats saved from how far values and changes each lie from their median."""
 
     def nats(numbers: Array) -> float:
         sizes = np.abs(numbers - np.median(numbers))
@@ -57,14 +57,14 @@ def by_held_out_times(times: Array, origins: Array, step: float) -> float:
 
 
 def nearness(times: Array, origins: Array, step: float) -> float:
-    """The gap under which to model the gap itself."""
+    """Returns the gap under which a time is better modelled by its gap than by the clock."""
     rows = subsample(~np.isnan(times + origins) & (times != origins), _TRIAL_ROWS)
     likelihoods = _by_nearness(times[rows], origins[rows], step)
     return max(likelihoods, key=likelihoods.__getitem__)
 
 
 def _by_nearness(times: Array, origins: Array, step: float) -> dict[float, float]:
-    """The log-likelihood of held-out times, under each limit that parts the rows in its own way."""
+    """Maps each limit that parts the rows differently to the log-likelihood of held-out times."""
     gaps, days = on_grid(times - origins, step), times // DAY - origins // DAY
 
     def log_likelihood(near: float) -> float:
@@ -83,7 +83,7 @@ def _of_clock(times: Array, where: Array, step: float) -> float:
 
 
 def _held_out(values: Array, where: Array, step: float) -> float:
-    """The log-probability of the odd rows, from the density of the even ones."""
+    """Returns the log-probability of the odd rows, under the density of the even ones."""
     seen, held = values[::2][where[::2]], values[1::2][where[1::2]]
     if not len(seen):
         return len(held) * np.log(step / DAY)

@@ -25,7 +25,7 @@ _FEWEST_TO_REPEAT = 4  # values; with fewer, the previous value is a parent like
 
 
 def planned(real: RealRows, declared: Sequence[Expression]) -> Program:
-    """With the rules among numbers and times, and those that the spec declares."""
+    """Returns a plate's steps, with the declared rules and those found among numbers and times."""
     survey = Survey(real)
     dependence = Dependence(survey)
     order = order_of(survey, dependence)
@@ -43,7 +43,7 @@ def planned(real: RealRows, declared: Sequence[Expression]) -> Program:
 
 
 def with_rules(program: Program, rules: Iterable[Expression]) -> Program:
-    """Each goes to the step that gives the last of its variables."""
+    """Adds each rule to the step of the program that gives the last of its variables."""
     steps = list(program.steps)
     for rule in rules:
         names = names_in(rule)
@@ -56,9 +56,8 @@ def with_rules(program: Program, rules: Iterable[Expression]) -> Program:
 
 def _step(survey: Survey, dependence: Dependence, name: str, earlier: list[str]) -> Step | TimeStep:
     step = survey.bare[name]
-    step = replace(
-        step, blank_with=next((x for x in earlier if survey.have_same_blanks(x, name)), None)
-    )
+    blank_with = next((x for x in earlier if survey.have_same_blanks(x, name)), None)
+    step = replace(step, blank_with=blank_with)
     if survey.size(name) < 2:
         return step
     if name in dependence.fixed:
@@ -76,7 +75,7 @@ def _step(survey: Survey, dependence: Dependence, name: str, earlier: list[str])
 
 
 def _gives_enough(survey: Survey, name: str, expression: Expression) -> bool:
-    """Whether the rows in which it is the field's value pass the gate."""
+    """Tells whether the rows in which the field equals the expression pass the gate."""
     return survey.gate.passes(are_equal(survey.values[name], evaluate(expression, survey.values)))
 
 
@@ -85,7 +84,7 @@ def _is_always_computed(survey: Survey, step: Step) -> bool:
 
 
 def _not_computed(survey: Survey, step: Step) -> Array:
-    """Its values, in the rows where no exact source gives them."""
+    """Returns the field's values, with NaN in the rows where an exact source gives them."""
     values = survey.values[step.name]
     for source in (source for source in step.sources if source.is_exact):
         values = np.where(np.isnan(evaluate(source.expression, survey.values)), values, np.nan)
@@ -93,7 +92,7 @@ def _not_computed(survey: Survey, step: Step) -> Array:
 
 
 def _with_copy(survey: Survey, step: S, offers: Mapping[str, Expression]) -> S:
-    """With the offer that it always equals, unless it is computed already."""
+    """Makes the first offer that the field always equals its source, unless it is computed."""
     copy = not step.is_computed and sources.always_equal(survey, survey.values[step.name], offers)
     return replace(step, sources=(copy,)) if copy else step
 
@@ -129,7 +128,7 @@ def _as_a_value(survey: Survey, step: Step, earlier: list[str], has_formula: boo
 
 
 def _origin(survey: Survey, step: Step, offers: dict[str, Expression]) -> Expression | None:
-    """What a number may be drawn as a change from. The fit decides whether it is."""
+    """Returns what a number may be drawn as a change from. The fit decides whether it is."""
     if step.labels or survey.size(step.name) <= LONG_LIST:
         return None
     values = _not_computed(survey, step)
@@ -171,7 +170,7 @@ def _as_a_time(survey: Survey, step: TimeStep, earlier: list[str]) -> TimeStep:
 
 
 def _after_a_duration(survey: Survey, step: TimeStep, earlier: list[str]) -> Source | None:
-    """An earlier time plus an ancestor's number. A plate's own durations follow from its times."""
+    """Finds the source of a time that is always an earlier time plus an ancestor's number."""
     times = survey.alike_before(step.name, earlier)
     if not survey.of_kind("number", among=survey.real.above):
         return None

@@ -88,7 +88,7 @@ def _check_room(model: Plates, plates: Sequence[Plate], sizes: Mapping[str, int]
 
 
 def _declared(text: str, plate: Plate, plates: Sequence[Plate]) -> tuple[str, Expression]:
-    """The rule, and the highest plate that knows all of its fields."""
+    """Parses a `never` of the spec, and returns it with the highest plate that has its fields."""
     by_name, line = {x.name: x for x in plates}, [plate]
     while line[0].parent:
         line.insert(0, by_name[line[0].parent])
@@ -114,7 +114,7 @@ def _deaths(record: RecordedRun, real: RealRows) -> Iterator[Expression]:
 
 
 def _zeros(program: Program, record: RecordedRun, real: RealRows) -> Iterator[Expression]:
-    """Between each field, its blanks and its gaps, and those before it."""
+    """Yields the rules against pairs of values that never occur in a field and an earlier one."""
     earlier = [name for name, field in real.above.items() if field.kind != "time"]
     earlier += [name for name in real.context.inherited if split(name)[1] in ("blank", "last row")]
     if program.history:

@@ -16,10 +16,10 @@ _SPARE_ROWS = 50  # over twice the limit, before a person is left out of the fit
 def without_longest(
     plates: Sequence[Plate], contents: Contents, min_people: int
 ) -> tuple[Contents, list[str]]:
-    """Without anyone whose rows would swamp the others', or a plate that too few people have.
+    """Drops anyone whose rows would swamp the others', and any plate that too few people have.
 
-    With it come the plates in which some parent has more rows than the limit. Those of the people
-    who are kept stay for now, so that their sequences are learned whole.
+    Also returns the plates in which some parent has more rows than the limit. The rows of the
+    people who are kept stay for now, so that their sequences are learned whole.
     """
     people, shortened = people_of(plates, contents), []
     is_kept = {x.name: np.ones(len(people[x.name]), bool) for x in plates if not x.parent}
@@ -52,7 +52,7 @@ class Protected(NamedTuple):
 
 
 def without_rare_fields(plates: Sequence[Plate], contents: Contents, min_people: int) -> Protected:
-    """Values beyond a limit stay for now, so that sums and sequences are learned whole."""
+    """Blanks the fields that too few people have. Extremes stay, so that sums are learned whole."""
     people, result = people_of(plates, contents), Protected({}, [], [])
     for plate in plates:
         gate, values = Gate(people[plate.name], min_people), dict(contents[plate.name].values)

@@ -17,7 +17,7 @@ from ihh_er.schema.ranges import Ranges
 def scale_of(
     values: Array, gate: Gate, labels: tuple[str, ...] = (), step: float = 0
 ) -> Scale | None:
-    """Of a label's codes, or of numbers on a grid of `step`. None if too few people have a value.
+    """Returns the scale of a label's codes or of numbers, or None if too few people have one.
 
     A value that has no state, a blank among them, counts as the nearest that has one.
     """
@@ -42,13 +42,13 @@ def scale_of(
 def parent_scales(
     values: Rows, gate: Gate, labels: Mapping[str, tuple[str, ...]]
 ) -> dict[str, Scale]:
-    """Of the variables that have two states or more. Only those can be parents."""
+    """Returns the scales of the variables that can be parents: those with two states or more."""
     scales = {name: scale_of(x, gate, labels.get(name, ())) for name, x in values.items()}
     return {name: x.as_parent() for name, x in scales.items() if x and len(x.counts) > 1}
 
 
 def _of_labels(codes: Array, gate: Gate, size: int) -> Ranges:
-    """The labels that fail in these rows share their total equally, if they pass together."""
+    """Counts each label. Those that fail the gate share their total, if they pass together."""
     rows, is_common = np.bincount(codes, minlength=size), gate.passes_each(codes, size)
     counts, is_pooled = np.where(is_common, gate.rounded(rows), 0), ~is_common[codes]
     if gate.passes(is_pooled):

@@ -12,15 +12,15 @@ from ihh_er.export.learning.survey import Survey
 from ihh_er.export.plates.units import OTHERS, Units
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, FEW_VALUES
 
-_GLANCE = 3_000  # rows
+_SUBSAMPLE = 3_000  # rows
 # Nats a row: the values lie e times nearer to their label's median than to that of all. A weaker
 # link is one that the regression follows well on one scale.
 _LEAST_SAVING = 1.0
 
 
 def units_of(survey: Survey, name: str, keys: Iterable[str]) -> Units | None:
-    """By the key whose medians, from half of the rows, come nearest to the other half."""
-    rows = subsample(~np.isnan(survey.values[name]), _GLANCE)
+    """Finds the label whose medians best predict a number's held-out rows, and its scales."""
+    rows = subsample(~np.isnan(survey.values[name]), _SUBSAMPLE)
     if survey.size(name) <= FEW_VALUES:
         return None
     values, savings = survey.values[name][rows], {}
@@ -34,7 +34,7 @@ def units_of(survey: Survey, name: str, keys: Iterable[str]) -> Units | None:
 
 
 def _units(survey: Survey, name: str, key: str) -> Units:
-    """Each label's values stay within the limits of its own people."""
+    """Fits a density to each label's values, within the limits of its own people."""
     values, gate = survey.values[name], survey.gate
     recorded = np.flatnonzero(~np.isnan(values))
     labels = np.nan_to_num(survey.values[key][recorded], nan=OTHERS)

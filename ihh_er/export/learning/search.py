@@ -32,7 +32,7 @@ _GATED = Effort(3, 0.3, rescales=False)
 
 
 class ParentSearch:
-    """Among the variables that have these names, and vary in the known rows.
+    """Chooses parents among the named variables that vary in the known rows.
 
     A parent's label that fails the gate in these rows counts as its commonest.
     """
@@ -55,7 +55,7 @@ class ParentSearch:
         return density_of(values, self._gate, 1)
 
     def best(self, scale: Scale, values: Array, candidates: Sequence[str], is_trial: bool) -> Fit:
-        """A trial only chooses between two forms, so it has a few main effects and no more."""
+        """Fits the values to the best of the candidates. A trial has only a few main effects."""
         cases = Cases(self._cases.rows | {_CHILD: scale.states(values)})
         features = self._features | {_CHILD: scale.regressed}
         effect = self._gate.design_effect(scale.contrasts[:, cases.rows[_CHILD]])
@@ -65,17 +65,17 @@ class ParentSearch:
             return Fit.start(task)
         # The extended BIC of Chen and Chen (2008), with its usual weight of a half. The trend keeps
         # what is left of an effect that is too weak for it.
-        menu = Candidates((), names, MAX_PARENTS, max(math.log(len(names)) / 2, 1))
+        allowed = Candidates((), names, MAX_PARENTS, max(math.log(len(names)) / 2, 1))
         if is_trial:
             fit = Fit.start(task)
-            parents = next_parents(self._test, Residuals.of_fit(fit), (), menu, _TRIAL_PARENTS)
+            parents = next_parents(self._test, Residuals.of_fit(fit), (), allowed, _TRIAL_PARENTS)
             return optimized(fit.with_parents(list(parents)), _AT_ONCE)
-        fit, _ = select_parents(task, (), menu, self._test, self._screen.of(cases))
+        fit, _ = select_parents(task, (), allowed, self._test, self._screen.of(cases))
         return optimized(fit, _AT_LAST)
 
 
 def _common(states: Array, features: Features, gate: Gate) -> Array:
-    """The states, with the commonest in place of each that has an indicator but fails the gate."""
+    """Puts the commonest state in place of each that has an indicator but fails the gate."""
     is_rare = ~gate.passes_each(states, features.states)
     if features.states > 2:  # and otherwise one indicator stands for both
         is_rare &= np.isin(np.arange(features.states), features.marked)
@@ -83,7 +83,7 @@ def _common(states: Array, features: Features, gate: Gate) -> Array:
 
 
 def on_all_rows(fit: Fit, known: Predictors, states: Array) -> Fit:
-    """The fit to some rows, fitted again to all, with the exceptions that only they can show."""
+    """Refits a fit of some rows to all of them, and adds the exceptions that only all can show."""
     rows = {name: known.states(name) for name in fit.parents}
     fit = optimized(fit.with_cases(Cases(rows | {_CHILD: states})), _ROUGHLY)
     exceptions = find_exceptions(fit)
@@ -91,7 +91,7 @@ def on_all_rows(fit: Fit, known: Predictors, states: Array) -> Fit:
 
 
 def gated(fit: Fit, gate: Gate) -> Fit:
-    """The fit to the gate's rows, fitted again with only the weights and terms that pass it."""
+    """Refits a fit of the gate's rows with only the weights and terms that pass the gate."""
     design, rows = fit.design, fit.task.cases.rows
     parents, child = [rows[name] for name in fit.parents], rows[_CHILD]
     sources = design.source_states(parents)
@@ -127,12 +127,12 @@ def gated(fit: Fit, gate: Gate) -> Fit:
 
 
 def _upper_side(matrix: Array, counts: Array) -> Array:
-    """Shape (states, features): where each feature is above its mean."""
+    """Marks where each feature is above its mean, with the shape (states, features)."""
     return matrix > counts @ matrix / counts.sum() + 1e-9
 
 
 def _passes(term: ExceptionTerm, parent: Array, child: Array, gate: Gate) -> bool:
-    """Whether enough people are in an exception's cells and beside them, from each row's states."""
+    """Tells whether enough people are in an exception's cells, and enough beside them."""
     sides = [
         ((top <= parent) & (parent < bottom), (left <= child) & (child < right))
         for top, bottom, left, right in term.blocks

@@ -14,14 +14,14 @@ from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_off_mode, typing_er
 from ihh_er.export.rules.names import spoken
 from ihh_er.export.rules.terms import Expression, TableLookup, are_equal, evaluate, names_in
 
-_GLANCE, _PROBE_ROWS = 5_000, 300  # rows
+_SUBSAMPLE, _PROBE_ROWS = 5_000, 300  # rows
 _LEAST_ODDS_RATIO = 2.5  # a weaker pull toward one value is left to the regression
 _LEAST_SHARE, _MOST_SOURCES = 0.02, 3
 _LEAST_GAIN = 0.05  # nats a row, for a part that says whether a value is round
 
 
 def always_equal(survey: Survey, values: Array, offers: Mapping[str, Expression]) -> Source | None:
-    """The first offer that the values equal wherever there are both, but for typing errors."""
+    """Finds the first offer that the values equal wherever both exist, but for typing errors."""
     probe = subsample(~np.isnan(values), _PROBE_ROWS)
     for name, expression in offers.items():
         offered = evaluate(expression, {x: survey.values[x][probe] for x in names_in(expression)})
@@ -41,12 +41,12 @@ def always_equal(survey: Survey, values: Array, offers: Mapping[str, Expression]
 def often_equal(
     survey: Survey, values: Array, offers: Mapping[str, Expression], shifts: Sequence[float]
 ) -> tuple[Source, ...]:
-    """The offers that the values equal far more often than by chance, each where the last do not.
+    """Finds the offers that the values equal far more often than by chance, each in rows left.
 
     Chance is measured on the values of other rows, and on each of these `shifts` of their own,
     since two close numbers are equal about as often as they are one step apart.
     """
-    rows = subsample(~np.isnan(values), _GLANCE)
+    rows = subsample(~np.isnan(values), _SUBSAMPLE)
     values, is_open, sources = values[rows], np.ones(len(rows), bool), list[Source]()
     candidates = [np.roll(values, len(rows) // 2), *(values + shift for shift in shifts if shift)]
     for name, expression in offers.items():
@@ -64,7 +64,7 @@ def often_equal(
 
 
 def copies(survey: Survey, step: Step, earlier: Sequence[str]) -> Iterator[tuple[str, Expression]]:
-    """The other fields, here or in the previous row, that could have the same value."""
+    """Yields the other fields, here or in the previous row, that could have the same value."""
     variables = {other: other for other in survey.alike_before(step.name, earlier)}
     alike = survey.of_kind(survey.fields[step.name].kind) if survey.history else []
     variables |= {previous(other): other for other in alike if other != step.name}
@@ -79,7 +79,7 @@ def copies(survey: Survey, step: Step, earlier: Sequence[str]) -> Iterator[tuple
 
 
 def rates_of_return(step: Step, labels: Array, groups: Array, gate: Gate) -> Array:
-    """For each label, the share of a group's later rows that have it again.
+    """Returns, for each label, the share of a group's later rows that have it again.
 
     The labels that too few people return to share one rate.
     """
@@ -96,7 +96,7 @@ def rates_of_return(step: Step, labels: Array, groups: Array, gate: Gate) -> Arr
 
 
 def typical(survey: Survey, step: Step, earlier: Sequence[str]) -> Iterator[tuple[str, Expression]]:
-    """What is usual for the row's day, or for its label in a long list, such as its clinician."""
+    """Yields lookups of the field's usual value on the row's day, or for its clinician, say."""
     if survey.size(step.name) > LONG_LIST and step.labels:
         return
     for groups in survey.groups:
@@ -111,7 +111,7 @@ def typical(survey: Survey, step: Step, earlier: Sequence[str]) -> Iterator[tupl
 
 
 def rounding_of(values: Array, step: float, units: Sequence[float]) -> float:
-    """The unit that says most about the values, of those that they are often multiples of.
+    """Returns the unit that the values are most clearly rounded to, or 0 if there is none.
 
     No one value counts for more than a few rows, since a heap is not a habit of rounding.
     """

@@ -77,7 +77,7 @@ class Survey:
             high=high,
             step=step,
             has_blanks=bool(self.counts[name].sum() < len(values)),
-            wrap=DAY * (field.kind == "clock"),
+            wrap=DAY if field.kind == "clock" else 0.0,
         )
 
     def _history(self, distinct: Rows) -> History | None:
@@ -102,19 +102,19 @@ class Survey:
         )
 
     def _information(self, name: str) -> float:
-        """Of all of a field's recorded values together, in nats."""
+        """Returns the entropy of a field's recorded values, summed over its rows, in nats."""
         counts = self.counts[name]
         return float(-counts @ np.log(counts / counts.sum()))
 
     def size(self, name: str) -> int:
-        """How many distinct values a field has."""
+        """Counts the distinct values of a field."""
         return len(self.counts[name])
 
     def within_limits(self, name: str) -> Array:
         return self.values[name].clip(self.bare[name].low, self.bare[name].high)
 
     def have_same_blanks(self, name: str, other: str) -> bool:
-        """Whether the two are blank in the same rows, and those are enough to show a rule."""
+        """Tells whether two fields are blank in the same rows, and in enough to show a rule."""
         recorded = self.counts[name].sum()
         if min(recorded, len(self.gate.people) - recorded) < ENOUGH_EXPECTED:
             return False
@@ -123,30 +123,30 @@ class Survey:
         )
 
     def of_kind(self, *kinds: str, among: Iterable[str] | None = None) -> list[str]:
-        """By default, among the plate's own fields."""
+        """Lists the fields of these kinds, by default among the plate's own."""
         names = self.fields if among is None else among
         return [name for name in names if self.all_fields[name].kind in kinds]
 
     def alike_before(self, name: str, earlier: Iterable[str]) -> list[str]:
-        """The fields of its own kind that are known before it."""
+        """Lists the inherited and earlier fields that are of the same kind as this one."""
         return self.of_kind(self.fields[name].kind, among=[*self.real.above, *earlier])
 
     def latest(self, name: str) -> str:
-        """The variable that has a field's value in the latest row that has one."""
+        """Names the variable that has a field's value in the latest row that has one."""
         return last_recorded(name) if self.history and name in self.history.held else previous(name)
 
     def earlier_times(self) -> dict[str, str]:
-        """The variables that have a time of an earlier row, with the field of each."""
+        """Maps each variable that holds a time of an earlier row to its field."""
         times = self.of_kind("time") if self.history else []
         return {variable: x for x in times for variable in (previous(x), self.latest(x))}
 
     def share_above(self, name: str, other: str) -> float:
-        """Of the rows that have both."""
+        """Returns the share of the rows with both fields in which the first is greater."""
         gaps = self.values[name] - self.values[other]
         return int(np.sum(gaps > 0)) / max(int(np.sum(~np.isnan(gaps))), 1)
 
     def in_order_of_time(self, names: list[str]) -> list[str]:
-        """Those that are seldom blank first, the earliest first among them, and any birth last."""
+        """Sorts times from earliest to latest, then those that are often blank, then births."""
         recorded = {name: int(np.sum(~np.isnan(self.values[name]))) for name in names}
 
         def place(name: str) -> tuple[bool, bool, int]:
@@ -160,7 +160,7 @@ class Survey:
 
     @cached_property
     def groups(self) -> list[Groups]:
-        """The rows by each part of a time, coarsest first, and by each long list of labels."""
+        """Groups the rows by each part of a time, coarsest first, and by each long label list."""
         times = self.of_kind("time", among=self.all_fields)
         parts = "weekday", "month", "hour", "date"
         keys: list[Expression] = [term(part, name) for part in parts for name in times]
