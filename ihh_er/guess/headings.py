@@ -160,6 +160,10 @@ def names_the_person(title: str) -> bool:
     return is_person and not names_staff(title) and not _has(_RELATIVE, title)
 
 
+def names_anyone(heading: str) -> bool:
+    return numbers_a_person(heading) or names_the_person(heading)
+
+
 def names_staff(title: str) -> bool:
     return _has(_STAFF, title) or names_a_member_of_staff(title)
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ihh_er.base.limits import MAX_LABELS
-from ihh_er.base.text import matching_names
+from ihh_er.base.text import matching_names, name_key
 from ihh_er.export.files.columns import BEYOND_FLOATS, PAIR_OF_NUMBERS
 from ihh_er.guess import headings, odd_numbers, shapes
 from ihh_er.guess.profile import MOST, Profile
@@ -120,8 +120,7 @@ def _with_spelling(profile: Profile) -> Profile:
 def _names_people(profile: Profile, spec: Spec) -> bool:
     heading, is_unit = profile.heading, matching_names(profile.heading, spec.unit_columns)
     is_a_person = is_unit and not headings.names_a_code(heading)  # and not a hospital
-    is_headed = headings.numbers_a_person(heading) or headings.names_the_person(heading)
-    return profile.distinct > 2 and bool(is_a_person or is_headed)
+    return profile.distinct > 2 and bool(is_a_person or headings.names_anyone(heading))
 
 
 def _kind_of(profile: Profile, ties: Ties) -> Guess:
@@ -130,34 +129,22 @@ def _kind_of(profile: Profile, ties: Ties) -> Guess:
     def it_is(kind: Kind | ExportKind | None, reason: str = "") -> Guess:
         return Guess(profile, kind, _VERDICTS[kind], reason)
 
-    def it_is_a_time() -> Guess:
-        instants = profile.instants
-        if not np.isfinite(instants).any():
-            return Guess(profile, "time", "time of day")
-        return Guess(
-            profile, "time", "timestamp" if (instants % MINUTES_PER_DAY > 0).any() else "date"
-        )
-
-    def it_is_personal(reason: str) -> Guess:
-        kind = _personal_kind(profile)
-        is_prose = (
-            kind == "text" and not _is_headed_as_personal(profile, ties) and _is_prose(profile)
-        )
-        return Guess(profile, kind, "free text" if is_prose else "identifier", reason)
+    def it_is_personal(reason: str = "") -> Guess:
+        guess = it_is(_personal_kind(profile), reason)
+        is_prose = guess.kind == "text" and _is_prose(profile) and not is_headed
+        return guess._replace(verdict="free text" if is_prose else "identifier")
 
     stated = profile.rules.kind
     if not len(profile.values):
         return it_is(None, "it is empty")
     if stated and stated != "time":
         return it_is(stated)
-    if stated or profile.rules.format or (profile.holds_dates and not profile.holds_numbers):
-        return it_is_a_time()
-    if _is_headed_as_personal(profile, ties) or _is_a_coordinate(profile, ties):
-        return it_is_personal("")
-    if profile.holds_dates:
-        return it_is_a_time()._replace(reason="its numbers are valid dates")
-    if profile.holds_clock_times:
-        return Guess(profile, "time", "time of day")
+    is_headed = _is_headed_as_personal(profile, ties) or _is_a_coordinate(profile, ties)
+    are_dates = profile.holds_dates and not (is_headed and profile.holds_numbers)
+    if stated or profile.rules.format or are_dates or (profile.holds_clock_times and not is_headed):
+        return Guess(profile, "time", _verdict_of_time(profile))
+    if is_headed:
+        return it_is_personal()
     if _are_pairs(profile):
         return Guess(profile, "number", "pair of numbers")
     if profile.holds_numbers and _are_amounts(profile, ties):
@@ -171,21 +158,39 @@ def _kind_of(profile: Profile, ties: Ties) -> Guess:
         return it_is("number", "it is spread as an amount is, though it could be a key or a code")
     if is_individual:
         return it_is_personal(
-            "" if profile.distinct == profile.rows else "each value seems to be one person's"
+            "each value seems one person's" if profile.rows > profile.distinct else ""
         )
+    if _number_a_few_people(profile):  # whom a network may still compare
+        return Guess(profile, "identifier", "categorical", "it is headed as the person")
+    if profile.mostly(lambda text: parsing.unit_of(text) == "%"):
+        return Guess(profile, "number", "categorical")
     if _is_a_score(profile):
         return it_is("ordinal")
     is_doubtful = profile.holds_numbers and profile.distinct > FEW
     return it_is("categorical", "its numbers repeat as codes do" if is_doubtful else "")
 
 
+def _verdict_of_time(profile: Profile) -> Verdict:
+    if not np.isfinite(profile.instants).any():
+        return "time of day"
+    return "timestamp" if (profile.instants % MINUTES_PER_DAY > 0).any() else "date"
+
+
+def _number_a_few_people(profile: Profile) -> bool:
+    """Whether labels are the numbers of a small study's subjects."""
+    is_headed = headings.names_the_person(profile.heading) or name_key(profile.heading) == "id"
+    are_dealt_out = (
+        profile.distinct > 2 and shapes.are_made_up(profile) and not profile.has_fractions
+    )
+    return is_headed and are_dealt_out and not shapes.count_from_one(profile)
+
+
 def _personal_kind(profile: Profile) -> ExportKind:
     """Whether values that belong to individuals are keys, people's whole names, or other text."""
-    heading, numbers = profile.heading, profile.by_number[0]
-    if headings.is_an_index(heading) and len(numbers) == profile.distinct and not profile.blanks:
-        is_a_count = numbers[0] in (0, 1) and (np.diff(profile.numbers) == 1).all()
-        if is_a_count and profile.distinct == profile.rows:
-            return "row number"
+    heading, numbers = profile.heading, profile.numbers
+    is_a_count = numbers[0] in (0, 1) and (np.diff(numbers) == 1).all() and not profile.blanks
+    if is_a_count and headings.is_an_index(heading) and profile.distinct == profile.rows:
+        return "row number"
     if headings.numbers_a_person(heading) or headings.ends_in_id(heading):
         return "identifier"
     has_names = _are_names(profile) and not headings.names_a_part_of_a_name(heading)

@@ -7,7 +7,7 @@ from ihh_er.export.files import File
 from ihh_er.export.layout.compound import compound_links
 from ihh_er.export.layout.groups import nests
 from ihh_er.export.layout.keys import Key, keys_of
-from ihh_er.export.layout.tree import level_named, rows_above, side_by_side
+from ihh_er.export.layout.tree import rows_above, side_by_side, stated_parents
 from ihh_er.guess import signs
 from ihh_er.schema.spec import Spec
 
@@ -26,14 +26,9 @@ class Levels:
     def __init__(self, files: Sequence[File], spec: Spec) -> None:
         self.all_keys, self.links = keys_of(files, spec), list(compound_links(files))
         self.files = {file.name: file for file in files if file.size and not file.is_lookup}
-        self.keys = [
-            key
-            for key in self.all_keys
-            if any(x.file.name in self.files for x in ([key.home] if key.home else key.columns))
-        ]
-        self.references = {
-            level: list[str]() for level in (*self.files, *(x.name for x in self.keys))
-        }
+        owners = {x: x.columns[:1] if x.home else x.columns for x in self.all_keys}
+        self.keys = [key for key in owners if any(x.file.name in self.files for x in owners[key])]
+        self.references = {x: list[str]() for x in (*self.files, *(key.name for key in self.keys))}
         for key in self.keys:
             for name in (name for name in key.by_file if name != key.name and name in self.files):
                 self.references[name].append(key.name)
@@ -42,16 +37,7 @@ class Levels:
         for link in (link for link in self.links if link.child in self.files):
             self.references[link.child].append(link.parent)
 
-        names = [(file.name, file, file.spec.parent) for file in self.files.values()]
-        names += [
-            (k.name, x.file, x.cells.rules.parent)
-            for k in self.keys
-            if not k.home
-            for x in k.columns
-        ]
-        self.stated = {
-            x: level_named(name, file, files, self.all_keys) for x, file, name in names if name
-        }
+        self.stated = stated_parents(files, self.all_keys)
         self.targets = {level: self._agreeing(level) for level in self.references}
 
     def _agreeing(self, level: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""`references` and `key`: which columns hold the same identifiers, and which of thlists them."""
+"""`references` and `key`: which columns hold the same identifiers, and which lists them."""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,10 +15,10 @@ from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.base.text import matching_names, name_key
 from ihh_er.export.files import File
 from ihh_er.export.layout.groups import STRAY
-from ihh_er.export.layout.keys import Coded, Key, Place, root_of, targets_of, unique_sets
+from ihh_er.export.layout.keys import Coded, Key, Place, targets_of, unique_sets
 from ihh_er.export.layout.tree import mend
 from ihh_er.guess import headings, signs
-from ihh_er.guess.draft import Draft, is_guessed
+from ihh_er.guess.draft import Draft
 from ihh_er.guess.lookups import Description
 from ihh_er.schema.column import FEW
 
@@ -48,10 +48,6 @@ class Linkable(Coded):
     def is_declared(self) -> bool:
         return (self.place.column,) in unique_sets(self.file)
 
-    @property
-    def is_in_a_key(self) -> bool:
-        return any(self.place.column in positions for positions in unique_sets(self.file))
-
     @cached_property
     def is_a_list(self) -> bool:
         """Whether other files might refer to its values. A few rows may be there twice."""
@@ -67,57 +63,45 @@ class Linkable(Coded):
 
 def guess_links(draft: Draft) -> None:
     """Makes each linked column refer to one of its group, and gives the tables their keys."""
-    files = draft.files()
-    targets = targets_of(files)
+    files, targets = draft.files, targets_of(draft.files)
     columns = {x.place: x for file in files for x in _linkable(file, targets, len(files) > 1)}
-    groups = {column: [column] for column in columns.values()}
-    stated = [(columns[x], columns[y]) for x, y in targets.items() if {x, y} <= columns.keys()]
-    reasons = dict[Linkable, str]()
-    for first, second, reason in itertools.chain(((*x, "") for x in stated), _links(groups)):
-        reasons = {first: reason, second: reason} | reasons
+    groups, doubts = {column: [column] for column in columns.values()}, dict[Linkable, str]()
+    stated = [(columns[x], columns[y], "") for x, y in targets.items() if {x, y} <= columns.keys()]
+    for first, second, doubt in itertools.chain(stated, _links(groups)):
+        doubts = {first: doubt, second: doubt} | doubts
         group = sorted({*groups[first], *groups[second]}, key=[*groups].index)
         groups |= dict.fromkeys(group, group)
 
-    listed: dict[str, list[str]] = {file.stem: [] for file in files}
-    own_groups = [group for column, group in groups.items() if column is group[0]]
-    for group in sorted(
-        own_groups, key=lambda x: (-len(x), not x[0].is_declared, not signs.is_filled(x[0]))
-    ):
-        roots = [root_of(x.place, targets) for x in group if x.place in targets]
-        free = [x for x in group if x.place not in targets]
+    homes = []
+    for group in (group for column, group in groups.items() if column is group[0]):
+        free = [column for column in group if column.place not in targets] or group
         home = _home(free, group, draft)
-        root = home or next((columns[x] for x in roots if x in columns), group[0])
-        for column in (column for column in group if column is not root):
-            target = draft.name_of(root)
-            draft.set_column(
-                column.file.stem, column.cells.name, reasons[column], references=target
+        for column in (column for column in free if column is not (home or free[0])):
+            draft.set(
+                column.cells, doubts[column], references=draft.name_of((home or free[0]).cells)
             )
-        if (
-            home
-            and (len(group) > 1 or home.cells.rules.kind in ("identifier", "name"))
-            and not home.is_in_a_key
-        ):
-            listed[home.file.stem].append(home.cells.name)
+        if home and (group[1:] or home.cells.rules.kind in ("identifier", "name")):
+            homes.append(home)
+    homes.sort(key=lambda home: (-len(groups[home]), not signs.is_filled(home)))
     for file in files:
-        names = listed[file.stem]
+        declared = {position for positions in unique_sets(file) for position in positions}
+        names = [x.cells.name for x in homes if x.file is file and x.place.column not in declared]
         key = names.pop(0) if names and not file.spec.key else None
-        draft.set_table(file.stem, key=key, unique=tuple((name,) for name in names))
+        draft.set_table(file.stem, key=key, unique=names)
 
 
 def _linkable(file: File, targets: Mapping[Place, Place], may_link: bool) -> Iterator[Linkable]:
     for position, cells in enumerate(file.columns):
         place, kind = Place(file.name, position), cells.rules.kind
-        is_stated = place in targets or place in targets.values()
         if cells.field is None:
             could_link = kind != "text" or headings.names_a_name(cells.heading)
         elif cells.field.kind == "number":
-            is_amount = headings.names_an_amount(cells.heading) or (
-                kind == "number" and not is_guessed(cells)
-            )
+            is_stated = kind == "number" and not cells.is_guessed
+            is_amount = is_stated or headings.names_an_amount(cells.heading)
             could_link = may_link and not is_amount and not (cells.values % 1 > 0).any()
         else:
             could_link = may_link and cells.field.kind == "label"
-        if cells.role != "empty" and (is_stated or could_link):
+        if cells.role != "empty" and (could_link or place in {*targets, *targets.values()}):
             yield Linkable(file, position)
 
 
@@ -142,20 +126,17 @@ def _links(groups: Mapping[Linkable, list[Linkable]]) -> Iterator[tuple[Linkable
             fits.setdefault(column, []).append(target)
 
     for column in sorted(fits, key=lambda column: not headings.could_be_a_key(column.heading)):
-        targets = [
-            target
-            for target in fits[column]
-            if target.file is column.file or all(x.file is not column.file for x in groups[target])
-        ]
+        joined = [x for x in fits[column] if any(y.file is column.file for y in groups[x])]
+        targets = [x for x in fits[column] if x.file is column.file or x not in joined]
         targets = [target for target in targets if column.is_under(target)] or targets
         if not targets or len(groups[column]) > 1:
             continue
         if any(target not in groups[targets[0]] for target in targets):
-            keys = {column.cells.name: {"references": targets[0].full_name}}
+            keys = {column.cells.name: {"references": targets[0].cells.full_name}}
             raise InputError(
-                f"{quoted(column.full_name)} could refer to any of "
-                f"{listing(target.full_name for target in targets)}. Say which in the spec, or "
-                f'"none", as in:{mend(column.file.stem, columns=keys)}'
+                f"{quoted(column.cells.full_name)} could refer to any of "
+                f"{listing(target.cells.full_name for target in targets)}. Say which in the spec, "
+                f'or "none", as in:{mend(column.file.stem, columns=keys)}'
             )
         yield column, targets[0], "only the range of its values says so"
 
@@ -212,10 +193,8 @@ def _may_refer(column: Linkable, target: Linkable) -> bool:
     if column.size <= 2:  # any two values lie in the range of some counter
         return False
     if column.file is target.file:  # only some rows have a mother or a twin
-        is_among = bool(np.mean(target.index.get_indexer(column.index) < 0) <= STRAY)
-        return is_among and not (
-            signs.is_filled(column) or headings.names_the_person(column.heading)
-        )
+        is_apt = not signs.is_filled(column) and not headings.names_the_person(column.heading)
+        return is_apt and bool(np.mean(target.index.get_indexer(column.index) < 0) <= STRAY)
     if not _has_the_range(column, target):
         return False
     if column.is_unique or headings.is_an_index(target.heading):
@@ -258,15 +237,11 @@ def _home(options: Sequence[Linkable], group: Sequence[Linkable], draft: Draft) 
     most = max(column.size for column in unique)
 
     def merit(column: Linkable) -> tuple[bool, bool, int, int, int]:
-        name = column.file.name
-        is_parent = any(
-            is_under(other, column) or other.cells.rules.references == column.full_name
-            for other in group
-        )
+        name, heading = column.file.name, column.heading
+        is_target = column.cells.full_name in (other.cells.rules.references for other in group)
+        is_parent = is_target or any(is_under(other, column) for other in group)
         is_complete = column.size >= (1 - STRAY) * most
-        is_named = headings.is_generic(column.heading) or headings.names_the_file(
-            column.heading, name
-        )
+        is_named = headings.is_generic(heading) or headings.names_the_file(heading, name)
         has_a_parent = any(
             cells.role == "identifier" and np.nanmax(cells.values) + 1 < len(cells.values)
             for cells in column.file.columns

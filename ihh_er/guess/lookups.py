@@ -6,73 +6,68 @@ it only where they do not.
 
 import itertools
 import re
-from collections.abc import Sequence
 
 import numpy as np
 from scipy.stats import spearmanr
 
-from ihh_er.export.files import Cells, File, names
+from ihh_er.export.files import Cells, names
 from ihh_er.export.layout.groups import UNLIKELY, nests
-from ihh_er.export.layout.keys import Coded, Key, Place
+from ihh_er.export.layout.keys import Key, Place
 from ihh_er.export.layout.lookups import is_shared
 from ihh_er.export.layout.tree import Joins
 from ihh_er.guess import headings, signs
 from ihh_er.guess.draft import Draft
 from ihh_er.guess.profile import MOST
-from ihh_er.guess.shapes import are_names, are_sexes, examples
-from ihh_er.schema.column import FEW
+from ihh_er.guess.shapes import are_names, examples
 
 _SHORT = 6  # words, which a title or a group has on average and a sentence exceeds
 
 
-def settle_kinds_of_keys(draft: Draft, structure: Joins) -> None:
+def settle_kinds_of_keys(draft: Draft, joins: Joins) -> None:
     """Gives a key's columns one kind: labels if many people share a code, and else identifiers."""
-    shared = [x for x in structure.keys if is_shared(x, structure.tree, draft.spec.min_people)]
-    made_up = []
-    for key in structure.keys:
-        is_staff = signs.is_staff(key) or bool(key.home and key.home.file.spec.lookup == "staff")
-        is_a_code = any(map(headings.names_a_vocabulary, signs.titles_of(key))) and not is_staff
-        is_personal = is_staff or any(
-            signs.seems_personal(x) for x in key.columns if x is not key.home
-        )
-        is_public = any(column.file.spec.public for column in key.columns)
-        if key in shared and (is_public or is_a_code or not is_personal):
-            for column in key.columns:
-                draft.set_kind(column, "categorical", "many people share each of its values")
-            continue
-        made_up += [key] if key in shared else []
-        for column in (column for column in key.columns if column.cells.field):
-            draft.set_kind(column, "identifier", "it holds a key")
-    for inner, outer in itertools.product(made_up, (x for x in shared if x.links_files)):
-        for name in inner.by_file.keys() & outer.by_file.keys() & structure.tree.parents.keys():
+    shared = [key for key in joins.keys if is_shared(key, joins.tree, draft.spec.min_people)]
+    codes = list(filter(_is_a_code, shared))
+    for key, column in ((x, column) for x in joins.keys for column in x.columns):
+        if key in codes:
+            draft.set(column.cells, "many people share each of its values", kind="categorical")
+        elif column.cells.field:
+            draft.set(column.cells, "it holds a key", kind="identifier")
+    for inner, outer in itertools.product((x for x in shared if x.home and x not in codes), shared):
+        for name in inner.by_file.keys() & outer.by_file.keys() & joins.tree.parents.keys():
             ours, theirs = inner.by_file[name], outer.by_file[name]
-            if inner.home and theirs.size < ours.size and nests(ours.codes, theirs.codes):
-                draft.set_column(name, ours.cells.name, parent=theirs.cells.name)
+            if outer.links_files and theirs.size < ours.size and nests(ours.codes, theirs.codes):
+                draft.set(ours.cells, parent=theirs.cells.name)  # as a doctor is at one site
 
 
-def guess_copied_columns(draft: Draft, files: Sequence[File], structure: Joins) -> None:
+def _is_a_code(key: Key) -> bool:
+    """Whether a shared key's real values may be shown. Those of the staff are made up."""
+    if any(column.file.spec.public for column in key.columns):
+        return True
+    if signs.is_staff(key) or (key.home and key.home.file.spec.lookup == "staff"):
+        return False
+    is_personal = any(signs.seems_personal(x) for x in key.columns if x is not key.home)
+    return not is_personal or any(map(headings.names_a_vocabulary, signs.titles_of(key)))
+
+
+def guess_copied_columns(draft: Draft, joins: Joins) -> None:
     """Marks as `public` what describes a lookup table's codes, and where its staff work."""
-    linked = {x.place: key for key in structure.keys if key.links_files for x in key.columns}
-    for file in (file for file in files if file.spec.lookup and not file.spec.public):
-        keys = [key for key in linked.values() if key.name == file.name]
-        description = Description(keys[0]) if keys else None
+    linked = {x.place: key for key in joins.keys if key.links_files for x in key.columns}
+    for own in (x for x in joins.keys if x.links_files and x.home and x.home.file.spec.lookup):
+        file, description = own.columns[0].file, Description(own)
         for position, cells in enumerate(file.columns):
-            is_a_key = headings.could_be_a_key(
-                cells.heading
-            ) and not headings.names_a_contact_detail(cells.heading)
             if key := linked.get(Place(file.name, position)):
-                is_a_place = any(map(headings.names_a_place, signs.titles_of(key)))
-                is_a_place |= bool(key.home and key.home.file.spec.lookup == "places")
-                is_copied = is_a_place and key not in keys and file.spec.lookup == "staff"
-            elif cells.role == "empty" or (cells.role == "identifier" and is_a_key):
-                continue
-            else:
-                is_copied = bool(description and description.is_copied(cells))
-                if cells.field is None:
-                    draft.set_kind(Coded(file, position), "text", "")
-            draft.set_column(
-                file.stem, cells.name, "it describes a code or a place", public=is_copied or None
-            )
+                is_a_place = key.home is not None and key.home.file.spec.lookup == "places"
+                is_a_place |= any(map(headings.names_a_place, signs.titles_of(key)))
+                if is_a_place and key is not own and file.spec.lookup == "staff":
+                    draft.set(cells, "it says where each works", public=True)
+            elif cells.role != "empty" and not _is_a_key(cells):
+                draft.set(cells, kind="text" if cells.field is None else None)
+                draft.set(cells, "it describes a code", public=description.is_copied(cells))
+
+
+def _is_a_key(cells: Cells) -> bool:
+    is_personal = headings.names_a_contact_detail(cells.heading)
+    return cells.role == "identifier" and headings.could_be_a_key(cells.heading) and not is_personal
 
 
 class Description:
@@ -83,18 +78,12 @@ class Description:
         self._key, self._home = key, key.home
         others = (x for x in key.home.file.columns if x is not key.home.cells)
         self._others = [x for x in others if x.role != "empty"]
-        words = [
-            x for x in (*signs.titles_of(key), key.home.file.name) if not headings.is_generic(x)
-        ]
+        words = [x for x in (*signs.titles_of(key), key.name) if not headings.is_generic(x)]
         self.is_of_places = any(map(headings.names_a_place, words))
         self._is_a_list = self.is_of_places or any(map(headings.names_a_vocabulary, words))
-        is_headed = (
-            signs.is_staff(key)
-            or headings.names_staff(key.name)
-            or headings.may_name_staff(key.name)
-        )
+        is_headed = headings.names_staff(key.name) or headings.may_name_staff(key.name)
         has_names = any(self._has_names(x) and _is_mostly_distinct(x) for x in self._others)
-        self.is_of_staff = is_headed or (has_names and not self._is_a_list)
+        self.is_of_staff = is_headed or signs.is_staff(key) or (has_names and not self._is_a_list)
         options = [x for x in self._others if self._could_be_a_title(x)]
         self._titles = [x for x in options if headings.describes_a_code(x.heading)] or options[:1]
         self._is_personal = has_names or any(map(_is_a_trait, self._others))
@@ -175,14 +164,11 @@ def _is_mostly_distinct(cells: Cells) -> bool:
 
 def _is_a_trait(cells: Cells) -> bool:
     """Whether it has what people have. A list of such things has each of them once."""
-    is_apt = are_sexes(cells.texts[:FEW].to_pylist(), "") or headings.describes_a_person(
-        cells.heading
-    )
+    is_apt = signs.is_a_trait(cells) or headings.describes_a_person(cells.heading)
     return is_apt and len(cells.texts) < len(cells.values)
 
 
 def _is_never_copied(heading: str) -> bool:
     is_a_detail = headings.names_a_contact_detail(heading) or headings.names_a_coordinate(heading)
-    return (
-        is_a_detail or headings.may_name_staff(heading) or headings.names_a_note_or_total(heading)
-    )
+    is_of_people = headings.may_name_staff(heading) or headings.names_a_note_or_total(heading)
+    return is_a_detail or is_of_people

@@ -66,13 +66,10 @@ def examine(
     tables: Sequence[Table], names: Sequence[str], spec: Spec, whole: bool = True
 ) -> Findings:
     """The named columns, judged beside each other and beside any column that may name a person."""
-    witnesses = [
-        name
-        for name in (_plain_names(tables, spec) if names else ())
-        if matching_names(name, spec.unit_columns)
-        or headings.numbers_a_person(name)
-        or headings.names_the_person(name)
-    ]
+    plain_names = _plain_names(tables, spec) if names else []
+    witnesses = (
+        x for x in plain_names if matching_names(x, spec.unit_columns) or headings.names_anyone(x)
+    )
     return guess_kinds(tables, list(dict.fromkeys([*names, *witnesses])), spec, whole)
 
 
@@ -89,7 +86,7 @@ def _plain_names(tables: Sequence[Table], spec: Spec) -> list[str]:
 def settle_columns(
     tables: Sequence[Table], names: Sequence[str], spec: Spec
 ) -> tuple[dict[str, Column], Spec]:
-    """The named columns in the file's order, and the spec to read them with, as in `NetworkColumns`.
+    """The named columns in the file's order, and the spec to read them with.
 
     Each must be fit to model. If the spec declares them all, no row is read.
     """

@@ -1,5 +1,6 @@
 """The `order` of one parent's rows, what is `fixed` among them, and the `day` of each time."""
 
+from collections import defaultdict
 from collections.abc import Collection
 
 import numpy as np
@@ -18,46 +19,40 @@ from ihh_er.guess.draft import Draft
 _CLOSE = 0.5  # the mean resultant length of gaps that have a standard deviation of 4.5 hours
 
 
-def guess_days(draft: Draft, plates: Collection[str]) -> None:
-    files = draft.files()
-    for file in (file for file in files if file.name in plates):
-        kept = [place.column for place in in_rules(files) if place.file == file.name]
-        for clock, day in _days_of(file, kept).items():
-            draft.set_column(file.stem, file.columns[clock].name, day=file.columns[day].name)
+def guess_days(draft: Draft, joins: Joins) -> None:
+    kept = in_rules(draft.files)
+    for file in (file for file in draft.files if file.name in joins.tree.parents):
+        for clock, day in _days_of(file, [x.column for x in kept if x.file == file.name]).items():
+            draft.set(file.columns[clock], day=file.columns[day].name)
 
 
-def guess_order(draft: Draft, structure: Joins) -> None:
+def guess_order(draft: Draft, joins: Joins) -> None:
     """Gives each table the column that orders each plate which it has fields of."""
-    tree = structure.tree
-    files = {file.name: with_days(file) for file in draft.files() if file.name in tree.parents}
-    fields, ordered = Fields(files, tree, draft.spec), set[str]()
-    keys = {column.place for key in structure.keys for column in key.columns}
+    tree, keys = joins.tree, {column.place for key in joins.keys for column in key.columns}
+    files = {file.name: with_days(file) for file in draft.files if file.name in tree.parents}
+    fields, found = Fields(files, tree, draft.spec), dict[str, Cells]()
     for plate in (plate for plate in tree.parents if plate in files and tree.parents[plate]):
-        file, top = files[plate], list(fields.ancestors[plate])[-1]
-        for cells in signs.traits_of(file):
-            if fields.pairs(plate, top).never_differ_in(cells.values[tree.rows[plate]]):
-                draft.set_column(plate, cells.name, "it never changes for a person", fixed=True)
-        by_plate: dict[str, list[Cells]] = {}
-        for position, cells in enumerate(file.columns):
-            is_measured = cells.field and cells.field.kind in ("time", "number")
-            if is_measured and (plate, position) not in keys and not signs.is_a_trait(cells):
-                home, values = fields.lifted(plate, cells.values[tree.rows[plate]], cells)
-                by_plate.setdefault(home, []).append(cells._replace(values=values))
-        in_links = [
-            file.columns[i].name for x in structure.links if x.parent == plate for _, i in x.columns
-        ]
-        found = {
-            home: name
-            for home, columns in by_plate.items()
-            if home not in ordered
-            and (name := _sequence(columns, tree.parent_rows[home], in_links))
-        }
-        ordered |= found.keys()
-        names = tuple(found.values())
-        draft.set_table(plate, order=names if names[1:] else next(iter(names), None))
+        people, by_plate = fields.pairs(plate, [*fields.ancestors[plate]][-1]), defaultdict(list)
+        for position, cells in enumerate(files[plate].columns):
+            values = cells.values[tree.rows[plate]]
+            if signs.is_a_trait(cells):
+                draft.set(cells, "it never changes", fixed=people.never_differ_in(values))
+            elif (
+                cells.field
+                and cells.field.kind in ("time", "number")
+                and (plate, position) not in keys
+            ):
+                home, values = fields.lifted(plate, values, cells)
+                by_plate[home].append(cells._replace(values=values))
+        linked = {i for link in joins.links if link.parent == plate for _, i in link.columns}
+        in_links = [files[plate].columns[i].name for i in linked]
+        for home in (home for home in by_plate if home not in found):
+            if sequence := _sequence(by_plate[home], tree.parent_rows[home], in_links):
+                found[home] = sequence
+        draft.set_table(plate, order=[x.name for x in found.values() if x.table == plate])
 
 
-def _sequence(columns: list[Cells], parents: Array, in_links: Collection[str]) -> str | None:
+def _sequence(columns: list[Cells], parents: Array, in_links: Collection[str]) -> Cells | None:
     """The earliest time that agrees with any counter, or else a number that counts or rises."""
 
     def steps(cells: Cells, by: Cells | None = None) -> Array:
@@ -71,29 +66,25 @@ def _sequence(columns: list[Cells], parents: Array, in_links: Collection[str]) -
     times = [x for x in columns if x.rules.kind == "time" and blanks[x.name] < 0.5]
     times = [x for x in times if blanks[x.name] <= min(blanks[y.name] for y in times) + STRAY]
     counters = [x for x in numbers if np.mean(steps(x, x) == 1) > 1 - STRAY]
-    counter = max(
-        counters,
-        key=lambda x: (x.name in in_links, headings.names_an_order(x.heading)),
-        default=None,
-    )
-    if counter and times:
-        agreeing = [cells for cells in times if rises(steps(cells, counter))]
-        is_named = counter.name in in_links or headings.names_an_order(counter.heading)
-        times = agreeing if agreeing or is_named else times
-    if times:
-        ends = {
-            x.name: x.values + (x.field.step if x.field else 0) for x in times
-        }  # of a date's day
-        return min(ends, key=lambda name: np.nanmedian(ends[name] - ends[times[0].name]))
-    merits = {
-        x.name: (
-            headings.names_an_order(x.heading),
-            x is counter,
-            rises(steps(x), ENOUGH_STEPS) * np.count_nonzero(steps(x)),
+    named = [x for x in counters if x.name in in_links or headings.names_an_order(x.heading)]
+    if counters:
+        agreeing = [cells for cells in times if rises(steps(cells, (named or counters)[0]))]
+        times = agreeing if agreeing or named else times
+
+    def lateness(cells: Cells) -> float:
+        """A date counts as the end of its day, so that a timestamp on that day comes first."""
+        return np.nanmedian(
+            cells.values + (cells.field.step if cells.field else 0) - times[0].values
         )
-        for x in numbers
-    }
-    return max((name for name in merits if any(merits[name])), key=merits.__getitem__, default=None)
+
+    def merit(cells: Cells) -> tuple[bool, bool, int]:
+        rising = np.count_nonzero(steps(cells)) if rises(steps(cells), ENOUGH_STEPS) else 0
+        is_a_counter = any(cells is counter for counter in counters)
+        return headings.names_an_order(cells.heading), is_a_counter, rising
+
+    if times:
+        return min(times, key=lateness)
+    return max((cells for cells in numbers if any(merit(cells))), key=merit, default=None)
 
 
 def _days_of(file: File, kept: Collection[int]) -> dict[int, int]:
@@ -112,12 +103,9 @@ def _days_of(file: File, kept: Collection[int]) -> dict[int, int]:
     def covers(day: int, clock: int) -> bool:
         return bool(np.isnan(columns[day].values[~np.isnan(columns[clock].values)]).mean() <= STRAY)
 
+    events = {i: headings.event_of(columns[i].heading) for i in (*clocks, *dates)}
     days = {
-        clock: date
-        for clock in clocks
-        for date in dates
-        if headings.event_of(columns[date].heading) == headings.event_of(columns[clock].heading)
-        and covers(date, clock)
+        x: date for x in clocks for date in dates if events[date] == events[x] and covers(date, x)
     }
     for clock in (clock for clock in clocks if clock not in days):
         whole = [i for i in sorted([*times, *days]) if i not in dates and covers(i, clock)]

@@ -1,15 +1,18 @@
 """Whose the rows are. `find_person` decides that for every verb."""
 
+import itertools
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy.special import bdtrc
 
-from ihh_er.export.layout.groups import STRAY, Pairs
+from ihh_er.base.arrays import Array
+from ihh_er.export.files import Cells, File
+from ihh_er.export.layout.groups import STRAY, UNLIKELY, Pairs, groups_of
 from ihh_er.export.layout.keys import Coded, Key
 from ihh_er.guess import headings, signs
-from ihh_er.guess.compound import is_an_occasion, site_of
-from ihh_er.guess.keyless import identifying_columns
 from ihh_er.guess.levels import Levels
 from ihh_er.guess.links import COVER
 from ihh_er.guess.lookups import Description
@@ -19,14 +22,10 @@ _HOUSEHOLD = 5  # people; a key with fewer for each value could not be shown as 
 
 
 class Person(NamedTuple):
-    """The level whose rows are people.
-
-    Attributes:
-        columns: Those that tell them apart. With none, each row of the level is a person.
-    """
+    """The level whose rows are people, and the columns that tell them apart, if any do."""
 
     level: str
-    columns: Sequence[Coded]
+    columns: Sequence[Cells]
     reason: str
 
 
@@ -36,32 +35,36 @@ def find_person(levels: Levels, among: Collection[str], *, by_rows: bool = False
     Args:
         by_rows: Whether the spec says that a lone file's rows are independent.
     """
-    for link in (x for x in levels.links if x.parent in among and not x.others):
+    for link in (link for link in levels.links if link.parent in among and not link.others):
         file = levels.files[link.parent]
-        number, scope = (Coded(file, position) for _, position in link.columns)
-        if not is_an_occasion(scope.cells) and not signs.is_staff(Key([number], False, "")):
-            return Person(file.name, [scope, number], "each site numbers its own people")
+        for number, site in itertools.permutations(position for _, position in link.columns):
+            own = file.columns[number]
+            is_apt = own.role == "identifier" and not headings.names_staff(own.heading)
+            if is_apt and not own.rules.references and signs.is_a_site(Coded(file, number), site):
+                return Person(file.name, [file.columns[site], own], "each site numbers its own")
 
     keys = [x for x in levels.keys if x.name in among and (x.home or x.links_files or not by_rows)]
-    reasons = {key: reason for key in keys if (reason := _reason_to_be_people(key, keys))}
-    if reasons:
+    if reasons := {key: reason for key in keys if (reason := _reason_to_be_people(key, keys))}:
         key = _likeliest(list(reasons), levels)
-        column, level, reason = key.columns[0], key.name, reasons[key]
-        if not key.links_files and (site := site_of(column)):
-            return Person(level, [site, column], "one number has two sexes, but not at one site")
-        columns = [column]
+        person = Person(key.name, [*_sites(key), key.columns[0].cells], reasons[key])
         if signs.is_headed_as_person(key) or key.home is None:
-            return Person(level, columns, reason)
+            return person
     else:
         files = [levels.files[level] for level in among if level in levels.files]
         tops = [x for x in files if not any(x.name in levels.targets[y.name] for y in files)]
-        level = max(tops or files, key=lambda file: file.size).name
-        columns, reason = [], "no column names a person"
-    file = levels.files[level]
-    if alike := () if by_rows else identifying_columns(file):
-        reason = "rows agree in these far more often than strangers would"
-        return Person(level, [Coded(file, position) for position in alike], reason)
-    return Person(level, columns, reason)
+        person = Person(max(tops or files, key=lambda x: x.size).name, [], "no column names one")
+    alike = [] if by_rows else _identifying_columns(levels.files[person.level])
+    reason = "rows agree in these far more often than strangers would"
+    return Person(person.level, alike, reason) if alike else person
+
+
+def _sites(key: Key) -> list[Cells]:
+    """The column of sites, if one number has two sexes in a flat file, but never at one site."""
+    column, file = key.columns[0], key.columns[0].file
+    if key.links_files or column.is_unique or not signs.traits_of(file):
+        return []
+    places = (i for i, cells in enumerate(file.columns) if headings.names_a_place(cells.heading))
+    return [file.columns[i] for i in places if signs.is_a_site(column, i)][:1]
 
 
 def _reason_to_be_people(key: Key, keys: Sequence[Key]) -> str | None:
@@ -77,7 +80,7 @@ def _reason_to_be_people(key: Key, keys: Sequence[Key]) -> str | None:
     if headings.names_the_person(key.name):
         return "its table's name is that of people"
     column = key.columns[0]
-    if not key.links_files and headings.is_generic(column.heading) and site_of(column):
+    if headings.is_generic(column.heading) and _sites(key):
         return "its values are people's within each site"
     if _has_crowds(key):
         return None
@@ -94,24 +97,16 @@ def _reason_to_be_people(key: Key, keys: Sequence[Key]) -> str | None:
 
 def _is_outranked(key: Key, keys: Sequence[Key]) -> bool:
     """Two patients may have one name, so names count only where nothing else tells them apart."""
-
-    def has_names(key: Key) -> bool:
-        return all(column.cells.role == "text" for column in key.columns)
-
     ours = key.columns[0]
-    others = (
-        x for x in keys if not (has_names(x) or signs.is_staff(x)) and ours.file.name in x.by_file
-    )
-    sizes = {
-        x: x.by_file[ours.file.name].size for x in others if not all(y.is_unique for y in x.columns)
-    }
-    return has_names(key) and (
-        (ours.is_unique and not key.links_files)
-        or any(
-            COVER * ours.size <= size and (signs.is_headed_as_person(x) or COVER * size < ours.size)
-            for x, size in sizes.items()
-        )
-    )
+    if any(column.cells.role != "text" for column in key.columns):
+        return False
+    for other in (x for x in keys if x.home is None or x.links_files):
+        theirs = other.by_file.get(ours.file.name)
+        if theirs and theirs.cells.role != "text" and not signs.is_staff(other):
+            is_as_coarse = signs.is_headed_as_person(other) or COVER * theirs.size < ours.size
+            if is_as_coarse and theirs.size >= COVER * ours.size:
+                return True
+    return ours.is_unique and not key.links_files
 
 
 def _has_a_trait(key: Key) -> bool:
@@ -162,9 +157,48 @@ def _likeliest(keys: Sequence[Key], levels: Levels) -> Key:
         is_of_people = _lists_records(key) and not _has_a_trait(best)
         return best.size <= FEW * key.size or _has_a_trait(key) or is_of_people
 
-    wider = {
-        key.name: key
-        for key in reversed(keys)
-        if key.name in levels.above(best.name) and is_wider(key)
-    }
-    return min(reversed(wider.values()), key=lambda key: len(levels.above(key.name) & wider.keys()))
+    wider = [key for key in keys if key.name in levels.above(best.name) and is_wider(key)]
+    return min(wider, key=lambda key: len(levels.above(key.name) & {x.name for x in wider}))
+
+
+def _identifying_columns(file: File) -> list[Cells]:
+    """The columns by which some rows plainly share a person, in a file with no key for people.
+
+    The first is a date of birth, and the others are sexes, names and addresses. Rows with one
+    birth date must agree in those far more than strangers would, and strangers must seldom agree.
+    """
+    sizes = {i: len(pd.unique(x.values)) for i, x in enumerate(file.columns) if x.role != "empty"}
+    births = [
+        i
+        for i, cells in enumerate(file.columns)
+        if headings.names_a_birth(cells.heading) and sizes.get(i, 0) > FEW
+        if cells.field is None or cells.field.kind == "time"
+    ]
+    birth = max(births, key=sizes.__getitem__, default=None)
+    others = [
+        i for i in sizes if i != birth and headings.helps_to_identify(file.columns[i].heading)
+    ]
+    if birth is None or not others:
+        return []
+    is_known = ~np.isnan(file.columns[birth].values)
+    dates, details, people = (
+        pd.factorize(groups_of(file.columns[i].values for i in columns)[is_known])[0]
+        for columns in ([birth], others, [birth, *others])
+    )
+    shares = np.bincount(details) / len(details)
+    chance = float(shares @ shares)  # that two strangers agree in the details
+    first_rows = np.unique(people, return_index=True)[1]
+    confused = _pairs(dates[first_rows]) * chance  # times 1 - chance, pairs of strangers who agree
+    if confused >= STRAY * len(first_rows) * (1 - chance):
+        return []
+    of_all = bdtrc(_pairs(people) - 1, _pairs(dates), chance)
+    rows, born = np.bincount(people), np.bincount(dates)[dates[first_rows]]
+    of_each = bdtrc(rows - 2, born - 1, shares[details[first_rows]])
+    is_plain = _pairs(people) and min(of_all, of_each.min() * len(rows)) < UNLIKELY
+    return [file.columns[i] for i in (birth, *others)] if is_plain else []
+
+
+def _pairs(groups: Array) -> int:
+    """The number of pairs of rows that are in one group."""
+    sizes = np.bincount(groups)
+    return int(sizes @ (sizes - 1)) // 2

@@ -8,7 +8,6 @@ from ihh_er.export.files import Cells, File
 from ihh_er.export.layout.groups import STRAY, nests
 from ihh_er.export.layout.keys import Coded, Key
 from ihh_er.guess import headings, shapes
-from ihh_er.guess.draft import is_guessed
 from ihh_er.schema.column import FEW
 
 _SHORT_CODE = 5  # characters, which postcodes and most clinical codes have at most
@@ -28,6 +27,21 @@ def has_one_sex_each(column: Coded) -> bool:
     """Whether the rows with one value agree in all of their file's traits, if it has any."""
     traits = (pd.factorize(cells.values)[0] for cells in traits_of(column.file))
     return column.is_unique or all(nests(column.codes, codes) for codes in traits)
+
+
+def is_a_site(column: Coded, position: int) -> bool:
+    """Whether each label of the column at `position` may have its own series of a key's numbers."""
+    cells = column.file.columns[position]
+    if cells.rules.kind not in ("categorical", "ordinal") or is_a_trait(cells):
+        return False
+    if not traits_of(column.file):
+        return headings.names_a_place(cells.heading)
+    within = Coded(column.file, column.place.column, position)
+    return not has_one_sex_each(column) and has_one_sex_each(within)
+
+
+def is_an_occasion(cells: Cells) -> bool:
+    return cells.rules.kind == "time" or headings.names_an_occasion(cells.heading)
 
 
 def is_filled(column: Coded) -> bool:
@@ -65,4 +79,4 @@ def seems_personal(column: Coded) -> bool:
         return False
     is_headed = headings.could_be_a_key(cells.heading) or headings.ends_in_number(cells.heading)
     is_long = pc.mean(pc.utf8_length(column.texts)).as_py() > _SHORT_CODE
-    return is_headed or is_long or cells.role == "text" or not is_guessed(cells)
+    return is_headed or is_long or cells.role == "text" or not cells.is_guessed

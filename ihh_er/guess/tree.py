@@ -11,7 +11,6 @@ import numpy as np
 
 from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.export.layout.groups import STRAY
-from ihh_er.export.layout.keys import Coded
 from ihh_er.export.layout.tree import lineage, mend, unit_level
 from ihh_er.guess import signs
 from ihh_er.guess.draft import Draft
@@ -21,35 +20,34 @@ from ihh_er.guess.person import find_person
 
 
 def guess_unit(draft: Draft) -> None:
-    levels = Levels(draft.files(), draft.spec)
+    levels = Levels(draft.files, draft.spec)
     if levels.files and not draft.spec.unit:
-        person = find_person(levels, list(levels.references))
-        names = tuple(map(draft.name_of, person.columns))
-        is_under = levels.stated.get(person.level) not in (None, person.level)
+        level, columns, reason = find_person(levels, list(levels.references))
+        is_on_top = levels.stated.get(level) is None
         draft.set_unit(
-            "row" if is_under or not names else names if names[1:] else names[0], person.reason
+            reason, list(map(draft.name_of, columns)) if columns and is_on_top else "row"
         )
 
 
 def guess_parents(draft: Draft) -> None:
-    files, spec = draft.files(), draft.spec
+    files, spec = draft.files, draft.spec
     levels, parents = Levels(files, spec), dict[str, str | None]()
     waiting = list(levels.references)
     while any(level in levels.files for level in waiting):
         top = find_person(levels, waiting, by_rows=spec.unit == "row").level
         if spec.unit_columns and not parents:
             top = unit_level(files, levels.all_keys, spec)[0]
-        seen = {top}
-        while (above := levels.stated.get(top)) in waiting and above not in seen:
-            seen.add(top := str(above))
+        top = (
+            lineage(top, dict.fromkeys(levels.references) | levels.stated)[-1]
+            if top in waiting
+            else top
+        )
         if top not in waiting:
             break  # the spec contradicts itself, which the reader will say
         members = [level for level in waiting if top in levels.above(level)]
         parents |= _family(levels, top, members)
         reached = {x for level in members for x in levels.above(level, by_any_link=True)}
-        shared = reached & {key.name for key in levels.keys} - (
-            levels.stated.keys() & levels.files.keys()
-        )
+        shared = {key.name for key in levels.keys if key.name in reached} - levels.stated.keys()
         waiting = [level for level in waiting if level not in {*members, *shared}]
 
     _refuse_public_people(levels, parents)
@@ -64,43 +62,27 @@ def _set_parent(
     draft: Draft, levels: Levels, level: str, parent: str | None, parents: Mapping[str, str | None]
 ) -> None:
     """A parent is named by its table, unless it has none or only a column says which row it is."""
-    own, above = ([key for key in levels.keys if key.name == x] for x in (level, parent))
+    top = parent or level
+    outer = [key for key in levels.keys if key.name == top]
     if level not in levels.files:
-        for outer, name in [(x, y) for x in above for y in x.by_file if y in own[0].by_file][:1]:
-            target = (
-                str(parent)
-                if parent in levels.files and parent != name
-                else draft.name_of(outer.by_file[name])
-            )
-            draft.set_column(name, own[0].by_file[name].cells.name, parent=target)
+        own = next(key for key in levels.keys if key.name == level).by_file
+        both = [(own[x], y.by_file[x]) for y in outer for x in y.by_file if parent and x in own]
+        for ours, theirs in both[:1]:
+            draft.set(ours.cells, parent=theirs.cells.name)
         return
-    columns = [x for key in above for x in key.columns if x.file.name == level]
-    if unlisted := _unlisted_people(levels, parent or level, parents):
-        column = columns[0] if parent else unlisted
-        draft.set_table(
-            level,
-            "some rows name no person, and each of those counts as one",
-            parent=draft.name_of(column),
-        )
-    elif len(columns) > 1 or (columns and parent not in levels.files):
-        merit = {
-            x: (x.heading == above[0].columns[0].heading, np.sum(x.codes >= 0)) for x in columns
-        }
-        draft.set_table(level, parent=draft.name_of(max(columns, key=merit.__getitem__)))
+    columns = [x for key in outer for x in key.columns if x.file.name == level]
+    merits = {x: (x.heading == outer[0].columns[0].heading, np.sum(x.codes >= 0)) for x in columns}
+    links = (x.by_file[y] for x in outer for y in x.by_file if parents.get(y) == top)
+    is_open = top in levels.files and parents[top] is None and top not in levels.stated
+    has_nameless = is_open and not all(map(signs.is_filled, links))
+    if has_nameless or (parent and columns and (columns[1:] or parent not in levels.files)):
+        reason = "some rows name no person, and each counts as one" if has_nameless else ""
+        column = max(merits, key=merits.__getitem__) if parent else outer[0].columns[0]
+        draft.set_table(level, reason, parent=draft.name_of(column.cells))
     else:
-        optional = [x for x in levels.targets[level] if x in parents and parents[x] == parent]
-        reason = f"its link to {optional[0]} is often blank" if parent and optional else ""
+        optional = [x for x in levels.targets[level] if parent and parents.get(x) == parent]
+        reason = f"its link to {optional[0]} is often blank" if optional else ""
         draft.set_table(level, reason, parent=parent or "none")
-
-
-def _unlisted_people(levels: Levels, top: str, parents: Mapping[str, str | None]) -> Coded | None:
-    """The key of a table of people, if many of the rows under it leave that blank."""
-    for key in levels.keys:
-        if key.name == top and parents[top] is None and top not in levels.stated:
-            links = (x for name, x in key.by_file.items() if parents.get(name) == top)
-            if not all(map(signs.is_filled, links)):
-                return key.home
-    return None
 
 
 def _refuse_public_people(levels: Levels, parents: Mapping[str, str | None]) -> None:
@@ -124,8 +106,8 @@ def _family(levels: Levels, top: str, members: Sequence[str]) -> dict[str, str |
         cycle = error.args[1][1:]
         parent, child = min(zip(error.args[1], cycle, strict=False), key=lambda x: x[0] != top)
         raise InputError(
-            f"{listing(cycle)} refer to each other in a cycle, by {_columns(levels, cycle, cycle)}. "
-            f"Say which is the child with `parent` in the spec, as in:{mend(child, parent=parent)}"
+            f"{listing(cycle)} refer to each other in a cycle, by {_columns(levels, cycle, cycle)}"
+            f". Give the child a `parent` in the spec, as in:{mend(child, parent=parent)}"
         ) from None
     parents: dict[str, str | None] = {top: None}
     for level in order:
@@ -139,9 +121,8 @@ def _family(levels: Levels, top: str, members: Sequence[str]) -> dict[str, str |
 def _columns(levels: Levels, children: Sequence[str], parents: Sequence[str]) -> str:
     """The columns by which some levels refer to others, for a message."""
     keys = (key for key in levels.keys if key.name in parents)
-    return listing(
-        x.by_file[y].full_name for x in keys for y in children if y in x.by_file and y != x.name
-    )
+    columns = (x.by_file[y] for x in keys for y in children if y in x.by_file and y != x.name)
+    return listing(column.cells.full_name for column in columns)
 
 
 def _is_only_an_attribute(levels: Levels, level: str, options: Sequence[str]) -> bool:
@@ -161,11 +142,8 @@ def _parent(
 
     def is_given(target: str) -> bool:
         columns = [x.by_file[level] for x in levels.keys if x.name == target and level in x.by_file]
-        return (
-            signs.is_filled(columns[0])
-            if columns
-            else np.mean(levels.rows(level, target) < 0) <= STRAY
-        )
+        rows = columns[0].codes if columns else levels.rows(level, target)
+        return bool(np.mean(rows < 0) <= STRAY)
 
     if len(options) > 1:
         options = list(filter(is_given, options)) or options
@@ -175,6 +153,7 @@ def _parent(
         return max(lowest, key=lambda option: len(lines[option]))
     apart = [x for x in options if x in linking and sum(x in line for line in lines.values()) == 1]
     raise InputError(
-        f"The rows of {quoted(level)} belong to {listing(apart)}, by {_columns(levels, [level], apart)}, "
-        f"and neither holds the other. Choose one in the spec, as in:{mend(level, parent=apart[0])}"
+        f"The rows of {quoted(level)} belong to {listing(apart)}, by "
+        f"{_columns(levels, [level], apart)}, and neither holds the other. Choose one in the spec, "
+        f"as in:{mend(level, parent=apart[0])}"
     )

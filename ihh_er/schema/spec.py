@@ -264,15 +264,20 @@ class Spec:
     def unit_columns(self) -> tuple[str, ...]:
         return listed(self.unit, but="row")
 
+    def section(self, name: str) -> "Spec":
+        """The `[tables.NAME]` of a file, or of the table that it is one of the `parts` of."""
+        wholes = [key for key, table in self.tables.items() if name in table.parts]
+        return next((self.tables[x] for x in wholes or matching_names(name, self.tables)), Spec())
+
     def of_table(self, name: str) -> "Spec":
         """The spec of one file of an export: this one, with what `[tables.NAME]` sets.
 
         The table's `missing`, `ignore` and `never` add to this spec's. Its other keys, and its
         `[columns.NAME]` tables, take the place of those with the same name.
         """
-        wholes = [key for key, table in self.tables.items() if name in table.parts]
-        table = next((self.tables[x] for x in wholes or matching_names(name, self.tables)), Spec())
-        keys = {f.name: getattr(table, f.name) for f in keys_set(table)}
+        table = self.section(name)
+        keys = {f.name: getattr(table, f.name) for f in _keys_set(table)}
+        keys["reasons"] = {**self.reasons, **table.reasons}
         keys |= {key: getattr(self, key) + getattr(table, key) for key in _ADDED_BY_A_TABLE}
         columns = {n: r for n, r in self.columns.items() if not matching_names(n, table.columns)}
         return dataclasses.replace(self, **keys, columns={**columns, **table.columns}, tables={})
@@ -316,7 +321,7 @@ class Spec:
     def but(self, **arguments: Any) -> "Spec":
         """This spec with a function's arguments in place of its keys; None leaves a key alone."""
         given = {key: value for key, value in arguments.items() if value is not None}
-        return dataclasses.replace(self, **_checked(Spec, given, "The arguments"))
+        return dataclasses.replace(self, **checked(Spec, given, "The arguments"))
 
     def as_dict(self) -> dict[str, Any]:
         """The keys that are set, as JSON values that `read_spec` reads back."""
@@ -359,7 +364,7 @@ def _spec_of(stated: Mapping[str, Any], where: str) -> Spec:
     columns, tables = {}, {}
     for name, table in _sections(keys.pop("columns", {}), "column", where).items():
         place = f"{where}, column {quoted(name)}"
-        columns[name] = ColumnSpec(**_checked(ColumnSpec, table, place))
+        columns[name] = ColumnSpec(**checked(ColumnSpec, table, place))
         if conflict := next(columns[name].conflicts(), None):
             raise InputError(f"{place}: {conflict}")
     for name, table in _sections(keys.pop("tables", {}), "table", where).items():
@@ -367,7 +372,7 @@ def _spec_of(stated: Mapping[str, Any], where: str) -> Spec:
         if key := next((key for key in _OF_THE_WHOLE_EXPORT if key in table), None):
             raise InputError(f"{place}: `{key}` is for the whole export. Move it to the top.")
         tables[name] = _spec_of(table, place)
-    return Spec(**_checked(Spec, keys, where), columns=columns, tables=tables)
+    return Spec(**checked(Spec, keys, where), columns=columns, tables=tables)
 
 
 def _sections(stated: Any, noun: str, where: str) -> Mapping[str, Mapping[str, Any]]:
@@ -376,7 +381,8 @@ def _sections(stated: Any, noun: str, where: str) -> Mapping[str, Mapping[str, A
     return stated
 
 
-def _checked(record: type, keys: Mapping[str, Any], where: str) -> dict[str, Any]:
+def checked(record: type, keys: Mapping[str, Any], where: str) -> dict[str, Any]:
+    """The values of some keys of a `Spec` or a `ColumnSpec`, as its fields hold them."""
     fields = {_SPELLING.get(f.name, f.name): f for f in dataclasses.fields(record) if f.metadata}
     values = {}
     for key, value in keys.items():
@@ -399,10 +405,10 @@ def plain(record: Spec | ColumnSpec) -> dict[str, Any]:
         return str(value) if isinstance(value, Graph) or value in (math.inf, -math.inf) else value
 
     return {
-        _SPELLING.get(f.name, f.name): as_json(getattr(record, f.name)) for f in keys_set(record)
+        _SPELLING.get(f.name, f.name): as_json(getattr(record, f.name)) for f in _keys_set(record)
     }
 
 
-def keys_set(record: Spec | ColumnSpec) -> list[dataclasses.Field[Any]]:
+def _keys_set(record: Spec | ColumnSpec) -> list[dataclasses.Field[Any]]:
     fields = dataclasses.fields(record)
     return [f for f in fields if f.metadata and getattr(record, f.name) != f.default]

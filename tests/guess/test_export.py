@@ -74,7 +74,7 @@ def test_the_guess_for_one_file_serves_learn_too():
 
 @pytest.mark.parametrize("release", [ihh.release, ihh.release_export])
 def test_a_release_refuses_a_guessed_spec(release, hospital):
-    with pytest.raises(ihh.InputError, match="`guessed`.*came from the rows"):
+    with pytest.raises(ihh.InputError, match=r"`guessed`.*came from the rows"):
         release(hospital.visits, 1.0, ihh.guess_spec(hospital.visits))
 
 
@@ -116,7 +116,7 @@ def test_a_compound_key_can_be_declared(hospital, laid_out):
 def test_the_line_that_an_error_gives_mends_the_tree(hospital, laid_out):
     last = hospital.visits.groupby("patient_id")["visit_id"].max().to_numpy()
     tables = hospital.tables(patients=hospital.patients.assign(last_visit_id=last))
-    with pytest.raises(ihh.InputError, match='"patients.last_visit_id"') as error:
+    with pytest.raises(ihh.InputError, match=r'"patients.last_visit_id"') as error:
         laid_out(tables)
     assert (
         laid_out(tables, tomllib.loads(str(error.value).split("\n", 1)[1])).parents == THREE_LEVELS

@@ -56,7 +56,8 @@ class Cells(NamedTuple):
         blank_as: If blanks are spelled in several ways, which of `spelling.blanks` each one has.
         is_code: Whether its labels are written as numbers.
         style_as: If times are spelled in several ways, which of `spelling.time_styles` each has.
-        name: What a spec calls it. That is the heading, unless it is blank or repeated.
+        table, name: What a spec calls its table and it. The name is the heading, unless that is
+            blank or repeated.
     """
 
     heading: str
@@ -68,8 +69,17 @@ class Cells(NamedTuple):
     spelling: Spelling
     is_code: bool = False
     style_as: Array | None = None
+    table: str = ""
     name: str = ""
     rules: ColumnSpec = ColumnSpec()
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.table}.{self.name}"
+
+    @property
+    def is_guessed(self) -> bool:
+        return "kind" in self.rules.reasons
 
     @property
     def ways(self) -> Array:

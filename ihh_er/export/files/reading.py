@@ -15,7 +15,7 @@ from ihh_er.export.files.columns import Cells, ColumnReader, FileCells
 from ihh_er.export.files.form import Form, written_name
 from ihh_er.export.files.opening import OpenExport, OpenFile, same_headings
 from ihh_er.export.files.totals import with_footer
-from ihh_er.schema.spec import ColumnSpec, Spec
+from ihh_er.schema.spec import ColumnSpec, Spec, listed
 from ihh_er.tables.readers.layout import Sheet
 from ihh_er.tables.readers.sources import SasStataSpssTable
 from ihh_er.tables.readers.workbook import Worksheet
@@ -73,6 +73,10 @@ class File(NamedTuple):
         names = [cells.name for cells in self.columns]
         return names.index(find_name(name, names, quoted(self.stem)))
 
+    def position_of(self, stated: str | None) -> int | None:
+        """The same, for the value of a key that may be absent or "none"."""
+        return next(map(self.position, listed(stated)), None)
+
 
 class TableReader:
     """Reads a table from its files. A column is read only once in any one way."""
@@ -101,7 +105,9 @@ class TableReader:
         key = position, repr((dataclasses.replace(rules, reasons={}, **_RELATIONS), is_blanked))
         if key not in self._known:
             self._known[key] = self._read(position, rules, is_blanked)
-        return self._known[key]._replace(name=self.names[position], rules=rules)
+        return self._known[key]._replace(
+            table=self.files[0].stem, name=self.names[position], rules=rules
+        )
 
     def _read(self, position: int, rules: ColumnSpec, is_blanked: bool) -> Cells:
         first = self.files[0]

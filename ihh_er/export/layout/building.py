@@ -38,7 +38,7 @@ from ihh_er.export.layout.lookups import SharedKey, is_shared, listed_columns, p
 from ihh_er.export.layout.mixed_times import with_whole_dates, without_rare_styles
 from ihh_er.export.layout.naming import with_neutral_names
 from ihh_er.export.layout.order import order_of
-from ihh_er.export.layout.tree import Joins, structure_of
+from ihh_er.export.layout.tree import Joins, joins_of
 from ihh_er.schema.spec import Spec, listed
 
 _Source = TypeVar("_Source", Value, Identifier)
@@ -47,11 +47,11 @@ _Source = TypeVar("_Source", Value, Identifier)
 def lay_out(export: OpenExport, files: Sequence[File], spec: Spec) -> tuple[Layout, Contents]:
     """The layout of an export's `files`, and their rows as plates. Neither holds a rare label."""
     _check_anchors(files)
-    structure = structure_of(files, spec)
-    renamed, sheets = with_neutral_names(files, export.sheets, structure.tree, spec.min_people)
+    joins = joins_of(files, spec)
+    renamed, sheets = with_neutral_names(files, export.sheets, joins.tree, spec.min_people)
     if any(file.name != file.stem for file in renamed):
-        structure = structure_of(renamed, spec)
-    layout, contents = _Builder(renamed, structure, spec).result()
+        joins = joins_of(renamed, spec)
+    layout, contents = _Builder(renamed, joins, spec).result()
     sheets = tuple(x for x in sheets if any(x in dict(file.parts) for file in renamed))
     return replace(layout, is_one_file=export.is_alone, sheets=sheets), contents
 
@@ -71,8 +71,8 @@ def _check_anchors(files: Sequence[File]) -> None:
 class _Builder:
     """Puts each column's values in a plate, and notes how the column is to be written."""
 
-    def __init__(self, files: Sequence[File], structure: Joins, spec: Spec) -> None:
-        keys, links, tree, _ = self._structure = structure
+    def __init__(self, files: Sequence[File], joins: Joins, spec: Spec) -> None:
+        keys, links, tree, _ = self._joins = joins
         files = [
             with_whole_dates(without_rare_styles(x, tree, spec.min_people), tree) for x in files
         ]
@@ -86,11 +86,8 @@ class _Builder:
         self._identifiers: dict[Key, Identifier] = {}
         self._changes: list[Change] = []
         self._key_at = {column.place: key for key in keys for column in key.columns}
-        self._copies = {
-            Place(x.child, ours): Place(x.parent, theirs)
-            for x in links
-            for ours, theirs in x.columns
-        }
+        pairs = ((link, *pair) for link in links for pair in link.columns)
+        self._copies = {Place(link.child, i): Place(link.parent, j) for link, i, j in pairs}
         shared = [SharedKey(key) for key in keys if is_shared(key, tree, spec.min_people)]
         self._shared = {column.place: key for key in shared for column in key.key.columns}
 
@@ -112,18 +109,9 @@ class _Builder:
             plates=tuple(plates.values()),
             people=next(iter(plates)),
             tables=tuple(tables),
-            keys=tuple(
-                KeyColumns(
-                    key.name,
-                    tuple(c.place for c in key.columns),
-                    key.home is not None,
-                    key.columns[0].site,
-                )
-                for key in self._keys
-                if key.name in plates or len(key.columns) > 1
-            ),
-            links=tuple(self._structure.links),
-            alike=self._structure.alike,
+            keys=tuple(KeyColumns.of(x) for x in self._keys if x.name in plates or x.columns[1:]),
+            links=tuple(self._joins.links),
+            alike=self._joins.alike,
             min_people=self._spec.min_people,
             counts={name: self._count(name) for name in plates},
             changes=tuple(self._changes),
@@ -174,9 +162,7 @@ class _Builder:
         if np.isnan(values).all():
             return OutputColumn(spelling.only(()), Listed())
         if cells.rules.kind == "row number" and place not in self._key_at:
-            first = (
-                int(cells.texts[int(cells.values[0])].as_py() != "0") if cells.values[0] >= 0 else 1
-            )
+            first = int(cells.texts[0].as_py() != "0")
             return OutputColumn(spelling, Placeholder(plate, "{}", first))
         if place in self._copies:  # a column of a compound link has what the parent's has
             source = self._column(self._copies[place]).source
@@ -232,10 +218,7 @@ class _Builder:
         if key:
             values = as_values(key.key.codes[place][self._tree.rows[plate]])
         file = self._files[plate]
-        within, day = (
-            file.position(x[0]) if (x := listed(name)) else None
-            for name in (cells.rules.parent, cells.rules.day)
-        )
+        within, day = (file.position_of(x) for x in (cells.rules.parent, cells.rules.day))
         if within is not None:
             groups = file.columns[within].values[self._tree.rows[plate]]
             values = joined_to_siblings(values, groups, self._fields.gates[plate])
@@ -303,59 +286,49 @@ class _Builder:
 
     def _identifier(self, key: Key, place: Place, home: str) -> Identifier:
         """The source of a key, from the first of its columns to be written."""
-        file, texts = self._files[key.columns[0].file.name], key.texts
-        parts = re.split(r"\{(.*?)\}", key.columns[0].cells.rules.made_of or "{}")
-        own, patterns = None, list(map(re.escape, parts))
-        for i, name in list(enumerate(parts))[1::2]:
-            if not name or file.columns[file.position(name)].field is None:
-                own = self._source(file, name, "made_of", Identifier) if name else None
-                parts[i], patterns[i] = "", "(?P<own>.+)"
+        file, made_of = self._files[key.columns[0].file.name], key.columns[0].cells.rules.made_of
+        parts, own, texts = re.split(r"\{(.*?)\}", made_of) if made_of else [], None, key.texts
+        for i in (i for i in range(1, len(parts), 2) if parts[i]):
+            if file.columns[file.position(parts[i])].field is None:
+                own, parts[i] = self._source(file, parts[i], "made_of", Identifier), ""
             else:
-                parts[i] = self._source(file, name, "made_of", Value).field
-                patterns[i] = (
-                    f"(?:{'|'.join(map(re.escape, file.columns[file.position(name)].texts.to_pylist()))})"
-                )
-        above = [x for plate in self._fields.ancestors[home] for x in self._fields.values[plate]]
-        if parts[1::2].count("") != 1 or not all(
-            x in above and self._fields.field(x).labels for x in parts[1::2] if x
-        ):
+                parts[i] = self._source(file, parts[i], "made_of", Value).field
+        labelled = self._fields.labelled(home)
+        if parts and [name for name in parts[1::2] if name not in labelled] != [""]:
             raise InputError(
-                f"The `made_of` of {quoted(key.columns[0].full_name)} needs one identifier or {{}}, "
-                "and otherwise only labels that are fixed for each of its values."
+                f"In {quoted(file.stem)}, `made_of` {quoted(made_of)} needs one identifier or "
+                "{}, and otherwise only labels that are fixed for each value of its key."
             )
         if own:
             return replace(own, parts=tuple(parts))
-        if any(parts):
-            texts = pc.coalesce(
-                pc.extract_regex(texts, f"^{''.join(patterns)}$").flatten()[0], texts
+        if parts:
+            slots = (
+                (".*?" if x else "(.+)") if i % 2 else re.escape(x) for i, x in enumerate(parts)
             )
+            texts = pc.replace_substring_regex(texts, f"^{''.join(slots)}$", r"\1")
         codes = key.codes[key.by_file[place.file].place][self._tree.rows[place.file]]
         owners = np.zeros(key.size + 1, int)
         owners[codes] = self._fields.gates[place.file].people
         in_order = texts.take(pd.unique(codes[codes >= 0]))
         pattern = pattern_of(texts, Gate(owners[:-1], self._spec.min_people), in_order)
         pattern, series = pattern.within(key.largest, key.size), self._keys.index(key)
-        return Identifier(home, pattern, series, parts=tuple(parts) if any(parts) else ())
+        return Identifier(home, pattern, series, parts=tuple(parts))
 
     def _pointing(self, source: Identifier, key: Key, place: Place) -> Identifier:
         """The source of one of a key's columns, which may name another row than its own."""
         plate, home, tree = place.file, source.plate, self._tree
         heading = self._files[plate].columns[place.column].heading
         if tree.is_beside(plate, home):
-            field = Field(heading, "number", refers=home)
-            return replace(
-                source, link=self._fields.add(plate, plate, field, tree.link(plate, key, place))
-            )
+            field, rows = Field(heading, "number", refers=home), tree.link(plate, key, place)
+            return replace(source, link=self._fields.add(plate, plate, field, rows))
         if not key.names_another(place):
             return source
         if home == key.name and home in self._fields.ancestors[plate]:
             named, parents = as_codes(tree.link(plate, key, place)), tree.parent_rows[home]
             are_siblings = follow(named, parents) == parents[self._fields.ancestors[plate][home]]
-            flags, gate = tree.is_named(plate, key, place), self._fields.gates[home]
-            if (
-                2 * are_siblings.sum() < np.sum(named >= 0)
-                and gate.passes_each(as_codes(flags), 2).all()
-            ):
+            flags = tree.is_named(plate, key, place)
+            has_enough = self._fields.gates[home].passes_each(as_codes(flags), 2).all()
+            if has_enough and are_siblings[named >= 0].mean() < 0.5:
                 field = Field(f"{heading} (named in)", "label", NO_YES)
                 return replace(source, among=self._fields.add(home, plate, field, flags), parts=())
         return replace(source, is_previous=True)

@@ -116,7 +116,7 @@ class Value(Struct, frozen=True, omit_defaults=True, tag="value"):
         is_date: Whether the column has only the date of a field that has the time too.
         day: If it has only the time of day, the position of the column that has its day.
         second: If it has pairs, the source of each one's second number.
-        within: The position of a column, if rare labels joined the commonest with their value of it.
+        within: The position of a column. Rare labels joined the commonest with their value of it.
     """
 
     field: str

@@ -116,6 +116,10 @@ class Fields:
     def field(self, name: str) -> Field:
         return next(fields[name] for fields in self._fields.values() if name in fields)
 
+    def labelled(self, plate: str) -> list[str]:
+        """The fields of labels in a plate or above it."""
+        return [name for name in self._visible(plate).values() if self.field(name).labels]
+
     def from_above(self, plate: str, name: str) -> Array:
         """A field's value for each row of a plate that is in or under its own."""
         home = next(above for above in self.ancestors[plate] if name in self.values[above])

@@ -51,11 +51,6 @@ class Coded:
         is_whole = (self._distinct == np.round(self._distinct)).all()
         return spelled(pa.array(self._distinct.astype(np.int64) if is_whole else self._distinct))
 
-    @property
-    def full_name(self) -> str:
-        """As a spec's `references` has it."""
-        return f"{self.file.stem}.{self.cells.name}"
-
     def names(self, *, is_exact: bool = False) -> pa.Array:
         """The texts as they are compared with another column's."""
         return self.texts if is_exact else folded_keys(self.texts)
@@ -136,8 +131,7 @@ def place_of(name: str, files: Sequence[File]) -> Place:
             return Place(file.name, file.position(name[dot + 1 :]))
     having = [(file, file.position(name)) for file in files if file.has(name)]
     if not having:
-        stem = "{}." if "." in name else ""
-        names = (stem.format(file.stem) + cells.name for file in files for cells in file.columns)
+        names = (x.full_name if "." in name else x.name for file in files for x in file.columns)
         raise InputError(f"{quoted(name)} is not a column of the export. {suggestion(name, names)}")
     file, position = min(having, key=lambda x: x[0].columns[x[1]].role == "empty")
     return Place(file.name, position)
@@ -153,7 +147,7 @@ def targets_of(files: Sequence[File]) -> dict[Place, Place]:
     }
 
 
-def root_of(place: Place, targets: Mapping[Place, Place]) -> Place:
+def _root_of(place: Place, targets: Mapping[Place, Place]) -> Place:
     """The column at the end of a chain of references."""
     seen = [place]
     while (place := targets.get(place, place)) not in seen:
@@ -183,42 +177,32 @@ def keys_of(files: Sequence[File], spec: Spec) -> list[Key]:
 
     A label or a time in a compound key is none, since `compound_links` joins the files by those.
     """
-    by_name, targets = {file.name: file for file in files}, targets_of(files)
-    unit = [place_of(name, files) for name in spec.unit_columns]
+    targets, unit = targets_of(files), [place_of(name, files) for name in spec.unit_columns]
     named = {*targets, *targets.values(), *(unit if len(unit) == 1 else ())}
-    groups, occasions = dict[Place, list[Coded]](), set[Place]()
+    groups, occasions, homes = dict[Place, list[Coded]](), set[Place](), set[Place]()
     for file in files:
-        _check_unique(file)
-        compound = (x for x in unique_sets(file) if len(x) > 1 and not file.is_lookup)
-        occasions |= {Place(file.name, i) for x in compound for i in x if file.columns[i].field}
+        for first, *others in _checked_sets(file):
+            if others and not file.is_lookup:
+                occasions |= {
+                    Place(file.name, i) for i in (first, *others) if file.columns[i].field
+                }
+            elif not _is_the_parent(file, first):
+                homes.add(Place(file.name, first))
+        sites = unit if len(unit) == 2 and not lists_the_unit(file, unit) else []
         for position, cells in enumerate(file.columns):
-            place, is_the_key = Place(file.name, position), _is_among(file.spec.key, file, position)
-            is_one = cells.rules.kind in ("identifier", "name") or place in named or is_the_key
+            place = Place(file.name, position)
+            is_one = cells.rules.kind in ("identifier", "name") or place in named
             if is_one and cells.role != "empty":
-                sites = [x.column for x in unit if x != place and len(unit) == 2 and place in unit]
-                is_flat = sites and cells.role == "identifier" and not lists_the_unit(file, unit)
-                column = Coded(file, position, sites[0] if is_flat else None)
-                groups.setdefault(root_of(place, targets), []).append(column)
+                is_by_site = cells.role == "identifier" and place in sites
+                site = sites[1 - sites.index(place)].column if is_by_site else None
+                groups.setdefault(_root_of(place, targets), []).append(Coded(file, position, site))
 
-    def rank(column: Coded) -> tuple[bool, int, bool, int]:
-        file, position = column.file, column.place.column
-        is_parent = _is_among(file.spec.parent, file, position)
-        return (
-            column.place in targets,
-            [*by_name].index(file.name),
-            not is_parent,
-            np.sum(column.codes < 0),
-        )
-
-    keys, taken = [], set(by_name)
-    for root, columns in ((x, sorted(groups[x], key=rank)) for x in groups if x not in occasions):
-        file, is_there = by_name[root.file], columns[0].place == root
-        is_listed = any(
-            x[0] == root.column and (file.is_lookup or not x[1:]) for x in unique_sets(file)
-        )
-        has_home = is_there and is_listed and not _is_among(file.spec.parent, file, root.column)
+    keys, taken = [], {file.name for file in files}
+    for root, columns in ((root, x) for root, x in groups.items() if root not in occasions):
+        columns.sort(key=lambda x: (x.place != root, not _is_the_parent(x.file, x.place.column)))
+        has_home = columns[0].place == root and root in homes
         taken.add(
-            name := file.name if has_home else unused_name(columns[0].heading or "key", taken)
+            name := root.file if has_home else unused_name(columns[0].heading or "key", taken)
         )
         keys.append(Key(columns, has_home, name))
     return keys
@@ -229,13 +213,13 @@ def lists_the_unit(file: File, unit: Sequence[Place]) -> bool:
     return any({Place(file.name, i) for i in x} == set(unit) for x in unique_sets(file))
 
 
-def _is_among(name: object, file: File, position: int) -> bool:
-    """Whether the value of a spec's key names just this column."""
-    own = file.columns[position].name
-    return isinstance(name, str) and bool(matching_names(name, [own, f"{file.stem}.{own}"]))
+def _is_the_parent(file: File, position: int) -> bool:
+    cells = file.columns[position]
+    return bool(matching_names(file.spec.parent or "\0", [cells.name, cells.full_name]))
 
 
-def _check_unique(file: File) -> None:
+def _checked_sets(file: File) -> list[tuple[int, ...]]:
+    """`unique_sets`. Raises if the rows break one, but a lookup table may have a code twice."""
     for positions in unique_sets(file):
         if not (file.is_lookup or are_unique(file, positions)):
             raise InputError(
@@ -243,3 +227,4 @@ def _check_unique(file: File) -> None:
                 f"{quoted(file.stem)}, so it cannot be the `key` or `unique`. If it names the "
                 "person, give it as `unit`."
             )
+    return unique_sets(file)

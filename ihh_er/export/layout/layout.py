@@ -4,6 +4,7 @@ import tempfile
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from ihh_er.export.files import Block, Form, Spelling, Written, as_frame, write_
 from ihh_er.export.layout.columns import Drawn, Listed, Numbering, OutputColumn
 from ihh_er.export.layout.compound import CompoundLink
 from ihh_er.export.layout.diagram import plate_diagram
+from ihh_er.export.layout.keys import Key
 from ihh_er.export.layout.labels import Change, remarks_on
 from ihh_er.export.layout.order import Order, sorted_on_disk, spooled
 from ihh_er.export.plates.rows import only
@@ -40,6 +42,11 @@ class KeyColumns(Struct, frozen=True):
     def __post_init__(self) -> None:
         if not self.places:
             raise ValueError("a key needs a column")
+
+    @classmethod
+    def of(cls, key: Key) -> Self:
+        places = tuple(column.place for column in key.columns)
+        return cls(key.name, places, key.home is not None, key.columns[0].site)
 
 
 class OutputTable(Struct, frozen=True, omit_defaults=True):

@@ -107,17 +107,15 @@ class Joins(NamedTuple):
     alike: tuple[int, ...]
 
 
-def structure_of(files: Sequence[File], spec: Spec) -> Joins:
+def joins_of(files: Sequence[File], spec: Spec) -> Joins:
     """The keys, links and plates, with the people first. Ignored columns count here."""
     files = [file.with_ignored for file in files]
     keys, links = keys_of(files, spec), list(compound_links(files))
     modelled = [file for file in files if file.size and not file.is_lookup]
     if not modelled:
         raise InputError("Every table with rows is `public` or a `lookup`, so none is modelled.")
-    stated = {file.name: level_named(file.spec.parent, file, files, keys) for file in modelled}
-    for key in (key for key in keys if key.home is None):
-        column = max(key.columns, key=lambda column: bool(column.cells.rules.parent))
-        stated[key.name] = level_named(column.cells.rules.parent, column.file, files, keys)
+    levels = (*(file.name for file in modelled), *(key.name for key in keys if key.home is None))
+    stated = dict.fromkeys(levels) | stated_parents(files, keys)
     parents = {x: stated[x] for file in modelled for x in reversed(lineage(file.name, stated))}
 
     sizes = {key.name: key.size for key in keys} | {file.name: file.size for file in files}
@@ -151,7 +149,7 @@ def mend(table: str, **keys: object) -> str:
 def unit_level(
     files: Sequence[File], keys: Sequence[Key], spec: Spec
 ) -> tuple[str, tuple[int, ...]]:
-    """The level that the spec's `unit` names. If no key has it, its file and its positions there."""
+    """The level that the spec's `unit` names. With no key, its file and its positions there."""
     unit = [place_of(name, files) for name in spec.unit_columns]
     file = next(file for file in files if file.name == unit[0].file)
     if len(unit) > 1 and lists_the_unit(file, unit):
@@ -167,22 +165,23 @@ def unit_level(
     return file.name, tuple(place.column for place in unit)
 
 
-def level_named(
-    name: str | None, file: File, files: Sequence[File], keys: Sequence[Key]
-) -> str | None:
-    """The level that a `parent` in a file's spec names: another table, or one of its own keys."""
-    if name is None or name == "none":
-        return None
-    levels = {x.stem: x.name for x in files if x.name != file.name}
-    for key in keys:
-        for column in (column for column in key.columns if column.file.name == file.name):
-            levels = {column.cells.name: key.name, column.full_name: key.name} | levels
-    if not matching_names(name, levels):
-        raise InputError(
-            f"A `parent` in {quoted(file.stem)} is {quoted(name)}, which is neither another file "
-            f"of the export nor one of its own keys. {suggestion(name, [*levels, 'none'])}"
-        )
-    return levels[matching_names(name, levels)[0]]
+def stated_parents(files: Sequence[File], keys: Sequence[Key]) -> dict[str, str | None]:
+    """The level that each `parent` in the spec names, by the level that has it."""
+    columns = [(key, column) for key in keys for column in key.columns]
+    names = [(x.name, x, x.spec.parent) for x in files if x.size and not x.is_lookup]
+    names += [(key.name, x.file, x.cells.rules.parent) for key, x in columns if key.home is None]
+    parents: dict[str, str | None] = {}
+    for level, file, name in (entry for entry in names if entry[2]):
+        own = [(x.cells, key.name) for key, x in columns if x.file.name == file.name]
+        options = {x: level for cells, level in own for x in (cells.name, cells.full_name)}
+        options |= {x.stem: x.name for x in files if x.name != file.name}
+        if not (matches := matching_names(str(name), [*options, "none"])):
+            raise InputError(
+                f"A `parent` in {quoted(file.stem)} is {quoted(name)}, which is neither another "
+                f"file nor one of its own keys. {suggestion(name, [*options, 'none'])}"
+            )
+        parents[level] = options.get(matches[0])
+    return parents
 
 
 def lineage(level: str, parents: Mapping[str, str | None]) -> list[str]:
@@ -236,10 +235,11 @@ def rows_above(
         for inner in (x for x in keys if x.name == level and x.by_file.keys() & outer.by_file):
             inner_rows, outer_rows = side_by_side(inner, outer)
             return as_codes(commonest_in(inner_rows, as_values(outer_rows), inner.size))
-    target = next((key.columns[0].full_name for key in keys if key.name == parent), f"{parent}.KEY")
+    target = next((x.columns[0].cells.full_name for x in keys if x.name == parent), f"{parent}.KEY")
+    line = mend(level, columns={"NAME": {"references": target}})
     raise InputError(
         f"The `parent` of {quoted(level)} is {quoted(parent)}, but none of its columns holds that "
-        f"file's keys. If one does, say which:{mend(level, columns={'NAME': {'references': target}})}"
+        f"file's keys. If one does, say which:{line}"
     )
 
 
