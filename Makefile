@@ -33,10 +33,10 @@ lint: .venv-test/installed
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/mypy
 
-# NETWORKS is a folder of BIF files, TABLES one of real tables, and EXPORTS one of real exports.
+# NETWORKS is a folder of BIF files, TABLES one of real tables, and EXPORTS and LAYOUTS of real exports.
 # Without them, generated ones stand in.
 bench: .venv-bench/installed
-	.venv-bench/bin/python -m benchmarks $(NETWORKS) $(if $(TABLES),--tables $(TABLES)) $(if $(EXPORTS),--exports $(EXPORTS))
+	.venv-bench/bin/python -m benchmarks $(NETWORKS) $(if $(TABLES),--tables $(TABLES)) $(if $(EXPORTS),--exports $(EXPORTS)) $(if $(LAYOUTS),--layouts $(LAYOUTS))
 
 # Runs the notebooks again and saves their outputs.
 notebooks: .venv-test/installed

@@ -11,6 +11,7 @@ from pathlib import Path
 from benchmarks import inputs
 from benchmarks.accuracy import accuracy, shrinkage
 from benchmarks.coverage import coverage, misses
+from benchmarks.exports.inspection import inspection
 from benchmarks.exports.synthesis import synthesis
 from benchmarks.exports.tables import exports, research
 from benchmarks.fitting import fitting
@@ -30,6 +31,7 @@ def main() -> None:
             exports,
             research,
             synthesis,
+            inspection,
             speed,
             questions,
             fitting,
@@ -50,10 +52,11 @@ def main() -> None:
     parser.add_argument(
         "--exports", type=Path, help="a folder of real exports, with layout.json in each"
     )
+    parser.add_argument("--layouts", type=Path, help="a folder of exports, each with a NAME.json")
     parser.add_argument("--only", choices=tables, action="append", help="print this table alone")
     parser.add_argument("--scale", type=float, default=1, help="use this share of the stated rows")
     args = parser.parse_args()
-    for folder in (args.networks, args.tables, args.exports):
+    for folder in (args.networks, args.tables, args.exports, args.layouts):
         if folder and not folder.is_dir():
             parser.error(f"{folder} is not a folder")
     on_tables = {
@@ -66,6 +69,7 @@ def main() -> None:
         "research": functools.partial(research, folder=args.exports),
         "membership": functools.partial(membership, tables=args.tables, exports=args.exports),
         "synthesis": synthesis,
+        "inspection": functools.partial(inspection, folder=args.layouts),
         "start_up": start_up,
         "shrinkage": shrinkage,
     }

@@ -54,13 +54,14 @@ def test_a_pages_examples_run_and_its_links_lead_somewhere(page, run, capsys):
 
 
 def test_the_reference_covers_every_name_option_key_and_limit():
-    api, data = text_of("docs/api.md"), text_of("docs/data.md")
+    api, data = text_of("docs/api.md"), text_of("docs/spec.md")
     commands = parser()._subparsers._group_actions[0].choices
     options = {
         a.option_strings[0] for c in commands.values() for a in c._actions if a.option_strings
     }
     assert [word for word in (*ihh.__all__, *commands, *options - {"-h"}) if word not in api] == []
-    keys = {*Spec.__dataclass_fields__, *ColumnSpec.__dataclass_fields__, "from"} - {"source"}
+    keys = {*Spec.__dataclass_fields__, *ColumnSpec.__dataclass_fields__, "from"}
+    keys -= {"source", "reasons"}  # the first is written `from`, and the second only as comments
     assert [key for key in keys if f"`{key}`" not in data] == []
     sizes = [f"| {value:,} " for name, value in vars(limits).items() if name.startswith("MAX")]
     assert [size for size in sizes if size not in api] == []

@@ -39,7 +39,7 @@ def with_parts(export: OpenExport, spec: Spec) -> Spec:
         if first.stem == other.stem or not (first.size and other.size):
             return True
         texts = {name: (_texts(first, name), _texts(other, name)) for name in first.header}
-        if any(len({*map(_shape, both)} - {None}) > 1 for both in texts.values()):
+        if any(_differ_in_shape(*both) for both in texts.values()):
             return False
         if first not in kinds:
             kinds[first] = guess_kinds([first, other], first.header, spec.of_table(first.stem))
@@ -61,11 +61,11 @@ def _texts(file: OpenFile, name: str) -> pa.Array:
     return texts.filter(pc.not_equal(texts, ""))
 
 
-def _shape(texts: pa.Array) -> str | None:
-    """Which of the `_SHAPES` nearly all have. One text, such as "NA", says nothing."""
-    texts = pc.unique(texts[:EXAMPLES])
-    fitting = (x for x in _SHAPES if len(texts) > 1 and parsing.matching(texts, x).mean() > MOST)
-    return next(fitting, None)
+def _differ_in_shape(ours: pa.Array, theirs: pa.Array) -> bool:
+    """Whether one of the `_SHAPES` fits only one of them. One text, as "NA", says nothing."""
+    both = [pc.unique(texts[:EXAMPLES]) for texts in (ours, theirs)]
+    shares = ([parsing.matching(texts, shape).mean() for texts in both] for shape in _SHAPES)
+    return min(map(len, both)) > 1 and any(np.ptp(pair) > MOST for pair in shares)
 
 
 def _are_other_facts(texts: Mapping[str, tuple[pa.Array, ...]], kinds: Mapping[str, Guess]) -> bool:
