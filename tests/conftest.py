@@ -5,6 +5,7 @@ import pytest
 
 import ihh_er as ihh
 from ihh_er.cli.main import main
+from ihh_er.export.files.opening import OpenFile
 from tests.export.laying_out import LaidOut
 from tests.oracles import visits
 
@@ -85,3 +86,13 @@ def run(capsys, tmp_path, monkeypatch):
 @pytest.fixture
 def laid_out():
     return LaidOut
+
+
+@pytest.fixture
+def looks(monkeypatch):
+    """The most rows that each look at a file's first rows, to find the person, may read."""
+    limits = []
+    monkeypatch.setattr(
+        "ihh_er.guess.export.OpenFile", lambda *x: limits.append(x[-1]) or OpenFile(*x)
+    )
+    return limits

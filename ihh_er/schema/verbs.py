@@ -7,7 +7,7 @@ from ihh_er.schema.spec import Spec, SpecLike, plain, read_spec
 
 Verb = Literal["fit", "learn", "release", "release --learn", "synthesize", "synthesize --epsilon"]
 
-_FITS, _STAND_INS = ("fit", "learn"), ("synthesize", "synthesize --epsilon")
+_FITS = ("fit", "learn")
 _RELEASES = ("release", "release --learn", "synthesize --epsilon")
 _LAYOUT = "parts skip key unique parent order lookup public references made_of day"
 # A key that is not here, such as `missing`, is for every verb.
@@ -18,8 +18,7 @@ _VERBS = {
     "count weight conditional": _FITS,
     "tiers require forbid": (*_FITS, "release", "release --learn"),
     "max_rows budget": _RELEASES,
-    "min_people never": (*_RELEASES, "synthesize"),
-    "after fixed": _STAND_INS,
+    "min_people never after fixed": (*_RELEASES, "synthesize"),
     f"tables {_LAYOUT}": ("synthesize",),
     "max_parents blanks from aliases groups bins weekday_of hour_of month_of minutes_between "
     "days_between years_between": (*_FITS, *_RELEASES),

@@ -107,21 +107,17 @@ def test_the_hour_is_as_written_in_a_summer_far_ahead():
     assert learned_rows(frame) == {"in weekday": [0, 1], "in hour": [0, 10]}
 
 
-def test_learn_reads_a_file_twice_and_a_declared_fit_once(write, monkeypatch):
+def test_learn_reads_a_file_twice_and_a_declared_fit_once(write, monkeypatch, looks):
     frame = pd.DataFrame({"in": ARRIVED, "out": LEFT, "dose": STAY / 8, "ward": STAY % 3})
     text = frame.to_csv(index=False, sep=";", decimal=",", date_format="%d/%m/%Y %H:%M")
     passes, batches = [], DelimitedTable.batches
-
-    def counted(*arguments):
-        yield from batches(*arguments)
-        passes.append(1)  # which a look at the first rows does not reach
-
-    monkeypatch.setattr(DelimitedTable, "batches", counted)
-    monkeypatch.setattr("ihh_er.guess.export._ROWS_FOR_A_UNIT", len(frame) // 2)
+    monkeypatch.setattr(
+        DelimitedTable, "batches", lambda *arguments: passes.append(1) or batches(*arguments)
+    )
     net = ihh.learn(write(text))
-    assert len(passes) == 2
+    assert len(passes) - len(looks) == 2
     ihh.fit(write(text), "ward", spec={"columns": {"ward": {"labels": [0, 1, 2]}}})
-    assert len(passes) == 3
+    assert len(passes) - len(looks) == 3
     for name, values in {"dose": STAY / 8, "minutes from in to out": STAY}.items():
         assert ihh.query(net, name).loc["mean", "value"] == pytest.approx(values.mean(), rel=1e-3)
 

@@ -255,7 +255,9 @@ def test_the_command_spends_nothing_on_a_file_that_it_cannot_write(run, monkeypa
     for output in ("absent/out.csv", "out.docx"):
         run(*start, "--epsilon", 8, "-o", output, status=2)
     assert "Add --epsilon" in run(*start, "--delta", 1e-6, "-o", "out.csv", status=2).err
-    assert "sets a privacy `budget`" in run(*start, "-o", "out.csv", status=2).err
+    assert (
+        "`budget`, which `synthesize` does not take" in run(*start, "-o", "out.csv", status=2).err
+    )
     printed = run(
         *start, "--epsilon", 8, "-o", "out.csv", "--model", "m.json", "--report", "r.html"
     )

@@ -41,9 +41,9 @@ def test_a_spec_survives_a_model_file(write, tmp_path):
     text = """
     graph = "A -> B"
     tiers = ["A", ["B", "C"]]
-    require = "A -> B; B -> C"
+    require = "A -> B"
     forbid = ["C -> A", "A -> C"]
-    max_parents = 0
+    max_parents = 1
     [columns.A]
     bins = [-inf, 0.5, inf]
     [columns.B]

@@ -50,7 +50,7 @@ def test_a_bad_count_is_named(write, count, message):
 
 
 def test_a_release_takes_no_counts(er_frame):
-    with pytest.raises(ihh.InputError, match="takes no `count`"):
+    with pytest.raises(ihh.InputError, match="`count`, which `release` does not take"):
         ihh.release(er_frame.assign(n=2), 1.0, COUNT)
 
 
@@ -82,10 +82,11 @@ def export_of_patients(rows=300):
     ],
     ids=["plain", "a repeating ID", "a unit", "counts", "blanks", "dates", "all of them"],
 )
-def test_learn_reads_a_csv_twice_at_most(columns, spec, write, monkeypatch):
+def test_learn_reads_a_csv_twice_at_most(columns, spec, write, monkeypatch, looks):
     frame, passes, open_csv = export_of_patients()[columns], [], pyarrow.csv.open_csv
     monkeypatch.setattr(pyarrow.csv, "open_csv", lambda *x: passes.append(1) or open_csv(*x))
     net = ihh.learn(write(frame.to_csv(index=False)), spec=spec)
-    assert 1 <= len(passes) <= 2
+    assert 1 <= len(passes) - len(looks) <= 2
+    assert looks in ([], [20_000])
     assert net.rows == (frame["Visits"].sum() if "count" in spec else len(frame))
     assert (net.spec.unit == "Patient ID") == ("Patient ID" in columns)

@@ -111,7 +111,8 @@ def test_dates_with_two_readings_name_the_key_that_settles_them(write):
     with pytest.raises(ihh.InputError, match="two ways"):
         ihh.fit(write("in\n25-03-14\n"), spec=DAY)
     with pytest.raises(ihh.InputError, match="is not a date"):
-        ihh.fit(write("in\n45720.5\n"), spec=DAY)
+        ihh.fit(write("in\n2025\n"), spec=DAY)
+    assert ihh.fit(write("in\n45720.5\n"), spec=DAY).counts("Day")["Tuesday"].item() == 1
 
 
 SPEC = {
