@@ -72,7 +72,7 @@ def read_people(data: Data, columns: Mapping[str, Declared], spec: Spec) -> Peop
             clocks = (name for name, column in columns.items() if column.time_kind == "clock")
             table.clocks = [position for name in clocks for position in readers[name].positions]
         for start, cells in _batches(table, positions):
-            batches.append({name: read(cells, start) for name, read in readers.items()})
+            batches.append({name: read(cells) for name, read in readers.items()})
             if unit == "row":
                 refuse_totals(cells[naming], table, start, labels)
             else:
@@ -192,8 +192,9 @@ def _refuse_other_headers(sheet: Worksheet, wanted: Wanted) -> None:
 
 
 def _refuse_merged_cells(sheet: Worksheet, positions: Sequence[int]) -> None:
-    for number, position in sheet.merged_down():
+    for position, continued in sheet.continued().items():
         if position in positions:
+            number = min(continued) - 1
             raise InputError(
                 f"{sheet.name}, row {number}, column {quoted(sheet.header[position])}: this cell "
                 "is merged down, and in a release no row may lend its value to another. Unmerge "

@@ -37,7 +37,12 @@ def distinct_cells(cells: pa.Array, table: Table) -> tuple[pa.Array, Array]:
 
 
 class CellReader:
-    """Reads a column's batches, in order."""
+    """Reads a column's batches, in order.
+
+    A release reads by `numbers` and `dates`, so only `_shown` may let other cells have a say there.
+    """
+
+    _DOUBT = "can be read in two ways, and the column does not settle which"
 
     def __init__(
         self,
@@ -49,6 +54,7 @@ class CellReader:
     ) -> None:
         self.positions = [position]
         self._table, self._position, self._column, self._rules = table, position, column, rules
+        self._name = f"{table.name}, column {quoted(table.header[position])}"
         self._blanks = Blanks(rules, are_typed=not table.is_text)
         self._labels = LabelReader(column, rules)
         self._new_labels = new_labels
@@ -66,17 +72,17 @@ class CellReader:
 
     def remarks(self) -> list[str]:
         """What was done with the new labels in the batches so far."""
-        heading = f"{self._table.name}, column {quoted(self._table.header[self._position])}"
         remarks = []
         if self._first_moved:
             number, label = self._first_moved
             remarks.append(
-                f"{heading}: the model has no label {number}, so it is read as the nearest, "
+                f"{self._name}: the model has no label {number}, so it is read as the nearest, "
                 f"{label}. Other new numbers are too."
             )
         if self._unknown_cells:
+            example = quoted(self._first_unknown)
             remarks.append(
-                f"{heading}: a label that the model lacks, such as {quoted(self._first_unknown)}, "
+                f"{self._name}: a label that the model lacks, such as {example}, "
                 f"is taken as unknown in {counted(self._unknown_cells, 'row')}."
             )
         return remarks
@@ -179,7 +185,7 @@ class CellReader:
         readings = times.readings(texts, part, self._rules)
         if not (self._rules.dates or self._rules.format):
             is_doubtful = times.may_start_with_the_year(texts, readings)
-            self._refuse(is_doubtful, texts, index, DATE_ORDERS.complaint)
+            self._refuse_doubtful(is_doubtful, texts, index, DATE_ORDERS)
         return self._one_reading(DATE_ORDERS, readings, texts, index)
 
     def _one_reading(
@@ -199,7 +205,7 @@ class CellReader:
                 return np.where(has_two, readings[min(shown)], np.fmax(*readings))
             if conventions is DECIMAL_MARKS and self._table.decimal_point_is_usual and not shown:
                 has_two &= parsing.matching(texts, ",")
-            self._refuse(has_two, texts, index, conventions.complaint)
+            self._refuse_doubtful(has_two, texts, index, conventions)
         return np.where(np.isnan(readings[0]), readings[1], readings[0])
 
     def _shown(self, conventions: Conventions) -> set[int]:
@@ -212,6 +218,13 @@ class CellReader:
             )
             self._table.conventions[key] = next(filter(None, by_batch), set())
         return self._table.conventions[key]
+
+    def _refuse_doubtful(
+        self, is_doubtful: Array, texts: pa.Array, index: Array, conventions: Conventions
+    ) -> None:
+        choices = " or ".join(f"{conventions.key} = {quoted(name)}" for name in conventions.names)
+        complaint = f"{self._DOUBT}. Put {choices} in the spec."
+        self._refuse(is_doubtful, texts, index, lambda text: f"{quoted(text)} {complaint}")
 
     def _refuse(
         self, is_bad: Array, values: pa.Array, index: Array, complaint: Callable[[Any], str]

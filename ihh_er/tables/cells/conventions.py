@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 
 from ihh_er.base.arrays import Array
-from ihh_er.base.errors import quoted
 from ihh_er.tables.cells import parsing, times
 from ihh_er.tables.cells.blanks import Blanks
 
@@ -45,13 +44,6 @@ class Conventions(NamedTuple):
                 for text in texts.filter(is_readable[convention] & ~is_readable[1 - convention])
             )
         }
-
-    def complaint(self, value: object) -> str:
-        choices = " or ".join(f"{self.key} = {quoted(name)}" for name in self.names)
-        return (
-            f"{quoted(value)} can be read in two ways, and the column does not settle which. "
-            f"Put {choices} in the spec."
-        )
 
 
 DECIMAL_MARKS = Conventions(

@@ -99,10 +99,6 @@ class Worksheet(layout.Sheet):
                     ": this formula has no saved value. Open the file in a spreadsheet and save it."
                 )
 
-    def merged_down(self) -> Iterator[tuple[int, int]]:
-        """The row's number and the position of each column's first cell that is merged down."""
-        return ((min(rows) - 1, column) for column, rows in self.continued().items())
-
     def continued(self) -> dict[int, set[int]]:
         """By a column's position, the numbers of the rows that are merged with the one above."""
         rows = defaultdict[int, set[int]](set)
