@@ -1,6 +1,5 @@
 """The ER model's four tables: the book's values, and the way to and from a `Network`."""
 
-import dataclasses
 import functools
 from typing import Any, NamedTuple
 
@@ -10,9 +9,9 @@ from jax.typing import ArrayLike
 
 from ihh_er.base.arrays import Array, read_only
 from ihh_er.base.errors import InputError
-from ihh_er.formats import interchange
+from ihh_er.formats.interchange import given_table
 from ihh_er.network.network import Network, check_network
-from ihh_er.network.skeleton import Skeleton
+from ihh_er.network.skeleton import nodes_of
 from ihh_er.schema.er_spec import ER_COLUMNS, ER_GRAPH, ER_SPEC
 
 
@@ -41,8 +40,6 @@ BUILT_IN = Parameters(
     antibiotics=_no_yes([[0, 0], [0, 0.8], [0, 0], [0, 0], [0, 0]]),
 )
 
-_SKELETON = Skeleton(ER_GRAPH, ER_COLUMNS)
-
 
 def network(params: Parameters = BUILT_IN) -> Network:
     """The ER model with these tables as a `Network`, for `sample`, `query` and the other verbs."""
@@ -51,7 +48,9 @@ def network(params: Parameters = BUILT_IN) -> Network:
 
 def _network(params: Parameters) -> Network:
     tables = dict(zip(ER_COLUMNS, checked_parameters(params), strict=True))
-    return dataclasses.replace(interchange.network(_SKELETON, tables), spec=ER_SPEC)
+    nodes = nodes_of(ER_GRAPH, ER_COLUMNS)
+    families = {name: given_table(node, tables[name]) for name, node in nodes.items()}
+    return Network(ER_GRAPH, ER_COLUMNS, families, spec=ER_SPEC)
 
 
 @functools.cache

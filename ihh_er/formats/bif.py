@@ -13,7 +13,6 @@ from ihh_er.base.limits import MAX_BIF_BYTES
 from ihh_er.families.node import Node
 from ihh_er.formats import interchange
 from ihh_er.network.network import Network
-from ihh_er.network.skeleton import Skeleton
 
 MAX_BYTES = MAX_BIF_BYTES
 
@@ -47,10 +46,9 @@ def dumps(net: Network) -> str:
         given = f" | {', '.join(node.groups)}" if node.groups else ""
         lines.append(f"probability ( {name}{given} ) {{")
         for codes in np.ndindex(node.shape):
-            row = interchange.row_name(node, net.columns, codes) if codes else "table"
-            lines.append(
-                f"  {row} {', '.join(map(repr, net.probabilities(name)[codes].tolist()))};"
-            )
+            row = interchange.row_name(node, codes) if codes else "table"
+            numbers = ", ".join(map(repr, net.probabilities(name)[codes].tolist()))
+            lines.append(f"  {row} {numbers};")
         lines.append("}")
     return "\n".join(lines) + "\n"
 
@@ -163,9 +161,7 @@ def loads(content: bytes) -> Network:
         if name in parents:
             raise InputError(f"{quoted(name)} has two tables. Remove one.")
         parents[name], entries[name] = given, block.entries
-    shape = interchange.skeleton(labels, parents)
-    tables = {name: _table(node, shape, entries[name]) for name, node in shape.nodes.items()}
-    return interchange.network(shape, tables)
+    return interchange.network(labels, parents, lambda node: _table(node, entries[node.name]))
 
 
 def _declarations(tokens: _Tokens) -> tuple[dict[str, list[str]], list[_Probability]]:
@@ -209,7 +205,7 @@ def _entries(tokens: _Tokens) -> list[_Entry]:
     return entries
 
 
-def _table(node: Node, shape: Skeleton, entries: list[_Entry]) -> Array:
+def _table(node: Node, entries: list[_Entry]) -> Array:
     """The table, with each row placed by its labels and not by its position in the file."""
     table = np.full((*node.shape, node.size), np.nan)
     default = np.full(node.size, np.nan)
@@ -222,9 +218,8 @@ def _table(node: Node, shape: Skeleton, entries: list[_Entry]) -> Array:
         else:
             row = _items(given, len(node.groups))
             where = f"the table of {quoted(node.name)}, row ({', '.join(row)})"
-            codes = tuple(
-                shape.columns[p].lookup.find(x) for p, x in zip(node.groups, row, strict=False)
-            )
+            given_labels = zip(node.groups, row, strict=False)
+            codes = tuple(node.columns[parent].lookup.find(label) for parent, label in given_labels)
             if len(row) != len(node.groups) or None in codes:
                 raise InputError(f"{where} does not give one label of each parent. Mend it.")
             if not np.isnan(table[codes]).all():

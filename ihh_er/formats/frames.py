@@ -13,7 +13,7 @@ from ihh_er.families.protocol import Family
 from ihh_er.formats import interchange
 from ihh_er.graph.graph import Graph
 from ihh_er.network.network import Network
-from ihh_er.network.skeleton import Skeleton
+from ihh_er.network.skeleton import check_table_sizes, nodes_of
 from ihh_er.schema.column import BLANK_NAME, Column
 from ihh_er.schema.er_spec import with_er_spellings
 from ihh_er.schema.spec import Spec
@@ -42,13 +42,12 @@ def from_tables(
     if missing := [name for name in graph.nodes if name not in frames]:
         raise InputError(f"Every node needs a table. Add one for {listing(missing)}.")
     columns = {name: _column(name, frame) for name, frame in frames.items()}
-    nodes = Skeleton(graph, columns).nodes
-    frames = {
-        name: frame.iloc[_row_order(nodes[name], frame.index)] for name, frame in frames.items()
-    }
-    lines = {name: _line(node, frames[name]) for name, node in nodes.items() if not node.has_states}
-    labelled = [node for node in nodes.values() if node.has_states]
-    return Network(graph, columns, {**_tables(labelled, frames), **lines})
+    nodes, families = nodes_of(graph, columns), dict[str, Family]()
+    check_table_sizes(nodes.values())
+    for name, node in nodes.items():
+        frame = frames[name].iloc[_row_order(node, frames[name].index)]
+        families[name] = _table(node, frame) if node.has_states else _line(node, frame)
+    return Network(graph, columns, families)
 
 
 def _frame(name: str, table: object) -> pd.DataFrame:
@@ -116,18 +115,11 @@ def _numbers(name: str, frame: pd.DataFrame) -> Array:
         raise InputError(f"The table of {quoted(name)} must hold numbers: {error}.") from None
 
 
-def _tables(nodes: list[Node], frames: Mapping[str, pd.DataFrame]) -> Mapping[str, Family]:
-    """Checked and rescaled as those of a BIF file are, with any blank state as a last label."""
-    if not nodes:
-        return {}
-    columns = {node.name: Column(node.name, labels=node.column.state_names) for node in nodes}
-    shape = Skeleton(Graph({node.name: node.parents for node in nodes}), columns)
-    tables = {
-        name: _numbers(name, frames[name].reindex(columns=column.labels))
-        for name, column in columns.items()
-    }
+def _table(node: Node, frame: pd.DataFrame) -> Family:
+    """Checked and rescaled as that of a BIF file is, with any blank state as a last label."""
+    table = _numbers(node.name, frame.reindex(columns=node.column.state_names))
     try:
-        return interchange.network(shape, tables).families
+        return interchange.given_table(node, table)
     except InputError as error:
         raise InputError(f"In `tables`, {error}") from None
 

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -12,14 +12,18 @@ from ihh_er.families.discrete import GivenTable
 from ihh_er.families.node import Node
 from ihh_er.graph.graph import Graph
 from ihh_er.network.network import Network
-from ihh_er.network.skeleton import Skeleton
+from ihh_er.network.skeleton import check_table_sizes, nodes_of
 from ihh_er.schema.column import Column, Label
 
 _ROUNDING = 0.011  # (.33, .33, .33) means thirds
 
 
-def skeleton(labels: Mapping[str, Sequence[str]], parents: Mapping[str, Sequence[str]]) -> Skeleton:
-    """The shape of a network from its variables' labels and its tables' parents."""
+def network(
+    labels: Mapping[str, Sequence[str]],
+    parents: Mapping[str, Sequence[str]],
+    table_of: Callable[[Node], Array],
+) -> Network:
+    """A network from its variables' labels, its tables' parents, and a reader of each table."""
     if not labels:
         raise InputError("it declares no variable. Is it a model file?")
     for name in itertools.chain(parents, *parents.values()):
@@ -32,7 +36,11 @@ def skeleton(labels: Mapping[str, Sequence[str]], parents: Mapping[str, Sequence
         whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) for text in texts)
         typed: tuple[Label, ...] = tuple(map(int, texts)) if whole else tuple(texts)
         columns[name] = Column(name, "categorical", typed)
-    return Skeleton(Graph({name: parents[name] for name in labels}), columns)
+    graph = Graph({name: parents[name] for name in labels})
+    nodes = nodes_of(graph, columns)
+    check_table_sizes(nodes.values())
+    families = {name: given_table(node, table_of(node)) for name, node in nodes.items()}
+    return Network(graph, columns, families)
 
 
 def numbers(name: str, texts: Sequence[str], expected: int) -> Array:
@@ -47,25 +55,22 @@ def numbers(name: str, texts: Sequence[str], expected: int) -> Array:
     return values
 
 
-def network(shape: Skeleton, tables: Mapping[str, Array]) -> Network:
-    """The network of tables whose rows sum to 1, up to rounding. NaN marks a row not given."""
-    families = {}
-    for name, node in shape.nodes.items():
-        table = tables[name].reshape(*node.shape, node.size)
-        sums = table.sum(-1, keepdims=True)
-        if (cell := first(~(np.abs(sums - 1) <= _ROUNDING) | (table < 0))) is not None:
-            row = tuple(map(int, np.unravel_index(cell, table.shape)[:-1]))
-            problem = f"holds {table[row].tolist()}, which are not probabilities that sum to 1"
-            raise InputError(
-                f"the table of {quoted(name)}, row {row_name(node, shape.columns, row)} "
-                f"{'is missing' if np.isnan(table[row]).all() else problem}. Mend it."
-            )
-        families[name] = GivenTable(np.where(np.abs(sums - 1) < 1e-14, table, table / sums))
-    return Network(shape.graph, shape.columns, families)
+def given_table(node: Node, table: Array) -> GivenTable:
+    """Raises unless each row sums to 1, up to rounding. NaN marks a row that was not given."""
+    table = table.reshape(*node.shape, node.size)
+    sums = table.sum(-1, keepdims=True)
+    if (cell := first(~(np.abs(sums - 1) <= _ROUNDING) | (table < 0))) is not None:
+        row = tuple(map(int, np.unravel_index(cell, table.shape)[:-1]))
+        problem = f"holds {table[row].tolist()}, which are not probabilities that sum to 1"
+        raise InputError(
+            f"the table of {quoted(node.name)}, row {row_name(node, row)} "
+            f"{'is missing' if np.isnan(table[row]).all() else problem}. Mend it."
+        )
+    return GivenTable(np.where(np.abs(sums - 1) < 1e-14, table, table / sums))
 
 
-def row_name(node: Node, columns: Mapping[str, Column], codes: Sequence[int]) -> str:
-    labels = (columns[parent].labels[code] for parent, code in zip(node.groups, codes, strict=True))
+def row_name(node: Node, states: Sequence[int]) -> str:
+    labels = (node.columns[x].state_names[i] for x, i in zip(node.groups, states, strict=True))
     return f"({', '.join(map(str, labels))})"
 
 

@@ -1,6 +1,5 @@
 """Model files of earlier format versions, rewritten as the next version."""
 
-from collections.abc import Callable
 from typing import Any
 
 from ihh_er.base.limits import MAX_TABLE_CELLS
@@ -86,9 +85,4 @@ def _from_version_4(saved: Saved) -> Saved:
     return saved | {"version": 5, "pair_tables": []}
 
 
-MIGRATIONS: dict[int, Callable[[Saved], Saved]] = {
-    1: _from_version_1,
-    2: _from_version_2,
-    3: _from_version_3,
-    4: _from_version_4,
-}
+MIGRATIONS = (_from_version_1, _from_version_2, _from_version_3, _from_version_4)

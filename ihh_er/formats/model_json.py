@@ -143,8 +143,8 @@ def loads(content: bytes) -> Network:
     version = version_of(content, NETWORK, VERSION)
     try:
         document = msgspec.json.decode(content)
-        for earlier in range(version, VERSION):
-            document = MIGRATIONS[earlier](document)
+        for migrate in MIGRATIONS[version - 1 :]:
+            document = migrate(document)
         with np.errstate(over="raise", invalid="raise"):
             return _network(msgspec.convert(document, _SavedNetwork, dec_hook=_array))
     except InputError:
@@ -247,8 +247,8 @@ def _check_provenance(saved: _SavedNetwork, columns: Mapping[str, Column]) -> No
             check_array("counts", table.counts, shape, signed=True)
             if table.counts.min() < -1_000 * saved.privacy.scale:  # a chance of exp(-1000)
                 raise ValueError('a count is further below 0 than noise of this "scale" takes it')
-    if saved.privacy and saved.privacy.accuracy:
-        _check_accuracy(saved.privacy.accuracy, columns)
+        if saved.privacy.accuracy:
+            _check_accuracy(saved.privacy.accuracy, columns)
 
 
 def _check_accuracy(accuracy: Accuracy, columns: Mapping[str, Column]) -> None:

@@ -3,8 +3,10 @@
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.limits import MAX_BIF_BYTES
+from ihh_er.families.node import Node
 from ihh_er.formats import interchange
 from ihh_er.network.network import Network
 
@@ -45,15 +47,14 @@ def loads(content: bytes) -> Network:
         element.tag = element.tag.rpartition("}")[2]  # without any namespace
     variables = _by_name(root.findall("NETWORK/VARIABLE"), "NAME")
     definitions = _by_name(root.findall("NETWORK/DEFINITION"), "FOR")
-    shape = interchange.skeleton(
-        {name: _texts(variable, "OUTCOME") for name, variable in variables.items()},
-        {name: _texts(definition, "GIVEN") for name, definition in definitions.items()},
-    )
-    tables = {
-        name: interchange.numbers(name, definitions[name].findtext("TABLE", "").split(), node.cells)
-        for name, node in shape.nodes.items()
-    }
-    return interchange.network(shape, tables)
+    labels = {name: _texts(variable, "OUTCOME") for name, variable in variables.items()}
+    parents = {name: _texts(definition, "GIVEN") for name, definition in definitions.items()}
+
+    def table_of(node: Node) -> Array:
+        texts = definitions[node.name].findtext("TABLE", "").split()
+        return interchange.numbers(node.name, texts, node.cells)
+
+    return interchange.network(labels, parents, table_of)
 
 
 def _by_name(elements: list[Element], tag: str) -> dict[str, Element]:

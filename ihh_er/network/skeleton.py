@@ -47,11 +47,3 @@ def check_table_sizes(tables: Collection[Node]) -> None:
             f"would have {largest.cells:,} cells, and the limit for all tables together is "
             f"{MAX_TABLE_CELLS:,}. Remove edges into it, or merge labels with `groups`."
         )
-
-
-class Skeleton:
-    """The shape of a network whose conditionals are all to be tables."""
-
-    def __init__(self, graph: Graph, columns: Mapping[str, Column]) -> None:
-        self.graph, self.columns, self.nodes = graph, columns, nodes_of(graph, columns)
-        check_table_sizes(self.nodes.values())

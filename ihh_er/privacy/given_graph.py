@@ -16,7 +16,7 @@ from ihh_er.families.protocol import DEFAULT_PRIOR, Family
 from ihh_er.families.table import ProbabilityTable
 from ihh_er.graph.graph import Graph
 from ihh_er.network.provenance import Accuracy, Measurement, source_of
-from ihh_er.network.skeleton import Skeleton
+from ihh_er.network.skeleton import nodes_of
 from ihh_er.privacy.curator import Counts, Curator
 from ihh_er.privacy.declared import Declared
 from ihh_er.privacy.margins import MARGIN_SHARES, accuracy_of, measure_margins
@@ -45,10 +45,8 @@ def release_tables(
 ) -> tuple[dict[str, Column], dict[str, Family], tuple[Measurement, ...], Accuracy | None]:
     families = _maximal_families(graph)
     columns, cuts, accuracy = _states(curator, declared, families)
-    query = Counts(
-        [{name: cuts[name] for name in family} for family in families], [1] * len(families)
-    )
-    answers = curator.counts("a table for each family", query)
+    tables = [{name: cuts[name] for name in family} for family in families]
+    answers = curator.counts("a table for each family", Counts(tables, [1] * len(tables)))
     measured, shares = [], []
     for family, noisy in zip(families, answers, strict=True):
         # Where blanks are a state there are none to share out, so that axis gets an empty slot.
@@ -58,13 +56,12 @@ def release_tables(
         shares.append(share)
     zeros = by_state(zeros, columns, cuts)
     consistent, released = reconcile(measured), dict[str, Family]()
-    for name, node in Skeleton(graph, columns).nodes.items():
+    for name, node in nodes_of(graph, columns).items():
         i = source_of(node.members, measured)
         counts = np.ascontiguousarray(measured[i].margin(node.members, consistent[i]))
         seen = np.maximum(counts.sum(-1) - measured[i].margin(node.groups, shares[i]), 0)
-        released[name] = _with_zeros(
-            ProbabilityTable(counts, np.asarray(seen), DEFAULT_PRIOR), node, zeros
-        )
+        table = ProbabilityTable(counts, np.asarray(seen), DEFAULT_PRIOR)
+        released[name] = _with_zeros(table, node, zeros)
     return {name: columns[name] for name in declared}, released, tuple(measured), accuracy
 
 
