@@ -1,8 +1,8 @@
 """Between JAX and NumPy: running NumPy under `jit`, and knowing when float32 will not do."""
 
-import functools
-from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,9 +16,6 @@ _MOST_SDS_FROM_ZERO = 2**14  # float32 then resolves a thousandth of an sd
 _MOST_STEPS_FROM_ZERO = 2**21  # and a quarter of a step
 _LARGEST, _LARGEST_LOG = 1e30, 70  # float32 ends at 3e38, and this leaves room for the tails
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
 
 def on_host(function: Callable[..., Array], dtype: Any, *columns: Any) -> Any:
     """A NumPy function that takes each row by itself, on flat columns, inside or outside a trace.
@@ -27,32 +24,24 @@ def on_host(function: Callable[..., Array], dtype: Any, *columns: Any) -> Any:
     """
 
     def flattened(*arrays: Any) -> Array:
-        return function(*map(np.ravel, arrays)).astype(dtype).reshape(arrays[0].shape)
+        flat = (np.asarray(array).ravel() for array in arrays)
+        return function(*flat).astype(dtype).reshape(arrays[0].shape)
 
     if not any(isinstance(column, jax.core.Tracer) for column in columns):
-        return flattened(*map(np.asarray, columns))
+        return flattened(*columns)
     result = jax.ShapeDtypeStruct(columns[0].shape, dtype)
-    return jax.pure_callback(
-        lambda *arrays: flattened(*map(np.asarray, arrays)),
-        result,
-        *columns,
-        vmap_method="broadcast_all",
-    )
+    return jax.pure_callback(flattened, result, *columns, vmap_method="broadcast_all")
 
 
-def with_usual_arithmetic(function: Callable[P, T]) -> Callable[P, T]:
+@contextlib.contextmanager
+def usual_arithmetic() -> Iterator[None]:
     """Shields a verb from the caller's debugging settings: to us a NaN is a blank, not a fault."""
-
-    @functools.wraps(function)
-    def shielded(*args: P.args, **kwargs: P.kwargs) -> T:
-        with (
-            jax.numpy_dtype_promotion("standard"),
-            jax.numpy_rank_promotion("allow"),
-            jax.debug_nans(False),
-        ):
-            return function(*args, **kwargs)
-
-    return shielded
+    with (
+        jax.numpy_dtype_promotion("standard"),
+        jax.numpy_rank_promotion("allow"),
+        jax.debug_nans(False),
+    ):
+        yield
 
 
 def needs_numpy(net: Network, is_traced: bool) -> bool:

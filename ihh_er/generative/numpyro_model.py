@@ -1,5 +1,6 @@
 """Any network as a NumPyro model function: the definition that the fast paths are held to."""
 
+import contextlib
 import functools
 import math
 from collections import Counter, OrderedDict
@@ -68,19 +69,14 @@ def _model(
         if priors and name not in parameters:
             parameters[name] = net.families[name].sample_prior(node)
     observed = observed_rows(net, rows) if rows is not None else {}
-
-    def columns() -> dict[str, jax.Array]:
-        values, states = {}, dict[str, jax.Array]()
+    is_plated = observed or n is not None
+    values, states = {}, dict[str, jax.Array]()
+    with numpyro.plate(_PLATE, _plate_size(observed, n)) if is_plated else contextlib.nullcontext():
         for name, node in net.nodes.items():
             given_parents = conditional(net, name, states, parameters.get(name, {}))
             values[name] = numpyro.sample(node.site(), given_parents, obs=observed.get(name))
             states[name] = node.column.to_states(jnp.asarray(values[name]), jnp)
-        return OrderedDict((name, values[name]) for name in net.columns)
-
-    if not observed and n is None:
-        return columns()
-    with numpyro.plate(_PLATE, _plate_size(observed, n)):
-        return columns()
+    return OrderedDict((name, values[name]) for name in net.columns)
 
 
 def conditional(

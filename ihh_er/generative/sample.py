@@ -17,7 +17,7 @@ from ihh_er.base.threads import one_blas_thread
 from ihh_er.families.continuous import Linear
 from ihh_er.families.node import combination
 from ihh_er.generative.arguments import check_key, row_count
-from ihh_er.generative.host import needs_numpy, on_host, with_usual_arithmetic
+from ihh_er.generative.host import needs_numpy, on_host, usual_arithmetic
 from ihh_er.generative.kernels import Packed, Stream, thresholds
 from ihh_er.inference.elimination.backward_sampling import (
     DrawStep,
@@ -42,7 +42,7 @@ class _Program(NamedTuple):
     depth: int  # of the longest binary search
 
 
-@with_usual_arithmetic
+@usual_arithmetic()
 def sample(
     key: jax.Array, net: Network, n: int, given: Values = None, do: Values = None
 ) -> dict[str, jax.Array]:
@@ -61,7 +61,14 @@ def sample(
         NaN. If float32 would blur a column of numbers, all of those are NumPy float64 arrays.
         The dict is an `OrderedDict`, so the columns keep their order under `jit` and `vmap`.
     """
-    n = _checked(key, net, n)
+    check_key(key)
+    check_network(net)
+    n = row_count(n, least=0)
+    if n * len(net.nodes) > MAX_SAMPLED_CELLS:
+        raise InputError(
+            f"{n:,} rows are more than one call holds, which is {MAX_SAMPLED_CELLS:,} cells. "
+            "Draw blocks with split keys, or use `ihh-er sample`, which writes them as it goes."
+        )
     evidence = read_evidence(net, given, do)
     columns, net = net.columns, under_intervention(net, evidence.cut)
     program = _program(net, evidence)
@@ -132,18 +139,6 @@ def _values(column: Column, span: Span, states: Array, *uniform: Array) -> Array
 
 def _float(xp: Any) -> Any:
     return np.float64 if xp is np else jax.dtypes.canonicalize_dtype(float)
-
-
-def _checked(key: object, net: Network, n: int) -> int:
-    check_key(key)
-    check_network(net)
-    n = row_count(n, least=0)
-    if n * len(net.nodes) > MAX_SAMPLED_CELLS:
-        raise InputError(
-            f"{n:,} rows are more than one call holds, which is {MAX_SAMPLED_CELLS:,} cells. "
-            "Draw blocks with split keys, or use `ihh-er sample`, which writes them as it goes."
-        )
-    return n
 
 
 @per_network
