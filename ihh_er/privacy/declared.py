@@ -1,19 +1,23 @@
-"""What a release takes from the spec: each column's possible values, and whom it protects."""
+"""What a release takes from the spec: each column's values, its rules, and whom it protects."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import msgspec
 import numpy as np
 
 from ihh_er.base.arrays import BLANK, Array
 from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.base.limits import MAX_LABELS
 from ihh_er.base.text import fold
-from ihh_er.export.contents import DAY
+from ihh_er.export.contents import DAY, Field
 from ihh_er.export.files.time_style import TimeStyle
 from ihh_er.export.layout import SHARED_LABEL
+from ihh_er.export.rules.never import parse_never
+from ihh_er.export.rules.terms import Expression
 from ihh_er.schema.column import Column
 from ihh_er.schema.er_spec import with_er_spellings
 from ihh_er.schema.grid import grid_value
@@ -22,6 +26,7 @@ from ihh_er.schema.spec import ColumnSpec, Spec
 _MOST_POINTS = 10**12  # float64 then places a value to about _SLACK of a step
 _EARLIEST, _LATEST = -6e10, 2.5e11  # in seconds since 1970, within the years 1 to 9999
 _SLACK = 1e-4  # of a step, for values that were stored as float32
+_CONSTANT = re.compile(r"""'([^']*)'|"([^"]*)"|(-?\d+\.?\d*)|\b(True|False)\b""")
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,28 @@ class Declared:
     def values(self, ticks: Array) -> Array:
         return grid_value(ticks, self.step, self.low)
 
+    @property
+    def field(self) -> Field:
+        """As the spec's `never` sees it. Whole-number labels are numbers, so a rule can compare."""
+        name, labels = self.column.name, self.column.labels
+        if self.time_kind:
+            return Field(name, self.time_kind, step=self.step)
+        if all(type(label) is int for label in labels):
+            return Field(name, "number")
+        return Field(name, "label", tuple(map(str, labels)))
+
+    def field_values(self, ticks: Array) -> Array:
+        """The values of these ticks, as its `field` holds them."""
+        ticks = ticks.astype(np.int64)
+        recorded = np.minimum(ticks, self.points - 1)
+        if not self.is_labelled:
+            values = self.values(recorded)
+        elif self.field.labels:
+            values = recorded
+        else:
+            values = np.array(self.column.labels, float)[recorded]
+        return np.where(ticks == self.points, np.nan, values)
+
 
 def declared_columns(names: Sequence[str], spec: Spec) -> dict[str, Declared]:
     columns = {name: column for name in names if (column := _declared(name, spec))}
@@ -140,6 +167,18 @@ def _declared_time(name: str, rules: ColumnSpec) -> Declared:
     points, column = round((high - low) / step) + 1, Column(name, "number")
     kind: Literal["time", "clock"] = "time" if style.has_date else "clock"
     return Declared(column, points, rules.blanks, low, high, step, time_kind=kind)
+
+
+def parsed_rule(text: str, columns: Mapping[str, Declared]) -> Expression:
+    """A label that was not found gets a position that no row has, so the rule can still name it."""
+    constants = {"".join(groups) for groups in _CONSTANT.findall(text)} - {""}
+    fields = {name: declared.field for name, declared in columns.items()}
+    for name, declared in columns.items():
+        if declared.is_open:
+            unfound = sorted(x for x in constants if declared.column.lookup.find(x) is None)
+            labels = (*fields[name].labels, *unfound)
+            fields[name] = msgspec.structs.replace(fields[name], labels=labels)
+    return parse_never(text, fields)
 
 
 def protected_unit(spec: Spec) -> tuple[str, int | None]:

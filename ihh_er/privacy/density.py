@@ -76,9 +76,8 @@ def smoothed(edges: Array, rough: StepDensity, sums: Array, noisy: Array, sd: Ar
     modes = [_mode(mean, kernel, sums / sd[:, None], noisy / sd) for kernel in kernels]
     log_evidence, log_rows = map(np.array, zip(*modes, strict=True))
     weights = np.exp(log_evidence - log_evidence.max())
-    return StepDensity(
-        edges, weights @ np.exp(log_rows) / weights.sum() + 1e-9
-    )  # no piece is empty
+    rows = weights @ np.exp(log_rows) / weights.sum()
+    return StepDensity(edges, rows + 1e-9)  # no piece is empty
 
 
 def _prior(edges: Array, rough: StepDensity, total: float) -> tuple[Array, list[Array]]:

@@ -53,10 +53,7 @@ def learn_privately(
 ) -> ReleasedParts:
     """Links the columns that `constraints` names. Of any other, it measures the margin alone."""
     rng = np.random.default_rng(0)  # for synthetic rows, and no part of the guarantee
-    with (
-        one_blas_thread(),
-        progress("Releasing", len(_LINK_SHARES) + 2, " steps") as bar,
-    ):
+    with one_blas_thread(), progress("Releasing", len(_LINK_SHARES) + 2, " steps") as bar:
         rows, margins = measure_margins(curator, declared)
         columns, cuts, contrasts = {}, dict[str, Array](), {}
         for name, margin in margins.items():
@@ -80,6 +77,5 @@ def learn_privately(
     graph, families = fits.finished(constraints)
     labelled = [name for name, column in columns.items() if column.is_categorical]
     accuracy = accuracy_of(rows, {name: margins[name] for name in contrasts}, columns)
-    return ReleasedParts(
-        graph, columns, families, margins, links.appraised(known, accuracy, labelled)
-    )
+    accuracy = links.appraised(known, accuracy, labelled)
+    return ReleasedParts(graph, columns, families, margins, accuracy)

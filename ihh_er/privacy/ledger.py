@@ -23,10 +23,6 @@ class _Entry(msgspec.Struct, frozen=True):
     delta: Amount
 
 
-def ledger_of(spec: str | os.PathLike[str]) -> Path:
-    return Path(os.path.realpath(spec)).with_suffix(".ledger.json")
-
-
 @contextlib.contextmanager
 def spending(
     spec: SpecLike, epsilon: float, delta: float, budget: float | None
@@ -44,7 +40,7 @@ def spending(
             )
         yield None
         return
-    path = ledger_of(spec)
+    path = Path(os.path.realpath(spec)).with_suffix(".ledger.json")
     with _locked(path):
         earlier = _read(path)
         now = datetime.datetime.now(datetime.UTC).replace(microsecond=0)

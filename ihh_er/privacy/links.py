@@ -62,9 +62,8 @@ class LinkRounds:
         self._means = np.concatenate([column.shares @ column.standard for column in columns])
         breadth = np.concatenate([column.breadth for column in columns])
         self._importance = np.sqrt(np.outer(breadth, breadth))
-        self._reach = reach = breadth**_BREADTH_POWER * np.concatenate(
-            [column.smoothness for column in columns]
-        )
+        smoothness = np.concatenate([column.smoothness for column in columns])
+        self._reach = reach = breadth**_BREADTH_POWER * smoothness
         self.expected = np.outer(reach, reach)  # each prior sd, as a share of its link's strength
         self._rounds: list[tuple[Products, Noisy]] = []
 
@@ -185,10 +184,8 @@ class LinkRounds:
         rests = [
             x.rest_breadth**_BREADTH_POWER * x.rest_smoothness for x in self.contrasts.values()
         ]
-        owner, reach = (
-            np.insert(self.owner, ends, np.arange(len(ends))),
-            np.insert(self._reach, ends, rests),
-        )
+        owner = np.insert(self.owner, ends, np.arange(len(ends)))
+        reach = np.insert(self._reach, ends, rests)
         values, precision = (np.insert(np.insert(x, ends, 0, 0), ends, 0, 1) for x in known)
         mean, square = np.zeros_like(values), np.zeros_like(values)
         for strength, weight in zip(_STRENGTHS, softmax(self._log_odds(known), 0), strict=True):

@@ -101,10 +101,8 @@ class Margin(NamedTuple):
             return column, edges
         starts = np.unique(edges[np.searchsorted(edges, _cuts(self.shape, most, 0, 1))])
         if declared.breaks:
-            starts, (edges, rows) = (
-                np.union1d(starts, declared.breaks),
-                self.shape.cut(declared.breaks),
-            )
+            starts = np.union1d(starts, declared.breaks)
+            edges, rows = self.shape.cut(declared.breaks)
         state = np.searchsorted(starts, edges[:-1], "right") - 1
         lows, highs = declared.values(edges[:-1]), declared.values(edges[1:] - 1)
         ranges = Ranges(declared.step, lows, highs, rows, state)
@@ -195,13 +193,11 @@ def _splits(last: Histogram, bins: int) -> Array:
     """Ticks that cut each crowded bin evenly, since the shape within it is only a guess."""
     counts = last.counts[:-1]
     fair = max(counts.sum() / bins, last.sd)
-    parts = [
-        np.linspace(
-            last.starts[i], last.starts[i + 1], int(min(2 * counts[i] / fair, 2 * bins)) + 1
-        )
-        for i in np.flatnonzero(counts > _SPLIT * fair)
-    ]
-    return np.concatenate([[0], *parts]).round().astype(np.int64)
+    ticks = [np.zeros(1)]
+    for i in np.flatnonzero(counts > _SPLIT * fair):
+        parts = int(min(2 * counts[i] / fair, 2 * bins))
+        ticks.append(np.linspace(last.starts[i], last.starts[i + 1], parts + 1))
+    return np.concatenate(ticks).round().astype(np.int64)
 
 
 def _cuts(shape: StepDensity, bins: int, offset: float, taper: float = 0.5) -> Array:
@@ -242,25 +238,18 @@ def _margin(
 
 def _above_the_noise(histogram: Histogram) -> StepDensity:
     """No bin is quite empty, so that every quantile is defined."""
-    return StepDensity(
-        histogram.starts, np.maximum(histogram.counts[:-1] - _VISIBLE * histogram.sd, 1e-3)
-    )
+    rows = np.maximum(histogram.counts[:-1] - _VISIBLE * histogram.sd, 1e-3)
+    return StepDensity(histogram.starts, rows)
 
 
 def _shape(
     edges: Array, rough: StepDensity, histograms: Sequence[Histogram], total: float, total_sd: float
 ) -> StepDensity:
     """The rows between `edges` that best explain all of the histograms, and add up to `total`."""
-    pieces, sums, noisy, sds = edges[:-1], [], [], []
-    for starts, counts, sd in histograms:
-        sums.append((starts[:-1, None] <= pieces) & (pieces < starts[1:, None]))
-        noisy.append(counts[:-1])
-        sds.append(np.full(len(counts) - 1, sd))
-    shape = smoothed(
-        edges,
-        rough,
-        np.vstack([*sums, np.ones(len(pieces))]),
-        np.hstack([*noisy, total]),
-        np.hstack([*sds, total_sd]),
-    )
+    pieces = edges[:-1]
+    in_bins = [(x.starts[:-1, None] <= pieces) & (pieces < x.starts[1:, None]) for x in histograms]
+    sums = np.vstack([*in_bins, np.ones(len(pieces))])
+    noisy = np.hstack([*(x.counts[:-1] for x in histograms), total])
+    sds = np.hstack([*(np.full(len(x.counts) - 1, x.sd) for x in histograms), total_sd])
+    shape = smoothed(edges, rough, sums, noisy, sds)
     return StepDensity(edges, shape.rows * total / shape.rows.sum())

@@ -166,9 +166,8 @@ class _Linearised(NamedTuple):
         return cls(covariance, precision, scaled @ slopes, pull)
 
     def only(self, mask: Array) -> "_Linearised":
-        covariance, information = (
-            m[np.ix_(mask, mask)] for m in (self.covariance, self.information)
-        )
+        kept = np.ix_(mask, mask)
+        covariance, information = self.covariance[kept], self.information[kept]
         return _Linearised(covariance, np.linalg.inv(covariance), information, self.pull[mask])
 
     def posterior(self, prior: Array) -> tuple[Array, Array]:

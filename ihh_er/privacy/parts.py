@@ -12,7 +12,6 @@ from ihh_er.export.contents import DAY
 from ihh_er.export.private.model import SIZE, size_states
 from ihh_er.export.private.times import Time
 from ihh_er.privacy.declared import Declared
-from ihh_er.privacy.fields import field_values
 from ihh_er.schema.column import WEEKDAYS, Column
 from ihh_er.schema.spec import Spec
 
@@ -91,7 +90,7 @@ class Parts:
 
     def __call__(self, rows: Rows, sizes: Array) -> Rows:
         """The ticks of the parts, from each row's ticks and its person's number of rows."""
-        seconds = {x.name: field_values(self.columns[x.name], rows[x.name]) for x in self.times}
+        seconds = {x.name: self.columns[x.name].field_values(rows[x.name]) for x in self.times}
         values = {name: part for time in self.times for name, part in time.parts(seconds).items()}
         values[SIZE] = size_states(np.minimum(sizes, self.longest))
         return {

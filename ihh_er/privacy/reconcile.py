@@ -75,6 +75,5 @@ def _spread(margin: Array, shared: tuple[str, ...], columns: tuple[str, ...]) ->
 def nearest_with_total(values: Array, total: float) -> Array:
     """Projection on the simplex: lower all cells by one amount, and clip at 0."""
     falling = np.sort(values, axis=None)[::-1]
-    return np.maximum(
-        values - np.max((falling.cumsum() - total) / np.arange(1, values.size + 1)), 0
-    )
+    amount = np.max((falling.cumsum() - total) / np.arange(1, values.size + 1))
+    return np.maximum(values - amount, 0)

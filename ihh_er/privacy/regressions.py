@@ -162,11 +162,8 @@ def _regression(
     contrasts = links.contrasts[name]
     child, group = contrasts.features(links.rows), contrasts.groups[1]
     within = np.log(contrasts.shares / np.bincount(group, contrasts.shares)[group])
-    intercepts, weights, prior_sd = map(
-        rounded, (fit.intercepts[group] + within, weights, prior_sd)
-    )
+    intercepts = rounded(fit.intercepts[group] + within)
+    weights, prior_sd, laplace = rounded(weights), rounded(prior_sd), Laplace(left, sd, right)
     zeros = np.full(len(design.exceptions), _NEVER), design.exception_priors[[1, 1]]
-    laplace = Laplace(left, sd, right)
-    return Regression(
-        LogLinear(child, design, intercepts, weights, prior_sd, laplace, *zeros), None
-    )
+    model = LogLinear(child, design, intercepts, weights, prior_sd, laplace, *zeros)
+    return Regression(model, None)

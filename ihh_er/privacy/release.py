@@ -55,10 +55,8 @@ def release(
     zeros = zeros_of(rules, declared)
     declared = with_breaks(declared, zeros)
     budget = checked_budget(epsilon, delta, learn, declared)
-    graph, constraints = (
-        rules.graph,
-        constraints_of(with_edges(rules, zeros) if learn else Spec(), names),
-    )
+    graph = rules.graph
+    constraints = constraints_of(with_edges(rules, zeros) if learn else Spec(), names)
     shares = table_shares(graph, declared) if graph else learning_shares(len(names))
 
     opening = open_release(data, declared, rules, spec, budget, shares)
@@ -74,10 +72,8 @@ def release(
             curator, opening.columns, constraints, visits.design_effect, zeros
         )
         privacy = opening.privacy(accuracy)
-    shared = _for_the_recipient(rules, graph)
-    return Network(
-        graph, columns, families, DEFAULT_PRIOR, shared, uncertainty=ReleaseNoise(privacy)
-    )
+    shared, noise = _for_the_recipient(rules, graph), ReleaseNoise(privacy)
+    return Network(graph, columns, families, DEFAULT_PRIOR, shared, uncertainty=noise)
 
 
 def _spec_of_graph(spec: SpecLike) -> tuple[Spec, Sequence[str]]:

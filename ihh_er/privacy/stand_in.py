@@ -23,8 +23,7 @@ from ihh_er.export.rules.terms import names_in, term
 from ihh_er.export.rules.wording import Rule
 from ihh_er.families.regression import Regression
 from ihh_er.network.noise_statement import guarantee, noise_statement
-from ihh_er.privacy.declared import Declared, declared_columns, protected_unit
-from ihh_er.privacy.fields import field_of, field_values, parsed_rule
+from ihh_er.privacy.declared import Declared, declared_columns, parsed_rule, protected_unit
 from ihh_er.privacy.learned import ReleasedParts, learn_privately, learning_shares
 from ihh_er.privacy.margins import Margin
 from ihh_er.privacy.opening import checked_budget, open_release
@@ -88,7 +87,7 @@ def release_export(
         opening.curator, parts.declared, constraints_of(order, linked), visits.design_effect
     )
 
-    fields = {x: replace(field_of(columns[x]), after=anchors.get(x)) for x in names}
+    fields = {x: replace(columns[x].field, after=anchors.get(x)) for x in names}
     layout = declared_layout(name, rules, fields, fixed, has_returns)
     privacy = opening.privacy(learned.accuracy)
     statement = [
@@ -182,7 +181,7 @@ def _stages(
 
 def _part(name: str, learned: ReleasedParts, declared: Declared) -> Part:
     column, family = learned.columns[name], learned.families[name]
-    values = field_values(declared, np.arange(column.states if declared.is_labelled else 0))
+    values = declared.field_values(np.arange(column.states if declared.is_labelled else 0))
     if not isinstance(family, Regression):
         intercepts = np.log(learned.margins[name].counts(column))
         return Part(rounded(intercepts), np.zeros((column.states, 0)), {}, values, column.ranges)
@@ -194,7 +193,7 @@ def _part(name: str, learned: ReleasedParts, declared: Declared) -> Part:
 
 def _shares(margin: Margin) -> Shares:
     column, ticks = margin.states(_RAKED_STATES)
-    starts, rows = field_values(margin.declared, ticks[:-1]), margin.counts(column)
+    starts, rows = margin.declared.field_values(ticks[:-1]), margin.counts(column)
     order = np.argsort(starts)
     return Shares(starts[order], np.append(rows[order], rows[len(order) :]))
 

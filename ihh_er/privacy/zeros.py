@@ -13,8 +13,7 @@ from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.limits import MAX_RELEASE_CELLS
 from ihh_er.export.rules.terms import evaluate, names_in
 from ihh_er.graph.graph import Edge
-from ihh_er.privacy.declared import Declared
-from ihh_er.privacy.fields import field_values, parsed_rule
+from ihh_er.privacy.declared import Declared, parsed_rule
 from ihh_er.schema.column import Column
 from ihh_er.schema.spec import Spec
 from ihh_er.search.constraints import constraints_of
@@ -35,7 +34,7 @@ def zeros_of(spec: Spec, columns: Mapping[str, Declared]) -> Zeros:
         first, second = (columns[name] for name in names)
         if first.points * second.points > MAX_RELEASE_CELLS:
             raise _cannot_keep(text, "its columns have too many pairs of values")
-        down, across = (field_values(x, np.arange(x.points + 1)) for x in (first, second))
+        down, across = (x.field_values(np.arange(x.points + 1)) for x in (first, second))
         matches = evaluate(rule, {names[0]: down[:, None], names[1]: across})
         if max(len(_breaks(first, matches)), len(_breaks(second, matches.T))) > _MOST_BREAKS:
             raise _cannot_keep(text, "it compares two numbers")
@@ -93,13 +92,11 @@ def sides_of(name: str, zeros: Zeros) -> Iterator[Array]:
 
 def with_breaks(columns: Mapping[str, Declared], zeros: Zeros) -> dict[str, Declared]:
     """So that a rule holds for all of a state of a number, or for none of it."""
-    return {
-        name: dataclasses.replace(
-            column,
-            breaks=tuple(x for cells in sides_of(name, zeros) for x in _breaks(column, cells)),
-        )
-        for name, column in columns.items()
-    }
+    broken = {}
+    for name, column in columns.items():
+        breaks = tuple(x for cells in sides_of(name, zeros) for x in _breaks(column, cells))
+        broken[name] = dataclasses.replace(column, breaks=breaks)
+    return broken
 
 
 def by_state(zeros: Zeros, columns: Mapping[str, Column], cuts: Mapping[str, Array]) -> Zeros:
