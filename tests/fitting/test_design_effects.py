@@ -130,7 +130,7 @@ def test_the_report_shows_weighted_figures_and_a_light_group_is_as_sure_as_its_r
     frame = survey(0).assign(old=lambda rows: rows["age"] > 60)
     frame["w"] *= np.where(frame["old"], 0.1, 1)
     net = ihh.fit(frame, "old -> admitted", spec={"weight": "w"})
-    for line in finding_of(net, frame).panel.lines:
+    for line in finding_of(net, frame).lines:
         rows = frame[frame["old"].astype(str) == line.label]
         mean, width = linearized(rows, "admitted", rows.index)
         assert line.model == pytest.approx(mean)

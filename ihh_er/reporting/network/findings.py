@@ -13,7 +13,7 @@ from ihh_er.graph.graph import Edge, Graph
 from ihh_er.inference.questions.spread import beta_bounds, jeffreys
 from ihh_er.network.network import Network
 from ihh_er.reporting.comparing.sides import coarse
-from ihh_er.reporting.network.plots import TAIL, Line, Panel, commonest, share_axis
+from ihh_er.reporting.network.panels import TAIL, Line, commonest, share_axis
 from ihh_er.schema.column import Column
 from ihh_er.schema.ranges import span
 from ihh_er.tables.dataset import Dataset
@@ -33,7 +33,7 @@ class Finding(NamedTuple):
     parent: str
     child: str
     label: str | None  # the label whose share is shown; None for a mean
-    panel: Panel
+    lines: list[Line]
     axis: tuple[float, ...]
     lowest: Line
     highest: Line
@@ -90,11 +90,10 @@ def _finding(parent: Column, child: Column, dataset: Dataset) -> Finding | None:
         return None
     label, outcomes = _outcomes(child, dataset, list(groups.values()))
     lines = [_line(name, outcomes, x, dataset, label is not None) for name, x in groups.items()]
-    panel = Panel("", sum(line.rows or 0 for line in lines), lines)
     least, greatest = min(line.lower for line in lines), max(line.upper for line in lines)
-    axis = share_axis([panel]) if label else (least, max(greatest, least + 1e-9))
+    axis = share_axis(lines) if label else (least, max(greatest, least + 1e-9))
     in_order = sorted(lines, key=lambda line: line.model)
-    return Finding(parent.name, child.name, label, panel, axis, in_order[0], in_order[-1])
+    return Finding(parent.name, child.name, label, lines, axis, in_order[0], in_order[-1])
 
 
 def _is_scale(column: Column) -> bool:

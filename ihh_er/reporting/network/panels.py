@@ -1,35 +1,62 @@
 """The numbers behind the report's plots: each conditional, the data beside the model."""
 
+import itertools
+import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ihh_er.base.arrays import Array, has_blank
 from ihh_er.base.cases import Cases, count
 from ihh_er.families.continuous import Linear, as_continuous
-from ihh_er.families.discrete import as_discrete
+from ihh_er.families.discrete import Discrete, as_discrete
 from ihh_er.families.node import Node
 from ihh_er.families.protocol import Draws
 from ihh_er.inference.questions.spread import beta_bounds, bounds, probability_bounds
 from ihh_er.network.network import Network
-from ihh_er.reporting.network.by_parent import plot_by_parent
-from ihh_er.reporting.network.plots import (
-    QUANTILES,
-    TAIL,
-    Line,
-    Panel,
-    Plot,
-    commonest,
-    quantiles,
-    share_axis,
-    title,
-    value_axis,
-)
+from ihh_er.schema.ranges import Ranges
 from ihh_er.tables.dataset import Dataset
+
+_QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+TAIL = 0.025  # on each side of every interval on the page
 
 _MOST_PANELS, _MOST_LINES, _MOST_LABELS = 12, 24, 12  # that fit on a screen
 _MOST_DRAWS, _FEWEST_DRAWS, _DRAWN_CELLS = 1_000, 40, 4_000_000  # of parameters; enough to plot
 _POINTS = 4_000  # drawn from the model for one group's quantiles
+
+# Of a plot by one parent at a time.
+_MOST_PARENTS, _MOST_GROUPS, _PARTS = 6, 8, 5  # that fit on a screen
+_ROWS_FOR_ESTIMATE, _ROWS_FOR_DRAWS, _DRAWS = 5_000, 30, 200  # of each group; enough to plot
+_BLOCK = 4_000_000  # probabilities at once: 32 MB
+
+
+class Line(NamedTuple):
+    """A share or a mean, in the data and in the model. NaN stands for what there is none of."""
+
+    label: str
+    rows: int | None
+    data: float
+    model: float
+    lower: float
+    upper: float
+    quantiles: tuple[Array, Array] | None = None  # of the data and of the model
+
+
+class Panel(NamedTuple):
+    title: str
+    rows: int
+    lines: list[Line]
+
+
+class Plot(NamedTuple):
+    node: Node
+    panels: list[Panel]
+    axis: tuple[float, ...]  # its ends and, for a log scale, the least value that it tells from 0
+    omitted: int  # the parent combinations that are not shown
+    note: str = ""
+    labels_omitted: bool = False
 
 
 def plot(net: Network, name: str, dataset: Dataset) -> Plot:
@@ -46,7 +73,7 @@ def plot(net: Network, name: str, dataset: Dataset) -> Plot:
     if is_plain and net.discrete(name).is_listed(node):
         return _plot_of_table(net, node, cases)
     values = dataset.values[name][~has_blank(dataset.cases.rows, node.members)]
-    return plot_by_parent(net, node, cases, values)
+    return _plot_by_parent(net, node, cases, values)
 
 
 def _plot_of_table(net: Network, node: Node, cases: Cases) -> Plot:
@@ -57,13 +84,14 @@ def _plot_of_table(net: Network, node: Node, cases: Cases) -> Plot:
         rows = counts[group].sum()
         shares = counts[group] / rows if rows else np.full(node.size, np.nan)
         lines = [Line(str(node.column.labels[i]), None, shares[i], *figures[i]) for i in labels]
-        panels.append(Panel(title(_setting(node, group)), round(rows), lines))
+        panels.append(Panel(_title(_setting(node, group)), round(rows), lines))
     if node.size == 2 and node.groups:  # one label tells all, so the groups can share a panel
         lines = [panel.lines[1]._replace(label=panel.title, rows=panel.rows) for panel in panels]
         heading = f"Share with {node.name} = {node.column.labels[1]}"
         panels = [Panel(heading, round(cases.total), lines)]
+    axis = share_axis([line for panel in panels for line in panel.lines])
     omitted = len(counts) - len(groups)
-    return Plot(node, panels, share_axis(panels), omitted, labels_omitted=len(labels) < node.size)
+    return Plot(node, panels, axis, omitted, labels_omitted=len(labels) < node.size)
 
 
 def _setting(node: Node, group: int) -> dict[str, object]:
@@ -105,7 +133,7 @@ def _plot_of_lines(net: Network, node: Node, cases: Cases) -> Plot:
         for x in groups
         for label, part in _halves(node, _setting(node, x), cases.take(group == x))
     ]
-    axis = value_axis(lines)
+    axis = _value_axis(lines)
     if node.kind == "lognormal":
         shown = (x for line in lines for q in line.quantiles or () for x in q)
         axis += (min((x for x in shown if x > 0), default=1),)
@@ -115,13 +143,13 @@ def _plot_of_lines(net: Network, node: Node, cases: Cases) -> Plot:
 def _halves(node: Node, setting: dict[str, object], cases: Cases) -> Iterator[tuple[str, Cases]]:
     """One group's rows with their title, split at the median of any first continuous parent."""
     if not node.regressors:
-        yield title(setting), cases
+        yield _title(setting), cases
         return
     values = node.covariates(cases.rows)[0]
     middle = np.median(values)
     for word, half in (("≤", values <= middle), (">", values > middle)):
         if half.any():
-            yield title(setting | {node.regressors[0]: f"{word} {middle:g}"}), cases.take(half)
+            yield _title(setting | {node.regressors[0]: f"{word} {middle:g}"}), cases.take(half)
 
 
 def _mean_line(
@@ -135,7 +163,7 @@ def _mean_line(
     means = np.concatenate([_mean(lines, group, x) for lines in drawn])
     lower, upper = map(float, bounds(means, TAIL, len(drawn)))
     values = estimate.at(group).value(x, rng.standard_normal(_POINTS), rng.random(_POINTS))
-    both = quantiles(y, cases.each), np.quantile(values, QUANTILES)
+    both = _quantiles(y, cases.each), np.quantile(values, _QUANTILES)
     figures = float(np.average(y, weights=cases.each)), _mean(estimate, group, x)[0]
     return Line(label, round(cases.total), *figures, lower, upper, both)
 
@@ -144,3 +172,166 @@ def _mean(linear: Linear, group: int, x: list[Array]) -> Array:
     """For each parameter draw, the column's mean over rows with the continuous parents `x`."""
     lines = Linear._make(part if part is None else part[group, :, None] for part in linear)
     return np.mean(lines.mean(x), axis=1)
+
+
+class _Group(NamedTuple):
+    heading: str  # of its panel
+    label: str
+    positions: Array  # of its rows
+
+
+class _Comparison(NamedTuple):
+    """One group's rows beside the model's distribution over the recorded states, and its draws."""
+
+    heading: str  # of its panel
+    label: str
+    values: Array
+    weights: Array
+    estimate: Array
+    draws: Array
+
+    @property
+    def rows(self) -> int:
+        return round(self.weights.sum())
+
+
+def _plot_by_parent(net: Network, node: Node, cases: Cases, values: Array) -> Plot:
+    """A conditional beside the data, by one parent at a time, over the rows that record the column.
+
+    The model's figure for a group of rows is its conditional averaged over those rows' own parents,
+    so a gap between the two is a fault of this conditional alone. `cases` holds states, and
+    `values` the column's own.
+    """
+    is_recorded, ranges = cases.rows[node.name] < node.column.recorded_states, node.column.ranges
+    groups = [group for group in _groups(node, cases, is_recorded) if len(group.positions)]
+    averages = _averages(net, node, cases, [group.positions for group in groups]) if groups else ()
+    comparisons = (
+        _Comparison(heading, label, values[positions], cases.each[positions], *average)
+        for (heading, label, positions), average in zip(groups, averages, strict=True)
+    )
+    parts = (list(alike) for _, alike in itertools.groupby(comparisons, lambda x: x.heading))
+    panels = [_panel_of_means(x, ranges) if ranges else _panel_of_shares(x, node) for x in parts]
+    lines = [line for panel in panels for line in panel.lines]
+    axis = _value_axis(lines) if ranges else share_axis(lines)
+    return Plot(node, panels, axis, 0, " ".join(_notes(node, cases, is_recorded)))
+
+
+def _notes(node: Node, cases: Cases, is_recorded: Array) -> Iterator[str]:
+    if node.column.has_blank_state and len(cases):
+        share = np.average(~is_recorded, weights=cases.each)
+        yield f"It is blank in {share:.1%} of rows, and these are the others."
+    if len(node.groups) > _MOST_PARENTS:
+        yield f"Only the first {_MOST_PARENTS} columns that point to it are shown."
+
+
+def _groups(node: Node, cases: Cases, among: Array) -> Iterator[_Group]:
+    """Each parent's commonest labels, or a number's fifths."""
+    if not node.groups:
+        yield _Group("", "All rows", np.flatnonzero(among))
+    for parent in node.groups[:_MOST_PARENTS]:
+        column, part = node.columns[parent], cases.rows[parent]
+        names = list(map(str, column.state_names))
+        if column.ranges:
+            part_of, spans = column.ranges.parts(_PARTS)
+            names, part = [*spans, "blank"], np.append(part_of, len(spans))[part]
+        for i in commonest(np.bincount(part[among], cases.each[among], len(names)), _MOST_GROUPS):
+            yield _Group(f"By {parent}", names[i], np.flatnonzero(among & (part == i)))
+
+
+def _panel_of_means(groups: list[_Comparison], ranges: Ranges) -> Panel:
+    lines = []
+    for group in groups:
+        mean = float(np.average(group.values, weights=group.weights))
+        lower, upper = np.quantile(group.draws @ ranges.means, [TAIL, 1 - TAIL])
+        of_model = ranges.quantiles(group.estimate, np.array(_QUANTILES))
+        both = _quantiles(group.values, group.weights), of_model
+        expected = float(group.estimate @ ranges.means)
+        lines.append(Line(group.label, group.rows, mean, expected, lower, upper, both))
+    return Panel(groups[0].heading, sum(group.rows for group in groups), lines)
+
+
+def _panel_of_shares(groups: list[_Comparison], node: Node) -> Panel:
+    """Of the label that differs most between the groups or, in a tie, of the commoner."""
+    labels = node.column.labels
+    shares = np.array(
+        [np.bincount(x.values, x.weights / x.weights.sum(), len(labels)) for x in groups]
+    )
+    code = 1 if len(labels) == 2 else int((np.ptp(shares, axis=0) + 1e-6 * shares[0]).argmax())
+    lines = []
+    for group, share in zip(groups, shares[:, code], strict=True):
+        lower, upper = np.quantile(group.draws[:, code], [TAIL, 1 - TAIL]).clip(0, 1)
+        lines.append(Line(group.label, group.rows, share, group.estimate[code], lower, upper))
+    heading = f"Share with {node.name} = {labels[code]}. {groups[0].heading}".rstrip(". ")
+    return Panel(heading, sum(group.rows for group in groups), lines)
+
+
+def _averages(
+    net: Network, node: Node, cases: Cases, groups: list[Array]
+) -> Iterator[tuple[Array, Array]]:
+    """Each group's distribution over recorded states, and its draws, of shape (draws, states)."""
+    rng, family, weights = np.random.default_rng(0), net.discrete(node.name), cases.each
+    order = rng.permutation(len(cases))  # one for all groups, so that they share rows
+    many = [positions[order[positions].argsort()[:_ROWS_FOR_ESTIMATE]] for positions in groups]
+    few = [rng.choice(x, _ROWS_FOR_DRAWS, p=weights[x] / weights[x].sum()) for x in groups]
+    estimates = _mean_probabilities(family, node, cases, many)
+    # Draws are over a few rows, and are moved to lie around the estimate from many.
+    shifts = estimates - _mean_probabilities(family, node, Cases(cases.rows), few)
+    posteriors = [as_discrete(families[node.name]) for families in net.posteriors([node.name])]
+    step = max(_BLOCK // (_ROWS_FOR_DRAWS * _DRAWS * node.size), 1)
+    for part in (slice(start, start + step) for start in range(0, len(groups), step)):
+        positions, each = np.array(few[part]), _DRAWS // len(posteriors)
+        parents = [states[positions] for states in node.parent_states(cases.rows)]
+        drawn = [x.draw_probabilities(parents, Draws.of(rng, each)) for x in posteriors]
+        shares = _among_recorded(node, np.concatenate(drawn, -2))
+        draws = np.broadcast_to(shares, (*positions.shape, *shares.shape[-2:])).mean(1)
+        draws += shifts[part, None] if net.uncertainty.has_intervals else np.nan
+        yield from zip(estimates[part], draws, strict=True)
+
+
+def _mean_probabilities(family: Discrete, node: Node, cases: Cases, groups: list[Array]) -> Array:
+    """Shape (groups, recorded states). A row that is in several groups is worked out once."""
+    used, position = np.unique(np.concatenate(groups), return_inverse=True)
+    shares = np.concatenate(
+        [cases.each[positions] / cases.each[positions].sum() for positions in groups]
+    )
+    places = np.arange(len(groups)).repeat(list(map(len, groups))), position
+    weights = sparse.csc_array((shares, places))
+    means, step = np.zeros((len(groups), node.column.recorded_states)), _BLOCK // node.size
+    for part in (slice(start, start + step) for start in range(0, len(used), step)):
+        parents = [states[used[part]] for states in node.parent_states(cases.rows)]
+        recorded = _among_recorded(node, family.probabilities(parents))
+        means += weights[:, part] @ np.broadcast_to(recorded, (len(used[part]), means.shape[1]))
+    return means
+
+
+def _among_recorded(node: Node, probabilities: Array) -> Array:
+    recorded = probabilities[..., : node.column.recorded_states] + 1e-300
+    return recorded / recorded.sum(-1, keepdims=True)
+
+
+def commonest(counts: Array, most: int) -> Array:
+    return np.sort(np.argsort(-counts, kind="stable")[:most])
+
+
+def _quantiles(values: Array, weights: Array) -> Array:
+    return np.quantile(values, _QUANTILES, weights=weights, method="inverted_cdf")
+
+
+def _title(setting: dict[str, object]) -> str:
+    """A label such as 2 or Yes means nothing without its column's name."""
+
+    def in_words(name: str, label: object) -> str:
+        has_a_word = re.search(r"[^\W\d]{4}", str(label)) and label not in (True, False)
+        return str(label) if has_a_word else f"{name} {label}"
+
+    return ", ".join(in_words(name, label) for name, label in setting.items()) or "All rows"
+
+
+def _value_axis(lines: list[Line]) -> tuple[float, ...]:
+    values = [x for line in lines for q in line.quantiles or () for x in (*q, line.model)] or [0]
+    return min(values), max(values) if max(values) > min(values) else min(values) + 1
+
+
+def share_axis(lines: list[Line]) -> tuple[float, ...]:
+    top = np.nanmax([0, *(x for line in lines for x in (line.data, line.model, line.upper))])
+    return 0, max(np.ceil(top * 10) / 10, 0.1)
