@@ -128,9 +128,10 @@ def _chunks(
     for batch in table.batches(positions + passed_on):
         remaining = iter(batch)
         cells = {n: list(itertools.islice(remaining, len(x.positions))) for n, x in readers.items()}
-        rows = {count: readers[count].read(*cells.pop(count))} if count in readers and count else {}
-        for counts in rows.values():
-            visits = pa.array(np.arange(len(counts)), mask=counts == 0)
+        rows: Rows = {}
+        if count and count in readers:
+            rows[count] = readers[count].read(*cells.pop(count))
+            visits = pa.array(np.arange(len(batch[0])), mask=rows[count] == 0)
             cells = {name: [x.take(visits) for x in origins] for name, origins in cells.items()}
         rows |= {name: readers[name].read(*origins) for name, origins in cells.items()}
         yield Chunk(rows, table, start, len(batch[0]), list(remaining))

@@ -101,19 +101,15 @@ class Sheet(Table):
             return
         if self._visits is None:
             end = Tail(tail, start, self.loose_rows)
-            visits, footer = self._count_rows(end, positions)
+            footer = footer_rows(self, end, lambda: self.blocks(positions))
+            if footer < len(end.loose_rows):
+                raise self.misshapen()
+            visits = start + len(tail[0]) + len(end.loose_rows) - footer
             if footer:
                 on_footer(visits, footer)
             self._visits = visits
             self.footer = [*map(end.row, range(visits - start, len(tail[0]))), *self.loose_rows]
         yield [cells[: self._visits - start] for cells in tail]
-
-    def _count_rows(self, tail: Tail, positions: Sequence[int]) -> tuple[int, int]:
-        """Those of the table, and those of its footer."""
-        footer = footer_rows(self, tail, lambda: self.blocks(positions))
-        if footer < len(tail.loose_rows):
-            raise self.misshapen()
-        return tail.start + len(tail.columns[0]) + len(tail.loose_rows) - footer, footer
 
     def _remark_on_footer(self, visits: int, footer: int) -> None:
         _log.warning(
