@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,11 @@ def length(rows: Mapping[str, Array]) -> int:
 
 def take(rows: Mapping[str, Array], which: Array | slice) -> Rows:
     return {name: values[which] for name, values in rows.items()}
+
+
+def slices(n: int, step: int) -> list[slice]:
+    """`n` positions in runs of `step`, of which the last may be shorter."""
+    return [slice(start, start + step) for start in range(0, n, step)]
 
 
 def has_blank(rows: Mapping[str, Array], names: Iterable[str]) -> Array:
@@ -97,17 +102,6 @@ def rounded(array: Array, digits: int = 7) -> Array:
     with np.errstate(divide="ignore"):
         scale = 10.0 ** np.clip(digits - 1 - np.floor(np.log10(np.abs(array))), 0, 15)
     return np.round(array * scale) / scale + 0.0
-
-
-def map_arrays(change: Callable[..., Array], *values: Any) -> Any:
-    """The value whose every array is `change` of the arrays of these, which are all alike."""
-    head = values[0]
-    if isinstance(head, np.ndarray):
-        return np.asarray(change(*values))
-    if not isinstance(head, ArrayValue):
-        return head
-    names = (field.name for field in dataclasses.fields(head))  # type: ignore[arg-type]
-    return type(head)(**{n: map_arrays(change, *(getattr(v, n) for v in values)) for n in names})
 
 
 def subsample(among: Array | int, most: int) -> Array:

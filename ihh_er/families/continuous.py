@@ -5,7 +5,7 @@ Methods that take `xp` run on NumPy or on jax.numpy.
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -45,9 +45,12 @@ class Linear(NamedTuple):
         slopes = flat("slopes", len(node.regressors)) if node.regressors else xp.zeros((*shape, 0))
         return cls(flat("intercept"), slopes, flat("sd"), flat("zero") if "zero" in sites else None)
 
+    def map(self, change: Callable[[Array], Array]) -> "Linear":
+        return Linear._make(x if x is None else change(x) for x in self)
+
     def at(self, group: Any, xp: Any = np, draw: int = 0) -> "Linear":
         """One draw's parameters for each row's group, which the methods below take."""
-        return Linear._make(x if x is None else xp.asarray(x)[group, draw] for x in self)
+        return self.map(lambda x: xp.asarray(x)[group, draw])
 
     def location(self, x: Sequence[Any]) -> Any:
         return self.intercept + sum(self.slopes[..., i] * values for i, values in enumerate(x))
@@ -90,6 +93,8 @@ def log_hurdle(y: Any, zero: Any, xp: Any = np) -> Any:
 
 class Continuous(Family):
     """All that follows from its line, and from draws of that, is worked out here."""
+
+    form = ""
 
     @property
     @abstractmethod
@@ -141,13 +146,7 @@ class Continuous(Family):
 
     def with_draws(self, node: Node, draws: Mapping[str, Array]) -> Family:
         by_draw = Linear.of_sites(node, draws)  # (draws, groups, 1)
-        return DrawnLinear(
-            *Linear._make(x if x is None else x[:, :, 0].swapaxes(0, 1) for x in by_draw)
-        )
-
-    @property
-    def form(self) -> str:
-        return ""
+        return DrawnLinear(*by_draw.map(lambda x: x[:, :, 0].swapaxes(0, 1)))
 
     def summary(self, node: Node, posterior: Self) -> pd.DataFrame:
         line, slopes = self.linear, [f"slope on {parent}" for parent in node.regressors]
@@ -234,7 +233,7 @@ class DrawnLinear(Continuous):
 
     def draw(self, draws: Draws) -> Linear:
         picks = draws.picks(self.sd.shape[1])
-        return Linear._make(x if x is None else x[:, picks] for x in self._lines)
+        return self._lines.map(lambda x: x[:, picks])
 
     def saved(self) -> dict[str, Any]:
         return self._lines._asdict()

@@ -15,18 +15,11 @@ from ihh_er.families.discrete import Certain
 from ihh_er.families.node import TABULATED_CELLS, Node, product_index
 from ihh_er.families.protocol import Family, Moves, Saved, Settings, cannot_update, check_array
 from ihh_er.families.slicer import Slicer
-from ihh_er.families.table import (
-    FEW_LABELS,
-    TRACE_PRIOR,
-    ProbabilityTable,
-    can_be_table,
-    counts_log_likelihood,
-)
+from ihh_er.families.table import TRACE_PRIOR, ProbabilityTable, can_be_table
 from ihh_er.regression.features import Features
 
 # A log Bayes factor. It beats the number of pairs of columns that a search tries, many times over.
 _CONVINCING = 20.0
-_LOOSE = 0.25  # of a column's entropy, which a parent that nearly fixes it may leave
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +31,8 @@ class Determined(Certain):
         size: The column's number of states.
     """
 
-    tag = "determined"
+    tag, form = "determined", ", fixed by its parent"
+    is_tabulated = False
     states: Array
     size: int
 
@@ -84,10 +78,6 @@ class Determined(Certain):
             raise ValueError('"image" holds a state that the column does not have')
 
     @property
-    def is_tabulated(self) -> bool:
-        return False
-
-    @property
     def image(self) -> Array:
         return self.states
 
@@ -121,10 +111,6 @@ class Determined(Certain):
     def parameter_shapes(self, node: Node) -> dict[str, tuple[int, ...]]:
         return {}
 
-    @property
-    def form(self) -> str:
-        return ", fixed by its parent"
-
     def summary(self, node: Node, posterior: Self) -> pd.DataFrame:
         index = product_index({name: node.columns[name].state_names for name in node.groups})
         return pd.DataFrame({node.name: [node.column.state_names[i] for i in self.states]}, index)
@@ -135,20 +121,6 @@ class Determined(Certain):
     @classmethod
     def restored(cls, saved: Saved, node: Node, features: Mapping[str, Features]) -> Self:
         return cls(np.array(saved["image"], int), node.size)
-
-
-def tightness(node: Node, cases: Cases) -> float:
-    """If one parent nearly fixes a column of many labels, the share of entropy that it explains.
-
-    Otherwise 0. That is how a code list with a placeholder looks, and only a table can hold one.
-    """
-    if len(node.parents) != 1 or node.size <= FEW_LABELS or not can_be_table(node):
-        return 0
-    counts = node.counts(cases)
-    counts = counts[counts.sum(1) > 1]  # a row alone in its group agrees with itself
-    alone, given = counts_log_likelihood(counts.sum(0)[None]), counts_log_likelihood(counts)
-    is_seen = counts.sum() >= max(3 * len(counts), cases.total / 2)
-    return 1 - given / alone if is_seen and given > _LOOSE * alone else 0
 
 
 def _image(node: Node, cases: Cases) -> Array | None:

@@ -67,8 +67,9 @@ class Discrete(Family):
         return slicer.take(self.table, rows)
 
     def log_prob(self, node: Node, rows: Rows) -> Array:
+        sizes = {name: column.states for name, column in node.columns.items()}
         with np.errstate(divide="ignore"):
-            return np.log(self.cells(Slicer.of_whole_rows(node), rows))
+            return np.log(self.cells(Slicer(node.members, (), node.members, sizes), rows))
 
     def pick(self, parents: Sequence[Array], uniform: Array) -> Array:
         """The state at which each row's cumulative probability passes its uniform draw."""
@@ -182,16 +183,12 @@ class Certain(Discrete):
 class GivenTable(Certain):
     """A table from a BIF file or a frame, with shape (*parents' states, states)."""
 
-    tag = "given"
+    tag, form = "given", ""
     given: Array
 
     @property
     def table(self) -> Array:
         return self.given
-
-    @property
-    def form(self) -> str:
-        return ""
 
     def check(self, node: Node) -> None:
         _check_table(self.given, (*node.shape, node.size))

@@ -34,7 +34,7 @@ class PooledNormal(Normal):
 
     @cached_property
     def prior_belief(self) -> Belief:
-        vague = self._vague_belief
+        vague = super().prior_belief
         if not self.prior or np.count_nonzero(self.moments.n) < 2:
             return vague
         groups, candidates = np.ones(len(vague.dof)), []
@@ -85,15 +85,14 @@ class Lognormal(Conjugate):
         counts = count([*node.parent_states(cases.rows), is_zero], (*node.shape, 2), cases.weights)
         positive = cases.take(~is_zero)
         logs = replace(positive, rows=positive.rows | {node.name: np.log(positive.rows[node.name])})
-        zeros = replace(
-            ProbabilityTable.of(counts, prior), is_pooled=True
-        )  # what no group shows is not drawn
+        # Pooled, so that what no group shows is not drawn.
+        zeros = replace(ProbabilityTable.of(counts, prior), is_pooled=True)
         return cls(zeros, PooledNormal.tally(node, logs, prior))
 
     @classmethod
     def expected(cls, node: Node, rows: Expected) -> Self:
         counts = count([rows.group, rows.is_zero], (math.prod(node.shape), 2), rows.weights)
-        zeros = ProbabilityTable(counts.reshape(*node.shape, 2), np.zeros(node.shape, np.int64), 0)
+        zeros = ProbabilityTable.filled(counts.reshape(*node.shape, 2))
         positive = rows._replace(weights=rows.weights * ~rows.is_zero)
         return cls(zeros, Normal.expected(node, positive))
 
@@ -154,9 +153,7 @@ class Lognormal(Conjugate):
 
     @classmethod
     def restored(cls, saved: Saved, node: Node, features: Mapping[str, Features]) -> Self:
-        zeros, is_pooled = (
-            ProbabilityTable.restored(saved["zeros"], node, features),
-            bool(saved["pooled"]),
-        )
+        is_pooled = bool(saved["pooled"])
+        zeros = ProbabilityTable.restored(saved["zeros"], node, features)
         logs = (PooledNormal if is_pooled else Normal).restored(saved["logs"], node, features)
         return cls(replace(zeros, is_pooled=is_pooled), logs)

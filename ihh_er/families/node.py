@@ -28,8 +28,6 @@ class Node(NamedTuple):
     shape: tuple[int, ...]  # their numbers of states
     regressors: tuple[str, ...]  # the parents that act through their values
     columns: Mapping[str, Column]  # itself and its parents
-    parents: tuple[str, ...]  # the groups, and then the regressors
-    members: tuple[str, ...]  # its parents, and then itself
 
     @classmethod
     def of(cls, name: str, parents: Sequence[str], columns: Mapping[str, Column]) -> "Node":
@@ -38,18 +36,15 @@ class Node(NamedTuple):
         groups = tuple(name for name in parents if child.has_states or members[name].is_categorical)
         regressors = tuple(parent for parent in parents if parent not in groups)
         shape = tuple(members[parent].states for parent in groups)
-        parents = groups + regressors
-        return cls(
-            name,
-            child.kind,
-            child.states,
-            groups,
-            shape,
-            regressors,
-            members,
-            parents,
-            (*parents, name),
-        )
+        return cls(name, child.kind, child.states, groups, shape, regressors, members)
+
+    @property
+    def parents(self) -> tuple[str, ...]:
+        return self.groups + self.regressors
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        return *self.groups, *self.regressors, self.name
 
     @property
     def column(self) -> Column:

@@ -78,9 +78,8 @@ class Moments(ArrayValue):
         share = other.n / np.where(n > 0, n, 1)
         step = other.mean - self.mean
         between = (self.n * share)[..., None, None] * step[..., :, None] * step[..., None, :]
-        return Moments(
-            n, self.mean + share[..., None] * step, self.scatter + other.scatter + between
-        )
+        mean = self.mean + share[..., None] * step
+        return Moments(n, mean, self.scatter + other.scatter + between)
 
     def pooled(self) -> tuple[Array, Array]:
         """The mean and the variance of each variable over all groups, each of shape (d,)."""
@@ -214,12 +213,8 @@ class Normal(Conjugate):
             return 1  # that of the whole column, in standard units
         return max(self._least_squares[spare > 0].sum() / spare.sum(), _RIDGE)
 
-    @cached_property
+    @property
     def prior_belief(self) -> Belief:
-        return self._vague_belief
-
-    @cached_property
-    def _vague_belief(self) -> Belief:
         spare = self._spare_rows
         # Maximum likelihood has no answer for a group that it fits perfectly.
         is_perfect = (spare == 0) | (self._least_squares <= _PERFECT_FIT)

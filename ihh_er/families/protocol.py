@@ -9,13 +9,14 @@ Here rows hold states: -1 or NaN is a value that is not known.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import fields, is_dataclass, replace
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from ihh_er.base.arrays import Array, ArrayValue, Rows, map_arrays
+from ihh_er.base.arrays import Array, ArrayValue, Rows
 from ihh_er.base.cases import Cases
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.limits import MAX_MAGNITUDE
@@ -198,8 +199,7 @@ class Counted(Family):
         return cls.tally(node, cases, settings.pseudo_rows)
 
     def updated(self, node: Node, moves: Moves, cases: Cases, settings: Settings) -> Self:
-        earlier: Self = map_arrays(lambda array: moved(array, node, moves), self)
-        return earlier + self.tally(node, cases, 0)
+        return moved(self, node, moves) + self.tally(node, cases, 0)
 
     @classmethod
     @abstractmethod
@@ -232,8 +232,16 @@ class Counted(Family):
         return np.asarray(self.seen < 0.5)
 
 
-def moved(statistics: Array, node: Node, moves: Moves) -> Array:
-    """With each state's part where that state now is, and 0 for the states that are new."""
+def moved(statistics: Any, node: Node, moves: Moves) -> Any:
+    """With each state's part where that state now is, and 0 for the states that are new.
+
+    `statistics` is an array, or a record whose arrays are all to be moved.
+    """
+    if is_dataclass(statistics) and not isinstance(statistics, type):
+        parts = {x.name: getattr(statistics, x.name) for x in fields(statistics)}
+        return replace(statistics, **{key: moved(x, node, moves) for key, x in parts.items()})
+    if not isinstance(statistics, np.ndarray):
+        return statistics
     axes = [name for name in node.members if name in (*node.groups, node.name) and name in moves]
     axes = axes[: statistics.ndim]
     shape = *(node.columns[name].states for name in axes), *statistics.shape[len(axes) :]

@@ -3,30 +3,24 @@
 from ihh_er.base.cases import Cases
 from ihh_er.base.errors import InputError, quoted, suggestion
 from ihh_er.families.continuous import Conjugate, DrawnLinear
-from ihh_er.families.determined import Determined, tightness
+from ihh_er.families.determined import Determined
 from ihh_er.families.discrete import DrawnTable, GivenTable
 from ihh_er.families.lognormal import Lognormal
 from ihh_er.families.node import Node
 from ihh_er.families.normal import Normal
 from ihh_er.families.protocol import Counted, Family, Settings
 from ihh_er.families.regression import DrawnRegression, Regression
-from ihh_er.families.table import ProbabilityTable, can_be_table, is_well_filled
+from ihh_er.families.table import ProbabilityTable, can_be_table, is_well_filled, tightness
 
 # Those that a spec may name as a column's `conditional`.
 CONDITIONALS: list[type[Family]] = [ProbabilityTable, Regression]
 CONJUGATE: dict[str, type[Conjugate]] = {"normal": Normal, "lognormal": Lognormal}
-_OTHERS: tuple[type[Family], ...] = (
-    Determined,
-    GivenTable,
-    DrawnTable,
-    DrawnRegression,
-    DrawnLinear,
-)
 
 
 def family_named(tag: str) -> type[Family]:
     """As a model file names it."""
-    return {family.tag: family for family in (*CONDITIONALS, *CONJUGATE.values(), *_OTHERS)}[tag]
+    others = Determined, GivenTable, DrawnTable, DrawnRegression, DrawnLinear
+    return {family.tag: family for family in (*CONDITIONALS, *CONJUGATE.values(), *others)}[tag]
 
 
 def counted_family(node: Node) -> type[Counted]:

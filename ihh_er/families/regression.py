@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from ihh_er.base.arrays import Array, Rows, read_only
+from ihh_er.base.arrays import Array, Rows, read_only, slices
 from ihh_er.base.cases import Cases
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.limits import MAX_TABLE_CELLS
@@ -50,12 +50,6 @@ _ERRORS = "intercept_errors", "weight_errors", "exception_errors"
 _INTERCEPT_SD = 5.0  # the fit's prior is flat, and a model function needs a proper one
 
 
-def is_listed(node: Node) -> bool:
-    """Whether a regression is small enough to show as a row for each combination of labels."""
-    has_labels = all(node.columns[parent].is_categorical for parent in node.groups)
-    return has_labels and math.prod(node.shape) <= _MOST_LISTED and node.cells <= TABULATED_CELLS
-
-
 @dataclass(frozen=True, eq=False)
 class Regression(Discrete):
     """`counts` has the rows in each cell, if the regression is listed."""
@@ -66,13 +60,16 @@ class Regression(Discrete):
 
     @classmethod
     def of(cls, node: Node, model: LogLinear, cases: Cases) -> "Regression":
-        return Regression(model, node.counts(cases) if is_listed(node) else None)
+        return Regression(model, node.counts(cases) if cls.is_listed(node) else None)
 
     @classmethod
     def fit(cls, node: Node, cases: Cases, settings: Settings) -> "Regression":
         if not len(cases):  # one row of no weight, so that the fit is the prior
             cases = Cases({name: np.zeros(1, np.int16) for name in node.members}, np.zeros(1))
-        task = _task(node, cases, settings)
+        # Groups that fill a table speak for themselves: like ones must not pull in an odd one.
+        is_filled = cls.is_listed(node) and is_well_filled(node.counts(cases))
+        effect = settings.design_effects.get(node.name, 1.0)
+        task = Task(node.name, settings.features, cases, effect, may_tighten=not is_filled)
         return cls.of(node, regress.regress(task, node.groups, settings.is_compact), cases)
 
     def refitted(self, node: Node, cases: Cases, settings: Settings) -> Family:
@@ -82,7 +79,7 @@ class Regression(Discrete):
 
     def updated(self, node: Node, moves: Moves, cases: Cases, settings: Settings) -> Family:
         """From the summed counts if it has them, and otherwise with its posterior as the prior."""
-        if self.counts is not None and is_listed(node):
+        if self.counts is not None and self.is_listed(node):
             counts = moved(self.counts, node, moves) + node.counts(cases)
             return self.fit(node, Cases.of_table(node.members, counts), settings)
         for name, before in self.features(node).items():
@@ -145,8 +142,7 @@ class Regression(Discrete):
         return np.exp(log_softmax_at(self.model.logits(parents, dtype=dtype), child))
 
     def _blocks(self, n: int) -> list[slice]:
-        step = max(_IN_CACHE // self.model.child.states, _FEWEST_AT_ONCE)
-        return [slice(start, start + step) for start in range(0, n, step)]
+        return slices(n, max(_IN_CACHE // self.model.child.states, _FEWEST_AT_ONCE))
 
     def log_prob(self, node: Node, rows: Rows) -> Array:
         if self.is_tabulated:
@@ -242,11 +238,15 @@ class Regression(Discrete):
         errors = Coefficients(**{name: values - means[name] for name, values in centred.items()})
         return DrawnRegression(replace(self.model, **means), self.counts, *errors)
 
-    def is_listed(self, node: Node) -> bool:
-        return is_listed(node)
+    @staticmethod
+    def is_listed(node: Node) -> bool:
+        """Whether a regression is small enough to show as a row for each combination of labels."""
+        has_labels = all(node.columns[parent].is_categorical for parent in node.groups)
+        is_small = math.prod(node.shape) <= _MOST_LISTED and node.cells <= TABULATED_CELLS
+        return has_labels and is_small
 
     def summary(self, node: Node, posterior: Self) -> pd.DataFrame:
-        if is_listed(node):
+        if self.is_listed(node):
             return super().summary(node, posterior)
         draw = posterior.draw_probabilities if node.column.ranges else posterior.draw_odds
         return effects_frame(node, self, draw, self.features(node))
@@ -272,8 +272,19 @@ class Regression(Discrete):
         }
 
     @classmethod
-    def restored(cls, saved: Saved, node: Node, features: Mapping[str, Features]) -> Self:
-        return cls(*_restored(saved, node, features))
+    def restored(cls, saved: Saved, node: Node, features: Mapping[str, Features]) -> "Regression":
+        design = Design(
+            parents=tuple(features[parent] for parent in node.groups),
+            rules=msgspec.convert(saved["rules"], tuple[Rule, ...]),
+            index=saved["index"] and Index.restored(saved["index"]),
+            comparisons=tuple(map(Comparison.restored, saved["comparisons"])),
+            exceptions=msgspec.convert(saved["exception_terms"], tuple[ExceptionTerm, ...]),
+        )
+        keys = "intercepts", "weights", "prior_sd", "exceptions", "exception_sd"
+        arrays = {key: np.array(saved[key]) for key in keys}
+        laplace = Laplace.restored(saved["laplace"])
+        model = LogLinear(features[node.name], design, laplace=laplace, **arrays)
+        return Regression(model, None if saved["counts"] is None else np.array(saved["counts"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -312,32 +323,8 @@ class DrawnRegression(Regression):
     @classmethod
     def restored(cls, saved: Saved, node: Node, features: Mapping[str, Features]) -> Self:
         errors = (np.array(saved[key], float) for key in _ERRORS)
-        return cls(*_restored(saved, node, features), *errors)
-
-
-def _task(node: Node, cases: Cases, settings: Settings) -> Task:
-    # Groups that would fill a table speak for themselves: like ones must not pull in an odd one.
-    is_filled = is_listed(node) and is_well_filled(node.counts(cases))
-    effect = settings.design_effects.get(node.name, 1.0)
-    return Task(node.name, settings.features, cases, effect, may_tighten=not is_filled)
-
-
-def _restored(
-    saved: Saved, node: Node, features: Mapping[str, Features]
-) -> tuple[LogLinear, Array | None]:
-    design = Design(
-        parents=tuple(features[parent] for parent in node.groups),
-        rules=msgspec.convert(saved["rules"], tuple[Rule, ...]),
-        index=saved["index"] and Index.restored(saved["index"]),
-        comparisons=tuple(map(Comparison.restored, saved["comparisons"])),
-        exceptions=msgspec.convert(saved["exception_terms"], tuple[ExceptionTerm, ...]),
-    )
-    keys = "intercepts", "weights", "prior_sd", "exceptions", "exception_sd"
-    arrays = {key: np.array(saved[key]) for key in keys}
-    model = LogLinear(
-        features[node.name], design, laplace=Laplace.restored(saved["laplace"]), **arrays
-    )
-    return model, None if saved["counts"] is None else np.array(saved["counts"])
+        mean = Regression.restored(saved, node, features)
+        return cls(mean.model, mean.counts, *errors)
 
 
 def _check_factor(name: str, array: Array, shape: Sequence[int]) -> None:

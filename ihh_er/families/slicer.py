@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ihh_er.base.arrays import Array, Rows
-from ihh_er.families.node import Node
 
 Scope = tuple[str, ...]
 
@@ -38,11 +37,6 @@ class Slicer:
         self.axes, self.scope, self._sizes = axes, scope, sizes
         self._observed = [name for name in axes if name in observed]
         self._stand_ins = {name: stand_ins[name] for name in axes if name in stand_ins}
-
-    @classmethod
-    def of_whole_rows(cls, node: Node) -> "Slicer":
-        sizes = {name: column.states for name, column in node.columns.items()}
-        return cls(node.members, (), node.members, sizes)
 
     @property
     def shape(self) -> tuple[int, ...]:

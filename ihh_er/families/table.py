@@ -34,7 +34,8 @@ from ihh_er.regression.model import one_hot
 TRACE_PRIOR = 1e-12  # an unseen cell is never drawn, and still has a finite log-probability
 WELL_FILLED = 30  # rows of one parent combination: the usual rule of thumb for a group's shares
 _NEARLY_ALL = 0.95
-FEW_LABELS = 10  # up to which one pseudo-row leaves each a tenth
+_FEW_LABELS = 10  # up to which one pseudo-row leaves each a tenth
+_LOOSE = 0.25  # of a column's entropy, which a parent that nearly fixes it may leave
 _ODD_GROUP = 5.0  # the log odds against a group that is unlike the others, as a placeholder's is
 _PRIORS, _PRIOR_RATIO = 12, 3.0  # the numbers of pseudo-rows that are tried, and their spacing
 _MANY_STATES = 32  # past which drawing two variates for a cell is clearly quicker than all
@@ -63,6 +64,11 @@ class ProbabilityTable(Counted, Discrete):
         return cls(counts, np.asarray(counts.sum(-1)), prior)
 
     @classmethod
+    def filled(cls, counts: Array) -> Self:
+        """The statistics that EM expects of rows with blanks, none of which was seen whole."""
+        return cls(counts, np.zeros(counts.shape[:-1], np.int64), 0)
+
+    @classmethod
     def tally(cls, node: Node, cases: Cases, prior: float) -> Self:
         return cls.of(node.counts(cases), prior)
 
@@ -70,7 +76,7 @@ class ProbabilityTable(Counted, Discrete):
     def fit(cls, node: Node, cases: Cases, settings: Settings) -> Self:
         is_histogram = node.column.ranges and not node.parents  # pseudo-rows would move its mean
         table = cls.tally(node, cases, TRACE_PRIOR if is_histogram else settings.pseudo_rows)
-        has_many_labels = node.column.is_categorical and node.size > FEW_LABELS
+        has_many_labels = node.column.is_categorical and node.size > _FEW_LABELS
         is_open = node.parents and not settings.prefers_tables
         return table.pooled() if has_many_labels and is_open else table
 
@@ -264,3 +270,17 @@ def counts_log_likelihood(counts: Array) -> float:
     """The maximum log-likelihood of counts with shape (parent combinations, states)."""
     totals = counts.sum(1)
     return float(xlogy(counts, counts).sum() - xlogy(totals, totals).sum())
+
+
+def tightness(node: Node, cases: Cases) -> float:
+    """If one parent nearly fixes a column of many labels, the share of entropy that it explains.
+
+    Otherwise 0. That is how a code list with a placeholder looks, and only a table can hold one.
+    """
+    if len(node.parents) != 1 or node.size <= _FEW_LABELS or not can_be_table(node):
+        return 0
+    counts = node.counts(cases)
+    counts = counts[counts.sum(1) > 1]  # a row alone in its group agrees with itself
+    alone, given = counts_log_likelihood(counts.sum(0)[None]), counts_log_likelihood(counts)
+    is_seen = counts.sum() >= max(3 * len(counts), cases.total / 2)
+    return 1 - given / alone if is_seen and given > _LOOSE * alone else 0

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ihh_er.base.arrays import Array, has_blank, take
+from ihh_er.base.arrays import Array, has_blank, slices, take
 from ihh_er.families.continuous import as_continuous
 from ihh_er.families.discrete import as_discrete
 from ihh_er.families.node import Node
 from ihh_er.families.protocol import Family
-from ihh_er.regression.features import Features
+from ihh_er.regression.features import Features, features_of
 from ihh_er.schema.column import Column
 from ihh_er.tables.dataset import Dataset
 
@@ -17,10 +17,13 @@ _MOST_LABELS = 6  # the commonest, whose shares stand for all
 _BLOCK = 1 << 20  # probabilities at once
 
 
-def of_means(dataset: Dataset, features: Mapping[str, Features]) -> dict[str, float]:
+def of_means(dataset: Dataset, features: Mapping[str, Features] | None = None) -> dict[str, float]:
     """Each column's design effect, for its mean or its shares. Simple rows have none."""
+    if dataset.is_simple:
+        return {}
+    features = features or features_of(dataset.columns, dataset.cases)
     effects = {}
-    for name, column in {} if dataset.is_simple else dataset.columns.items():
+    for name, column in dataset.columns.items():
         known = np.flatnonzero(~has_blank(dataset.cases.rows, [name]))
         values = _statistics(column, features, dataset.cases.rows[name][known])
         effects[name] = _as_recorded(dataset.design_effect(values, known))
@@ -72,7 +75,7 @@ def _residuals(
         return line.residual(rows[node.name], node.covariates(rows))[:, None]
     by_state = _statistics(node.column, features, np.arange(node.size))
     residuals, step = by_state[rows[node.name]], max(_BLOCK // node.size, 1)
-    for part in (slice(start, start + step) for start in range(0, len(residuals), step)):
+    for part in slices(len(residuals), step):
         parents = [states[part] for states in node.parent_states(rows)]
         residuals[part] -= as_discrete(family).probabilities(parents) @ by_state
     return residuals

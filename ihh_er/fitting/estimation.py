@@ -20,13 +20,11 @@ from ihh_er.graph.graph import Graph
 from ihh_er.network.network import Network
 from ihh_er.network.provenance import Reading
 from ihh_er.network.skeleton import check_table_sizes, nodes_of
-from ihh_er.network.uncertainty import Posterior
+from ihh_er.network.uncertainty import Families, Posterior
 from ihh_er.regression.features import features_of
 from ihh_er.schema.column import Column
 from ihh_er.schema.spec import Spec
 from ihh_er.tables.dataset import Dataset
-
-Families = Mapping[str, Family]
 
 _QUICK_EM = 5_000_000  # cells of arithmetic in one E-step with regressions: a twentieth of a second
 
@@ -48,9 +46,8 @@ def fit_families(
 ) -> dict[str, Family]:
     """Each to the rows that have all of it. `rows` is about how many that is."""
     stated = {name: stated_family(node, settings) for name, node in nodes.items()}
-    check_table_sizes(
-        [nodes[n] for n, family in stated.items() if family and issubclass(family, Counted)]
-    )
+    counted = [nodes[n] for n, family in stated.items() if family and issubclass(family, Counted)]
+    check_table_sizes(counted)
 
     def fitted(name: str) -> Family:
         return fit_family(nodes[name], source.complete(nodes[name].members), settings)
@@ -76,9 +73,9 @@ def fit_network(
             break
         fates |= dict.fromkeys(costly, blanks.TOO_LARGE)
 
-    seen = functools.cache(
-        lambda name: net.nodes[name].merged(shaped.cases.complete(net.nodes[name].members))
-    )
+    @functools.cache
+    def seen(name: str) -> Cases:
+        return net.nodes[name].merged(shaped.cases.complete(net.nodes[name].members))
 
     def refitted(node: Node, family: Family, filled: Cases) -> Family:
         return family.refitted(node, seen(node.name) + filled, settings)

@@ -19,7 +19,6 @@ from ihh_er.network.network import Network
 from ihh_er.network.provenance import Reading
 from ihh_er.network.skeleton import nodes_of
 from ihh_er.network.uncertainty import Posterior
-from ihh_er.regression.features import features_of
 from ihh_er.schema.column import Column
 from ihh_er.schema.er_spec import ER_GRAPH, spec_with_graph
 from ihh_er.schema.spec import Spec, SpecLike
@@ -111,9 +110,8 @@ def _from_rows(dataset: Dataset, graph: Graph, settings: Settings) -> Network:
         )
     dataset = dataset.with_ranges()
     links = roots.links_in(dataset, _linkable(graph, dataset.spec), settings)
-    if not dataset.is_simple:  # or else the copies of one patient would pass for evidence
-        effects = design_effects.of_means(dataset, features_of(dataset.columns, dataset.cases))
-        settings = settings._replace(design_effects=effects)
+    # Without these, the copies of one patient would pass for evidence.
+    settings = settings._replace(design_effects=design_effects.of_means(dataset))
     net = fit_network(dataset, graph.with_edges(links), settings)
     with_states = [name for name in dataset.blanks if net.columns[name].has_blank_state]
     cases = dataset.with_blank_states(with_states).cases

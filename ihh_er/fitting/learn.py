@@ -15,7 +15,6 @@ from ihh_er.guess.export import with_guessed_unit
 from ihh_er.guess.network import learnable_columns
 from ihh_er.network import summary
 from ihh_er.network.network import Network
-from ihh_er.network.provenance import Reading
 from ihh_er.network.skeleton import check_edges
 from ihh_er.network.uncertainty import RowCounts
 from ihh_er.schema.spec import Spec, SpecLike
@@ -106,9 +105,8 @@ def learn_with_support(data: Data, spec: Spec) -> Learned:
     effects = design_effects.of_means(searched, settings.features)
     settings = settings._replace(is_compact=True, design_effects=effects)
     structure = find_structure(searched.columns, searched.cases, constraints, settings)
-    as_fitted = dataset.with_blank_states(
-        [x for x in with_blanks if spec.column(x).blanks != "fill"]
-    )
+    unfilled = [name for name in with_blanks if spec.column(name).blanks != "fill"]
+    as_fitted = dataset.with_blank_states(unfilled)
     appraiser = Appraiser(as_fitted.columns, as_fitted.cases, effects)
     if any(not as_fitted.columns[name].has_blank_state for name in dataset.blanks):
         structure = confirmed(structure, appraiser, constraints)
@@ -117,7 +115,9 @@ def learn_with_support(data: Data, spec: Spec) -> Learned:
     settings = settings._replace(regressions_pay=structure.regressions_pay)
     net = fit_network(dataset, structure.graph, settings, structure.regressions)
     by_default = [name for name in with_blanks if not spec.column(name).blanks]
-    reading = _reading(net, by_default, left_out, from_times)
+    assert net.reading
+    reasons = {**net.reading.blank_reasons, **dict.fromkeys(by_default, _AS_IN_THE_DATA)}
+    reading = replace(net.reading, blank_reasons=reasons, left_out=left_out, from_times=from_times)
     net = replace(net, reading=reading, uncertainty=RowCounts(effects, net.completions))
     net = with_pair_tables(with_margins(net, as_fitted.cases), as_fitted.cases)
     return Learned(net, supports(net.graph, structure.log_factors, appraiser, constraints))
@@ -125,9 +125,8 @@ def learn_with_support(data: Data, spec: Spec) -> Learned:
 
 def _read(data: Data, spec: Spec) -> tuple[Dataset, dict[str, str], list[str]]:
     """With the columns that are left out and why, and those that are made of timestamps."""
-    tables = open_tables(
-        data, spec, [*spec.columns, *(name for tier in spec.tiers for name in tier)]
-    )
+    named = [*spec.columns, *(name for tier in spec.tiers for name in tier)]
+    tables = open_tables(data, spec, named)
     survey = learnable_columns(tables, spec)
     if survey.columns:
         spec = with_guessed_unit(tables, survey.spec, survey.columns)
@@ -136,11 +135,3 @@ def _read(data: Data, spec: Spec) -> tuple[Dataset, dict[str, str], list[str]]:
         if columns := {name: x for name, x in survey.columns.items() if name not in left_out}:
             return dataset.with_columns(columns).with_ranges(), left_out, survey.from_times
     raise InputError(f"{tables[0].name} has no column to model. `ihh-er inspect` shows why.")
-
-
-def _reading(
-    net: Network, blank_states: list[str], left_out: dict[str, str], from_times: list[str]
-) -> Reading:
-    assert net.reading
-    reasons = {**net.reading.blank_reasons, **dict.fromkeys(blank_states, _AS_IN_THE_DATA)}
-    return replace(net.reading, blank_reasons=reasons, left_out=left_out, from_times=from_times)

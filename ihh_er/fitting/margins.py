@@ -12,12 +12,12 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, logit
 
-from ihh_er.base.arrays import Array, Rows, rounded
+from ihh_er.base.arrays import Array, rounded, slices
 from ihh_er.base.cases import CaseSource
 from ihh_er.base.progress import progress
 from ihh_er.families.discrete import Discrete, pick_states
 from ihh_er.families.node import Node
-from ihh_er.families.protocol import Family, Rng
+from ihh_er.families.protocol import Rng
 from ihh_er.families.regression import Regression
 from ihh_er.network.network import Network
 from ihh_er.regression.features import Features
@@ -55,21 +55,17 @@ def with_margins(net: Network, source: CaseSource | None = None) -> Network:
     with progress("Setting shares", len(needed), " columns") as bar:
         for name in (name for name in net.nodes if name in needed):
             node, family = net.nodes[name], families[name]
-            if name in moving and isinstance(family, Regression):
+            if not isinstance(family, Discrete):
+                rows[name] = family.sample(node, rows, n, rng)
+            elif name in moving and isinstance(family, Regression):
                 shares = _relation_shares(family.model, node, source) if source else {}
-                families[name], rows[name] = _balanced(
-                    family, node.parent_states(rows), shares, rng
-                )
+                parents = node.parent_states(rows)
+                families[name], rows[name] = _balanced(family, parents, shares, rng)
             else:
-                rows[name] = _drawn(family, node, rows, n, rng)
+                uniform = _spread(np.broadcast_to(node.group(rows), n), rng)
+                rows[name] = family.pick(node.parent_states(rows), uniform)
             bar.update()
     return replace(net, families=families) if moving else net
-
-
-def _drawn(family: Family, node: Node, rows: Rows, n: int, rng: Rng) -> Array:
-    if not isinstance(family, Discrete):
-        return family.sample(node, rows, n, rng)
-    return family.pick(node.parent_states(rows), _spread(np.broadcast_to(node.group(rows), n), rng))
 
 
 def _spread(likeness: Array, rng: Rng) -> Array:
@@ -107,8 +103,7 @@ def _balanced(
 ) -> tuple[Regression, Array]:
     """With the margin of its rows under these parents, and a state drawn for each of them."""
     model, n, k = family.model, len(parents[0]), family.model.child.states
-    step = max(_IN_CACHE // k, 500)
-    parts = [slice(start, start + step) for start in range(0, min(n, _MOST_CELLS // k), step)]
+    parts = slices(min(n, _MOST_CELLS // k), max(_IN_CACHE // k, 500))
     blocks = [
         masses(model.logits([states[part] for states in parents], dtype=np.float32))
         for part in parts
@@ -132,24 +127,19 @@ def _balanced(
 
 
 def _shift_inside(blocks: list[Array], insides: list[Array], share: float, rows: float) -> float:
-    """Scales the masses in an exception's cells toward their share, and gives the log factor."""
+    """Scales the masses in an exception's cells toward their share, and gives the log factor.
+
+    That is the least change in their log odds, up to 1, that brings their mean near to the share.
+    """
     pairs = list(zip(blocks, insides, strict=True))
     chances = np.concatenate([(mass * is_inside).sum(1) / mass.sum(1) for mass, is_inside in pairs])
-    shift = _shift(chances, share, rows)
+    odds, grid = logit(chances.clip(0, 1)), np.linspace(-1, 1, 5)
+    means = [expit(odds + shift).mean() for shift in grid]
+    reach = _NEAR * math.sqrt(share * (1 - share) / rows + rows**-2)
+    shift = float(np.interp(np.clip(means[2], share - reach, share + reach), means, grid))
     for mass, is_inside in pairs if shift else ():
         mass *= 1 + np.float32(math.expm1(shift)) * is_inside
     return shift
-
-
-def _shift(chances: Array, share: float, rows: float) -> float:
-    """The least change in their log odds, up to 1, that brings their mean near to a share."""
-    odds, reach = (
-        logit(chances.clip(0, 1)),
-        _NEAR * math.sqrt(share * (1 - share) / rows + rows**-2),
-    )
-    grid = np.linspace(-1, 1, 5)
-    means = [expit(odds + shift).mean() for shift in grid]
-    return float(np.interp(np.clip(means[2], share - reach, share + reach), means, grid))
 
 
 def _statistics(child: Features) -> sparse.csr_array:

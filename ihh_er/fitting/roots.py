@@ -18,7 +18,6 @@ from ihh_er.families.table import ProbabilityTable
 from ihh_er.fitting import blanks, design_effects
 from ihh_er.fitting.estimation import with_features
 from ihh_er.graph.graph import Edge
-from ihh_er.regression.features import features_of
 from ihh_er.schema.column import Column
 from ihh_er.schema.spec import Spec
 from ihh_er.search.constraints import constraints_of
@@ -33,9 +32,7 @@ def links_in(dataset: Dataset, roots: Sequence[str], settings: Settings) -> tupl
     if not roots:
         return ()
     dataset = _narrowed(dataset, roots)
-    effects = {}
-    if not dataset.is_simple:
-        effects = design_effects.of_means(dataset, features_of(dataset.columns, dataset.cases))
+    effects = design_effects.of_means(dataset)
     names = suspects(_pair_counts(dataset), effects)
     if not names:
         return ()
@@ -66,9 +63,8 @@ def links_among(
 ) -> tuple[Edge, ...]:
     """`cases` are as for `find_structure`."""
     if settings.prefers_tables and all(column.is_categorical for column in columns.values()):
-        settings = settings._replace(
-            stated=dict.fromkeys(columns, ProbabilityTable.tag) | {**settings.stated}
-        )
+        as_tables = dict.fromkeys(columns, ProbabilityTable.tag)
+        settings = settings._replace(stated={**as_tables, **settings.stated})
     settings = with_features(settings, columns, cases)
     return find_structure(columns, cases, constraints_of(Spec(), [*columns]), settings).graph.edges
 

@@ -166,10 +166,8 @@ class _Addition:
         for name, old in features.items():
             column = self._columns[name]
             added = self._source.complete([name]).counts([name], [column.states])
-            move, has_new_blank = (
-                self._moves[name],
-                column.has_blank_state > self._net.columns[name].has_blank_state,
-            )
+            move = self._moves[name]
+            has_new_blank = column.has_blank_state > self._net.columns[name].has_blank_state
             counts = widened(old.counts, move, column.states, 0) + added
             if len(move) == column.states:
                 features[name] = replace(old, counts=counts)

@@ -14,12 +14,12 @@ import numpy as np
 from ihh_er.base.arrays import take
 from ihh_er.base.cases import Cases
 from ihh_er.base.threads import for_each_column, one_blas_thread
-from ihh_er.families.determined import Determined, tightness
+from ihh_er.families.determined import Determined
 from ihh_er.families.node import Node
 from ihh_er.families.protocol import DEFAULT_PRIOR, Family, Settings
 from ihh_er.families.registry import choose_family
 from ihh_er.families.regression import Regression
-from ihh_er.families.table import ProbabilityTable
+from ihh_er.families.table import ProbabilityTable, tightness
 from ihh_er.graph.graph import Edge, Graph
 from ihh_er.regression.bayes_factors import VERY_STRONG
 from ihh_er.regression.fit import ENOUGH_ROWS, Task

@@ -14,7 +14,8 @@ from ihh_er.families.continuous import Expected
 from ihh_er.families.node import Node
 from ihh_er.families.protocol import Counted, Family
 from ihh_er.families.registry import CONJUGATE
-from ihh_er.fitting.filling.enumeration import Enumeration, entries, filled_counts
+from ihh_er.families.table import ProbabilityTable
+from ihh_er.fitting.filling.enumeration import Enumeration, entries
 from ihh_er.inference.elimination.batches import Batch, batches
 from ihh_er.inference.elimination.contraction import beliefs
 from ihh_er.inference.elimination.linear_gaussian import Cluster, Solution
@@ -58,6 +59,7 @@ class Incomplete:
 
     Attributes:
         names: The families in which some row has a blank to fill.
+        cells: Of their tables.
         cost: Roughly the cells of arithmetic in one pass.
     """
 
@@ -67,6 +69,7 @@ class Incomplete:
         masks = {name: matters[name] & has_blank(rows, x.members) for name, x in net.nodes.items()}
         self._unfilled = {name: mask for name, mask in masks.items() if mask.any()}
         self.names = list(self._unfilled)
+        self.cells = sum(net.nodes[name].cells for name in self.names)
         sizes = entries(net, rows, self._unfilled)
         self._enumerated, rest = _split(net, rows, sizes)
         self._batches = [
@@ -82,11 +85,6 @@ class Incomplete:
         rows, unfilled = take(self._rows, which), take(self._unfilled, which)
         unfilled = {name: mask for name, mask in unfilled.items() if mask.any()}
         return Enumeration(self.net.nodes, rows, self.weights[which], unfilled)
-
-    @property
-    def cells(self) -> int:
-        """Of the tables that have blanks to fill."""
-        return sum(self.net.nodes[name].cells for name in self.names)
 
     def check_size(self) -> None:
         if self.cells > MAX_FILLED_CELLS:
@@ -156,7 +154,8 @@ def _expected_counts(node: Node, index: Array, posterior: Array, weights: Array)
     """`posterior` is over the cells at a slicer's `index`."""
     rows_agree = index.shape[-1] == 1
     mass = np.einsum("...r,r->...", posterior, weights) if rows_agree else posterior * weights
-    return filled_counts(node, np.bincount(index.ravel(), np.ravel(mass), node.cells))
+    counts = np.bincount(index.ravel(), np.ravel(mass), node.cells)
+    return ProbabilityTable.filled(counts.reshape(*node.shape, node.size))
 
 
 def _expected_rows(
@@ -167,9 +166,7 @@ def _expected_rows(
 
     names = (*node.regressors, node.name)
     covariance = np.zeros((weights.size, len(names), len(names)))
-    hidden = [
-        (i, cluster.hidden.index(name)) for i, name in enumerate(names) if name in cluster.hidden
-    ]
+    hidden = [(i, cluster.hidden.index(x)) for i, x in enumerate(names) if x in cluster.hidden]
     for (i, row), (j, column) in itertools.product(hidden, repeat=2):
         covariance[:, i, j] = flat(solution.covariance[..., row, column])
     values = [flat(solution.values[name]) for name in names]

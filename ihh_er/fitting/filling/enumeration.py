@@ -60,9 +60,8 @@ class Enumeration:
 
     def expected(self, families: Mapping[str, Family]) -> tuple[dict[str, Counted], Array]:
         """The expected statistics, and the rows' scores up to a constant."""
-        tables = np.concatenate(
-            [[], *(as_discrete(families[x.name]).table for x in self._nodes)], None
-        )
+        by_table = (as_discrete(families[node.name]).table for node in self._nodes)
+        tables = np.concatenate([[], *by_table], None)
         logs = self._uses @ np.log(tables.clip(1e-300, np.inf, out=tables), out=tables)
         solutions = [block.solve(families) for block in self._gaussians]
         for solution in solutions:
@@ -72,17 +71,11 @@ class Enumeration:
         mass = np.exp(logs, out=logs)
         totals = np.add.reduceat(mass, self._starts)
         mass *= (self._weights / totals).repeat(self._sizes)
-        counts = zip(
-            self._nodes, np.split(mass @ self._uses, self._first_cells[1:])[:-1], strict=True
-        )
-        statistics: dict[str, Counted] = {x.name: filled_counts(x, flat) for x, flat in counts}
+        by_node = np.split(mass @ self._uses, self._first_cells[1:])[:-1]
+        statistics: dict[str, Counted] = {
+            node.name: ProbabilityTable.filled(counts.reshape(*node.shape, node.size))
+            for node, counts in zip(self._nodes, by_node, strict=True)
+        }
         for block, solution in zip(self._gaussians, solutions, strict=True):
             statistics |= block.expected(solution, mass)
         return statistics, np.bincount(self._row, peaks + np.log(totals), self._row_count)
-
-
-def filled_counts(node: Node, counts: Array) -> ProbabilityTable:
-    """The statistics of a table's flat counts, none of whose rows was seen whole."""
-    return ProbabilityTable(
-        counts.reshape(*node.shape, node.size), np.zeros(node.shape, np.int64), 0
-    )

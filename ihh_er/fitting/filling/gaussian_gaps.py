@@ -73,9 +73,8 @@ class GaussianGaps:
             y = rows[node.name]
             if node.kind == "lognormal":
                 y = np.log(np.where(y > 0, y, np.nan))
-            for at, column in zip(
-                self._places[node.name], [*node.covariates(rows), y], strict=True
-            ):
+            columns = *node.covariates(rows), y
+            for at, column in zip(self._places[node.name], columns, strict=True):
                 np.copyto(values[at], column, where=is_in)
             keys.append(np.where(is_in, node.group(rows), -1))
         is_blank = np.isnan(values)
