@@ -19,9 +19,8 @@ from ihh_er.fitting.filling.enumeration import Enumeration, entries
 from ihh_er.inference.elimination.batches import Batch, batches
 from ihh_er.inference.elimination.contraction import beliefs
 from ihh_er.inference.elimination.linear_gaussian import Cluster, Solution
-from ihh_er.inference.elimination.parameters import ParameterSet
 from ihh_er.inference.elimination.pattern import QueryShape
-from ihh_er.inference.elimination.problem import Outcome, Problem
+from ihh_er.inference.elimination.problem import Outcome, ParameterSet, Problem
 from ihh_er.network.network import Network
 
 # Between these sizes, a row is enumerated if that costs less than its share of one common plan.

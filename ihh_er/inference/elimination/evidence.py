@@ -12,9 +12,8 @@ import pandas as pd
 from ihh_er.base.arrays import BLANK, Array, Rows
 from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.base.text import number_key
-from ihh_er.inference.elimination.parameters import ParameterSet
 from ihh_er.inference.elimination.pattern import Patterns
-from ihh_er.inference.elimination.problem import Outcome, Problem, problem_for
+from ihh_er.inference.elimination.problem import Outcome, ParameterSet, Problem, problem_for
 from ihh_er.network.network import Network
 from ihh_er.schema.column import BLANK_NAME, Column
 from ihh_er.schema.ranges import Ranges, Span
@@ -132,7 +131,9 @@ def read_evidence(net: Network, given: Values, do: Values, asked: Iterable[str] 
 
 def _on_column(net: Network, column: Column, value: Any, is_set: bool, is_asked: bool) -> Evidence:
     name, options = column.name, _options(column.name, value)
-    span = _span(column, options[0]) if len(options) == 1 else None
+    # Text such as ">=65" or "[90, 140)" stands for a range, unless it is a label.
+    is_text = len(options) == 1 and isinstance(options[0], str)
+    span = parse_span(options[0]) if is_text and column.lookup.find(options[0]) is None else None
     if span:
         states = _states_within(column, span, options[0], is_set)
         return Evidence(among=((name, states),), spans=((name, span),))
@@ -150,13 +151,6 @@ def _on_column(net: Network, column: Column, value: Any, is_set: bool, is_asked:
         cut=frozenset([name] if is_set else []),
         numbers=((name, codes[0]),) if column.ranges and not math.isnan(codes[0]) else (),
     )
-
-
-def _span(column: Column, value: object) -> Span | None:
-    """The range that text such as ">=65" or "[90, 140)" stands for, unless it is a label."""
-    if not isinstance(value, str) or column.lookup.find(value) is not None:
-        return None
-    return parse_span(value)
 
 
 def _states_within(column: Column, span: Span, text: str, is_set: bool) -> tuple[int, ...]:

@@ -1,7 +1,7 @@
 """Normal and lognormal columns, integrated out in closed form for each state of their parents."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,6 @@ from ihh_er.base.arrays import Array, Rows
 from ihh_er.families.continuous import Linear, log_hurdle
 from ihh_er.families.node import Node
 from ihh_er.families.slicer import Slicer
-from ihh_er.inference.elimination.parameters import ParameterSet
 
 
 class Solution(NamedTuple):
@@ -59,11 +58,11 @@ class Cluster:
         per_value = len(nodes) * (4 + len(self.hidden)) + 20 * len(self.hidden)
         self.cost = math.prod(sizes[name] for name in self.scope) * per_value
 
-    def solve(self, rows: Rows, parameters: ParameterSet) -> Solution:
+    def solve(self, rows: Rows, line_of: Callable[[str], Linear]) -> Solution:
         """A hidden column may still be known in some rows; in the others it is NaN or absent."""
         known, constant, zeros, equations = self._known(rows), np.zeros(1), {}, []
         for node, slicer in zip(self.nodes, self.slicers, strict=True):
-            index, linear = slicer.index(rows), parameters.linear(node.name)
+            index, linear = slicer.index(rows), line_of(node.name)
             if linear.zero is not None:
                 y, zeros[node.name] = known[node.name], _pick(linear.zero, index)
                 constant = constant + np.where(np.isnan(y), 0, log_hurdle(y, zeros[node.name]))

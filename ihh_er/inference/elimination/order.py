@@ -70,9 +70,8 @@ def elimination_order(
         if not restart * _WORTH_A_RESTART * len(free) < least < HOPELESS:
             break
         jitter = {variable: 1 + _JITTER * rng.random() for variable in free}
-        order, cost = _greedy(
-            neighbours, jitter, sizes, (_fill, _weighted_fill)[restart % 2], least
-        )
+        score = _weighted_fill if restart % 2 else _fill
+        order, cost = _greedy(neighbours, jitter, sizes, score, least)
         if cost < least:
             best, least = order, cost
     return start + best

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +11,15 @@ import numpy as np
 from ihh_er.base.arrays import Array, Rows, is_blank
 from ihh_er.base.errors import InputError, listing
 from ihh_er.base.limits import MAX_QUESTION_CELLS
+from ihh_er.families.continuous import Linear, as_continuous
+from ihh_er.families.discrete import as_discrete
+from ihh_er.families.protocol import Draws, Family
 from ihh_er.families.slicer import Scope, Slicer, StandIn
 from ihh_er.families.table import TRACE_PRIOR
 from ihh_er.graph.graph import ancestral
 from ihh_er.inference.elimination.contraction import Semiring, contract, without_underflow
 from ihh_er.inference.elimination.linear_gaussian import Cluster, Solution, clusters
 from ihh_er.inference.elimination.order import HOPELESS
-from ihh_er.inference.elimination.parameters import ParameterSet
 from ihh_er.inference.elimination.pattern import QueryShape
 from ihh_er.inference.elimination.plan import aligned, cutset, make_plan
 from ihh_er.network.network import Network, per_network
@@ -26,6 +29,26 @@ _MOST_FOR_A_QUESTION = 20_000_000  # past which one with regressions is quicker 
 _MOST_PRODUCTS = 100 * MAX_QUESTION_CELLS  # multiplications, of which few are ever stored
 _WORTH_PRUNING = 50_000  # under which a second plan costs more than it saves
 _MOST_ADVISED, _TRIES = 12, 3  # columns that a refusal asks for, and plans made to find them
+
+
+class ParameterSet(NamedTuple):
+    """What a problem is solved under: draws of the `posteriors`, and the other estimates."""
+
+    estimates: Mapping[str, Family]
+    posteriors: Mapping[str, Family] = MappingProxyType({})
+    draws: Draws | None = None
+    dtype: type = float  # whose precision is enough
+
+    def cells(self, name: str, slicer: Slicer, rows: Rows) -> Array:
+        """The probabilities at a slicer's cells. Rows or draws take the last axis."""
+        if self.draws and name in self.posteriors:
+            return as_discrete(self.posteriors[name]).draw_cells(slicer, rows, self.draws)
+        return as_discrete(self.estimates[name]).cells(slicer, rows, self.dtype)
+
+    def linear(self, name: str) -> Linear:
+        if self.draws and name in self.posteriors:
+            return as_continuous(self.posteriors[name]).draw(self.draws)
+        return as_continuous(self.estimates[name]).linear
 
 
 class Outcome(NamedTuple):
@@ -158,7 +181,7 @@ class Problem:
         tables = [parameters.cells(name, slicer, rows) for name, slicer in self.tables.items()]
         marks = [self._mark(name, rows, allowed or {}) for name in self._marked]
         with np.errstate(all="ignore"):
-            solutions = [cluster.solve(rows, parameters) for cluster in self.clusters]
+            solutions = [cluster.solve(rows, parameters.linear) for cluster in self.clusters]
 
         def compute(ring: Semiring) -> Outcome:
             factors = [

@@ -1,5 +1,6 @@
 """`compare`: how groups differ in one column, crudely or at an equal mix of others."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,18 +12,10 @@ from ihh_er.base.errors import InputError, quoted
 from ihh_er.families.node import product_index
 from ihh_er.inference.elimination.evidence import Values
 from ihh_er.inference.questions.estimate import estimate
-from ihh_er.inference.questions.intervals import spreads_of
-from ihh_er.inference.questions.notes import on_observed
 from ihh_er.inference.questions.observed import Observed, observe
-from ihh_er.inference.questions.query import (
-    check_answer_size,
-    set_bounds,
-    with_notes_logged,
-    with_observed,
-)
-from ihh_er.inference.questions.question import Bins, Question, read_question
+from ihh_er.inference.questions.query import answer_frame, check_answer_size, with_notes_logged
+from ihh_er.inference.questions.question import Bins, Question, View, read_question
 from ihh_er.inference.questions.spread import Spread, bounds
-from ihh_er.inference.questions.views import View
 from ihh_er.network.network import Network
 from ihh_er.schema.column import Column
 from ihh_er.tables.readers.sources import Data
@@ -80,36 +73,27 @@ def quiet_compare(
         raise InputError("`compare` takes one target and one column as `by`.")
     groups, labels = question.views[question.by[0]], question.view.labels
     measures = _MEASURES if labels else _MEASURES[:2]
-    check_answer_size(
-        len(groups.labels) * max(len(labels), 1) * len(measures), question.tail is not None
-    )
+    rows = len(groups.labels) * max(len(labels), 1) * len(measures)
+    check_answer_size(rows, question.tail is not None)
     result = estimate(net, question)
     reference = _reference(groups, against, result.is_answered)
 
     index = product_index({"group": groups.labels, "label": labels or ("mean",), "": measures})
-    table = np.full((len(index), 3), np.nan)
-    table[:, 0] = _contrasts(
-        question, _figures(question, result.cells[..., None]), reference
-    ).ravel()
-    if question.tail is not None:
-        spreads, notes = spreads_of(result)
-        result = result.noting(notes)
-        set_bounds(table, [_interval(question, x, reference, question.tail) for x in spreads])
     index = index.set_names([*question.by, *question.targets, "measure"])
-    is_shown = result.is_answered & (np.arange(len(groups.labels)) != reference)
-    frame = pd.DataFrame(table, index, ["value", "lower", "upper"])
+    contrasts = _contrasts(question, _figures(question, result.cells[..., None]), reference)
+    observed = None
     if data is not None:
         observed = _observed_contrasts(question, observe(net, question, data, ()), reference)
-        frame = with_observed(frame, observed)
-        result = result.noting(on_observed(net, question, frame, observed))
-    frame = frame[is_shown.repeat(len(index) // len(is_shown))]
-    frame.attrs |= {"notes": result.notes, "against": groups.labels[reference]}
-    return frame
+    interval = functools.partial(_interval, question, reference)
+    frame = answer_frame(result, contrasts, interval, observed, index, ["value", "lower", "upper"])
+    frame.attrs["against"] = groups.labels[reference]
+    is_shown = result.is_answered & (np.arange(len(groups.labels)) != reference)
+    return frame[is_shown.repeat(len(index) // len(is_shown))]
 
 
 @np.errstate(all="ignore")
 def _interval(
-    question: Question, spread: Spread, reference: int, tail: float
+    question: Question, reference: int, spread: Spread, tail: float
 ) -> tuple[Array, Array]:
     contrasts = _contrasts(question, _figures(question, spread.draw()), reference)
     lower, upper = bounds(contrasts, tail, spread.completions)

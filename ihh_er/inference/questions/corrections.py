@@ -16,8 +16,7 @@ from ihh_er.base.errors import InputError
 from ihh_er.inference.elimination.evidence import Evidence
 from ihh_er.inference.questions.estimate import Estimate, estimate
 from ihh_er.inference.questions.notes import separated
-from ihh_er.inference.questions.question import Question
-from ihh_er.inference.questions.views import View
+from ihh_er.inference.questions.question import Question, View
 from ihh_er.network.network import Network
 from ihh_er.network.pair_tables import PairTable
 from ihh_er.regression.model import one_hot
@@ -26,13 +25,6 @@ from ihh_er.schema.column import Column
 # Of probability, spread over the cells. A cell with far less moves by a difference and not by a
 # ratio, so that one which the network rules out can move at all. It was set by hand.
 _FLOOR = 0.01
-
-
-class Correction(NamedTuple):
-    """An estimate with other cells, and for each group the rows of the table that they rest on."""
-
-    estimate: Estimate
-    rows: Array
 
 
 class _Condition(NamedTuple):
@@ -50,8 +42,11 @@ class _Condition(NamedTuple):
     rows: Array
 
 
-def corrections(result: Estimate) -> Iterator[Correction]:
-    """One for each of the network's pair tables that is of a target and another named column."""
+def corrections(result: Estimate) -> Iterator[tuple[Estimate, Array]]:
+    """One for each of the network's pair tables that is of a target and another named column.
+
+    Each is an estimate with other cells, and for each group the table's rows that they rest on.
+    """
     net, question = result.net, result.question
     named = {*question.targets, *question.by, *question.evidence.columns}
     for table in (x for x in net.pair_tables if named.issuperset(x.columns)):
@@ -67,7 +62,7 @@ def _is_ruled_out(net: Network, question: Question, name: str) -> bool:
     return is_trusted and name in separated(net, question)
 
 
-def _corrected(result: Estimate, table: PairTable) -> Correction:
+def _corrected(result: Estimate, table: PairTable) -> tuple[Estimate, Array]:
     """The table has a target on its second axis."""
     question, other = result.question, table.columns[0]
     read = _in_groups if other in question.views else _in_evidence
@@ -89,9 +84,7 @@ def _corrected(result: Estimate, table: PairTable) -> Correction:
     answer = result.answer._replace(cells=moved / moved.sum(1, keepdims=True))
     rows = condition.rows if other in question.by else condition.rows.sum(keepdims=True)
     rows = rows.reshape([-1 if name == other else 1 for name in question.by])
-    return Correction(
-        result._replace(answer=answer), np.broadcast_to(rows, question.groups).ravel()
-    )
+    return result._replace(answer=answer), np.broadcast_to(rows, question.groups).ravel()
 
 
 def _shares(result: Estimate, table: PairTable, condition: _Condition) -> tuple[Array, Array]:

@@ -81,6 +81,5 @@ def _where_sampled_enough(result: Estimate, sampled: Sampled) -> Estimate:
     if not result.is_answered.any() and (is_thin.any() or not sampled.effective.any()):
         raise too_few_samples(sampled.effective.max(), len(sampled.groups))
     error = np.max(sampled.error, where=result.is_answered, initial=0)
-    return result.noting(
-        notes.on_sampling(result.question, len(sampled.groups), error, int(is_thin.sum()))
-    )
+    remarks = notes.on_sampling(result.question, len(sampled.groups), error, int(is_thin.sum()))
+    return result.noting(remarks)

@@ -30,20 +30,24 @@ def spreads_of(estimate: Estimate) -> tuple[list[Spread], list[str]]:
     ]
     if spreads and len(question.targets + question.conditions) == 2 and not question.evidence.cut:
         return spreads, []
-    spread, remarks = _of_network(estimate)
+    spread, remarks = _of_network(estimate, effect)
     return [spread, *spreads], remarks
 
 
-def _of_network(estimate: Estimate) -> tuple[Spread, list[str]]:
-    match estimate.net.uncertainty:
+def _of_network(estimate: Estimate, effect: float) -> tuple[Spread, list[str]]:
+    net, question, problem = estimate[:3]
+    match net.uncertainty:
         case ReleaseNoise(privacy) if privacy.accuracy:
             return release_noise.spread_of(estimate, privacy, privacy.accuracy)
-        case RowCounts(design_effects) if not _rests_on_draws(estimate):
-            effect = max(design_effects.get(name, 1) for name in estimate.question.targets)
+        case RowCounts() if not _rests_on_draws(estimate):
             return _of_effective_rows(estimate, effect), []
         case Posterior(mean_effects=effects) if _is_survey_mean(estimate):
-            return _of_effective_rows(estimate, effects[estimate.question.targets[0]]), []
-    return _of_posterior(estimate)
+            return _of_effective_rows(estimate, effects[question.targets[0]]), []
+    if estimate.sampled:
+        return of_rows(estimate, parameter_rows(net, question, problem, estimate.sampled)), []
+    rows = _by_delta_method(estimate)
+    spread = of_parameters(estimate) if rows is None else of_rows(estimate, rows)
+    return spread, notes.on_unreached_rows(net, question, problem)
 
 
 def _of_effective_rows(estimate: Estimate, design_effect: float) -> Spread:
@@ -67,15 +71,6 @@ def _rests_on_draws(estimate: Estimate) -> bool:
         return False
     names = problem.requisite(question.targets, question.by)
     return all(net.families[name].is_drawn for name in names)
-
-
-def _of_posterior(estimate: Estimate) -> tuple[Spread, list[str]]:
-    net, question, problem = estimate[:3]
-    if estimate.sampled:
-        return of_rows(estimate, parameter_rows(net, question, problem, estimate.sampled)), []
-    rows = _by_delta_method(estimate)
-    spread = of_parameters(estimate) if rows is None else of_rows(estimate, rows)
-    return spread, notes.on_unreached_rows(net, question, problem)
 
 
 def _by_delta_method(estimate: Estimate) -> Array | None:

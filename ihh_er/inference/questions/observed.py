@@ -19,9 +19,8 @@ from ihh_er.tables.readers.sources import Data, open_tables
 
 _FALSE_ALARMS = 0.01  # the share of a right model's answers that the rows may contradict
 _MOST_WATCHED = 6  # cells, the commonest, whose design effect stands for all
-_SAME_MIX = (
-    0.95  # of the rows; if `adjust` can use fewer, it asks about other people than the model
-)
+# Of the rows. If `adjust` can use fewer, it asks about other people than the model does.
+_SAME_MIX = 0.95
 
 
 class Observed(NamedTuple):
@@ -97,9 +96,8 @@ def _groups(net: Network, question: Question, dataset: Dataset) -> tuple[dict[in
         standardized = weights[members] * mix[strata[members]] / mass[i, strata[members]]
         rows = weights[members].sum() if dataset.spec.count else len(members)
         effect = _design_effect(question, dataset, outcomes[members], members)
-        groups[i] = _Group(
-            outcomes[members], standardized, rows, effective_mass[i] / effect, extremes
-        )
+        effective_rows = effective_mass[i] / effect
+        groups[i] = _Group(outcomes[members], standardized, rows, effective_rows, extremes)
     return groups, weights[used].sum() / mass.sum()
 
 

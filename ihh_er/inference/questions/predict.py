@@ -13,11 +13,10 @@ from ihh_er.base.progress import progress
 from ihh_er.base.threads import one_blas_thread
 from ihh_er.inference.elimination.batches import Batch, batches
 from ihh_er.inference.elimination.evidence import Evidence
-from ihh_er.inference.elimination.parameters import ParameterSet
+from ihh_er.inference.elimination.problem import ParameterSet
 from ihh_er.inference.questions.exact import exact_answer
-from ihh_er.inference.questions.question import Question, is_never_recorded
+from ihh_er.inference.questions.question import Question, View, is_never_recorded
 from ihh_er.inference.questions.sampled import cell_terms
-from ihh_er.inference.questions.views import View
 from ihh_er.inference.weighting import particles as weighting
 from ihh_er.inference.weighting.particles import FEWEST_EFFECTIVE, Particles
 from ihh_er.network.network import Network, check_network
@@ -129,10 +128,8 @@ def _weighted(net: Network, inexact: list[Batch]) -> Iterator[tuple[Array, Parti
         for which, rows, problem, _ in inexact:
             effective = np.zeros(len(which))
             for m in _SAMPLES:
-                pending, step = (
-                    np.flatnonzero(effective < FEWEST_EFFECTIVE),
-                    max(weighting.BLOCK // m, 1),
-                )
+                pending = np.flatnonzero(effective < FEWEST_EFFECTIVE)
+                step = max(weighting.BLOCK // m, 1)
                 for part in (pending[i : i + step] for i in range(0, len(pending), step)):
                     drawn = weighting.particles(net, problem.active, take(rows, part), m, rng)
                     effective[part] = weighting.effective_size(drawn.weights())

@@ -1,8 +1,9 @@
 """`query`: the answer to a question, with how sure it is."""
 
+import functools
 import logging
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,12 +14,12 @@ from ihh_er.base.limits import MAX_ANSWER_ROWS, MAX_INTERVAL_ROWS
 from ihh_er.families.node import product_index
 from ihh_er.inference.elimination.evidence import Values
 from ihh_er.inference.elimination.problem import too_large
-from ihh_er.inference.questions.estimate import estimate
+from ihh_er.inference.questions.estimate import Estimate, estimate
 from ihh_er.inference.questions.intervals import spreads_of
 from ihh_er.inference.questions.notes import on_observed
 from ihh_er.inference.questions.observed import Observed, observe
 from ihh_er.inference.questions.question import Bins, Question, read_question
-from ihh_er.inference.questions.spread import Spread, bounds
+from ihh_er.inference.questions.spread import Spread, beta_bounds, bounds, probability_bounds
 from ihh_er.network.intervention import under_intervention
 from ihh_er.network.network import Network, per_network
 from ihh_er.schema.column import Label
@@ -89,41 +90,46 @@ def quiet_query(
     index, headings = _axes(net, axes, question.tail is not None, bool(question.view.labels))
     result = estimate(under_intervention(net, question.evidence.cut), question)
 
-    table = np.full((len(index), 3), np.nan)
-    table[:, 0] = _shown(question, levels, result.cells[..., None]).ravel()
+    figures = _shown(question, levels, result.cells[..., None])
+    observed = None if data is None else observe(net, question, data, levels)
+    interval = functools.partial(_interval, question, levels)
+    frame = answer_frame(result, figures, interval, observed, index.view(), headings.view())
+    return frame[~np.isnan(figures.ravel())] if question.by else frame
+
+
+def answer_frame(
+    result: Estimate,
+    figures: Array,
+    interval: Callable[[Spread, float], tuple[Array, Array]],
+    observed: Observed | None,
+    index: pd.Index,
+    headings: Sequence[str],
+) -> pd.DataFrame:
+    """The figures with their bounds, what is observed of them, and the notes.
+
+    The bounds span the `interval` of each spread, and the figure itself: at an edge, such as 0 of
+    50, an estimate can fall just outside the equal tails.
+    """
+    question, notes, table = result.question, result.notes, np.full((len(index), 3), np.nan)
+    table[:, 0] = figures.ravel()
     if question.tail is not None:
-        spreads, notes = spreads_of(result)
-        result = result.noting(notes)
-        set_bounds(table, [_interval(question, levels, x, question.tail) for x in spreads])
-    frame = pd.DataFrame(table, index.view(), headings.view(), copy=False)
-    if data is not None:
-        observed = observe(net, question, data, levels)
-        frame = with_observed(frame, observed)
-        result = result.noting(on_observed(net, question, frame, observed))
-    if question.by:
-        frame = frame[~np.isnan(table[:, 0])]
-    frame.attrs["notes"] = result.notes
+        spreads, remarks = spreads_of(result)
+        intervals, notes = [interval(x, question.tail) for x in spreads], notes + remarks
+        table[:, 1] = np.min([table[:, 0], *(lower.ravel() for lower, _ in intervals)], 0)
+        table[:, 2] = np.max([table[:, 0], *(upper.ravel() for _, upper in intervals)], 0)
+    frame = pd.DataFrame(table, index, headings, copy=False)
+    if observed:
+        rows = observed.rows.repeat(len(frame) // len(observed.rows))
+        frame = frame.assign(observed=observed.figures.ravel(), rows=rows)
+        notes = notes + on_observed(result.net, question, frame, observed)
+    frame.attrs["notes"] = notes
     return frame
-
-
-def with_observed(frame: pd.DataFrame, observed: Observed) -> pd.DataFrame:
-    rows = observed.rows.repeat(len(frame) // len(observed.rows))
-    return frame.assign(observed=observed.figures.ravel(), rows=rows)
 
 
 def with_notes_logged(frame: pd.DataFrame) -> pd.DataFrame:
     for note in frame.attrs["notes"]:
         logging.getLogger("ihh_er").warning("%s", printable(note))
     return frame
-
-
-def set_bounds(table: Array, intervals: Sequence[tuple[Array, Array]]) -> None:
-    """Sets the bounds that span these intervals and the estimates in the table's first column.
-
-    At an edge, such as 0 of 50, an estimate can fall just outside the equal tails.
-    """
-    table[:, 1] = np.min([table[:, 0], *(lower.ravel() for lower, _ in intervals)], 0)
-    table[:, 2] = np.max([table[:, 0], *(upper.ravel() for _, upper in intervals)], 0)
 
 
 def _shown(question: Question, levels: tuple[float, ...], cells: Array) -> Array:
@@ -138,8 +144,10 @@ def _shown(question: Question, levels: tuple[float, ...], cells: Array) -> Array
 def _interval(
     question: Question, levels: tuple[float, ...], spread: Spread, tail: float
 ) -> tuple[Array, Array]:
+    if question.view.labels and spread.beta:
+        return beta_bounds(*spread.beta, tail)
     if question.view.labels:
-        return spread.share_bounds(question.named_cells, tail)
+        return probability_bounds(question.named_cells(spread.draw()), tail, spread.completions)
     lower, upper = bounds(_shown(question, levels, spread.draw()), tail, spread.completions)
     lower[:, 1] = np.maximum(lower[:, 1], 0)
     return np.maximum(lower, 0) if question.view.column.kind == "lognormal" else lower, upper
@@ -174,6 +182,5 @@ def _axes(
 ) -> tuple[pd.Index, pd.Index]:
     """The answer's index and columns."""
     check_answer_size(math.prod(len(labels) for _, labels in axes), has_interval)
-    return product_index(dict(axes)), pd.Index(
-        ["probability" if has_labels else "value", "lower", "upper"]
-    )
+    headings = ["probability" if has_labels else "value", "lower", "upper"]
+    return product_index(dict(axes)), pd.Index(headings)

@@ -1,7 +1,8 @@
 """A question, checked against its network, and the form that every method answers it in."""
 
+import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,15 +11,82 @@ from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.families.slicer import Scope
 from ihh_er.graph.graph import Names, as_names
-from ihh_er.inference.elimination.evidence import Evidence, Values, read_evidence
-from ihh_er.inference.questions.views import View, checked_edges
+from ihh_er.inference.elimination.evidence import Evidence, Values, numeric, read_evidence
 from ihh_er.network.network import Network, check_network
-from ihh_er.schema.ranges import EVERYTHING
+from ihh_er.schema.column import Column, Label
+from ihh_er.schema.ranges import EVERYTHING, Ranges, Span
 
 Bins = Mapping[str, Sequence[float]] | None
 
 _RARELY = 0.05  # of the share of all rows that record the column
 _FEWEST_ROWS = 1.5  # expected; the prior alone supplies up to 1
+
+
+class View(NamedTuple):
+    """How a column's states appear in a question: as labels, as bins, or as a number's values.
+
+    Its cells are what the question tells apart. A blank is in none of them.
+
+    Attributes:
+        labels: The cells that have names; none for a column that is summed up by its mean.
+        states: The states that are in a cell.
+        matrix: For bins, shape (states, bins + 1): the share of each state in each, or in none.
+        ranges: For a number without bins, the values of its cells, which are its states.
+    """
+
+    column: Column
+    labels: tuple[Label, ...]
+    states: slice
+    matrix: Array | None = None
+    ranges: Ranges | None = None
+
+    @classmethod
+    def of(
+        cls,
+        column: Column,
+        edges: Sequence[float] | None = None,
+        within: Span = EVERYTHING,
+        as_number: bool = False,
+    ) -> "View":
+        """With the bins between `edges`, if any. The evidence keeps the column `within` a span."""
+        recorded = slice(column.recorded_states or None)
+        if edges is None and not (as_number or column.ranges):
+            return cls(column, column.labels, recorded)
+        ranges = numeric(column)
+        if edges is None:
+            inside, start = ranges.clipped(within)
+            return cls(column, (), slice(start, start + inside.size), ranges=inside)
+        bins = [Span(*pair) for pair in itertools.pairwise(edges)]
+        shares = np.column_stack([ranges.shares(span.intersection(within)) for span in bins])
+        shares /= np.maximum(ranges.shares(within), 1e-300)[:, None]
+        matrix = np.column_stack([shares, np.maximum(1 - shares.sum(1), 0)])
+        labels = tuple(f"[{span.low:.15g}, {span.high:.15g})" for span in bins)
+        return cls(column, labels, recorded, matrix)
+
+    @property
+    def size(self) -> int:
+        """The number of cells. A normal or lognormal column has two: its mean and its sd."""
+        if self.ranges:
+            return self.ranges.size
+        if self.matrix is not None:
+            return len(self.labels) + 1  # the last is for what lies outside every bin
+        return len(self.labels) or 2
+
+    def cells(self, by_state: Array, axis: int) -> Array:
+        """The sums over each cell, along an axis of states."""
+        recorded = by_state[(slice(None),) * axis + (self.states,)]
+        if self.matrix is None:
+            return recorded
+        return np.moveaxis(np.tensordot(recorded, self.matrix, (axis, 0)), -1, axis)
+
+    def pick(self, states: Array, uniform: Array) -> Array:
+        """A cell for each state, or -1. A uniform draw settles a state that is in several."""
+        start, stop, _ = self.states.indices(self.column.states)
+        is_inside = (start <= states) & (states < stop)
+        cells = np.where(is_inside, states - start, 0)
+        if self.matrix is not None:
+            cells = (self.matrix.cumsum(1)[cells, :-1] <= uniform[:, None]).sum(1)
+        return np.where(is_inside, cells, -1)
 
 
 class Question(NamedTuple):
@@ -112,7 +180,16 @@ def read_question(
         )
         for name in groups + targets
     }
-    return _checked(net, Question(targets, groups, mixed, evidence, views, edges, tail))
+    for name in groups + targets if len(targets) > 1 else groups:
+        if not views[name].labels:
+            raise InputError(
+                f"{quoted(name)} is continuous. To group by it or ask about it with other columns, "
+                f"cut it into bins, as in bins={{{quoted(name)}: [0, 50, 100]}}."
+            )
+    for name in mixed:
+        if not net.columns[name].has_states:
+            raise InputError(f"To adjust for {quoted(name)}, remove its `kind` from the spec.")
+    return Question(targets, groups, mixed, evidence, views, edges, tail)
 
 
 def _tail(net: Network, level: Any) -> float | None:
@@ -124,7 +201,7 @@ def _tail(net: Network, level: Any) -> float | None:
 def _edges(net: Network, bins: Bins, allowed: Scope) -> dict[str, tuple[float, ...]]:
     if bins is not None and not isinstance(bins, Mapping):
         raise InputError(f'`bins` is a dict like {{"Age": [0, 65, inf]}}, not {bins!r}.')
-    edges = {net.graph.find(name): checked_edges(name, x) for name, x in (bins or {}).items()}
+    edges = {net.graph.find(name): _checked_edges(name, x) for name, x in (bins or {}).items()}
     if unused := edges.keys() - allowed:
         raise InputError(
             f"`bins` cuts {listing(sorted(unused))}, which is not a target or in `by`."
@@ -132,17 +209,17 @@ def _edges(net: Network, bins: Bins, allowed: Scope) -> dict[str, tuple[float, .
     return edges
 
 
-def _checked(net: Network, question: Question) -> Question:
-    for name in (*question.by, *(question.targets if len(question.targets) > 1 else ())):
-        if not question.views[name].labels:
-            raise InputError(
-                f"{quoted(name)} is continuous. To group by it or ask about it with other columns, "
-                f"cut it into bins, as in bins={{{quoted(name)}: [0, 50, 100]}}."
-            )
-    for name in question.adjust:
-        if not net.columns[name].has_states:
-            raise InputError(f"To adjust for {quoted(name)}, remove its `kind` from the spec.")
-    return question
+def _checked_edges(name: str, edges: Iterable[float]) -> tuple[float, ...]:
+    try:
+        rising = tuple(map(float, edges)) if not isinstance(edges, str) else ()
+    except (TypeError, ValueError):
+        rising = ()
+    if len(rising) < 2 or any(map(math.isnan, rising)) or list(rising) != sorted(set(rising)):
+        raise InputError(
+            f"The bins of {quoted(name)} are two or more rising edges, such as [0, 65, inf], not "
+            f"{edges!r}."
+        )
+    return rising
 
 
 def adjusted_share(mass: Array) -> tuple[Array, Array]:

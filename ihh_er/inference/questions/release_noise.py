@@ -7,6 +7,7 @@ s * sqrt(p (1 - p) (1 - q) / q). So errors are kept as variances over p (1 - p).
 """
 
 import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 from ihh_er.base.arrays import Array
+from ihh_er.families.slicer import Scope
 from ihh_er.families.table import ProbabilityTable
 from ihh_er.inference.questions.estimate import Estimate
 from ihh_er.inference.questions.spread import SEED, Spread, of_parameters, of_rows
@@ -55,13 +57,16 @@ class _Events(NamedTuple):
     unmeasured: Array
 
 
+_Crossed = dict[str, _Events]  # by column
+
+
 def spread_of(estimate: Estimate, privacy: Privacy, accuracy: Accuracy) -> tuple[Spread, list[str]]:
     """The sampling error, with that of the links, the histograms and any step on top."""
     question, share = estimate.question, np.maximum(estimate.share_of_rows(), _TINY)
     targets = _crossed(estimate, accuracy, question.targets, question.targets)
     conditions = _crossed(estimate, accuracy, question.by, question.conditions)
     variance = _link_variance(estimate, accuracy, targets, conditions, share)
-    steps = _hidden_steps(estimate, accuracy, targets, conditions)
+    steps = _hidden_steps(estimate, targets, conditions)
     if question.view.labels:
         variance = variance + _margin_variance(estimate, accuracy, targets)
     rows = share * accuracy.rows / privacy.rows_as_one
@@ -84,19 +89,14 @@ def spread_of(estimate: Estimate, privacy: Privacy, accuracy: Accuracy) -> tuple
     return Spread(draw), [_PAIRS_ONLY] if privacy.is_learned and columns > 2 else []
 
 
-def _crossed(
-    estimate: Estimate, accuracy: Accuracy, axes: tuple[str, ...], names: tuple[str, ...]
-) -> dict[str, _Events]:
+def _crossed(estimate: Estimate, accuracy: Accuracy, axes: Scope, names: Scope) -> _Crossed:
     """Each column's event in every combination of those of `axes`. Adjusting is no event."""
     named = [name for name in names if name not in estimate.question.adjust]
     events = {name: _events(estimate, accuracy, name) for name in named}
     sizes = [len(events[name].shares) for name in axes]
-    positions = dict(
-        zip(axes, np.indices(sizes).reshape(len(axes), np.prod(sizes, dtype=int)), strict=True)
-    )
-    return {
-        name: _Events(*(part[positions.get(name, [0])] for part in events[name])) for name in named
-    }
+    combinations = np.indices(sizes).reshape(len(axes), math.prod(sizes))
+    at = dict(zip(axes, combinations, strict=True))
+    return {name: _Events(*(part[at.get(name, [0])] for part in events[name])) for name in named}
 
 
 def _events(estimate: Estimate, accuracy: Accuracy, name: str) -> _Events:
@@ -137,10 +137,8 @@ def _in_events(estimate: Estimate, name: str) -> sparse.csr_array:
     states = sparse.eye_array(column.states, format="csr")
     if view := question.views.get(name):
         if view.ranges:
-            return (
-                sparse.csr_array(view.ranges.means[None] - view.ranges.means[0])
-                @ states[view.states]
-            )
+            values = view.ranges.means[None] - view.ranges.means[0]
+            return sparse.csr_array(values) @ states[view.states]
         cells = states[view.states]
         if view.matrix is not None:
             cells = sparse.csr_array(view.matrix.T) @ cells
@@ -151,11 +149,7 @@ def _in_events(estimate: Estimate, name: str) -> sparse.csr_array:
 
 
 def _link_variance(
-    estimate: Estimate,
-    accuracy: Accuracy,
-    targets: dict[str, _Events],
-    conditions: dict[str, _Events],
-    share: Array,
+    estimate: Estimate, accuracy: Accuracy, targets: _Crossed, conditions: _Crossed, share: Array
 ) -> Array:
     """Shape (groups, cells), or (groups, 1) for a mean."""
     variance = np.zeros((len(share), len(next(iter(targets.values())).shares)))
@@ -163,9 +157,8 @@ def _link_variance(
         return variance
     for (a, condition), (b, target) in itertools.product(conditions.items(), targets.items()):
         odds_against = (1 - condition.shares) / np.maximum(condition.shares, _TINY)
-        variance += odds_against[:, None] * (
-            condition.parts @ accuracy.errors(a, b) @ target.parts.T
-        )
+        errors = condition.parts @ accuracy.errors(a, b) @ target.parts.T
+        variance += odds_against[:, None] * errors
         variance += condition.unmeasured[:, None] + target.unmeasured
     for (a, first), (b, second) in itertools.combinations(targets.items(), 2):
         variance += (first.parts @ accuracy.errors(a, b) * second.parts).sum(1) / share[:, None]
@@ -179,28 +172,21 @@ def _count_sd(estimate: Estimate, accuracy: Accuracy, name: str) -> float:
     """Of the noise on the share of an event, among the rows that record this column."""
     column = estimate.net.columns[name]
     recorded = accuracy.rows * _state_shares(estimate.net, name)[: column.recorded_states].sum()
-    return (
-        accuracy.count_sd.get(name, 0) * (_SEVERAL_BINS if column.ranges else 1) / max(recorded, 1)
-    )
+    sd = accuracy.count_sd.get(name, 0) * (_SEVERAL_BINS if column.ranges else 1)
+    return sd / max(recorded, 1)
 
 
-def _margin_variance(estimate: Estimate, accuracy: Accuracy, targets: dict[str, _Events]) -> Array:
+def _margin_variance(estimate: Estimate, accuracy: Accuracy, targets: _Crossed) -> Array:
     """An error in a target's histogram moves every group alike."""
     variances = []
     for name, target in targets.items():
         sd = _count_sd(estimate, accuracy, name)
-        variances.append(
-            sd**2 / np.clip(target.shares * (1 - target.shares), min(sd, 0.25) + _TINY, 1)
-        )
+        of_one_row = np.clip(target.shares * (1 - target.shares), min(sd, 0.25) + _TINY, 1)
+        variances.append(sd**2 / of_one_row)
     return np.sum(variances, 0)
 
 
-def _hidden_steps(
-    estimate: Estimate,
-    accuracy: Accuracy,
-    targets: dict[str, _Events],
-    conditions: dict[str, _Events],
-) -> Array:
+def _hidden_steps(estimate: Estimate, targets: _Crossed, conditions: _Crossed) -> Array:
     """Shape (groups, cells): how much further each cell would be from its share of all rows.
 
     A number's link may be a step at the very edge of the event. If the release shows the share s
@@ -211,10 +197,8 @@ def _hidden_steps(
         return np.zeros_like(cells)
     ((name, target),) = targets.items()
     overall = question.view.cells(_state_shares(estimate.net, name), 0)
-    seen = (
-        np.prod(np.broadcast_arrays(*(x.seen for x in conditions.values())), 0)[:, None]
-        * target.seen
-    )
+    of_conditions = np.prod(np.broadcast_arrays(*(x.seen for x in conditions.values())), 0)
+    seen = of_conditions[:, None] * target.seen
     return (cells - overall / max(overall.sum(), _TINY)) * (1 / seen.clip(_LEAST_SEEN) - 1)
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from ihh_er.base.arrays import Array, Rows, length, take
+from ihh_er.base.arrays import Array, Rows, concatenate, length, take
 from ihh_er.base.errors import InputError
 from ihh_er.base.limits import MAX_SAMPLED_ANSWER_ROWS
 from ihh_er.base.progress import progress
@@ -113,9 +113,7 @@ def can_sample(question: Question) -> bool:
 
 
 def _answer_rows(question: Question) -> int:
-    return math.prod(
-        len(question.views[name].labels) or 2 for name in question.by + question.targets
-    )
+    return math.prod(len(view.labels) or 2 for view in question.views.values())
 
 
 @one_blas_thread()
@@ -129,9 +127,8 @@ def sampled_answer(net: Network, question: Question, active: tuple[str, ...]) ->
         )
     rng, size = np.random.default_rng(weighting.SEED), math.prod(question.groups)
     drawn, groups = _enough_draws(net, question, active, rng)
-    values = cell_terms(
-        net, question, drawn.rows, rng, question.view.column.states <= _MOST_SMOOTHED
-    )
+    smooth = question.view.column.states <= _MOST_SMOOTHED
+    values = cell_terms(net, question, drawn.rows, rng, smooth)
     is_recorded = _is_recorded(question, values)
     strata = strata_of(net, question, drawn.rows)
     weights, recorded, share = _at_common_mix(drawn, groups, size, strata, is_recorded)
@@ -185,13 +182,14 @@ def _enough_draws(
             parts.append(block)
             groups.append(_combined_cells(question, question.by, question.groups, block.rows, rng))
             bar.update(weighting.BLOCK)
-            weights = Particles({}, np.hstack([part.log_weights for part in parts])).weights()[0]
+            log_weights = np.hstack([part.log_weights for part in parts])
+            weights = Particles({}, log_weights).weights()[0]
             members = _indicators(np.concatenate(groups), size, np.nan_to_num(weights))
             squares = (members * members).sum(0)
             effective = members.sum(0)[squares > 0] ** 2 / squares[squares > 0]
             if effective.sum() >= _NEARLY * _WANTED and effective.min() >= _WANTED_IN_A_GROUP:
                 break
-    return weighting.joined(parts), np.concatenate(groups)
+    return Particles(concatenate([x.rows for x in parts]), log_weights), np.concatenate(groups)
 
 
 def _watched(question: Question, cells: Array) -> tuple[Array, Array]:

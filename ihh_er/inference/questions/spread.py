@@ -17,8 +17,8 @@ from ihh_er.base.progress import progress
 from ihh_er.base.threads import one_blas_thread
 from ihh_er.families.discrete import as_discrete
 from ihh_er.families.protocol import Draws
-from ihh_er.inference.elimination.parameters import ParameterSet
 from ihh_er.inference.elimination.plan import aligned
+from ihh_er.inference.elimination.problem import ParameterSet
 from ihh_er.inference.questions.estimate import Estimate
 from ihh_er.inference.questions.exact import exact_answer
 from ihh_er.network.uncertainty import Families
@@ -47,12 +47,6 @@ class Spread(NamedTuple):
     completions: int = 1
     beta: tuple[Array, Array] | None = None
 
-    def share_bounds(self, shares: Callable[[Array], Array], tail: float) -> tuple[Array, Array]:
-        """Of the labels' shares, which `shares` takes from the cells."""
-        if self.beta is None:
-            return probability_bounds(shares(self.draw()), tail, self.completions)
-        return beta_bounds(*self.beta, tail)
-
 
 def of_parameters(estimate: Estimate) -> Spread:
     question, problem = estimate.question, estimate.problem
@@ -61,11 +55,8 @@ def of_parameters(estimate: Estimate) -> Spread:
     else:
         names = problem.requisite(question.targets, question.by)
     posteriors = estimate.net.posteriors(names)
-    return Spread(
-        lambda: _parameter_draws(estimate, posteriors),
-        len(posteriors),
-        _of_one_table(estimate, posteriors),
-    )
+    beta = _of_one_table(estimate, posteriors)
+    return Spread(lambda: _parameter_draws(estimate, posteriors), len(posteriors), beta)
 
 
 def of_rows(estimate: Estimate, rows: Array) -> Spread:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-from ihh_er.base.arrays import Array, Rows, concatenate, is_blank, length
+from ihh_er.base.arrays import Array, Rows, is_blank, length
 from ihh_er.base.errors import InputError
 from ihh_er.base.threads import one_blas_thread
 from ihh_er.families.discrete import pick_states
@@ -84,12 +84,6 @@ def drawn_rows(net: Network, n: int, rng: Rng) -> Rows:
     return {
         name: x.from_states(states[name], rng.random((2, n))) for name, x in net.columns.items()
     }
-
-
-def joined(parts: list[Particles]) -> Particles:
-    """Several runs for one row, as one."""
-    log_weights = np.hstack([part.log_weights for part in parts])
-    return Particles(concatenate([part.rows for part in parts]), log_weights)
 
 
 def thinned(weights: Array, n: int, rng: Rng) -> tuple[Array, Array]:
