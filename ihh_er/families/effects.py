@@ -1,6 +1,6 @@
 """A conditional as an epidemiologist reads it: each parent at a few values, the others typical."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,6 @@ from ihh_er.base.arrays import Array
 from ihh_er.families.discrete import Discrete, described
 from ihh_er.families.node import Node
 from ihh_er.families.protocol import Draws
-from ihh_er.regression.features import Features
 from ihh_er.schema.column import BLANK_NAME, Column, Label, label_index
 
 Drawer = Callable[[Sequence[Array], Draws], Array]  # as `Discrete.draw_probabilities`
@@ -20,14 +19,13 @@ _MOST_LABELS = 8  # of one parent, so that the table fits on a screen
 _DRAWS = 2_000  # which put a bound within 2% of the interval's width
 
 
-def effects_frame(
-    node: Node, family: Discrete, draw: Drawer, features: Mapping[str, Features]
-) -> pd.DataFrame:
+def effects_frame(node: Node, family: Discrete, draw: Drawer) -> pd.DataFrame:
     """A row for each of a few values of each parent, with every other parent at its reference.
 
     The reference is a number's median or the commonest label. A yes/no column gets odds ratios
     against it and a number differences in the mean, each with its 95% interval.
     """
+    features = family.features(node)
     choices = [_shown_values(node.columns[name], features[name].counts) for name in node.groups]
     shown = [(i, *value) for i, (values, _) in enumerate(choices) for value in values]
     states = np.tile([reference for _, reference in choices], (1 + len(shown), 1))

@@ -19,8 +19,9 @@ CONJUGATE: dict[str, type[Conjugate]] = {"normal": Normal, "lognormal": Lognorma
 
 def family_named(tag: str) -> type[Family]:
     """As a model file names it."""
-    others = Determined, GivenTable, DrawnTable, DrawnRegression, DrawnLinear
-    return {family.tag: family for family in (*CONDITIONALS, *CONJUGATE.values(), *others)}[tag]
+    families: list[type[Family]] = [*CONDITIONALS, *CONJUGATE.values(), Determined]
+    families += GivenTable, DrawnTable, DrawnRegression, DrawnLinear
+    return {family.tag: family for family in families}[tag]
 
 
 def counted_family(node: Node) -> type[Counted]:

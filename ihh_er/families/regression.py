@@ -249,7 +249,7 @@ class Regression(Discrete):
         if self.is_listed(node):
             return super().summary(node, posterior)
         draw = posterior.draw_probabilities if node.column.ranges else posterior.draw_odds
-        return effects_frame(node, self, draw, self.features(node))
+        return effects_frame(node, self, draw)
 
     def row_counts(self, node: Node) -> pd.DataFrame | None:
         return None if self.counts is None else counts_frame(node, self.counts)

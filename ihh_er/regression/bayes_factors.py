@@ -27,9 +27,8 @@ def log_bayes_factors(
     """
     hypotheses = [np.add.reduceat(of_each(scores, information, sd), starts, -1) for sd in _SIZES]
     best = np.maximum.reduceat(of_each(*singly, 1.0), starts, -1)
-    hypotheses.append(
-        best - np.log(np.append(starts[1:], scores.shape[-1]) - starts, dtype=best.dtype)
-    )
+    lengths = np.append(starts[1:], scores.shape[-1]) - starts
+    hypotheses.append(best - np.log(lengths, dtype=best.dtype))
     peak = np.max(hypotheses, 0)
     return peak + np.log(np.exp(hypotheses - peak).sum(0) / len(hypotheses))
 

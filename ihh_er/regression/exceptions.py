@@ -26,11 +26,8 @@ from ihh_er.schema.ranges import Ranges
 
 MOST_CELLS = 4_000_000  # of one parent against the child; a larger pair has no exceptions
 _FEWEST_ROWS = 3  # in cells that the fit thinks unlikely: one or two may be errors of entry
-_MOST_SEEDS, _MOST_EXCEPTIONS, _MOST_STEPS = (
-    1_000,
-    200,
-    8,
-)  # bounds on the work for one parent in one round
+# Bounds on the work for one parent in one round.
+_MOST_SEEDS, _MOST_EXCEPTIONS, _MOST_STEPS = 1_000, 200, 8
 # A value is far from a label's if it is beyond them all by so many times the range of their middle
 # 90%. That counts where the label would have had so many rows there, were it like the others.
 _FAR, _FEWEST_AVOIDED = 3, 20
@@ -61,9 +58,8 @@ class Tally(NamedTuple):
         gain = xlogy(observed, observed / expected) + xlogy(others, others / (rows - expected))
         information = np.maximum(observed * others / rows, 0.25)
         price = ((weight / EXCEPTION_SD) ** 2 + np.log1p(information * EXCEPTION_SD**2)) / 2
-        return np.where(
-            np.where(weight > 0, observed, others) >= _FEWEST_ROWS, gain - price, -price
-        )
+        is_enough = np.where(weight > 0, observed, others) >= _FEWEST_ROWS
+        return np.where(is_enough, gain - price, -price)
 
     def may_reach(self, log_factor: float) -> Array:
         """A quick test: the gain in log-likelihood is at most Pearson's chi-squared."""
@@ -109,19 +105,16 @@ def find_exceptions(fit: Fit, least: float = 0) -> dict[ExceptionTerm, float]:
     scanned = [
         i for i, x in enumerate(fit.design.parents) if x.states * task.child.states <= MOST_CELLS
     ]
-    for i, by_class in zip(scanned, fit.likelihood.tables(fit.at, scanned), strict=True):
-        parent = fit.design.parents[i]
-        observed = task.cases.counts(
-            [fit.parents[i], task.name], (parent.states, task.child.states)
-        )
+    for i, by_class in fit.likelihood.tables(fit.at, scanned).items():
+        parent, child = fit.design.parents[i], task.child
+        observed = task.cases.counts([fit.parents[i], task.name], (parent.states, child.states))
         expected = by_class[:, fit.classes.of_state] * fit.classes.shares_within
         table = _Table(observed / task.design_effect, expected / task.design_effect)
         steps = _steps(fit, i, observed, expected, threshold)
         terms |= {ExceptionTerm(i, (block,)): 0.0 for block in steps}
-        for blocks in _accepted(table, _relations(parent, task.child), threshold):
-            terms[ExceptionTerm(i, blocks, "relation" if blocks[1:] else "found")] = table.absorb(
-                blocks
-            )
+        for blocks in _accepted(table, _relations(parent, child), threshold):
+            term = ExceptionTerm(i, blocks, "relation" if blocks[1:] else "found")
+            terms[term] = table.absorb(blocks)
     return {term: weight for term, weight in terms.items() if term not in fit.design.exceptions}
 
 
@@ -272,11 +265,9 @@ class _Table:
 
     def refined(self, block: Block) -> Block:
         """With one edge at a time moved to its best place, until none moves."""
-        while True:
-            better = self._best_across(self._best_down(block))
-            if better == block:
-                return block
+        while (better := self._best_across(self._best_down(block))) != block:
             block = better
+        return block
 
     def _best_down(self, block: Block) -> Block:
         top, bottom, left, right = block

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from ihh_er.base.arrays import Array, distinct, rounded
 from ihh_er.base.cases import Cases
-from ihh_er.regression.design import RULE_SD, Design, ExceptionTerm, Rule
+from ihh_er.regression.design import RULE_SD, Design, ExceptionTerm
 from ihh_er.regression.features import Features
 from ihh_er.regression.lbfgs import minimum
 from ihh_er.regression.likelihood import DesignMatrix, Likelihood, inverse_root
@@ -71,9 +71,8 @@ class Task:
     def alike(self) -> Array:
         """For each of the child's states, a number shared by those with the same features."""
         numbers = dict[bytes, int]()
-        return np.array(
-            [numbers.setdefault(x.tobytes(), len(numbers)) for x in self.child.as_child]
-        )
+        keys = (features.tobytes() for features in self.child.as_child)
+        return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
     @cached_property
     def counts(self) -> Array:
@@ -254,14 +253,10 @@ def _likelihood(
 def _terms(design: Design, parents: Sequence[str]) -> list[object]:
     """A name for each row of W, which stays the same as the design grows."""
     names = [*parents, *((x.first, x.second) for x in design.comparisons), "\0index"]
-
-    def named(rule: Rule) -> object:
-        return frozenset((names[source], states) for source, states in rule)
-
-    features = (
-        (name, i) for name, x in zip(names, design.sources, strict=False) for i in range(x.size)
-    )
-    return ["constant", *features, *map(named, design.rules)]
+    sources = zip(names, design.sources, strict=False)
+    features = ((name, i) for name, source in sources for i in range(source.size))
+    rules = (frozenset((names[i], states) for i, states in rule) for rule in design.rules)
+    return ["constant", *features, *rules]
 
 
 def _usual_sd(task: Task, design: Design) -> Array:
@@ -278,9 +273,8 @@ def optimized(fit: Fit, effort: Effort) -> Fit:
             fit, has_converged = _climbed(fit, _newton_axes(fit), effort.tolerance)
         before = fit.scales
         if effort.rescales:
-            fit = replace(
-                fit, scales=_rescaled(fit, laplace), exception_sd=_pooled_exception_sd(fit)
-            )
+            scales, exception_sd = _rescaled(fit, laplace), _pooled_exception_sd(fit)
+            fit = replace(fit, scales=scales, exception_sd=exception_sd)
         if has_converged and np.abs(np.log(fit.scales / before)).max() < _SETTLED:
             break
     return fit
@@ -291,9 +285,8 @@ def balanced(fit: Fit) -> Fit:
     at = fit.at
     for _ in range(3):
         counts, shortfall = fit.likelihood.counts, fit.likelihood.evaluate(at).gradient.intercepts
-        at = at._replace(
-            intercepts=at.intercepts - np.log(np.maximum(1 - shortfall / counts, 1e-9))
-        )
+        expected_share = np.maximum(1 - shortfall / counts, 1e-9)
+        at = at._replace(intercepts=at.intercepts - np.log(expected_share))
     return replace(fit, at=at)
 
 

@@ -10,7 +10,6 @@ Other kinds need no tree: how two numbers compare, a number's tails, and product
 import heapq
 import itertools
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from scipy import sparse
 from scipy.special import xlogy
 
 from ihh_er.base.arrays import Array
+from ihh_er.base.cases import count
 from ihh_er.regression.bayes_factors import VERY_STRONG, log_bayes_factor
 from ihh_er.regression.design import RULE_SD, Comparison, Design, Rule, overlaps
 from ihh_er.regression.features import Features
@@ -152,11 +152,8 @@ def _in_place_of_fit(fit: Fit, states: Array) -> float:
     Steep trends that mimic them leave no residual for a score test to see.
     """
     task = fit.task
-    rows = {
-        "group": states[fit.group_of],
-        "class": fit.classes.of_state[task.cases.rows[task.name]],
-    }
-    counts = replace(task.cases, rows=rows).counts([*rows], (4, len(fit.classes.examples)))
+    codes = states[fit.group_of], fit.classes.of_state[task.cases.rows[task.name]]
+    counts = count(codes, (4, len(fit.classes.examples)), task.cases.weights)
     alone = xlogy(counts.sum(0), counts.sum(0) / (counts.sum() + 1e-9)).sum()
     gain = xlogy(counts, counts / (counts.sum(1, keepdims=True) + 1e-9)).sum() - alone
     is_most = gain > _MOST_OF * (fit.likelihood.evaluate(fit.at).value - alone)
@@ -190,9 +187,8 @@ def plain_products(fit: Fit) -> tuple[Rule, ...]:
     sizes = [
         np.trace(np.atleast_2d(np.cov(x.T, aweights=y.counts + 1e-9, ddof=0))) for x, y in effects
     ]
-    pairs = sorted(
-        itertools.combinations(range(len(sizes)), 2), key=lambda x: -sizes[x[0]] * sizes[x[1]]
-    )
+    pairs = list(itertools.combinations(range(len(sizes)), 2))
+    pairs.sort(key=lambda pair: -sizes[pair[0]] * sizes[pair[1]])
     # One of two states is enough, since the parents' own effects are there too.
     sides = [list(_seeds(parent))[parent.states <= 2 :] for parent in design.parents]
     rules = (

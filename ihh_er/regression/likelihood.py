@@ -14,7 +14,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.linalg import lapack
 
-from ihh_er.base.arrays import Array
+from ihh_er.base.arrays import Array, slices
 from ihh_er.regression.design import Design
 from ihh_er.regression.model import REACH, Coefficients, Laplace, one_hot
 
@@ -78,9 +78,8 @@ class DesignMatrix:
             is_set = np.ones(columns.shape, bool)
             is_set[:, 1 + len(sources) :] = design.holding(sources)
             cells, ends[1:] = columns[is_set], is_set.sum(1).cumsum()
-        indicators = sparse.csr_array(
-            (np.ones(len(cells), self.dtype), cells, ends), (n, self.width)
-        )
+        ones: Array = np.ones(len(cells), self.dtype)
+        indicators = sparse.csr_array((ones, cells, ends), (n, self.width))
         return Run(part, indicators, indicators.T)
 
     def in_state(self, parent: int, run: Run) -> sparse.csc_array:
@@ -175,7 +174,6 @@ class Likelihood:
             table = (by_state @ outcomes).toarray() + np.outer(by_state @ shares, extra)
             self._in_exceptions += table.ravel() @ matrix
         self._sketches: dict[int, Likelihood] = {}
-        self._latest: tuple[bytes, Evaluation] | None = None
         self._held: tuple[bytes, list[_Softmax]] = b"", []
 
     def sketch(self, size: int) -> "Likelihood":
@@ -227,13 +225,6 @@ class Likelihood:
             yield _Softmax(run, tilt, mass, total, peak + np.log(total), mass @ self.phi)
 
     def evaluate(self, at: Coefficients) -> Evaluation:
-        """The latest is remembered, since each climb starts where the last one ended."""
-        point = at.flat().tobytes()
-        if not self._latest or self._latest[0] != point:
-            self._latest = point, self._evaluated(at)
-        return self._latest[1]
-
-    def _evaluated(self, at: Coefficients) -> Evaluation:
         value = float(self.counts @ at.intercepts + self._in_exceptions @ at.exceptions)
         sums = np.zeros((self.psi.width, self.phi.shape[1]))
         margin, tables = np.zeros(len(self.counts)), self._empty_tables(self._cells)
@@ -249,12 +240,12 @@ class Likelihood:
         parts = self.counts - margin, self.psi.slopes(sums), self._in_exceptions - in_exceptions
         return Evaluation(value, Coefficients(*parts), tables)
 
-    def tables(self, at: Coefficients, parents: Sequence[int]) -> list[Array]:
+    def tables(self, at: Coefficients, parents: Iterable[int]) -> dict[int, Array]:
         """For each of these parents, shape (its states, K): the expected rows in each cell."""
         tables = self._empty_tables(parents)
         for softmax in self._softmaxes(at):
             self._add_to(tables, softmax)
-        return list(tables.values())
+        return tables
 
     def _empty_tables(self, parents: Iterable[int]) -> dict[int, Array]:
         return {i: np.zeros((self.psi.design.parents[i].states, len(self.phi))) for i in parents}
@@ -276,10 +267,8 @@ class Likelihood:
 
     def means_of(self, at: Coefficients, values: Array) -> Array:
         """Shape (G, q): each group's mean of any functions of the state, of shape (K, q)."""
-        parts = (
-            x.mass @ values.astype(x.mass.dtype) / x.total[:, None] for x in self._softmaxes(at)
-        )
-        return np.concatenate(list(parts))
+        values = values.astype(self.psi.dtype)
+        return np.concatenate([x.mass @ values / x.total[:, None] for x in self._softmaxes(at)])
 
     def expectation(self, at: Coefficients) -> Expectation:
         margin, means = np.zeros(len(self.counts)), np.empty_like(self.observed)
@@ -304,9 +293,8 @@ class Likelihood:
         squares, variances = along**2, np.empty_like(self.observed)
         for run, _, mass, total, _, _ in self._softmaxes(at):
             mean, square = (mass @ x / total[:, None] for x in (along, squares))
-            variances[run.part] = (square - mean**2).clip(1e-12, np.inf) * self.totals[
-                run.part, None
-            ]
+            of_one_row = (square - mean**2).clip(1e-12, np.inf)
+            variances[run.part] = of_one_row * self.totals[run.part, None]
         return variances
 
     def information(self, variances: Array, directions: Array) -> Array:
@@ -364,7 +352,7 @@ class Likelihood:
         for softmax in self._softmaxes(at):
             psi, rows = self.psi.dense[softmax.run.part], self.totals[softmax.run.part, None]
             step = _OUTER_PRODUCTS if self.phi.shape[1] > 1 else len(rows)
-            for few in (slice(start, start + step) for start in range(0, len(rows), step)):
+            for few in slices(len(rows), step):
                 mass = softmax.mass[few].astype(float)
                 yield psi[few].astype(float), rows[few], mass / mass.sum(1, keepdims=True)
 

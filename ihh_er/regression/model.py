@@ -157,11 +157,8 @@ class LogLinear(ArrayValue):
         k, cells = self.child.states, self._cells[parent]
         if xp is np:
             used, states = np.unique(states, return_inverse=True)
-            offsets = (
-                cells[(used[:, None] * np.intp(k) + np.arange(k)).ravel()]
-                @ np.atleast_2d(weights).T
-            )
-            offsets = offsets.T
+            of_used = cells[(used[:, None] * np.intp(k) + np.arange(k)).ravel()]
+            offsets = (of_used @ np.atleast_2d(weights).T).T
         else:
             cell, term = cells.nonzero()
             flat = weights.reshape(-1, weights.shape[-1])

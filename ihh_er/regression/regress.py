@@ -23,9 +23,8 @@ _RULE_ROUNDS = 2  # the second finds what the first's rules had hidden
 def regress(task: Task, parents: Sequence[str], is_compact: bool) -> LogLinear:
     """The regression on these parents. A compact one has only the terms that the rows call for."""
     on_subsample = replace(task, cases=task.cases.at_most(ENOUGH_ROWS))
-    return finished(
-        with_terms(Fit.start(on_subsample).with_parents(parents)), task.cases, is_compact
-    )
+    fit = with_terms(Fit.start(on_subsample).with_parents(parents))
+    return finished(fit, task.cases, is_compact)
 
 
 def with_terms(fit: Fit) -> Fit:

@@ -62,14 +62,11 @@ class ScoreTest:
         self._features, self._sizes = features, {name: x.states + 1 for name, x in features.items()}
         self._in_state = indicators(list(self._cases.rows.values()), list(self._sizes.values()))
         self._blanks = np.cumsum([0, *self._sizes.values()])[:-1]
-        in_each = np.split(
-            self._cases.counts_against(self._sizes, np.zeros(len(cases)), 1), self._blanks[1:]
-        )
+        in_state = self._cases.counts_against(self._sizes, np.zeros(len(cases)), 1)[:, 0]
         self._bases, self.positions, self.grams, means, entries, start = {}, {}, {}, [], [], 0
-        for (name, column), blank, rows in zip(
-            features.items(), self._blanks, in_each, strict=True
-        ):
-            matrix, counts = column.matrix * column.usual_sd, rows[1:, 0]
+        for (name, column), blank in zip(features.items(), self._blanks, strict=True):
+            matrix = column.matrix * column.usual_sd
+            counts = in_state[blank + 1 : blank + 1 + column.states]
             means.append(counts @ matrix / (counts.sum() or 1))
             self._bases[name] = basis = matrix - means[-1]
             self.grams[name] = (basis.T * counts) @ basis
@@ -184,8 +181,6 @@ def _log_factors(parts: Sequence[tuple[Array, Array]], information: Array) -> li
         rotated = np.maximum(spread, 0)[..., None] * information
         arrays.append((axes.mT @ scores, rotated, scores, axes**2 @ rotated))
         sizes += [scores[0].size] * len(scores)
-    flat = [
-        np.concatenate(stacks, axis=None, dtype=np.float32) for stacks in zip(*arrays, strict=True)
-    ]
+    flat = [np.concatenate(x, axis=None, dtype=np.float32) for x in zip(*arrays, strict=True)]
     starts = np.cumsum([0, *sizes[:-1]])
     return log_bayes_factors(flat[0], flat[1], (flat[2], flat[3]), starts).tolist()

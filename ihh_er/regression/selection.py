@@ -51,9 +51,8 @@ def select_parents(
         fit = _refitted(fit, [*fit.parents, *chosen])
     fit, log_factors = _pruned(fit, allowed, test)
     fit = with_terms(fit) if fit.parents else fit
-    overlooked = overlooked_parents(
-        screen, Prediction.of_fit(fit, screen.cases), fit.parents, allowed
-    )
+    prediction = Prediction.of_fit(fit, screen.cases)
+    overlooked = overlooked_parents(screen, prediction, fit.parents, allowed)
     return with_more_parents(fit, list(overlooked)) if overlooked else fit, log_factors | overlooked
 
 
@@ -70,9 +69,8 @@ def overlooked_parents(
     if len(pair) <= room:
         factors |= {name: max(of_pair, factors[name]) for name in pair}
     best = sorted(factors, key=factors.__getitem__, reverse=True)[:room]
-    return {
-        name: factors[name] for name in best if factors[name] > max(allowed.threshold, VERY_STRONG)
-    }
+    threshold = max(allowed.threshold, VERY_STRONG)
+    return {name: factors[name] for name in best if factors[name] > threshold}
 
 
 def _pruned(fit: Fit, allowed: Candidates, test: ScoreTest) -> tuple[Fit, dict[str, float]]:

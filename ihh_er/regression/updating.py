@@ -53,18 +53,14 @@ def with_states(model: LogLinear, task: Task, parents: Sequence[str], moves: Mov
         if source >= len(parents):
             return states
         was_allowed = np.isin(np.arange(len(by_source[source])), states)
-        is_allowed = widened(
-            was_allowed, by_source[source], features[source].states, was_allowed.mean() > 0.5
-        )
+        by_default = was_allowed.mean() > 0.5
+        is_allowed = widened(was_allowed, by_source[source], features[source].states, by_default)
         return tuple(np.flatnonzero(is_allowed).tolist())
 
     def block(move: Array, top: int, bottom: int, left: int, right: int) -> Block:
-        return (
-            int(move[top]),
-            int(move[bottom - 1]) + 1,
-            int(child[left]),
-            int(child[right - 1]) + 1,
-        )
+        down = int(move[top]), int(move[bottom - 1]) + 1
+        across = int(child[left]), int(child[right - 1]) + 1
+        return down + across
 
     rules = tuple(tuple((i, allowed(i, states)) for i, states in rule) for rule in design.rules)
     exceptions = tuple(
@@ -113,9 +109,8 @@ def _at_mode(fit: Fit, earlier: LogLinear) -> Fit:
     def moved(x: Array) -> Coefficients:
         noise = fit.at.like(x)
         weights = laplace.errors(noise.weights.reshape(laplace.sd.shape))
-        step = Coefficients(
-            beside_features(noise.intercepts) / root, weights, exception_sd * noise.exceptions
-        )
+        intercepts = beside_features(noise.intercepts) / root
+        step = Coefficients(intercepts, weights, exception_sd * noise.exceptions)
         return fit.at.like(fit.at.flat() + step.flat())
 
     def loss(x: Array) -> tuple[float, Array]:

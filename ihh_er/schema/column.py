@@ -151,9 +151,8 @@ class Column:
     def from_states(self, states: Any, uniform: Any = (), xp: Any = np) -> Any:
         """The code of each state or, for a number, a value that two uniform draws pick in it."""
         if self.ranges:
-            values = self.ranges.values(
-                xp.minimum(states, self.ranges.size - 1), uniform[0], uniform[1], xp
-            )
+            recorded = xp.minimum(states, self.ranges.size - 1)
+            values = self.ranges.values(recorded, uniform[0], uniform[1], xp)
             return xp.where(states == self.ranges.size, xp.nan, values)
         return (
             xp.where(states == len(self.labels), BLANK, states) if self.has_blank_state else states

@@ -174,9 +174,8 @@ class Ranges(ArrayValue):
         within_state = np.clip(1 - (total - levels) / np.maximum(mass, 1e-300), 0, 1)
         along = state + np.nan_to_num(within_state)
         ends = self._shares.cumsum()
-        piece = np.clip(
-            np.searchsorted(ends, along), *(pieces[state] for pieces in self._end_pieces)
-        )
+        first, last = (pieces[state] for pieces in self._end_pieces)
+        piece = np.clip(np.searchsorted(ends, along), first, last)
         share = np.clip(1 - (ends[piece] - along) / self._shares[piece], 0, 1)
         values = self._point(piece, np.ceil(share * self.points[piece]) - 1)
         return np.where(np.isnan(mass), np.nan, values)

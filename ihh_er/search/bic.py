@@ -63,9 +63,8 @@ def _merged(cases: Cases) -> Cases:
     if not cases.rows:
         return cases
     unique, position = distinct(cases.rows)
-    return (
-        Cases(unique, np.bincount(position, cases.each)) if length(unique) < len(cases) else cases
-    )
+    has_copies = length(unique) < len(cases)
+    return Cases(unique, np.bincount(position, cases.each)) if has_copies else cases
 
 
 def _weighted_indicators(cases: Cases, sizes: list[int]) -> Array | None:

@@ -50,10 +50,14 @@ class Constraints:
         required[b], barred[b], earlier[b] = 1 << a, ~(1 << a), earlier[b] | 1 << a
         return Constraints(self.names, required, barred, earlier, self.max_parents)
 
+    def with_order(self, graph: Graph, names: Sequence[str]) -> Graph:
+        """With an edge to each column from all that must precede it. `names` breaks ties."""
+        in_time = self.graph(self.earlier)
+        return Graph({name: graph.parents(name) + in_time.parents(name) for name in names})
+
     def additions(self, graph: Graph) -> Callable[[str, str], bool]:
         """A test of whether an edge may be added to the graph."""
-        in_time = self.graph(self.earlier)
-        both = Graph({name: graph.parents(name) + in_time.parents(name) for name in self.names})
+        both = self.with_order(graph, self.names)
         before = {name: both.ancestors(name) for name in self.names}
 
         def may_add(parent: str, child: str) -> bool:

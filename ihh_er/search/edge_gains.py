@@ -58,9 +58,7 @@ class Appraiser:
         score = bic(gain, added, cases.total, self._effects.get(child, 1))
         return Worth(parent, child, gain, round(score, 6))
 
-    def missing(
-        self, graph: Graph, allowed: Callable[[str, str], bool] = lambda parent, child: True
-    ) -> list[Worth]:
+    def missing(self, graph: Graph, allowed: Callable[[str, str], bool]) -> list[Worth]:
         """The single edges that would raise the BIC, best first. A tie follows the columns."""
         ancestors, missing = {name: graph.ancestors(name) for name in graph.nodes}, []
         for pair in itertools.combinations(self.columns, 2):

@@ -30,9 +30,8 @@ class _ParentSets:
     def __init__(self, child: int, scores: FamilyScores, constraints: Constraints) -> None:
         self._child, self._scores, self._constraints = child, scores, constraints
         self._required = constraints.required[child]
-        self._is_possible = np.array(
-            [is_counted_edge(x, scores.columns[child]) for x in scores.columns]
-        )
+        column = scores.columns[child]
+        self._is_possible = np.array([is_counted_edge(x, column) for x in scores.columns])
         self._is_possible[members(constraints.barred[child] % 2 ** len(scores.columns))] = False
         self._offers: dict[int, float] = {}
         self._extended: set[int] = set()
@@ -175,9 +174,8 @@ class _Search:
 
     def _explore(self, order: _Ordering) -> bool:
         """Around each column's choice. Returns whether any parent set was new."""
-        grown = [
-            x for x, (_, parents) in enumerate(order.choices) if self._sets[x].explore(parents)
-        ]
+        choices = enumerate(order.choices)
+        grown = [x for x, (_, parents) in choices if self._sets[x].explore(parents)]
         for x in grown:
             self._link(x)
             order.choices[x] = self._sets[x].best(order.before[x])

@@ -93,8 +93,8 @@ class _RegressionSearch:
         self._is_rich = any(x.ranges or x.states > _MANY_LABELS for x in columns.values())
         self._graph, self._required = graph, constraints.graph(constraints.required)
         links = link_strengths(settings.features, self._subsample)
-        order = _ordered(graph, constraints, by_centrality(list(settings.features), links))
-        order = [name for name in order if columns[name].has_states]
+        preferred = *by_centrality(list(settings.features), links), *graph.nodes
+        order = [x for x in constraints.with_order(graph, preferred).nodes if columns[x].has_states]
         threshold = edge_threshold(links, self._subsample.total)
         self._allowed = {
             name: Candidates(
@@ -155,9 +155,8 @@ class _RegressionSearch:
             return 0
         node = self._nodes[name]
         residuals = self._tables[name].residuals(node, self._task(name))
-        return sum(
-            next_parents(self._test, residuals, node.parents, self._allowed[name], 1).values()
-        )
+        best = next_parents(self._test, residuals, node.parents, self._allowed[name], 1)
+        return sum(best.values())
 
     def _is_worth(self, gain: float, seen_in: Cases) -> bool:
         return gain * self._cases.total / seen_in.total >= -_WORTH_REGRESSIONS * self._of_tables
@@ -186,16 +185,13 @@ class _RegressionSearch:
 
     def _regress(self, name: str) -> tuple[dict[str, float], Family | None]:
         """Its parents with their log Bayes factors, and its regression on them if it has any."""
-        task, allowed = self._task(name), self._allowed[name]
-        fit, log_factors = select_parents(
-            task, self._start(name), allowed, self._test, self._screen
-        )
+        task, start, allowed = self._task(name), self._start(name), self._allowed[name]
+        fit, log_factors = select_parents(task, start, allowed, self._test, self._screen)
         if not fit.parents:
             return {}, None
         model = finished(fit, self._cases, self._settings.is_compact)
-        return log_factors, Regression.of(
-            Node.of(name, fit.parents, self._columns), model, self._cases
-        )
+        node = Node.of(name, fit.parents, self._columns)
+        return log_factors, Regression.of(node, model, self._cases)
 
 
 def _among_tables(
@@ -209,13 +205,6 @@ def _among_tables(
         required.append(mask_of(x for x in parents if is_counted_edge(columns[x], child)))
         barred.append(constraints.barred[i] if is_free else -1)
     return replace(constraints, required=required, barred=barred)
-
-
-def _ordered(graph: Graph, constraints: Constraints, preferred: list[str]) -> list[str]:
-    """The columns in the order nearest to `preferred` that the graph and the constraints allow."""
-    in_time = constraints.graph(constraints.earlier)
-    names = (*preferred, *graph.nodes)
-    return list(Graph({name: graph.parents(name) + in_time.parents(name) for name in names}).nodes)
 
 
 def _with_determined(
@@ -265,13 +254,8 @@ def confirmed(structure: Structure, appraiser: Appraiser, constraints: Constrain
             missing = appraiser.missing(graph, constraints.additions(graph))
             changes = [edge for edge in missing if edge.child not in structure.regressions]
         if changes:
-            graph = _toggled(graph, changes[0].parent, changes[0].child, constraints)
+            parent, child = changes[0][:2]
+            toggled = set(graph.parents(child)) ^ {parent}
+            parents = {name: graph.parents(name) for name in constraints.names}
+            graph = Graph(parents | {child: tuple(x for x in constraints.names if x in toggled)})
     return structure._replace(graph=graph)
-
-
-def _toggled(graph: Graph, parent: str, child: str, constraints: Constraints) -> Graph:
-    """With the edge if it lacks it, and otherwise without."""
-    parents = {name: set(graph.parents(name)) for name in constraints.names}
-    parents[child] ^= {parent}
-    in_order = {name: graph.parents(name) for name in constraints.names}
-    return Graph(in_order | {child: tuple(x for x in constraints.names if x in parents[child])})
