@@ -41,16 +41,18 @@ class OpenFile(Table):
         source: The reader that it came from, which has the headings as they are written.
 
     Args:
-        most_rows: Keep only so many of the first rows, and nothing of the file's form.
+        most_rows: Keep only so many first rows of the readable columns, and not the file's form.
     """
 
     def __init__(self, source: Table, stem: str, file_name: str, most_rows: int = 0) -> None:
-        super().__init__(source.name, distinct_names(source.header))
+        skipped = source.unreadable() if most_rows else {}
+        positions = [i for i in range(len(source.header)) if i not in skipped]
+        super().__init__(source.name, distinct_names([source.header[i] for i in positions]))
         self.source, self.stem, self.file_name = source, stem, file_name
         self.row_word, self.is_text = source.row_word, source.is_text
         self.decimal_point_is_usual = source.decimal_point_is_usual
         batches, self.size = list[Batch](), 0
-        for batch in source.batches(range(len(self.header))):
+        for batch in source.batches(positions):
             batches += [batch] if len(batch[0]) else []
             self.size += len(batch[0])
             if 0 < most_rows <= self.size:

@@ -43,6 +43,10 @@ class Table(abc.ABC):
         """
         raise NotImplementedError
 
+    def unreadable(self) -> dict[int, str]:
+        """By position, the error that reading a column would raise, if that is known beforehand."""
+        return {}
+
     def row_numbers(self, rows: Sequence[int]) -> list[object]:
         """What a person would call the rows at these positions of the batches."""
         return [row + 1 for row in rows]

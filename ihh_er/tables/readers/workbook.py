@@ -84,20 +84,21 @@ class Worksheet(layout.Sheet):
             yield layout.Record(number, row)
 
     def blocks(self, positions: Sequence[int]) -> Iterator[Batch]:
-        self._refuse_unsaved_formulas(positions)
+        if errors := [error for i, error in self.unreadable().items() if i in positions]:
+            raise InputError(errors[0])
         body, rows = self._body(), 0
         while batch := list(itertools.islice(body, _BATCH_ROWS)):
             rows += len(batch)
             self.empty_rows = batch[-1][0] - self._header_row - rows
             yield [pa.array(cells) for cells in zip(*(row for _, row in batch), strict=True)]
 
-    def _refuse_unsaved_formulas(self, positions: Sequence[int]) -> None:
-        for number, column in self._details.unsaved:
-            if column - self.left in positions and number > self._header_row:
-                raise InputError(
-                    f"{self.name}, row {number}, column {quoted(self.header[column - self.left])}"
-                    ": this formula has no saved value. Open the file in a spreadsheet and save it."
-                )
+    def unreadable(self) -> dict[int, str]:
+        return {
+            i: f"{self.name}, row {number}, column {quoted(self.header[i])}: this formula has no "
+            "saved value. Open the file in a spreadsheet and save it."
+            for number, column in reversed(self._details.unsaved)
+            if 0 <= (i := column - self.left) < len(self.header) and number > self._header_row
+        }
 
     def continued(self) -> dict[int, set[int]]:
         """By a column's position, the numbers of the rows that are merged with the one above."""
