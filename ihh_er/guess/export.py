@@ -17,7 +17,7 @@ from ihh_er.schema.spec import Spec, SpecLike, listed
 from ihh_er.schema.verbs import spec_for
 from ihh_er.tables.readers.table import Table
 
-_ROWS_FOR_A_UNIT, _CELLS_FOR_A_UNIT = 20_000, 1 << 19  # the first of a network's data
+_ROWS, _CELLS = 20_000, 1 << 19  # the first of a network's data, in which its unit is sought
 
 
 def guess_spec(
@@ -85,12 +85,10 @@ def with_guessed_unit(tables: Sequence[Table], spec: Spec, modelled: Collection[
     others = {heading for heading in table.header if not matching_names(heading, used)}
     if spec.unit or not others:
         return spec
-    own = {
-        x: y for x, y in spec.columns.items() if matching_names(x, table.header) and not y.origin
-    }
+    file = OpenFile(table, "rows", "rows.csv", min(_ROWS, _CELLS // len(table.header)))
+    own = {x: y for x, y in spec.columns.items() if matching_names(x, file.header) and not y.origin}
     stated = Spec(missing=spec.missing, decimal=spec.decimal, dates=spec.dates, columns=own)
-    rows = min(_ROWS_FOR_A_UNIT, _CELLS_FOR_A_UNIT // len(table.header))
-    draft = Draft(OpenExport([OpenFile(table, "rows", "rows.csv", rows)]), stated)
+    draft = Draft(OpenExport([file]), stated)
     _guess_as_far_as_the_unit(draft)
     unit = draft.spec.unit if draft.spec.unit_columns else draft.spec.key
     is_everywhere = all(matching_names(name, x.header) for name in listed(unit) for x in tables)
