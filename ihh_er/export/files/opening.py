@@ -41,16 +41,17 @@ class OpenFile(Table):
         source: The reader that it came from, which has the headings as they are written.
 
     Args:
-        most_rows: Keep only so many first rows of the readable columns, and not the file's form.
+        most_rows: Keep only so many of the first rows, with an unreadable column as blanks, and
+            nothing of the file's form.
     """
 
     def __init__(self, source: Table, stem: str, file_name: str, most_rows: int = 0) -> None:
-        skipped = source.unreadable() if most_rows else {}
-        positions = [i for i in range(len(source.header)) if i not in skipped]
-        super().__init__(source.name, distinct_names([source.header[i] for i in positions]))
+        super().__init__(source.name, distinct_names(source.header))
         self.source, self.stem, self.file_name = source, stem, file_name
         self.row_word, self.is_text = source.row_word, source.is_text
         self.decimal_point_is_usual = source.decimal_point_is_usual
+        skipped = source.unreadable() if most_rows else {}
+        positions = [i for i in range(len(self.header)) if i not in skipped]
         batches, self.size = list[Batch](), 0
         for batch in source.batches(positions):
             batches += [batch] if len(batch[0]) else []
@@ -58,8 +59,9 @@ class OpenFile(Table):
             if 0 < most_rows <= self.size:
                 self.size = most_rows
                 break
-        batches = batches or [[pa.array([], pa.string()) for _ in self.header]]
-        self.columns = [pa.concat_arrays(x)[: self.size] for x in zip(*batches, strict=True)]
+        self.columns = [pa.repeat("", self.size)] * len(self.header)
+        for i, parts in zip(positions, zip(*batches, strict=True), strict=False):
+            self.columns[i] = pa.concat_arrays(parts)[: self.size]
         self._is_whole = not most_rows
 
     @cached_property
