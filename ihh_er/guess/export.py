@@ -48,6 +48,7 @@ def guessed(data: ExportData, spec: SpecLike = None, encoding: str | None = None
     lookups.guess_copied_columns(draft, joins)
     lookups.settle_kinds_of_keys(draft, joins)
     compound.guess_made_of(draft, joins)
+    lookups.guess_hierarchies(draft, joins)
     order.guess_days(draft, joins)
     order.guess_order(draft, joins)
     return draft

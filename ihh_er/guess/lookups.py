@@ -18,7 +18,7 @@ from ihh_er.export.layout.tree import Joins
 from ihh_er.guess import headings, signs
 from ihh_er.guess.draft import Draft
 from ihh_er.guess.profile import MOST
-from ihh_er.guess.shapes import are_names, examples
+from ihh_er.guess.shapes import are_names, examples, have_a_hierarchy
 
 _SHORT = 6  # words, which a title or a group has on average and a sentence exceeds
 
@@ -37,6 +37,13 @@ def settle_kinds_of_keys(draft: Draft, joins: Joins) -> None:
             ours, theirs = inner.by_file[name], outer.by_file[name]
             if outer.links_files and theirs.size < ours.size and nests(ours.codes, theirs.codes):
                 draft.set(ours.cells, parent=theirs.cells.name)  # as a doctor is at one site
+
+
+def guess_hierarchies(draft: Draft, joins: Joins) -> None:
+    for file in (file for file in draft.files if file.name in joins.tree.parents):
+        for cells in (cells for cells in file.columns if cells.rules.kind == "categorical"):
+            if have_a_hierarchy(examples(cells.texts)):
+                draft.set(cells, "its codes are written as those of ICD or ATC are", hierarchy=True)
 
 
 def _is_a_code(key: Key) -> bool:

@@ -20,6 +20,7 @@ _TINY = 3  # bytes, which leave room only for a list of abbreviations or small n
 _REGION = 5  # degrees, or about 500 km
 _SEXES = {"m", "f"}, {"male", "female"}
 _CLINICAL_CODE = re.compile(r"(?i)[a-z]{0,2}\d[\da-z]{0,4}([.-][\da-z]{1,4}|[a-z])?")  # S72.001A
+_NESTED_CODE = re.compile(r"[A-Z]?\d[\dA-Z]{1,6}(\.[\dA-Z]{1,4})?")  # 0389, S72.001A, N02BE01
 _FULL_NAME = re.compile(r"[^\W\d]{2,},?( [^\W\d]\.?)? [^\W\d][^\s\d]+")
 
 
@@ -54,6 +55,18 @@ def are_clinical_codes(profile: Profile) -> bool:
         return False
     series = set(pc.replace_substring_regex(profile.texts, r"\d+", "0").to_pylist())
     return len(series) > 1 or series.pop().endswith("0.0")
+
+
+def have_a_hierarchy(texts: Sequence[str]) -> bool:
+    """Whether a code's first characters give its group, as in ICD and ATC.
+
+    In a counter, such as T1 to T70 or a list of DRGs, they do not: 64 is no group of 640.
+    """
+    if len(texts) <= FEW or np.mean([bool(_NESTED_CODE.fullmatch(x)) for x in texts]) <= MOST:
+        return False
+    starts = {text[0] if text[0].isalpha() else "" for text in texts}
+    is_padded = any(text[0] == "0" for text in texts) and len({*map(len, texts)}) > 1
+    return len(starts) > 1 or is_padded or all("." in text for text in texts)
 
 
 def examples(texts: pa.Array) -> list[str]:

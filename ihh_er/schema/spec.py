@@ -83,6 +83,7 @@ class ColumnSpec:
     made_of: str | None = _key(checks.text, 'a pattern such as "01-{site}-{subject}"')
     day: str | None = _key(checks.text, '"none" or the name of a column of dates')
     exact: bool | None = _flag(None)
+    hierarchy: bool | None = _flag(None)
     public: bool | None = _flag(None)
     format: str | None = _key(checks.text, 'a pattern of strftime, such as "%Y-%m-%d %H:%M"')
     after: str | None = _key(checks.text, "the name of a column of times")

@@ -9,7 +9,7 @@ Verb = Literal["fit", "learn", "release", "release --learn", "synthesize", "synt
 
 _FITS, _STAND_INS = ("fit", "learn"), ("synthesize", "synthesize --epsilon")
 _RELEASES = ("release", "release --learn", "synthesize --epsilon")
-_LAYOUT = "parts skip key unique parent order lookup public references made_of day"
+_LAYOUT = "parts skip key unique parent order lookup public references made_of day hierarchy"
 # A key that is not here, such as `missing`, is for every verb.
 _VERBS = {
     "guessed exact": (*_FITS, "synthesize"),

@@ -22,7 +22,7 @@ from ihh_er.tables.readers.workbook import Worksheet
 
 # The keys of a column that say how it relates to others, and not how its cells are read.
 _RELATIONS: dict[str, Any] = dict.fromkeys(
-    ["references", "parent", "made_of", "day", "public", "fixed"]
+    ["references", "parent", "made_of", "day", "hierarchy", "public", "fixed"]
 )
 
 

@@ -29,6 +29,7 @@ from ihh_er.export.layout.labels import (
     Pooled,
     joined_to_siblings,
     pooled,
+    pooled_by_prefix,
     rare_words,
     without_rare_codes,
     without_rare_remarks,
@@ -244,7 +245,16 @@ class _Builder:
         is_blank = np.isnan(values)
         is_filled = name not in self._fields.values[plate] and not is_blank.any()
         is_date = self._fields.field(name).step < field.step
-        source = Value(name, is_filled, shared, is_made_up, is_date, day, within=within)
+        source = Value(
+            name,
+            is_filled,
+            shared,
+            is_made_up,
+            is_date,
+            day,
+            within=within,
+            has_prefixes=bool(cells.rules.hierarchy),
+        )
         return source, is_blank & np.isnan(self._fields.from_above(plate, name))
 
     def _pool(self, place: Place, labels: Sequence[str], codes: Array, gate: Gate) -> Pooled:
@@ -255,7 +265,10 @@ class _Builder:
         counts = gate.holders(codes, len(labels))
         if not key and not cells.rules.public:
             counts = np.where(list(map(is_a_titled_name, labels)), counts.clip(max=1), counts)
-        pool = pooled(labels, counts, gate, cells.spelling.storage, *made_up)
+        if cells.rules.hierarchy and not (key and key.spare):
+            pool = pooled_by_prefix(labels, codes, gate, cells.spelling.storage)
+        else:
+            pool = pooled(labels, counts, gate, cells.spelling.storage, *made_up)
         if key:
             key.show(pool)
         return pool
@@ -264,11 +277,11 @@ class _Builder:
         self, place: Place, action: Action, values: Array, shared: str | None = None
     ) -> None:
         """Notes what was done to a column. `values` has NaN in each row that was left alone."""
-        heading = self._files[place.file].columns[place.column].heading
+        cells = self._files[place.file].columns[place.column]
         if len(rows := np.flatnonzero(~np.isnan(values))):
             gate = self._fields.gates[place.file].take(rows)
-            change = Change.of((place.file, heading), action, values[rows], gate, shared)
-            self._changes.append(change)
+            change = Change.of((place.file, cells.heading), action, values[rows], gate, shared)
+            self._changes.append(replace(change, to_prefixes=bool(cells.rules.hierarchy)))
 
     def _made_up(self, place: Place, cells: Cells, values: Array) -> Identifier | Placeholder:
         key = self._key_at.get(place)

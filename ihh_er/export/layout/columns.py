@@ -117,6 +117,7 @@ class Value(Struct, frozen=True, omit_defaults=True, tag="value"):
         day: If it has only the time of day, the position of the column that has its day.
         second: If it has pairs, the source of each one's second number.
         within: The position of a column. Rare labels joined the commonest with their value of it.
+        has_prefixes: Whether rare codes became the labels that they start with.
     """
 
     field: str
@@ -127,6 +128,7 @@ class Value(Struct, frozen=True, omit_defaults=True, tag="value"):
     day: int | None = None
     second: "Value | None" = None
     within: int | None = None
+    has_prefixes: bool = False
 
     @property
     def fields(self) -> list[str]:

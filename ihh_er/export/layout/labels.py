@@ -34,6 +34,7 @@ class Change(Struct, frozen=True, omit_defaults=True):
         values, rows: How many distinct real values that was done to, and in how many rows. Both
             are 0 if those are the rows of too few people to be counted.
         shared: The label that stands for the hidden ones, if they did not join others.
+        to_prefixes: Whether hidden codes became their prefixes, where enough people share those.
     """
 
     file: str
@@ -42,6 +43,7 @@ class Change(Struct, frozen=True, omit_defaults=True):
     values: int
     rows: int
     shared: str | None = None
+    to_prefixes: bool = False
 
     @classmethod
     def of(
@@ -76,6 +78,8 @@ def _hidden(change: Change) -> str:
     if not change.rows:
         return "the rare values of few people hidden"
     fate = f"written as {quoted(change.shared)}" if change.shared else "joined to others"
+    if change.to_prefixes:
+        return f"{counted(change.values, 'rare code')} in {counted(change.rows, 'row')} shortened"
     noun = "rare value" if change.shared in (None, UNREADABLE) else "rare label"
     return f"{counted(change.values, noun)} in {counted(change.rows, 'row')} hidden, and {fate}"
 
@@ -87,12 +91,14 @@ class Pooled(NamedTuple):
         codes: For each real label, the position of the one that is shown for it.
         shown: The real labels that are kept, by their codes.
         shared: The label that is not real, if there is one. It is the last.
+        prefixes: Those that stand for the rare codes which start with them, and are no real label.
     """
 
     labels: tuple[str, ...]
     codes: Array
     shown: Array
     shared: str | None
+    prefixes: tuple[str, ...] = ()
 
     def recoded(self, values: Array) -> Array:
         return as_values(follow(as_codes(values), self.codes))
@@ -129,10 +135,58 @@ def pooled(
     codes = np.full(len(labels), len(shown))
     codes[shown] = np.arange(len(shown))
     texts = tuple(labels[code] for code in shown)
-    if len(shown) and (len(shown) == np.count_nonzero(counts) or is_boolean(labels)):
+    if len(shown) and (len(shown) == np.count_nonzero(counts) or len(labels) == 2):
         return Pooled(texts, np.where(codes < len(shown), codes, codes[commonest[0]]), shown, None)
     shared = shared or shared_label(labels, storage)
     return Pooled((*texts, shared), codes, shown, shared)
+
+
+def pooled_by_prefix(labels: Sequence[str], codes: Array, gate: Gate, storage: Storage) -> Pooled:
+    """`pooled`, once each rare code has become its longest prefix that enough people share.
+
+    Args:
+        codes: For each of the gate's rows, the position of its label, or -1.
+    """
+    counts = gate.holders(codes, len(labels))
+    rare = np.flatnonzero((counts > 0) & ~gate.admits(counts))
+    positions, is_rare = (
+        {label: code for code, label in enumerate(labels)},
+        {labels[x] for x in rare},
+    )
+    common = {labels[code] for code in np.flatnonzero(gate.admits(counts))}
+    moved = np.arange(len(labels))
+    for length in range(max((len(labels[code]) for code in rare), default=0) - 1, 0, -1):
+        starts = [labels[code][:length].removesuffix(".") for code in rare]
+        groups, prefixes = pd.factorize(np.array(starts, object))
+        group_of_label = np.full(len(labels), -1)
+        group_of_label[rare] = groups
+        passes = gate.passes_each(follow(codes, group_of_label), len(prefixes))
+        # A rare code's own text stays hidden, even as the prefix of others.
+        fits = [
+            x in common or (ok and x not in is_rare) for x, ok in zip(prefixes, passes, strict=True)
+        ]
+        is_placed = np.array(fits, bool)[groups]
+        common.update(itertools.compress(prefixes, fits))
+        moved[rare[is_placed]] = [
+            positions.setdefault(x, len(positions)) for x in prefixes[groups[is_placed]]
+        ]
+        rare = rare[~is_placed]
+    pool = pooled(
+        list(positions), gate.holders(follow(codes, moved), len(positions)), gate, storage
+    )
+    added = tuple(itertools.islice(positions, len(labels), None))
+    return Pooled(
+        pool.labels, pool.codes[moved], pool.shown[pool.shown < len(labels)], pool.shared, added
+    )
+
+
+def longest_prefixes(texts: Sequence[str], labels: Sequence[str]) -> Array:
+    """For each text, the position of the longest label that it starts with, or -1."""
+    positions = {label: code for code, label in enumerate(labels)}
+    starts = ((text[:length] for length in range(len(text), 0, -1)) for text in texts)
+    return np.array(
+        [next((positions[x] for x in own if x in positions), -1) for own in starts], int
+    )
 
 
 def joined_to_siblings(values: Array, groups: Array, gate: Gate) -> Array:

@@ -43,8 +43,9 @@ class SharedKey:
 
     def show(self, labels: Pooled) -> None:
         self.shown.update(labels.shown.tolist())
-        if labels.shared is not None and labels.shared not in self.added:
-            self.added.append(labels.shared)
+        self.added = list(
+            dict.fromkeys([*labels.prefixes, *self.added, *filter(None, [labels.shared])])
+        )
 
     def listed_rows(self) -> Array:
         """The rows of the lookup table that are shown."""

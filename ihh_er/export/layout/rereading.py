@@ -24,8 +24,8 @@ from ihh_er.export.layout.labels import (
     SHARED_LABEL,
     are_numbers,
     commonest_first,
-    is_boolean,
     joined_to_siblings,
+    longest_prefixes,
     nearest,
 )
 from ihh_er.export.layout.layout import KeyColumns, Layout, OutputTable
@@ -254,6 +254,8 @@ def _with_hidden(
     codes: Array, texts: pa.Array, counts: Array, labels: Sequence[str], source: Value
 ) -> Array:
     """With a code for each text that is not a label. `counts` people have each text."""
+    if source.has_prefixes and not source.is_made_up:
+        codes[codes < 0] = longest_prefixes(texts.filter(codes < 0).to_pylist(), labels)
     is_hidden, shared = codes < 0, source.shared or SHARED_LABEL
     hidden, code = (
         texts.filter(is_hidden).to_pylist(),
@@ -265,7 +267,7 @@ def _with_hidden(
     if code < 0 and are_numbers([*labels, *hidden]):
         codes[is_hidden] = nearest(hidden, labels)
     else:
-        codes[is_hidden] = 0 if is_boolean([*labels, *hidden]) else code
+        codes[is_hidden] = 0 if code < 0 and len(labels) == len(hidden) == 1 else code
     return codes
 
 

@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 
 import ihh_er as ihh
+from ihh_er.export.layout import contents_of
 
 
 def everything(export, tmp_path):
@@ -110,3 +112,50 @@ def test_a_stand_in_joins_and_neither_it_nor_its_model_holds_a_real_value(hospit
     assert "Cough" in Path("model.json").read_text()
     assert [x for x in ["Kuru", *patients["name"], *map(str, numbers)] if x in shown] == []
     assert "<svg" in ihh.load("model.json")._repr_html_()
+
+
+def coded(size, spell, rng):
+    """Codes in 400 groups of 25, under four letters, with Zipf's shares."""
+    every = np.array(
+        [spell(f"{x}{i:02}.{j:02}") for x in "CEIJ" for i in range(100) for j in range(25)]
+    )
+    shares = rng.permutation(1 / np.arange(1, len(every) + 1))
+    return every, rng.choice(every, size, p=shares / shares.sum())
+
+
+@pytest.mark.parametrize("spell", [str, lambda code: code.replace(".", "")])
+def test_a_rare_code_becomes_its_longest_prefix_that_enough_people_share(spell, laid_out):
+    every, codes = coded(6_000, spell, np.random.default_rng(0))
+    visits = pd.DataFrame({"patient_id": 10_000 + np.arange(6_000) // 2, "code": codes})
+    dictionary = pd.DataFrame({"code": every, "title": [f"Illness {x} of the lung" for x in every]})
+    export = laid_out({"visits": visits, "codes": dictionary})
+    drawn = export.frames()
+    shown = drawn["visits"]["code"]
+    is_left = shown == "Other (rare)"  # too few are left under its letter
+    assert visits[is_left].groupby(visits["code"].str[0])["patient_id"].nunique().max() < 5
+    assert all(map(str.startswith, codes[~is_left], shown[~is_left]))
+    assert visits["patient_id"][~is_left].groupby(shown).nunique().min() >= 5
+    holders = visits.groupby("code")["patient_id"].transform("nunique")
+    assert shown.eq(codes).equals(holders >= 5)
+    moved = visits.assign(shown=shown)[(holders < 5) & ~is_left]
+    longer = [x[: len(y) + 1 + (x[len(y)] == ".")] for x, y in moved[["code", "shown"]].to_numpy()]
+    assert moved["patient_id"].groupby(np.array(longer)).nunique().max() < 5
+    assert sorted(drawn["codes"]["code"]) == sorted(set(shown))
+    np.testing.assert_equal(contents_of(export.layout, {"visits": visits}), export.contents)
+
+
+@pytest.mark.parametrize("spell", ["{}".format, "T{}".format])
+def test_a_rare_number_of_a_list_is_not_shortened_to_another(spell, laid_out):
+    numbers = np.random.default_rng(0).zipf(1.3, 2_000) % 900 + 1
+    rows = pd.DataFrame({"DRG": list(map(spell, numbers))})
+    drawn = laid_out(rows, {"columns": {"DRG": {"kind": "categorical"}}}).frames()["rows"]["DRG"]
+    assert drawn[drawn.astype(str) != rows["DRG"]].nunique() == 1
+
+
+@pytest.mark.parametrize("labels", [("N", "Y"), ("no", "yes")])
+def test_the_rare_value_of_a_flag_is_written_as_the_common_one(labels):
+    rows = pd.DataFrame({"died": [labels[1]] * 3 + [labels[0]] * 297, "age": np.arange(300) % 70})
+    model = ihh.learn_export(rows)
+    assert model.layout.fields["died"].labels == labels[:1]
+    assert set(ihh.synthesize(jax.random.key(0), model, 3_000)["rows"]["died"]) == {labels[0]}
+    assert '"died": the rare values of few people hidden' in str(model)
