@@ -207,7 +207,7 @@ def _fields_in(
                     values = joined_to_siblings(
                         values, file.columns[source.within].values[rows], gate
                     )
-                codes = _codes(cells, labels, is_key=position in links)
+                codes = _codes(cells, labels, is_key=position in links and not source.has_prefixes)
                 counts = gate.holders(as_codes(values), len(codes))
                 codes = _with_hidden(codes, cells.texts, counts, labels, source)
                 values = as_values(follow(as_codes(values), codes))
