@@ -219,11 +219,11 @@ class Design:
         """For each source, shape (states, p): its part of ψ @ weights in each state."""
         return [x.matrix @ weights[span] for x, span in zip(self.sources, self.spans, strict=True)]
 
-    def times(self, weights: Any, parents: Sequence[Any], xp: Any = np) -> Any:
-        """ψ @ weights, by looking up each source's part. Weights have the shape (size, p)."""
+    def times(self, weights: Any, parents: Sequence[Any], xp: Any = np, effects: Any = None) -> Any:
+        """ψ @ weights, by looking up each source's `effects`. Weights have the shape (size, p)."""
         total, sources = 0, self.source_states(parents, xp)
         if self.rules:
             total = self.holding(sources, xp).astype(weights.dtype) @ weights[self.first_rule :]
-        for effect, states in zip(self.effects(weights), sources, strict=True):
+        for effect, states in zip(effects or self.effects(weights), sources, strict=True):
             total = total + xp.asarray(effect, weights.dtype).take(states, axis=0)
         return total

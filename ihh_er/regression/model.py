@@ -119,13 +119,17 @@ class LogLinear(ArrayValue):
         Leading axes of the coefficients, as of draws or of a plate, broadcast against the parents.
         """
         intercepts, weights, _ = (xp.asarray(x, dtype) for x in coefficients or self.coefficients)
-        if weights.ndim == 2:
+        phi = self.child.as_child
+        if coefficients is None and dtype is np.float32:
+            phi, effects = self._smooth_in_float32
+            tilt = self.design.times(weights, parents, xp, effects)
+        elif weights.ndim == 2:
             tilt = self.design.times(weights, parents, xp)
         else:
             psi = self.design.times(xp.eye(self.design.size), parents, xp)
             tilt = xp.einsum("...d,...dp->...p", psi, weights, optimize=True)
         # In memory the states come first, since NumPy is slow to reduce over a short last axis.
-        by_state = xp.asarray(self.child.as_child, dtype) @ tilt.reshape(-1, tilt.shape[-1]).T
+        by_state = xp.asarray(phi, dtype) @ tilt.reshape(-1, tilt.shape[-1]).T
         logits = by_state.T.reshape(*tilt.shape[:-1], self.child.states)
         logits += intercepts
         for parent in self._cells:
@@ -137,6 +141,12 @@ class LogLinear(ArrayValue):
             else:
                 logits += self._offsets_under(coefficients.exceptions, parent, parents[parent], xp)
         return logits
+
+    @cached_property
+    def _smooth_in_float32(self) -> tuple[Array, list[Array]]:
+        """φ and each source's effects, which would take most of a call if labels are many."""
+        effects = self.design.effects(self.weights.astype(np.float32))
+        return self.child.as_child.astype(np.float32), [x.astype(np.float32) for x in effects]
 
     @cached_property
     def _cells(self) -> dict[int, sparse.csr_array]:

@@ -127,6 +127,19 @@ def test_a_rule_that_long_sequences_often_break_does_not_shorten_them():
     assert len(rows) / 2_000 == pytest.approx(len(visits) / 400, rel=0.04)
 
 
+def test_long_stays_keep_their_size_though_many_of_their_rows_come_to_a_dead_end():
+    rng = np.random.default_rng(0)
+    stays = pd.DataFrame({"Patient ID": np.arange(200), "Stay ID": 9_000 + np.arange(200)})
+    doses = pd.DataFrame({"Stay ID": stays["Stay ID"].repeat(rng.choice([2, 40], 200))})
+    doses["Drug"] = rng.choice(list("ABC"), len(doses), p=[0.5, 0.25, 0.25])
+    doses["Dose"] = rng.integers(1, 9, len(doses))
+    spec = {"never": ["Drug == 'A' and Dose >= 0"]}  # which no dose can mend
+    tables = {"patients": stays[["Patient ID"]], "stays": stays, "doses": doses}
+    rows = ihh.synthesize(jax.random.key(0), ihh.learn_export(tables, spec))["doses"]
+    assert "A" not in set(rows["Drug"])
+    assert len(rows) == pytest.approx(len(doses), rel=0.06)
+
+
 def test_a_chain_of_moves_holds_though_a_few_people_have_more_rows_than_are_shown(drawn):
     rng = np.random.default_rng(0)
     patient = np.arange(200).repeat(np.append(rng.integers(1, 5, 197), [9, 14, 20]))

@@ -24,6 +24,8 @@ _Draw = Callable[[Drawing, Array], Array]  # from the rows that are lost, to tho
 # A step is tried again where it broke a rule, and then the whole row is. Each try at a step weighs
 # all of its values, so few rows get as far as the last.
 _STRICT_TRIES, _TRIES_OF_ROW = 2, 4
+# A try at so many rows costs little more than a try at one. So each of a few is tried many times.
+_ROWS_AT_ONCE, _MOST_COPIES = 128, 8
 
 
 class Context(NamedTuple):
@@ -38,6 +40,12 @@ class Context(NamedTuple):
     inherited: Rows
     sequences: Array
     people: Array
+
+    def repeated(self, rows: Array, copies: int) -> "Context":
+        """Returns the context of some people's rows, so many times over as different people."""
+        copy, rows = np.arange(copies).repeat(len(rows)), np.tile(rows, copies)
+        sequences, people = (x[rows] + copy * (x[-1] + 1) for x in (self.sequences, self.people))
+        return Context(take(self.inherited, rows), sequences, people)
 
 
 class RecordedRun(NamedTuple):
@@ -97,8 +105,22 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         return RecordedRun(values, labels, sorted(parts, key=lambda part: part.known))
 
     def draw(self, context: Context, rng: np.random.Generator) -> tuple[Rows, Array]:
-        """Draws the shown variables, and marks the rows of anyone who still breaks a rule."""
+        """Draws the shown variables, and marks the rows of anyone who still breaks a rule.
 
+        A sequence may run into a dead end, as when its times reach their limit too soon. It is then
+        drawn again with the same parent and length, so that long ones are not selected against.
+        """
+        values, is_broken = self._draw_sequences(context, rng)
+        if self.history and len(rows := np.flatnonzero(is_broken)):
+            copies = _copies(len(np.unique(context.people[rows])))
+            again, has_failed = self._draw_sequences(context.repeated(rows, copies), rng)
+            chosen = has_failed.reshape(copies, -1).argmin(0) * len(rows) + np.arange(len(rows))
+            is_broken[rows] = has_failed[chosen]
+            for name, drawn in again.items():
+                values[name][rows] = drawn[chosen]
+        return values, is_broken
+
+    def _draw_sequences(self, context: Context, rng: np.random.Generator) -> tuple[Rows, Array]:
         def start(known: Rows, rows: Array) -> Drawing:
             return Drawing(known, len(rows), self.conditionals, self.scales, rng)
 
@@ -109,6 +131,8 @@ class Program(Struct, frozen=True, eq=False, dict=True):
             tries = [self._draw_row] * _TRIES_OF_ROW
             is_broken[people] |= _tried(tries, trace, is_lost=is_broken[people])
             _gather(values, trace, shown, rows, len(context.sequences))
+            if is_broken[people].all():
+                break
         return values, is_broken[context.people]
 
     def log_probs(self, context: Context, real: Rows) -> tuple[Rows, Rows]:
@@ -178,17 +202,25 @@ def _tried(tries: Sequence[_Draw], trace: Drawing, is_lost: Array) -> Array:
         rows = np.flatnonzero(is_broken & ~is_lost)
         if not len(rows):
             break
-        retrial = trace.again(rows, variables)
-        is_broken[rows] = draw(retrial, is_lost[rows])
-        trace.mend(rows, retrial, variables)
+        copies = _copies(len(rows))
+        retrial = trace.again(rows.repeat(copies), variables)
+        has_failed = draw(retrial, np.zeros(retrial.size, bool))
+        first_sound = has_failed.reshape(-1, copies).argmin(1) + copies * np.arange(len(rows))
+        is_broken[rows] = has_failed[first_sound]
+        trace.mend(rows, retrial, first_sound, variables)
     return is_broken
+
+
+def _copies(failures: int) -> int:
+    """Returns how many times to draw each of so many failures in one try."""
+    return min(max(_ROWS_AT_ONCE // failures, 1), _MOST_COPIES)
 
 
 def _gather(values: Rows, trace: Trace, names: Iterable[str], rows: Array, size: int) -> None:
     for name in names:
         if trace.values[name].ndim == 1:
             if name not in values:
-                values[name] = np.empty(size)
+                values[name] = np.full(size, np.nan)
             values[name][rows] = trace.values[name]
 
 

@@ -73,18 +73,20 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
             limit = trace.values[bound]
             trace.flag(self.part(f"beyond {bound}"), is_open & ~np.isnan(limit), obs > limit)
 
-        value, is_open, taken = _copied(trace, self.name, self.sources, is_open, obs)
+        site = Site(self.name, self.name, self.labels, self.step, self.low, self.high)
+        value, is_open, taken = _copied(trace, site, self.sources, is_open, obs)
         for memory, weights in self.reuses.items():
             earlier = trace.values[memory]
             for offered in taken:
                 is_taken = earlier[..., None] == offered.reshape(trace.size, 1, offered[:1].size)
                 earlier = np.where(is_taken.any(-1), np.nan, earlier)
             has_any, is_among = ~np.isnan(earlier).all(1), (earlier == obs[:, None]).any(1)
-            is_same = trace.flag(self._is_among(memory), is_open & has_any, is_among)
-            value = np.where(is_same, trace.choose(earlier, weights, obs), value)
+            choices = np.where(trace.may_copy(site, is_open, earlier), earlier, np.nan)
+            has_choice = ~np.isnan(choices).all(1)
+            is_same = trace.flag(self._is_among(memory), is_open & has_any, is_among, has_choice)
+            value = np.where(is_same, trace.choose(choices, weights, obs), value)
             is_open, taken = is_open & ~is_same, [*taken, earlier]
 
-        site = Site(self.name, self.name, self.labels, self.step, self.low, self.high)
         site = site._replace(wrap=self.wrap, taken=np.column_stack(taken) if taken else None)
         if self.rounding:
             is_round = trace.flag(
@@ -173,7 +175,7 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
 
 
 def _copied(
-    trace: Trace, name: str, sources: Sequence[Source], is_open: Array, obs: Array
+    trace: Trace, site: Site, sources: Sequence[Source], is_open: Array, obs: Array
 ) -> tuple[Array, Array, list[Array]]:
     """Returns the values copied from sources, the rows still open, and the values they refused."""
     value, taken = np.full(trace.size, np.nan), []
@@ -181,7 +183,9 @@ def _copied(
         offered = evaluate(expression, trace.values)
         is_same = is_open & ~np.isnan(offered)
         if not is_exact:
-            is_same = trace.flag(part_of(name, f"is {source}"), is_same, are_equal(obs, offered))
+            name = part_of(site.name, f"is {source}")
+            is_allowed = trace.may_copy(site, is_same, offered[:, None])[:, 0]
+            is_same = trace.flag(name, is_same, are_equal(obs, offered), is_allowed)
             taken.append(offered)
         value, is_open = np.where(is_same, trace.value_of(offered, obs), value), is_open & ~is_same
     return value, is_open, taken
@@ -215,8 +219,8 @@ class TimeStep(Step, frozen=True, kw_only=True, omit_defaults=True, tag="time"):
 
     def _date(self, trace: Trace, where: Array, obs: Array, origin: Array) -> Array:
         name, ends = self.part("date"), (_date_of(self.low), _date_of(self.high))
-        date, where, taken = _copied(trace, name, self.same_days, where, obs)
         site = Site(name, name, (), DAY, *ends, cycles=(WEEK, YEAR))
+        date, where, taken = _copied(trace, site, self.same_days, where, obs)
         site = site._replace(taken=np.column_stack(taken) if taken else None)
         date = np.where(where, super()._drawn(trace, site, where, obs, origin), date)
         trace.set(name, date)

@@ -116,9 +116,13 @@ class Trace(abc.ABC):
         """Returns the real value, which may be a typing error, or else the computed one."""
         return np.where(np.isnan(obs), computed, obs)
 
-    def flag(self, name: str, where: Array, obs: Array) -> Array:
+    def may_copy(self, site: Site, where: Array, offers: Array) -> Array:
+        """Marks the offers, of shape (rows, any), that the rows in `where` may take as a value."""
+        return ~np.isnan(offers)
+
+    def flag(self, name: str, where: Array, obs: Array, may_be_yes: Array | bool = True) -> Array:
         """Samples a yes/no part, and marks the yeses. Its variable is blank where not asked."""
-        answers = self.sample(Site(name, name, YES_OR_NO), where, obs)
+        answers = self.sample(Site(name, name, YES_OR_NO), where, obs) * may_be_yes
         self.set(name, answers, YES_OR_NO)
         return answers == 1
 
@@ -193,12 +197,16 @@ class Conditioned(Trace):
         self, conditional: Conditional, site: Site, rows: Array, candidates: Array
     ) -> Array:
         """Returns the tilt of each candidate, or 0 if it may not be drawn."""
+        return conditional.weights(candidates) * self._allows(site, rows, candidates)
+
+    def _allows(self, site: Site, rows: Array, candidates: Array) -> Array:
+        """Marks the candidates that keep each rule whose other variables are known by now."""
         rules = [
             rule
             for rule, names in self._rules
             if site.name in names and names - {site.name} <= self.values.keys()
         ]
-        return conditional.weights(candidates) * allows(site, rules, self.values, rows, candidates)
+        return allows(site, rules, self.values, rows, candidates)
 
 
 class Drawing(Conditioned):
@@ -209,12 +217,18 @@ class Drawing(Conditioned):
         values = {name: self.values[name][rows] for name in list(self.values)[:variables]}
         return type(self)(values, len(rows), self._conditionals, self._known.scales, self._rng)
 
-    def mend(self, rows: Array, other: "Drawing", variables: int) -> None:
-        """Copies back the variables that a trace from `again` has drawn for these rows."""
+    def mend(self, rows: Array, other: "Drawing", chosen: Array, variables: int) -> None:
+        """Gives these rows the new variables of the `chosen` rows of a trace from `again`."""
         for name in list(other.values)[variables:]:
             self.values[name] = self.values[name].copy()
-            self.values[name][rows] = other.values[name]
+            self.values[name][rows] = other.values[name][chosen]
             self._known.forget(name)
+
+    def may_copy(self, site: Site, where: Array, offers: Array) -> Array:
+        is_allowed = ~np.isnan(offers)
+        if len(rows := np.flatnonzero(where & is_allowed.any(1))):
+            is_allowed[rows] = self._allows(site, rows, offers[rows])
+        return is_allowed
 
     def choose(self, choices: Array, weights: Array, obs: Array) -> Array:
         of_choices = weights[np.nan_to_num(choices).astype(int)] * ~np.isnan(choices)

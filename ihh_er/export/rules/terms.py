@@ -97,7 +97,7 @@ def matches_any(rules: Sequence[Expression], values: Mapping[str, Array]) -> Any
 
 
 def _find(keys: Array, values: Array) -> tuple[Array, Array]:
-    position = np.minimum(np.searchsorted(keys, values), len(keys) - 1)
+    position = keys[:-1].searchsorted(values)
     return position, keys[position] == values
 
 
