@@ -23,8 +23,9 @@ def _ends(survey: Survey, name: str) -> dict[str, float]:
     values, ends = survey.values[name], {}
     for other in survey.alike_before(name, ()):
         share = survey.share_above(name, other)
-        by_chance = np.mean(np.roll(values, len(values) // 2) > survey.values[other])
-        if share <= _SELDOM and (by_chance - 2 * share) * len(values) >= ENOUGH_EXPECTED:
+        by_chance = np.sum(np.roll(values, len(values) // 2) > survey.values[other])
+        above = np.sum(values > survey.values[other])
+        if share <= _SELDOM and by_chance - 2 * above >= ENOUGH_EXPECTED:
             ends[other] = share
     return dict(list(ends.items())[-_MOST_ENDS:])
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array, Rows
 from ihh_er.base.errors import InputError
@@ -17,7 +18,7 @@ from ihh_er.export.plates.history import previous
 from ihh_er.export.plates.model import Inherited, PlateModel, Plates, count_name
 from ihh_er.export.plates.program import Context, Program, RecordedRun
 from ihh_er.export.plates.rows import at_most, people_of
-from ihh_er.export.rules.deaths import ends_in_death
+from ihh_er.export.rules.deaths import ending_times, rules_of_endings
 from ihh_er.export.rules.names import split
 from ihh_er.export.rules.never import parse_never
 from ihh_er.export.rules.terms import Expression, names_in
@@ -66,8 +67,10 @@ def learn_plates(plates: Sequence[Plate], contents: Contents, min_people: int) -
         context = family.context(plate, parent, is_single)
         real = real_rows(plate, values, context, people[plate.name])
         program, shown = learned(real, declared[plate.name])
-        family.add(plate, parent, context, shown)
-        models[plate.name] = PlateModel(sizes[plate.name], count, is_single, program)
+        endings = ending_times(plate, values, real.gate)
+        fields |= {name: replace(plate.fields[split(name)[0]], after=None) for name in endings}
+        models[plate.name] = PlateModel(sizes[plate.name], count, is_single, program, endings)
+        family.add(plate, parent, context, shown, models[plate.name])
     beyond, cut_rows = dict.fromkeys(limited, 1), dict.fromkeys(shortened, 1)
     model = Plates(models, min_people, beyond, cut_rows, tuple(blanked))
     if sizes[plates[0].name] < _FEW * min_people and not any(declared.values()):
@@ -99,24 +102,21 @@ def _declared(text: str, plate: Plate, plates: Sequence[Plate]) -> tuple[str, Ex
 def _learned(real: RealRows, declared: Sequence[Expression]) -> tuple[Program, RecordedRun]:
     program = planned(real, declared)
     record = program.observe(real.context, real.values, real.labels)
-    program = with_rules(program, _deaths(record, real))
+    program = with_rules(
+        program, rules_of_endings(real.plate, real.above, record.values, real.gate)
+    )
     program = with_rules(program, _zeros(program, record, real))
     parts = (step.part(part) for step in program.steps for part in ("blank", "score"))
     trended = {*real.above, *real.plate.fields, *parts}
     return estimated(program, record, trended, real.gate), record
 
 
-def _deaths(record: RecordedRun, real: RealRows) -> Iterator[Expression]:
-    """The first variable that marks a last row is that of the person's own sequence."""
-    for is_last in [name for name in record.values if split(name)[1] == "last row"][:1]:
-        for name, field in real.plate.fields.items():
-            yield from ends_in_death(name, field, is_last, record.values, real.gate)
-
-
 def _zeros(program: Program, record: RecordedRun, real: RealRows) -> Iterator[Expression]:
     """Yields the rules against pairs of values that never occur in a field and an earlier one."""
     earlier = [name for name, field in real.above.items() if field.kind != "time"]
     earlier += [name for name in real.context.inherited if split(name)[1] in ("blank", "last row")]
+    inherited = real.context.inherited.items()
+    earlier += [x for x, rows in inherited if split(x)[1] == "rows" and rows.max(initial=0) == 1]
     if program.history:
         earlier += program.history.place[:2]
         earlier += [previous(x) for x, field in real.plate.fields.items() if field.kind == "label"]

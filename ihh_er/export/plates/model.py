@@ -13,6 +13,7 @@ from ihh_er.export.contents import Contents, Plate, PlateRows
 from ihh_er.export.plates.program import Context, Program
 from ihh_er.export.plates.rows import only, people_of
 from ihh_er.export.rules.names import part_of
+from ihh_er.export.rules.terms import Expression, evaluate
 from ihh_er.export.rules.wording import Rule, always_equal, blank_together, never
 
 _BLOCK_CELLS = 1 << 22  # of all variables in a block of people: 32 MB
@@ -25,18 +26,20 @@ _NO_GUARANTEE = (
 )
 
 
-class PlateModel(Struct, frozen=True, eq=False):
+class PlateModel(Struct, frozen=True, eq=False, omit_defaults=True):
     """One plate's model: `count` draws each parent's number of rows, and `rows` their fields.
 
     Attributes:
         size: The real rows.
         is_single: Whether a parent has one row at most. Its sequence is then its parent's.
+        endings: The time of each ending, such as a death, which the rows of later plates inherit.
     """
 
     size: int
     count: Program | None
     is_single: bool
     rows: Program
+    endings: dict[str, Expression] = {}
 
     def __post_init__(self) -> None:
         least = max(self.count.steps[0].high, 0) if self.count else 1
@@ -50,6 +53,7 @@ class Inherited:
     def __init__(self) -> None:
         self.variables: dict[str, Rows] = {}
         self._contexts: dict[str, Context] = {}
+        self._parents: dict[str, tuple[str, Array]] = {}
 
     def of_parents(self, plate: Plate) -> Context:
         """Returns the context in which the plate's counts are drawn, one for each parent."""
@@ -75,7 +79,9 @@ class Inherited:
         inherited = take(self.variables[plate.parent], parent)
         return Context(inherited, sequences[parent] if is_single else parent, people[parent])
 
-    def add(self, plate: Plate, parent: Array, context: Context, shown: Rows) -> None:
+    def add(
+        self, plate: Plate, parent: Array, context: Context, shown: Rows, model: PlateModel
+    ) -> None:
         """Records a plate's variables, and gives each parent the fields of its first row."""
         self.variables[plate.name], self._contexts[plate.name] = context.inherited | shown, context
         if plate.parent:
@@ -84,6 +90,17 @@ class Inherited:
                 values = np.full(self._size(plate.parent), np.nan)
                 values[owners] = shown[name][first]
                 self.variables[plate.parent][name] = values
+            self._parents[plate.name] = plate.parent, parent
+        for name, time in model.endings.items():
+            self._pass_up(plate.name, name, evaluate(time, shown))
+
+    def _pass_up(self, plate: str, name: str, times: Array) -> None:
+        """Gives each of the plate's ancestors the earliest of its rows' times."""
+        if plate in self._parents:
+            above, parent = self._parents[plate]
+            self.variables[above][name] = earliest = np.full(self._size(above), np.nan)
+            np.fmin.at(earliest, parent, times)
+            self._pass_up(above, name, earliest)
 
 
 def count_name(plate: Plate) -> str:
@@ -131,7 +148,7 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
             family.count(plate, parent)
             context = family.context(plate, parent, model.is_single)
             variables[plate.name] = known = model.rows.observe(context, values, {}).values
-            family.add(plate, parent, context, {name: known[name] for name in model.rows.shown})
+            family.add(plate, parent, context, {x: known[x] for x in model.rows.shown}, model)
         return variables
 
     def log_probs(self, plates: Sequence[Plate], contents: Contents, top: str) -> Rows:
@@ -156,7 +173,7 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
                 add(plate.parent, model.count.log_probs(family.of_parents(plate), counts)[1])
             context = family.context(plate, parent, model.is_single)
             shown, log_probs = model.rows.log_probs(context, values)
-            family.add(plate, parent, context, shown)
+            family.add(plate, parent, context, shown, model)
             add(plate.name, log_probs)
         return totals
 
@@ -240,7 +257,7 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
             shown, is_broken[plate.name] = model.rows.draw(context, rng)
             if plate.parent:
                 is_broken[plate.parent][parent[is_broken[plate.name]]] = True
-            family.add(plate, parent, context, shown)
+            family.add(plate, parent, context, shown, model)
             contents[plate.name] = PlateRows({name: shown[name] for name in plate.fields}, parent)
         for plate in reversed(plates):
             if plate.parent:

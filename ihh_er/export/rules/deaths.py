@@ -1,33 +1,135 @@
-"""The dead do not return. This rule is known beforehand, so a few deaths are evidence enough."""
+"""Finding what ends a person's rows, such as a death, and what may still follow it.
 
+An ending is a label that has no later row of its person, or one at most, such as a certificate. The
+values show that. A label that names a death needs no evidence but that no real row breaks the rule.
+"""
+
+import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from ihh_er.base.arrays import Array
-from ihh_er.export.contents import Field
+from ihh_er.base.arrays import Array, Rows
+from ihh_er.export.contents import Contents, Field, Plate
 from ihh_er.export.gate import Gate
-from ihh_er.export.rules.evidence import FEW_VALUES
-from ihh_er.export.rules.terms import Expression, evaluate, term
+from ihh_er.export.plates.history import previous
+from ihh_er.export.plates.rows import people_of, places
+from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_enough, typing_errors
+from ihh_er.export.rules.names import part_of, split
+from ihh_er.export.rules.terms import Expression, TableLookup, evaluate, term
 
 _DEATH = re.compile(r"(?i)(?<![a-z])(died|dead|death|deceased|expired?|doa|mortality)(?![a-z])")
 _YES = re.compile(r"(?i)y|yes|true|t|1")
 
 
-def ends_in_death(
-    name: str, field: Field, is_last: str, values: Mapping[str, Array], gate: Gate
+class Ending(NamedTuple):
+    """A label that ends its person's rows in a plate. A flag of 0 and 1 counts as two labels."""
+
+    field: str
+    code: int
+
+
+def endings(plate: Plate, values: Rows, gate: Gate) -> Iterator[Ending]:
+    """Yields the labels that end the rows of a minority of people, far more often than chance."""
+    position, left = places(gate.people)
+    for name, labels in _labels(plate.fields, values).items() if left.any() else ():
+        codes = np.nan_to_num(values[name], nan=-1).astype(int)
+        holders = gate.holders(codes, len(labels))
+        is_flag = _DEATH.search(plate.fields[name].heading)
+        for code in np.flatnonzero(gate.admits(holders) & (holders <= gate.size / 2)).tolist():
+            rows = np.flatnonzero(codes == code)
+            if (most := _most_following(left[rows])) is not None:
+                # Minus the log of the chance that all would be so late in their people's rows.
+                surprise = np.log((position[rows] + left[rows] + 1) / (most + 1)).clip(0).sum()
+                errors = np.count_nonzero(left[rows] > most)
+                is_named = _DEATH.search(labels[code]) or (is_flag and _YES.fullmatch(labels[code]))
+                if is_enough(surprise - np.log(len(labels)), errors) or (is_named and not errors):
+                    yield Ending(name, code)
+
+
+def _labels(fields: Mapping[str, Field], values: Rows) -> dict[str, tuple[str, ...]]:
+    """Returns the labels of each field that has some, or that is a flag of 0 and 1."""
+    flags = {x for x in fields if np.isin(np.nan_to_num(values[x]), (0, 1)).all()}
+    return {x: f.labels or ("0", "1") for x, f in fields.items() if f.labels or x in flags}
+
+
+def _most_following(left: Array) -> int | None:
+    """Returns 0 or 1 if only typing errors have more rows `left` than that, and else None."""
+    return next((most for most in (0, 1) if np.sum(left > most) <= typing_errors(len(left))), None)
+
+
+def rules_of_endings(
+    plate: Plate, above: Mapping[str, Field], values: Rows, gate: Gate
 ) -> Iterator[Expression]:
-    """For each value that says a person died, if no real row follows one that has it."""
-    if field.kind not in ("label", "number") or len(field.labels) > FEW_VALUES:
+    """Yields the rules on what follows an ending, or a time above such as a date of death.
+
+    Args:
+        values: Every variable of the plate's real rows, with their places in each sequence.
+    """
+    sequences = [name for name, part in map(split, values) if part == "rows left"]
+    for name, code in endings(plate, values, gate):
+        has_it = term("in", name, code)
+        for sequence in sequences:
+            left = part_of(sequence, "rows left")
+            most = _most_following(values[left][values[name] == code])
+            if most == 0:
+                yield term("and", has_it, term("in", part_of(sequence, "last row"), 0))
+            elif most:
+                yield term("and", has_it, term(">", left, most))
+        yield from _aftermath(term("in", previous(name), code), plate, values, gate)
+    times = ([x for x in fields if fields[x].kind == "time"] for fields in (plate.fields, above))
+    for time, end in itertools.product(*times):
+        yield from _aftermath(term(">", term("date", time), term("date", end)), plate, values, gate)
+
+
+def _aftermath(after: Expression, plate: Plate, values: Rows, gate: Gate) -> Iterator[Expression]:
+    """Yields the rules that tie the rows `after` an end to labels of their own, if they have any."""
+    is_after = evaluate(after, values)
+    if is_after.mean() > 0.5 or not gate.passes(is_after):
         return
-    is_flag = bool(_DEATH.search(field.heading))
-    codes = [
-        i for i, x in enumerate(field.labels) if _DEATH.search(x) or (is_flag and _YES.fullmatch(x))
-    ]
-    if is_flag and not field.labels and np.nanmax(values[name], initial=0) == 1:
-        codes = [1]
-    for code in codes:
-        rule = term("and", term("in", name, code), term("in", is_last, 0))
-        if gate.passes(values[name] == code) and not evaluate(rule, values).any():
-            yield rule
+    for name, labels in _labels(plate.fields, values).items():
+        codes, size = np.nan_to_num(values[name], nan=len(labels)).astype(int), len(labels) + 1
+        late, every = np.bincount(codes[is_after], minlength=size), np.bincount(codes, None, size)
+        is_own = (late > every / 2) & gate.take(is_after).passes_each(codes[is_after], size)
+        own, allowed = np.flatnonzero(is_own[:-1]), typing_errors(late.sum())
+        is_clear = len(own) and late.sum() * np.log(len(codes) / every[own].sum()) > ENOUGH_EXPECTED
+        if is_clear and late.sum() - late[own].sum() <= allowed:
+            has_own = term("in", name, *own.tolist())
+            yield term("and", after, term("not", has_own))
+            if (every - late)[own].sum() <= allowed:
+                yield term("and", has_own, term("not", after))
+
+
+def ending_times(plate: Plate, values: Rows, gate: Gate) -> dict[str, Expression]:
+    """Returns, for each ending, an expression that is its latest time, and blank in other rows."""
+    times, found = [x for x, field in plate.fields.items() if field.kind == "time"], {}
+    for name, code in endings(plate, values, gate) if times else ():
+        time = max(times, key=lambda x: np.nansum(values[x][values[name] == code]))
+        label = _labels(plate.fields, values)[name][code]
+        only_there = TableLookup(name, np.array([code], float), np.zeros(1))
+        found[part_of(time, f"when {name} is {label}")] = term("+", time, only_there)
+    return found
+
+
+def endings_first(plates: Sequence[Plate], real: Contents, min_people: int) -> tuple[Plate, ...]:
+    """Reorders a person's tables, so that those with an ending are drawn before those it ends.
+
+    A table with at most one row for each person stays first, and one with links to others stays.
+    """
+    people, lines = people_of(plates, real), dict[str | None, list[str]]({None: []})
+    branches = dict[tuple[str, ...], list[Plate]]()
+    for plate in plates:
+        lines[plate.name] = [*lines[plate.parent], plate.name]
+        branches.setdefault(tuple(lines[plate.name][:2]), []).append(plate)
+
+    def place(line: tuple[str, ...]) -> tuple[int, bool]:
+        branch = branches[line]
+        gates = {x.name: Gate(people[x.name], min_people) for x in branch}
+        has_ending = any(ending_times(x, real[x.name].values, gates[x.name]) for x in branch)
+        has_links = any(field.refers for x in branch for field in x.fields.values())
+        is_early = gates[line[-1]].rows_each == 1 or (has_ending and not has_links)
+        return list(lines).index(line[0]), not is_early
+
+    return tuple(plate for line in sorted(branches, key=place) for plate in branches[line])

@@ -78,6 +78,12 @@ class _Wording:
                 split(place)[1] == "last row"
             ):
                 return f"{self.of(case)} only in the last row"
+            case Term("and", (case, Term(">", (str() as place, 1)))) if (
+                split(place)[1] == "rows left"
+            ):
+                return f"{self.of(case)} only in the last two rows"
+            case Term("and", (case, Term("not", (Term("in" | ">") as needed,)))):
+                return f"if {self.of(case)}, then {self.of(needed)}"
         return f"never {self.of(rule)}"
 
     def of(self, expression: Expression, binding: int = 0) -> str:
@@ -89,8 +95,8 @@ class _Wording:
                 return self.of(key, binding)
             case Term("and" | "or", (only,)):
                 return self.of(only, binding)
-            case Term("==" | "in", (str() as name, float() as value)):
-                return self._has(name, value)
+            case Term("==" | "in", (str() as name, *values)) if {*map(type, values)} == {float}:
+                return self._has(name, *values)  # type: ignore[arg-type]
             case Term("!=", (str() as name, float() as value)):
                 return f"{spoken(name)} is not {self._value(name, value)}"
             case Term("in", (Term("weekday", (time,)), *days)):
@@ -139,7 +145,8 @@ class _Wording:
 
     def _field(self, variable: str) -> Field | None:
         name, part = split(variable)
-        return self._fields.get(name) if part in ("", "previous row", "last recorded") else None
+        is_its_value = part in ("", "previous row", "last recorded") or part.startswith("when ")
+        return self._fields.get(name) if is_its_value else None
 
     def _is_time(self, expression: Expression) -> bool:
         if isinstance(expression, Term) and expression.operation in ("date", "/"):

@@ -52,7 +52,7 @@ def audit(layout: Layout, model: Plates, real: Contents) -> dict[Kind, list[str]
         context = family.context(plate, parent, own.is_single)
         labels = {name: field.labels for name, field in layout.fields.items()}
         record = own.rows.observe(context, values, labels)
-        family.add(plate, parent, context, {name: record.values[name] for name in own.rows.shown})
+        family.add(plate, parent, context, {x: record.values[x] for x in own.rows.shown}, own)
         leaks += _in_program(own.rows, record, gates[plate.name])
     columns, fields = dict[Kind, list[str]](), layout.fields
     for kind, name in dict.fromkeys((kind, field_of(name)) for kind, name in leaks):
