@@ -21,6 +21,8 @@ from ihh_er.base.progress import progress
 from ihh_er.base.text import matching_names
 from ihh_er.cli import printing
 from ihh_er.cli.outputs import check_outputs
+from ihh_er.export.contents import Contents
+from ihh_er.export.learn import learn_contents
 from ihh_er.fitting.learn import learn_with_support
 from ihh_er.guess.export import guessed, with_guessed_unit
 from ihh_er.inference.elimination.evidence import parse_span
@@ -30,6 +32,7 @@ from ihh_er.inference.questions.query import quiet_query
 from ihh_er.inference.weighting.particles import drawn_rows
 from ihh_er.network.network import Network
 from ihh_er.privacy.template import spec_template
+from ihh_er.reporting.stand_in.checks import Comparison
 from ihh_er.schema.spec import read_spec
 from ihh_er.schema.spec_text import as_toml
 from ihh_er.schema.verbs import spec_for
@@ -101,6 +104,7 @@ def _save_and_show(net: Network, path: str | None, text: str | None = None) -> N
 
 
 def _synthesize(args: Namespace) -> None:
+    real = None  # of a private stand-in, since all that is shown must come from the release
     if args.epsilon is not None:
         model = ihh.release_export(
             args.data, args.epsilon, args.spec, delta=args.delta, encoding=args.encoding
@@ -108,23 +112,35 @@ def _synthesize(args: Namespace) -> None:
     elif args.delta is not None:
         raise InputError("--delta is part of a guarantee. Add --epsilon, or leave it out.")
     else:
-        model = ihh.learn_export(args.data, args.spec, encoding=args.encoding)
+        layout, real = guessed(args.data, args.spec, args.encoding).laid_out()
+        model = learn_contents(layout, real)
     print(model, flush=True)
     if args.model_output:
         ihh.save(model, args.model_output)
         _tell(f"Saved the model to {args.model_output}.")
-    _write_stand_in(model, args)
+    written = _write_stand_in(model, args)
+    if real and written:
+        compared = Comparison(model.layout, (real, written), model.plates.min_people)
+        print(f"\n{compared.verdict()}", flush=True)
     if args.report:
         ihh.report(model, args.data, args.report, args.output)
         _tell(f"Wrote the report to {args.report}.")
 
 
-def _write_stand_in(model: "ihh.Export", args: Namespace) -> None:
+def _write_stand_in(model: "ihh.Export", args: Namespace) -> Contents:
+    """Writes the files, and returns the first block of people, who are a random sample of all."""
+    first = Contents()
+
+    def seen(block: Contents) -> Contents:
+        first.update(first or block)
+        return block
+
     rng = np.random.default_rng([0, args.seed])  # the words of `jax.random.key(seed)`
-    rows = model.write(Path(args.output) if args.output else None, rng, args.n)
+    rows = model.write(Path(args.output) if args.output else None, rng, args.n, seen)
     if args.output:
-        files = f" in {len(rows)} files" * (len(rows) > 1)
+        files = f" in {len(rows)} files" if len(rows) > 1 else ""
         _tell(f"Wrote {counted(sum(rows.values()), 'row')}{files} to {args.output}.")
+    return first
 
 
 def _sample(args: Namespace) -> None:

@@ -1,8 +1,7 @@
 """`Export`: all that it takes to write a stand-in, and nothing of any one person."""
 
 import html
-import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -22,13 +21,14 @@ from ihh_er.export.private.model import PrivatePlates
 from ihh_er.export.rules.names import field_of
 from ihh_er.export.rules.terms import evaluate, names_in
 from ihh_er.export.rules.wording import Rule
+from ihh_er.export.summary import summary
 from ihh_er.network.provenance import Privacy
 
 
 class Export(Struct, frozen=True, eq=False):
     """A model of a whole export, from `learn_export` or `release_export`, for `synthesize`.
 
-    Printing it shows the export's shape, the rules that it keeps, and what it hides.
+    Printing it shows the export's shape, what it hides, and how many `rules` it keeps.
 
     Attributes:
         layout: How the files hold the plates, and how each column is written.
@@ -55,11 +55,15 @@ class Export(Struct, frozen=True, eq=False):
         return self.layout.frames(self._blocks(sizes, rng), sizes, rng)
 
     def write(
-        self, out: Path | None, rng: np.random.Generator, n: int | None = None
+        self,
+        out: Path | None,
+        rng: np.random.Generator,
+        n: int | None = None,
+        seen: Callable[[Contents], Contents] = lambda block: block,
     ) -> dict[str, int]:
-        """The same as files, a block at a time. Returns the number of rows in each."""
+        """Writes files by blocks, which pass through `seen`. Returns the rows in each file."""
         sizes = self.plates.sizes(self.layout.counted, n)
-        return self.layout.write(out, self._blocks(sizes, rng), sizes, rng)
+        return self.layout.write(out, map(seen, self._blocks(sizes, rng)), sizes, rng)
 
     def _blocks(self, sizes: Mapping[str, int], rng: np.random.Generator) -> Iterator[Contents]:
         """With exactly `sizes` rows in the counted plate, even if that is not the top one."""
@@ -109,33 +113,18 @@ class Export(Struct, frozen=True, eq=False):
         return self.plates.factorization(self.layout.plates)
 
     def __str__(self) -> str:
-        return f"{self.layout.person()}\n{self.layout.tree()}\n\n{self._rules_and_remarks()}"
+        return summary(self.layout, self.plates.remarks(self.layout.plates), len(self.rules()))
 
     def __repr__(self) -> str:
         return f"<Export of {', '.join(printable(x.name) for x in self.layout.tables)}>"
 
     def _repr_html_(self) -> str:
-        summary, factors = (
+        printed, factors = (
             f'<pre style="white-space: pre-wrap">{html.escape(text)}</pre>'
             for text in (str(self), self.factorization())
         )
         details = f"<details><summary>The conditionals in each plate</summary>{factors}</details>"
-        return self.layout.svg() + details + summary
-
-    def _rules_and_remarks(self) -> str:
-        rules = list[str]()
-        for plate, of_plate in itertools.groupby(self.rules(), lambda rule: rule.plate):
-            if len(self.layout.plates) > 1:
-                rules += [f"In {printable(plate)}:", *(f"  {rule.words}" for rule in of_plate)]
-            else:
-                rules += [rule.words for rule in of_plate]
-        *limits, caveat = self.plates.remarks(self.layout.plates)
-        sections = {
-            "Rules that every row keeps": rules,
-            "What is hidden or made up": [*self.layout.remarks(), *limits],
-        }
-        shown = ("\n  ".join([f"{title}:", *lines]) for title, lines in sections.items() if lines)
-        return "\n\n".join([*shown, caveat])
+        return self.layout.svg() + details + printed
 
 
 def check_export(model: object) -> None:

@@ -85,7 +85,7 @@ def rules_of_endings(
 
 
 def _aftermath(after: Expression, plate: Plate, values: Rows, gate: Gate) -> Iterator[Expression]:
-    """Yields the rules that tie the rows `after` an end to labels of their own, if they have any."""
+    """Yields the rules that tie the rows `after` an end to their own labels, if they have any."""
     is_after = evaluate(after, values)
     if is_after.mean() > 0.5 or not gate.passes(is_after):
         return

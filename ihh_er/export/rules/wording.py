@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ihh_er.base.arrays import Array
-from ihh_er.base.errors import counted, quoted
+from ihh_er.base.errors import counted, printable, quoted
 from ihh_er.export.contents import DAY, Field
 from ihh_er.export.rules.names import split, spoken
 from ihh_er.export.rules.terms import Expression, ListedPairs, TableLookup, Term, term
@@ -29,6 +29,9 @@ class Rule(NamedTuple):
     plate: str
     words: str
     against: Expression
+
+    def __repr__(self) -> str:
+        return f"In {printable(self.plate)}: {self.words}"
 
 
 def never(plate: str, against: Expression, fields: Mapping[str, Field]) -> Rule:

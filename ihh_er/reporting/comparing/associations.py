@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.special import ndtr, ndtri
 
@@ -44,7 +45,7 @@ class Terms:
         self.variables = np.array([term.variable for term in terms], str)
         self.names = [term.name for term in terms]
         self.is_main = np.array([term.is_main for term in terms], bool)
-        self._people = sides.people
+        self._people, self._gate = sides.people, sides.gate
         self.by_chance = ndtri(0.975) / np.sqrt(max(len(sides.people[0]), 1))
         self._values = [
             _standardized([term.sides[side] for term in terms], len(people))
@@ -52,6 +53,13 @@ class Terms:
         ]
         is_apart = self.variables[:, None] != self.variables
         self.correlations = [is_apart * (x @ x.T) / max(x.shape[1], 1) for x in self._values]
+
+    def may_show(self, first: int, second: int) -> bool:
+        """Whether their correlation is of enough people. Two indicators' would give away a cell."""
+        real = self._values[0][[first, second]]
+        is_high, is_low = (real == end(1, keepdims=True) for end in (real.max, real.min))
+        are_indicators = self._gate.min_people > 1 and (is_high | is_low).all()
+        return not are_indicators or bool(self._gate.passes_pairs(*is_high[:, :, None]).all())
 
     def coefficients(self, outcome: int, predictors: Sequence[int]) -> list[Difference]:
         """Standardized, by least squares. With one predictor, it is the correlation."""
@@ -75,7 +83,7 @@ def _terms(variable: Variable, sides: Sides) -> Iterator[_Term]:
     used = [group for group in np.argsort(-counts[:blank], kind="stable") if counts[group]]
 
     def is_common(group: int) -> bool:
-        people = [len(np.unique(sides.people[0][rows])) for rows in (real == group, real != group)]
+        people = [len(pd.unique(sides.people[0][rows])) for rows in (real == group, real != group)]
         return min(people) >= max(_FEWEST_PEOPLE, sides.min_people)
 
     if variable.labels:
@@ -92,7 +100,7 @@ def _terms(variable: Variable, sides: Sides) -> Iterator[_Term]:
                 distances[blank] = known @ distances[:blank] / known.sum()
                 values = [distances[codes] for codes in groups.codes]
                 yield _Term(name, f"{name} (far from its median)", values, is_main=False)
-    for group in filter(is_common, [*indicated, blank]):
+    for group in filter(is_common, [*indicated, blank] if variable.blank else indicated):
         values = [codes == group for codes in groups.codes]
         is_main = group not in indicated[_MAIN_LABELS:]
         yield _Term(name, f"{name} ({groups.names[group]})", values, is_main)
@@ -123,22 +131,27 @@ def _least_squares(x: Array, y: Array, people: Array) -> tuple[Array, Array]:
     return coefficients, np.sqrt(np.maximum(robust, usual))
 
 
-def pairs(title: str, terms: Terms, about: Collection[str]) -> Card:
-    """The strongest pairs in the real rows, and any that are far off, out of all pairs.
+def pairs(
+    title: str, terms: Terms, about: Collection[str], among: Collection[str] | None = None
+) -> Card:
+    """Compares the strongest pairs in the real rows, and any that are far off, out of all pairs.
 
     Args:
         about: The variables, of which a pair has at least one.
+        among: The variables that they are paired with. The default is all.
     """
     real, synthetic = terms.correlations
     is_about = np.isin(terms.variables, list(about))
-    is_tried = np.triu(is_about[:, None] | is_about, 1)
+    is_among = np.isin(terms.variables, list(terms.variables if among is None else among))
+    is_tried = np.triu(np.outer(is_about, is_among) | np.outer(is_among, is_about), 1)
     is_main = is_tried & np.outer(terms.is_main, terms.is_main)
     main, others = int(is_main.sum()), int((is_tried & ~is_main).sum())
 
     def differences(sizes: Array) -> Iterator[Difference]:
         for a, b in _largest(sizes, terms.variables):
             label = f"{terms.names[a]} and {terms.names[b]}"
-            yield terms.coefficients(a, [b])[0]._replace(label=label)
+            if terms.may_show(a, b):
+                yield terms.coefficients(a, [b])[0]._replace(label=label)
 
     is_new = (np.abs(np.tril(real)[:, terms.is_main]) < _REPEATS).all(1)
     strongest = differences(np.abs(real) * (is_main & np.outer(is_new, is_new)))

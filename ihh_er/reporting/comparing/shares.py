@@ -17,7 +17,7 @@ from ihh_er.reporting.comparing.sides import Card, Difference, Pair, Sides, Vari
 
 _MOST_LABELS, _MOST_VALUES = 20, 12  # that get a line each, which is what a card has room for
 # A difference in 2 arcsin(sqrt(share)), and a quarter of what Cohen (1988) calls small. It is 2.5
-# points at a share of 50%, and 0.7 points at 2%.
+# points at a share of 50%, and 0.7 points at 2%. Of a mean number of rows, it is 5%.
 _NEGLIGIBLE = 0.05
 
 
@@ -117,6 +117,38 @@ def shares(variable: Variable, sides: Sides) -> Card:
     is_used = real.shares + synthetic.shares > 0
     differences = [Difference(*line) for line in itertools.compress(lines, is_used)]
     return Card(variable.name, differences, len(differences))
+
+
+def prevalences(variable: Variable, sides: Sides, everyone: Pair) -> Card:
+    """Compares the share of `everyone` with each label, if `shares` cannot show so many labels.
+
+    A label that too few real people have is left out.
+    """
+    size, counts = len(variable.labels), []
+    if size <= _MOST_LABELS:
+        return Card(variable.name, [], 0)
+    for values, people, total in zip(variable.sides, sides.people, map(len, everyone), strict=True):
+        holders = Gate(people, 1).holders(np.nan_to_num(values, nan=-1), size)
+        counts.append(BucketCounts(total, holders / max(total, 1), holders, np.ones(size)))
+    real, synthetic = counts
+    labels = (f"people with {label}" for label in variable.labels)
+    lines = zip(labels, real.shares, synthetic.shares, chances(real, synthetic), strict=True)
+    shown = [Difference(*x) for x in itertools.compress(lines, sides.gate.admits(real.holders))]
+    return Card(variable.name, shown, len(shown))
+
+
+def rows_each(title: str, sides: Sides, everyone: Pair) -> Card:
+    """Compares the mean number of rows that each of `everyone` has."""
+    real, synthetic = (
+        np.bincount(people, minlength=len(persons))
+        for people, persons in zip(sides.people, everyone, strict=True)
+    )
+    if not (sides.gate.passes() and len(synthetic)):
+        return Card(title, [], 0)
+    gap = abs(real.mean() - synthetic.mean())
+    error = np.sqrt(max(real.var(), synthetic.var(), 1e-9) * (1 / len(real) + 1 / len(synthetic)))
+    chance = 2 * ndtr(-gap / error) if gap > _NEGLIGIBLE * real.mean() else 1
+    return Card(title, [Difference("for each person", real.mean(), synthetic.mean(), chance)], 1)
 
 
 class BucketCounts(NamedTuple):

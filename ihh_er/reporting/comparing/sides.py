@@ -10,7 +10,7 @@ import numpy as np
 from ihh_er.base.arrays import Array
 from ihh_er.export.gate import Gate
 
-# The chance that one check fails on rows that are right. A page has about ten checks.
+# The chance that one check fails on rows that are right. A page has about a dozen checks.
 FALSE_ALARM = 0.005
 FEWEST_DRAWN, MOST_COMPARED = 2_000, 50_000  # rows, which know a share to 1 and to 0.2 points
 
@@ -28,7 +28,7 @@ class Variable:
     Attributes:
         sides: Numbers, or positions among `labels`, as floats. NaN is a blank.
         edges: Where to cut a number for showing it, if not at its deciles.
-        blank: What to call a blank.
+        blank: What to call a blank, or "" if blanks only repeat what another variable says.
         over: The word for being above a value.
     """
 
@@ -41,7 +41,12 @@ class Variable:
     over: str = "over"
 
     def take(self, rows: Pair) -> Self:
-        return replace(self, sides=(self.sides[0][rows[0]], self.sides[1][rows[1]]))
+        """Returns the variable in these rows of each side. The row -1 gives a blank."""
+        real, synthetic = (np.append(x, np.nan)[at] for x, at in zip(self.sides, rows, strict=True))
+        return replace(self, sides=(real, synthetic))
+
+    def named(self, name: str) -> Self:
+        return replace(self, name=name)
 
 
 class Sides(NamedTuple):

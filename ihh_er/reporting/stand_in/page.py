@@ -1,36 +1,28 @@
 """The page on a stand-in, for the researcher who will use it and the officer who lets it out."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from ihh_er.export.contents import Field, Plate
+from ihh_er.export.contents import Plate
 from ihh_er.export.files import ExportData
 from ihh_er.export.gate import Gate
-from ihh_er.export.layout import Identifier, Layout, Value, contents_of, real_strings, with_keys
+from ihh_er.export.layout import Identifier, contents_of, real_strings, with_keys
 from ihh_er.export.layout.keys import unused_name
 from ihh_er.export.layout.layout import KeyColumns
 from ihh_er.export.model import Export
 from ihh_er.export.plates.model import Plates
-from ihh_er.export.plates.rows import at_most, people_of
+from ihh_er.export.plates.rows import people_of
 from ihh_er.guess import headings
-from ihh_er.reporting.comparing.associations import Terms, pairs, regressions
 from ihh_er.reporting.comparing.detector import FEWEST_PEOPLE, Detection, detection
 from ihh_er.reporting.comparing.membership import MOST_LIFT
 from ihh_er.reporting.comparing.nearness import copies
-from ihh_er.reporting.comparing.shares import shares
-from ihh_er.reporting.comparing.sides import (
-    FEWEST_DRAWN,
-    MOST_COMPARED,
-    Card,
-    Check,
-    Sides,
-    Variable,
-)
+from ihh_er.reporting.comparing.sides import FEWEST_DRAWN, MOST_COMPARED, Sides
 from ihh_er.reporting.page import render, worked_out
 from ihh_er.reporting.stand_in.audit import audit
+from ihh_er.reporting.stand_in.checks import Comparison
 from ihh_er.reporting.stand_in.disclosure import (
     MOST_EPSILON,
     held_out,
@@ -38,7 +30,7 @@ from ihh_er.reporting.stand_in.disclosure import (
     too_extreme,
     treatments,
 )
-from ihh_er.reporting.stand_in.views import Both, PlateView, views_of, whole_people
+from ihh_er.reporting.stand_in.views import Both, PlateView, whole_people
 
 
 def stand_in_page(model: Export, data: ExportData, stand_in: ExportData | None) -> str:
@@ -51,22 +43,22 @@ def stand_in_page(model: Export, data: ExportData, stand_in: ExportData | None) 
     everything = contents_of(layout, data), contents_of(layout, stand_in)
     learned = model.plates
     leaks = audit(layout, learned, everything[0]) if isinstance(learned, Plates) else {}
-    plates, top = _with_labels_to_show(layout, leaks.get("text", [])), layout.people
-    both = (
-        at_most(plates, everything[0], MOST_COMPARED),
-        at_most(plates, everything[1], MOST_COMPARED),
-    )
-    views, people = views_of(plates, both, min_people), whole_people(plates, top, both, min_people)
+    compared, top = Comparison(layout, everything, min_people, leaks.get("text", [])), layout.people
+    plates, both, views = compared.plates, compared.both, compared.views
+    people = whole_people(plates, top, both, min_people)
     has_people = any(plate.parent == top for plate in plates)
-    terms = [Terms(x.sides(x.columns, x.calendar, x.spans, x.above, x.before)) for x in views]
     steps: dict[str, Callable[[], object]] = {
         "rules": lambda: sorted(_rules(model, everything), key=lambda rule: not rule.is_bad),
-        "columns": lambda: _shares(views, lambda view: view.columns),
-        "calendar": lambda: _shares(views, lambda view: view.calendar),
-        "spans": lambda: _shares(views, lambda view: view.spans),
-        "changes": lambda: _shares(views, lambda view: view.changes),
-        "pairs": lambda: Check(map(_pairs, views, terms)),
-        "regressions": lambda: Check(x for cards in map(_regressions, views, terms) for x in cards),
+        "sizes": compared.sizes,
+        "columns": compared.columns,
+        "codes": compared.codes,
+        "calendar": compared.calendar,
+        "spans": compared.spans,
+        "changes": compared.changes,
+        "pairs": compared.pairs,
+        "regressions": compared.regressions,
+        "tables": compared.tables,
+        "visits": compared.visits,
         "detections": lambda: _detections(views, people if has_people else None),
         "copies": lambda: copies(people),
         "too_extreme": lambda: too_extreme(plates, everything, min_people),
@@ -75,7 +67,7 @@ def stand_in_page(model: Export, data: ExportData, stand_in: ExportData | None) 
     return render(
         "stand_in/page.html",
         tree=tree,
-        sizes=[len(side) for side in people.people],
+        compared=[len(side) for side in people.people],
         has_people=has_people,
         min_people=min_people,
         fewest=FEWEST_PEOPLE,
@@ -118,26 +110,6 @@ def _counting_people(model: Export, data: ExportData) -> Export:
     return model
 
 
-def _with_labels_to_show(layout: Layout, personal: Collection[str]) -> list[Plate]:
-    """The plates with the shared label named, and with numbers for those under `personal` headings.
-
-    Among codes, the one that stands for the hidden ones would look like any other.
-    """
-    sources = (column.source for table in layout.tables for column in table.columns)
-    shared = {x.field: x.shared for x in sources if isinstance(x, Value)}
-
-    def named(name: str, field: Field) -> Field:
-        if field.heading in personal:
-            return replace(field, labels=tuple(f"label {i + 1}" for i in range(len(field.labels))))
-        labels = ("the hidden labels" if x == shared.get(name) else x for x in field.labels)
-        return replace(field, labels=tuple(labels))
-
-    return [
-        replace(plate, fields={name: named(name, x) for name, x in plate.fields.items()})
-        for plate in layout.plates
-    ]
-
-
 class Breaches(NamedTuple):
     """The rows that break a rule. `real` is None if they are those of too few people to count."""
 
@@ -156,28 +128,6 @@ def _rules(model: Export, both: Both) -> Iterator[Breaches]:
         is_bad = synthetic.sum() * len(real) > real.sum() * len(synthetic)
         shown = None if is_few else int(real.sum())
         yield Breaches(rule.plate, rule.words, shown, int(synthetic.sum()), bool(is_bad))
-
-
-def _shares(views: Sequence[PlateView], part: Callable[[PlateView], list[Variable]]) -> Check:
-    return Check(
-        shares(variable, view.sides())._replace(table=view.name)
-        for view in views
-        for variable in part(view)
-    )
-
-
-def _names(*parts: list[Variable]) -> list[str]:
-    return [variable.name for part in parts for variable in part]
-
-
-def _pairs(view: PlateView, terms: Terms) -> Card:
-    about = _names(view.columns, view.spans)
-    return pairs(f"In {view.name}", terms, about)._replace(table=view.name)
-
-
-def _regressions(view: PlateView, terms: Terms) -> Iterable[Card]:
-    cards = regressions(terms, _names(view.columns), _names(view.columns, view.above))
-    return (card._replace(table=view.name) for card in cards)
 
 
 def _detections(views: Sequence[PlateView], people: Sides | None) -> list[tuple[str, Detection]]:

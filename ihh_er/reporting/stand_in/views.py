@@ -1,7 +1,7 @@
 """An export's plates as variables to compare: columns, times, gaps, changes and whole people."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,8 +11,10 @@ import pandas as pd
 from ihh_er.base.arrays import Array
 from ihh_er.export.contents import DAY, Contents, Field, Plate
 from ihh_er.export.plates.rows import people_of
+from ihh_er.export.plates.trace import YES_OR_NO
 from ihh_er.export.rules.terms import OPERATIONS
 from ihh_er.reporting.comparing.sides import Pair, Sides, Variable
+from ihh_er.reporting.stand_in.related import rows_above, summaries_of
 from ihh_er.schema.column import MONTHS, WEEKDAYS
 
 Both = tuple[Contents, Contents]  # the real and the synthetic
@@ -35,6 +37,9 @@ class PlateView(NamedTuple):
         changes: From the previous row.
         above: The columns and times of the plates above.
         before: The previous row's labels.
+        gaps_between_rows: Those of the spans that start at the previous row.
+        below: For each plate whose rows belong to its own or name them, what they say of each.
+        parent, owners: Each row's parent, and its row in each plate above or named.
     """
 
     name: str
@@ -46,6 +51,10 @@ class PlateView(NamedTuple):
     changes: list[Variable]
     above: list[Variable]
     before: list[Variable]
+    gaps_between_rows: list[Variable]
+    below: dict[str, list[Variable]]
+    parent: Pair
+    owners: dict[str, Pair]
 
     def sides(self, *parts: list[Variable]) -> Sides:
         return Sides(list(itertools.chain(*parts)), self.people, self.min_people)
@@ -59,11 +68,16 @@ def _each(compute: Callable[..., Array], *pairs: Sequence) -> Pair:
 
 def views_of(plates: Sequence[Plate], both: Both, min_people: int) -> list[PlateView]:
     people = [people_of(plates, contents) for contents in both]
-    views, inherited = [], dict[str | None, tuple[list[Variable], list[Variable]]]()
+    by_name = {plate.name: plate for plate in plates}
+    real, synthetic = (rows_above(plates, contents) for contents in both)
+    views, inherited = (
+        dict[str, PlateView](),
+        dict[str | None, tuple[list[Variable], list[Variable]]](),
+    )
     for plate in plates:
         parent = both[0][plate.name].parent, both[1][plate.name].parent
-        fields = _fields(plate, both)
-        times = [x for x in fields if plate.fields[x.name].kind == "time" and _is_recorded(x)]
+        owners = {x: (rows, synthetic[plate.name][x]) for x, rows in real[plate.name].items()}
+        fields, times = _fields(plate, both), _times(plate, both)
         columns = [x for x in fields if plate.fields[x.name].kind in ("label", "number")]
         calendar = [part for x in fields for part in _calendar(x, plate.fields[x.name])]
         above, anchors = (
@@ -72,30 +86,51 @@ def views_of(plates: Sequence[Plate], both: Both, min_people: int) -> list[Plate
         inherited[plate.name] = [*above, *columns, *times], times or anchors
         is_sequence = bool((np.diff(parent[0]) == 0).any())
         spans = [*_counts(plate, plates, both), *_gaps(times, anchors)]
-        if is_sequence:
-            spans += _gaps_between_rows(times, plate.sequence, parent)
+        for name, target in ((x, by_name[f.refers]) for x, f in plate.fields.items() if f.refers):
+            is_named = _each(lambda rows: 1.0 * (rows >= 0), owners[target.name])
+            columns.append(Variable(f"{name} names a row of {target.name}", is_named, YES_OR_NO))
+            spans += _gaps(times[:1], [x.take(owners[target.name]) for x in _times(target, both)])
+        waits = _gaps_between_rows(times, plate.sequence, parent) if is_sequence else []
         followed = [x for x in columns if is_sequence and _is_recorded(x)]
-        views.append(
-            PlateView(
-                plate.name,
-                (people[0][plate.name], people[1][plate.name]),
-                min_people,
-                columns,
-                calendar,
-                spans,
-                [_change(x, parent) for x in followed],
-                above,
-                [_previous(x, parent) for x in followed if x.labels],
-            )
+        views[plate.name] = PlateView(
+            plate.name,
+            (people[0][plate.name], people[1][plate.name]),
+            min_people,
+            columns,
+            calendar,
+            spans + waits,
+            [_change(x, parent) for x in followed],
+            above,
+            [_previous(x, parent) for x in followed if x.labels],
+            waits,
+            {},
+            parent,
+            owners,
         )
-    return views
+    for view in views.values():
+        _tell_owners(view, views)
+    return list(views.values())
+
+
+def _tell_owners(view: PlateView, views: Mapping[str, PlateView]) -> None:
+    """Gives a plate's summaries to its parent, and to each plate whose rows it names."""
+    further = {name for owner in list(view.owners)[:1] for name in views[owner].owners}
+    for name in (name for name in view.owners if name not in further):
+        sizes = [len(people) for people in views[name].people]
+        summaries = summaries_of(view.name, view.sides(view.columns), view.owners[name], sizes)
+        views[name].below[view.name] = list(summaries)
+
+
+def _times(plate: Plate, both: Both) -> list[Variable]:
+    fields = _fields(plate, both)
+    return [x for x in fields if plate.fields[x.name].kind == "time" and _is_recorded(x)]
 
 
 def _fields(plate: Plate, both: Both) -> list[Variable]:
+    """Returns its fields but the links, whose values are only positions among other rows."""
     real, synthetic = (contents[plate.name].values for contents in both)
-    return [
-        Variable(name, (real[name], synthetic[name]), x.labels) for name, x in plate.fields.items()
-    ]
+    fields = ((name, field) for name, field in plate.fields.items() if not field.refers)
+    return [Variable(name, (real[name], synthetic[name]), x.labels) for name, x in fields]
 
 
 def _is_recorded(variable: Variable) -> bool:
