@@ -11,6 +11,7 @@ _DAYS = pd.date_range("2023-01-01", "2024-12-31", unit="s")
 _DAY = 24 * 60  # minutes
 _COMPLAINTS = np.array(["Abdominal pain", "Breathlessness", "Chest pain", "Fever", "Injury"])
 _CODES_PER_COMPLAINT = 80
+_CHRONIC = {"D01": "Diabetes", "H01": "Heart failure", "K01": "Kidney disease"}
 
 
 def example_export(n: int = 5_000, seed: int = 0) -> pd.DataFrame:
@@ -53,11 +54,14 @@ def example_tables(n: int = 2_000, seed: int = 0) -> dict[str, pd.DataFrame]:
     """A made-up export of `n` emergency visits over two years, in linked tables.
 
     Patients return, and those who die do not. A visit has one triage, and any number of vital
-    signs, diagnoses and medications, all timed within it. `codes` names the diagnoses.
+    signs, diagnoses, medications and lab results, all timed within it. `codes` names the diagnoses.
+
+    Three chronic diagnoses tell a story across the tables. Diabetes (D01) brings insulin and a high
+    glucose, kidney disease (K01) a high creatinine, and heart failure (H01) an early return.
 
     >>> tables = example_tables(100)
-    >>> list(tables), len(tables["visits"])
-    (['patients', 'visits', 'triage', 'vitals', 'diagnoses', 'codes', 'medications'], 100)
+    >>> print(*tables, len(tables["visits"]))
+    patients visits triage vitals diagnoses codes medications labs 100
     """
     rng = _generator(n, seed)
     patient, arrival = _arrivals(rng, n)
@@ -65,15 +69,16 @@ def example_tables(n: int = 2_000, seed: int = 0) -> dict[str, pd.DataFrame]:
     visits = _visits(rng, patients.iloc[patient].reset_index(drop=True), arrival)
     triage = _triage(rng, visits)
     triaged = pd.concat([visits, triage.drop(columns="Visit ID")], axis=1)
-    codes = _codes()
+    vitals, codes, chronic = _vitals(rng, triaged), _codes(), _chronic(rng, visits, patient)
     return {
         "patients": patients,
         "visits": visits,
         "triage": triage,
-        "vitals": _vitals(rng, triaged),
-        "diagnoses": _diagnoses(rng, visits, codes),
+        "vitals": vitals,
+        "diagnoses": _diagnoses(rng, visits, codes, chronic),
         "codes": codes,
-        "medications": _medications(rng, triaged),
+        "medications": _medications(rng, triaged, chronic),
+        "labs": _labs(rng, triaged, chronic, patient),
     }
 
 
@@ -190,32 +195,65 @@ def _vitals(rng: np.random.Generator, visits: pd.DataFrame) -> pd.DataFrame:
 
 def _codes() -> pd.DataFrame:
     kinds = [(x, k + 1) for x in _COMPLAINTS for k in range(_CODES_PER_COMPLAINT)]
-    return pd.DataFrame(
-        [(f"{complaint[0]}{k:02}", f"{complaint}, cause {k}") for complaint, k in kinds],
-        columns=["Code", "Description"],
-    )
+    causes = [(f"{complaint[0]}{k:02}", f"{complaint}, cause {k}") for complaint, k in kinds]
+    return pd.DataFrame([*causes, *_CHRONIC.items()], columns=["Code", "Description"])
 
 
-def _diagnoses(rng: np.random.Generator, visits: pd.DataFrame, codes: pd.DataFrame) -> pd.DataFrame:
-    """The first of a visit explains its complaint. The others are of any kind."""
+def _chronic(rng: np.random.Generator, visits: pd.DataFrame, patient: Array) -> pd.DataFrame:
+    """Marks the chronic diagnoses of each visit's patient, in a column for each code."""
+    wait = visits["Arrival"].groupby(patient).shift(-1) - visits["Departure"]
+    returns_early = (wait < pd.Timedelta(days=30)).groupby(patient).any()
+    age = visits["Age"].groupby(patient).first() / 90
+    chances = np.column_stack([0.35 * age, age * np.where(returns_early, 0.8, 0.1), 0.3 * age])
+    return pd.DataFrame((rng.random(chances.shape) < chances)[patient], columns=list(_CHRONIC))
+
+
+def _diagnoses(
+    rng: np.random.Generator, visits: pd.DataFrame, codes: pd.DataFrame, chronic: pd.DataFrame
+) -> pd.DataFrame:
+    """The first of a visit explains its complaint. Any others follow, and last the chronic ones."""
     rows = visits.loc[visits.index.repeat(1 + rng.poisson(visits["Age"] / 60))]
-    rank = rows.groupby(level=0).cumcount().to_numpy() + 1
     complaint = pd.Index(_COMPLAINTS).get_indexer(rows["Complaint"])
-    chapter = np.where(rank == 1, complaint, rng.integers(len(_COMPLAINTS), size=len(rows)))
+    chapter = np.where(
+        rows.index.duplicated(), rng.integers(len(_COMPLAINTS), size=len(rows)), complaint
+    )
     cause = (rng.zipf(1.6, len(rows)) - 1) % _CODES_PER_COMPLAINT
-    code = codes["Code"].array[chapter * _CODES_PER_COMPLAINT + cause]
-    return pd.DataFrame({"Visit ID": rows["Visit ID"].array, "Rank": rank, "Code": code})
+    visit, which = np.nonzero(chronic.to_numpy() & (rng.random(chronic.shape) < 0.9))
+    code = np.append(chapter * _CODES_PER_COMPLAINT + cause, len(codes) - len(_CHRONIC) + which)
+    keys = np.append(rows["Visit ID"], visits["Visit ID"].to_numpy()[visit])
+    listed = pd.DataFrame({"Visit ID": keys, "Code": codes["Code"].array[code]})
+    listed.insert(1, "Rank", listed.groupby("Visit ID").cumcount() + 1)
+    return listed.sort_values(["Visit ID", "Rank"], ignore_index=True)
 
 
-def _medications(rng: np.random.Generator, visits: pd.DataFrame) -> pd.DataFrame:
-    """Antibiotics for a fever, sooner for the acute, and paracetamol for pain."""
+def _medications(
+    rng: np.random.Generator, visits: pd.DataFrame, chronic: pd.DataFrame
+) -> pd.DataFrame:
+    """Antibiotics for a fever, sooner for the acute, paracetamol for pain, insulin for diabetes."""
     n = len(visits)
     drugs = {
         "Antibiotic": (expit(2.5 * (visits["Temperature"] - 38)), rng.beta(visits["Acuity"], 6)),
         "Paracetamol": (visits["Pain"] / 10, rng.beta(2, 3, n)),
+        "Insulin": (np.where(chronic["D01"], 0.6, 0.01), rng.beta(3, 3, n)),
     }
     doses = []
     for drug, (chance, share) in drugs.items():
         columns = {"Given": _after_triage(visits, share), "Drug": drug}
         doses.append(visits[["Visit ID"]].assign(**columns)[rng.random(n) < chance])
     return pd.concat(doses).sort_values(["Visit ID", "Given"], ignore_index=True)
+
+
+def _labs(
+    rng: np.random.Generator, visits: pd.DataFrame, chronic: pd.DataFrame, patient: Array
+) -> pd.DataFrame:
+    """Most visits have one blood sample, with a row for each of its two tests."""
+    n = len(visits)
+    own_level = rng.normal(0, 0.2, n)[patient]
+    results = {
+        "Creatinine": rng.lognormal(4.3 + 0.7 * chronic["K01"] + own_level, 0.1).round(),
+        "Glucose": rng.lognormal(1.7 + 0.6 * chronic["D01"], 0.2).round(1),
+    }
+    samples = visits[["Visit ID"]].assign(Drawn=_after_triage(visits, rng.beta(2, 5, n)))
+    is_taken = rng.random(n) < 0.7
+    rows = [samples.assign(Test=test, Value=values)[is_taken] for test, values in results.items()]
+    return pd.concat(rows).sort_values(["Visit ID", "Test"], ignore_index=True)

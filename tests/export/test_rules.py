@@ -156,7 +156,7 @@ def test_a_rule_is_named_and_no_synthetic_row_breaks_it(make, rule, words, drawn
     assert holds(rule, real).all()
     model, rows = drawn(real, n=10_000)
     assert holds(rule, rows).all()
-    assert words in str(model)
+    assert words in str(model.rules())
     for name, values in real.select_dtypes("number").items():  # and the rule cost it no shape
         assert abs(rows[name].mean() - values.mean()) < 0.1 * values.std(), name
 
@@ -210,8 +210,8 @@ def test_the_specs_never_is_kept_though_real_rows_break_it(drawn):
     model, rows = drawn(real, {"never": never})
     assert (rows["DBP"] < rows["SBP"]).all()
     assert set(rows["Ward name"][rows["Sex"] == "M"]) == {"ICU"}
-    assert "never DBP >= SBP" in str(model)
-    assert 'never Sex is "M" and Ward name is "Maternity"' in str(model)
+    assert "never DBP >= SBP" in str(model.rules())
+    assert 'never Sex is "M" and Ward name is "Maternity"' in str(model.rules())
 
 
 @pytest.mark.parametrize(

@@ -87,8 +87,8 @@ def test_a_clinic_stays_closed_at_weekends_and_on_its_holiday(drawn):
     assert (rows["seen"] >= rows["booked"].dt.normalize()).all()
     assert rows["booked"].dt.hour.between(8, 16).all()
     assert (rows["booked"].dt.minute % 5 == 0).all()
-    assert "never seen on a Saturday or Sunday" in str(model)
-    assert "never seen on 2025-04-21" in str(model)
+    assert "never seen on a Saturday or Sunday" in str(model.rules())
+    assert "never seen on 2025-04-21" in str(model.rules())
 
 
 def test_after_is_kept_though_real_rows_break_it(drawn):

@@ -111,7 +111,7 @@ def test_a_model_of_version_1_keeps_its_sums_and_its_median():
     assert visits.dtypes.equals(real.dtypes)
     assert visits.eval("Stay == Wait + Care").all()
     assert visits["Stay"].median() == pytest.approx(real["Stay"].median(), rel=0.1)
-    assert "Care = Stay - Wait" in str(model)
+    assert "Care = Stay - Wait" in str(model.rules())
 
 
 def test_a_file_of_version_1_whose_suffix_is_not_one_of_data_becomes_text(run, tmp_path):

@@ -262,6 +262,7 @@ def test_the_command_spends_nothing_on_a_file_that_it_cannot_write(run, monkeypa
         *start, "--epsilon", 8, "-o", "out.csv", "--model", "m.json", "--report", "r.html"
     )
     assert "in 1 release: epsilon = 8 and delta = 1e-09" in printed.out
+    assert "Checked" not in printed.out + printed.err
     assert "differentially private" in Path("r.html").read_text("utf-8")
     assert "`budget` is 8" in run(*start, "--epsilon", 0.1, "-o", "out.csv", status=2).err
     assert len(json.loads(Path("s.ledger.json").read_text())) == 1

@@ -11,7 +11,7 @@ VISITS = VISITS.merge(TABLES["triage"], validate="1:1")
 def test_every_row_joins():
     assert len(VISITS) == 6_000
     assert set(VISITS["MRN"]) == set(TABLES["patients"]["MRN"])
-    for name in ("vitals", "diagnoses", "medications"):
+    for name in ("vitals", "diagnoses", "medications", "labs"):
         assert TABLES[name]["Visit ID"].isin(VISITS["Visit ID"]).all()
     assert len(TABLES["diagnoses"].merge(TABLES["codes"])) == len(TABLES["diagnoses"])
 
@@ -32,7 +32,9 @@ def test_patients_return_after_they_leave_and_the_dead_do_not():
     assert gap[has_died].isna().all()
 
 
-@pytest.mark.parametrize(("name", "time"), [("vitals", "Measured"), ("medications", "Given")])
+@pytest.mark.parametrize(
+    ("name", "time"), [("vitals", "Measured"), ("medications", "Given"), ("labs", "Drawn")]
+)
 def test_events_fall_between_triage_and_departure(name, time):
     rows = TABLES[name].merge(VISITS)
     assert rows[time].between(rows["Triaged"], rows["Departure"]).all()
@@ -42,6 +44,21 @@ def test_events_fall_between_triage_and_departure(name, time):
 def test_the_acute_get_antibiotics_sooner():
     rows = TABLES["medications"].query("Drug == 'Antibiotic'").merge(VISITS)
     assert (rows["Given"] - rows["Triaged"]).groupby(rows["Acuity"]).mean().is_monotonic_increasing
+
+
+def test_chronic_diagnoses_bring_a_drug_a_lab_value_and_an_early_return():
+    def has(name, column, label):
+        return VISITS["Visit ID"].isin(TABLES[name]["Visit ID"][TABLES[name][column] == label])
+
+    creatinine = TABLES["labs"].query("Test == 'Creatinine'").set_index("Visit ID")["Value"]
+    wait = VISITS.groupby("MRN")["Arrival"].shift(-1) - VISITS["Departure"]
+    for code, outcome, least_ratio in [
+        ("D01", has("medications", "Drug", "Insulin"), 10),
+        ("K01", VISITS["Visit ID"].map(creatinine), 1.7),
+        ("H01", wait < pd.Timedelta(days=30), 2),
+    ]:
+        means = outcome.groupby(has("diagnoses", "Code", code)).mean()
+        assert means[True] > least_ratio * means[False]
 
 
 @pytest.mark.parametrize("n", [0, 1, 2])

@@ -87,6 +87,10 @@ class _Wording:
                 return f"{self.of(case)} only in the last two rows"
             case Term("and", (case, Term("not", (Term("in" | ">") as needed,)))):
                 return f"if {self.of(case)}, then {self.of(needed)}"
+            case Term("and", (Term("in", (str() as name, _)) as case, Term(sign, sides))) if (
+                sign in _OPPOSITES and self._field(name)
+            ):
+                return f"if {self.of(case)}, then {self._infix(_OPPOSITES[sign], sides)}"
         return f"never {self.of(rule)}"
 
     def of(self, expression: Expression, binding: int = 0) -> str:
