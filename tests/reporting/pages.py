@@ -1,3 +1,4 @@
+import html
 import re
 from html.parser import HTMLParser
 
@@ -15,7 +16,9 @@ class Page(HTMLParser):
         self.feed(self.source[self.source.index("<body") :])
         self.text = " ".join(" ".join(self.texts).split())
         red = re.findall(r'class="card bad"><b>(.*?)</b><p>(.*?)</p>', self.source, re.S)
-        self.failures = {title: " ".join(re.sub("<.*?>", "", why).split()) for title, why in red}
+        self.failures = {
+            title: " ".join(html.unescape(re.sub("<.*?>", "", why)).split()) for title, why in red
+        }
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)

@@ -157,6 +157,16 @@ def test_synthesize_ends_with_its_check_and_loads_no_jax(tmp_path):
     assert done.stdout.splitlines()[-1] == AGREES
 
 
+@pytest.mark.parametrize("people", [0, 1])
+def test_a_stand_in_of_hardly_anyone_raises_no_alarm(model, real, people):
+    drawn = next(
+        model.plates.blocks(
+            model.layout.plates, model.plates.sizes("patients", people), np.random.default_rng(0)
+        )
+    )
+    assert Comparison(model.layout, (contents_of(model.layout, real), drawn), 5).verdict() == AGREES
+
+
 def test_synthesize_says_what_a_rule_of_the_spec_took_away(run):
     ihh.example_export(1_000)[["Site", "Age"]].to_csv("rows.csv", index=False)
     Path("spec.toml").write_text("never = [\"Site == 'North' and Age > 30\"]")

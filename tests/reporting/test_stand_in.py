@@ -52,7 +52,7 @@ def stand_in(model):
 
 def test_a_good_stand_in_passes_every_check(good):
     assert good.failures == {}
-    assert good.source.count('class="card good"') == 13
+    assert good.source.count('class="card good"') == 14
     assert not re.search(r'src=|url\(|href="[^#]|\bnan\b', good.source)
     assert set(re.findall('href="#(.*?)"', good.source)) <= set(
         re.findall('id="(.*?)"', good.source)

@@ -82,7 +82,7 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
                 earlier = np.where(is_taken.any(-1), np.nan, earlier)
             has_any, is_among = ~np.isnan(earlier).all(1), (earlier == obs[:, None]).any(1)
             choices = np.where(trace.may_copy(site, is_open, earlier), earlier, np.nan)
-            has_choice = ~np.isnan(choices).all(1)
+            has_choice = np.count_nonzero(~np.isnan(choices), 1) > 0
             is_same = trace.flag(self._is_among(memory), is_open & has_any, is_among, has_choice)
             value = np.where(is_same, trace.choose(choices, weights, obs), value)
             is_open, taken = is_open & ~is_same, [*taken, earlier]

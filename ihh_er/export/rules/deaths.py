@@ -43,7 +43,7 @@ def endings(plate: Plate, values: Rows, gate: Gate) -> Iterator[Ending]:
             if (most := _most_following(left[rows])) is not None:
                 # Minus the log of the chance that all would be so late in their people's rows.
                 surprise = np.log((position[rows] + left[rows] + 1) / (most + 1)).clip(0).sum()
-                errors = np.count_nonzero(left[rows] > most)
+                errors = int(np.sum(left[rows] > most))
                 is_named = _DEATH.search(labels[code]) or (is_flag and _YES.fullmatch(labels[code]))
                 if is_enough(surprise - np.log(len(labels)), errors) or (is_named and not errors):
                     yield Ending(name, code)
@@ -104,7 +104,8 @@ def _aftermath(after: Expression, plate: Plate, values: Rows, gate: Gate) -> Ite
 
 def ending_times(plate: Plate, values: Rows, gate: Gate) -> dict[str, Expression]:
     """Returns, for each ending, an expression that is its latest time, and blank in other rows."""
-    times, found = [x for x, field in plate.fields.items() if field.kind == "time"], {}
+    times = [name for name, field in plate.fields.items() if field.kind == "time"]
+    found = dict[str, Expression]()
     for name, code in endings(plate, values, gate) if times else ():
         time = max(times, key=lambda x: np.nansum(values[x][values[name] == code]))
         label = _labels(plate.fields, values)[name][code]

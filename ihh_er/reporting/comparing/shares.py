@@ -122,7 +122,7 @@ def shares(variable: Variable, sides: Sides) -> Card:
 def prevalences(variable: Variable, sides: Sides, everyone: Pair) -> Card:
     """Compares the share of `everyone` with each label, if `shares` cannot show so many labels.
 
-    A label that too few real people have is left out.
+    A label that too few real people have, or lack, is left out.
     """
     size, counts = len(variable.labels), []
     if size <= _MOST_LABELS:
@@ -133,7 +133,8 @@ def prevalences(variable: Variable, sides: Sides, everyone: Pair) -> Card:
     real, synthetic = counts
     labels = (f"people with {label}" for label in variable.labels)
     lines = zip(labels, real.shares, synthetic.shares, chances(real, synthetic), strict=True)
-    shown = [Difference(*x) for x in itertools.compress(lines, sides.gate.admits(real.holders))]
+    is_shown = sides.gate.admits(np.minimum(real.holders, real.rows - real.holders))
+    shown = [Difference(*line) for line in itertools.compress(lines, is_shown)]
     return Card(variable.name, shown, len(shown))
 
 

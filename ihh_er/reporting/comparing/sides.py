@@ -41,9 +41,7 @@ class Variable:
     over: str = "over"
 
     def take(self, rows: Pair) -> Self:
-        """Returns the variable in these rows of each side. The row -1 gives a blank."""
-        real, synthetic = (np.append(x, np.nan)[at] for x, at in zip(self.sides, rows, strict=True))
-        return replace(self, sides=(real, synthetic))
+        return replace(self, sides=(self.sides[0][rows[0]], self.sides[1][rows[1]]))
 
     def named(self, name: str) -> Self:
         return replace(self, name=name)

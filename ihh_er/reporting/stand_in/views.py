@@ -89,7 +89,9 @@ def views_of(plates: Sequence[Plate], both: Both, min_people: int) -> list[Plate
         for name, target in ((x, by_name[f.refers]) for x, f in plate.fields.items() if f.refers):
             is_named = _each(lambda rows: 1.0 * (rows >= 0), owners[target.name])
             columns.append(Variable(f"{name} names a row of {target.name}", is_named, YES_OR_NO))
-            spans += _gaps(times[:1], [x.take(owners[target.name]) for x in _times(target, both)])
+            spans += _gaps(
+                times[:1], [_of_named(x, owners[target.name]) for x in _times(target, both)]
+            )
         waits = _gaps_between_rows(times, plate.sequence, parent) if is_sequence else []
         followed = [x for x in columns if is_sequence and _is_recorded(x)]
         views[plate.name] = PlateView(
@@ -119,6 +121,13 @@ def _tell_owners(view: PlateView, views: Mapping[str, PlateView]) -> None:
         sizes = [len(people) for people in views[name].people]
         summaries = summaries_of(view.name, view.sides(view.columns), view.owners[name], sizes)
         views[name].below[view.name] = list(summaries)
+
+
+def _of_named(variable: Variable, named: Pair) -> Variable:
+    """Returns the variable of each named row, and a blank for the row -1."""
+    return replace(variable, sides=_each(lambda x: np.append(x, np.nan), variable.sides)).take(
+        named
+    )
 
 
 def _times(plate: Plate, both: Both) -> list[Variable]:
