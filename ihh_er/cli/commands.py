@@ -22,7 +22,6 @@ from ihh_er.base.text import matching_names
 from ihh_er.cli import printing
 from ihh_er.cli.outputs import check_outputs
 from ihh_er.export.contents import Contents
-from ihh_er.export.learn import learn_contents
 from ihh_er.fitting.learn import learn_with_support
 from ihh_er.guess.export import guessed, with_guessed_unit
 from ihh_er.inference.elimination.evidence import parse_span
@@ -32,7 +31,6 @@ from ihh_er.inference.questions.query import quiet_query
 from ihh_er.inference.weighting.particles import drawn_rows
 from ihh_er.network.network import Network
 from ihh_er.privacy.template import spec_template
-from ihh_er.reporting.stand_in.checks import Comparison
 from ihh_er.schema.spec import read_spec
 from ihh_er.schema.spec_text import as_toml
 from ihh_er.schema.verbs import spec_for
@@ -104,6 +102,9 @@ def _save_and_show(net: Network, path: str | None, text: str | None = None) -> N
 
 
 def _synthesize(args: Namespace) -> None:
+    from ihh_er.export.learn import learn_contents
+    from ihh_er.reporting.stand_in.checks import Comparison
+
     real = None  # of a private stand-in, since all that is shown must come from the release
     if args.epsilon is not None:
         model = ihh.release_export(
