@@ -103,7 +103,7 @@ def _save_and_show(net: Network, path: str | None, text: str | None = None) -> N
 
 def _synthesize(args: Namespace) -> None:
     from ihh_er.export.learn import learn_contents
-    from ihh_er.reporting.stand_in.checks import Comparison
+    from ihh_er.reporting.stand_in.checks import StandInChecks
 
     real = None  # of a private stand-in, since all that is shown must come from the release
     if args.epsilon is not None:
@@ -121,7 +121,7 @@ def _synthesize(args: Namespace) -> None:
         _tell(f"Saved the model to {args.model_output}.")
     written = _write_stand_in(model, args)
     if real and written:
-        compared = Comparison(model.layout, (real, written), model.plates.min_people)
+        compared = StandInChecks(model.layout, (real, written), model.plates.min_people)
         print(f"\n{compared.verdict()}", flush=True)
     if args.report:
         ihh.report(model, args.data, args.report, args.output)

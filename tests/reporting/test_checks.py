@@ -11,7 +11,7 @@ import pytest
 
 import ihh_er as ihh
 from ihh_er.export.layout import contents_of
-from ihh_er.reporting.stand_in.checks import Comparison
+from ihh_er.reporting.stand_in.checks import StandInChecks
 from tests.reporting.pages import Page
 
 AGREES = "Checked: counts, joins, shares and associations agree with the real export's."
@@ -73,7 +73,7 @@ def model(real):
 def verdict(model, real):
     def verdict(other):
         both = contents_of(model.layout, real), contents_of(model.layout, other)
-        return Comparison(model.layout, both, 5).verdict()
+        return StandInChecks(model.layout, both, 5).verdict()
 
     return verdict
 
@@ -140,7 +140,7 @@ def test_a_link_of_four_people_is_not_told():
     for both, is_told in [(4, False), (5, True)]:
         layout = ihh.learn_export(rows(both)).layout
         sides = contents_of(layout, rows(both)), contents_of(layout, rows(0))
-        (card,) = Comparison(layout, sides, 5).pairs().cards or [None]
+        (card,) = StandInChecks(layout, sides, 5).pairs().cards or [None]
         assert bool(card) == is_told
 
 
@@ -164,7 +164,9 @@ def test_a_stand_in_of_hardly_anyone_raises_no_alarm(model, real, people):
             model.layout.plates, model.plates.sizes("patients", people), np.random.default_rng(0)
         )
     )
-    assert Comparison(model.layout, (contents_of(model.layout, real), drawn), 5).verdict() == AGREES
+    assert (
+        StandInChecks(model.layout, (contents_of(model.layout, real), drawn), 5).verdict() == AGREES
+    )
 
 
 def test_synthesize_says_what_a_rule_of_the_spec_took_away(run):

@@ -20,7 +20,7 @@ from ihh_er.reporting.stand_in.views import Both, PlateView, views_of
 _MOST_TOLD = 5  # figures that differ, in the command's verdict
 
 
-class Comparison:
+class StandInChecks:
     """The real and the synthetic rows of some of an export's people. Each method is a check.
 
     Attributes:

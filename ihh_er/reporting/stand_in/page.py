@@ -22,7 +22,7 @@ from ihh_er.reporting.comparing.nearness import copies
 from ihh_er.reporting.comparing.sides import FEWEST_DRAWN, MOST_COMPARED, Sides
 from ihh_er.reporting.page import render, worked_out
 from ihh_er.reporting.stand_in.audit import audit
-from ihh_er.reporting.stand_in.checks import Comparison
+from ihh_er.reporting.stand_in.checks import StandInChecks
 from ihh_er.reporting.stand_in.disclosure import (
     MOST_EPSILON,
     held_out,
@@ -43,7 +43,10 @@ def stand_in_page(model: Export, data: ExportData, stand_in: ExportData | None) 
     everything = contents_of(layout, data), contents_of(layout, stand_in)
     learned = model.plates
     leaks = audit(layout, learned, everything[0]) if isinstance(learned, Plates) else {}
-    compared, top = Comparison(layout, everything, min_people, leaks.get("text", [])), layout.people
+    compared, top = (
+        StandInChecks(layout, everything, min_people, leaks.get("text", [])),
+        layout.people,
+    )
     plates, both, views = compared.plates, compared.both, compared.views
     people = whole_people(plates, top, both, min_people)
     has_people = any(plate.parent == top for plate in plates)
