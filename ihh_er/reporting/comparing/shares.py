@@ -15,6 +15,8 @@ from ihh_er.base.arrays import Array
 from ihh_er.export.gate import Gate
 from ihh_er.reporting.comparing.sides import Card, Difference, Pair, Sides, Variable
 
+HIDDEN = "the hidden labels"  # the name of the one that stands for all rare labels
+
 _MOST_LABELS, _MOST_VALUES = 20, 12  # that get a line each, which is what a card has room for
 # A difference in 2 arcsin(sqrt(share)), and a quarter of what Cohen (1988) calls small. It is 2.5
 # points at a share of 50%, and 0.7 points at 2%. Of a mean number of rows, it is 5%.
@@ -48,10 +50,13 @@ class _Holdings(NamedTuple):
 
 
 def _by_label(variable: Variable, real: _Holdings) -> tuple[list[str], list[Array]]:
-    holders = real.gate.holders(real.values.astype(int), len(variable.labels))
-    commonest = np.argsort(-holders, kind="stable")[:_MOST_LABELS]
-    shown = np.sort(commonest[real.gate.admits(holders[commonest])])
-    group = np.full(len(holders), len(shown))
+    """Groups the labels. Both sides pick the commonest, or the rest would be rarer on one."""
+    size, known = len(variable.labels), (x[~np.isnan(x)].astype(int) for x in variable.sides)
+    pooled = sum(np.bincount(codes, minlength=size) / max(len(codes), 1) for codes in known)
+    commonest = np.argsort(-np.asarray(pooled), kind="stable")
+    is_common = real.gate.passes_each(real.values.astype(int), size)
+    shown = np.sort(commonest[is_common[commonest]][:_MOST_LABELS])
+    group = np.full(size, len(shown))
     group[shown] = np.arange(len(shown))
     codes = [group[np.nan_to_num(values).astype(int)] for values in variable.sides]
     return [*(variable.labels[i] for i in shown), "any other"], codes
@@ -122,7 +127,7 @@ def shares(variable: Variable, sides: Sides) -> Card:
 def prevalences(variable: Variable, sides: Sides, everyone: Pair) -> Card:
     """Compares the share of `everyone` with each label, if `shares` cannot show so many labels.
 
-    A label that too few real people have, or lack, is left out.
+    A label that too few real people have, or lack, is left out, and so are the hidden ones.
     """
     size, counts = len(variable.labels), []
     if size <= _MOST_LABELS:
@@ -134,6 +139,7 @@ def prevalences(variable: Variable, sides: Sides, everyone: Pair) -> Card:
     labels = (f"people with {label}" for label in variable.labels)
     lines = zip(labels, real.shares, synthetic.shares, chances(real, synthetic), strict=True)
     is_shown = sides.gate.admits(np.minimum(real.holders, real.rows - real.holders))
+    is_shown &= np.array(variable.labels) != HIDDEN
     shown = [Difference(*line) for line in itertools.compress(lines, is_shown)]
     return Card(variable.name, shown, len(shown))
 

@@ -13,7 +13,7 @@ from ihh_er.export.contents import Field, Plate
 from ihh_er.export.layout import Layout, Value
 from ihh_er.export.plates.rows import at_most
 from ihh_er.reporting.comparing.associations import Terms, pairs, regressions
-from ihh_er.reporting.comparing.shares import prevalences, rows_each, shares
+from ihh_er.reporting.comparing.shares import HIDDEN, prevalences, rows_each, shares
 from ihh_er.reporting.comparing.sides import MOST_COMPARED, Card, Check, Difference, Variable
 from ihh_er.reporting.stand_in.views import Both, PlateView, views_of
 
@@ -170,7 +170,7 @@ def _with_labels_to_show(layout: Layout, personal: Collection[str]) -> list[Plat
     def named(name: str, field: Field) -> Field:
         if field.heading in personal:
             return replace(field, labels=tuple(f"label {i + 1}" for i in range(len(field.labels))))
-        labels = ("the hidden labels" if x == shared.get(name) else x for x in field.labels)
+        labels = (HIDDEN if x == shared.get(name) else x for x in field.labels)
         return replace(field, labels=tuple(labels))
 
     return [
