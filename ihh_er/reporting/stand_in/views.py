@@ -70,10 +70,8 @@ def views_of(plates: Sequence[Plate], both: Both, min_people: int) -> list[Plate
     people = [people_of(plates, contents) for contents in both]
     by_name = {plate.name: plate for plate in plates}
     real, synthetic = (rows_above(plates, contents) for contents in both)
-    views, inherited = (
-        dict[str, PlateView](),
-        dict[str | None, tuple[list[Variable], list[Variable]]](),
-    )
+    views = dict[str, PlateView]()
+    inherited = dict[str | None, tuple[list[Variable], list[Variable]]]()
     for plate in plates:
         parent = both[0][plate.name].parent, both[1][plate.name].parent
         owners = {x: (rows, synthetic[plate.name][x]) for x, rows in real[plate.name].items()}
@@ -89,9 +87,8 @@ def views_of(plates: Sequence[Plate], both: Both, min_people: int) -> list[Plate
         for name, target in ((x, by_name[f.refers]) for x, f in plate.fields.items() if f.refers):
             is_named = _each(lambda rows: 1.0 * (rows >= 0), owners[target.name])
             columns.append(Variable(f"{name} names a row of {target.name}", is_named, YES_OR_NO))
-            spans += _gaps(
-                times[:1], [_of_named(x, owners[target.name]) for x in _times(target, both)]
-            )
+            its_times = [_of_named(x, owners[target.name]) for x in _times(target, both)]
+            spans += _gaps(times[:1], its_times)
         waits = _gaps_between_rows(times, plate.sequence, parent) if is_sequence else []
         followed = [x for x in columns if is_sequence and _is_recorded(x)]
         views[plate.name] = PlateView(
@@ -125,9 +122,8 @@ def _tell_owners(view: PlateView, views: Mapping[str, PlateView]) -> None:
 
 def _of_named(variable: Variable, named: Pair) -> Variable:
     """Returns the variable of each named row, and a blank for the row -1."""
-    return replace(variable, sides=_each(lambda x: np.append(x, np.nan), variable.sides)).take(
-        named
-    )
+    padded = _each(lambda values: np.append(values, np.nan), variable.sides)
+    return replace(variable, sides=padded).take(named)
 
 
 def _times(plate: Plate, both: Both) -> list[Variable]:
