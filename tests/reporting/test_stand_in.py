@@ -87,6 +87,13 @@ def test_a_broken_sum_fails_by_its_rule(model, real, stand_in, tmp_path):
     assert failures == {}
 
 
+def test_one_row_that_breaks_a_sum_passes_and_is_said(model, real, stand_in, tmp_path):
+    stand_in["visits"].loc[0, "Stay"] += 1
+    page = Page(model, real, tmp_path, stand_in=stand_in)
+    assert page.failures == {}
+    assert "with no more exceptions than real rows may have" in page.text
+
+
 def test_a_rate_that_is_six_points_too_low_fails_by_its_column(tmp_path):
     rng = np.random.default_rng(0)
     died = np.where(rng.random(4_000) < 0.26, "Yes", "No")

@@ -15,6 +15,7 @@ from ihh_er.export.layout.layout import KeyColumns
 from ihh_er.export.model import Export
 from ihh_er.export.plates.model import Plates
 from ihh_er.export.plates.rows import people_of
+from ihh_er.export.rules.evidence import typing_errors
 from ihh_er.guess import headings
 from ihh_er.reporting.comparing.detector import FEWEST_PEOPLE, Detection, detection
 from ihh_er.reporting.comparing.membership import MOST_LIFT
@@ -124,11 +125,12 @@ class Breaches(NamedTuple):
 
 
 def _rules(model: Export, both: Both) -> Iterator[Breaches]:
-    """A stand-in may break a rule no more often than the real rows do, by their typing errors."""
+    """A rule fails if more synthetic rows break it than real ones do and than a rule allows."""
     people = people_of(model.layout.plates, both[0])
     for rule, real, synthetic in zip(model.rules(), *map(model.broken, both), strict=True):
         is_few = real.any() and not Gate(people[rule.plate], model.plates.min_people).passes(real)
-        is_bad = synthetic.sum() * len(real) > real.sum() * len(synthetic)
+        is_more = synthetic.sum() * len(real) > real.sum() * len(synthetic)
+        is_bad = is_more and synthetic.sum() > typing_errors(len(synthetic))
         shown = None if is_few else int(real.sum())
         yield Breaches(rule.plate, rule.words, shown, int(synthetic.sum()), bool(is_bad))
 
