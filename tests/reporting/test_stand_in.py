@@ -52,7 +52,7 @@ def stand_in(model):
 
 def test_a_good_stand_in_passes_every_check(good):
     assert good.failures == {}
-    assert good.source.count('class="card good"') == 12
+    assert good.source.count('class="card good"') == 14
     assert not re.search(r'src=|url\(|href="[^#]|\bnan\b', good.source)
     assert set(re.findall('href="#(.*?)"', good.source)) <= set(
         re.findall('id="(.*?)"', good.source)
@@ -85,6 +85,13 @@ def test_a_broken_sum_fails_by_its_rule(model, real, stand_in, tmp_path):
     assert re.match(r"(\w+) = \w+ [+-] .*: broken in 10 synthetic rows", reason)
     assert all(name in reason for name in ("Wait", "Care", "Stay"))
     assert failures == {}
+
+
+def test_one_row_that_breaks_a_sum_passes_and_is_said(model, real, stand_in, tmp_path):
+    stand_in["visits"].loc[0, "Stay"] += 1
+    page = Page(model, real, tmp_path, stand_in=stand_in)
+    assert page.failures == {}
+    assert "with no more exceptions than real rows may have" in page.text
 
 
 def test_a_rate_that_is_six_points_too_low_fails_by_its_column(tmp_path):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ihh_er.base.arrays import Array
-from ihh_er.base.errors import counted, quoted
+from ihh_er.base.errors import counted, printable, quoted
 from ihh_er.export.contents import DAY, Field
 from ihh_er.export.rules.names import split, spoken
 from ihh_er.export.rules.terms import Expression, ListedPairs, TableLookup, Term, term
@@ -29,6 +29,9 @@ class Rule(NamedTuple):
     plate: str
     words: str
     against: Expression
+
+    def __repr__(self) -> str:
+        return f"In {printable(self.plate)}: {self.words}"
 
 
 def never(plate: str, against: Expression, fields: Mapping[str, Field]) -> Rule:
@@ -78,6 +81,16 @@ class _Wording:
                 split(place)[1] == "last row"
             ):
                 return f"{self.of(case)} only in the last row"
+            case Term("and", (case, Term(">", (str() as place, 1)))) if (
+                split(place)[1] == "rows left"
+            ):
+                return f"{self.of(case)} only in the last two rows"
+            case Term("and", (case, Term("not", (Term("in" | ">") as needed,)))):
+                return f"if {self.of(case)}, then {self.of(needed)}"
+            case Term("and", (Term("in", (str() as name, _)) as case, Term(sign, sides))) if (
+                sign in _OPPOSITES and self._field(name)
+            ):
+                return f"if {self.of(case)}, then {self._infix(_OPPOSITES[sign], sides)}"
         return f"never {self.of(rule)}"
 
     def of(self, expression: Expression, binding: int = 0) -> str:
@@ -89,8 +102,8 @@ class _Wording:
                 return self.of(key, binding)
             case Term("and" | "or", (only,)):
                 return self.of(only, binding)
-            case Term("==" | "in", (str() as name, float() as value)):
-                return self._has(name, value)
+            case Term("==" | "in", (str() as name, *values)) if {*map(type, values)} == {float}:
+                return self._has(name, *values)  # type: ignore[arg-type]
             case Term("!=", (str() as name, float() as value)):
                 return f"{spoken(name)} is not {self._value(name, value)}"
             case Term("in", (Term("weekday", (time,)), *days)):
@@ -139,7 +152,8 @@ class _Wording:
 
     def _field(self, variable: str) -> Field | None:
         name, part = split(variable)
-        return self._fields.get(name) if part in ("", "previous row", "last recorded") else None
+        is_its_value = part in ("", "previous row", "last recorded") or part.startswith("when ")
+        return self._fields.get(name) if is_its_value else None
 
     def _is_time(self, expression: Expression) -> bool:
         if isinstance(expression, Term) and expression.operation in ("date", "/"):

@@ -10,7 +10,7 @@ import numpy as np
 from ihh_er.base.arrays import Array
 from ihh_er.export.gate import Gate
 
-# The chance that one check fails on rows that are right. A page has about ten checks.
+# The chance that one check fails on rows that are right. A page has about a dozen checks.
 FALSE_ALARM = 0.005
 FEWEST_DRAWN, MOST_COMPARED = 2_000, 50_000  # rows, which know a share to 1 and to 0.2 points
 
@@ -28,7 +28,7 @@ class Variable:
     Attributes:
         sides: Numbers, or positions among `labels`, as floats. NaN is a blank.
         edges: Where to cut a number for showing it, if not at its deciles.
-        blank: What to call a blank.
+        blank: What to call a blank, or "" if blanks only repeat what another variable says.
         over: The word for being above a value.
     """
 
@@ -42,6 +42,9 @@ class Variable:
 
     def take(self, rows: Pair) -> Self:
         return replace(self, sides=(self.sides[0][rows[0]], self.sides[1][rows[1]]))
+
+    def named(self, name: str) -> Self:
+        return replace(self, name=name)
 
 
 class Sides(NamedTuple):
