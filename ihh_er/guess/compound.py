@@ -83,7 +83,7 @@ def guess_made_of(draft: Draft, joins: Joins) -> None:
 def _spelling(column: Coded) -> tuple[str, list[Coded]]:
     """The pattern that a column's texts follow, as `made_of` has it, and the columns in it."""
     file, rows = column.file, np.flatnonzero(column.codes >= 0)[:: column.file.size // _ROWS + 1]
-    patterns, parts = column.texts.take(column.codes[rows]).to_pylist(), {}
+    patterns, parts = column.texts.take(column.codes[rows]).to_pylist(), dict[Coded, list[str]]()
     for position, cells in enumerate(file.columns):
         if (
             cells is not column.cells

@@ -80,7 +80,7 @@ def _sequence(columns: list[Cells], parents: Array, in_links: Collection[str]) -
     def merit(cells: Cells) -> tuple[bool, bool, int]:
         rising = np.count_nonzero(steps(cells)) if rises(steps(cells), ENOUGH_STEPS) else 0
         is_a_counter = any(cells is counter for counter in counters)
-        return headings.names_an_order(cells.heading), is_a_counter, rising
+        return headings.names_an_order(cells.heading), is_a_counter, int(rising)
 
     if times:
         return min(times, key=lateness)

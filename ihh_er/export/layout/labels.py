@@ -149,14 +149,12 @@ def pooled_by_prefix(labels: Sequence[str], codes: Array, gate: Gate, storage: S
     """
     counts = gate.holders(codes, len(labels))
     rare = np.flatnonzero((counts > 0) & ~gate.admits(counts))
-    positions, is_rare = (
-        {label: code for code, label in enumerate(labels)},
-        {labels[x] for x in rare},
-    )
-    common = {labels[code] for code in np.flatnonzero(gate.admits(counts))}
+    positions = {label: code for code, label in enumerate(labels)}
+    is_rare = {labels[code] for code in rare.tolist()}
+    common = {labels[code] for code in np.flatnonzero(gate.admits(counts)).tolist()}
     moved = np.arange(len(labels))
-    for length in range(max((len(labels[code]) for code in rare), default=0) - 1, 0, -1):
-        starts = [labels[code][:length].removesuffix(".") for code in rare]
+    for length in range(max((len(label) for label in is_rare), default=0) - 1, 0, -1):
+        starts = [labels[code][:length].removesuffix(".") for code in rare.tolist()]
         groups, prefixes = pd.factorize(np.array(starts, object))
         group_of_label = np.full(len(labels), -1)
         group_of_label[rare] = groups
