@@ -17,7 +17,7 @@ LAYERS = {
     "regression": [],
     "families": ["jax", "numpyro"],  # only within the methods that a model function calls
     "network": ["wrapt"],
-    "tables": ["pyarrow", "pyreadstat", "python_calamine"],
+    "tables": ["pyarrow", "pyreadstat", "python_calamine", "sqlalchemy"],
     "export": ["faker", "xlsxwriter"],
     "guess": [],
     "inference": [],

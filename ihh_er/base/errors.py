@@ -1,11 +1,27 @@
 """The error raised for bad input, and the phrases that its messages share."""
 
 import difflib
+import re
 from collections.abc import Iterable
+
+# A URL that was taken for a path has one slash.
+_PASSWORD = re.compile(r"(?i)(\w:/+[^\s:/@]*:)\S*(?=@)|((?:password|pwd)(?:=|%3D))[^\s&]*")
 
 
 class InputError(ValueError):
     """Something the caller supplied cannot be used. The message says what, where and the remedy."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_passwords(message))
+
+
+def without_passwords(text: str) -> str:
+    """The text with asterisks for the password of any URL in it.
+
+    >>> without_passwords("postgresql://analyst:hunter2@host/db?password=hunter2")
+    'postgresql://analyst:***@host/db?password=***'
+    """
+    return _PASSWORD.sub(r"\1\2***", text)
 
 
 def quoted(value: object) -> str:

@@ -16,7 +16,7 @@ import pyarrow as pa
 import ihh_er as ihh
 from ihh_er.base.arrays import Array
 from ihh_er.base.atomic import write_text
-from ihh_er.base.errors import InputError, counted, listing, quoted
+from ihh_er.base.errors import InputError, counted, listing, quoted, without_passwords
 from ihh_er.base.progress import progress
 from ihh_er.base.text import matching_names
 from ihh_er.cli import printing
@@ -35,6 +35,7 @@ from ihh_er.schema.spec import read_spec
 from ihh_er.schema.spec_text import as_toml
 from ihh_er.schema.verbs import spec_for
 from ihh_er.tables.cells.chunks import Chunk, absent, no_rows
+from ihh_er.tables.database.address import is_database
 from ihh_er.tables.encode import labelled, stream
 from ihh_er.tables.readers.sources import open_tables
 from ihh_er.tables.readers.workbook import SeveralTablesError
@@ -59,7 +60,8 @@ def _inspect(args: Namespace) -> None:
     if args.template:
         print(spec_template(args.data, spec))
         return
-    if not (args.output or spec.tables or args.data[1:] or Path(args.data[0]).is_dir()):
+    is_several = args.data[1:] or Path(args.data[0]).is_dir() or is_database(args.data[0])
+    if not (args.output or spec.tables or is_several):
         with contextlib.suppress(SeveralTablesError):
             print(printing.inspection(ihh.inspect(args.data, spec=spec)))
             unit = with_guessed_unit(open_tables(args.data, spec), spec, ()).unit_columns
@@ -137,9 +139,10 @@ def _write_stand_in(model: "ihh.Export", args: Namespace) -> Contents:
         return block
 
     rng = np.random.default_rng([0, args.seed])  # the words of `jax.random.key(seed)`
-    rows = model.write(Path(args.output) if args.output else None, rng, args.n, seen)
+    rows = model.write(args.output or None, rng, args.n, seen)
     if args.output:
-        files = f" in {len(rows)} files" if len(rows) > 1 else ""
+        noun = "table" if is_database(args.output) else "file"
+        files = f" in {counted(len(rows), noun)}" if len(rows) > 1 else ""
         _tell(f"Wrote {counted(sum(rows.values()), 'row')}{files} to {args.output}.")
     return first
 
@@ -338,7 +341,7 @@ def _tell_of_absent_columns(net: Network, data: list[str], names: list[str]) -> 
 
 def _tell(message: str) -> None:
     """A remark goes to standard error, so that a result can be piped."""
-    print(message, file=sys.stderr)
+    print(without_passwords(message), file=sys.stderr)
 
 
 _COMMANDS = {

@@ -8,8 +8,10 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
+from typing import NoReturn
 
 from ihh_er import __version__
+from ihh_er.base.errors import InputError, without_passwords
 
 # At Python's 700, collecting is a third of the imports' time.
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
@@ -49,10 +51,17 @@ _OPTIONS: dict[str, dict[str, object]] = {
     },
 }
 _SEVERAL: dict[str, object] = {"metavar": "DATA", "nargs": "+", "help": f"{_DATA}, or several"}
+_EXPORT = _SEVERAL | {"help": f"{_DATA}, several of them, a folder, or a database's URL"}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """The message may repeat an argument, which may be a URL."""
+        super().error(without_passwords(message))
 
 
 def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser(
+    top = _Parser(
         prog="ihh-er",
         description="Fit, sample, query and privately release graphical models of ER visits.",
     )
@@ -75,8 +84,8 @@ def parser() -> argparse.ArgumentParser:
     command(
         "synthesize",
         "write a stand-in for a file or a folder of linked files",
-        ("data", _SEVERAL | {"help": f"{_DATA}, several of them, or a folder"}),
-        output("OUT", "a file for a file, and a folder for several", required=True),
+        ("data", _EXPORT),
+        output("OUT", "a file for a file, a folder for several, or a database", required=True),
         ("-n", {"type": int, "help": "the number of people, or of rows (default: the real one)"}),
         *("--seed", "--spec", "--encoding"),
         ("--model", {"metavar": "FILE", "dest": "model_output", "help": "also save the model"}),
@@ -87,7 +96,7 @@ def parser() -> argparse.ArgumentParser:
     command(
         "inspect",
         "show what each column holds, and an export's tree and person",
-        ("data", _SEVERAL | {"help": f"{_DATA}, several of them, or a folder"}),
+        ("data", _EXPORT),
         output("SPEC", "write the whole guess to this .toml file"),
         "--spec",
         "--encoding",
@@ -165,7 +174,7 @@ def parser() -> argparse.ArgumentParser:
         "report",
         "write one page on how well a model, or a stand-in, fits the real data",
         "model",
-        ("data", _SEVERAL | {"help": f"{_DATA}, or for an export several, or a folder"}),
+        ("data", _EXPORT),
         ("--stand-in", {"metavar": "OUT", "help": "the stand-in to check (default: draw one)"}),
         "--encoding",
         output("FILE", "the HTML file to write", required=True),
@@ -191,7 +200,6 @@ def main(argv: list[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
-    from ihh_er.base.errors import InputError
     from ihh_er.cli import commands
 
     try:
@@ -203,7 +211,9 @@ def main(argv: list[str] | None = None) -> int:
         return 2
     except OSError as error:
         if error.filename:
-            print(f"ihh-er: {error.filename}: {error.strerror}.", file=sys.stderr)
+            print(
+                without_passwords(f"ihh-er: {error.filename}: {error.strerror}."), file=sys.stderr
+            )
             return 2
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit flushes again
         if not isinstance(error, BrokenPipeError):  # there, a reader such as `head` has enough

@@ -14,6 +14,7 @@ from ihh_er.export.files import Form, Spelling, write_file
 from ihh_er.export.files.form import written_name
 from ihh_er.export.files.opening import files_in
 from ihh_er.formats.save_load import check_export_path, format_of
+from ihh_er.tables.database.address import is_database, is_url, require_sqlalchemy
 
 _FLAGS = {"output": "-o", "model_output": "--model", "report": "--report"}
 
@@ -21,7 +22,10 @@ _FLAGS = {"output": "-o", "model_output": "--model", "report": "--report"}
 def check_outputs(args: Namespace) -> None:
     """Raises if an output is misnamed, cannot be written, or would replace what is not ours."""
     options = vars(args)
-    outputs = {flag: Path(options[key]) for key, flag in _FLAGS.items() if options.get(key)}
+    named = {flag: options[key] for key, flag in _FLAGS.items() if options.get(key)}
+    for flag, address in ((x, named[x]) for x in named if is_database(named[x])):
+        _check_database(args, flag, address)
+    outputs = {flag: Path(name) for flag, name in named.items() if not is_url(name)}
     if not outputs:
         return
     for source, (flag, path) in itertools.product(_inputs(args), outputs.items()):
@@ -46,11 +50,20 @@ def check_outputs(args: Namespace) -> None:
     _warn_if_no_record_can_be_kept()
 
 
+def _check_database(args: Namespace, flag: str, address: str) -> None:
+    if flag != "-o" or args.command not in ("synthesize", "sample"):
+        raise InputError(f"{address} is a database, and this output is a file. Give {flag} a path.")
+    require_sqlalchemy(address)
+    from ihh_er.tables.database.writing import check_target
+
+    check_target(address)
+
+
 def _inputs(args: Namespace) -> list[Path]:
     """Every file that the command reads, and the folders that were named."""
     options = vars(args)
     named = [*options.get("data", ()), *map(options.get, ("model", "stand_in", "spec"))]
-    paths = [Path(x) for x in named if x]
+    paths = [Path(x) for x in named if x and not is_url(x)]
     return paths + [file for path in paths for file in files_in(path)]
 
 
@@ -86,6 +99,8 @@ def _check_name(args: Namespace, flag: str, path: Path) -> None:
 
 def _lone_form(args: Namespace) -> Form | None:
     """A form of the stand-in's format, or None if the data may hold several tables."""
+    if any(map(is_database, [*args.data, args.output])):
+        return None
     if args.epsilon is not None:
         return Form(("a",))
     first, *others = (file for entry in args.data for file in files_in(entry))

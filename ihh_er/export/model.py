@@ -9,6 +9,7 @@ import pandas as pd
 from msgspec import Struct
 
 from ihh_er.base.arrays import Array, Rows
+from ihh_er.base.atomic import PathLike
 from ihh_er.base.errors import InputError, printable
 from ihh_er.base.limits import MAX_SAMPLED_CELLS
 from ihh_er.base.progress import progress
@@ -23,6 +24,7 @@ from ihh_er.export.rules.terms import evaluate, names_in
 from ihh_er.export.rules.wording import Rule
 from ihh_er.export.summary import summary
 from ihh_er.network.provenance import Privacy
+from ihh_er.tables.database.address import is_database, require_sqlalchemy
 
 
 class Export(Struct, frozen=True, eq=False):
@@ -56,14 +58,20 @@ class Export(Struct, frozen=True, eq=False):
 
     def write(
         self,
-        out: Path | None,
+        out: PathLike | None,
         rng: np.random.Generator,
         n: int | None = None,
         seen: Callable[[Contents], Contents] = lambda block: block,
     ) -> dict[str, int]:
-        """Writes files by blocks, which pass through `seen`. Returns the rows in each file."""
+        """Writes files or a database by blocks, which `seen` gets. Returns each table's rows."""
         sizes = self.plates.sizes(self.layout.counted, n)
-        return self.layout.write(out, map(seen, self._blocks(sizes, rng)), sizes, rng)
+        blocks = map(seen, self._blocks(sizes, rng))
+        if not is_database(out):
+            return self.layout.write(None if out is None else Path(out), blocks, sizes, rng)
+        require_sqlalchemy(out)
+        from ihh_er.export.layout.database import write_tables
+
+        return write_tables(out, self.layout, blocks, sizes, rng)
 
     def _blocks(self, sizes: Mapping[str, int], rng: np.random.Generator) -> Iterator[Contents]:
         """With exactly `sizes` rows in the counted plate, even if that is not the top one."""

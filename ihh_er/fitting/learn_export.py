@@ -13,7 +13,7 @@ def learn_export(data: ExportData, spec: SpecLike = None, *, encoding: str | Non
     The same rows always give the same model.
 
     Args:
-        data: A file, a folder, a list of files, a frame, or a dict of named frames.
+        data: A file, a folder, a list of files, a database's URL, a frame, or a dict of frames.
         spec: A TOML file or a dict. What it leaves open is guessed, as `guess_spec` shows.
         encoding: Of CSV files, if it is not UTF-8.
     """

@@ -11,6 +11,7 @@ from ihh_er.export.files import ExportData
 from ihh_er.export.files.opening import OpenExport, OpenFile, open_export
 from ihh_er.export.layout.tree import joins_of
 from ihh_er.guess import compound, links, lookups, order, parts, standards, tree
+from ihh_er.guess.declared import apply_declarations
 from ihh_er.guess.draft import Draft
 from ihh_er.guess.kinds import guess_kinds
 from ihh_er.schema.spec import Spec, SpecLike, listed
@@ -29,7 +30,7 @@ def guess_spec(
     `guessed = true`, and a release refuses it.
 
     Args:
-        data: A file, a folder, a list of files, a frame, or a dict of named frames.
+        data: A file, a folder, a list of files, a database's URL, a frame, or a dict of frames.
         spec: A TOML file or a dict. What it says is kept, and only the rest is guessed.
     """
     return guessed(data, spec, encoding).spec.as_dict()
@@ -40,6 +41,7 @@ def guessed(data: ExportData, spec: SpecLike = None, encoding: str | None = None
     stated = spec_for("synthesize", spec, encoding=encoding)
     export = open_export(data, stated)
     draft = Draft(export, parts.with_parts(export, stated))
+    apply_declarations(draft)
     standards.apply_any(draft)
     _guess_as_far_as_the_unit(draft)
     tree.guess_parents(draft)

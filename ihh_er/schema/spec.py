@@ -230,6 +230,7 @@ class Spec:
     graph: Graph | None = _key(Graph, 'text such as "A -> B; A, B -> C"')
     encoding: str | None = _key(checks.encoding, 'the name of a text encoding, such as "cp1252"')
     sheet: str | None = _key(checks.text, "a worksheet's name")
+    schema: str | None = _key(checks.text, "the name of a database's schema")
     missing: tuple[Label, ...] = _missing()
     decimal: str | None = _decimal()
     dates: str | None = _dates()
@@ -334,7 +335,7 @@ class Spec:
 SpecLike = str | os.PathLike[str] | Mapping[str, Any] | Spec | None
 _SPELLING = {"source": "from"}  # `from` cannot name a field
 _ADDED_BY_A_TABLE = ("missing", "ignore", "never")
-_OF_THE_WHOLE_EXPORT = ("guessed", "unit", "min_people", "budget", "tables")
+_OF_THE_WHOLE_EXPORT = ("guessed", "unit", "min_people", "budget", "schema", "tables")
 
 
 def listed(names: Names | None, but: str = "none") -> tuple[str, ...]:

@@ -363,7 +363,7 @@ class ColumnReader:
     def _nothing_read(self, wanted: str) -> InputError:
         remedy = "Change the column's `kind` or `format` in the spec."
         return WrongKindError(
-            self._fault(~self._is_blank, f"is not {wanted}, and no other cell is. {remedy}")
+            self._fault(~self._is_blank, f"is not {wanted}, and no other cell is. {remedy}") or ""
         )
 
     def _check_range(self, values: Array) -> None:

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from ihh_er.base.limits import MAX_FILE_COLUMNS
 from ihh_er.export.files.storage import Storage, in_parquet, stored_as
+from ihh_er.tables.database.declaration import Declaration, DeclaredTable
 from ihh_er.tables.readers.arrow_types import from_pandas
 from ihh_er.tables.readers.delimited import SEPARATORS, DelimitedTable, TextFile
 from ihh_er.tables.readers.layout import Sheet
@@ -120,6 +121,7 @@ class Form(Struct, frozen=True, omit_defaults=True):
         pandas_metadata: A Parquet file's, as JSON.
         version: Of a SAS transport file's or a Stata file's format, if it is known.
         text_encoding: Of such a file, if the format does not say and it is not UTF-8.
+        declared: The types and keys of a database's table.
     """
 
     header: tuple[str | int, ...]
@@ -135,6 +137,7 @@ class Form(Struct, frozen=True, omit_defaults=True):
     merged: tuple[Merged, ...] = ()
     version: int = 0
     text_encoding: str | None = None
+    declared: Declaration | None = None
 
     def __post_init__(self) -> None:
         if re.search(_NOT_IN_A_NAME, self.file_name) or PureWindowsPath(self.file_name).drive:
@@ -197,6 +200,9 @@ def form_of(table: Table, file_name: str) -> tuple[Form, list[Storage | None]]:
             schema = table.schema
             form = replace(form, header=tuple(schema.names), pandas_metadata=_metadata(schema))
             return form, list(map(in_parquet, schema))
+        case DeclaredTable():
+            form = replace(form, header=tuple(table.schema.names), declared=table.declaration)
+            return form, list(map(in_parquet, table.schema))
         case SasStataSpssTable():
             version, encoding = _release(table)
             sheet = table.dictionary.table_name

@@ -19,6 +19,7 @@ from ihh_er.export.files.form import Form, form_of
 from ihh_er.export.files.storage import Storage
 from ihh_er.schema.spec import Spec
 from ihh_er.tables.cells.chunks import no_rows
+from ihh_er.tables.database.address import is_database, require_sqlalchemy
 from ihh_er.tables.readers.sources import Data, FrameTable, is_parquet_table, open_tables
 from ihh_er.tables.readers.table import BATCH_ROWS, FORMATS, Batch, Table
 from ihh_er.tables.readers.workbook import SeveralTablesError
@@ -98,9 +99,10 @@ class OpenExport(NamedTuple):
 
 
 def open_export(data: ExportData, spec: Spec) -> OpenExport:
-    """Reads the cells of a file, a folder, a list of files, a frame, or a dict of named frames."""
+    """Reads the cells of files, a folder, a database, a frame, or a dict of named frames."""
     entries = data if isinstance(data, list | tuple) else [data]
-    is_alone = len(entries) == 1 and not _is_a_folder(entries[0]) and not isinstance(data, Mapping)
+    is_named = isinstance(data, Mapping) or any(map(is_database, entries))
+    is_alone = len(entries) == 1 and not _is_a_folder(entries[0]) and not is_named
     try:
         sources, sheets = list(_sources(data, spec)), tuple[str, ...]()
     except SeveralTablesError as error:
@@ -119,7 +121,7 @@ def open_export(data: ExportData, spec: Spec) -> OpenExport:
     files = [OpenFile(*source) for source in sources]
     if not any(file.size for file in files):
         raise no_rows(files[0].name)
-    return OpenExport(files, is_alone, sheets, isinstance(data, Mapping))
+    return OpenExport(files, is_alone, sheets, is_named)
 
 
 def same_headings(header: Sequence[str | int]) -> tuple[str, ...]:
@@ -143,9 +145,16 @@ def _sources(data: ExportData, spec: Spec) -> Iterator[tuple[Table, str, str]]:
             if not isinstance(frame, pd.DataFrame):
                 raise InputError(f"{quoted(name)} is not a frame. Pass a dict of pandas frames.")
             table = FrameTable(frame, spec.of_table(str(name)), f"The frame {quoted(name)}")
-            yield table, str(name), re.sub(r"[/\\\0]", "_", f"{name}.csv")
+            yield table, str(name), _csv_name(name)
         return
     for entry in data if isinstance(data, list | tuple) else [data]:
+        if is_database(entry):
+            require_sqlalchemy(entry)
+            from ihh_er.tables.database.reading import open_database
+
+            tables = open_database(entry, spec)
+            yield from ((x, x.table_name, _csv_name(x.table_name)) for x in tables)
+            continue
         sources = files_in(entry)
         if _is_a_folder(entry):
             _warn_of_unread(Path(str(entry)).expanduser(), sources)
@@ -160,6 +169,10 @@ def _sources(data: ExportData, spec: Spec) -> Iterator[tuple[Table, str, str]]:
                 parts = files_in(source)
             for part in open_tables(parts, table_spec, table_spec.columns):
                 yield part, name, file_name
+
+
+def _csv_name(table: object) -> str:
+    return re.sub(r"[/\\\0]", "_", f"{table}.csv")
 
 
 def files_in(entry: object) -> list[Path | pd.DataFrame]:

@@ -226,7 +226,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
         if self.sheets and out is not None and out.suffix.lower() == ".xlsx":
             sheets = (
                 (name, table.form, table.spellings, tallied(table, parts))
-                for table, name, parts in self._files(blocks, sizes, rng, splits=True)
+                for table, name, parts in self.files(blocks, sizes, rng, splits=True)
             )
             write_sheets(out, self.sheets, sheets)
             return rows
@@ -236,13 +236,13 @@ class Layout(Struct, frozen=True, omit_defaults=True):
             or ((out.suffix or out.exists() or self.is_one_file) and not out.is_dir())
         )
         if len(self.tables) == 1 and is_a_file:
-            for table, _, parts in self._files(blocks, sizes, rng, splits=False):
+            for table, _, parts in self.files(blocks, sizes, rng, splits=False):
                 write_table(out, table, parts)
             return rows
         if out is None:
             raise InputError(f"The export has {len(self.tables)} files. Name a folder for them.")
         with replacing_folder(out) as draft:
-            for table, name, parts in self._files(blocks, sizes, rng, splits=True):
+            for table, name, parts in self.files(blocks, sizes, rng, splits=True):
                 write_table(draft / name, table, parts)
         return rows
 
@@ -252,13 +252,13 @@ class Layout(Struct, frozen=True, omit_defaults=True):
         """What `write` would write, as a frame for each table."""
         return {
             table.name: as_frame(table.form, table.spellings, parts)
-            for table, _, parts in self._files(blocks, sizes, rng, splits=False)
+            for table, _, parts in self.files(blocks, sizes, rng, splits=False)
         }
 
     def file_names(self, table: OutputTable) -> tuple[str, ...]:
         return self.fields[table.part].labels if table.part else (table.form.file_name,)
 
-    def _files(
+    def files(
         self,
         blocks: Iterable[Contents],
         sizes: Mapping[str, int],

@@ -120,6 +120,7 @@ def _files(layout: Layout, data: ExportData) -> dict[str, File]:
     specs = {name: _spec_of(table, layout.fields) for name, table in tables.items()}
     first = specs[layout.tables[0].name]
     spec = first if len(tables) == 1 else Spec(encoding=first.encoding, tables=specs)
+    spec = spec.but(schema=getattr(layout.tables[0].form.declared, "schema", None))
     by_file = {x: table.name for table in layout.tables for x in layout.file_names(table)}
     by_headings = {
         same_headings(x.form.header[: len(x.columns)]): x.name for x in reversed(layout.tables)

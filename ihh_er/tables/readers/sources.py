@@ -14,6 +14,7 @@ from ihh_er.base.atomic import PathLike
 from ihh_er.base.errors import InputError
 from ihh_er.base.text import matching_names
 from ihh_er.schema.spec import Spec
+from ihh_er.tables.database.address import is_database
 from ihh_er.tables.readers.arrow_types import from_pandas, plain, with_inferred_type
 from ihh_er.tables.readers.delimited import TextFile, open_delimited
 from ihh_er.tables.readers.layout import Wanted
@@ -25,7 +26,7 @@ OpenText: TypeAlias = Callable[[TextFile, Wanted], Table]
 
 _UNSUPPORTED = re.compile(
     r"\.(por|rds|rda|rdata|mat|pkl|pickle|npy|npz|h5|hdf5|feather|arrow|orc|avro|json|"
-    r"jsonl|db|sqlite|duckdb|mdb|accdb|dbf|xlsb|numbers|docx?|pdf|zip|7z|tar|bz2|xz|zst)"
+    r"jsonl|duckdb|mdb|accdb|dbf|xlsb|numbers|docx?|pdf|zip|7z|tar|bz2|xz|zst)"
 )
 
 
@@ -159,6 +160,11 @@ def _open(source: object, spec: Spec, wanted: Wanted, open_text: OpenText) -> Ta
         )
         raise InputError(
             f"Data is a pandas frame or a path, not a {type(source).__name__}.{advice}"
+        )
+    if is_database(source):
+        raise InputError(
+            f"{source} is a database, which only a stand-in with no epsilon is made from. Save "
+            f"the table as a {FORMATS} file."
         )
     path = Path(source).expanduser()
     if is_parquet_table(path):

@@ -1,0 +1,24 @@
+"""What a database declares is stated, and not guessed: its keys, its links and its types."""
+
+from ihh_er.guess.draft import Draft
+from ihh_er.tables.database.declaration import SqlType
+
+
+def apply_declarations(draft: Draft) -> None:
+    """States each table's constraints, wherever the spec itself says nothing."""
+    for stem, reader in draft.readers.items():
+        declared = reader.files[0].form[0].declared
+        if declared is None or not reader.files[0].size:
+            continue
+        draft.set_table(stem, None, key=list(declared.key), unique=list(map(list, declared.unique)))
+        for name, kind in declared.types.items():
+            draft.set_column(stem, name.strip(), None, kind=_kind(kind))
+        for key in declared.foreign_keys:
+            if draft.readers[key.table].files[0].size:
+                for name, target in zip(key.columns, key.targets, strict=True):
+                    draft.set_column(stem, name.strip(), None, references=f"{key.table}.{target}")
+
+
+def _kind(declared: SqlType) -> str | None:
+    """Only a time is settled by its type. A whole number or a text may be a key, a code or more."""
+    return "time" if declared.name in ("Date", "DateTime", "Time") else None
