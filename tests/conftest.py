@@ -93,6 +93,6 @@ def looks(monkeypatch):
     """The most rows that each look at a file's first rows, to find the person, may read."""
     limits = []
     monkeypatch.setattr(
-        "ihh_er.guess.export.OpenFile", lambda *x: limits.append(x[-1]) or OpenFile(*x)
+        "ihh_er.guess.export.OpenFile", lambda *x: limits.append(x[3]) or OpenFile(*x)
     )
     return limits

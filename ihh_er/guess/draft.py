@@ -11,7 +11,7 @@ from ihh_er.export.files.columns import WrongKindError
 from ihh_er.export.files.opening import OpenExport
 from ihh_er.export.files.reading import read_files, table_readers
 from ihh_er.export.layout import Layout, lay_out
-from ihh_er.schema.spec import ColumnSpec, Spec, checked
+from ihh_er.schema.spec import ColumnSpec, Spec, checked, listed
 
 
 def with_guesses(record: Any, reason: str | None, **keys: Any) -> Any:
@@ -24,6 +24,13 @@ def with_guesses(record: Any, reason: str | None, **keys: Any) -> Any:
     keys = checked(type(record), {x: keys[x] for x in keys if is_open[x] and keys[x]}, "A guess")
     reasons = {} if reason is None else dict.fromkeys(keys, reason)
     return replace(record, **keys, reasons={**record.reasons, **reasons})
+
+
+def _without_guesses(record: Any, *kept: str) -> Any:
+    """A spec or a column's, without the keys that were guessed, but for those named."""
+    forgotten = {key: getattr(type(record)(), key) for key in record.reasons if key not in kept}
+    reasons = {key: reason for key, reason in record.reasons.items() if key in kept}
+    return replace(record, **forgotten, reasons=reasons)
 
 
 class Draft:
@@ -53,6 +60,25 @@ class Draft:
         for stem in (stem for stem in stems if stem not in self._files):
             self._files[stem] = self._read(stem).with_ignored
         return [self._files[stem] for stem in stems]
+
+    def on_other_rows(self, export: OpenExport) -> "Draft":
+        """A draft for a sample of the same tables. Of the guesses, only the links stay.
+
+        A sample has too few of a counter's values to show that it is one.
+        """
+
+        def of_column(rules: ColumnSpec) -> ColumnSpec:
+            return rules if rules.kind == "identifier" else _without_guesses(rules, "references")
+
+        def of_table(spec: Spec) -> Spec:
+            is_compound = any(len(x) > 1 for x in (listed(spec.key), *spec.unique))
+            kept = _without_guesses(
+                spec, "parts", "skip", *("key", "unique") if is_compound else ()
+            )
+            return replace(kept, columns={x: of_column(y) for x, y in spec.columns.items()})
+
+        tables = {stem: of_table(section) for stem, section in self._sections.items()}
+        return Draft(export, replace(_without_guesses(self._top), tables=tables))
 
     def laid_out(self) -> tuple[Layout, Contents]:
         """Reads the export as the finished spec says. Most columns have been read so already."""

@@ -1,5 +1,6 @@
 """`guess_spec`: every guess about an export, in order. Each builds on those before it."""
 
+import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,8 +9,10 @@ import pyarrow as pa
 
 from ihh_er.base.text import matching_names
 from ihh_er.export.files import ExportData
-from ihh_er.export.files.opening import OpenExport, OpenFile, open_export
-from ihh_er.export.layout.tree import joins_of
+from ihh_er.export.files.opening import OpenExport, OpenFile, distinct_names, open_export
+from ihh_er.export.layout.layout import KeyColumns
+from ihh_er.export.layout.sampling import MOST_READ, Route, routes_of, sample_of_people
+from ihh_er.export.layout.tree import Joins, joins_of
 from ihh_er.guess import compound, links, lookups, order, parts, standards, tree
 from ihh_er.guess.declared import apply_declarations
 from ihh_er.guess.draft import Draft
@@ -18,6 +21,7 @@ from ihh_er.schema.spec import Spec, SpecLike, listed
 from ihh_er.schema.verbs import spec_for
 from ihh_er.tables.readers.table import Table
 
+_MOST_SAMPLES = 2  # each of which is a pass over the files
 _ROWS, _CELLS = 20_000, 1 << 19  # the first of a network's data, in which its unit is sought
 
 
@@ -39,13 +43,21 @@ def guess_spec(
 def guessed(data: ExportData, spec: SpecLike = None, encoding: str | None = None) -> Draft:
     """Opens the files, and guesses whatever the spec leaves open."""
     stated = spec_for("synthesize", spec, encoding=encoding)
-    export = open_export(data, stated)
-    draft = Draft(export, parts.with_parts(export, stated))
-    apply_declarations(draft)
-    standards.apply_any(draft)
-    _guess_as_far_as_the_unit(draft)
-    tree.guess_parents(draft)
-    joins = joins_of(draft.files, draft.spec)
+    export = open_export(data, stated, MOST_READ)
+    draft, routes = Draft(export, parts.with_parts(export, stated)), list[Route]()
+    tables, joins = {stem: x.files for stem, x in draft.readers.items()}, _guess_tree(draft)
+    is_large = any(sum(file.size for file in x) >= MOST_READ for x in tables.values())
+    has_cohort = any(file.spec.where for file in draft.files)
+    # The tree says how to pick people, and their whole histories may then show a better tree.
+    for _ in range(_MOST_SAMPLES) if is_large or has_cohort else ():
+        earlier, routes = routes, _routes(draft, joins)
+        if routes == earlier:
+            break
+        cohorts = {file.stem: file.spec for file in draft.files if file.spec.where}
+        used = {file.stem: tables[file.stem] for file in draft.files}
+        sample = tables | sample_of_people(used, routes, cohorts)
+        draft = draft.on_other_rows(export._replace(files=[*itertools.chain(*sample.values())]))
+        joins = _guess_tree(draft)
     parts.refuse_a_file_for_each_person(draft.files, joins.tree)
     lookups.guess_copied_columns(draft, joins)
     lookups.settle_kinds_of_keys(draft, joins)
@@ -54,6 +66,22 @@ def guessed(data: ExportData, spec: SpecLike = None, encoding: str | None = None
     order.guess_days(draft, joins)
     order.guess_order(draft, joins)
     return draft
+
+
+def _guess_tree(draft: Draft) -> Joins:
+    apply_declarations(draft)
+    standards.apply_any(draft)
+    _guess_as_far_as_the_unit(draft)
+    tree.guess_parents(draft)
+    return joins_of(draft.files, draft.spec)
+
+
+def _routes(draft: Draft, joins: Joins) -> list[Route]:
+    keys, names = (
+        list(map(KeyColumns.of, joins.keys)),
+        {x: y.names for x, y in draft.readers.items()},
+    )
+    return routes_of(joins.tree.parents, keys, joins.links, joins.alike, names)
 
 
 def _guess_as_far_as_the_unit(draft: Draft) -> None:
@@ -88,7 +116,10 @@ def with_guessed_unit(tables: Sequence[Table], spec: Spec, modelled: Collection[
     others = {heading for heading in table.header if not matching_names(heading, used)}
     if spec.unit or not others:
         return spec
-    file = OpenFile(table, "rows", "rows.csv", min(_ROWS, _CELLS // len(table.header)))
+    readable = [
+        x for i, x in enumerate(distinct_names(table.header)) if i not in table.unreadable()
+    ]
+    file = OpenFile(table, "rows", "rows.csv", min(_ROWS, _CELLS // len(table.header)), readable)
     own = {x: y for x, y in spec.columns.items() if matching_names(x, file.header) and not y.origin}
     stated = Spec(missing=spec.missing, decimal=spec.decimal, dates=spec.dates, columns=own)
     draft = Draft(OpenExport([file]), stated)

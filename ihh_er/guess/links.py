@@ -24,6 +24,7 @@ from ihh_er.schema.column import FEW
 
 _SAMPLE = 1_000  # values, which measure an overlap to within 0.03
 _OVERLAP = 0.5  # of the smaller column's values: most of them
+_OVERLAP_OF_HEADS = 0.005  # where only the first rows are read, of up to 200 times as many
 COVER = 0.8  # of a key's values; a file that lists fewer is an optional table, and not their list
 _NO_ACCIDENT = 1e-6  # a chance small enough for the thousands of pairs of columns that are tried
 _SAME_RANGE = 1e-3  # the chance at which values are too narrow to be a sample of a key's
@@ -171,7 +172,8 @@ def _chance_of_overlap(column: Linkable, target: Linkable) -> float | None:
         return int(np.count_nonzero(index.get_indexer(values) >= 0))
 
     sample = smaller.to_numpy()
-    if shared(sample) < _OVERLAP * size:
+    is_cut = column.file.is_cut or target.file.is_cut
+    if shared(sample) < (max(_OVERLAP_OF_HEADS * size, 3) if is_cut else _OVERLAP * size):
         return None
     if index.dtype != np.int64:
         return 0.0 if column.size > 2 or _headings_agree(column, target) else 1.0

@@ -250,6 +250,7 @@ class Spec:
     budget: float | None = _key(checks.positive, "the most epsilon that releases may spend in all")
     min_people: int = _key(checks.at_least(1), "a whole number, 1 or more", 5)
     never: tuple[str, ...] = _key(checks.names, 'a list such as ["DBP >= SBP"]', ())
+    where: str | None = _key(checks.text, 'a condition such as "Age >= 65"')
     parts: tuple[str, ...] = _key(checks.names, "a list of files' names, with no suffix", ())
     skip: bool | None = _flag(None)
     key: Names | None = _key(checks.name_or_names, "the column or columns that tell rows apart")

@@ -19,7 +19,7 @@ _VERBS = {
     "tiers require forbid": (*_FITS, "release", "release --learn"),
     "max_rows budget": _RELEASES,
     "min_people never after fixed": (*_RELEASES, "synthesize"),
-    f"tables schema {_LAYOUT}": ("synthesize",),
+    f"tables schema where {_LAYOUT}": ("synthesize",),
     "max_parents blanks from aliases groups bins weekday_of hour_of month_of minutes_between "
     "days_between years_between": (*_FITS, *_RELEASES),
 }

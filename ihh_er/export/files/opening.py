@@ -2,18 +2,22 @@
 
 import dataclasses
 import logging
+import math
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.base.limits import MAX_STAND_IN_COLUMNS
+from ihh_er.base.progress import progress
 from ihh_er.base.text import name_key
 from ihh_er.export.files.form import Form, form_of
 from ihh_er.export.files.storage import Storage
@@ -40,35 +44,68 @@ class OpenFile(Table):
     Attributes:
         stem: The file's name without its suffix, a dict's key, or "rows" for a lone frame.
         source: The reader that it came from, which has the headings as they are written.
+        is_cut: Whether it has only the source's first rows.
+        share: Of the people, if it has the rows of a sample of them.
 
     Args:
-        most_rows: Keep only so many of the first rows, with an unreadable column as blanks, and
-            nothing of the file's form.
+        most_rows: Keep only so many of the first rows.
+        names: Read only these columns, with the others as blanks, and nothing of the file's form.
     """
 
-    def __init__(self, source: Table, stem: str, file_name: str, most_rows: int = 0) -> None:
+    def __init__(
+        self,
+        source: Table,
+        stem: str,
+        file_name: str,
+        most_rows: float = math.inf,
+        names: Collection[str] | None = None,
+    ) -> None:
         super().__init__(source.name, distinct_names(source.header))
         self.source, self.stem, self.file_name = source, stem, file_name
         self.row_word, self.is_text = source.row_word, source.is_text
         self.decimal_point_is_usual = source.decimal_point_is_usual
-        skipped = source.unreadable() if most_rows else {}
-        positions = [i for i in range(len(self.header)) if i not in skipped]
-        batches, self.size = list[Batch](), 0
-        for batch in source.batches(positions):
-            batches += [batch] if len(batch[0]) else []
-            self.size += len(batch[0])
-            if 0 < most_rows <= self.size:
-                self.size = most_rows
-                break
-        self.columns = [pa.repeat("", self.size)] * len(self.header)
-        for i, parts in zip(positions, zip(*batches, strict=True), strict=False):
-            self.columns[i] = pa.concat_arrays(parts)[: self.size]
-        self._is_whole = not most_rows
+        self._has_form, self.is_cut, self.share = names is None, False, 1.0
+        self._rows: Array | None = None  # in the source
+        positions = [i for i, name in enumerate(self.header) if names is None or name in names]
+        batches, size = list[Batch](), 0
+        with progress(f"Reading {quoted(stem)}") as bar:
+            for batch in source.batches(positions) if most_rows else ():
+                batches.append(batch)
+                bar.update(len(batch[0]))
+                if (size := size + len(batch[0])) > most_rows:
+                    self.is_cut = True
+                    break
+        self._hold(batches, positions, int(min(size, most_rows)))
+
+    def _hold(self, batches: Sequence[Batch], positions: Iterable[int], size: int) -> None:
+        self.size, self.columns = size, [pa.repeat("", size)] * len(self.header)
+        filled = (batch for batch in batches if len(batch[0]))
+        for i, parts in zip(positions, zip(*filled, strict=True), strict=False):
+            self.columns[i] = pa.concat_arrays(parts)[:size]
+
+    def whole(self, names: Collection[str] | None = None) -> "OpenFile":
+        """The file with all the rows of its source, in all of its columns or at least in these."""
+        if not self.is_cut:
+            return self
+        return OpenFile(self.source, self.stem, self.file_name, names=names)
+
+    def with_rows(
+        self, batches: Sequence[Batch], rows: Sequence[Array], share: float
+    ) -> "OpenFile":
+        """The file with only these batches, which hold the source's `rows` for a sample."""
+        file = OpenFile(self.source, self.stem, self.file_name, 0)
+        file._rows, file.share = np.concatenate([np.empty(0, int), *rows]), share
+        file._hold(batches, range(len(self.header)), len(file._rows))
+        return file
+
+    def streamed(self, positions: Sequence[int]) -> Iterator[Batch]:
+        """The batches of all the source's rows."""
+        return (self.source if self.is_cut else self).batches(positions)
 
     @cached_property
     def form(self) -> tuple[Form, Sequence[Storage | None]]:
         """How it is written, and the type of each column that has one."""
-        if self._is_whole:
+        if self._has_form:
             return form_of(self.source, self.file_name)
         return Form(tuple(self.header)), [None] * len(self.header)
 
@@ -77,7 +114,7 @@ class OpenFile(Table):
             yield [self.columns[i][start : start + BATCH_ROWS] for i in positions]
 
     def row_numbers(self, rows: Sequence[int]) -> list[object]:
-        return self.source.row_numbers(rows)
+        return self.source.row_numbers(rows if self._rows is None else self._rows[rows].tolist())
 
     def as_typed(self, cells: pa.Array) -> pa.Array:
         return self.source.as_typed(cells)
@@ -98,7 +135,7 @@ class OpenExport(NamedTuple):
     is_named: bool = False
 
 
-def open_export(data: ExportData, spec: Spec) -> OpenExport:
+def open_export(data: ExportData, spec: Spec, most_rows: float = math.inf) -> OpenExport:
     """Reads the cells of files, a folder, a database, a frame, or a dict of named frames."""
     entries = data if isinstance(data, list | tuple) else [data]
     is_named = isinstance(data, Mapping) or any(map(is_database, entries))
@@ -118,7 +155,7 @@ def open_export(data: ExportData, spec: Spec) -> OpenExport:
                 f"{table.name} has {len(table.header):,} columns, and the limit for a stand-in is "
                 f"{MAX_STAND_IN_COLUMNS:,}. Leave out those that are not needed."
             )
-    files = [OpenFile(*source) for source in sources]
+    files = [OpenFile(*source, most_rows) for source in sources]
     if not any(file.size for file in files):
         raise no_rows(files[0].name)
     return OpenExport(files, is_alone, sheets, is_named)

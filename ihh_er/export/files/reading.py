@@ -37,6 +37,7 @@ class File(NamedTuple):
         parts: The name of each file that it was joined from, and the number of its rows.
         ignored: By position, the real cells of the columns that the spec blanks, as codes. They
             tell whose each row is, and nothing else may read them.
+        is_cut, share: As an `OpenFile` has them.
     """
 
     name: str
@@ -46,6 +47,8 @@ class File(NamedTuple):
     spec: Spec
     parts: tuple[tuple[str, int], ...] = ()
     ignored: Mapping[int, Cells] = {}
+    is_cut: bool = False
+    share: float = 1.0
 
     @property
     def with_ignored(self) -> "File":
@@ -99,7 +102,8 @@ class TableReader:
         if isinstance(first.source, Sheet) and first.source.footer:
             spellings = with_footer([cells.spelling for cells in columns], first.source.footer)
             columns = [x._replace(spelling=y) for x, y in zip(columns, spellings, strict=True)]
-        return File(first.stem, first.stem, first.form[0], columns, spec, self.parts, ignored)
+        file = File(first.stem, first.stem, first.form[0], columns, spec, self.parts, ignored)
+        return file._replace(is_cut=any(x.is_cut for x in self.files), share=first.share)
 
     def column(self, position: int, rules: ColumnSpec, *, is_blanked: bool = False) -> Cells:
         key = position, repr((dataclasses.replace(rules, reasons={}, **_RELATIONS), is_blanked))

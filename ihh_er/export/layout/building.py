@@ -361,7 +361,8 @@ class _Builder:
         if dated and order.sorted_by is None:  # a file may be sorted by date, and not by time
             by_date = order_of({name: values[name] // DAY for name in dated}, ancestors, None)
             order = by_date if by_date.sorted_by else order
-        return OutputTable(file.name, file.form, plate.name, columns, order, orphans, part)
+        table = OutputTable(file.name, file.form, plate.name, columns, order, orphans, part)
+        return replace(table, share=file.share, where=file.spec.where)
 
     def _orphans(self, file: File) -> int:
         """The rows with no parent, or FEW_ORPHANS if their keys show them to be of few people."""
@@ -376,7 +377,11 @@ class _Builder:
 
     def _count(self, plate: str) -> str:
         """How many rows a plate has, in words. It tells nothing of any one parent."""
-        parent, rows = self._tree.parents[plate], len(self._tree.rows[plate])
+        parent, files = self._tree.parents[plate], self._files
+        share = next(
+            x.share for x in files.values() if plate in self._fields.ancestors.get(x.name, ())
+        )
+        rows = round(len(self._tree.rows[plate]) / share)
         if not self._fields.gates[plate].passes():
             return "few"
         if parent is None:

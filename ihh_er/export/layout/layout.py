@@ -23,6 +23,7 @@ from ihh_er.export.layout.diagram import plate_diagram
 from ihh_er.export.layout.keys import Key
 from ihh_er.export.layout.labels import Change, remarks_on
 from ihh_er.export.layout.order import Order, sorted_on_disk, spooled
+from ihh_er.export.layout.tree import lineage
 from ihh_er.export.plates.rows import only
 
 FEW_ORPHANS = -1  # in place of a count of the rows of too few people
@@ -55,6 +56,8 @@ class OutputTable(Struct, frozen=True, omit_defaults=True):
     Attributes:
         orphans: How many real rows were left out for having no parent, or FEW_ORPHANS.
         part: If it was joined from several files, the field whose labels are their names.
+        share: Of its people, those who were read.
+        where: The spec's condition on its rows, which picked the people.
     """
 
     name: str
@@ -64,8 +67,12 @@ class OutputTable(Struct, frozen=True, omit_defaults=True):
     order: Order = Order()
     orphans: int = 0
     part: str | None = None
+    share: float = 1.0
+    where: str | None = None
 
     def __post_init__(self) -> None:
+        if not 0 < self.share <= 1:
+            raise ValueError("the share of a table's people that was read is from 0 to 1")
         is_listed = all(isinstance(column.source, Listed) for column in self.columns)
         if not 0 < len(self.columns) <= len(self.form.header) or not (self.plate or is_listed):
             raise ValueError(f"the columns of the file {quoted(self.name)} do not fit it")
@@ -196,6 +203,12 @@ class Layout(Struct, frozen=True, omit_defaults=True):
         """The plate that `n` counts: the people or, if they have no key, their file's rows."""
         below = (plate.name for plate in self.plates if plate.parent == self.people)
         return next(below, self.people) if self.alike else self.people
+
+    def share(self, plate: str) -> float:
+        """The share that was read of the people whose rows the plate has."""
+        parents = {x.name: x.parent for x in self.plates}
+        top = lineage(plate, parents)[-1]
+        return next(x.share for x in self.tables if x.plate and top in lineage(x.plate, parents))
 
     def write(
         self,
@@ -380,7 +393,14 @@ class Layout(Struct, frozen=True, omit_defaults=True):
             for table in self.tables
             if table.orphans
         ]
-        return orphans + remarks_on(self.changes, names_files=len(self.tables) > 1)
+        picked = [
+            f"Only those with {quoted(x.where)} in {quoted(x.name)} count."
+            for x in self.tables
+            if x.where
+        ]
+        if (share := self.share(self.people)) < 1:
+            picked.append(f"A random {share:.2%} of the people were read, so the counts are rough.")
+        return picked + orphans + remarks_on(self.changes, names_files=len(self.tables) > 1)
 
 
 def _check_distinct(file_names: Iterable[str]) -> None:

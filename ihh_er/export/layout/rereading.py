@@ -1,8 +1,10 @@
 """`contents_of`: real or synthetic files as the plates of a `Layout` that is already known."""
 
 import dataclasses
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,7 @@ from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.base.text import find_name, fold, name_key
 from ihh_er.export.contents import Contents, Field
 from ihh_er.export.files import PAIR, UNREADABLE, Cells, ExportData, File, Spelling
-from ihh_er.export.files.opening import OpenFile, open_export, same_headings
+from ihh_er.export.files.opening import OpenFile, distinct_names, open_export, same_headings
 from ihh_er.export.files.reading import TableReader
 from ihh_er.export.layout.clocks import with_days
 from ihh_er.export.layout.columns import Identifier, Listed, OutputColumn, Value
@@ -30,26 +32,34 @@ from ihh_er.export.layout.labels import (
 )
 from ihh_er.export.layout.layout import KeyColumns, Layout, OutputTable
 from ihh_er.export.layout.mixed_times import with_whole_dates
+from ihh_er.export.layout.sampling import MOST_READ, routes_of, sample_of_people
 from ihh_er.export.layout.tree import Tree, join
 from ihh_er.schema.spec import ColumnSpec, Spec
 from ihh_er.tables.cells.identifiers import folded_keys
 
+Picked = Literal["all", "a sample", "a sample of the cohort"]  # of the people
 
-def contents_of(layout: Layout, data: ExportData) -> Contents:
+
+def contents_of(layout: Layout, data: ExportData, picked: Picked = "all") -> Contents:
     """The rows of files or frames like the layout's, with its plates, fields and label codes.
 
     A label that the layout lacks becomes the shared one. Rows with no parent are left out.
     """
-    return contents_and_keys(layout, data)[0]
+    return contents_and_keys(layout, data, picked)[0]
 
 
-def contents_and_keys(layout: Layout, data: ExportData) -> tuple[Contents, pd.Index]:
+def contents_and_keys(
+    layout: Layout, data: ExportData, picked: Picked = "all"
+) -> tuple[Contents, pd.Index]:
     """`contents_of`, and the real key of each row of the people's plate, in that plate's order.
 
     The index is named by the key's heading. With no key, it has the position of each person's
     first row in their file.
     """
-    plates, files = {plate.name: plate for plate in layout.plates}, _files(with_keys(layout), data)
+    plates, files = (
+        {plate.name: plate for plate in layout.plates},
+        _files(with_keys(layout), data, picked),
+    )
     keys = [_key(layout, key, files) for key in layout.keys if key.name in plates]
     parents = {name: plate.parent for name, plate in plates.items()}
     tree = join(parents, list(files.values()), keys, layout.links, layout.alike)
@@ -111,7 +121,7 @@ def with_keys(layout: Layout) -> Layout:
     return replace(layout, tables=tuple(tables))
 
 
-def _files(layout: Layout, data: ExportData) -> dict[str, File]:
+def _files(layout: Layout, data: ExportData, picked: Picked) -> dict[str, File]:
     """The file of each plate, under its name, with the layout's columns in the layout's order.
 
     Files are told by their names or, failing those, by their headings.
@@ -125,7 +135,8 @@ def _files(layout: Layout, data: ExportData) -> dict[str, File]:
     by_headings = {
         same_headings(x.form.header[: len(x.columns)]): x.name for x in reversed(layout.tables)
     }
-    parts, opened = dict[str | None, list[OpenFile]](), open_export(data, spec).files
+    opened = open_export(data, spec, math.inf if picked == "all" else MOST_READ).files
+    parts = dict[str | None, list[OpenFile]]()
     for file in opened:
         name = file.stem if file.stem in tables or not file.size else by_file.get(file.file_name)
         name = name or by_headings.get(same_headings(file.source.header))
@@ -135,7 +146,16 @@ def _files(layout: Layout, data: ExportData) -> dict[str, File]:
     plates = [table for table in layout.tables if table.plate]
     if absent := [table.name for table in plates if table.name not in parts]:
         raise InputError(f"The data lacks {listing(absent)}. Give all the files of the export.")
-    return {x.name: _read(x, TableReader(parts[x.name]), layout.fields) for x in plates}
+    files = {x.name: parts[x.name] for x in plates}
+    wheres = {x.name: x.where for x in plates if x.where and picked == "a sample of the cohort"}
+    is_large = any(sum(file.size for file in x) >= MOST_READ for x in files.values())
+    if wheres or (is_large and picked != "all"):
+        names = {x.name: distinct_names([str(y).strip() for y in x.form.header]) for x in plates}
+        parents = {plate.name: plate.parent for plate in layout.plates}
+        routes = routes_of(parents, layout.keys, layout.links, layout.alike, names)
+        cohorts = {name: dataclasses.replace(specs[name], where=wheres[name]) for name in wheres}
+        files = sample_of_people(files, routes, cohorts)
+    return {x.name: _read(x, TableReader(files[x.name]), layout.fields) for x in plates}
 
 
 def _spec_of(table: OutputTable, fields: Mapping[str, Field]) -> Spec:

@@ -7,7 +7,7 @@ import numpy as np
 from ihh_er.base.arrays import Array, take
 from ihh_er.export.contents import Contents, Plate, PlateRows
 
-_FEWEST_PEOPLE = 100  # that a sample keeps, however many rows each has
+FEWEST_PEOPLE = 100  # that a sample keeps, however many rows each has
 
 
 def people_of(plates: Sequence[Plate], contents: Contents) -> dict[str, Array]:
@@ -48,5 +48,5 @@ def at_most(plates: Sequence[Plate], contents: Contents, most_rows: int) -> Cont
         return contents
     rng = np.random.default_rng(0)
     sizes = {plate.name: len(contents[plate.name].parent) for plate in plates if not plate.parent}
-    is_kept = {x: rng.permutation(n) < max(share * n, _FEWEST_PEOPLE) for x, n in sizes.items()}
+    is_kept = {x: rng.permutation(n) < max(share * n, FEWEST_PEOPLE) for x, n in sizes.items()}
     return only(plates, contents, is_kept)

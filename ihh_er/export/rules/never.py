@@ -35,7 +35,7 @@ _FORMS = (
 )
 
 
-def parse_never(text: str, fields: Mapping[str, Field]) -> Expression:
+def parse_never(text: str, fields: Mapping[str, Field], key: str = "never") -> Expression:
     """Parses a text into a condition on rows. A time counts in days, and "" is a blank.
 
     >>> from ihh_er.export.rules.terms import evaluate
@@ -51,7 +51,7 @@ def parse_never(text: str, fields: Mapping[str, Field]) -> Expression:
         if not names_in(rule):
             raise InputError(f"it names no column. {_FORMS}")
     except InputError as error:
-        raise InputError(f"The spec's `never` has {quoted(text)}, and {error}") from None
+        raise InputError(f"The spec's `{key}` has {quoted(text)}, and {error}") from None
     return rule
 
 

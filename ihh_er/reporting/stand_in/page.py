@@ -41,7 +41,8 @@ def stand_in_page(model: Export, data: ExportData, stand_in: ExportData | None) 
         stand_in = _drawn(replace(model, layout=with_keys(model.layout)))
     tree, model = model.layout.tree(), _counting_people(model, data)
     layout, min_people = model.layout, model.plates.min_people
-    everything = contents_of(layout, data), contents_of(layout, stand_in)
+    real = contents_of(layout, data, "a sample of the cohort")
+    everything = real, contents_of(layout, stand_in, "a sample")
     learned = model.plates
     leaks = audit(layout, learned, everything[0]) if isinstance(learned, Plates) else {}
     compared, top = (

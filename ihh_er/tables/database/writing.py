@@ -81,11 +81,11 @@ def _table(name: str, staged: StagedTable, metadata: sa.MetaData, *, is_sqlite: 
     for field in parquet.read_schema(staged.path):
         kind = declared.types.get(field.name) or type_of_cells(field.type)
         cells = staged.read([field.name])[0]
-        kind = sqlalchemy_type(holding(kind, cells, is_strict=not is_sqlite))
+        sql_type = sqlalchemy_type(holding(kind, cells, is_strict=not is_sqlite))
         if (is_required := field.name in declared.required) and cells.null_count:
             _tell_of_loss(name, "NOT NULL", [field.name], "its cells are blanked")
         nullable = bool(cells.null_count) or not is_required
-        columns.append(sa.Column(field.name, kind, nullable=nullable, autoincrement=False))
+        columns.append(sa.Column(field.name, sql_type, nullable=nullable, autoincrement=False))
     table = sa.Table(name, metadata, *columns, schema=None if is_sqlite else declared.schema)
     for names in filter(None, (declared.key, *declared.unique)):
         cells = staged.read(names)

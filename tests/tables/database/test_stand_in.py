@@ -274,22 +274,23 @@ def test_postgresql_has_schemas_and_types_of_its_own(postgresql, sqlite, tmp_pat
     with engine(real).begin() as connection:
         connection.exec_driver_sql("""
             CREATE TYPE mood AS ENUM ('low', 'high');
-            ALTER TABLE cdm.members ADD mood mood, ADD extra jsonb, ADD tags int[], ADD waited interval,
-                ADD seen timestamptz, ADD at time, ADD amount numeric, ADD height real;
+            ALTER TABLE cdm.members ADD mood mood, ADD extra jsonb, ADD tags int[], ADD at time,
+                ADD waited interval, ADD seen timestamptz, ADD amount numeric, ADD height real;
             UPDATE cdm.members SET mood = (ARRAY['low', 'high'])[mod(number, 2) + 1]::mood,
                 extra = jsonb_build_object('a', mod(number, 3)), tags = ARRAY[mod(number, 2)],
-                waited = random() * interval '3 hours', at = time '08:00' + random() * interval '9 hours',
+                waited = random() * interval '3 hours', height = 150 + floor(40 * random()),
+                at = time '08:00' + random() * interval '9 hours',
                 seen = timestamptz '2024-01-01 00:00+00' + random() * interval '300 days',
-                amount = round((100 * random())::numeric, 2), height = 150 + floor(40 * random())
+                amount = round((100 * random())::numeric, 2)
         """)
     assert main(["inspect", real]) == 2
     assert '"cdm"' in capsys.readouterr().err
     (spec := tmp_path / "spec.toml").write_text('schema = "cdm"')
     report = ["--report", str(tmp_path / "report.html")]
     assert main(["synthesize", real, "--spec", str(spec), "-o", fake, *report]) == 0
-    question = """SELECT AVG(amount), AVG(height), AVG(EXTRACT(epoch FROM waited)), AVG((mood = 'low')::int),
-        AVG(EXTRACT(hour FROM at)), AVG(EXTRACT(doy FROM seen)), AVG((extra::jsonb ->> 'a')::int)
-        FROM cdm.members"""
+    question = """SELECT AVG(amount), AVG(height), AVG(EXTRACT(epoch FROM waited)),
+        AVG((mood = 'low')::int), AVG(EXTRACT(hour FROM at)), AVG(EXTRACT(doy FROM seen)),
+        AVG((extra::jsonb ->> 'a')::int) FROM cdm.members"""
     ours, theirs = (np.array(ask(url, question), float) for url in (fake, real))
     np.testing.assert_allclose(ours, theirs, rtol=0.25)
     assert main(["synthesize", real, "--spec", str(spec), "-o", (lite := sqlite())]) == 0

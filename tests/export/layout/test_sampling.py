@@ -1,0 +1,162 @@
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+import ihh_er as ihh
+from ihh_er.cli.main import main
+from ihh_er.export.layout import contents_of
+from ihh_er.export.layout.sampling import MOST_READ
+from ihh_er.guess.export import guessed
+
+
+def warehouse(people, visits_each=2, results_each=3):
+    """Shuffled tables in which everyone has as many rows, so that a lost row shows."""
+    rng = np.random.default_rng(0)
+    ids = 10_000_000 + rng.choice(80_000_000, people * (1 + visits_each), replace=False)
+    owner = np.arange(people).repeat(visits_each)
+    visit = np.arange(len(owner)).repeat(results_each)
+    patients = {"patient_id": ids[:people], "sex": rng.choice(["F", "M"], people)}
+    visits = {"visit_id": ids[people:], "patient_id": ids[owner]}
+    visits["ward"] = rng.choice(["Burns", "Medicine", "Surgery"], len(owner), p=[0.02, 0.49, 0.49])
+    results = {"visit_id": ids[people:][visit]}
+    results["value"] = rng.normal(5 + 2 * (patients["sex"] == "F")[owner][visit]).round(1)
+    tables = {"patients": patients, "visits": visits, "results": results}
+    return {x: pd.DataFrame(tables[x]).sample(frac=1, random_state=1) for x in tables}
+
+
+def with_no_files_of_people_or_visits(tables):
+    visits = tables["visits"].merge(tables["patients"])
+    return {"moves": pd.concat([visits, visits]), "results": tables["results"]}
+
+
+def with_numbered_visits(tables):
+    visits = tables["visits"].assign(visit_no=lambda x: x.groupby("patient_id").cumcount() + 1)
+    results = tables["results"].merge(visits[["visit_id", "patient_id", "visit_no"]])
+    return tables | {"visits": visits.drop(columns="visit_id"), "results": results.iloc[:, 1:]}
+
+
+def with_keys_spelled_otherwise(tables):
+    return tables | {
+        "results": tables["results"].assign(visit_id=lambda x: "00" + x.visit_id.astype(str))
+    }
+
+
+def as_one_table(tables):
+    return {"results": tables["results"].merge(tables["visits"]).merge(tables["patients"])}
+
+
+@pytest.fixture(scope="module")
+def large():
+    return warehouse(50_000)
+
+
+@pytest.mark.parametrize(
+    "shaped",
+    [
+        dict,
+        with_no_files_of_people_or_visits,
+        pytest.param(with_numbered_visits, marks=pytest.mark.study),
+        pytest.param(with_keys_spelled_otherwise, marks=pytest.mark.study),
+        pytest.param(as_one_table, marks=pytest.mark.study),
+    ],
+)
+def test_a_sample_has_each_of_its_people_whole(large, shaped, caplog):
+    layout, contents = guessed(shaped(large)).laid_out()
+    people, results = len(contents[layout.people].parent), len(contents["results"].parent)
+    assert MOST_READ - 6 <= results <= MOST_READ + 6
+    assert results == 6 * people
+    assert layout.counts["results"].startswith("300,000")
+    assert not any(table.orphans for table in layout.tables)
+    assert not caplog.text
+    np.testing.assert_equal(contents_of(layout, shaped(large), "a sample"), contents)
+
+
+@pytest.mark.parametrize("rows", [MOST_READ, MOST_READ + 1])
+def test_a_table_is_read_whole_up_to_the_limit(rows):
+    layout, contents = guessed(pd.DataFrame({"dose": np.arange(rows) % 7 / 2})).laid_out()
+    assert len(contents["rows"].parent) == MOST_READ
+    assert layout.counts == {"rows": f"{rows:,}"}
+    assert any("random" in remark for remark in layout.remarks()) == (rows > MOST_READ)
+
+
+def test_what_comes_only_after_the_first_rows_is_kept():
+    rng, people = np.random.default_rng(0), MOST_READ + 10_000
+    numbers = 10_000_000 + rng.choice(80_000_000, people, replace=False)
+    rows = pd.DataFrame(
+        {"MRN": np.tile(numbers, 2), "troponin": rng.lognormal(size=2 * people).round(2)}
+    )
+    rows.loc[:people, "troponin"] = np.nan
+    layout, contents = guessed(rows).laid_out()
+    assert len(contents["rows"].parent) == 2 * len(contents[layout.people].parent)
+    assert np.isnan(contents["rows"].values["troponin"]).mean() == pytest.approx(0.5, abs=0.001)
+
+
+def test_a_few_people_with_very_many_rows_are_all_read():
+    tables = warehouse(60, 2, 2_500)
+    assert len(guessed(tables).laid_out()[1]["patients"].parent) == 60
+
+
+def test_rows_that_join_nothing_are_told_of(large, caplog):
+    guessed(large | {"visits": large["visits"][:70_000]})
+    assert 'About 30% of the rows of "results" have no match in "visits"' in caplog.text
+
+
+def test_an_error_names_the_line_of_the_file(tmp_path):
+    ages = np.arange(2 * MOST_READ) % 90 + 0.5
+    ages[-100:] = 500
+    pd.DataFrame({"age": ages}).to_csv(tmp_path / "rows.csv", index=False)
+    with pytest.raises(ihh.InputError, match=r"line (4999\d\d|50000[01]), .*\"500.0\" is outside"):
+        ihh.learn_export(tmp_path / "rows.csv", {"columns": {"age": {"range": [0, 120]}}})
+
+
+@pytest.mark.study
+def test_a_stand_in_of_a_sample_has_the_full_size_and_the_written_spec_gives_it_too(large):
+    specs = None, ihh.guess_spec(large)
+    first, second = (ihh.synthesize(jax.random.key(0), ihh.learn_export(large, x)) for x in specs)
+    assert {name: len(rows) for name, rows in first.items()} == {x: len(large[x]) for x in large}
+    means = as_one_table(first)["results"].groupby("sex")["value"].mean()
+    np.testing.assert_allclose(means, [7, 5], atol=0.05)
+    assert all(first[name].equals(second[name]) for name in first)
+
+
+@pytest.mark.parametrize("people", [2_000, pytest.param(150_000, marks=pytest.mark.study)])
+def test_a_cohort_is_the_people_with_a_row_for_each_where_and_all_of_their_rows(people):
+    tables = warehouse(people)
+    wheres = {"results": "value > 6.5", "visits": "ward in ['Burns', 'Surgery']"}
+    layout, contents = guessed(
+        tables, {"tables": {x: {"where": wheres[x]} for x in wheres}}
+    ).laid_out()
+    rows = as_one_table(tables)["results"]
+    cohort = {*rows.query(wheres["results"]).patient_id} & {
+        *rows.query(wheres["visits"]).patient_id
+    }
+    assert layout.counts["patients"] == f"{len(cohort):,} people"
+    assert len(contents["results"].parent) == 6 * len(contents["patients"].parent)
+    mean = rows.value[rows.patient_id.isin(cohort)].mean()
+    assert contents["results"].values["value"].mean() == pytest.approx(mean, abs=0.02)
+
+
+def test_the_report_compares_a_stand_in_with_its_cohort(tmp_path):
+    for name, rows in warehouse(600).items():
+        rows.to_csv(tmp_path / f"{name}.csv", index=False)
+    (spec := tmp_path / "spec.toml").write_text("[tables.patients]\nwhere = \"sex == 'F'\"")
+    files, page = list(map(str, tmp_path.glob("*.csv"))), tmp_path / "page.html"
+    options = ["--spec", str(spec), "-o", str(tmp_path / "out"), "--report", str(page)]
+    assert main(["synthesize", *files, *options]) == 0
+    women = pd.read_csv(tmp_path / "out" / "patients.csv")
+    assert {*women.sex} == {"F"}
+    assert f"{len(women)} real" in page.read_text()
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ("ward == 'Burn'", r'`where` has .* no label "Burn" .* Did you mean "Burns"'),
+        ("1; DROP TABLE visits", "cannot be read"),
+        ("ward == 'Burns' and ward == 'Surgery'", "No one has a row"),
+    ],
+)
+def test_a_wrong_where_is_refused(where, message):
+    with pytest.raises(ihh.InputError, match=message):
+        ihh.learn_export(warehouse(200), {"tables": {"visits": {"where": where}}})
