@@ -366,7 +366,8 @@ class Layout(Struct, frozen=True, omit_defaults=True):
             names = self.file_names(table)
             if table.plate is None:
                 facts = ["lookup table" if len(table.listed()[0].values) else "no rows"]
-            if (len(self.tables) > 1 and not self.sheets) or len(names) > 1:
+            has_a_file = not (self.sheets or table.form.declared)
+            if (len(self.tables) > 1 and has_a_file) or len(names) > 1:
                 first = names[0].removesuffix(".xlsx") if self.sheets else names[0]
                 facts.append(
                     f"in {first} and {len(names) - 1} more" if names[1:] else f"in {first}"
