@@ -9,7 +9,6 @@ import ihh_er as ihh
 from benchmarks import hospital
 from benchmarks.exports.tables import cases
 from ihh_er.export.layout import contents_of
-from ihh_er.export.learning.plates import learn_plates
 from ihh_er.export.plates.rows import only
 from ihh_er.reporting.comparing import membership as scoring
 
@@ -45,8 +44,8 @@ def _tested(train: Path, test: Path) -> dict[str, scoring.Membership]:
     is_fitted = np.random.default_rng(0).permutation(len(others[top].parent)) % 2 == 0
     fitted, outsiders = (only(plates, others, {top: x}) for x in (is_fitted, ~is_fitted))
     scores = []
-    for learned in (model.plates, learn_plates(plates, fitted, model.plates.min_people)):
-        sides = [learned.log_probs(plates, side, top) for side in (members, outsiders)]
+    for learned in (model, model.refitted(fitted)):
+        sides = [learned.log_probs(side) for side in (members, outsiders)]
         scores.append({name: np.append(x, sides[1][name]) for name, x in sides[0].items()})
     is_member = np.repeat([True, False], [len(side[top].parent) for side in (members, outsiders)])
     return {ratio: scoring.membership(*scores, is_member, clip) for ratio, clip in RATIOS.items()}

@@ -46,6 +46,7 @@ class Plate(Struct, frozen=True, omit_defaults=True):
         fields: By name, in the order of the file's columns.
         sequence: The field by which the rows of one parent are in order, if there is one.
         never: The spec's expressions that are about this plate's file.
+        unique: Lists of fields that the spec says no two rows of one parent agree in.
     """
 
     name: str
@@ -53,6 +54,7 @@ class Plate(Struct, frozen=True, omit_defaults=True):
     fields: dict[str, Field]
     sequence: str | None = None
     never: tuple[str, ...] = ()
+    unique: tuple[tuple[str, ...], ...] = ()
 
 
 class PlateRows(NamedTuple):

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.export.contents import Contents
 from ihh_er.export.layout import Layout
-from ihh_er.export.learning.plates import learn_plates
 from ihh_er.export.model import Export
+from ihh_er.export.reshapes.chain import find_reshapes
 from ihh_er.export.rules.deaths import endings_first
 
 
@@ -19,4 +19,5 @@ def learn_contents(layout: Layout, contents: Contents) -> Export:
             "lower `min_people` in the spec."
         )
     layout = replace(layout, plates=endings_first(layout.plates, contents, layout.min_people))
-    return Export(layout, learn_plates(layout.plates, contents, layout.min_people))
+    reshapes = find_reshapes(layout.plates, contents, layout.min_people)
+    return Export(layout, reshapes.learn(layout.plates, contents, layout.min_people), reshapes)

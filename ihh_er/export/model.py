@@ -19,35 +19,47 @@ from ihh_er.export.layout.layout import Layout
 from ihh_er.export.plates.model import Plates
 from ihh_er.export.plates.rows import only
 from ihh_er.export.private.model import PrivatePlates
+from ihh_er.export.reshapes.chain import Reshapes
 from ihh_er.export.rules.names import field_of
-from ihh_er.export.rules.terms import evaluate, names_in
+from ihh_er.export.rules.terms import names_in
 from ihh_er.export.rules.wording import Rule
 from ihh_er.export.summary import summary
 from ihh_er.network.provenance import Privacy
 from ihh_er.tables.database.address import is_database, require_sqlalchemy
 
+_MOST_FAILURES = 100  # draws in which every person has a total beyond its limits
 
-class Export(Struct, frozen=True, eq=False):
+
+class Export(Struct, frozen=True, eq=False, omit_defaults=True):
     """A model of a whole export, from `learn_export` or `release_export`, for `synthesize`.
 
     Printing it shows the export's shape, what it hides, and how many `rules` it keeps.
 
     Attributes:
         layout: How the files hold the plates, and how each column is written.
-        plates: The distribution of the plates' rows.
+        plates: The distribution of the plates' rows, once they are reshaped.
+        reshapes: The way from the layout's plates to those, and back.
     """
 
     layout: Layout
     plates: Plates | PrivatePlates
+    reshapes: Reshapes = Reshapes()
 
     @property
     def privacy(self) -> Privacy | None:
         """The guarantee, if `release_export` made it."""
         return self.plates.privacy if isinstance(self.plates, PrivatePlates) else None
 
+    def sizes(self, n: int | None = None) -> dict[str, int]:
+        """Returns the expected rows of the layout's plates, for `n` people or the real number."""
+        if not (real := self.reshapes.sizes):
+            return self.plates.sizes(self.layout.counted, n)
+        scale = 1 if n is None else n / real[self.layout.counted]
+        return {name: round(scale * rows) for name, rows in real.items()}
+
     def frames(self, rng: np.random.Generator, n: int | None = None) -> dict[str, pd.DataFrame]:
         """A stand-in with `n` people, by the name of each file."""
-        sizes = self.plates.sizes(self.layout.counted, n)
+        sizes = self.sizes(n)
         cells = sum(sizes.get(x.plate or "", 0) * len(x.columns) for x in self.layout.tables)
         if cells > MAX_SAMPLED_CELLS:
             raise InputError(
@@ -64,7 +76,7 @@ class Export(Struct, frozen=True, eq=False):
         seen: Callable[[Contents], Contents] = lambda block: block,
     ) -> dict[str, int]:
         """Writes files or a database by blocks, which `seen` gets. Returns each table's rows."""
-        sizes = self.plates.sizes(self.layout.counted, n)
+        sizes = self.sizes(n)
         blocks = map(seen, self._blocks(sizes, rng))
         if not is_database(out):
             return self.layout.write(None if out is None else Path(out), blocks, sizes, rng)
@@ -86,25 +98,35 @@ class Export(Struct, frozen=True, eq=False):
             bar.update(len(block[counted].parent))
             return block
 
+        def drawn(tops: Mapping[str, int]) -> Iterator[Contents]:
+            if isinstance(self.plates, PrivatePlates):
+                return map(cut, self.plates.blocks(plates, tops, rng))
+            wanted = self.plates.sizes(people, tops[people])
+            wanted |= {x.name: tops[x.name] for x in plates if not x.parent}
+            return map(cut, self.reshapes.blocks(plates, self.plates, wanted, rng))
+
         with progress("Drawing", left, " people" if counted == people else " rows") as bar:
-            yield from map(cut, self.plates.blocks(plates, sizes, rng))
-            if left and counted != people:  # everyone has a row, so this many people are enough
-                more = dict.fromkeys(sizes, 0) | {people: left, counted: left}
-                yield from map(cut, self.plates.blocks(plates, more, rng))
+            yield from drawn(sizes)
+            if self.reshapes.series and sizes[counted] <= self.reshapes.sizes[counted]:
+                return  # more would repeat its cells
+            failures = 0
+            while (before := left) and failures < _MOST_FAILURES:
+                # Everyone has a row, so this many people are enough.
+                yield from drawn(dict.fromkeys(sizes, 0) | {people: left, counted: left})
+                failures += left == before
 
     def rules(self) -> list[Rule]:
         """What holds in every synthetic row, whether it was found or declared."""
+        return list(filter(self._is_shown, self.reshapes.rules(self.layout.plates, self.plates)))
+
+    def _is_shown(self, rule: Rule) -> bool:
         spellings = {column.blank_as for table in self.layout.tables for column in table.columns}
-        return [
-            rule
-            for rule in self.plates.rules(self.layout.plates)
-            if spellings.isdisjoint(map(field_of, names_in(rule.against)))
-        ]
+        return spellings.isdisjoint(map(field_of, names_in(rule.against)))
 
     def broken(self, contents: Contents) -> list[Array]:
         """For each of `rules`, which rows of its plate break it."""
-        variables = self.plates.variables(self.layout.plates, contents)
-        return [evaluate(x.against, variables[x.plate]) for x in self.rules()]
+        checks = self.reshapes.checks(self.layout.plates, self.plates, contents)
+        return [is_broken for rule, is_broken in checks if self._is_shown(rule)]
 
     def log_probs(self, contents: Contents) -> Rows:
         """For each field and each count of rows, its total log-probability for each person."""
@@ -114,11 +136,19 @@ class Export(Struct, frozen=True, eq=False):
                 "use `release`."
             )
         with one_blas_thread():
-            return self.plates.log_probs(self.layout.plates, contents, self.layout.people)
+            plates = self.reshapes.plates(self.layout.plates)
+            rows = self.reshapes.forward(self.layout.plates, contents)
+            return self.plates.log_probs(plates, rows, self.layout.people)
+
+    def refitted(self, contents: Contents) -> "Export":
+        """Returns the model of other people's rows, with the same layout and reshapes."""
+        plates = self.reshapes.learn(self.layout.plates, contents, self.plates.min_people)
+        sizes = {name: len(contents[name].parent) for name in self.reshapes.sizes}
+        return Export(self.layout, plates, Reshapes(self.reshapes.steps, sizes))
 
     def factorization(self) -> str:
         """Each plate's conditionals, in the order in which they are drawn."""
-        return self.plates.factorization(self.layout.plates)
+        return self.plates.factorization(self.reshapes.plates(self.layout.plates))
 
     def __str__(self) -> str:
         return summary(self.layout, self.plates.remarks(self.layout.plates), len(self.rules()))

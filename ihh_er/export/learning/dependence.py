@@ -45,6 +45,11 @@ class Dependence:
         children = [other for other in {*self.fixed, *self._after} if name in self._inputs(other)]
         return set(children).union(*map(self._descendants, children))
 
+    def _open(self) -> list[str]:
+        """Lists the labels and numbers that others might yet fix. A parent's set is not one."""
+        settled = {*self.fixed, self._survey.real.member}
+        return [name for name in self._survey.of_kind("label", "number") if name not in settled]
+
     def _find_dates(self) -> None:
         """Finds each date that is only the day of a finer time."""
         survey = self._survey
@@ -102,8 +107,8 @@ class Dependence:
         numbers: list[Expression] = [*survey.of_kind("number", "clock", among=survey.all_fields)]
         numbers += [*times, *(term("time of day", name) for name in times)]
         every = [Bands(x, evaluate(x, survey.values), survey.gate) for x in numbers]
-        for name in survey.of_kind("label", "number"):
-            if name in self.fixed or not 1 < survey.size(name) <= FEW_VALUES:
+        for name in self._open():
+            if not 1 < survey.size(name) <= FEW_VALUES:
                 continue
             barred, values = {name, *self._descendants(name)}, survey.within_limits(name)
             usable = (bands for bands in every if not names_in(bands.number) & barred)
@@ -113,7 +118,7 @@ class Dependence:
 
     def _find_lookups(self) -> None:
         survey = self._survey
-        for name in reversed([x for x in survey.of_kind("label", "number") if x not in self.fixed]):
+        for name in reversed(self._open()):
             barred, values = {name, *self._descendants(name)}, survey.within_limits(name)
             lookups = (x.shared(values) for x in survey.groups if not names_in(x.key) & barred)
             if best := max(filter(None, lookups), key=lambda x: x.is_exact, default=None):

@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 from msgspec.structs import replace
@@ -20,6 +20,8 @@ from ihh_er.export.plates.scale import Predictors, Scale
 from ihh_er.export.plates.trace import Observation, allows
 from ihh_er.export.rules.terms import names_in
 
+MayFollow = Callable[[str, str], bool]
+
 _FEWEST_ROWS = 20  # for a part to have parents
 _TRIAL_ROWS = 3_000  # of the quick fits that choose between two forms
 _SEARCH_ROWS = 20_000  # that parents and terms are chosen on
@@ -30,7 +32,11 @@ _SEARCHES_HELD = 4
 
 
 def estimated(
-    program: Program, record: RecordedRun, trended: Collection[str], gate: Gate
+    program: Program,
+    record: RecordedRun,
+    trended: Collection[str],
+    may_follow: MayFollow,
+    gate: Gate,
 ) -> Program:
     """Fits a conditional to each part of the program, and returns the program with them.
 
@@ -38,8 +44,9 @@ def estimated(
 
     Args:
         trended: The variables whose weak effects are kept.
+        may_follow: Whether the part with a key may have a variable as a parent.
     """
-    estimator = _Estimator(program, record, trended, gate)
+    estimator = _Estimator(program, record, trended, may_follow, gate)
     parts = {part.site.key: part for part in record.parts if gate.take(part.rows).passes()}
     fitted = for_each_column(
         "Learning", lambda key: estimator.conditional(parts[key]), [*parts][::-1], len(gate.people)
@@ -56,12 +63,20 @@ def estimated(
 
 class _Estimator:
     def __init__(
-        self, program: Program, record: RecordedRun, trended: Collection[str], gate: Gate
+        self,
+        program: Program,
+        record: RecordedRun,
+        trended: Collection[str],
+        may_follow: MayFollow,
+        gate: Gate,
     ) -> None:
         self._values, self._names, self._trended = record.values, list(record.values), trended
         self._gate, self._rules = gate, [rule for step in program.steps for rule in step.all_rules]
         needed = self._names[: record.parts[-1].known] if record.parts else []
-        self.scales = parent_scales({x: record.values[x] for x in needed}, gate, record.labels)
+        keys = [part.site.key for part in record.parts]
+        candidates = {x: record.values[x] for x in needed if any(may_follow(k, x) for k in keys)}
+        self._may_follow = may_follow
+        self.scales = parent_scales(candidates, gate, record.labels)
         self._known = Predictors(record.values, self.scales, len(gate.people))
         # Parts with the same rows share a search, among all that the last of them knows.
         self._most_known = {hash(part.rows.tobytes()): part.known for part in record.parts}
@@ -112,7 +127,9 @@ class _Estimator:
 
     def _fitted(self, part: Observation, is_change: bool, is_trial: bool) -> Conditional:
         drawn, gate = _drawn(part, is_change), self._gate.take(part.rows)
-        scale = scale_of(drawn, gate, part.site.labels, part.site.step)
+        scale = scale_of(
+            drawn, gate, part.site.labels, part.site.step, (part.site.low, part.site.high)
+        )
         low, high = (-np.inf, np.inf) if is_change else (part.site.low, part.site.high)
         if scale and not (low <= scale.ranges.high[-1] and scale.ranges.low[0] <= high):
             scale = scale_of(np.full(len(drawn), scale.ranges.low[0]).clip(low, high), gate)
@@ -120,7 +137,8 @@ class _Estimator:
         if not _has_spread(scale):
             return Conditional(scale, is_change)
         search, searched = self._search(part)
-        fit = search.best(scale, drawn[searched], self._names[: part.known], is_trial)
+        candidates = [x for x in self._names[: part.known] if self._may_follow(part.site.key, x)]
+        fit = search.best(scale, drawn[searched], candidates, is_trial)
         if fit.parents and len(searched) < len(drawn):
             fit = on_all_rows(fit, self._known.take(part.rows), scale.states(drawn))
         fit = gated(fit, gate) if fit.parents and not is_trial else fit

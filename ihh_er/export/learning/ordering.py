@@ -27,7 +27,7 @@ def order_of(survey: Survey, dependence: Dependence) -> list[str]:
     """The file's, unless the one with the best explained last is better by a standard error."""
     in_file = _feasible(list(survey.fields), survey, dependence)
     rows = subsample(len(survey.gate.people), _ROWS)
-    values, gate = take(survey.real.values, rows), survey.gate.take(rows)
+    values, gate = {x: survey.values[x][rows] for x in survey.fields}, survey.gate.take(rows)
     is_held = np.unique(gate.people, return_inverse=True)[1] % 3 == 2
     if len(in_file) < 3 or len(rows) < _FEWEST_ROWS or not is_held.any():
         return in_file

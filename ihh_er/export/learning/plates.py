@@ -1,5 +1,6 @@
 """From an export's contents to the model of its plates, one plate at a time."""
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -11,6 +12,7 @@ from ihh_er.base.threads import one_blas_thread
 from ihh_er.export.contents import Contents, Field, Plate
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.estimation import estimated
+from ihh_er.export.learning.known import Known, counting
 from ihh_er.export.learning.planning import planned, with_rules
 from ihh_er.export.learning.protection import without_longest, without_rare_fields
 from ihh_er.export.learning.survey import RealRows
@@ -18,6 +20,7 @@ from ihh_er.export.plates.history import previous
 from ihh_er.export.plates.model import Inherited, PlateModel, Plates, count_name
 from ihh_er.export.plates.program import Context, Program, RecordedRun
 from ihh_er.export.plates.rows import at_most, people_of
+from ihh_er.export.plates.steps import TimeStep
 from ihh_er.export.rules.deaths import ending_times, rules_of_endings
 from ihh_er.export.rules.names import split
 from ihh_er.export.rules.never import parse_never
@@ -29,7 +32,10 @@ _FEW = 10  # times `min_people`. With more people, the limits leave out under a 
 
 
 @one_blas_thread()
-def learn_plates(plates: Sequence[Plate], contents: Contents, min_people: int) -> Plates:
+def learn_plates(
+    plates: Sequence[Plate], contents: Contents, min_people: int, known: Known
+) -> Plates:
+    """Returns a model of each plate's count and rows, which keeps all that is `known` of them."""
     declared = {plate.name: list[Expression]() for plate in plates}
     for plate in plates:
         for text in plate.never:
@@ -42,32 +48,42 @@ def learn_plates(plates: Sequence[Plate], contents: Contents, min_people: int) -
     people, family, models = people_of(plates, contents), Inherited(), {}
     fields, labels = dict[str, Field](), dict[str, tuple[str, ...]]()
 
-    def learned(real: RealRows, rules: Sequence[Expression]) -> tuple[Program, Rows]:
-        program, record = _learned(real, rules)
+    def learned(real: RealRows, program: Program) -> tuple[Program, Rows]:
+        program, record = _learned(real, program, known)
         labels.update(record.labels)
-        fields.update(real.plate.fields)
+        fields.update({x: f for x, f in real.plate.fields.items() if known.is_inherited(x)})
         return program, {name: record.values[name] for name in program.shown}
 
     def real_rows(plate: Plate, values: Rows, context: Context, owners: Array) -> RealRows:
         above = {name: field for name, field in fields.items() if name in context.inherited}
-        return RealRows(plate, values, context, above, labels, Gate(owners, min_people))
+        own = {name: field for name, field in plate.fields.items() if name not in known.flags}
+        gate = Gate(owners, min_people)
+        return RealRows(replace(plate, fields=own), values, context, above, labels, gate)
 
     for plate in plates:
-        (values, parent), count, is_single = contents[plate.name], None, False
+        (values, parent), count = contents[plate.name], None
+        is_single = bool(plate.parent) and not np.any(np.diff(parent) == 0)
+        members = (
+            {} if is_single else known.members(plate, values, Gate(people[plate.name], min_people))
+        )
         if plate.parent:
             counts, name = family.count(plate, parent), count_name(plate)
-            of_counts, parents = (
-                Plate(name, None, {name: Field(name, "number")}),
-                family.of_parents(plate),
-            )
+            of_counts = Plate(name, None, {name: Field(name, "number")})
+            parents = family.of_parents(plate)
             others = {x: values for x, values in parents.inherited.items() if x != name}
-            parents = parents._replace(inherited=others)
-            count, _ = learned(real_rows(of_counts, counts, parents, people[plate.parent]), ())
-            is_single = bool(counts[name].max() <= 1)
+            real = real_rows(
+                of_counts, counts, parents._replace(inherited=others), people[plate.parent]
+            )
+            count, _ = learned(
+                real, functools.reduce(counting, members.values(), planned(real, ()))
+            )
         context = family.context(plate, parent, is_single)
         real = real_rows(plate, values, context, people[plate.name])
-        program, shown = learned(real, declared[plate.name])
-        endings = ending_times(plate, values, real.gate)
+        program = planned(real._replace(member=next(iter(members), None)), declared[plate.name])
+        if not is_single:
+            program = known.within_parents(program, plate, members)
+        program, shown = learned(real, known.with_flags(program, values, real.gate))
+        endings = ending_times(real.plate, values, real.gate)
         fields |= {name: replace(plate.fields[split(name)[0]], after=None) for name in endings}
         models[plate.name] = PlateModel(sizes[plate.name], count, is_single, program, endings)
         family.add(plate, parent, context, shown, models[plate.name])
@@ -99,8 +115,8 @@ def _declared(text: str, plate: Plate, plates: Sequence[Plate]) -> tuple[str, Ex
     return next(x.name for x in reversed(line) if names_in(rule) & x.fields.keys()), rule
 
 
-def _learned(real: RealRows, declared: Sequence[Expression]) -> tuple[Program, RecordedRun]:
-    program = planned(real, declared)
+def _learned(real: RealRows, program: Program, known: Known) -> tuple[Program, RecordedRun]:
+    program = with_rules(program, known.rules.get(real.plate.name, ()))
     record = program.observe(real.context, real.values, real.labels)
     program = with_rules(
         program, rules_of_endings(real.plate, real.above, record.values, real.gate)
@@ -108,7 +124,8 @@ def _learned(real: RealRows, declared: Sequence[Expression]) -> tuple[Program, R
     program = with_rules(program, _zeros(program, record, real))
     parts = (step.part(part) for step in program.steps for part in ("blank", "score"))
     trended = {*real.above, *real.plate.fields, *parts}
-    return estimated(program, record, trended, real.gate), record
+    may_follow = functools.partial(known.may_follow, real.plate.name)
+    return estimated(program, record, trended, may_follow, real.gate), record
 
 
 def _zeros(program: Program, record: RecordedRun, real: RealRows) -> Iterator[Expression]:
@@ -122,13 +139,19 @@ def _zeros(program: Program, record: RecordedRun, real: RealRows) -> Iterator[Ex
         earlier += [previous(x) for x, field in real.plate.fields.items() if field.kind == "label"]
     of_step = {
         step.name: step.blank_flags
-        + (step.gaps[-1:] if real.plate.fields[step.name].kind == "time" else [step.name])
+        + (step.gaps[-1:] if isinstance(step, TimeStep) else [step.name])
         for step in program.steps
     }
     names = [*earlier, *(name for parts in of_step.values() for name in parts)]
     if len(names) < 2 or not real.gate.size:
         return
-    zeros = Zeros({name: record.values[name] for name in names}, set(record.labels), real.gate)
+    values = {name: record.values[name] for name in names}
+    for step in program.steps:
+        if step.members:  # its flags decide the labels that are groups by themselves
+            values[step.name] = np.where(
+                step.members.is_alone(values[step.name]), np.nan, values[step.name]
+            )
+    zeros = Zeros(values, set(record.labels), real.gate)
     for step in program.steps:
         for name in of_step[step.name]:
             if not (step.is_computed and name == step.name):

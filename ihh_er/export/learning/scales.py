@@ -15,18 +15,23 @@ from ihh_er.schema.ranges import Ranges
 
 
 def scale_of(
-    values: Array, gate: Gate, labels: tuple[str, ...] = (), step: float = 0
+    values: Array,
+    gate: Gate,
+    labels: tuple[str, ...] = (),
+    step: float = 0,
+    among: tuple[float, float] = (0, np.inf),
 ) -> Scale | None:
     """Returns the scale of a label's codes or of numbers, or None if too few people have one.
 
-    A value that has no state, a blank among them, counts as the nearest that has one.
+    A value that has no state, a blank among them, counts as the nearest that has one. Only
+    the labels from the first of `among` to the last get a state.
     """
     is_blank = np.isnan(values)
     recorded, of_recorded = values[~is_blank], gate.take(~is_blank)
     if not of_recorded.passes():
         return None
     if labels:
-        ranges = _of_labels(recorded.astype(int), of_recorded, len(labels))
+        ranges = _of_labels(recorded.astype(int), of_recorded, len(labels), among)
     else:
         ranges = density_of(recorded, of_recorded, step)
     blanks = int(gate.rounded(is_blank.sum())) if gate.passes(is_blank) else 0
@@ -47,10 +52,11 @@ def parent_scales(
     return {name: x.as_parent() for name, x in scales.items() if x and len(x.counts) > 1}
 
 
-def _of_labels(codes: Array, gate: Gate, size: int) -> Ranges:
+def _of_labels(codes: Array, gate: Gate, size: int, among: tuple[float, float]) -> Ranges:
     """Counts each label. Those that fail the gate share their total, if they pass together."""
     rows, is_common = np.bincount(codes, minlength=size), gate.passes_each(codes, size)
     counts, is_pooled = np.where(is_common, gate.rounded(rows), 0), ~is_common[codes]
     if gate.passes(is_pooled):
-        counts[~is_common] = np.round(gate.rounded(is_pooled.sum()) / np.sum(~is_common), 5)
+        is_rare = ~is_common & (np.arange(size) == np.arange(size).clip(*among))
+        counts[is_rare] = np.round(gate.rounded(is_pooled.sum()) / is_rare.sum(), 5)
     return listed(np.flatnonzero(counts).astype(float), counts[counts > 0], 1)

@@ -32,6 +32,7 @@ class RealRows(NamedTuple):
         above: The ancestors' fields.
         labels: Of the inherited variables that are labels.
         gate: Whose each row is.
+        member: The field whose labels are its parent's set, if there is one.
     """
 
     plate: Plate
@@ -40,6 +41,7 @@ class RealRows(NamedTuple):
     above: Mapping[str, Field]
     labels: Labels
     gate: Gate
+    member: str | None = None
 
 
 class Survey:
@@ -55,7 +57,9 @@ class Survey:
         self.real, self.fields, self.gate = real, real.plate.fields, real.gate
         self.all_fields = {**real.above, **self.fields}
         tallies = {
-            name: np.unique(x[~np.isnan(x)], return_counts=True) for name, x in real.values.items()
+            name: np.unique(x[~np.isnan(x)], return_counts=True)
+            for name, x in real.values.items()
+            if name in self.fields
         }
         self.counts = {name: counts for name, (_, counts) in tallies.items()}
         self.bare = {name: self._bare_step(name) for name in self.fields}
@@ -88,7 +92,7 @@ class Survey:
         labels = [name for name in self.of_kind("label") if self.size(name) > 2]
         short = [name for name in labels if self.size(name) <= MOST_COUNTED]
         numbers = self.of_kind("number")
-        key = max(labels, key=self._information, default=None)
+        key = self.real.member or max(labels, key=self._information, default=None)
         return History(
             self.real.plate.name,
             carried=tuple(self.fields),
@@ -96,7 +100,7 @@ class Survey:
             held=tuple(name for name, x in self.bare.items() if x.has_blanks or spans_parents),
             averaged=tuple(x for x in self.fields if x in numbers or self.size(x) == 2),
             counted={name: tuple(map(int, distinct[name])) for name in short},
-            listed=tuple(name for name in labels if name == key or name not in short),
+            listed=tuple(x for x in self.fields if x == key or (x in labels and x not in short)),
             key=key,
             matched=tuple(name for name in self.fields if key and name != key),
         )

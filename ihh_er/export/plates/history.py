@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from ihh_er.base.arrays import Array, Rows
+from ihh_er.export.plates.members import tally_of
 from ihh_er.export.plates.trace import YES_OR_NO, Trace
 from ihh_er.export.rules.names import part_of
 
@@ -34,6 +35,11 @@ def labels_so_far(name: str, is_of_parent: bool = False) -> str:
     return part_of(name, "an earlier one here" if is_of_parent else "an earlier one")
 
 
+def in_recent_rows(name: str) -> str:
+    """Names the memory of a field in the parent's last rows, of shape (rows, REMEMBERED)."""
+    return part_of(name, "in recent rows")
+
+
 class History(Struct, frozen=True, omit_defaults=True):
     """The names of the variables that are remembered in each way.
 
@@ -47,6 +53,8 @@ class History(Struct, frozen=True, omit_defaults=True):
         listed: Long lists of labels, as the distinct ones so far.
         key: One of the listed, such as the test in a table of results.
         matched: As they were in the person's last row that had this row's key.
+        recent: As they were in each of the parent's last rows.
+        tallied: Labels, with how many there are, as the parent's rows so far with each.
     """
 
     plate: str
@@ -58,6 +66,8 @@ class History(Struct, frozen=True, omit_defaults=True):
     listed: tuple[str, ...] = ()
     key: str | None = None
     matched: tuple[str, ...] = ()
+    recent: tuple[str, ...] = ()
+    tallied: dict[str, int] = {}
 
     @property
     def place(self) -> list[str]:
@@ -91,6 +101,12 @@ class History(Struct, frozen=True, omit_defaults=True):
             for code in codes:
                 tally = part_of(name, f"rows so far with {labels[name][code]}")
                 trace.set(tally, memory.of_parent(tally, 0) + (latest == code))
+        for name in self.recent:
+            older = memory.of_parent(in_recent_rows(name), np.nan, REMEMBERED)[:, :-1]
+            trace.set(in_recent_rows(name), np.column_stack([memory.of_parent(name), older]))
+        for name, size in self.tallied.items():
+            is_latest = memory.of_parent(name)[:, None] == np.arange(size)
+            trace.set(tally_of(name), memory.of_parent(tally_of(name), 0, size) + is_latest)
         for name in self.listed:
             memory.list_labels(name, self.matched if name == self.key else (), self.spans_parents)
             distinct = np.count_nonzero(~np.isnan(trace.values[self.lists(name)[0]]), 1)

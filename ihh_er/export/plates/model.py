@@ -11,8 +11,8 @@ from ihh_er.base.limits import MAX_COUNTED_ROWS
 from ihh_er.base.threads import one_blas_thread
 from ihh_er.export.contents import Contents, Plate, PlateRows
 from ihh_er.export.plates.program import Context, Program
-from ihh_er.export.plates.rows import only, people_of
-from ihh_er.export.rules.names import part_of
+from ihh_er.export.plates.rows import joined, only, people_of
+from ihh_er.export.rules.names import part_of, spoken
 from ihh_er.export.rules.terms import Expression, evaluate
 from ihh_er.export.rules.wording import Rule, always_equal, blank_together, never
 
@@ -197,7 +197,7 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
             depths[plate.name] = depths[plate.parent] + 1
             indent = "    " * depths[plate.name]
             lines += [indent + x for x in (model.count.factors() if model.count else [])]
-            lines.append(f"{indent}for each row of {plate.name}:")
+            lines.append(f"{indent}for each row of {spoken(plate.name)}:")
             lines += [f"{indent}    {x}" for x in model.rows.factors()]
         return "\n".join(map(printable, lines))
 
@@ -238,7 +238,7 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
                     "spec's `never` and `after` hold in the real rows."
                 )
             share = max(kept / max(tried, 1) / _CHOICE, _LEAST_KEPT)
-        return _joined(plates, parts)
+        return joined(plates, parts)
 
     def _attempt(
         self, plates: Sequence[Plate], tops: Mapping[str, int], rng: np.random.Generator
@@ -279,14 +279,3 @@ def _picked(is_sound: Array, sizes: Array, wanted: int, like: Array | None) -> A
     nearest = sizes[sound].searchsorted(np.sort(like[:wanted]))
     places = np.minimum(np.maximum.accumulate(nearest - turn), len(sound) - wanted) + turn
     return np.isin(np.arange(len(sizes)), sound[places])
-
-
-def _joined(plates: Sequence[Plate], parts: Sequence[Contents]) -> Contents:
-    joined = {}
-    for plate in plates:
-        owners = [len(part[plate.parent or plate.name].parent) for part in parts]
-        rows, starts = [part[plate.name] for part in parts], np.cumsum([0, *owners])
-        values = {name: np.concatenate([x.values[name] for x in rows]) for name in plate.fields}
-        parent = np.concatenate([x.parent + start for x, start in zip(rows, starts, strict=False)])
-        joined[plate.name] = PlateRows(values, parent)
-    return joined

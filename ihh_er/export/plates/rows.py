@@ -41,6 +41,31 @@ def only(plates: Sequence[Plate], contents: Contents, is_kept: Mapping[str, Arra
     return narrowed
 
 
+def joined(plates: Sequence[Plate], parts: Sequence[Contents]) -> Contents:
+    """Puts the rows of these plates end to end. The parts share any plate above them."""
+    result, names = {}, {plate.name for plate in plates}
+    for plate in plates:
+        above = plate.parent or plate.name
+        owners = [len(part[above].parent) if above in names else 0 for part in parts]
+        rows, starts = [part[plate.name] for part in parts], np.cumsum([0, *owners])
+        values = {name: np.concatenate([x.values[name] for x in rows]) for name in plate.fields}
+        parent = np.concatenate([x.parent + start for x, start in zip(rows, starts, strict=False)])
+        result[plate.name] = PlateRows(values, parent)
+    return result
+
+
+def in_order(plates: Sequence[Plate], contents: Contents, keys: Mapping[str, Array]) -> Contents:
+    """Sorts each plate's rows by their parent, and then by its key if it has one. Ties stay."""
+    moved, result = dict[str | None, Array](), {}
+    for plate in plates:
+        values, parent = contents[plate.name]
+        parent = moved[plate.parent][parent] if plate.parent else parent
+        order = np.lexsort([keys.get(plate.name, parent), parent])
+        moved[plate.name] = order.argsort()
+        result[plate.name] = PlateRows(take(values, order), parent[order])
+    return result
+
+
 def at_most(plates: Sequence[Plate], contents: Contents, most_rows: int) -> Contents:
     """With people picked at random, so that the largest plate has about so many rows at most."""
     share = most_rows / max(1, *(len(rows.parent) for rows in contents.values()))

@@ -12,6 +12,8 @@ from msgspec import Struct, field
 
 from ihh_er.base.arrays import Array
 from ihh_er.export.contents import DAY
+from ihh_er.export.plates.history import in_recent_rows
+from ihh_er.export.plates.members import Members, group_of
 from ihh_er.export.plates.trace import WEEK, YEAR, Site, Trace
 from ihh_er.export.plates.units import SCORE_STEP, Units
 from ihh_er.export.rules.names import part_of, split
@@ -28,6 +30,21 @@ class Source(NamedTuple):
     is_exact: bool = False
 
 
+class Distinct(NamedTuple):
+    """A field and some `others` never repeat together, unless `label` is one of `repeatable`."""
+
+    others: tuple[str, ...]
+    label: str
+    repeatable: tuple[int, ...]
+
+    def repeats(self, trace: Trace, name: str) -> Array:
+        """Returns the field's values that would repeat a recent row, with the shape (rows, any)."""
+        is_alike = ~np.isin(trace.values[in_recent_rows(self.label)], self.repeatable)
+        for other in self.others:
+            is_alike &= trace.values[in_recent_rows(other)] == trace.values[other][:, None]
+        return np.where(is_alike, trace.values[in_recent_rows(name)], np.nan)
+
+
 class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults=True, tag="value"):
     """A label or a number is blank, or has the value of a source, or is drawn.
 
@@ -42,6 +59,8 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
         wrap: DAY for a time of day, whose changes go round the clock.
         rounding: A unit that many of its values are multiples of, such as five minutes.
         rules: What no row may match. This step gives the last of their variables.
+        members: The groups of its labels, if the parent's flags say which of them it may have.
+        distinct: The combinations that it completes, and that never repeat under a parent.
     """
 
     name: str
@@ -60,6 +79,8 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
     wrap: float = 0.0
     rounding: float = 0.0
     rules: tuple[Expression, ...] = ()
+    members: Members | None = None
+    distinct: tuple[Distinct, ...] = ()
 
     def run(self, trace: Trace, obs: Array) -> None:
         is_open = np.ones(trace.size, bool)
@@ -74,9 +95,16 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
             trace.flag(self.part(f"beyond {bound}"), is_open & ~np.isnan(limit), obs > limit)
 
         site = Site(self.name, self.name, self.labels, self.step, self.low, self.high)
+        if repeats := [x.repeats(trace, self.name) for x in self.distinct]:
+            site = site._replace(taken=np.hstack(repeats))
+        if self.members:
+            self.members.sample_group(trace, site, obs)
         value, is_open, taken = _copied(trace, site, self.sources, is_open, obs)
+        taken += repeats
         for memory, weights in self.reuses.items():
             earlier = trace.values[memory]
+            if self.members:
+                earlier = self.members.open_among(trace, self.name, earlier)
             for offered in taken:
                 is_taken = earlier[..., None] == offered.reshape(trace.size, 1, offered[:1].size)
                 earlier = np.where(is_taken.any(-1), np.nan, earlier)
@@ -95,6 +123,7 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
             site = site._replace(rounding=is_round * self.rounding)
         origin = evaluate(self.origin, trace.values) if self.origin else value * np.nan
         drawn = self._in_units if self.units else self._drawn
+        drawn = self.members.sample_label if self.members else drawn
         value = np.where(is_open, drawn(trace, site, is_open, obs, origin), value)
         trace.set(self.name, value, self.labels)
         for name, expression in self.derived.items():
@@ -156,7 +185,8 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
         """The variables beside the field that the next row looks back at."""
         sources = [self.part(f"is {x.name}") for x in self.sources if not x.is_exact]
         scores = [self.part("score")] if self.units else []
-        return [*sources, *map(self._is_among, self.reuses), *scores, *self.gaps]
+        groups = [group_of(self.name)] if self.members else []
+        return [*sources, *map(self._is_among, self.reuses), *scores, *groups, *self.gaps]
 
     @functools.cached_property
     def all_rules(self) -> list[Expression]:

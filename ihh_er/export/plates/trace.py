@@ -227,7 +227,7 @@ class Drawing(Conditioned):
     def may_copy(self, site: Site, where: Array, offers: Array) -> Array:
         is_allowed = ~np.isnan(offers)
         if len(rows := np.flatnonzero(where & is_allowed.any(1))):
-            is_allowed[rows] = self._allows(site, rows, offers[rows])
+            is_allowed[rows] = self._allows(site.at(rows), rows, offers[rows])
         return is_allowed
 
     def choose(self, choices: Array, weights: Array, obs: Array) -> Array:

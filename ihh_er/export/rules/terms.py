@@ -151,7 +151,7 @@ def _first_recorded(*choices: Array) -> Array:
 
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
-    "+": np.add,
+    "+": lambda *parts: functools.reduce(np.add, parts),
     "-": np.subtract,
     "*": np.multiply,
     "/": lambda a, b: _finite(a / b),

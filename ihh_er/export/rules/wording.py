@@ -151,7 +151,7 @@ class _Wording:
         return f"the {operation} of {', '.join(words)}"
 
     def _field(self, variable: str) -> Field | None:
-        name, part = split(variable)
+        name, part = (variable, "") if variable in self._fields else split(variable)
         is_its_value = part in ("", "previous row", "last recorded") or part.startswith("when ")
         return self._fields.get(name) if is_its_value else None
 

@@ -15,13 +15,14 @@ from ihh_er.export.files.names import is_a_titled_name, mentions_a_person
 from ihh_er.export.gate import Gate
 from ihh_er.export.layout import Layout, Value, real_strings
 from ihh_er.export.learning.density import ROUND_SECONDS, ROUND_STEPS
+from ihh_er.export.model import Export
 from ihh_er.export.plates.conditional import Conditional, Tilt
 from ihh_er.export.plates.model import Inherited, Plates
 from ihh_er.export.plates.program import Program, RecordedRun
-from ihh_er.export.plates.rows import people_of
 from ihh_er.export.plates.scale import Predictors, Scale
 from ihh_er.export.plates.steps import Step
 from ihh_er.export.plates.trace import Observation
+from ihh_er.export.reshapes.reshape import RealExport
 from ihh_er.export.rules.names import field_of
 from ihh_er.export.rules.terms import Expression, TableLookup, Term, evaluate
 from ihh_er.guess import headings
@@ -38,19 +39,22 @@ _ROOM = 2
 _LEAP = 10  # times the density next door, and steps with no other value; set by hand
 
 
-def audit(layout: Layout, model: Plates, real: Contents) -> dict[Kind, list[str]]:
+def audit(export: Export, real: Contents) -> dict[Kind, list[str]]:
     """For each kind of leak that the model has, the columns that it is in."""
-    people, family = people_of(layout.plates, real), Inherited()
-    gates = {name: Gate(owners, model.min_people) for name, owners in people.items()}
-    leaks = list(_in_texts(layout, real, gates))
-    for plate in layout.plates:
+    layout, model, reshapes, family = export.layout, export.plates, export.reshapes, Inherited()
+    if not isinstance(model, Plates):
+        return {}
+    leaks = list(_in_texts(layout, real, RealExport(layout.plates, real, model.min_people).gates))
+    plates, real = reshapes.plates(layout.plates), reshapes.forward(layout.plates, real)
+    gates = RealExport(plates, real, model.min_people).gates
+    labels = {name: field.labels for plate in plates for name, field in plate.fields.items()}
+    for plate in plates:
         own, (values, parent) = model.models[plate.name], real[plate.name]
         if own.count and plate.parent:
             counts = family.count(plate, parent)
             record = own.count.observe(family.of_parents(plate), counts, {})
             leaks += _in_program(own.count, record, gates[plate.parent])
         context = family.context(plate, parent, own.is_single)
-        labels = {name: field.labels for name, field in layout.fields.items()}
         record = own.rows.observe(context, values, labels)
         family.add(plate, parent, context, {x: record.values[x] for x in own.rows.shown}, own)
         leaks += _in_program(own.rows, record, gates[plate.name])

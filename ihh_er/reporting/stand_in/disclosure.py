@@ -10,7 +10,6 @@ from ihh_er.base.errors import InputError
 from ihh_er.export.contents import Contents, Plate
 from ihh_er.export.gate import Gate
 from ihh_er.export.layout import Change, OutputTable, Value
-from ihh_er.export.learning.plates import learn_plates
 from ihh_er.export.model import Export
 from ihh_er.export.plates.model import Plates
 from ihh_er.export.plates.rows import only, people_of
@@ -83,15 +82,13 @@ def held_out(model: Export, real: Contents) -> Membership | None:
         return None
     is_member, is_outsider = place >= 2 * sixth, place < sixth
     try:
-        models = [
-            learn_plates(plates, only(plates, real, {top: is_fitted}), min_people)
-            for is_fitted in (is_member, ~is_member & ~is_outsider)
-        ]
+        sides = is_member, ~is_member & ~is_outsider
+        models = [model.refitted(only(plates, real, {top: is_fitted})) for is_fitted in sides]
     except InputError:
         return None
     is_scored = is_outsider | (is_member & (place < 2 * sixth + max(sixth, _ENOUGH_MEMBERS)))
     scored = only(plates, real, {top: is_scored})
-    target, reference = (x.log_probs(plates, scored, top) for x in models)
+    target, reference = (x.log_probs(scored) for x in models)
     return membership(target, reference, is_member[is_scored])
 
 

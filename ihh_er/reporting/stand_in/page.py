@@ -13,7 +13,6 @@ from ihh_er.export.layout import Identifier, contents_of, real_strings, with_key
 from ihh_er.export.layout.keys import unused_name
 from ihh_er.export.layout.layout import KeyColumns
 from ihh_er.export.model import Export
-from ihh_er.export.plates.model import Plates
 from ihh_er.export.plates.rows import people_of
 from ihh_er.export.rules.evidence import typing_errors
 from ihh_er.guess import headings
@@ -42,8 +41,7 @@ def stand_in_page(model: Export, data: ExportData, stand_in: ExportData | None) 
     tree, model = model.layout.tree(), _counting_people(model, data)
     layout, min_people = model.layout, model.plates.min_people
     everything = contents_of(layout, data), contents_of(layout, stand_in)
-    learned = model.plates
-    leaks = audit(layout, learned, everything[0]) if isinstance(learned, Plates) else {}
+    leaks = audit(model, everything[0])
     compared, top = (
         StandInChecks(layout, everything, min_people, leaks.get("text", [])),
         layout.people,
@@ -90,7 +88,7 @@ def stand_in_page(model: Export, data: ExportData, stand_in: ExportData | None) 
 
 def _drawn(model: Export) -> ExportData:
     """Of the real size, unless that is too small to judge or larger than is compared."""
-    sizes = model.plates.sizes(model.layout.people, None)
+    sizes = model.sizes()
     largest = max(*sizes.values(), 1)
     scale = np.clip(largest, FEWEST_DRAWN, MOST_COMPARED) / largest
     return model.frames(np.random.default_rng(0), max(int(scale * sizes[model.layout.people]), 1))

@@ -1,0 +1,119 @@
+"""What is known of reshaped rows by construction, and the steps and rules that keep it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from msgspec.structs import replace
+
+from ihh_er.base.arrays import Array, Rows
+from ihh_er.export.contents import Plate
+from ihh_er.export.gate import Gate
+from ihh_er.export.plates.history import previous
+from ihh_er.export.plates.members import Members, group_of
+from ihh_er.export.plates.program import Program
+from ihh_er.export.plates.steps import Distinct, Step
+from ihh_er.export.plates.trace import YES_OR_NO
+from ihh_er.export.rules.names import part_of, split
+from ihh_er.export.rules.terms import Expression, evaluate, term
+
+
+@dataclass(frozen=True)
+class Known:
+    """Each reshape adds to this, and the learning reads it.
+
+    Attributes:
+        rules: What no row may match, by the name of a plate or of its count.
+        sets: For each field whose labels are a parent's set, its flags and each group's first label.
+        homes, flags: The plate of each such field, and the field of each flag.
+        unique: For a plate and fields that never repeat, the labels of the last that still may.
+        unwritten: The fields whose drawn values are not what is written.
+    """
+
+    rules: dict[str, list[Expression]] = field(default_factory=dict)
+    sets: dict[str, tuple[tuple[str, ...], Array]] = field(default_factory=dict)
+    homes: dict[str, str] = field(default_factory=dict)
+    flags: dict[str, str] = field(default_factory=dict)
+    unique: dict[tuple[str, tuple[str, ...]], tuple[int, ...]] = field(default_factory=dict)
+    unwritten: set[str] = field(default_factory=set)
+
+    def add_set(self, plate: str, name: str, flags: tuple[str, ...], starts: Array) -> None:
+        self.sets[name], self.homes[name] = (flags, starts), plate
+        self.flags.update(dict.fromkeys(flags, name))
+        self.unwritten.update(flags)
+
+    def may_follow(self, plate: str, key: str, variable: str) -> bool:
+        """Tells whether a part of the plate may have a variable as a parent.
+
+        The flags have already weighed all else, so only its place says more of a row's group. They
+        stand for their set in other plates. Only a flag's own step reads its mean and its hint.
+        """
+        name = split(variable)[0]
+        if split(key)[0] in self.sets and key == group_of(split(key)[0]):
+            return name == plate or variable == previous(key)
+        if variable in self.sets:
+            return self.homes[variable] == plate
+        if variable in self.flags:
+            return self.homes[self.flags[variable]] != plate
+        is_private = name in self.flags and key in self.flags and variable != previous(name)
+        return key == name or not is_private
+
+    def is_inherited(self, name: str) -> bool:
+        """Tells whether the rules and the trends of later plates may read a field."""
+        return name not in self.sets and name not in self.unwritten
+
+    def members(self, plate: Plate, values: Rows, gate: Gate) -> dict[str, Members]:
+        """Returns the groups of the plate's field that is a set, if it has one."""
+        found = {}
+        for name in plate.fields.keys() & self.sets.keys():
+            (flags, starts), capacities = self.sets[name], np.zeros(len(self.sets[name][0]))
+            if (repeatable := self.unique.get((plate.name, (name,)))) is not None:
+                capacities += np.diff(gate.common(values[name]).searchsorted(starts)).clip(1)
+                capacities[starts.searchsorted(repeatable, "right") - 1] = 0
+            found[name] = Members(flags, starts, capacities, part_of(plate.name, "rows left"))
+        return found
+
+    def within_parents(
+        self, program: Program, plate: Plate, members: dict[str, Members]
+    ) -> Program:
+        """Makes a parent's rows have its set, and avoid the values that would repeat each other."""
+        if not (history := program.history):
+            return program
+        steps = {step.name: step for step in program.steps}
+        for name, groups in members.items():
+            dropped = steps[name].carried
+            steps[name] = replace(steps[name], members=groups, sources=(), hints={})
+            carried = (*(x for x in history.carried if x not in dropped), *steps[name].carried)
+            history = replace(history, carried=carried, tallied={group_of(name): len(groups.flags)})
+        for (home, fields), repeatable in self.unique.items():
+            if home == plate.name and steps.keys() >= {*fields}:
+                *others, last = (name for name in steps if name in fields)
+                distinct = *steps[last].distinct, Distinct(tuple(others), fields[-1], repeatable)
+                steps[last] = replace(steps[last], distinct=distinct)
+                history = replace(history, recent=tuple(dict.fromkeys(history.recent + fields)))
+        return replace(program, history=history, steps=tuple(steps.values()))
+
+    def with_flags(self, program: Program, values: Rows, gate: Gate) -> Program:
+        """Appends a step for each flag among the values, which knows how many before it are up."""
+        history, steps = program.history, list(program.steps)
+        for flags in (flags for flags, _ in self.sets.values() if flags[0] in values):
+            for i, name in enumerate(flags):
+                hints = {part_of(name, "flags before it"): term("+", *flags[:i])} if i > 1 else {}
+                steps.append(Step(name=name, labels=YES_OR_NO, low=0, high=1, hints={**hints}))
+            if not gate.passes(evaluate(is_empty := term("==", term("+", *flags), 0), values)):
+                steps[-1] = replace(steps[-1], rules=(is_empty,))
+            if history:
+                carried, averaged = history.carried + flags, history.averaged + flags
+                history = replace(history, carried=carried, averaged=averaged)
+        return replace(program, history=history, steps=tuple(steps))
+
+
+def counting(program: Program, members: Members) -> Program:
+    """Makes a count of rows at least that of the flagged groups, and no more than those hold."""
+    (step,) = program.steps
+    least, room = step.part("groups"), step.part("room in them")
+    limits = np.where(members.capacities > 0, members.capacities, step.high).tolist()
+    weighted = (term("*", *pair) for pair in zip(members.flags, limits, strict=True))
+    hints = {least: term("+", *members.flags), room: term("-", term("+", *weighted), least)}
+    rules = term("<", step.name, least), term(">", step.name, term("+", least, room))
+    step = replace(step, hints={**hints}, origin=least, sources=(), rules=step.rules + rules)
+    return replace(program, steps=(step,))

@@ -1,0 +1,86 @@
+"""A label that is one of its parent's set: first its group, and then the label within that.
+
+The parent's flags say which groups its rows have. So a row takes a flagged group, and one that is
+still missing as soon as no rows are left to spare.
+"""
+
+import numpy as np
+from msgspec import Struct
+
+from ihh_er.base.arrays import Array
+from ihh_er.export.plates.trace import Site, Trace
+from ihh_er.export.rules.names import part_of, split
+
+
+def group_of(name: str) -> str:
+    return part_of(name, "group")
+
+
+def tally_of(name: str) -> str:
+    """Names the memory of the parent's rows so far with each value, of shape (rows, values)."""
+    return part_of(name, "rows so far with each")
+
+
+class Members(Struct, frozen=True, eq=False):
+    """The groups of a field's labels.
+
+    Attributes:
+        flags: For each group, the parent's field that says whether any row is in it.
+        starts: Each group's first label, and then one past the last of all.
+        capacities: The most rows that one parent can have in each, or 0 for any number.
+        left: The variable that counts the parent's rows after this one.
+    """
+
+    flags: tuple[str, ...]
+    starts: Array
+    capacities: Array
+    left: str
+
+    def groups(self, labels: Array) -> Array:
+        return np.where(np.isnan(labels), np.nan, self.starts.searchsorted(labels, "right") - 1)
+
+    def is_alone(self, labels: Array) -> Array:
+        """Marks the labels that are the only ones of their groups."""
+        return np.diff(self.starts)[np.nan_to_num(self.groups(labels)).astype(int)] == 1
+
+    def sample_group(self, trace: Trace, site: Site, obs: Array) -> None:
+        """Sets each row's group, which has a label that the site has not `taken`."""
+        name, every = group_of(site.name), np.arange(len(self.flags))
+        tally, used = trace.values[tally_of(name)], np.zeros((trace.size, len(every)))
+        if site.taken is not None:
+            rows, slots = np.nonzero(~np.isnan(site.taken))
+            np.add.at(used, (rows, self.groups(site.taken[rows, slots]).astype(int)), 1)
+        is_flagged = np.column_stack([trace.values[flag] for flag in self.flags]) == 1
+        is_full = (used >= np.diff(self.starts)) | (
+            (tally >= self.capacities) & (self.capacities > 0)
+        )
+        is_missing = is_flagged & (tally == 0)
+        has_spare = is_missing.sum(1) <= trace.values[self.left]
+        is_allowed = np.where(has_spare[:, None], is_flagged & ~is_full, is_missing)
+        titles = tuple(split(flag)[1] for flag in self.flags)
+        taken = np.where(is_allowed | ~is_allowed.any(1, keepdims=True), np.nan, every)
+        has_choice = is_allowed.sum(1) != 1
+        group = trace.sample(Site(name, name, titles, taken=taken), has_choice, self.groups(obs))
+        group = np.where(has_choice, group, trace.value_of(is_allowed.argmax(1), self.groups(obs)))
+        trace.set(name, group, titles)
+
+    def open_among(self, trace: Trace, name: str, labels: Array) -> Array:
+        """Blanks each row's labels, of shape (rows, any), that are outside its group or all of it."""
+        is_open = ~self.is_alone(labels) & (
+            self.groups(labels) == trace.values[group_of(name)][:, None]
+        )
+        return np.where(is_open, labels, np.nan)
+
+    def sample_label(self, trace: Trace, site: Site, where: Array, obs: Array, _: Array) -> Array:
+        """Returns the label within each row's group. Each group has a conditional of its own."""
+        group, value = trace.values[group_of(site.name)], np.full(trace.size, np.nan)
+        for i, flag in enumerate(self.flags):
+            first, last = float(self.starts[i]), float(self.starts[i + 1] - 1)
+            is_in = where & (group == i)
+            if first == last:
+                value[is_in] = first
+            elif is_in.any():
+                key = part_of(site.name, f"if it {split(flag)[1]}")
+                own = site._replace(key=key, low=first, high=last)
+                value = np.where(is_in, trace.sample(own, is_in, obs), value)
+        return value

@@ -1,0 +1,157 @@
+"""A total, a greatest value or an "any" over the rows below, which is computed after the draw."""
+
+from collections.abc import Iterator
+from os.path import commonprefix
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from msgspec.structs import replace
+
+from ihh_er.base.arrays import Array
+from ihh_er.export.contents import Contents, Plate
+from ihh_er.export.learning.density import grid_and_limits
+from ihh_er.export.learning.known import Known
+from ihh_er.export.plates.rows import only
+from ihh_er.export.reshapes.reshape import (
+    PlateTree,
+    RealExport,
+    Reshape,
+    ancestor_rows,
+    combined,
+    is_repeat,
+    lineage,
+    named,
+    of_kind,
+    with_plates,
+    with_values,
+)
+from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, FEW_VALUES, is_off_mode, typing_errors
+from ihh_er.export.rules.names import spoken
+from ihh_er.export.rules.terms import are_equal, on_grid
+from ihh_er.export.rules.wording import Rule
+
+
+class Aggregate(Reshape, frozen=True, tag="aggregate"):
+    """Computes the field from the rows of `child`.
+
+    A number leaves the model, and a person in whom it passes its limits is dropped. An "any" stays,
+    since other fields may depend on it, and is then corrected.
+
+    Attributes:
+        source: The child's field. With none, each row counts as 1.
+        values: The field's two limits, or for an "any", its no and its yes.
+        empty: Its value if no row has one. None is a blank.
+        marks: For an "any", the source's values that make it yes.
+    """
+
+    field: str
+    child: str
+    operation: Literal["sum", "max", "any"]
+    source: str | None
+    values: tuple[float, float]
+    empty: float | None = None
+    step: float = 0.0
+    marks: tuple[float, ...] = ()
+
+    def computed(self, plates: PlateTree, contents: Contents) -> Array:
+        owners = ancestor_rows(plates, contents, self.child, self.plate)
+        each = contents[self.child].values[self.source] if self.source else np.ones(len(owners))
+        if self.operation == "any":
+            groups = pd.Series(np.isin(each, self.marks)).groupby(owners)
+            result = groups.any().map(dict(zip([False, True], self.values, strict=True)))
+        else:
+            result = pd.Series(each, owners).dropna().groupby(level=0).agg(self.operation)
+        empty, size = np.nan if self.empty is None else self.empty, len(contents[self.plate].parent)
+        return on_grid(
+            result.astype(float).reindex(range(size), fill_value=empty).to_numpy(), self.step
+        )
+
+    def broken(self, plates: PlateTree, contents: Contents) -> Array:
+        real, computed = contents[self.plate].values[self.field], self.computed(plates, contents)
+        return ~are_equal(real, computed) & ~(np.isnan(real) & np.isnan(computed))
+
+    def plates(self, plates: PlateTree) -> PlateTree:
+        plate = named(plates, self.plate)
+        fields = {
+            k: x for k, x in plate.fields.items() if k != self.field or self.operation == "any"
+        }
+        return with_plates(plates, self.plate, replace(plate, fields=fields))
+
+    def inverse(self, plates: PlateTree, contents: Contents) -> Contents:
+        values, top = self.computed(plates, contents), lineage(plates, self.plate)[-1]
+        is_beyond = (values < min(self.values)) | (values > max(self.values))
+        people = ancestor_rows(plates, contents, self.plate, top)[is_beyond]
+        contents = with_values(contents, self.plate, {self.field: values})
+        return only(plates, contents, {top: ~np.isin(contents[top].parent, people)})
+
+    def declare(self, plates: PlateTree, known: Known) -> None:
+        if self.operation == "any":
+            known.unwritten.add(self.field)
+
+    def rule(self) -> Rule:
+        source, rows = spoken(self.source or ""), f"its rows in {spoken(self.child)}"
+        words = {
+            "sum": f"= the sum of {source} over {rows}" if source else f"= the number of {rows}",
+            "max": f"= the greatest {source} of {rows}",
+            "any": f"says whether any of {rows} has a certain {source}",
+        }
+        return Rule(self.plate, f"{spoken(self.field)} {words[self.operation]}", self.field)
+
+
+def find_aggregates(real: RealExport, plate: Plate) -> Iterator[Aggregate]:
+    """Yields each field that the rows of a plate below give, but for typing errors."""
+    fixed = {*real.declared, plate.sequence, *(name for x in plate.unique for name in x)}
+    fixed |= {x.field for x in real.steps if isinstance(x, Aggregate)}
+    children = [x for x in real.below(plate) if real.has_siblings(x)]
+    for name in (x for x in of_kind(plate, "number", "label") if x not in fixed):
+        candidates = (x for child in children for x in _candidates(real, plate, name, child))
+        for candidate in candidates:
+            errors = candidate.broken(real.plates, real.contents)
+            if errors.sum() <= typing_errors(len(errors)):
+                yield candidate
+                break
+
+
+def _candidates(real: RealExport, plate: Plate, name: str, child: Plate) -> Iterator[Aggregate]:
+    values, gate = real.contents[plate.name].values[name], real.gates[plate.name]
+    owners = ancestor_rows(real.plates, real.contents, child.name, plate.name)
+    sizes, common = np.bincount(owners, minlength=len(values)), gate.common(values)
+    telling = values[(sizes > 1) & ~np.isnan(values)]
+    if not len(telling) or is_off_mode(telling).sum() < 2 * ENOUGH_EXPECTED:
+        return
+    if len(common) == 2 and np.isin(telling, common).all():
+        for no, yes in (common.tolist(), common.tolist()[::-1]):
+            empty = None if np.isnan(values[sizes == 0]).any() else no
+            for source in of_kind(child, "label", "number"):
+                if marks := _marks(real, child, source, owners, values == yes):
+                    yield Aggregate(
+                        plate.name, name, child.name, "any", source, (no, yes), empty, 0, marks
+                    )
+    elif plate.fields[name].kind == "number" and (grid := grid_and_limits(values, gate, 0)):
+        step, low, high = grid
+        for source in (None, *of_kind(child, "number")):
+            for empty in (0.0, None):
+                yield Aggregate(
+                    plate.name, name, child.name, "sum", source, (low, high), empty, step
+                )
+            if source:
+                yield Aggregate(
+                    plate.name, name, child.name, "max", source, (low, high), None, step
+                )
+
+
+def _marks(real: RealExport, child: Plate, source: str, owners: Array, is_yes: Array) -> tuple:
+    """Returns the source's values that come only under a yes, far more often than by chance."""
+    each, gate = real.contents[child.name].values[source], real.gates[child.name]
+    common, is_first = gate.common(each), ~is_repeat(combined(owners, each))
+    if len(common) > FEW_VALUES and not child.fields[source].labels:
+        return ()
+    tally = pd.Series(is_yes[owners][is_first]).groupby(each[is_first]).agg(["sum", "size"])
+    is_clear = -tally["size"] * np.log(is_yes.mean()) >= ENOUGH_EXPECTED
+    is_marked = is_clear & (tally["size"] - tally["sum"] <= typing_errors(len(is_yes)))
+    marks, labels = np.intersect1d(tally.index[is_marked], common), child.fields[source].labels
+    # Many unrelated values could match any flag. If all rows have a mark, the flag is their cause.
+    is_a_family = labels and commonprefix([labels[int(code)] for code in marks])
+    has_others = gate.passes(is_yes[owners] & ~np.isin(each, marks))
+    return tuple(marks.tolist()) if has_others and (len(marks) <= 2 or is_a_family) else ()

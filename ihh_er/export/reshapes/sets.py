@@ -1,0 +1,164 @@
+"""A set of labels for each parent, such as a visit's diagnoses, as yes/no fields of the parent."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from ihh_er.base.arrays import Array
+from ihh_er.base.errors import printable
+from ihh_er.export.contents import Contents, Field, Plate
+from ihh_er.export.gate import Gate
+from ihh_er.export.learning.known import Known
+from ihh_er.export.plates.trace import YES_OR_NO
+from ihh_er.export.reshapes.reshape import (
+    PlateTree,
+    RealExport,
+    Reshape,
+    combined,
+    is_repeat,
+    named,
+    of_kind,
+    with_plates,
+    with_values,
+)
+from ihh_er.export.rules.evidence import ENOUGH_EXPECTED
+from ihh_er.export.rules.names import part_of, spoken
+
+# Each flag costs one search for parents. The labels past these keep their clear links too, through
+# the conditional of the label within its group.
+_MOST_SINGLES, _MOST_PREFIXES = 24, 16
+_MOST_REPEATS = 0.05  # of the rows of a set, as in the layout's tests of keys
+_MOST_ORDER = 0.1  # of a label's entropy, that a neighbouring row may explain. More is a log
+
+
+class LabelSet(Reshape, frozen=True, tag="set"):
+    """Gives the parent a flag for each group of the field's labels: whether any row has one.
+
+    The rows stay, with the labels renumbered so that those of one group are together.
+
+    Attributes:
+        groups: The group of each label. If there is one more than labels, it is that of a blank.
+        titles: What each group holds, in words.
+    """
+
+    field: str
+    groups: Array
+    titles: tuple[str, ...]
+
+    @property
+    def _flags(self) -> tuple[str, ...]:
+        return tuple(part_of(self.field, title) for title in self.titles)
+
+    @property
+    def _order(self) -> Array:
+        return np.argsort(self.groups, kind="stable")
+
+    def plates(self, plates: PlateTree) -> PlateTree:
+        plate = named(plates, self.plate)
+        parent, field = named(plates, plate.parent), plate.fields[self.field]
+        labels = [*field.labels, "(blank)"]
+        field = replace(field, labels=tuple(labels[code] for code in self._order))
+        flags = {name: Field(spoken(name), "label", YES_OR_NO) for name in self._flags}
+        plates = with_plates(plates, parent.name, replace(parent, fields=parent.fields | flags))
+        plate = replace(plate, fields=plate.fields | {self.field: field})
+        return with_plates(plates, self.plate, plate)
+
+    def forward(self, plates: PlateTree, contents: Contents) -> Contents:
+        plate, (values, parent) = named(plates, self.plate), contents[self.plate]
+        above, size = str(plate.parent), len(plate.fields[self.field].labels)
+        codes = np.nan_to_num(values[self.field], nan=size).astype(int)
+        flags = np.zeros((len(self.titles) + 1, len(contents[above].parent)))
+        flags[np.append(self.groups, -1)[codes], parent] = 1
+        contents = with_values(contents, above, dict(zip(self._flags, flags, strict=False)))
+        renumbered = np.append(self._order.argsort(), np.nan)[codes]
+        return with_values(contents, self.plate, {self.field: renumbered})
+
+    def inverse(self, plates: PlateTree, contents: Contents) -> Contents:
+        size = len(named(plates, self.plate).fields[self.field].labels)
+        drawn = np.nan_to_num(contents[self.plate].values[self.field], nan=-1).astype(int)
+        codes = np.append(self._order, size)[drawn]
+        return with_values(
+            contents, self.plate, {self.field: np.where(codes < size, codes, np.nan)}
+        )
+
+    def declare(self, plates: PlateTree, known: Known) -> None:
+        starts = np.append(0, np.bincount(self.groups).cumsum())
+        known.add_set(self.plate, self.field, self._flags, starts)
+
+
+def find_set(real: RealExport, plate: Plate) -> Iterator[LabelSet]:
+    """Yields the finest label that varies under a parent, if other rows could depend on its set."""
+    (values, parent), gate = real.contents[plate.name], real.gates[plate.name]
+    sizes = {name: len(plate.fields[name].labels) for name in of_kind(plate, "label")}
+    firsts = {
+        name: ~is_repeat(combined(parent, values[name]))
+        for name, size in sizes.items()
+        if size > 2 and np.isnan(values[name]).sum() < len(parent) / 2
+    }
+    is_wide = real.has_had("panel", plate.name) and not real.has_had("panel", str(plate.parent))
+    if is_wide or not (firsts and real.has_siblings(plate) and real.is_a_leaf(plate)):
+        return
+    # A code varies from row to row, while its clinician mostly stays.
+    variety = {name: is_first.sum() - len(np.unique(parent)) for name, is_first in firsts.items()}
+    name = max(
+        (x for x in firsts if 2 * variety[x] >= max(variety.values())), key=sizes.__getitem__
+    )
+    codes, is_first = np.nan_to_num(values[name], nan=sizes[name]).astype(int), firsts[name]
+    is_a_set = real.has_had("slots", str(plate.parent)) or np.mean(~is_first) <= _MOST_REPEATS
+    if (len(real.plates) == 2 and not is_a_set) or _is_a_log(plate, real.contents, codes):
+        return
+    texts = [*plate.fields[name].labels, ""][: max(sizes[name], codes.max() + 1)]
+    groups, titles = grouped(texts, codes[is_first], gate.take(is_first))
+    if len(titles) > 1 and (name not in real.declared or len(texts) == sizes[name]):
+        yield LabelSet(plate.name, name, groups, titles)
+
+
+def _is_a_log(plate: Plate, contents: Contents, codes: Array) -> bool:
+    """Tells whether the labels are a path: whether the next row in time says much of each."""
+    values, parent = contents[plate.name]
+    if not plate.sequence or plate.fields[plate.sequence].kind != "time":
+        return False
+
+    def nats(*columns: Array) -> float:
+        counts = np.bincount(combined(*columns))
+        return float(counts @ np.log(len(columns[0]) / counts))
+
+    rows = np.flatnonzero((np.diff(parent) == 0) & (np.diff(values[plate.sequence]) > 0))
+    dealt = np.lexsort([np.random.default_rng(0).random(len(codes)), parent])
+    gains = (
+        nats(codes[dealt[own]], values[name][dealt[other]]) - nats(codes[own], values[name][other])
+        for name in of_kind(plate, "label")
+        for own, other in ((rows, rows + 1), (rows + 1, rows))
+    )
+    return max(gains) > max(_MOST_ORDER * nats(codes), 2 * ENOUGH_EXPECTED)
+
+
+def grouped(texts: Sequence[str], codes: Array, gate: Gate) -> tuple[Array, tuple[str, ...]]:
+    """Returns each label's group and each group's title, from a row for each parent and label.
+
+    The commonest labels stand alone. The others are grouped by the hierarchical heavy hitters of
+    Cormode and others (2003): from the longest, each prefix that has enough rows left takes them.
+    """
+    counts, people = np.bincount(codes, minlength=len(texts)), gate.holders(codes, len(texts))
+    commonest = np.argsort(-counts, kind="stable")[:_MOST_SINGLES]
+    # A flag that fewer people have could show no link, and would only cost time.
+    singles = commonest[gate.admits(people[commonest]) & (people[commonest] >= ENOUGH_EXPECTED)]
+    groups, titles = np.full(len(texts), -1), [f'has "{printable(texts[x])}"' for x in singles]
+    groups[singles] = np.arange(len(singles))
+    least = max(counts[groups < 0].sum() / _MOST_PREFIXES, 2 * ENOUGH_EXPECTED)
+    for length in range(max(map(len, texts)), 0, -1):
+        left = [x for x in np.flatnonzero(groups < 0) if len(texts[x]) >= length]
+        totals = Counter[str]()
+        for code in left:
+            totals[texts[code][:length]] += counts[code]
+        for prefix in (prefix for prefix, rows in totals.items() if rows >= least):
+            members = [code for code in left if texts[code].startswith(prefix)]
+            if gate.passes(np.isin(codes, members)):
+                groups[members] = len(titles)
+                titles.append(f'has another "{printable(prefix)}…"')
+    if (groups < 0).any():
+        groups[groups < 0] = len(titles)
+        titles.append("has another")
+    return groups, tuple(titles)

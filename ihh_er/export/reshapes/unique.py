@@ -1,0 +1,153 @@
+"""Combinations of values that never come twice under one parent, such as a date and a drug."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ihh_er.base.arrays import Array, Rows, take
+from ihh_er.export.contents import Contents, Plate
+from ihh_er.export.gate import Gate
+from ihh_er.export.learning.known import Known
+from ihh_er.export.plates.rows import only, places
+from ihh_er.export.reshapes.reshape import (
+    ROW,
+    PlateTree,
+    RealExport,
+    Reshape,
+    combined,
+    is_repeat,
+    of_kind,
+    with_values,
+)
+from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_enough, typing_errors
+from ihh_er.export.rules.names import spoken
+from ihh_er.export.rules.wording import Rule
+
+_PROBE_ROWS = 5_000  # that every combination is tried on
+_MOST_FIELDS = {
+    1: None,
+    2: 24,
+    3: 8,
+}  # that combinations of each size are made of: under 400 in all
+_MOST_FOUND = 4  # of one plate. Further ones mostly say the same of a code's title or a date's day
+_STRAY = 0.05  # of the repeats that chance would give, as in the layout's tests of keys
+
+
+class Unique(Reshape, frozen=True, tag="unique"):
+    """Tells the model to avoid repeats of the fields, and drops any row that still is one.
+
+    A row with a blank among them repeats nothing, as in SQL.
+
+    Attributes:
+        repeatable: The labels of the last field that may repeat, such as the one for all rare ones.
+        is_serial: Whether the one field numbers a parent's rows from 1. Its values are then ranked.
+    """
+
+    fields: tuple[str, ...]
+    repeatable: tuple[int, ...] = ()
+    is_serial: bool = False
+
+    def repeats(self, values: Rows, parent: Array) -> Array:
+        """Marks the rows that repeat an earlier one."""
+        columns = [values[name] for name in self.fields]
+        is_exempt = np.isnan(columns).any(0) | np.isin(columns[-1], self.repeatable)
+        return is_repeat(combined(parent, *columns)) & ~is_exempt
+
+    def inverse(self, plates: PlateTree, contents: Contents) -> Contents:
+        values, parent = contents[self.plate]
+        if not self.is_serial:
+            return only(plates, contents, {self.plate: ~self.repeats(values, parent)})
+        ranks = np.empty(len(parent))
+        ranks[np.lexsort([values[self.fields[0]], parent])] = places(parent)[0] + 1
+        return with_values(contents, self.plate, {self.fields[0]: ranks})
+
+    def declare(self, plates: PlateTree, known: Known) -> None:
+        if self.is_serial:
+            known.unwritten.update(self.fields)
+        else:
+            known.unique[self.plate, self.fields] = self.repeatable
+
+    def rule(self) -> Rule:
+        but = ", but for labels that often repeat" if self.repeatable else ""
+        names = " and ".join(map(spoken, self.fields))
+        return Rule(self.plate, f"no two rows of one parent have the same {names}{but}", ROW)
+
+    def broken(self, plates: PlateTree, contents: Contents) -> Array:
+        return self.repeats(*contents[self.plate])
+
+
+def find_unique(real: RealExport, plate: Plate) -> Iterator[Unique]:
+    """Yields the combinations that the spec declares, and those that clearly never repeat."""
+    if not plate.parent:
+        return
+    (values, parent), gate = real.contents[plate.name], real.gates[plate.name]
+    has_link = any(field.refers for field in plate.fields.values())
+    for unique in combinations(plate, values, parent, gate):
+        # A sequence's own rules keep its rows apart.
+        if unique.fields != (plate.sequence,) or has_link or unique.fields in plate.unique:
+            yield unique
+
+
+def combinations(plate: Plate, values: Rows, parent: Array, gate: Gate) -> list[Unique]:
+    """Lists the declared combinations, then the smallest that avoid the most repeats."""
+    found = [_fitted(plate, names, values, parent, gate) for names in plate.unique]
+    if not np.any(np.diff(parent) == 0):
+        return found
+    first = np.arange(min(len(parent), _PROBE_ROWS))
+    probe = take(values, first), parent[first], gate.take(first)
+    names = _candidates(plate, probe[0])
+    for size, most in _MOST_FIELDS.items():
+        evidence = {}
+        for fields in itertools.combinations(names[:most], size):
+            is_new = not any({*x.fields} <= {*fields} for x in found)
+            if is_new and _avoided(_fitted(plate, fields, *probe), *probe[:2]):
+                unique = _fitted(plate, fields, values, parent, gate)
+                evidence[unique] = _avoided(unique, values, parent)
+        found += sorted(filter(evidence.get, evidence), key=lambda x: -evidence[x])
+    return found[: len(plate.unique) + _MOST_FOUND]
+
+
+def _candidates(plate: Plate, values: Rows) -> list[str]:
+    """Lists the labels, times and whole numbers that vary, without any that mirrors another."""
+    names = of_kind(plate, "label", "time", "number")
+    patterns = {
+        combined(values[name]).tobytes(): name
+        for name in sorted(names, key=lambda x: x != plate.sequence)[::-1]
+        if np.nansum(values[name] % 1) == 0 and combined(values[name]).any()
+    }
+    return sorted(patterns.values(), key=lambda x: (x != plate.sequence, names.index(x)))
+
+
+def _fitted(plate: Plate, names: Sequence[str], values: Rows, parent: Array, gate: Gate) -> Unique:
+    """Returns the combination, with the labels that enough people repeat as its exceptions."""
+    fields = tuple(sorted(names, key=lambda name: len(plate.fields[name].labels)))
+    last, size = values[fields[-1]], len(plate.fields[fields[-1]].labels)
+    if size:
+        repeats = np.where(Unique(plate.name, fields).repeats(values, parent), last, -1)
+        repeatable = np.flatnonzero(gate.passes_each(repeats, size))
+        return Unique(plate.name, fields, tuple(repeatable.tolist()))
+    position, left = places(parent)
+    is_serial = (
+        len(fields) == 1 and np.mean((last >= 1) & (last <= position + left + 1)) > 1 - _STRAY
+    )
+    return Unique(plate.name, fields, is_serial=bool(is_serial))
+
+
+def _avoided(unique: Unique, values: Rows, parent: Array) -> int:
+    """Counts the repeats that shuffling one field gives, or returns 0 unless real rows avoid them."""
+    errors, last = int(unique.repeats(values, parent).sum()), values[unique.fields[-1]]
+    if errors > _STRAY * len(parent) or np.isin(last, unique.repeatable).mean() > 1 / 2:
+        return 0
+    order = np.arange(len(parent))
+    is_whole = ~np.isnan([values[name] for name in unique.fields]).any(0)
+    order[is_whole] = np.random.default_rng(0).permutation(order[is_whole])
+    shuffled = (values | {name: values[name][order]} for name in unique.fields)
+    expected = max(int(unique.repeats(x, parent).sum()) for x in shuffled)
+    for fewer in itertools.combinations(unique.fields, len(unique.fields) - 1):  # each is needed
+        groups = combined(*(x[is_whole] for x in (parent, *map(values.get, fewer))))
+        expected = min(expected, int(is_repeat(groups).sum()))
+    # The gate lets few labels be exceptions, so the other labels' repeats count as errors.
+    allowed = _STRAY * expected if unique.repeatable else typing_errors(len(parent))
+    is_clear = errors <= allowed and expected >= 2 * ENOUGH_EXPECTED and is_enough(expected, errors)
+    return expected if is_clear else 0
