@@ -20,7 +20,7 @@ from ihh_er.export.reshapes.reshape import (
     of_kind,
     with_values,
 )
-from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_enough, typing_errors
+from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, FEW_VALUES, is_enough, typing_errors
 from ihh_er.export.rules.names import spoken
 from ihh_er.export.rules.wording import Rule
 
@@ -30,7 +30,7 @@ _MOST_FIELDS = {
     2: 24,
     3: 8,
 }  # that combinations of each size are made of: under 400 in all
-_MOST_FOUND = 4  # of one plate. Further ones mostly say the same of a code's title or a date's day
+_MOST_FOUND = 6  # of one plate. Further ones mostly say the same of a code's title or a date's day
 _STRAY = 0.05  # of the repeats that chance would give, as in the layout's tests of keys
 
 
@@ -58,9 +58,8 @@ class Unique(Reshape, frozen=True, tag="unique"):
         values, parent = contents[self.plate]
         if not self.is_serial:
             return only(plates, contents, {self.plate: ~self.repeats(values, parent)})
-        ranks = np.empty(len(parent))
-        ranks[np.lexsort([values[self.fields[0]], parent])] = places(parent)[0] + 1
-        return with_values(contents, self.plate, {self.fields[0]: ranks})
+        (name,) = self.fields
+        return with_values(contents, self.plate, {name: _ranks(values[name], parent)})
 
     def declare(self, plates: PlateTree, known: Known) -> None:
         if self.is_serial:
@@ -109,12 +108,13 @@ def combinations(plate: Plate, values: Rows, parent: Array, gate: Gate) -> list[
 
 
 def _candidates(plate: Plate, values: Rows) -> list[str]:
-    """Lists the labels, times and whole numbers that vary, without any that mirrors another."""
+    """Lists the fields that vary and are no measurement, without any that mirrors another."""
     names = of_kind(plate, "label", "time", "number")
     patterns = {
         combined(values[name]).tobytes(): name
         for name in sorted(names, key=lambda x: x != plate.sequence)[::-1]
-        if np.nansum(values[name] % 1) == 0 and combined(values[name]).any()
+        if (most := combined(values[name]).max())
+        and (most < FEW_VALUES or not np.nansum(values[name] % 1))
     }
     return sorted(patterns.values(), key=lambda x: (x != plate.sequence, names.index(x)))
 
@@ -127,17 +127,20 @@ def _fitted(plate: Plate, names: Sequence[str], values: Rows, parent: Array, gat
         repeats = np.where(Unique(plate.name, fields).repeats(values, parent), last, -1)
         repeatable = np.flatnonzero(gate.passes_each(repeats, size))
         return Unique(plate.name, fields, tuple(repeatable.tolist()))
-    position, left = places(parent)
-    is_serial = (
-        len(fields) == 1 and np.mean((last >= 1) & (last <= position + left + 1)) > 1 - _STRAY
-    )
+    is_serial = len(fields) == 1 and np.mean(last != _ranks(last, parent)) <= _STRAY
     return Unique(plate.name, fields, is_serial=bool(is_serial))
+
+
+def _ranks(values: Array, parent: Array) -> Array:
+    """Returns each row's place by its value among its parent's rows, from 1."""
+    return places(parent)[0][np.lexsort([values, parent]).argsort()] + 1.0
 
 
 def _avoided(unique: Unique, values: Rows, parent: Array) -> int:
     """Counts the repeats that shuffling one field gives, or returns 0 unless real rows avoid them."""
     errors, last = int(unique.repeats(values, parent).sum()), values[unique.fields[-1]]
-    if errors > _STRAY * len(parent) or np.isin(last, unique.repeatable).mean() > 1 / 2:
+    is_mostly_exempt = len(unique.fields) > 1 and np.isin(last, unique.repeatable).mean() > 1 / 2
+    if errors > _STRAY * len(parent) or is_mostly_exempt:
         return 0
     order = np.arange(len(parent))
     is_whole = ~np.isnan([values[name] for name in unique.fields]).any(0)

@@ -87,7 +87,7 @@ def rules_of_endings(
 def _aftermath(after: Expression, plate: Plate, values: Rows, gate: Gate) -> Iterator[Expression]:
     """Yields the rules that tie the rows `after` an end to their own labels, if they have any."""
     is_after = evaluate(after, values)
-    if is_after.mean() > 0.5 or not gate.passes(is_after):
+    if not gate.passes(is_after) or is_after.mean() > 0.5:
         return
     for name, labels in _labels(plate.fields, values).items():
         codes, size = np.nan_to_num(values[name], nan=len(labels)).astype(int), len(labels) + 1
