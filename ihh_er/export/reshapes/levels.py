@@ -69,8 +69,10 @@ def find_levels(real: RealExport, top: Plate) -> Iterator[Level]:
         for name in of_kind(plate, "number"):
             key = field_of(name), plate.fields[name].heading  # which the halves of a split share
             sources.setdefault(key, {})[plate.name] = name
-            if len(lineage(real.plates, plate.name)) > 2 and real.has_siblings(plate):
-                strengths[key] = max(_persistence(real, plate, name), strengths.get(key, 0))
+    for key, homes in sources.items():
+        plates = [named(real.plates, x) for x in homes if len(lineage(real.plates, x)) > 2]
+        if len(homes) > 1 or any(map(real.has_siblings, plates)):  # or its own memory will do
+            strengths[key] = max((_persistence(real, x, homes[x.name]) for x in plates), default=0)
     kept = list[pd.Series]()
     for key in sorted(filter(strengths.get, strengths), key=lambda x: -strengths[x]):
         level = Level(top.name, sources[key])

@@ -74,7 +74,7 @@ class ResultPanel(Reshape, frozen=True, tag="panel"):
 
     @property
     def _others(self) -> str:
-        return part_of(self.plate, "other tests")
+        return part_of(self.plate, "other tests" if self.tests else "list")
 
     def _of_each_test(self, plate: Plate) -> list[str]:
         return [name for name in plate.fields if name not in (*self.shared, *self.serials)]
@@ -139,14 +139,19 @@ class ResultPanel(Reshape, frozen=True, tag="panel"):
 
 
 def find_panel(real: RealExport, plate: Plate) -> Iterator[Reshape]:
-    """Yields a panel, if a parent's rows at one time are a usual set of tests with numbers."""
+    """Yields a panel, if a parent's rows at one time are a usual set of tests with numbers.
+
+    A list that is written out anew at each time, with a label of its own such as whether it is the
+    current one, is a panel with no columns.
+    """
     if not (real.is_a_leaf(plate) and real.has_siblings(plate) and of_kind(plate, "label")):
         return
     (values, parent), gate = real.contents[plate.name], real.gates[plate.name]
     serials = tuple(x for x in of_kind(plate, "number") if _is_serial(values[x], parent))
     times = [x for x in (plate.sequence, *of_kind(plate, "time")) if x and x not in serials]
     occasion = combined(parent, *(values[name] for name in times[:1]))
-    if not (key := _key(plate, values, occasion)):
+    key, shares = _key(plate, values, occasion)
+    if shares.sum() < _FEWEST_TESTS:
         return
     codes = np.nan_to_num(values[key], nan=-1).astype(int)
     shared = tuple(
@@ -156,9 +161,18 @@ def find_panel(real: RealExport, plate: Plate) -> Iterator[Reshape]:
     )
     varying = [name for name in plate.fields if name not in (*shared, *serials)]
     tests = _tests({name: values[name] for name in varying}, key, occasion, gate)
-    is_wide = np.isin(codes, [test.code for test in tests])
     has_numbers = any(x in of_kind(plate, "number") for test in tests for x in test.columns)
-    if has_numbers and is_wide.mean() > 1 / 2 and real.declared.isdisjoint([*varying, *serials]):
+    is_wide = np.isin(codes, [test.code for test in tests])
+    if not (has_numbers and is_wide.mean() > 1 / 2 and shares @ shares >= _FEWEST_IN_COMMON):
+        tests, is_wide = (), np.zeros(1, bool)
+    finest = max(of_kind(plate, "label"), key=lambda name: len(plate.fields[name].labels))
+    steps = pd.Series(occasion).groupby(combined(parent, values[finest])).diff()
+    is_relisted = np.mean(steps == 1) > 1 / 2
+    has_status = any(
+        combined(parent, values[name]).max() > combined(parent).max() * (1 + _STRAY)
+        for name in {*shared} & {*of_kind(plate, "label")}
+    )
+    if (tests or (is_relisted and has_status)) and real.declared.isdisjoint([*varying, *serials]):
         if not real.has_had("link", plate.name):  # or else they were sought before the split
             yield from (x for x in find_unique(real, plate) if key in x.fields)
         yield ResultPanel(plate.name, key, shared, tests, not is_wide.all(), serials)
@@ -172,8 +186,8 @@ def _is_serial(values: Array, parent: Array) -> bool:
     return bool(is_repeat(combined(parent, shuffled)).sum() >= ENOUGH_EXPECTED)
 
 
-def _key(plate: Plate, values: Rows, occasion: Array) -> str | None:
-    """Finds the label that tells an occasion's rows apart, and that most occasions agree on."""
+def _key(plate: Plate, values: Rows, occasion: Array) -> tuple[str, Array]:
+    """Finds the label that tells an occasion's rows apart, and the share of them that has each."""
     occasions, counts = occasion.max() + 1, {}
     for name in of_kind(plate, "label"):
         labels = values[name][~is_repeat(combined(occasion, values[name]))]
@@ -181,7 +195,7 @@ def _key(plate: Plate, values: Rows, occasion: Array) -> str | None:
     most = max(x.sum() for x in counts.values())
     in_common = {name: x @ x for name, x in counts.items() if x.sum() >= most * (1 - 2 * _STRAY)}
     key = max(in_common, key=in_common.__getitem__)
-    return key if most >= _FEWEST_TESTS and in_common[key] >= _FEWEST_IN_COMMON else None
+    return key, counts[key]
 
 
 def _is_shared(values: Array, occasion: Array, codes: Array) -> bool:

@@ -79,13 +79,13 @@ class Series(Reshape, frozen=True, tag="series"):
             np.column_stack([values[x] for x in xs]) for xs in (self._lags, self._lags.values())
         )
         (order, series), spread = self._in_order(values), np.nanstd(now, 0) + 1e-12
-        starts, chosen = np.flatnonzero(kept[order]), np.arange(len(order))
+        starts, chosen, best = np.flatnonzero(kept[order]), np.arange(len(order)), 0
         for start, rows in zip(starts, np.split(order, starts[1:]), strict=False):
             is_first = start == 0 or series[start] != series[start - 1]
-            wanted: Array = now[0] * np.nan if is_first else wanted  # noqa: F821
+            wanted = now[0] * np.nan if is_first else now[best]
             gaps = np.nan_to_num(((lags[rows] - wanted) / spread) ** 2)
             best = rows[(gaps + (np.isnan(lags[rows]) != np.isnan(wanted))).sum(1).argmin()]
-            chosen[rows[0]], wanted = best, now[best]
+            chosen[rows[0]] = best
         picked = {name: x[chosen] for name, x in values.items()}
         return only(plates, with_values(contents, self.plate, picked), {self.plate: kept})
 

@@ -101,8 +101,8 @@ def claims(n, seed=0):
     codes = np.array([f"{letter}{i}" for letter in "ABC" for i in range(1, 6)])
     has = rng.random((n, len(codes))) < 0.15
     has[:, 1] = rng.random(n) < np.where(has[:, 0], 0.8, 0.05)
-    lists = [rng.permutation(codes[row])[:6] for row in has]
-    slots = pd.DataFrame(map(list, lists)).add_prefix("code ")
+    lists = [[*rng.permutation(codes[row]), *[None] * 6][:6] for row in has]
+    slots = pd.DataFrame(lists).add_prefix("code ")
     return pd.concat([pd.DataFrame({"age": rng.integers(20, 90, n)}), slots], axis=1)
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from ihh_er.export.contents import Field, Plate, PlateRows
 from ihh_er.export.gate import Gate
+from ihh_er.export.plates.rows import places
 from ihh_er.export.reshapes.chain import Reshapes, find_reshapes
 from ihh_er.export.reshapes.sets import grouped
 from ihh_er.guess.export import guessed
@@ -69,7 +70,7 @@ def test_a_split_takes_the_rows_below_with_it_and_a_panel_may_repeat_a_test(seed
     results = {"test": rng.integers(3, size=len(order)) * 1.0, "value": rng.random(len(order))}
     contents = {
         "people": PlateRows({}, np.arange(60)),
-        "orders": PlateRows({"visit": visit, "at": np.sort(rng.random(len(person)))}, person),
+        "orders": PlateRows({"visit": visit, "at": places(person)[0] + rng.random(len(person))}, person),
         "results": PlateRows(results, order),
         "visits": PlateRows(
             {"day": np.sort(rng.random(visits.sum()))}, np.arange(60).repeat(visits)

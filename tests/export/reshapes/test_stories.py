@@ -134,7 +134,7 @@ def test_the_audit_finds_nothing_and_a_saved_model_draws_the_same(learned, tmp_p
     assert all(first[name].equals(second[name]) for name in first)
 
 
-def test_people_score_lower_once_their_doses_are_dealt_to_other_stays(learned):
+def test_people_score_lower_once_their_findings_are_dealt_to_other_stays(learned):
     real, _, model = learned
     stays = real["stays"].sort_values("stay_id")
     other = dict(zip(stays["stay_id"], np.roll(stays["stay_id"], 1), strict=True))
