@@ -10,6 +10,7 @@ from ihh_er.export.plates.steps import Step
 from ihh_er.export.rules import orders
 from ihh_er.export.rules.closed_days import closed_days
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, typing_errors
+from ihh_er.export.rules.names import part_of
 from ihh_er.export.rules.terms import Expression, Term, names_in, term
 
 _SELDOM = 0.25  # of the rows
@@ -44,10 +45,24 @@ def room(survey: Survey, step: Step) -> dict[str, Expression]:
         return {}
     rows = term("+", survey.history.place[3], 1)
     ends: dict[str, Expression] = {name: name for name in _ends(survey, step.name)}
+    if all(np.isnan(survey.values[name]).mean() > 1 / 2 for name in ends):  # as a death is
+        ends["the end"] = step.high
     return {
         step.part(f"room before {name}"): term("/", term("-", end, step.origin), rows)
-        for name, end in (ends or {"the end": step.high}).items()
+        for name, end in ends.items()
     }
+
+
+def pace(survey: Survey) -> dict[str, Expression]:
+    """Returns a hint for the fields after a sequence's time: the time left for each later row.
+
+    The count of rows is drawn first. So what brings people back sooner must follow from this.
+    """
+    name, history = survey.real.plate.sequence, survey.history
+    if not (name and history) or history.spans_parents or survey.fields[name].kind != "time":
+        return {}
+    left = term("-", survey.bare[name].high, name)
+    return {part_of(name, "room after it"): term("/", left, history.place[3])}
 
 
 def rules_of_times(

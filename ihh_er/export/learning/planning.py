@@ -71,6 +71,8 @@ def _step(survey: Survey, dependence: Dependence, name: str, earlier: list[str])
         step = _as_a_value(survey, step, earlier, name in dependence.near_a_formula)
     hints = step.hints | bounds.room(survey, step)
     offers = tuple(x for x in step.sources if _gives_enough(survey, name, x.expression))
+    if earlier[-1:] == [survey.real.plate.sequence]:
+        hints |= bounds.pace(survey)
     return replace(step, soft_bounds=bounds.soft_bounds(survey, name), hints=hints, sources=offers)
 
 
