@@ -23,7 +23,7 @@ class Known:
 
     Attributes:
         rules: What no row may match, by the name of a plate or of its count.
-        sets: For each field whose labels are a parent's set, its flags and each group's first label.
+        sets: For each field whose labels are a parent's set, its flags and its groups' starts.
         homes, flags: The plate of each such field, and the field of each flag.
         unique: For a plate and fields that never repeat, the labels of the last that still may.
         unwritten: The fields whose drawn values are not what is written.

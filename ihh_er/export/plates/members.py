@@ -65,7 +65,7 @@ class Members(Struct, frozen=True, eq=False):
         trace.set(name, group, titles)
 
     def open_among(self, trace: Trace, name: str, labels: Array) -> Array:
-        """Blanks each row's labels, of shape (rows, any), that are outside its group or all of it."""
+        """Keeps the labels, of shape (rows, any), that share each row's group with others."""
         is_open = ~self.is_alone(labels) & (
             self.groups(labels) == trace.values[group_of(name)][:, None]
         )

@@ -1,7 +1,6 @@
 """A total, a greatest value or an "any" over the rows below, which is computed after the draw."""
 
 from collections.abc import Iterator
-from os.path import commonprefix
 from typing import Literal
 
 import numpy as np
@@ -152,6 +151,6 @@ def _marks(real: RealExport, child: Plate, source: str, owners: Array, is_yes: A
     is_marked = is_clear & (tally["size"] - tally["sum"] <= typing_errors(len(is_yes)))
     marks, labels = np.intersect1d(tally.index[is_marked], common), child.fields[source].labels
     # Many unrelated values could match any flag. If all rows have a mark, the flag is their cause.
-    is_a_family = labels and commonprefix([labels[int(code)] for code in marks])
+    is_a_family = labels and len({labels[int(code)][:1] for code in marks}) == 1
     has_others = gate.passes(is_yes[owners] & ~np.isin(each, marks))
     return tuple(marks.tolist()) if has_others and (len(marks) <= 2 or is_a_family) else ()

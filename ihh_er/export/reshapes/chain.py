@@ -1,4 +1,4 @@
-"""An export's reshapes, one after another: finding them, learning through them, and undoing them."""
+"""An export's reshapes in a row: finding them, learning through them, and undoing them."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
@@ -30,8 +30,8 @@ AnyReshape = Aggregate | LabelSet | Level | LinkSplit | ResultPanel | Series | S
 
 _MOST_ROWS = 120_000  # of the largest plate, that the searches read: as many as a fit does
 
-# In the order in which they are applied. A split may allow another, and may put rows under a
-# visit that has their total. What never repeats is sought last, so that the model hears of it in its own terms.
+# In the order in which they are applied. A split may allow another, or put rows under the visit
+# that has their total. What never repeats is last, so that the model is told in its own terms.
 _SEARCHES: tuple[Callable[[RealExport, Plate], Iterable[Reshape]], ...] = (
     find_aggregates,
     find_link,

@@ -83,7 +83,7 @@ def find_levels(real: RealExport, top: Plate) -> Iterator[Level]:
 
 
 def _persistence(real: RealExport, plate: Plate, name: str) -> float:
-    """Returns the rank correlation between a person's first two parents, or 0 unless it is clear."""
+    """Returns the rank correlation between a person's first two parents, if it is clear."""
     (values, parent), gate = real.contents[plate.name], real.gates[plate.name]
     rows = pd.DataFrame({"person": gate.people, "value": values[name]}, parent).dropna()
     if rows["value"].nunique() <= LONG_LIST:

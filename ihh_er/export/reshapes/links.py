@@ -98,6 +98,12 @@ def find_link(real: RealExport, plate: Plate) -> Iterator[Reshape]:
         if field.refers and name not in real.declared
     }
     links = [x for x, line in lines.items() if plate.parent in line[1:] and plate.name not in line]
-    if links and not any(map(real.is_referred_to, [plate, *real.below(plate)])):
+    branch = [plate, *real.below(plate)]
+    # The spec's rules go by headings, so a plate above must not hide one of the branch's own.
+    headings = {field.heading for x in branch for field in x.fields.values()}
+    if any(x.never for x in branch):
+        fields = {x: {k for y in lines[x] for k in named(real.plates, y).fields} for x in links}
+        links = [name for name in links if headings.isdisjoint(fields[name])]
+    if links and not any(map(real.is_referred_to, branch)):
         yield from find_unique(real, plate)  # which neither half could see to alone
         yield LinkSplit(plate.name, max(links, key=lambda name: len(lines[name])))

@@ -115,7 +115,7 @@ def find_series(real: RealExport, plate: Plate) -> Iterator[Series]:
 
 
 def _fills_its_range(times: Array, field: Field) -> bool:
-    """Tells whether the times never repeat, though they take over half of the steps in their range."""
+    """Tells whether the times never repeat, though they fill over half of their range."""
     if (
         np.isnan(times).any()
         or is_repeat(combined(times)).any()

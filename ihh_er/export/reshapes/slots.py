@@ -65,7 +65,7 @@ class Slots(Reshape, frozen=True, tag="slots"):
         }
 
     def inverse(self, plates: PlateTree, contents: Contents) -> Contents:
-        """A slot that lacks a label takes the longest prefix that it has, or else its last label."""
+        """Refills the slots. One that lacks a label takes its longest prefix, or its last label."""
         plate, (below, field) = named(plates, self.plate), self._names
         (values, parent), slots, labels = contents[below], {}, self._labels(plate)
         position = places(parent)[0]

@@ -137,7 +137,7 @@ def _ranks(values: Array, parent: Array) -> Array:
 
 
 def _avoided(unique: Unique, values: Rows, parent: Array) -> int:
-    """Counts the repeats that shuffling one field gives, or returns 0 unless real rows avoid them."""
+    """Counts the repeats that shuffling a field gives, if the real rows clearly avoid them."""
     errors, last = int(unique.repeats(values, parent).sum()), values[unique.fields[-1]]
     is_mostly_exempt = len(unique.fields) > 1 and np.isin(last, unique.repeatable).mean() > 1 / 2
     if errors > _STRAY * len(parent) or is_mostly_exempt:

@@ -70,7 +70,9 @@ def test_a_split_takes_the_rows_below_with_it_and_a_panel_may_repeat_a_test(seed
     results = {"test": rng.integers(3, size=len(order)) * 1.0, "value": rng.random(len(order))}
     contents = {
         "people": PlateRows({}, np.arange(60)),
-        "orders": PlateRows({"visit": visit, "at": places(person)[0] + rng.random(len(person))}, person),
+        "orders": PlateRows(
+            {"visit": visit, "at": places(person)[0] + rng.random(len(person))}, person
+        ),
         "results": PlateRows(results, order),
         "visits": PlateRows(
             {"day": np.sort(rng.random(visits.sum()))}, np.arange(60).repeat(visits)
