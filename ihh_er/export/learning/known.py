@@ -41,15 +41,16 @@ class Known:
         self.flags.update(dict.fromkeys(flags, name))
         self.unwritten.update(flags)
 
-    def may_follow(self, plate: str, key: str, variable: str) -> bool:
+    def may_follow(self, plate: str, inherited: Rows, key: str, variable: str) -> bool:
         """Tells whether a part of the plate may have a variable as a parent.
 
-        The flags have already weighed all else, so only its place says more of a row's group. They
+        The flags have weighed all that is inherited, so a group follows only its own rows. They
         stand for their set in other plates. Only a flag's own step reads its mean and its hint.
         """
         name = split(variable)[0]
         if split(key)[0] in self.sets and key == group_of(split(key)[0]):
-            return name == plate or variable == previous(key)
+            is_its_memory = variable.startswith(part_of(split(key)[0], ""))
+            return variable == previous(key) or not (is_its_memory or variable in inherited)
         if variable in self.sets:
             return self.homes[variable] == plate
         if variable in self.flags:

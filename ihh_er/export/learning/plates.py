@@ -124,7 +124,7 @@ def _learned(real: RealRows, program: Program, known: Known) -> tuple[Program, R
     program = with_rules(program, _zeros(program, record, real))
     parts = (step.part(part) for step in program.steps for part in ("blank", "score"))
     trended = {*real.above, *real.plate.fields, *parts}
-    may_follow = functools.partial(known.may_follow, real.plate.name)
+    may_follow = functools.partial(known.may_follow, real.plate.name, real.context.inherited)
     return estimated(program, record, trended, may_follow, real.gate), record
 
 

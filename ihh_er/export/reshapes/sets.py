@@ -23,6 +23,7 @@ from ihh_er.export.reshapes.reshape import (
     with_plates,
     with_values,
 )
+from ihh_er.export.rules.deaths import ending_times
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED
 from ihh_er.export.rules.names import part_of, spoken
 
@@ -106,8 +107,10 @@ def find_set(real: RealExport, plate: Plate) -> Iterator[LabelSet]:
         (x for x in firsts if 2 * variety[x] >= max(variety.values())), key=sizes.__getitem__
     )
     codes, is_first = np.nan_to_num(values[name], nan=sizes[name]).astype(int), firsts[name]
+    is_alone = not any(real.has_siblings(x) for x in real.plates if x is not plate)
+    has_ending = bool(ending_times(plate, values, gate))
     is_a_set = real.has_had("slots", str(plate.parent)) or np.mean(~is_first) <= _MOST_REPEATS
-    if (len(real.plates) == 2 and not is_a_set) or _is_a_log(plate, real.contents, codes):
+    if (is_alone and not is_a_set) or has_ending or _is_a_log(plate, real.contents, codes):
         return
     texts = [*plate.fields[name].labels, ""][: max(sizes[name], codes.max() + 1)]
     groups, titles = grouped(texts, codes[is_first], gate.take(is_first))

@@ -23,7 +23,7 @@ EXPORTS = {
 
 
 def stories(plates, contents):
-    """For each plate, its rows with their ancestors', in an order that does not depend on theirs."""
+    """For each plate, its rows with their ancestors' values, sorted by those."""
     rows = {}
     for plate in plates:
         values, parent = contents[plate.name]
