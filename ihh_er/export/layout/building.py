@@ -18,6 +18,7 @@ from ihh_er.export.files.names import is_a_titled_name
 from ihh_er.export.files.opening import OpenExport
 from ihh_er.export.gate import Gate
 from ihh_er.export.layout.clocks import with_days
+from ihh_er.export.layout.code_lists import Coded, lists_among, pooled_together
 from ihh_er.export.layout.columns import Identifier, Listed, OutputColumn, Placeholder, Value
 from ihh_er.export.layout.fields import NO_YES, Fields, in_rules
 from ihh_er.export.layout.groups import as_codes, as_values, follow
@@ -85,6 +86,7 @@ class _Builder:
         self._fields = Fields(self._files, tree, spec)
         self._made: dict[Place, OutputColumn] = {}
         self._identifiers: dict[Key, Identifier] = {}
+        self._lists = dict[str, dict[int, Pooled]]()
         self._changes: list[Change] = []
         self._key_at = {column.place: key for key in keys for column in key.columns}
         pairs = ((link, *pair) for link in links for pair in link.columns)
@@ -266,12 +268,29 @@ class _Builder:
         if not key and not cells.rules.public:
             counts = np.where(list(map(is_a_titled_name, labels)), counts.clip(max=1), counts)
         if cells.rules.hierarchy and not (key and key.spare):
-            pool = pooled_by_prefix(labels, codes, gate, cells.spelling.storage)
+            pool = self._listed(place.file).get(place.column)
+            pool = pool or pooled_by_prefix(labels, codes, gate, cells.spelling.storage)
         else:
             pool = pooled(labels, counts, gate, cells.spelling.storage, *made_up)
         if key:
             key.show(pool)
         return pool
+
+    def _listed(self, name: str) -> dict[int, Pooled]:
+        """The labels of each of a file's columns that holds one list of codes with others."""
+        if name not in self._lists:
+            file, rows, coded = self._files[name], self._tree.rows[name], dict[int, Coded]()
+            for i, cells in enumerate(file.columns):
+                key = self._shared.get(Place(name, i))
+                if cells.rules.hierarchy and key and not key.spare:
+                    coded[i] = list(key.labels), key.key.codes[Place(name, i)][rows]
+                elif cells.rules.hierarchy and cells.field and not key:
+                    coded[i] = list(cells.field.labels), as_codes(cells.values[rows])
+            self._lists[name], gate = {}, self._fields.gates[name]
+            for columns in (columns for columns in lists_among(coded) if columns[1:]):
+                storage = file.columns[columns[0]].spelling.storage
+                self._lists[name] |= pooled_together({i: coded[i] for i in columns}, gate, storage)
+        return self._lists[name]
 
     def _count_change(
         self, place: Place, action: Action, values: Array, shared: str | None = None

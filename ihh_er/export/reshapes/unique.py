@@ -151,6 +151,6 @@ def _avoided(unique: Unique, values: Rows, parent: Array) -> int:
         groups = combined(*(x[is_whole] for x in (parent, *map(values.get, fewer))))
         expected = min(expected, int(is_repeat(groups).sum()))
     # The gate lets few labels be exceptions, so the other labels' repeats count as errors.
-    allowed = _STRAY * expected if unique.repeatable else typing_errors(len(parent))
+    allowed = expected / 4 if unique.repeatable else typing_errors(len(parent))
     is_clear = errors <= allowed and expected >= 2 * ENOUGH_EXPECTED and is_enough(expected, errors)
     return expected if is_clear else 0

@@ -81,8 +81,15 @@ def _in_texts(layout: Layout, real: Contents, gates: dict[str, Gate]) -> Iterato
     for column in (column for table in layout.tables for column in table.columns):
         if isinstance(source := column.source, Value) and not source.is_made_up:
             name, plate = source.field, homes[source.field]
-            rare = _rare(real[plate.name].values[name], gates[plate.name])
-            if labels := plate.fields[name].labels:
+            labels, gate = plate.fields[name].labels, gates[plate.name]
+            # The columns of one list of codes share their labels, and so their people.
+            is_listed = labels and source.has_prefixes
+            names = (
+                [x for x, f in plate.fields.items() if f.labels == labels] if is_listed else [name]
+            )
+            values = np.concatenate([real[plate.name].values[x] for x in names])
+            rare = _rare(values, Gate(np.tile(gate.people, len(names)), gate.min_people))
+            if labels:
                 is_named = any(labels[int(code)] != source.shared for code in rare)
             else:
                 is_named = any(
