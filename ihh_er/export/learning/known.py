@@ -53,8 +53,6 @@ class Known:
             return variable == previous(key) or not (is_its_memory or variable in inherited)
         if variable in self.sets:
             return self.homes[variable] == plate
-        if variable in self.flags:
-            return self.homes[self.flags[variable]] != plate
         is_private = name in self.flags and key in self.flags and variable != previous(name)
         return key == name or not is_private
 

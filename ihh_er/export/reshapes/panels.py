@@ -84,7 +84,7 @@ class ResultPanel(Reshape, frozen=True, tag="panel"):
         fields = {name: plate.fields[name] for name in self.shared}
         for test in self.tests:
             for name, column in self._columns(plate, test).items():
-                heading = f"{plate.fields[name].heading} {spoken(column.removeprefix(name))}"
+                heading = f"{plate.fields[name].heading}{spoken(column.removeprefix(name))}"
                 fields[column] = replace(plate.fields[name], heading=heading)
         sequence = plate.sequence if plate.sequence in self.shared else None
         wide = replace(plate, fields=fields, sequence=sequence, unique=())
@@ -194,7 +194,9 @@ def _key(plate: Plate, values: Rows, occasion: Array) -> tuple[str, Array]:
         counts[name] = np.bincount(labels[~np.isnan(labels)].astype(int)) / occasions
     most = max(x.sum() for x in counts.values())
     in_common = {name: x @ x for name, x in counts.items() if x.sum() >= most * (1 - 2 * _STRAY)}
-    key = max(in_common, key=in_common.__getitem__)
+    # A unit may do nearly as well as its test, but it has fewer labels.
+    best = [x for x in in_common if in_common[x] >= max(in_common.values()) * (1 - 2 * _STRAY)]
+    key = max(best, key=lambda name: np.count_nonzero(counts[name]))
     return key, counts[key]
 
 

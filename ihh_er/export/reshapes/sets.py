@@ -1,6 +1,6 @@
 """A set of labels for each parent, such as a visit's diagnoses, as yes/no fields of the parent."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -16,8 +16,10 @@ from ihh_er.export.reshapes.reshape import (
     PlateTree,
     RealExport,
     Reshape,
+    ancestor_rows,
     combined,
     is_repeat,
+    lineage,
     named,
     of_kind,
     with_plates,
@@ -25,11 +27,11 @@ from ihh_er.export.reshapes.reshape import (
 )
 from ihh_er.export.rules.deaths import ending_times
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED
-from ihh_er.export.rules.names import part_of, spoken
+from ihh_er.export.rules.names import field_of, part_of, spoken
 
 # Each flag costs one search for parents. The labels past these keep their clear links too, through
 # the conditional of the label within its group.
-_MOST_SINGLES, _MOST_PREFIXES = 24, 16
+_MOST_SINGLES, _MOST_PREFIXES, _MOST_ONE_SIDED = 24, 16, 8
 _MOST_REPEATS = 0.05  # of the rows of a set, as in the layout's tests of keys
 _MOST_ORDER = 0.1  # of a label's entropy, that a neighbouring row may explain. More is a log
 
@@ -113,7 +115,9 @@ def find_set(real: RealExport, plate: Plate) -> Iterator[LabelSet]:
     if (is_alone and not is_a_set) or has_ending or _is_a_log(plate, real.contents, codes):
         return
     texts = [*plate.fields[name].labels, ""][: max(sizes[name], codes.max() + 1)]
-    groups, titles = grouped(texts, codes[is_first], gate.take(is_first))
+    groups, titles = grouped(
+        texts, codes[is_first], gate.take(is_first), _halves(real, plate)[:, is_first]
+    )
     if len(titles) > 1 and (name not in real.declared or len(texts) == sizes[name]):
         yield LabelSet(plate.name, name, groups, titles)
 
@@ -138,11 +142,28 @@ def _is_a_log(plate: Plate, contents: Contents, codes: Array) -> bool:
     return max(gains) > max(_MOST_ORDER * nats(codes), 2 * ENOUGH_EXPECTED)
 
 
-def grouped(texts: Sequence[str], codes: Array, gate: Gate) -> tuple[Array, tuple[str, ...]]:
+def _halves(real: RealExport, plate: Plate) -> Array:
+    """Marks the rows under each label of each field above that has few, such as a sex."""
+    masks = [
+        values[name][ancestor_rows(real.plates, real.contents, plate.name, above)] == code
+        for above in lineage(real.plates, plate.parent)
+        for values in [real.contents[above].values]
+        for name, field in named(real.plates, above).fields.items()
+        if 2 <= len(field.labels) <= 3 and name == field_of(name)
+        for code in range(len(field.labels))
+    ]
+    return np.array(masks, bool).reshape(len(masks), len(real.contents[plate.name].parent))
+
+
+def grouped(
+    texts: Sequence[str], codes: Array, gate: Gate, halves: Array
+) -> tuple[Array, tuple[str, ...]]:
     """Returns each label's group and each group's title, from a row for each parent and label.
 
-    The commonest labels stand alone. The others are grouped by the hierarchical heavy hitters of
-    Cormode and others (2003): from the longest, each prefix that has enough rows left takes them.
+    The commonest labels stand alone. Next come the prefixes that one of the `halves` of the rows
+    lacks, as men do those of childbirth, so that a rule can say so. The rest are grouped by the
+    hierarchical heavy hitters of Cormode and others (2003): from the longest, each prefix that has
+    enough rows left takes them.
     """
     counts, people = np.bincount(codes, minlength=len(texts)), gate.holders(codes, len(texts))
     commonest = np.argsort(-counts, kind="stable")[:_MOST_SINGLES]
@@ -150,17 +171,30 @@ def grouped(texts: Sequence[str], codes: Array, gate: Gate) -> tuple[Array, tupl
     singles = commonest[gate.admits(people[commonest]) & (people[commonest] >= ENOUGH_EXPECTED)]
     groups, titles = np.full(len(texts), -1), [f'has "{printable(texts[x])}"' for x in singles]
     groups[singles] = np.arange(len(singles))
+
+    def prefixes(length: int) -> Iterator[tuple[str, list[int]]]:
+        members = defaultdict[str, list[int]](list)
+        for code in np.flatnonzero(groups < 0).tolist():
+            members[texts[code][:length]].append(code)
+        yield from ((prefix, x) for prefix, x in members.items() if len(prefix) == length)
+
+    def add(prefix: str, members: list[int]) -> None:
+        if gate.passes(np.isin(codes, members)):
+            groups[members] = len(titles)
+            titles.append(f'has another "{printable(prefix)}…"')
+
+    lengths = range(1, max(map(len, texts)) + 1)
+    in_halves = np.array([np.bincount(codes[x], minlength=len(texts)) for x in halves])
+    shares = halves.mean(1)
+    for prefix, members in (x for length in lengths if len(halves) for x in prefixes(length)):
+        rows, expected = in_halves[:, members].sum(1), shares * counts[members].sum()
+        is_one_sided = np.any((rows <= expected / 100) & (expected >= ENOUGH_EXPECTED))
+        if is_one_sided and len(titles) < len(singles) + _MOST_ONE_SIDED:
+            add(prefix, members)
     least = max(counts[groups < 0].sum() / _MOST_PREFIXES, 2 * ENOUGH_EXPECTED)
-    for length in range(max(map(len, texts)), 0, -1):
-        left = [x for x in np.flatnonzero(groups < 0) if len(texts[x]) >= length]
-        totals = Counter[str]()
-        for code in left:
-            totals[texts[code][:length]] += counts[code]
-        for prefix in (prefix for prefix, rows in totals.items() if rows >= least):
-            members = [code for code in left if texts[code].startswith(prefix)]
-            if gate.passes(np.isin(codes, members)):
-                groups[members] = len(titles)
-                titles.append(f'has another "{printable(prefix)}…"')
+    for prefix, members in (x for length in reversed(lengths) for x in prefixes(length)):
+        if counts[members].sum() >= least:
+            add(prefix, members)
     if (groups < 0).any():
         groups[groups < 0] = len(titles)
         titles.append("has another")

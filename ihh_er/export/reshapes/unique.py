@@ -24,7 +24,7 @@ from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, FEW_VALUES, is_enough,
 from ihh_er.export.rules.names import spoken
 from ihh_er.export.rules.wording import Rule
 
-_PROBE_ROWS = 5_000  # that every combination is tried on
+_PROBE_ROWS = 5_000  # that each combination of several fields is first tried on
 _MOST_FIELDS = {
     1: None,
     2: 24,
@@ -100,7 +100,7 @@ def combinations(plate: Plate, values: Rows, parent: Array, gate: Gate) -> list[
         evidence = {}
         for fields in itertools.combinations(names[:most], size):
             is_new = not any({*x.fields} <= {*fields} for x in found)
-            if is_new and _avoided(_fitted(plate, fields, *probe), *probe[:2]):
+            if is_new and (size == 1 or _avoided(_fitted(plate, fields, *probe), *probe[:2])):
                 unique = _fitted(plate, fields, values, parent, gate)
                 evidence[unique] = _avoided(unique, values, parent)
         found += sorted(filter(evidence.get, evidence), key=lambda x: -evidence[x])
@@ -150,7 +150,7 @@ def _avoided(unique: Unique, values: Rows, parent: Array) -> int:
     for fewer in itertools.combinations(unique.fields, len(unique.fields) - 1):  # each is needed
         groups = combined(*(x[is_whole] for x in (parent, *map(values.get, fewer))))
         expected = min(expected, int(is_repeat(groups).sum()))
-    # The gate lets few labels be exceptions, so the other labels' repeats count as errors.
-    allowed = expected / 4 if unique.repeatable else typing_errors(len(parent))
-    is_clear = errors <= allowed and expected >= 2 * ENOUGH_EXPECTED and is_enough(expected, errors)
-    return expected if is_clear else 0
+    # A label that too few people repeat cannot be an exception, so its repeats count as errors.
+    is_strict = errors <= typing_errors(len(parent)) and is_enough(expected, errors)
+    is_clear = is_strict or (unique.repeatable and errors <= expected / 2)
+    return expected if is_clear and expected >= 2 * ENOUGH_EXPECTED else 0

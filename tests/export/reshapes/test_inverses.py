@@ -90,7 +90,7 @@ def test_ten_thousand_codes_make_few_groups_that_each_pass_the_gate():
     weights = 1 / np.arange(1, len(texts) + 1)
     codes = rng.choice(len(texts), 100_000, p=weights / weights.sum())
     gate = Gate(np.arange(len(codes)) // 10, 5)
-    groups, titles = grouped(texts, codes, gate)
+    groups, titles = grouped(texts, codes, gate, np.zeros((0, len(codes)), bool))
     assert len(titles) == len(set(titles)) <= 41
     assert gate.passes_each(groups[codes], len(titles)).all()
     assert np.bincount(groups)[groups[:10]].tolist() == [1] * 10
