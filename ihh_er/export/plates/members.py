@@ -71,7 +71,7 @@ class Members(Struct, frozen=True, eq=False):
         )
         return np.where(is_open, labels, np.nan)
 
-    def sample_label(self, trace: Trace, site: Site, where: Array, obs: Array, _: Array) -> Array:
+    def sample_label(self, trace: Trace, site: Site, where: Array, obs: Array) -> Array:
         """Returns the label within each row's group. Each group has a conditional of its own."""
         group, value = trace.values[group_of(site.name)], np.full(trace.size, np.nan)
         for i, flag in enumerate(self.flags):

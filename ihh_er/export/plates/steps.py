@@ -123,7 +123,6 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
             site = site._replace(rounding=is_round * self.rounding)
         origin = evaluate(self.origin, trace.values) if self.origin else value * np.nan
         drawn = self._in_units if self.units else self._drawn
-        drawn = self.members.sample_label if self.members else drawn
         value = np.where(is_open, drawn(trace, site, is_open, obs, origin), value)
         trace.set(self.name, value, self.labels)
         for name, expression in self.derived.items():
@@ -131,6 +130,8 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
 
     def _drawn(self, trace: Trace, site: Site, where: Array, obs: Array, origin: Array) -> Array:
         """Samples the value. Rows with an origin have a conditional of their own."""
+        if self.members:
+            return self.members.sample_label(trace, site, where, obs)
         has_origin = ~np.isnan(origin)
         value = trace.sample(site, where & ~has_origin, obs)
         if not self.origin:

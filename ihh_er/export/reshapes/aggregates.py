@@ -1,5 +1,6 @@
 """A total, a greatest value or an "any" over the rows below, which is computed after the draw."""
 
+import functools
 from collections.abc import Iterator
 from typing import Literal
 
@@ -119,25 +120,17 @@ def _candidates(real: RealExport, plate: Plate, name: str, child: Plate) -> Iter
     telling = values[(sizes > 1) & ~np.isnan(values)]
     if not len(telling) or is_off_mode(telling).sum() < 2 * ENOUGH_EXPECTED:
         return
+    like = functools.partial(Aggregate, plate.name, name, child.name)
     if len(common) == 2 and np.isin(telling, common).all():
         for no, yes in (common.tolist(), common.tolist()[::-1]):
             empty = None if np.isnan(values[sizes == 0]).any() else no
             for source in of_kind(child, "label", "number"):
                 if marks := _marks(real, child, source, owners, values == yes):
-                    yield Aggregate(
-                        plate.name, name, child.name, "any", source, (no, yes), empty, 0, marks
-                    )
+                    yield like("any", source, (no, yes), empty, marks=marks)
     elif plate.fields[name].kind == "number" and (grid := grid_and_limits(values, gate, 0)):
-        step, low, high = grid
-        for source in (None, *of_kind(child, "number")):
-            for empty in (0.0, None):
-                yield Aggregate(
-                    plate.name, name, child.name, "sum", source, (low, high), empty, step
-                )
-            if source:
-                yield Aggregate(
-                    plate.name, name, child.name, "max", source, (low, high), None, step
-                )
+        step, limits, numbers = grid[0], grid[1:], of_kind(child, "number")
+        yield from (like("sum", x, limits, y, step) for x in (None, *numbers) for y in (0.0, None))
+        yield from (like("max", x, limits, None, step) for x in numbers)
 
 
 def _marks(real: RealExport, child: Plate, source: str, owners: Array, is_yes: Array) -> tuple:

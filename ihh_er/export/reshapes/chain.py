@@ -17,7 +17,7 @@ from ihh_er.export.reshapes.aggregates import Aggregate, find_aggregates
 from ihh_er.export.reshapes.levels import Level, find_levels
 from ihh_er.export.reshapes.links import LinkSplit, find_link
 from ihh_er.export.reshapes.panels import ResultPanel, find_panel
-from ihh_er.export.reshapes.reshape import ROW, PlateTree, RealExport, Reshape, named
+from ihh_er.export.reshapes.reshape import ROW, PlateTree, RealExport, named
 from ihh_er.export.reshapes.series import Series, find_series
 from ihh_er.export.reshapes.sets import LabelSet, find_set
 from ihh_er.export.reshapes.slots import Slots, find_slots
@@ -32,7 +32,7 @@ _MOST_ROWS = 120_000  # of the largest plate, that the searches read: as many as
 
 # In the order in which they are applied. A split may allow another, or put rows under the visit
 # that has their total. What never repeats is last, so that the model is told in its own terms.
-_SEARCHES: tuple[Callable[[RealExport, Plate], Iterable[Reshape]], ...] = (
+_SEARCHES: tuple[Callable[[RealExport, Plate], Iterable[AnyReshape]], ...] = (
     find_aggregates,
     find_link,
     find_link,
@@ -139,8 +139,8 @@ class Reshapes(Struct, frozen=True, eq=False, omit_defaults=True):
             is_broken = evaluate(rule.against, variables[rule.plate])
             yield of_layout(rule, rows[rule.plate], is_broken)
         for step, (before, rows) in zip(self.steps, stages, strict=True):
-            if rule := step.rule():
-                yield of_layout(rule, rows[step.plate], step.broken(before, rows))
+            if ensured := step.rule():
+                yield of_layout(ensured, rows[step.plate], step.broken(before, rows))
 
     def rules(self, plates: PlateTree, model: Plates | PrivatePlates) -> list[Rule]:
         """Lists the rules of `checks`."""
@@ -170,10 +170,12 @@ def find_reshapes(plates: PlateTree, contents: Contents, min_people: int) -> Res
     """Returns the reshapes that the real rows call for. The search reads values, not headings."""
     sizes = {name: len(rows.parent) for name, rows in contents.items()}
     real = RealExport(plates, at_most(plates, contents, _MOST_ROWS), min_people)
+    steps = list[AnyReshape]()
     for search in _SEARCHES:
         for name in [plate.name for plate in real.plates]:
             for step in list(search(real, named(real.plates, name))):
                 one = Reshapes((step,))
                 shaped = one.plates(real.plates), one.forward(real.plates, real.contents)
-                real = RealExport(*shaped, min_people, (*real.steps, step))
-    return Reshapes(real.steps, sizes if real.steps else {})  # type: ignore[arg-type]
+                steps.append(step)
+                real = RealExport(*shaped, min_people, tuple(steps))
+    return Reshapes(tuple(steps), sizes if steps else {})

@@ -15,7 +15,7 @@ from ihh_er.export.reshapes.reshape import (
     lineage,
     named,
 )
-from ihh_er.export.reshapes.unique import find_unique
+from ihh_er.export.reshapes.unique import Unique, find_unique
 from ihh_er.export.rules.names import part_of
 
 
@@ -90,7 +90,7 @@ def _renamed(plate: Plate, names: dict[str, str]) -> Plate:
     )
 
 
-def find_link(real: RealExport, plate: Plate) -> Iterator[Reshape]:
+def find_link(real: RealExport, plate: Plate) -> Iterator[LinkSplit | Unique]:
     """Yields a split by the plate's link to the deepest plate under its parent, if it has one."""
     lines = {
         name: lineage(real.plates, field.refers)

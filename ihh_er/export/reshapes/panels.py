@@ -26,7 +26,7 @@ from ihh_er.export.reshapes.reshape import (
     with_plates,
     with_values,
 )
-from ihh_er.export.reshapes.unique import find_unique
+from ihh_er.export.reshapes.unique import Unique, find_unique
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED
 from ihh_er.export.rules.names import part_of, spoken
 from ihh_er.export.rules.terms import term
@@ -138,7 +138,7 @@ class ResultPanel(Reshape, frozen=True, tag="panel"):
         known.rules.setdefault(home, []).append(term("and", *lacks))
 
 
-def find_panel(real: RealExport, plate: Plate) -> Iterator[Reshape]:
+def find_panel(real: RealExport, plate: Plate) -> Iterator[ResultPanel | Unique]:
     """Yields a panel, if a parent's rows at one time are a usual set of tests with numbers.
 
     A list that is written out anew at each time, with a label of its own such as whether it is the

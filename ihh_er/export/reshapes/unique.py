@@ -148,7 +148,7 @@ def _avoided(unique: Unique, values: Rows, parent: Array) -> int:
     shuffled = (values | {name: values[name][order]} for name in unique.fields)
     expected = max(int(unique.repeats(x, parent).sum()) for x in shuffled)
     for fewer in itertools.combinations(unique.fields, len(unique.fields) - 1):  # each is needed
-        groups = combined(*(x[is_whole] for x in (parent, *map(values.get, fewer))))
+        groups = combined(parent[is_whole], *(values[name][is_whole] for name in fewer))
         expected = min(expected, int(is_repeat(groups).sum()))
     # A label that too few people repeat cannot be an exception, so its repeats count as errors.
     is_strict = errors <= typing_errors(len(parent)) and is_enough(expected, errors)
