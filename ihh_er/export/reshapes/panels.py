@@ -174,7 +174,9 @@ def find_panel(real: RealExport, plate: Plate) -> Iterator[ResultPanel | Unique]
     )
     if (tests or (is_relisted and has_status)) and real.declared.isdisjoint([*varying, *serials]):
         if not real.has_had("link", plate.name):  # or else they were sought before the split
-            yield from (x for x in find_unique(real, plate) if key in x.fields)
+            yield from (
+                x for x in find_unique(real, plate) if key in x.fields or x.fields in plate.unique
+            )
         yield ResultPanel(plate.name, key, shared, tests, not is_wide.all(), serials)
 
 

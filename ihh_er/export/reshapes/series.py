@@ -25,8 +25,8 @@ from ihh_er.export.reshapes.unique import Unique, combinations
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED
 from ihh_er.export.rules.names import part_of, spoken
 
-# Rows that are drawn for each that is written. A cell then goes without one with a chance of e⁻⁶⁴
-# at best, and the nearest of so many lags is about a fiftieth of their spread away.
+# Rows that are drawn for each real one, and in all, since they are held at once. With the most, the
+# nearest lag is about a fiftieth of its spread away.
 _MOST_CANDIDATES, _FEWEST_CANDIDATES, _MOST_DRAWN = 64, 2, 200_000
 _MOST_LAGS = 3  # the nearest candidate is further away with each
 
@@ -96,7 +96,7 @@ class Series(Reshape, frozen=True, tag="series"):
 def find_series(real: RealExport, plate: Plate) -> Iterator[Series]:
     """Yields a series for an export of one plate, if some of its fields never repeat together."""
     (values, rows), gate = real.contents[plate.name], real.gates[plate.name]
-    if len(real.plates) > 1:
+    if len(real.plates) > 1 or not 0 < len(rows) * _FEWEST_CANDIDATES <= _MOST_DRAWN:
         return
     found = [x.fields for x in combinations(plate, values, rows * 0, gate) if not x.repeatable]
     found += [(x,) for x in of_kind(plate, "time") if _fills_its_range(values[x], plate.fields[x])]
@@ -105,7 +105,7 @@ def find_series(real: RealExport, plate: Plate) -> Iterator[Series]:
     keys = sorted(
         found[0], key=lambda x: ["time", "number", "clock", "label"].index(plate.fields[x].kind)
     )
-    candidates = int(np.clip(_MOST_DRAWN // len(rows), _FEWEST_CANDIDATES, _MOST_CANDIDATES))
+    candidates = min(_MOST_DRAWN // len(rows), _MOST_CANDIDATES)
     series, evidence = Series(plate.name, tuple(keys), candidates), {}
     for name in () if plate.fields[keys[0]].labels else of_kind(plate, "number"):
         pairs = pd.DataFrame({"now": values[name], "before": series.before(values, name)}).dropna()
