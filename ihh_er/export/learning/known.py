@@ -8,11 +8,13 @@ from msgspec.structs import replace
 from ihh_er.base.arrays import Array, Rows
 from ihh_er.export.contents import Plate
 from ihh_er.export.gate import Gate
+from ihh_er.export.learning.survey import RealRows
 from ihh_er.export.plates.history import previous
 from ihh_er.export.plates.members import Members, group_of
 from ihh_er.export.plates.program import Program
 from ihh_er.export.plates.steps import Distinct, Step
 from ihh_er.export.plates.trace import YES_OR_NO
+from ihh_er.export.rules.evidence import ENOUGH_EXPECTED
 from ihh_er.export.rules.names import part_of, split
 from ihh_er.export.rules.terms import Expression, evaluate, term
 
@@ -91,19 +93,34 @@ class Known:
                 history = replace(history, recent=tuple(dict.fromkeys(history.recent + fields)))
         return replace(program, history=history, steps=tuple(steps.values()))
 
-    def with_flags(self, program: Program, values: Rows, gate: Gate) -> Program:
-        """Appends a step for each flag among the values, which knows how many before it are up."""
-        history, steps = program.history, list(program.steps)
+    def with_flags(self, program: Program, real: RealRows) -> Program:
+        """Appends a step for each of the plate's flags, which knows how many before it are up.
+
+        One that persists is averaged, and has one conditional for first rows and one for the rest.
+        """
+        history, steps, values = program.history, list(program.steps), real.values
+        later = np.flatnonzero(np.diff(real.context.sequences) == 0) + 1
         for flags in (flags for flags, _ in self.sets.values() if flags[0] in values):
+            lasting = tuple(
+                x for x in flags if _go_together(values[x][later - 1], values[x][later])
+            )
             for i, name in enumerate(flags):
+                step = Step(name=name, labels=YES_OR_NO, low=0, high=1)
                 hints = {part_of(name, "flags before it"): term("+", *flags[:i])} if i > 1 else {}
-                steps.append(Step(name=name, labels=YES_OR_NO, low=0, high=1, hints={**hints}))
-            if not gate.passes(evaluate(is_empty := term("==", term("+", *flags), 0), values)):
+                origin = previous(name) if name in lasting else None
+                steps.append(replace(step, hints=hints, origin=origin))
+            if not real.gate.passes(evaluate(is_empty := term("==", term("+", *flags), 0), values)):
                 steps[-1] = replace(steps[-1], rules=(is_empty,))
             if history:
-                carried, averaged = history.carried + flags, history.averaged + flags
+                carried, averaged = history.carried + flags, history.averaged + lasting
                 history = replace(history, carried=carried, averaged=averaged)
         return replace(program, history=history, steps=tuple(steps))
+
+
+def _go_together(first: Array, second: Array) -> bool:
+    """Tells whether two flags are clearly up together twice as often as by chance."""
+    both, by_chance = first @ second, first.sum() * second.sum() / max(len(first), 1)
+    return bool(both >= 2 * by_chance + ENOUGH_EXPECTED)
 
 
 def counting(program: Program, members: Members) -> Program:

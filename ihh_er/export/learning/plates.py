@@ -82,7 +82,7 @@ def learn_plates(
         program = planned(real._replace(member=next(iter(members), None)), declared[plate.name])
         if not is_single:
             program = known.within_parents(program, plate, members)
-        program, shown = learned(real, known.with_flags(program, values, real.gate))
+        program, shown = learned(real, known.with_flags(program, real))
         endings = ending_times(real.plate, values, real.gate)
         fields |= {name: replace(plate.fields[split(name)[0]], after=None) for name in endings}
         models[plate.name] = PlateModel(sizes[plate.name], count, is_single, program, endings)

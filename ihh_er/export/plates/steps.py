@@ -55,7 +55,7 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
         soft_bounds: Variables that it is seldom above, so that whether it is comes first.
         reuses: Memories of earlier labels, one of which it may have again, with a weight for each.
         units: Its scale under each label of another field.
-        origin: What it may be drawn as a change from.
+        origin: What it may be drawn as a change from. A label only has another conditional there.
         wrap: DAY for a time of day, whose changes go round the clock.
         rounding: A unit that many of its values are multiples of, such as five minutes.
         rules: What no row may match. This step gives the last of their variables.
@@ -136,9 +136,9 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
         value = trace.sample(site, where & ~has_origin, obs)
         if not self.origin:
             return value
-        moved = site._replace(
-            key=part_of(site.key, "moved"), origin=origin, is_origin_optional=True
-        )
+        moved = site._replace(key=part_of(site.key, "moved"))
+        if not site.labels:
+            moved = moved._replace(origin=origin, is_origin_optional=True)
         return np.where(has_origin, trace.sample(moved, where & has_origin, obs), value)
 
     def _in_units(self, trace: Trace, _: Site, where: Array, obs: Array, origin: Array) -> Array:
