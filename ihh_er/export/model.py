@@ -27,7 +27,7 @@ from ihh_er.export.summary import summary
 from ihh_er.network.provenance import Privacy
 from ihh_er.tables.database.address import is_database, require_sqlalchemy
 
-_MOST_FAILURES = 100  # draws in which every person has a total beyond its limits
+_MOST_FAILURES = 100  # draws in a row that give no one
 
 
 class Export(Struct, frozen=True, eq=False, omit_defaults=True):
@@ -110,10 +110,15 @@ class Export(Struct, frozen=True, eq=False, omit_defaults=True):
             if self.reshapes.series and sizes[counted] <= self.reshapes.sizes[counted]:
                 return  # more would repeat its cells
             failures = 0
-            while (before := left) and failures < _MOST_FAILURES:
+            while before := left:
                 # Everyone has a row, so this many people are enough.
                 yield from drawn(dict.fromkeys(sizes, 0) | {people: left, counted: left})
-                failures += left == before
+                failures = failures + 1 if left == before else 0
+                if failures > _MOST_FAILURES:
+                    raise InputError(
+                        "Hardly anyone whom the model draws has totals within their limits. Give "
+                        "it more people, or lower `min_people` in the spec."
+                    )
 
     def rules(self) -> list[Rule]:
         """What holds in every synthetic row, whether it was found or declared."""

@@ -12,7 +12,7 @@ from ihh_er.base.threads import one_blas_thread
 from ihh_er.export.contents import Contents, Field, Plate
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.estimation import estimated
-from ihh_er.export.learning.known import Known, counting
+from ihh_er.export.learning.invariants import Invariants, counting
 from ihh_er.export.learning.planning import planned, with_rules
 from ihh_er.export.learning.protection import without_longest, without_rare_fields
 from ihh_er.export.learning.survey import RealRows
@@ -33,9 +33,9 @@ _FEW = 10  # times `min_people`. With more people, the limits leave out under a 
 
 @one_blas_thread()
 def learn_plates(
-    plates: Sequence[Plate], contents: Contents, min_people: int, known: Known
+    plates: Sequence[Plate], contents: Contents, min_people: int, invariants: Invariants
 ) -> Plates:
-    """Returns a model of each plate's count and rows, which keeps all that is `known` of them."""
+    """Returns a model of each plate's count and rows, which keeps the invariants."""
     declared = {plate.name: list[Expression]() for plate in plates}
     for plate in plates:
         for text in plate.never:
@@ -49,14 +49,14 @@ def learn_plates(
     fields, labels = dict[str, Field](), dict[str, tuple[str, ...]]()
 
     def learned(real: RealRows, program: Program) -> tuple[Program, Rows]:
-        program, record = _learned(real, program, known)
+        program, record = _learned(real, program, invariants)
         labels.update(record.labels)
-        fields.update({x: f for x, f in real.plate.fields.items() if known.is_inherited(x)})
+        fields.update({x: f for x, f in real.plate.fields.items() if invariants.is_inherited(x)})
         return program, {name: record.values[name] for name in program.shown}
 
     def real_rows(plate: Plate, values: Rows, context: Context, owners: Array) -> RealRows:
         above = {name: field for name, field in fields.items() if name in context.inherited}
-        own = {name: field for name, field in plate.fields.items() if name not in known.flags}
+        own = {name: field for name, field in plate.fields.items() if name not in invariants.flags}
         gate = Gate(owners, min_people)
         return RealRows(replace(plate, fields=own), values, context, above, labels, gate)
 
@@ -64,7 +64,9 @@ def learn_plates(
         (values, parent), count = contents[plate.name], None
         is_single = bool(plate.parent) and not np.any(np.diff(parent) == 0)
         members = (
-            {} if is_single else known.members(plate, values, Gate(people[plate.name], min_people))
+            {}
+            if is_single
+            else invariants.members(plate, values, Gate(people[plate.name], min_people))
         )
         if plate.parent:
             counts, name = family.count(plate, parent), count_name(plate)
@@ -81,8 +83,8 @@ def learn_plates(
         real = real_rows(plate, values, context, people[plate.name])
         program = planned(real._replace(member=next(iter(members), None)), declared[plate.name])
         if not is_single:
-            program = known.within_parents(program, plate, members)
-        program, shown = learned(real, known.with_flags(program, real))
+            program = invariants.within_parents(program, plate, members)
+        program, shown = learned(real, invariants.with_flags(program, real))
         endings = ending_times(real.plate, values, real.gate)
         fields |= {name: replace(plate.fields[split(name)[0]], after=None) for name in endings}
         models[plate.name] = PlateModel(sizes[plate.name], count, is_single, program, endings)
@@ -115,8 +117,10 @@ def _declared(text: str, plate: Plate, plates: Sequence[Plate]) -> tuple[str, Ex
     return next(x.name for x in reversed(line) if names_in(rule) & x.fields.keys()), rule
 
 
-def _learned(real: RealRows, program: Program, known: Known) -> tuple[Program, RecordedRun]:
-    program = with_rules(program, known.rules.get(real.plate.name, ()))
+def _learned(
+    real: RealRows, program: Program, invariants: Invariants
+) -> tuple[Program, RecordedRun]:
+    program = with_rules(program, invariants.rules.get(real.plate.name, ()))
     record = program.observe(real.context, real.values, real.labels)
     program = with_rules(
         program, rules_of_endings(real.plate, real.above, record.values, real.gate)
@@ -124,7 +128,7 @@ def _learned(real: RealRows, program: Program, known: Known) -> tuple[Program, R
     program = with_rules(program, _zeros(program, record, real))
     parts = (step.part(part) for step in program.steps for part in ("blank", "score"))
     trended = {*real.above, *real.plate.fields, *parts}
-    may_follow = functools.partial(known.may_follow, real.plate.name, real.context.inherited)
+    may_follow = functools.partial(invariants.may_follow, real.plate.name, real.context.inherited)
     return estimated(program, record, trended, may_follow, real.gate), record
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ihh_er.base.arrays import Array
 from ihh_er.export.contents import Contents, Plate
 from ihh_er.export.learning.density import grid_and_limits
-from ihh_er.export.learning.known import Known
+from ihh_er.export.learning.invariants import Invariants
 from ihh_er.export.plates.rows import only
 from ihh_er.export.reshapes.reshape import (
     PlateTree,
@@ -85,9 +85,9 @@ class Aggregate(Reshape, frozen=True, tag="aggregate"):
         contents = with_values(contents, self.plate, {self.field: values})
         return only(plates, contents, {top: ~np.isin(contents[top].parent, people)})
 
-    def declare(self, plates: PlateTree, known: Known) -> None:
+    def declare(self, plates: PlateTree, invariants: Invariants) -> None:
         if self.operation == "any":
-            known.unwritten.add(self.field)
+            invariants.unwritten.add(self.field)
 
     def rule(self) -> Rule:
         source, rows = spoken(self.source or ""), f"its rows in {spoken(self.child)}"

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array
 from ihh_er.export.contents import Contents, Plate, PlateRows
-from ihh_er.export.learning.known import Known
+from ihh_er.export.learning.invariants import Invariants
 from ihh_er.export.learning.plates import learn_plates
 from ihh_er.export.plates.model import Plates
 from ihh_er.export.plates.rows import at_most, joined
@@ -93,17 +93,19 @@ class Reshapes(Struct, frozen=True, eq=False, omit_defaults=True):
             contents = _of_fields(before, step.inverse(before, contents))
         return contents
 
-    def known(self, plates: PlateTree) -> Known:
-        known = Known()
+    def invariants(self, plates: PlateTree) -> Invariants:
+        invariants = Invariants()
         for step, before in zip(self.steps, self._trees(plates), strict=False):
-            step.declare(before, known)
-        return known
+            step.declare(before, invariants)
+        return invariants
 
     def learn(self, plates: PlateTree, contents: Contents, min_people: int) -> Plates:
         """Fits a model to the reshaped rows. What it says of protection names the layout's own."""
-        known = self.known(plates)
-        model = learn_plates(self.plates(plates), self.forward(plates, contents), min_people, known)
-        beyond = {field_of(name): 1 for name in model.beyond if name not in known.unwritten}
+        invariants = self.invariants(plates)
+        model = learn_plates(
+            self.plates(plates), self.forward(plates, contents), min_people, invariants
+        )
+        beyond = {field_of(name): 1 for name in model.beyond if name not in invariants.unwritten}
         blanked = tuple(name for name in model.blanked if name == field_of(name))
         cut_rows = dict.fromkeys(map(field_of, model.cut_rows), 1)
         return replace(model, beyond=beyond, blanked=blanked, cut_rows=cut_rows)
@@ -149,7 +151,7 @@ class Reshapes(Struct, frozen=True, eq=False, omit_defaults=True):
 
     def _rules_of(self, plates: PlateTree, model: Plates | PrivatePlates) -> list[Rule]:
         """Lists the model's rules, but for those about a field that is not written as drawn."""
-        unwritten = tuple(part_of(name, "") for name in self.known(plates).unwritten)
+        unwritten = tuple(part_of(name, "") for name in self.invariants(plates).unwritten)
         return [
             rule
             for rule in model.rules(self.plates(plates))

@@ -7,7 +7,7 @@ import pandas as pd
 from msgspec.structs import replace
 
 from ihh_er.export.contents import Contents, Field, Plate
-from ihh_er.export.learning.known import Known
+from ihh_er.export.learning.invariants import Invariants
 from ihh_er.export.learning.survey import LONG_LIST
 from ihh_er.export.plates.rows import people_of
 from ihh_er.export.reshapes.reshape import (
@@ -58,8 +58,8 @@ class Level(Reshape, frozen=True, tag="level"):
         levels = self.medians(plates, contents).to_numpy()
         return with_values(contents, self.plate, {self._name: levels})
 
-    def declare(self, plates: PlateTree, known: Known) -> None:
-        known.unwritten.add(self._name)
+    def declare(self, plates: PlateTree, invariants: Invariants) -> None:
+        invariants.unwritten.add(self._name)
 
 
 def find_levels(real: RealExport, top: Plate) -> Iterator[Level]:

@@ -11,7 +11,7 @@ from ihh_er.base.arrays import Array, Rows, take
 from ihh_er.base.errors import printable
 from ihh_er.export.contents import Contents, Plate, PlateRows
 from ihh_er.export.gate import Gate
-from ihh_er.export.learning.known import Known
+from ihh_er.export.learning.invariants import Invariants
 from ihh_er.export.plates.model import count_name
 from ihh_er.export.plates.rows import in_order, places
 from ihh_er.export.reshapes.reshape import (
@@ -128,14 +128,14 @@ class ResultPanel(Reshape, frozen=True, tag="panel"):
         serial = places(contents[self.plate].parent)[0] + 1.0
         return with_values(contents, self.plate, dict.fromkeys(self.serials, serial))
 
-    def declare(self, plates: PlateTree, known: Known) -> None:
+    def declare(self, plates: PlateTree, invariants: Invariants) -> None:
         """Declares that an occasion has at least one test."""
         plate, home = named(plates, self.plate), self.plate
         lacks = [term("blank", self._columns(plate, x)[x.columns[0]]) for x in self.tests]
         if self.has_others:
             home = count_name(Plate(self._others, self.plate, {}))
             lacks.append(term("==", home, 0))
-        known.rules.setdefault(home, []).append(term("and", *lacks))
+        invariants.rules.setdefault(home, []).append(term("and", *lacks))
 
 
 def find_panel(real: RealExport, plate: Plate) -> Iterator[ResultPanel | Unique]:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from ihh_er.base.arrays import Array, Rows
 from ihh_er.export.contents import Contents, Plate, PlateRows
 from ihh_er.export.gate import Gate
-from ihh_er.export.learning.known import Known
+from ihh_er.export.learning.invariants import Invariants
 from ihh_er.export.plates.rows import people_of
 from ihh_er.export.rules.names import field_of, part_of
 from ihh_er.export.rules.never import parse_never
@@ -43,7 +43,7 @@ class Reshape(Struct, frozen=True, eq=False, omit_defaults=True):
         """Returns the rows that `forward` was given, or for drawn rows, the nearest valid ones."""
         return contents
 
-    def declare(self, plates: PlateTree, known: Known) -> None:
+    def declare(self, plates: PlateTree, invariants: Invariants) -> None:
         """Adds what holds of the reshaped rows by construction, for the model to keep."""
 
     def rule(self) -> Rule | None:

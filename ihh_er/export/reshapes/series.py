@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array, Rows
 from ihh_er.export.contents import Contents, Field, Plate
-from ihh_er.export.learning.known import Known
+from ihh_er.export.learning.invariants import Invariants
 from ihh_er.export.plates.rows import only
 from ihh_er.export.reshapes.reshape import (
     PlateTree,
@@ -89,8 +89,8 @@ class Series(Reshape, frozen=True, tag="series"):
         picked = {name: x[chosen] for name, x in values.items()}
         return only(plates, with_values(contents, self.plate, picked), {self.plate: kept})
 
-    def declare(self, plates: PlateTree, known: Known) -> None:
-        known.unwritten.update(self._lags.values())
+    def declare(self, plates: PlateTree, invariants: Invariants) -> None:
+        invariants.unwritten.update(self._lags.values())
 
 
 def find_series(real: RealExport, plate: Plate) -> Iterator[Series]:

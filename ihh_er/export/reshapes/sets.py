@@ -10,7 +10,7 @@ from ihh_er.base.arrays import Array
 from ihh_er.base.errors import printable
 from ihh_er.export.contents import Contents, Field, Plate
 from ihh_er.export.gate import Gate
-from ihh_er.export.learning.known import Known
+from ihh_er.export.learning.invariants import Invariants
 from ihh_er.export.plates.trace import YES_OR_NO
 from ihh_er.export.reshapes.reshape import (
     PlateTree,
@@ -86,9 +86,9 @@ class LabelSet(Reshape, frozen=True, tag="set"):
             contents, self.plate, {self.field: np.where(codes < size, codes, np.nan)}
         )
 
-    def declare(self, plates: PlateTree, known: Known) -> None:
+    def declare(self, plates: PlateTree, invariants: Invariants) -> None:
         starts = np.append(0, np.bincount(self.groups).cumsum())
-        known.add_set(self.plate, self.field, self._flags, starts)
+        invariants.add_set(self.plate, self.field, self._flags, starts)
 
 
 def find_set(real: RealExport, plate: Plate) -> Iterator[LabelSet]:

@@ -8,7 +8,7 @@ import numpy as np
 from ihh_er.base.arrays import Array, Rows, take
 from ihh_er.export.contents import Contents, Plate
 from ihh_er.export.gate import Gate
-from ihh_er.export.learning.known import Known
+from ihh_er.export.learning.invariants import Invariants
 from ihh_er.export.plates.rows import only, places
 from ihh_er.export.reshapes.reshape import (
     ROW,
@@ -61,11 +61,11 @@ class Unique(Reshape, frozen=True, tag="unique"):
         (name,) = self.fields
         return with_values(contents, self.plate, {name: _ranks(values[name], parent)})
 
-    def declare(self, plates: PlateTree, known: Known) -> None:
+    def declare(self, plates: PlateTree, invariants: Invariants) -> None:
         if self.is_serial:
-            known.unwritten.update(self.fields)
+            invariants.unwritten.update(self.fields)
         else:
-            known.unique[self.plate, self.fields] = self.repeatable
+            invariants.unique[self.plate, self.fields] = self.repeatable
 
     def rule(self) -> Rule:
         but = ", but for labels that often repeat" if self.repeatable else ""

@@ -1,4 +1,4 @@
-"""What is known of reshaped rows by construction, and the steps and rules that keep it."""
+"""What holds of reshaped rows by construction, and the steps and rules that keep it."""
 
 from dataclasses import dataclass, field
 
@@ -20,7 +20,7 @@ from ihh_er.export.rules.terms import Expression, evaluate, term
 
 
 @dataclass(frozen=True)
-class Known:
+class Invariants:
     """Each reshape adds to this, and the learning reads it.
 
     Attributes:
@@ -49,14 +49,15 @@ class Known:
         The flags have weighed all that is inherited, so a group follows only its own rows. They
         stand for their set in other plates. Only a flag's own step reads its mean and its hint.
         """
-        name = split(variable)[0]
-        if split(key)[0] in self.sets and key == group_of(split(key)[0]):
-            is_its_memory = variable.startswith(part_of(split(key)[0], ""))
+        (name, _), (owner, _) = split(variable), split(key)
+        if owner in self.sets and key == group_of(owner):
+            is_its_memory = variable.startswith(part_of(owner, ""))
             return variable == previous(key) or not (is_its_memory or variable in inherited)
         if variable in self.sets:
             return self.homes[variable] == plate
-        is_private = name in self.flags and key in self.flags and variable != previous(name)
-        return key == name or not is_private
+        if name in self.flags and variable != previous(name) and self.flags.keys() & {key, owner}:
+            return name in (key, owner)
+        return True
 
     def is_inherited(self, name: str) -> bool:
         """Tells whether the rules and the trends of later plates may read a field."""
