@@ -104,6 +104,7 @@ def _as_a_value(survey: Survey, step: Step, earlier: list[str], has_formula: boo
     step = _with_copy(survey, step, copies)
     name, history, values = step.name, survey.history, _not_computed(survey, step)
     hints, offers = dict(sources.typical(survey, step, earlier)), dict[str, Expression]()
+    hints |= sources.ranges(survey, step, earlier)
     if history and history.key in earlier:
         offers["as in the last row like this"] = when_last_alike(name)
     if history and not (offers and step.units):

@@ -1,5 +1,6 @@
 """Where a field's value often comes from: an earlier row, another field, or a rounded number."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -12,11 +13,12 @@ from ihh_er.export.plates.rows import places
 from ihh_er.export.plates.steps import Source, Step
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_off_mode, typing_errors
 from ihh_er.export.rules.names import spoken
-from ihh_er.export.rules.terms import Expression, TableLookup, are_equal, evaluate, names_in
+from ihh_er.export.rules.terms import Expression, TableLookup, are_equal, evaluate, names_in, term
 
 _SUBSAMPLE, _PROBE_ROWS = 5_000, 300  # rows
 _LEAST_ODDS_RATIO = 2.5  # a weaker pull toward one value is left to the regression
 _LEAST_SHARE, _MOST_SOURCES = 0.02, 3
+_MOSTLY = 0.8  # of the rows that have a label or meet a comparison, that do both; set by hand
 _LEAST_GAIN = 0.05  # nats a row, for a part that says whether a value is round
 
 
@@ -108,6 +110,26 @@ def typical(survey: Survey, step: Step, earlier: Sequence[str]) -> Iterator[tupl
         )
         if lookup:
             yield step.part(f"typical for {key}"), lookup
+
+
+def ranges(survey: Survey, step: Step, earlier: Sequence[str]) -> Iterator[tuple[str, Expression]]:
+    """Yields the comparisons that nearly give a label, as a result and its range give a flag."""
+    if not 1 < len(step.labels) <= LONG_LIST:
+        return
+    numbers, rows = (
+        survey.of_kind("number", among=earlier),
+        subsample(len(survey.gate.people), _SUBSAMPLE),
+    )
+    has = survey.values[step.name][rows, None] == np.arange(len(step.labels))
+    bounds = [name for name in numbers if 1 < survey.size(name) <= LONG_LIST]
+    results = [name for name in numbers if survey.size(name) > LONG_LIST]
+    for result, sign, bound in itertools.product(results, "<>", bounds):
+        comparison = term(sign, result, bound)
+        holds = evaluate(comparison, {x: survey.values[x][rows] for x in (result, bound)})
+        both = has[holds].sum(0)
+        is_clear = both >= np.maximum(_MOSTLY * (has.sum(0) + holds.sum() - both), ENOUGH_EXPECTED)
+        if np.any(is_clear & (both < len(rows) / 2)):
+            yield step.part(f"{spoken(result)} {sign} {spoken(bound)}"), term("*", comparison, 1)
 
 
 def rounding_of(values: Array, step: float, units: Sequence[float]) -> float:

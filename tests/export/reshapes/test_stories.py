@@ -219,3 +219,11 @@ def test_ten_thousand_codes_keep_the_story():
     assert given(tables, "Methimazole", THYROID) == pytest.approx(
         given(real, "Methimazole", THYROID), abs=0.03
     )
+
+
+def test_a_flag_follows_its_result_and_a_range_that_differs_between_people(drawn):
+    rng, n = np.random.default_rng(0), 1_500
+    top, result = rng.choice([97, 104, 118, 133], n), rng.normal(100, 15, n).round()
+    flag = np.where(result > top, "HIGH", "NORMAL")
+    rows = drawn(pd.DataFrame({"Result": result, "Top": top, "Flag": flag}), n=5_000)[1]
+    assert np.mean((rows["Result"] > rows["Top"]) == (rows["Flag"] == "HIGH")) > 0.995
