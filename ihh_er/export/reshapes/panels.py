@@ -60,6 +60,7 @@ class ResultPanel(Reshape, frozen=True, tag="panel"):
         key: The field whose labels are the tests.
         has_others: Whether some tests have no columns. Their rows go under their occasion.
         serials: Fields that only number a parent's rows. They are numbered anew, from 1.
+        is_shuffled: Whether an occasion's rows come in any order, and not in that of `tests`.
     """
 
     key: str
@@ -67,6 +68,7 @@ class ResultPanel(Reshape, frozen=True, tag="panel"):
     tests: tuple[PanelTest, ...]
     has_others: bool = False
     serials: tuple[str, ...] = ()
+    is_shuffled: bool = False
 
     def _columns(self, plate: Plate, test: PanelTest) -> dict[str, str]:
         label = printable(plate.fields[self.key].labels[test.code])
@@ -123,6 +125,8 @@ class ResultPanel(Reshape, frozen=True, tag="panel"):
         values = {name: np.concatenate([x.values[name] for x in parts]) for name in names}
         values |= {name: wide[name][occasion] for name in self.shared}
         order = values[plate.sequence] if plate.sequence in names else occasion
+        if self.is_shuffled and plate.sequence not in names:
+            order = order + np.random.default_rng(len(order)).random(len(order))
         contents = contents | {self.plate: PlateRows(values, parent[occasion])}
         contents = in_order(plates, contents, {self.plate: order})
         serial = places(contents[self.plate].parent)[0] + 1.0
@@ -177,7 +181,8 @@ def find_panel(real: RealExport, plate: Plate) -> Iterator[ResultPanel | Unique]
             yield from (
                 x for x in find_unique(real, plate) if key in x.fields or x.fields in plate.unique
             )
-        yield ResultPanel(plate.name, key, shared, tests, not is_wide.all(), serials)
+        tests, is_shuffled = _in_usual_order(tests, codes, occasion)
+        yield ResultPanel(plate.name, key, shared, tests, not is_wide.all(), serials, is_shuffled)
 
 
 def _is_serial(values: Array, parent: Array) -> bool:
@@ -211,8 +216,8 @@ def _is_shared(values: Array, occasion: Array, codes: Array) -> bool:
 
 
 def _tests(values: Rows, key: str, occasion: Array, gate: Gate) -> tuple[PanelTest, ...]:
-    """Returns the commonest tests that there is room for, in the order in which they come."""
-    tests, place = list[PanelTest](), pd.Series(occasion).groupby(occasion).cumcount()
+    """Returns the commonest tests that there is room for."""
+    tests = list[PanelTest]()
     for code, count in pd.Series(values[key]).value_counts().items():
         rows = values[key] == code
         if count < _STRAY * occasion.max() or not gate.passes(rows):
@@ -228,5 +233,20 @@ def _tests(values: Rows, key: str, occasion: Array, gate: Gate) -> tuple[PanelTe
         columns = [lead, *(name for name in columns if name != lead)]
         if len(columns) + sum(len(x.columns) for x in tests) <= _MOST_COLUMNS:
             tests.append(PanelTest(int(code), tuple(columns), constants))
-    usual = place.groupby(values[key]).mean()
-    return tuple(sorted(tests, key=lambda test: usual[test.code]))
+    return tuple(tests)
+
+
+def _in_usual_order(
+    tests: tuple[PanelTest, ...], codes: Array, occasion: Array
+) -> tuple[tuple[PanelTest, ...], bool]:
+    """Sorts tests by how many others mostly precede them, and tells whether there is no order."""
+    rows = np.full((occasion.max() + 1, len(tests)), np.nan)
+    for i, test in enumerate(tests):
+        rows[occasion[codes == test.code], i] = np.flatnonzero(codes == test.code)
+    follows = np.array([np.sum(x[:, None] > rows, 0) for x in rows.T]).reshape(
+        len(tests), len(tests)
+    )
+    order = np.argsort(np.sum(follows > follows.T, 1), kind="stable")
+    # Shuffled rows have half of their pairs against the usual order, and sorted ones have none.
+    is_shuffled = np.minimum(follows, follows.T).sum() / 2 > follows.sum() / 4
+    return tuple(tests[i] for i in order), bool(is_shuffled)

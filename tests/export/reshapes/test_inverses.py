@@ -94,3 +94,19 @@ def test_ten_thousand_codes_make_few_groups_that_each_pass_the_gate():
     assert len(titles) == len(set(titles)) <= 41
     assert gate.passes_each(groups[codes], len(titles)).all()
     assert np.bincount(groups)[groups[:10]].tolist() == [1] * 10
+
+
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_the_tests_of_an_occasion_come_back_in_their_order_or_in_none(is_shuffled):
+    rng = np.random.default_rng(0)
+    lists = [[[2, 0, 3, 1], [3, 1]][i] for i in rng.integers(2, size=300)]
+    tests = np.concatenate([rng.permutation(x) if is_shuffled else x for x in lists]) * 1.0
+    fields = {"test": Field("test", "label", tuple("abcd")), "value": Field("value", "number")}
+    plates = Plate("people", None, {}), Plate("results", "people", fields)
+    values = {"test": tests, "value": rng.random(len(tests))}
+    parent = np.arange(300).repeat(list(map(len, lists)))
+    contents = {"people": PlateRows({}, np.arange(300)), "results": PlateRows(values, parent)}
+    reshapes = find_reshapes(plates, contents, 5)
+    again = reshapes.inverse(plates, reshapes.forward(plates, contents))["results"].values["test"]
+    in_order = [np.mean(x == np.concatenate(lists)) for x in (tests, again)]
+    assert in_order[1] == pytest.approx(in_order[0], abs=0.06 * is_shuffled)
