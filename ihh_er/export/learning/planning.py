@@ -71,6 +71,8 @@ def _step(survey: Survey, dependence: Dependence, name: str, earlier: list[str])
         step = _as_a_value(survey, step, earlier, name in dependence.near_a_formula)
     hints = step.hints | bounds.room(survey, step)
     offers = tuple(x for x in step.sources if _gives_enough(survey, name, x.expression))
+    if earlier[-1:] == [survey.real.plate.sequence]:
+        hints |= bounds.pace(survey)
     return replace(step, soft_bounds=bounds.soft_bounds(survey, name), hints=hints, sources=offers)
 
 
@@ -102,6 +104,7 @@ def _as_a_value(survey: Survey, step: Step, earlier: list[str], has_formula: boo
     step = _with_copy(survey, step, copies)
     name, history, values = step.name, survey.history, _not_computed(survey, step)
     hints, offers = dict(sources.typical(survey, step, earlier)), dict[str, Expression]()
+    hints |= sources.ranges(survey, step, earlier)
     if history and history.key in earlier:
         offers["as in the last row like this"] = when_last_alike(name)
     if history and not (offers and step.units):

@@ -12,6 +12,8 @@ from msgspec import Struct, field
 
 from ihh_er.base.arrays import Array
 from ihh_er.export.contents import DAY
+from ihh_er.export.plates.history import in_recent_rows
+from ihh_er.export.plates.members import Members, group_of
 from ihh_er.export.plates.trace import WEEK, YEAR, Site, Trace
 from ihh_er.export.plates.units import SCORE_STEP, Units
 from ihh_er.export.rules.names import part_of, split
@@ -28,6 +30,21 @@ class Source(NamedTuple):
     is_exact: bool = False
 
 
+class Distinct(NamedTuple):
+    """A field and some `others` never repeat together, unless `label` is one of `repeatable`."""
+
+    others: tuple[str, ...]
+    label: str
+    repeatable: tuple[int, ...]
+
+    def repeats(self, trace: Trace, name: str) -> Array:
+        """Returns the field's values that would repeat a recent row, with the shape (rows, any)."""
+        is_alike = ~np.isin(trace.values[in_recent_rows(self.label)], self.repeatable)
+        for other in self.others:
+            is_alike &= trace.values[in_recent_rows(other)] == trace.values[other][:, None]
+        return np.where(is_alike, trace.values[in_recent_rows(name)], np.nan)
+
+
 class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults=True, tag="value"):
     """A label or a number is blank, or has the value of a source, or is drawn.
 
@@ -38,10 +55,12 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
         soft_bounds: Variables that it is seldom above, so that whether it is comes first.
         reuses: Memories of earlier labels, one of which it may have again, with a weight for each.
         units: Its scale under each label of another field.
-        origin: What it may be drawn as a change from.
+        origin: What it may be drawn as a change from. A label only has another conditional there.
         wrap: DAY for a time of day, whose changes go round the clock.
         rounding: A unit that many of its values are multiples of, such as five minutes.
         rules: What no row may match. This step gives the last of their variables.
+        members: The groups of its labels, if the parent's flags say which of them it may have.
+        distinct: The combinations that it completes, and that never repeat under a parent.
     """
 
     name: str
@@ -60,6 +79,8 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
     wrap: float = 0.0
     rounding: float = 0.0
     rules: tuple[Expression, ...] = ()
+    members: Members | None = None
+    distinct: tuple[Distinct, ...] = ()
 
     def run(self, trace: Trace, obs: Array) -> None:
         is_open = np.ones(trace.size, bool)
@@ -74,9 +95,16 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
             trace.flag(self.part(f"beyond {bound}"), is_open & ~np.isnan(limit), obs > limit)
 
         site = Site(self.name, self.name, self.labels, self.step, self.low, self.high)
+        if repeats := [x.repeats(trace, self.name) for x in self.distinct]:
+            site = site._replace(taken=np.hstack(repeats))
+        if self.members:
+            self.members.sample_group(trace, site, obs)
         value, is_open, taken = _copied(trace, site, self.sources, is_open, obs)
+        taken += repeats
         for memory, weights in self.reuses.items():
             earlier = trace.values[memory]
+            if self.members:
+                earlier = self.members.open_among(trace, self.name, earlier)
             for offered in taken:
                 is_taken = earlier[..., None] == offered.reshape(trace.size, 1, offered[:1].size)
                 earlier = np.where(is_taken.any(-1), np.nan, earlier)
@@ -102,13 +130,15 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
 
     def _drawn(self, trace: Trace, site: Site, where: Array, obs: Array, origin: Array) -> Array:
         """Samples the value. Rows with an origin have a conditional of their own."""
+        if self.members:
+            return self.members.sample_label(trace, site, where, obs)
         has_origin = ~np.isnan(origin)
         value = trace.sample(site, where & ~has_origin, obs)
         if not self.origin:
             return value
-        moved = site._replace(
-            key=part_of(site.key, "moved"), origin=origin, is_origin_optional=True
-        )
+        moved = site._replace(key=part_of(site.key, "moved"))
+        if not site.labels:
+            moved = moved._replace(origin=origin, is_origin_optional=True)
         return np.where(has_origin, trace.sample(moved, where & has_origin, obs), value)
 
     def _in_units(self, trace: Trace, _: Site, where: Array, obs: Array, origin: Array) -> Array:
@@ -156,7 +186,8 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
         """The variables beside the field that the next row looks back at."""
         sources = [self.part(f"is {x.name}") for x in self.sources if not x.is_exact]
         scores = [self.part("score")] if self.units else []
-        return [*sources, *map(self._is_among, self.reuses), *scores, *self.gaps]
+        groups = [group_of(self.name)] if self.members else []
+        return [*sources, *map(self._is_among, self.reuses), *scores, *groups, *self.gaps]
 
     @functools.cached_property
     def all_rules(self) -> list[Expression]:
