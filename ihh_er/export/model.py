@@ -52,8 +52,8 @@ class Export(Struct, frozen=True, eq=False, omit_defaults=True):
 
     def sizes(self, n: int | None = None) -> dict[str, int]:
         """Returns the expected rows of the layout's plates, for `n` people or the real number."""
-        if not (real := self.reshapes.sizes):
-            return self.plates.sizes(self.layout.counted, n)
+        read = self.reshapes.sizes or self.plates.sizes(self.layout.counted, None)
+        real = {x.name: read[x.name] / self.layout.share(x.name) for x in self.layout.plates}
         scale = 1 if n is None else n / real[self.layout.counted]
         return {name: round(scale * rows) for name, rows in real.items()}
 

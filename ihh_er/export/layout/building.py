@@ -23,7 +23,7 @@ from ihh_er.export.layout.columns import Identifier, Listed, OutputColumn, Place
 from ihh_er.export.layout.fields import NO_YES, Fields, in_rules
 from ihh_er.export.layout.groups import as_codes, as_values, follow
 from ihh_er.export.layout.identifiers import pattern_of
-from ihh_er.export.layout.keys import Key, Place
+from ihh_er.export.layout.keys import Key, Place, unique_sets
 from ihh_er.export.layout.labels import (
     Action,
     Change,
@@ -70,6 +70,14 @@ def _check_anchors(files: Sequence[File]) -> None:
                 )
 
 
+def _with_unique(plate: Plate, table: OutputTable) -> Plate:
+    """The plate with its own fields among each list of columns that never repeat together."""
+    sources = [column.source for column in table.columns]
+    names = [getattr(x, "field", None) or getattr(x, "link", None) for x in sources]
+    own = (tuple(str(names[i]) for i in key if names[i] in plate.fields) for key in table.unique)
+    return replace(plate, unique=tuple(dict.fromkeys(filter(None, own))))
+
+
 class _Builder:
     """Puts each column's values in a plate, and notes how the column is to be written."""
 
@@ -105,6 +113,7 @@ class _Builder:
         parts = {name: self._part(files[name]) for name in columns}
         plates = {name: self._fields.plate(name, ordering) for name in tree.parents}
         tables = [self._table(plates[name], columns[name], parts[name]) for name in columns]
+        plates |= {table.name: _with_unique(plates[table.name], table) for table in tables}
         lookups = [file for name, file in files.items() if name not in tree.parents]
         for name, copied in listed_columns(lookups, self._shared).items():
             tables.append(OutputTable(name, files[name].form, None, copied))
@@ -381,7 +390,9 @@ class _Builder:
             by_date = order_of({name: values[name] // DAY for name in dated}, ancestors, None)
             order = by_date if by_date.sorted_by else order
         table = OutputTable(file.name, file.form, plate.name, columns, order, orphans, part)
-        return replace(table, share=file.share, where=file.spec.where)
+        is_own = [getattr(x.source, "plate", None) == plate.name for x in columns]
+        unique = tuple(key for key in unique_sets(file) if not any(is_own[i] for i in key))
+        return replace(table, unique=unique, share=file.share, where=file.spec.where)
 
     def _orphans(self, file: File) -> int:
         """The rows with no parent, or FEW_ORPHANS if their keys show them to be of few people."""

@@ -17,7 +17,7 @@ from ihh_er.base.atomic import check_output, is_stream, replacing_folder, writin
 from ihh_er.base.errors import InputError, counted, printable, quoted
 from ihh_er.export.contents import Contents, Field, Plate
 from ihh_er.export.files import Block, Form, Spelling, Written, as_frame, write_file, write_sheets
-from ihh_er.export.layout.columns import Drawn, Listed, Numbering, OutputColumn
+from ihh_er.export.layout.columns import Drawn, Identifier, Listed, Numbering, OutputColumn
 from ihh_er.export.layout.compound import CompoundLink
 from ihh_er.export.layout.diagram import plate_diagram
 from ihh_er.export.layout.keys import Key
@@ -56,6 +56,8 @@ class OutputTable(Struct, frozen=True, omit_defaults=True):
     Attributes:
         orphans: How many real rows were left out for having no parent, or FEW_ORPHANS.
         part: If it was joined from several files, the field whose labels are their names.
+        unique: The positions of each list of columns that never repeat together, unless one of
+            them is the rows' own identifier.
         share: Of its people, those who were read.
         where: The spec's condition on its rows, which picked the people.
     """
@@ -67,6 +69,7 @@ class OutputTable(Struct, frozen=True, omit_defaults=True):
     order: Order = Order()
     orphans: int = 0
     part: str | None = None
+    unique: tuple[tuple[int, ...], ...] = ()
     share: float = 1.0
     where: str | None = None
 
@@ -188,6 +191,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
         places += [(key.places[0][0], key.site) for key in self.keys if key.site is not None]
         places += [(name, day) for name, day in days if day is not None]
         places += [(self.counted, position) for position in self.alike]
+        places += [(x.name, i) for x in self.tables for columns in x.unique for i in columns]
         for link in self.links:
             for columns in link.columns:
                 places += zip((link.child, link.parent), columns, strict=True)
@@ -309,21 +313,30 @@ class Layout(Struct, frozen=True, omit_defaults=True):
     ) -> Iterator[list[Array]]:
         plates = {plate.name: plate for plate in self.plates}
         starts = dict.fromkeys(plates, 0)
-        for contents in map(self._with_unique_occasions, blocks):
+        for contents in self._without_repeats(blocks):
             yield [t.numbers(Drawn(plates, contents, str(t.plate), starts, rng)) for t in tables]
             starts = {name: starts[name] + len(contents[name].parent) for name in plates}
 
-    def _with_unique_occasions(self, contents: Contents) -> Contents:
-        """Without any row that has the compound key of one before it, or its children."""
+    def _without_repeats(self, blocks: Iterable[Contents]) -> Iterator[Contents]:
+        """Drops each row that has the compound key of one before it, with its children.
+
+        The model avoids such rows under one parent. It does not compare those of different ones.
+        """
         plates, tables = {x.name: x for x in self.plates}, {x.name: x for x in self.tables}
-        for name, key in {(x.parent, tuple(i for _, i in x.columns)): 0 for x in self.links}:
-            drawn = Drawn(
-                plates, contents, name, dict.fromkeys(plates, 0), np.random.default_rng(0)
-            )
-            both = pd.DataFrame({i: tables[name].columns[i].values(drawn) for i in key})
-            is_kept = ~(both.duplicated() & both.notna().all(axis=1)).to_numpy()
-            contents = only(self.plates, contents, {name: is_kept})
-        return contents
+        keys = [(x.parent, tuple(i for _, i in x.columns)) for x in self.links]
+        keys += [(x.name, columns) for x in self.tables for columns in x.unique]
+        earlier = dict[tuple[str, tuple[int, ...]], pd.DataFrame]()
+        for contents in blocks:
+            for name, key in dict.fromkeys(keys):
+                starts, rng = dict.fromkeys(plates, 0), np.random.default_rng(0)
+                drawn, columns = Drawn(plates, contents, name, starts, rng), tables[name].columns
+                rows = pd.DataFrame({i: columns[i].values(drawn) for i in key})
+                rows = pd.concat([earlier.get((name, key)), rows])
+                is_kept = ~(rows.duplicated() & rows.notna().all(axis=1)).to_numpy()
+                contents = only(self.plates, contents, {name: is_kept[len(rows) - drawn.size :]})
+                if not any(isinstance(columns[i].source, Identifier) for i in key):
+                    earlier[name, key] = rows[is_kept]  # or else no later block has these people
+            yield contents
 
     def person(self) -> str:
         """Who counts as a person, in a sentence."""

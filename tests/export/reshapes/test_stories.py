@@ -4,7 +4,6 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from msgspec.structs import replace
 
 import ihh_er as ihh
 from ihh_er.export.learn import learn_contents
@@ -202,13 +201,25 @@ def test_a_declared_combination_does_not_repeat_though_the_rows_are_too_few_to_s
         ],
         columns=["Patient ID", "Eye"],
     )
-    layout, contents = guessed(real, None, None).laid_out()
-    plates = layout.plates[0], replace(layout.plates[1], unique=(("Eye",),))
-    rows = ihh.synthesize(KEY, learn_contents(replace(layout, plates=plates), contents), 2_000)[
-        "rows"
-    ]
+    model = ihh.learn_export(real, {"unique": [["Patient ID", "Eye"]]})
+    rows = ihh.synthesize(KEY, model, 2_000)["rows"]
     assert not rows.duplicated().any()
     assert len(rows) == pytest.approx(3_000, rel=0.1)
+
+
+def test_a_declared_combination_does_not_repeat_between_people_either():
+    rng = np.random.default_rng(0)
+    day, bed = np.divmod(rng.choice(4_000, 600, replace=False), 10)
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(day, "D")
+    real = pd.DataFrame({"MRN": 70_000 + np.arange(600) // 2, "Day": days, "Bed": bed})
+    spec = {"columns": {"Bed": {"kind": "categorical"}}}
+    free, declared = (
+        ihh.synthesize(KEY, ihh.learn_export(real, spec | more))["rows"]
+        for more in ({}, {"unique": [["Day", "Bed"]]})
+    )
+    assert free.duplicated(["Day", "Bed"]).any()
+    assert not declared.duplicated(["Day", "Bed"]).any()
+    assert len(declared) == pytest.approx(600, rel=0.15)
 
 
 @pytest.mark.study
