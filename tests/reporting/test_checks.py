@@ -159,11 +159,8 @@ def test_synthesize_ends_with_its_check_and_loads_no_jax(tmp_path):
 
 @pytest.mark.parametrize("people", [0, 1])
 def test_a_stand_in_of_hardly_anyone_raises_no_alarm(model, real, people):
-    drawn = next(
-        model.plates.blocks(
-            model.layout.plates, model.plates.sizes("patients", people), np.random.default_rng(0)
-        )
-    )
+    sizes, rng = model.plates.sizes("patients", people), np.random.default_rng(0)
+    drawn = next(model.reshapes.blocks(model.layout.plates, model.plates, sizes, rng))
     assert (
         StandInChecks(model.layout, (contents_of(model.layout, real), drawn), 5).verdict() == AGREES
     )

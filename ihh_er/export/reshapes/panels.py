@@ -167,7 +167,8 @@ def find_panel(real: RealExport, plate: Plate) -> Iterator[ResultPanel | Unique]
     tests = _tests({name: values[name] for name in varying}, key, occasion, gate)
     has_numbers = any(x in of_kind(plate, "number") for test in tests for x in test.columns)
     is_wide = np.isin(codes, [test.code for test in tests])
-    if not (has_numbers and is_wide.mean() > 1 / 2 and shares @ shares >= _FEWEST_IN_COMMON):
+    is_usual = shares @ shares >= _FEWEST_IN_COMMON and _comes_in_sets(codes, occasion)
+    if not (has_numbers and is_wide.mean() > 1 / 2 and is_usual):
         tests, is_wide = (), np.zeros(1, bool)
     finest = max(of_kind(plate, "label"), key=lambda name: len(plate.fields[name].labels))
     steps = pd.Series(occasion).groupby(combined(parent, values[finest])).diff()
@@ -205,6 +206,13 @@ def _key(plate: Plate, values: Rows, occasion: Array) -> tuple[str, Array]:
     best = [x for x in in_common if in_common[x] >= max(in_common.values()) * (1 - 2 * _STRAY)]
     key = max(best, key=lambda name: np.count_nonzero(counts[name]))
     return key, counts[key]
+
+
+def _comes_in_sets(codes: Array, occasion: Array) -> bool:
+    """Tells whether occasions have clearly more distinct labels than chance would deal them."""
+    shuffled = np.random.default_rng(0).permutation(codes)
+    real, by_chance = (combined(occasion, x).max() for x in (codes, shuffled))
+    return bool(real - by_chance >= max(_STRAY * real, ENOUGH_EXPECTED))
 
 
 def _is_shared(values: Array, occasion: Array, codes: Array) -> bool:

@@ -67,7 +67,7 @@ def test_a_split_takes_the_rows_below_with_it_and_a_panel_may_repeat_a_test(seed
     person = np.arange(60).repeat(rng.poisson(3, 60))
     visit = np.where(rng.random(len(person)) < 0.3, np.nan, rng.integers(visits[person]))
     order = np.arange(len(person)).repeat(rng.poisson(3, len(person)))
-    results = {"test": rng.integers(3, size=len(order)) * 1.0, "value": rng.random(len(order))}
+    results = {"test": (places(order)[0] + order) % 3.0, "value": rng.random(len(order))}
     contents = {
         "people": PlateRows({}, np.arange(60)),
         "orders": PlateRows(
