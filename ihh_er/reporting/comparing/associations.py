@@ -68,7 +68,8 @@ class Terms:
             for values, people in zip(self._values, self._people, strict=True)
         )
         gap, error = np.abs(real - synthetic), np.hypot(real_error, synthetic_error)
-        chance = np.where(gap > _NEGLIGIBLE, 2 * ndtr(-gap / error), 1)
+        has_errors = len(pd.unique(self._people[1])) >= _FEWEST_PEOPLE  # which go by people
+        chance = np.where(has_errors & (gap > _NEGLIGIBLE), 2 * ndtr(-gap / error), 1)
         margins = ndtri(0.975) * np.column_stack([real_error, synthetic_error])
         return [
             Difference(self.names[term], real[i], synthetic[i], chance[i], tuple(margins[i]))
