@@ -1,4 +1,4 @@
-"""Columns that hold one list of codes, such as DX1 to DX20, whose rare codes are hidden together."""
+"""Columns of one list of codes, such as DX1 to DX20, whose rare codes are hidden together."""
 
 from collections.abc import Mapping
 
