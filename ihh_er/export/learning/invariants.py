@@ -105,13 +105,18 @@ class Invariants:
             lasting = tuple(
                 x for x in flags if _go_together(values[x][later - 1], values[x][later])
             )
+            total = evaluate(term("+", *flags), values)
+            most = (real.gate.limits(total, 1) or (0, len(flags)))[1]  # as their rows are limited
             for i, name in enumerate(flags):
-                step = Step(name=name, labels=YES_OR_NO, low=0, high=1)
-                hints = {part_of(name, "flags before it"): term("+", *flags[:i])} if i > 1 else {}
+                before = part_of(name, "flags before it")
+                hints = {before: term("+", *flags[:i])} if i else {}
+                rules = (term(">", term("+", before, name), most),) if i >= most > 0 else ()
+                step = Step(name=name, labels=YES_OR_NO, low=0, high=1, rules=rules)
                 origin = previous(name) if name in lasting else None
                 steps.append(replace(step, hints=hints, origin=origin))
-            if not real.gate.passes(evaluate(is_empty := term("==", term("+", *flags), 0), values)):
-                steps[-1] = replace(steps[-1], rules=(is_empty,))
+            if not real.gate.passes(total == 0):
+                is_empty = term("==", term("+", *flags), 0)
+                steps[-1] = replace(steps[-1], rules=(*steps[-1].rules, is_empty))
             if history:
                 carried, averaged = history.carried + flags, history.averaged + lasting
                 history = replace(history, carried=carried, averaged=averaged)

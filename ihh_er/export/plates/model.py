@@ -13,11 +13,13 @@ from ihh_er.export.contents import Contents, Plate, PlateRows
 from ihh_er.export.plates.program import Context, Program
 from ihh_er.export.plates.rows import joined, only, people_of
 from ihh_er.export.rules.names import part_of, spoken
-from ihh_er.export.rules.terms import Expression, evaluate
+from ihh_er.export.rules.terms import Expression, evaluate, matches_any, names_in
 from ihh_er.export.rules.wording import Rule, always_equal, blank_together, never
 
 _BLOCK_CELLS = 1 << 22  # of all variables in a block of people: 32 MB
 _SPARE = 0.02  # more people than are wanted, in place of any who break a rule
+# Long histories take their time in steps, however few people are drawn. So they get more spares.
+_LONG_HISTORY, _MORE_SPARE = 30, 40  # rows of the average person, and people
 _CHOICE = 4  # times as many, where the spare ones were too few
 _LEAST_KEPT, _FEWEST_TRIED = 0.01, 1_000  # people, before rules are taken to be impossible
 _NO_GUARANTEE = (
@@ -45,6 +47,15 @@ class PlateModel(Struct, frozen=True, eq=False, omit_defaults=True):
         least = max(self.count.steps[0].high, 0) if self.count else 1
         if not least <= self.size <= MAX_COUNTED_ROWS:
             raise ValueError(f"a plate's size is from {least:,.0f} to {MAX_COUNTED_ROWS:,}")
+
+    def allows_no_rows(self, parents: Rows) -> Array:
+        """Marks the parents that could have none of these rows, whatever their flags say."""
+        assert self.count
+        (step,) = self.count.steps
+        values = parents | {step.name: np.zeros_like(parents[step.name])}
+        rules = [rule for rule in step.rules if names_in(rule) <= values.keys()]
+        is_free = step.low <= 0 and not (step.is_computed or self.is_single)
+        return np.full(len(values[step.name]), is_free) & ~matches_any(rules, values)
 
 
 class Inherited:
@@ -219,18 +230,23 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
     ) -> Contents:
         """A person who breaks a rule after every try is left out, and another is drawn.
 
-        Those with many rows break one more often. So if the spare people are too few, those who
-        take the places are the ones whose numbers of rows are nearest to the lost people's.
+        Those with many rows break one more often. So the spare people who take their places are the
+        ones whose numbers of rows are nearest to theirs.
         """
         parts, left, tried, share = list[Contents](), dict(wanted), 0, 1 - _SPARE
-        lost = dict[str, Array]()
+        lost, real = dict[str, Array](), [x.size for x in self.models.values()]
+        more = _MORE_SPARE if max(real) > _LONG_HISTORY * real[0] else 0
         while not parts or any(left.values()):
-            tops = {name: int(np.ceil(n / share)) for name, n in left.items()}
+            tops = {name: int(np.ceil(n / share)) + min(n, more) for name, n in left.items()}
             contents, is_sound, sizes = self._attempt(plates, tops, rng)
-            is_kept = {x: _picked(is_sound[x], sizes[x], left[x], lost.get(x)) for x in left}
+            is_kept = {}
+            for name, n in left.items():
+                is_first = np.arange(tops[name]) < (0 if parts else n)
+                lost.setdefault(name, sizes[name][is_first & ~is_sound[name]])
+                is_spare = _picked(is_sound[name] & ~is_first, sizes[name], lost[name])
+                is_kept[name] = is_spare | (is_first & is_sound[name])
+                lost[name], left[name] = lost[name][is_spare.sum() :], n - int(is_kept[name].sum())
             parts.append(only(plates, contents, is_kept))
-            left = {name: n - int(is_kept[name].sum()) for name, n in left.items()}
-            lost = lost or {name: sizes[name][~is_sound[name]] for name in left}
             tried, kept = tried + sum(tops.values()), sum(wanted.values()) - sum(left.values())
             if tried > _FEWEST_TRIED and kept < _LEAST_KEPT * tried and any(left.values()):
                 raise InputError(
@@ -247,16 +263,24 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
         family, contents, is_broken = Inherited(), {}, dict[str, Array]()
         for plate in plates:
             model, parent = self.models[plate.name], np.arange(tops.get(plate.name, 0))
+            is_optional = np.zeros(len(parent), bool)
             if model.count and plate.parent:
-                drawn, is_miscounted = model.count.draw(family.of_parents(plate), rng)
+                parents = family.of_parents(plate)
+                drawn, is_miscounted, _ = model.count.draw(parents, rng, parents.people < 0)
                 is_broken[plate.parent] |= is_miscounted
                 family.variables[plate.parent] |= drawn
                 counts = np.where(is_broken[plate.parent], 0, drawn[count_name(plate)])
                 parent = np.arange(len(counts)).repeat(counts.astype(int))
+                is_optional = model.allows_no_rows(family.variables[plate.parent])[parent]
             context = family.context(plate, parent, model.is_single)
-            shown, is_broken[plate.name] = model.rows.draw(context, rng)
+            shown, is_broken[plate.name], is_dropped = model.rows.draw(context, rng, is_optional)
             if plate.parent:
                 is_broken[plate.parent][parent[is_broken[plate.name]]] = True
+            if is_dropped.any():
+                shown, parent = take(shown, ~is_dropped), parent[~is_dropped]
+                is_broken[plate.name] = is_broken[plate.name][~is_dropped]
+                family.count(plate, parent)
+                context = family.context(plate, parent, model.is_single)
             family.add(plate, parent, context, shown, model)
             contents[plate.name] = PlateRows({name: shown[name] for name in plate.fields}, parent)
         for plate in reversed(plates):
@@ -269,13 +293,13 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
         return contents, {name: ~is_broken[name] for name in tops}, sizes
 
 
-def _picked(is_sound: Array, sizes: Array, wanted: int, like: Array | None) -> Array:
-    """So many of the sound people: the first, or those nearest in size to some that were lost."""
-    if like is None or is_sound.sum() <= wanted:
-        return is_sound & (is_sound.cumsum() <= wanted)
+def _picked(is_sound: Array, sizes: Array, like: Array) -> Array:
+    """Marks the sound people who are nearest in size to some that were lost, one for each."""
+    if is_sound.sum() <= (wanted := len(like)):
+        return is_sound
     sound = np.flatnonzero(is_sound)
     sound = sound[np.argsort(sizes[sound], kind="stable")]
     turn = np.arange(wanted)
-    nearest = sizes[sound].searchsorted(np.sort(like[:wanted]))
+    nearest = sizes[sound].searchsorted(np.sort(like))
     places = np.minimum(np.maximum.accumulate(nearest - turn), len(sound) - wanted) + turn
     return np.isin(np.arange(len(sizes)), sound[places])

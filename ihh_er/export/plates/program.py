@@ -56,6 +56,20 @@ class RecordedRun(NamedTuple):
     parts: list[Observation]
 
 
+class DrawnRows(NamedTuple):
+    """A program's draw.
+
+    Attributes:
+        is_broken: Marks the rows of anyone who breaks a rule after every try.
+        is_dropped: Marks those of a parent that leaves no room for a first row, and needs none. A
+            visit may be before the limit of its results' dates, for one.
+    """
+
+    values: Rows
+    is_broken: Array
+    is_dropped: Array
+
+
 class Program(Struct, frozen=True, eq=False, dict=True):
     """One plate's steps and their conditionals. `history` is None if each row stands alone."""
 
@@ -104,36 +118,49 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         labels = {name: x for name, x in {**inherited_labels, **trace.labels}.items() if x}
         return RecordedRun(values, labels, sorted(parts, key=lambda part: part.known))
 
-    def draw(self, context: Context, rng: np.random.Generator) -> tuple[Rows, Array]:
-        """Draws the shown variables, and marks the rows of anyone who still breaks a rule.
+    def draw(self, context: Context, rng: np.random.Generator, is_optional: Array) -> DrawnRows:
+        """Draws the shown variables of the rows.
 
         A sequence may run into a dead end, as when its times reach their limit too soon. It is then
         drawn again with the same parent and length, so that long ones are not selected against.
-        """
-        values, is_broken = self._draw_sequences(context, rng)
-        if self.history and len(rows := np.flatnonzero(is_broken)):
-            copies = _copies(len(np.unique(context.people[rows])))
-            again, has_failed = self._draw_sequences(context.repeated(rows, copies), rng)
-            chosen = has_failed.reshape(copies, -1).argmin(0) * len(rows) + np.arange(len(rows))
-            is_broken[rows] = has_failed[chosen]
-            for name, drawn in again.items():
-                values[name][rows] = drawn[chosen]
-        return values, is_broken
 
-    def _draw_sequences(self, context: Context, rng: np.random.Generator) -> tuple[Rows, Array]:
+        Args:
+            is_optional: Marks the rows whose parent could have had none.
+        """
+        drawn = self._draw_sequences(context, rng, is_optional)
+        if self.history and len(rows := np.flatnonzero(drawn.is_broken)):
+            copies = _copies(len(np.unique(context.people[rows])))
+            repeated = context.repeated(rows, copies)
+            again = self._draw_sequences(repeated, rng, np.tile(is_optional[rows], copies))
+            best = again.is_broken.reshape(copies, -1).argmin(0) * len(rows) + np.arange(len(rows))
+            drawn.is_broken[rows], drawn.is_dropped[rows] = (
+                again.is_broken[best],
+                again.is_dropped[best],
+            )
+            for name, values in again.values.items():
+                drawn.values[name][rows] = values[best]
+        return drawn
+
+    def _draw_sequences(
+        self, context: Context, rng: np.random.Generator, is_optional: Array
+    ) -> DrawnRows:
         def start(known: Rows, rows: Array) -> Drawing:
             return Drawing(known, len(rows), self.conditionals, self.scales, rng)
 
         values, shown = dict[str, Array](), self.shown
         is_broken = np.zeros(context.people.max(initial=-1) + 1, bool)
+        is_dropped = np.zeros(context.sequences.max(initial=-1) + 1, bool)
+        may_drop = is_optional & (np.diff(context.sequences, prepend=-1) > 0)
         for rows, trace in self._scan(context, start):
-            people = context.people[rows]
+            people, sequences = context.people[rows], context.sequences[rows]
             tries = [self._draw_row] * _TRIES_OF_ROW
-            is_broken[people] |= _tried(tries, trace, is_lost=is_broken[people])
+            has_failed = _tried(tries, trace, is_lost=is_broken[people] | is_dropped[sequences])
+            is_dropped[sequences] |= has_failed & may_drop[rows]
+            is_broken[people] |= has_failed & ~is_dropped[sequences]
             _gather(values, trace, shown, rows, len(context.sequences))
             if is_broken[people].all():
                 break
-        return values, is_broken[context.people]
+        return DrawnRows(values, is_broken[context.people], is_dropped[context.sequences])
 
     def log_probs(self, context: Context, real: Rows) -> tuple[Rows, Rows]:
         """Returns the rows' shown variables, and each field's conditional log-probability."""
