@@ -42,7 +42,7 @@ def settle_kinds_of_keys(draft: Draft, joins: Joins) -> None:
 def guess_hierarchies(draft: Draft, joins: Joins) -> None:
     for file in (file for file in draft.files if file.name in joins.tree.parents):
         for cells in (cells for cells in file.columns if cells.rules.kind == "categorical"):
-            if have_a_hierarchy(examples(cells.texts)):
+            if have_a_hierarchy(examples(cells.texts), headings.names_a_code(cells.heading)):
                 draft.set(cells, "its codes are written as those of ICD or ATC are", hierarchy=True)
 
 

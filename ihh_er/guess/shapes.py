@@ -57,16 +57,18 @@ def are_clinical_codes(profile: Profile) -> bool:
     return len(series) > 1 or series.pop().endswith("0.0")
 
 
-def have_a_hierarchy(texts: Sequence[str]) -> bool:
+def have_a_hierarchy(texts: Sequence[str], is_headed_as_code: bool) -> bool:
     """Whether a code's first characters give its group, as in ICD and ATC.
 
-    In a counter, such as T1 to T70 or a list of DRGs, they do not: 64 is no group of 640.
+    In a counter, such as T1 to T70 or a list of DRGs, they do not: 64 is no group of 640. Digits
+    alone may as well be readings, so there the heading decides.
     """
     if len(texts) <= FEW or np.mean([bool(_NESTED_CODE.fullmatch(x)) for x in texts]) <= MOST:
         return False
     starts = {text[0] if text[0].isalpha() else "" for text in texts}
     is_padded = any(text[0] == "0" for text in texts) and len({*map(len, texts)}) > 1
-    return len(starts) > 1 or is_padded or all("." in text for text in texts)
+    is_dotted = all("." in text for text in texts)
+    return len(starts) > 1 or ((is_padded or is_dotted) and (is_headed_as_code or starts != {""}))
 
 
 def examples(texts: pa.Array) -> list[str]:

@@ -12,7 +12,7 @@ from ihh_er.export.learning.survey import RealRows
 from ihh_er.export.plates.history import previous
 from ihh_er.export.plates.members import Members, group_of
 from ihh_er.export.plates.program import Program
-from ihh_er.export.plates.steps import Distinct, Step
+from ihh_er.export.plates.steps import Distinct, Source, Step
 from ihh_er.export.plates.trace import YES_OR_NO
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED
 from ihh_er.export.rules.names import part_of, split
@@ -50,9 +50,10 @@ class Invariants:
         stand for their set in other plates. Only a flag's own step reads its mean and its hint.
         """
         (name, _), (owner, _) = split(variable), split(key)
-        if owner in self.sets and key == group_of(owner):
+        if owner in self.sets and key.startswith(group_of(owner)):
             is_its_memory = variable.startswith(part_of(owner, ""))
-            return variable == previous(key) or not (is_its_memory or variable in inherited)
+            is_previous = variable == previous(group_of(owner))
+            return is_previous or not (is_its_memory or variable in inherited)
         if variable in self.sets:
             return self.homes[variable] == plate
         if name in self.flags and variable != previous(name) and self.flags.keys() & {key, owner}:
@@ -110,6 +111,8 @@ class Invariants:
             for i, name in enumerate(flags):
                 before = part_of(name, "flags before it")
                 hints = {before: term("+", *flags[:i])} if i else {}
+                if changes := [term("!=", x, previous(x)) for x in flags[:i] if name in lasting]:
+                    hints[part_of(name, "changes before it")] = term("+", 0, *changes)
                 rules = (term(">", term("+", before, name), most),) if i >= most > 0 else ()
                 step = Step(name=name, labels=YES_OR_NO, low=0, high=1, rules=rules)
                 origin = previous(name) if name in lasting else None
@@ -137,5 +140,10 @@ def counting(program: Program, members: Members) -> Program:
     weighted = (term("*", *pair) for pair in zip(members.flags, limits, strict=True))
     hints = {least: term("+", *members.flags), room: term("-", term("+", *weighted), least)}
     rules = term("<", step.name, least), term(">", step.name, term("+", least, room))
-    step = replace(step, hints={**hints}, origin=least, sources=(), rules=step.rules + rules)
-    return replace(program, steps=(step,))
+    history, sources = program.history, tuple[Source, ...]()
+    if history:  # a list that is written out again keeps its rows beyond one for each group
+        history = replace(history, carried=(step.name, least))
+        hints[step.part("as before")] = term("+", least, term("-", *map(previous, history.carried)))
+        sources = (Source("as before", step.part("as before")),)
+    step = replace(step, hints={**hints}, origin=least, sources=sources, rules=step.rules + rules)
+    return replace(program, history=history, steps=(step,))

@@ -21,6 +21,7 @@ from ihh_er.export.rules.terms import Expression, are_equal, evaluate, names_in,
 
 S = TypeVar("S", bound=Step)
 
+_ALIKE = "as in the last row like this"
 _FEWEST_TO_REPEAT = 4  # values; with fewer, the previous value is a parent like any other
 
 
@@ -104,9 +105,9 @@ def _as_a_value(survey: Survey, step: Step, earlier: list[str], has_formula: boo
     step = _with_copy(survey, step, copies)
     name, history, values = step.name, survey.history, _not_computed(survey, step)
     hints, offers = dict(sources.typical(survey, step, earlier)), dict[str, Expression]()
-    hints |= sources.ranges(survey, step, earlier)
+    hints |= [*sources.ranges(survey, step, earlier), *sources.chances_left(survey, step)]
     if history and history.key in earlier:
-        offers["as in the last row like this"] = when_last_alike(name)
+        offers[_ALIKE] = when_last_alike(name)
     if history and not (offers and step.units):
         offers["as before"] = survey.latest(name)
     if step.wrap:
@@ -115,7 +116,7 @@ def _as_a_value(survey: Survey, step: Step, earlier: list[str], has_formula: boo
     if formula := has_formula and survey.formulas.best(values, step.step, later):
         offers["by a formula"] = hints[step.part("by a formula")] = formula.expression
     step = replace(step, hints=hints, origin=_origin(survey, step, offers))
-    if survey.size(name) >= _FEWEST_TO_REPEAT:
+    if survey.size(name) >= _FEWEST_TO_REPEAT - (_ALIKE in offers):
         offers = (copies if survey.size(name) > LONG_LIST else {}) | offers
         repeated = sources.often_equal(survey, values, offers, (step.step, -step.step))
         step = replace(step, sources=step.sources + repeated)

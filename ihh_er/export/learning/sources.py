@@ -151,3 +151,22 @@ def rounding_of(values: Array, step: float, units: Sequence[float]) -> float:
     best = max((unit for unit in units if unit > step and len(counts)), key=gain, default=0.0)
     is_clear = best and gain(best) > max(_LEAST_GAIN, ENOUGH_EXPECTED / counts.sum())
     return float(f"{best:.12g}") if is_clear else 0.0
+
+
+def chances_left(survey: Survey, step: Step) -> Iterator[tuple[str, Expression]]:
+    """Yields a hint for each label that most parents have just once, as a principal diagnosis is.
+
+    It is the rows that are left, until the label has come. Its chance is about one in so many.
+    """
+    history, sequences = survey.history, survey.real.context.sequences
+    has_several = np.bincount(sequences) > 1
+    if not history or not survey.gate.passes(has_several[sequences]):
+        return
+    for code in history.counted.get(step.name, ()):
+        if (
+            np.mean(np.bincount(sequences, survey.values[step.name] == code)[has_several] == 1)
+            > 0.5
+        ):
+            tally = step.part(f"rows so far with {step.labels[code]}")
+            left = term("+", history.place[-1], TableLookup(tally, np.zeros(1), np.zeros(1)))
+            yield step.part(f"rows left for {step.labels[code]}"), left

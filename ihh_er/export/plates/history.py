@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from ihh_er.base.arrays import Array, Rows
-from ihh_er.export.plates.members import tally_of
+from ihh_er.export.plates.members import last_tally_of, tally_of
 from ihh_er.export.plates.trace import YES_OR_NO, Trace
 from ihh_er.export.rules.names import part_of
 
@@ -105,8 +105,7 @@ class History(Struct, frozen=True, omit_defaults=True):
             older = memory.of_parent(in_recent_rows(name), np.nan, REMEMBERED)[:, :-1]
             trace.set(in_recent_rows(name), np.column_stack([memory.of_parent(name), older]))
         for name, size in self.tallied.items():
-            is_latest = memory.of_parent(name)[:, None] == np.arange(size)
-            trace.set(tally_of(name), memory.of_parent(tally_of(name), 0, size) + is_latest)
+            memory.tally(name, size)
         for name in self.listed:
             memory.list_labels(name, self.matched if name == self.key else (), self.spans_parents)
             distinct = np.count_nonzero(~np.isnan(trace.values[self.lists(name)[0]]), 1)
@@ -149,6 +148,16 @@ class _Memory:
         self._trace.set(running, totals)
         count = np.where(totals[:, 1], totals[:, 1], np.nan)
         self._trace.set(part_of(name, "mean so far"), totals[:, 0] / count)
+
+    def tally(self, name: str, size: int) -> None:
+        is_latest = self.of_person(name)[:, None] == np.arange(size)
+        rows, is_first = (
+            self.of_person(tally_of(name), 0, size) + is_latest,
+            self._is_first[:, None],
+        )
+        self._trace.set(tally_of(name), rows * ~is_first)
+        older = self.of_person(last_tally_of(name), 0, size)
+        self._trace.set(last_tally_of(name), np.where(is_first, rows, older))
 
     def list_labels(self, name: str, matched: tuple[str, ...], spans_parents: bool) -> None:
         kept = {labels_so_far(name): name} | {_by_key(other): other for other in matched}

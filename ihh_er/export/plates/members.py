@@ -1,7 +1,8 @@
 """A label that is one of its parent's set: first its group, and then the label within that.
 
 The parent's flags say which groups its rows have. So a row takes a flagged group, and one that is
-still missing as soon as no rows are left to spare.
+still missing as soon as no rows are left to spare. A group is *due* if it is missing, or has fewer
+rows than under the person's previous parent. Any other row is *extra*, and has its own conditional.
 """
 
 import numpy as np
@@ -19,6 +20,11 @@ def group_of(name: str) -> str:
 def tally_of(name: str) -> str:
     """Names the memory of the parent's rows so far with each value, of shape (rows, values)."""
     return part_of(name, "rows so far with each")
+
+
+def last_tally_of(name: str) -> str:
+    """Names the same memory of all the rows of the person's previous parent."""
+    return part_of(name, "rows of the previous parent with each")
 
 
 class Members(Struct, frozen=True, eq=False):
@@ -57,11 +63,18 @@ class Members(Struct, frozen=True, eq=False):
         is_missing = is_flagged & (tally == 0)
         has_spare = is_missing.sum(1) <= trace.values[self.left]
         is_allowed = np.where(has_spare[:, None], is_flagged & ~is_full, is_missing)
+        is_due = is_missing | (trace.values[last_tally_of(name)] > tally)
+        may_be_due, may_be_extra = (is_allowed & is_due).any(1), (is_allowed & ~is_due).any(1)
+        real, is_asked = self.groups(obs), may_be_due & may_be_extra
+        was_extra = (~is_due & (real[:, None] == every)).any(1)
+        is_extra = trace.flag(part_of(site.name, "is extra"), is_asked, was_extra) | ~may_be_due
+        is_allowed &= is_due != is_extra[:, None]
         titles = tuple(split(flag)[1] for flag in self.flags)
         taken = np.where(is_allowed | ~is_allowed.any(1, keepdims=True), np.nan, every)
-        has_choice = is_allowed.sum(1) != 1
-        group = trace.sample(Site(name, name, titles, taken=taken), has_choice, self.groups(obs))
-        group = np.where(has_choice, group, trace.value_of(is_allowed.argmax(1), self.groups(obs)))
+        has_choice, group = is_allowed.sum(1) != 1, trace.value_of(is_allowed.argmax(1), real)
+        for key, rows in (name, ~is_extra), (part_of(name, "extra"), is_extra):
+            drawn = trace.sample(Site(key, name, titles, taken=taken), has_choice & rows, real)
+            group = np.where(has_choice & rows, drawn, group)
         trace.set(name, group, titles)
 
     def open_among(self, trace: Trace, name: str, labels: Array) -> Array:

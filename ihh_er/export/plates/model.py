@@ -69,8 +69,7 @@ class Inherited:
     def of_parents(self, plate: Plate) -> Context:
         """Returns the context in which the plate's counts are drawn, one for each parent."""
         assert plate.parent
-        each = np.arange(self._size(plate.parent))
-        return Context(self.variables[plate.parent], each, each)
+        return self._contexts[plate.parent]._replace(inherited=self.variables[plate.parent])
 
     def _size(self, plate: str) -> int:
         return len(self._contexts[plate].people)
