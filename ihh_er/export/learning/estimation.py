@@ -148,7 +148,8 @@ class _Estimator:
         self, conditional: Conditional, part: Observation, excess: Array
     ) -> Conditional:
         names = self._names[: part.known] if part.site.name in self._trended else []
-        parents = tuple(name for name in names if name in self._trended and name in self.scales)
+        usable = (name for name in names if name in self._trended and name in self.scales)
+        parents = tuple(name for name in usable if self._may_follow(part.site.key, name))
         allowed = self._allowed(conditional, part)
         if not parents and allowed is None and not conditional.regression:
             return conditional
