@@ -13,7 +13,7 @@ from ihh_er.export.learning.density import ROUND_SECONDS, ROUND_STEPS
 from ihh_er.export.learning.dependence import Dependence
 from ihh_er.export.learning.ordering import order_of
 from ihh_er.export.learning.survey import LONG_LIST, MOST_COUNTED, RealRows, Survey
-from ihh_er.export.plates.history import when_last_alike
+from ihh_er.export.plates.history import previous, when_last_alike
 from ihh_er.export.plates.program import Program
 from ihh_er.export.plates.steps import Source, Step, TimeStep
 from ihh_er.export.rules.names import spoken
@@ -140,6 +140,8 @@ def _origin(survey: Survey, step: Step, offers: dict[str, Expression]) -> Expres
         offer if isinstance(offer, str) else step.part(name): evaluate(offer, survey.values)
         for name, offer in offers.items()
     }
+    if "as before" in offers:  # a value may go on from the parent's own rows, and from no others
+        candidates[previous(step.name)] = survey.values[previous(step.name)]
     if step.wrap:
         candidates = {name: values - (values - x) % step.wrap for name, x in candidates.items()}
     return origins.origin_among(values, candidates, step.step, origins.by_distance)
