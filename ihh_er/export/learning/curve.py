@@ -144,11 +144,11 @@ class Curve(NamedTuple):
 
 
 def _round_cuts(ticks: Array, ends: Array, few: int) -> Array:
-    """Returns where a block may end: evenly by rank and by value, and around the widest gaps.
+    """Returns where a block may end: evenly by rank and by value, at 0, and around the widest gaps.
 
     Each is as coarse as the `few` values around it are far apart, so it marks none of them.
     """
-    ticks, cuts = np.sort(ticks), [ends[0], ends[1] + 1]
+    ticks, cuts = np.sort(ticks), [ends[0], ends[1] + 1, *([0, 1] if ends[0] < 0 else [])]
     levels = np.sin(np.linspace(0, np.pi / 2, min(_CUTS, len(ticks)) + 1)[1:-1]) ** 2
     ranks = np.round(levels * (len(ticks) - 1)).astype(int)
     around = ticks.take(ranks + few // 2, mode="clip") - ticks.take(ranks - few // 2, mode="clip")
