@@ -129,6 +129,7 @@ def _learned(
     parts = (step.part(part) for step in program.steps for part in ("blank", "score"))
     flags = [step for step in program.steps if step.name in invariants.flags]
     trended = {*real.above, *real.plate.fields, *parts}
+    trended.update(name for name in record.values if split(name)[1] in ("rows", "position"))
     trended.update(name for step in flags for name in (step.name, *step.hints))
     may_follow = functools.partial(invariants.may_follow, real.plate.name, real.context.inherited)
     return estimated(program, record, trended, may_follow, real.gate), record
