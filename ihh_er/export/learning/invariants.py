@@ -145,5 +145,5 @@ def counting(program: Program, members: Members) -> Program:
         history = replace(history, carried=(step.name, least))
         hints[step.part("as before")] = term("+", least, term("-", *map(previous, history.carried)))
         sources = (Source("as before", step.part("as before")),)
-    step = replace(step, hints={**hints}, origin=least, sources=sources, rules=step.rules + rules)
+    step = replace(step, hints={**hints}, origin=least, sources=sources, soft_rules=rules)
     return replace(program, history=history, steps=(step,))

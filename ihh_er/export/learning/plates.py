@@ -79,6 +79,7 @@ def learn_plates(
             count, _ = learned(
                 real, functools.reduce(counting, members.values(), planned(real, ()))
             )
+            count = _without_rules_of_memory(count)
         context = family.context(plate, parent, is_single)
         real = real_rows(plate, values, context, people[plate.name])
         program = planned(real._replace(member=next(iter(members), None)), declared[plate.name])
@@ -94,6 +95,13 @@ def learn_plates(
     if sizes[plates[0].name] < _FEW * min_people and not any(declared.values()):
         _check_room(model, plates, sizes)
     return model
+
+
+def _without_rules_of_memory(count: Program) -> Program:
+    """Drops the rules about earlier counts. A parent's row is drawn with no thought for those."""
+    (step,) = count.steps
+    rules = [x for x in step.rules if not any(y.startswith(step.part("")) for y in names_in(x))]
+    return replace(count, steps=(replace(step, rules=tuple(rules)),))
 
 
 def _check_room(model: Plates, plates: Sequence[Plate], sizes: Mapping[str, int]) -> None:

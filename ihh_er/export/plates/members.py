@@ -70,8 +70,9 @@ class Members(Struct, frozen=True, eq=False):
         is_extra = trace.flag(part_of(site.name, "is extra"), is_asked, was_extra) | ~may_be_due
         is_allowed &= is_due != is_extra[:, None]
         titles = tuple(split(flag)[1] for flag in self.flags)
-        taken = np.where(is_allowed | ~is_allowed.any(1, keepdims=True), np.nan, every)
-        has_choice, group = is_allowed.sum(1) != 1, trace.value_of(is_allowed.argmax(1), real)
+        taken, has_choice = np.where(is_allowed, np.nan, every), is_allowed.sum(1) > 1
+        # A row that the flags have no room for, since a rule asked for it, takes the commonest.
+        group = trace.value_of((2 * is_allowed + ~is_full).argmax(1), real)
         for key, rows in (name, ~is_extra), (part_of(name, "extra"), is_extra):
             drawn = trace.sample(Site(key, name, titles, taken=taken), has_choice & rows, real)
             group = np.where(has_choice & rows, drawn, group)

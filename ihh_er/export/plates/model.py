@@ -13,7 +13,7 @@ from ihh_er.export.contents import Contents, Plate, PlateRows
 from ihh_er.export.plates.program import Context, Program
 from ihh_er.export.plates.rows import joined, only, people_of
 from ihh_er.export.rules.names import part_of, spoken
-from ihh_er.export.rules.terms import Expression, evaluate, matches_any, names_in
+from ihh_er.export.rules.terms import Expression, evaluate, matches_any
 from ihh_er.export.rules.wording import Rule, always_equal, blank_together, never
 
 _BLOCK_CELLS = 1 << 22  # of all variables in a block of people: 32 MB
@@ -53,9 +53,8 @@ class PlateModel(Struct, frozen=True, eq=False, omit_defaults=True):
         assert self.count
         (step,) = self.count.steps
         values = parents | {step.name: np.zeros_like(parents[step.name])}
-        rules = [rule for rule in step.rules if names_in(rule) <= values.keys()]
         is_free = step.low <= 0 and not (step.is_computed or self.is_single)
-        return np.full(len(values[step.name]), is_free) & ~matches_any(rules, values)
+        return np.full(len(values[step.name]), is_free) & ~matches_any(step.rules, values)
 
 
 class Inherited:

@@ -24,6 +24,7 @@ _Draw = Callable[[Drawing, Array], Array]  # from the rows that are lost, to tho
 # A step is tried again where it broke a rule, and then the whole row is. Each try at a step weighs
 # all of its values, so few rows get as far as the last.
 _STRICT_TRIES, _TRIES_OF_ROW = 2, 4
+_SMALL_PART = 0.2  # of a person's rows. To lose that biases less than to lose such people
 # A try at so many rows costs little more than a try at one. So each of a few is tried many times.
 _ROWS_AT_ONCE, _MOST_COPIES = 128, 8
 
@@ -61,8 +62,8 @@ class DrawnRows(NamedTuple):
 
     Attributes:
         is_broken: Marks the rows of anyone who breaks a rule after every try.
-        is_dropped: Marks those of a parent that leaves no room for a first row, and needs none. A
-            visit may be before the limit of its results' dates, for one.
+        is_dropped: Marks those of a parent that needs none, and has no room for a first one or
+            for a small part of its person's. A visit may be before the limit of its results' dates.
     """
 
     values: Rows
@@ -150,7 +151,9 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         values, shown = dict[str, Array](), self.shown
         is_broken = np.zeros(context.people.max(initial=-1) + 1, bool)
         is_dropped = np.zeros(context.sequences.max(initial=-1) + 1, bool)
-        may_drop = is_optional & (np.diff(context.sequences, prepend=-1) > 0)
+        own, of_person = (np.bincount(x)[x] for x in (context.sequences, context.people))
+        is_first = np.diff(context.sequences, prepend=-1) > 0
+        may_drop = is_optional & (is_first | (own <= _SMALL_PART * of_person))
         for rows, trace in self._scan(context, start):
             people, sequences = context.people[rows], context.sequences[rows]
             tries = [self._draw_row] * _TRIES_OF_ROW
@@ -216,6 +219,8 @@ def _draw_step(step: Step, is_strict: bool, trace: Drawing, _: Array) -> Array:
     rules = step.all_rules if is_strict else step.rules
     trace.begin_step(rules, is_strict)
     step.run(trace, np.full(trace.size, np.nan))
+    if step.soft_rules and not is_strict:
+        trace.take_least(Site(step.name, step.name, low=step.low, high=step.high))
     value = trace.values[step.name]
     is_outside = (value < step.low) | (value > step.high)
     return trace.is_stuck | is_outside | matches_any(rules, trace.values)

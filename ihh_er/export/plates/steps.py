@@ -59,6 +59,7 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
         wrap: DAY for a time of day, whose changes go round the clock.
         rounding: A unit that many of its values are multiples of, such as five minutes.
         rules: What no row may match. This step gives the last of their variables.
+        soft_rules: Those of a count that give way if nothing keeps them and its `rules` too.
         members: The groups of its labels, if the parent's flags say which of them it may have.
         distinct: The combinations that it completes, and that never repeat under a parent.
     """
@@ -79,6 +80,7 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
     wrap: float = 0.0
     rounding: float = 0.0
     rules: tuple[Expression, ...] = ()
+    soft_rules: tuple[Expression, ...] = ()
     members: Members | None = None
     distinct: tuple[Distinct, ...] = ()
 
@@ -192,7 +194,7 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
     @functools.cached_property
     def all_rules(self) -> list[Expression]:
         """Its rules, and those that make its value agree with its own parts."""
-        return [*self.rules, *self._rules_of_parts()]
+        return [*self.rules, *self.soft_rules, *self._rules_of_parts()]
 
     def _rules_of_parts(self) -> list[Expression]:
         rules: list[Expression] = [

@@ -224,6 +224,13 @@ class Drawing(Conditioned):
             self.values[name][rows] = other.values[name][chosen]
             self._known.forget(name)
 
+    def take_least(self, site: Site) -> None:
+        """Gives each row that is stuck the least whole number that the rules allow, if any."""
+        rows, every = np.flatnonzero(self.is_stuck), np.arange(site.low, site.high + 1)
+        is_allowed = self._allows(site, rows, np.broadcast_to(every, (len(rows), len(every))))
+        self.values[site.name][rows] = every[is_allowed.argmax(1)]
+        self.is_stuck[rows] = ~is_allowed.any(1)
+
     def may_copy(self, site: Site, where: Array, offers: Array) -> Array:
         is_allowed = ~np.isnan(offers)
         if len(rows := np.flatnonzero(where & is_allowed.any(1))):
