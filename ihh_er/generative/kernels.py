@@ -15,6 +15,10 @@ T = TypeVar("T")
 
 _GENERATOR, _KEY_WORDS = "philox4x32", 2  # on a CPU it is quicker than JAX's default
 _BITS = 31  # so that a cumulative probability of exactly 1 still fits in a uint32
+# Of so few states, every threshold is compared. In a binary search one lookup waits for another,
+# and without AVX-512 the whole loop is then left unvectorized, which takes four times as long.
+_FEW_STATES = 4
+_MANY_ROWS = 50_000  # with which a kernel for each small number of states repays its compiling
 
 
 def kernel(
@@ -96,11 +100,12 @@ class Stream:
     def _no_parent(self) -> jax.Array:
         return jax.device_put(np.zeros(self.n, np.int32))
 
-    def by_search(self, i: int, parents: Sequence[jax.Array], depth: int) -> jax.Array:
-        """Codes from the `thresholds` numbered `i`. No table has 2**depth of them in a row."""
+    def by_search(self, i: int, parents: Sequence[jax.Array], states: int, most: int) -> jax.Array:
+        """Draws from the `thresholds` numbered `i`, which has `states`. None has over `most`."""
+        is_own = states <= _FEW_STATES and self.n >= _MANY_ROWS
         unused = self._tables.shapes.shape[1] - 1 - len(parents)  # so that one kernel serves all
         padded = [*[parents[0] if parents else self._no_parent] * unused, *parents]
-        return _search(self._seeds, i, self._tables, padded, self.n, depth)
+        return _search(self._seeds, i, self._tables, padded, self.n, states if is_own else most)
 
     def seed(self, i: int) -> jax.Array:
         return self._seeds[i]
@@ -122,13 +127,17 @@ def _bits(seed: jax.Array, n: int) -> jax.Array:
     return jax.random.bits(jax.random.wrap_key_data(seed, impl=_GENERATOR), (n,), jnp.uint32)
 
 
-@kernel("n", "depth")
+@kernel("n", "most")
 def _search(
-    seeds: jax.Array, i: int, tables: Packed, parents: Sequence[jax.Array], n: int, depth: int
+    seeds: jax.Array, i: int, tables: Packed, parents: Sequence[jax.Array], n: int, most: int
 ) -> jax.Array:
     uniform, row = _bits(seeds[i], n) >> (32 - _BITS), tables.position(i, [*parents, 0]) - 1
     code = jnp.zeros(n, jnp.int32)
-    for level in reversed(range(depth)):
+    if most <= _FEW_STATES:
+        for j in range(1, most):
+            code += (lookup(tables.cells, row + j) <= uniform) & (j <= tables.shapes[i, -1])
+        return code
+    for level in reversed(range((most - 1).bit_length())):
         jump = jnp.where(1 << level <= tables.shapes[i, -1], 1 << level, 0).astype(jnp.int32)
         code += jnp.where(lookup(tables.cells, row + code + jump) <= uniform, jump, 0)
     return code

@@ -39,7 +39,7 @@ class _Program(NamedTuple):
     rejection: RejectionSampler | None  # for the ancestors of the evidence, if `chain` lacks them
     chain: Sequence[DrawStep]
     tables: Packed  # those in the chain, by their place in it
-    depth: int  # of the longest binary search
+    most: int  # states in any of those
 
 
 @usual_arithmetic()
@@ -113,7 +113,7 @@ def _drawn(
     _, groups, regressors, parameters = program.chain[i]
     parents = [states[name] for name in groups]
     if isinstance(parameters, np.ndarray):
-        return stream.by_search(i, parents, program.depth)
+        return stream.by_search(i, parents, parameters.shape[-1], program.most)
     if isinstance(parameters, Linear):
         group = combination(parents, [net.nodes[name].size for name in groups])
         x = [net.columns[name].covariate(states[name], xp) for name in regressors]
@@ -150,8 +150,8 @@ def _program(net: Network, evidence: Evidence) -> _Program:
     chain += remaining_conditionals(net, {*evidence.rows(), *drawn})
     parameters = enumerate(step.parameters for step in chain)
     tables = {i: thresholds(table) for i, table in parameters if isinstance(table, np.ndarray)}
-    depth = max((table.shape[-1].bit_length() for table in tables.values()), default=0)
-    return _Program(rejection, chain, Packed.of(tables), depth)
+    most = max((table.shape[-1] + 1 for table in tables.values()), default=0)
+    return _Program(rejection, chain, Packed.of(tables), most)
 
 
 def _by_rejection(

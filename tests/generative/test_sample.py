@@ -53,6 +53,15 @@ def test_a_column_with_many_labels_is_drawn_rightly():
     assert_follows(ihh.sample(KEY, net, N), joint(net))
 
 
+@pytest.mark.parametrize("most", [4, 9])
+@pytest.mark.parametrize("n", [5_000, 100_000])
+def test_columns_of_few_labels_are_drawn_rightly_beside_others_in_any_number_of_rows(most, n):
+    shares = np.random.default_rng(0).dirichlet
+    tables = {"b": shares([3] * 3, 2), "c": shares([3] * most, 3), "d": shares([3] * 2, most)}
+    net = from_tables("a -> b -> c -> d", a=[0.3, 0.7], **tables)
+    assert_follows(ihh.sample(KEY, net, n), joint(net))
+
+
 def test_rare_evidence_needs_no_rejection():
     net = from_tables("A -> B", A=[1 - 1e-9, 1e-9], B=np.eye(2))
     assert ihh.sample(KEY, net, 100, given={"B": 1})["A"].tolist() == [1] * 100
