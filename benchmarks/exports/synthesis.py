@@ -17,12 +17,12 @@ from benchmarks.timings import duration
 from benchmarks.worker import read_table
 
 
-def with_codes(rows: int) -> pd.DataFrame:
-    """50 columns, of which three have 700 codes that go with a number."""
-    frame, rng = linked_columns(rows, 47), np.random.default_rng(0)
+def with_codes(rows: int, columns: int = 50, codes: int = 700) -> pd.DataFrame:
+    """Of the columns, three have codes that go with a number."""
+    frame, rng, each = linked_columns(rows, columns - 3), np.random.default_rng(0), codes // 7
     for i in (1, 3, 5):
         chapter = pd.qcut(frame[f"v{i}"], 7, labels=False)
-        code = 100 * chapter + (rng.zipf(1.2, rows) - 1) % 100
+        code = each * chapter + (rng.zipf(1.2, rows) - 1) % each
         frame[f"code{i}"] = "D" + code.astype(str)
     return frame
 
@@ -127,3 +127,8 @@ def synthesis(work: Path, scale: float) -> Iterator[Sequence[str]]:
         yield line(f"Seven linked files, {visits:,} visits", "linked", read_linked, held_out, i > 0)
     for i, size in enumerate((100_000, 1_000_000)):
         yield flat("25 columns", functools.partial(linked_columns, columns=25), size, i > 0)
+    for i, n in enumerate((10, 100)):
+        yield flat(f"{n} columns", functools.partial(linked_columns, columns=n), 10_000, i > 0)
+    for i, n in enumerate((70, 700)):
+        generate = functools.partial(with_codes, columns=10, codes=n)
+        yield flat(f"10 columns, three with {n} codes", generate, 20_000, i > 0)
