@@ -24,8 +24,8 @@ from ihh_er.regression.features import Features
 from ihh_er.regression.lbfgs import minimum
 from ihh_er.regression.model import LogLinear, masses
 
-# With 24 drawn rows to each real one, chance leaves a fifth of a standard error at the most.
-_PER_ROW, _FEWEST, _MOST = 24, 5_000, 200_000
+# With 16 drawn rows to each real one, chance leaves no more than `_NEAR` standard errors.
+_PER_ROW, _FEWEST, _MOST = 16, 5_000, 200_000
 _MOST_CELLS, _IN_CACHE = 50_000_000, 1 << 18  # probabilities that are held, and made at once
 _NEAR, _MOST_STEPS = 0.25, 50  # standard errors, and steps to get there
 # The price of a tilt's variance over the rows. It leaves 1% of a gap in a column that is free of

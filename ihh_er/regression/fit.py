@@ -5,7 +5,7 @@ A `Fit` is a frozen value, and each step returns a better one.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from ihh_er.base.arrays import Array, distinct, rounded
 from ihh_er.base.cases import Cases
 from ihh_er.regression.design import RULE_SD, Design, ExceptionTerm
 from ihh_er.regression.features import Features
-from ihh_er.regression.lbfgs import minimum
+from ihh_er.regression.lbfgs import guided, minimum
 from ihh_er.regression.likelihood import DesignMatrix, Likelihood, inverse_root
 from ihh_er.regression.model import Coefficients, Laplace, LogLinear
 from ihh_er.schema.ranges import Ranges
@@ -23,9 +23,10 @@ from ihh_er.schema.ranges import Ranges
 ENOUGH_ROWS = 30_000  # for a curvature, or to choose terms on; the fit itself uses all rows
 _FLAT_SD = 30.0  # stands in for the intercepts' flat prior, where a curvature must be inverted
 _STEPS = 16  # of L-BFGS, before the curvature and the prior are worked out again
-_SETTLED = 0.2  # a change in the log of a prior's scale that is too small to climb again for
 _MOST_EXACT = 500  # weights whose whole covariance is saved: a megabyte
 _FEWEST_SKETCHED, _PER_FEATURE = 3_000, 15  # groups, for the curvature that only guides a climb
+_BALANCED = 0.01  # a relative error in the margin, of which one more step leaves a small part
+_WORTH_GUIDING = 4  # times the groups of the sketch; it was chosen on generated tables
 TIGHT = 3.0  # a prior scale that marks a tight link
 _MOST_FOR_NEWTON = 3e9  # multiplications in a Hessian: a fraction of a second
 
@@ -168,6 +169,11 @@ class Fit:
     def design(self) -> Design:
         return self.likelihood.psi.design
 
+    @property
+    def sketch(self) -> Likelihood:
+        """The likelihood of enough groups for a rough curvature."""
+        return self.likelihood.sketch(max(_FEWEST_SKETCHED, _PER_FEATURE * self.design.size))
+
     @cached_property
     def prior_sd(self) -> Array:
         prior_sd = _usual_sd(self.task, self.design) * self.scales
@@ -266,8 +272,7 @@ def _usual_sd(task: Task, design: Design) -> Array:
 
 def optimized(fit: Fit, effort: Effort) -> Fit:
     for _ in range(effort.rounds if fit.parents else 0):
-        sketch = fit.likelihood.sketch(max(_FEWEST_SKETCHED, _PER_FEATURE * fit.design.size))
-        laplace = sketch.factored_laplace(fit.at, fit.prior_sd)
+        laplace = fit.sketch.factored_laplace(fit.at, fit.prior_sd)
         fit, has_converged = _climbed(fit, _factored_axes(fit, laplace), effort.tolerance)
         if not has_converged and _needs_newton(fit):
             fit, has_converged = _climbed(fit, _newton_axes(fit), effort.tolerance)
@@ -275,18 +280,20 @@ def optimized(fit: Fit, effort: Effort) -> Fit:
         if effort.rescales:
             scales, exception_sd = _rescaled(fit, laplace), _pooled_exception_sd(fit)
             fit = replace(fit, scales=scales, exception_sd=exception_sd)
-        if has_converged and np.abs(np.log(fit.scales / before)).max() < _SETTLED:
+        # A weight that its prior holds back moves by about as many sds as its log scale does.
+        if has_converged and np.abs(np.log(fit.scales / before)).max() < effort.tolerance:
             break
     return fit
 
 
 def balanced(fit: Fit) -> Fit:
-    """With the child's margin exact, by three steps of iterative scaling."""
-    at = fit.at
+    """With the child's margin exact, by up to three steps of iterative scaling."""
+    at, counts = fit.at, fit.likelihood.counts
     for _ in range(3):
-        counts, shortfall = fit.likelihood.counts, fit.likelihood.evaluate(at).gradient.intercepts
-        expected_share = np.maximum(1 - shortfall / counts, 1e-9)
-        at = at._replace(intercepts=at.intercepts - np.log(expected_share))
+        excess = np.log(np.maximum(fit.likelihood.evaluate(at).margin / counts, 1e-9))
+        at = at._replace(intercepts=at.intercepts - excess)
+        if np.abs(excess).max() < _BALANCED:
+            break
     return replace(fit, at=at)
 
 
@@ -306,7 +313,11 @@ def _rescaled(fit: Fit, laplace: Laplace) -> Array:
     down = down if fit.task.may_tighten else np.arange(len(down))
     block = 4 * down[:, None] + fit.task.child.sorts[: prior_sd.shape[1]]
     squares = (fit.at.weights[1:] * fit.scales[1:] / prior_sd) ** 2
-    determined = np.clip(1 - laplace.variances()[1:] / prior_sd**2, 0, 1)
+    # A factored posterior blurs the prior, so what the rows add is measured from that same blur.
+    # Measured from the prior itself, a scale would swing between two values and never settle.
+    blurred = replace(laplace, sd=(laplace.left.T**2 @ fit.prior_sd**-2 @ laplace.right**2) ** -0.5)
+    information = (1 / laplace.variances() - 1 / blurred.variances())[1:].clip(0)
+    determined = information / (information + prior_sd**-2)
     totals = [np.bincount(block.ravel(), x.ravel()) + 1 for x in (squares, determined)]
     scales = np.sqrt(totals[0] / totals[1])[block]
     return np.vstack([fit.scales[:1], scales if fit.task.may_tighten else np.maximum(scales, 1)])
@@ -369,12 +380,15 @@ def _climbed(fit: Fit, axes: _Axes, tolerance: float) -> tuple[Fit, bool]:
     def moved(x: Array) -> Array:
         return start + is_free * np.concatenate([axes.step(x[:smooth]), exception_sd * x[smooth:]])
 
-    def loss(x: Array) -> tuple[float, Array]:
+    def loss(x: Array, likelihood: Likelihood = fit.likelihood) -> tuple[float, Array]:
         point = moved(x)
-        evaluation, pull = fit.likelihood.evaluate(fit.at.like(point)), precision * (point - centre)
+        evaluation, pull = likelihood.evaluate(fit.at.like(point)), precision * (point - centre)
         gradient = is_free * (pull - evaluation.gradient.flat())
         along_axes = axes.gradient(gradient[:smooth]), exception_sd * gradient[smooth:]
         return pull @ (point - centre) / 2 - evaluation.value, np.concatenate(along_axes)
 
-    x, has_converged = minimum(loss, len(start), tolerance, _STEPS)
-    return replace(fit, at=fit.at.like(moved(x))), has_converged
+    x = np.zeros(len(start))
+    if fit.likelihood.psi.size > _WORTH_GUIDING * fit.sketch.psi.size:
+        x = guided(loss, partial(loss, likelihood=fit.sketch), len(x), tolerance, _STEPS)
+    step, has_converged = minimum(lambda step: loss(x + step), len(x), tolerance, _STEPS)
+    return replace(fit, at=fit.at.like(moved(x + step))), has_converged

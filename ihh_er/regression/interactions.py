@@ -10,6 +10,7 @@ Other kinds need no tree: how two numbers compare, a number's tails, and product
 import heapq
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,13 +18,12 @@ from scipy import sparse
 from scipy.special import xlogy
 
 from ihh_er.base.arrays import Array
-from ihh_er.base.cases import count
 from ihh_er.regression.bayes_factors import VERY_STRONG, log_bayes_factor
 from ihh_er.regression.design import RULE_SD, Comparison, Design, Rule, overlaps
 from ihh_er.regression.features import Features
 from ihh_er.regression.fit import Fit
 from ihh_er.regression.likelihood import uncorrelated
-from ihh_er.regression.model import one_hot
+from ihh_er.regression.model import indicators
 from ihh_er.schema.column import Column
 
 _FEWEST_ROWS = 20  # on each side of a split, so that a score is about normal
@@ -131,49 +131,46 @@ def _grown(grower: _Grower, seeds: list[_Region]) -> Iterator[_Region]:
 
 def find_comparisons(fit: Fit) -> tuple[Comparison, ...]:
     """Of the pairs of numbers on one scale, those for which it matters how they compare."""
-    pairs = itertools.combinations(range(len(fit.parents)), 2)
-    candidates = list(filter(None, (_comparison(fit, *pair) for pair in pairs)))
+    likelihood, parents, candidates = fit.likelihood, fit.design.parents, []
+    for i, j in itertools.combinations(range(len(parents)), 2):
+        if (first := parents[i].ranges) and (second := parents[j].ranges):
+            edges = np.zeros((parents[i].states, 3), np.int32)
+            edges[: first.size] = np.c_[*overlaps(first, second), np.full(first.size, second.size)]
+            comparison = Comparison(i, j, edges, parents[i])  # its own features come if it is kept
+            states = comparison.states(likelihood.psi.groups, ())
+            if likelihood.totals @ (states == 1) >= _FEWEST_ROWS:
+                candidates.append((comparison, states.astype(np.int8)))
     if not candidates:
         return ()
-    likelihood, (sums, variances) = fit.likelihood, _residuals(fit)
-    totals, factors = np.hstack([sums, variances]) / fit.task.design_effect, []
-    for candidate in candidates:
-        states = candidate.states(likelihood.psi.groups, ())
-        by_state = one_hot(states, candidate.features.states).T @ totals
-        factor = log_bayes_factor(*(x.ravel() for x in np.hsplit(by_state, 2)))
-        factors.append(max(float(factor), _in_place_of_fit(fit, states)))
-    best = np.argsort(factors)[::-1][:_MOST_COMPARISONS]
-    return tuple(candidates[i] for i in best if factors[i] > VERY_STRONG + np.log(len(candidates)))
+    in_state = indicators([states for _, states in candidates], [4] * len(candidates))
+    sums, variances = (
+        (in_state @ x).reshape(len(candidates), -1) / fit.task.design_effect
+        for x in _residuals(fit)
+    )
+    outcomes = (in_state @ likelihood.outcomes).toarray().reshape(len(candidates), 4, -1)
+    factors = np.maximum(log_bayes_factor(sums, variances), _in_place_of_fit(fit, outcomes))
+    column = Column("", labels=tuple("<=>?"))
+    return tuple(
+        replace(candidates[i][0], features=Features.of(column, outcomes[i].sum(1)))
+        for i in np.argsort(factors)[::-1][:_MOST_COMPARISONS]
+        if factors[i] > VERY_STRONG + np.log(len(candidates))
+    )
 
 
-def _in_place_of_fit(fit: Fit, states: Array) -> float:
-    """The log Bayes factor, by BIC, of groups that alone do most of what the fit does. Or else 0.
+def _in_place_of_fit(fit: Fit, counts: Array) -> Array:
+    """The log Bayes factors, by BIC, of groupings that alone do most of what the fit does, or 0.
 
     Steep trends that mimic them leave no residual for a score test to see.
+
+    Args:
+        counts: Shape (groupings, groups, the child's classes).
     """
-    task = fit.task
-    codes = states[fit.group_of], fit.classes.of_state[task.cases.rows[task.name]]
-    counts = count(codes, (4, len(fit.classes.examples)), task.cases.weights)
-    alone = xlogy(counts.sum(0), counts.sum(0) / (counts.sum() + 1e-9)).sum()
-    gain = xlogy(counts, counts / (counts.sum(1, keepdims=True) + 1e-9)).sum() - alone
-    is_most = gain > _MOST_OF * (fit.likelihood.evaluate(fit.at).value - alone)
-    return float(is_most * (gain / task.design_effect - counts.size * np.log1p(counts.sum()) / 2))
-
-
-def _comparison(fit: Fit, first: int, second: int) -> Comparison | None:
-    """None unless both are numbers, and enough rows have them in the same range."""
-    one, other = fit.design.parents[first], fit.design.parents[second]
-    if not (one.ranges and other.ranges):
-        return None
-    edges = np.zeros((one.states, 3), np.int32)
-    edges[: one.ranges.size] = np.column_stack(
-        [*overlaps(one.ranges, other.ranges), np.full(one.ranges.size, other.ranges.size)]
-    )
-    states = Comparison(first, second, edges, one).states(fit.likelihood.psi.groups, ())
-    counts = np.bincount(states, fit.likelihood.totals, 4)
-    if counts[1] < _FEWEST_ROWS:
-        return None
-    return Comparison(first, second, edges, Features.of(Column("", labels=tuple("<=>?")), counts))
+    margin = counts[0].sum(0)
+    alone = xlogy(margin, margin / (margin.sum() + 1e-9)).sum()
+    gains = xlogy(counts, counts / (counts.sum(2, keepdims=True) + 1e-9)).sum((1, 2)) - alone
+    is_most = gains > _MOST_OF * (fit.likelihood.evaluate(fit.at).value - alone)
+    price = counts[0].size * np.log1p(margin.sum()) / 2
+    return np.where(is_most, gains / fit.task.design_effect - price, 0)
 
 
 def plain_products(fit: Fit) -> tuple[Rule, ...]:
@@ -216,9 +213,8 @@ def plain_tails(design: Design) -> tuple[Rule, ...]:
 def _residuals(fit: Fit) -> tuple[Array, Array]:
     """Each group's, and their variances, along uncorrelated directions of the child's features."""
     likelihood = fit.likelihood
-    expected = likelihood.expectation(fit.at)
-    directions = uncorrelated(likelihood.covariance(expected), fit.task.usual_sd)[1]
-    return likelihood.residuals(expected) @ directions, likelihood.variances(fit.at, directions)
+    directions = uncorrelated(likelihood.covariance(fit.at), fit.task.usual_sd)[1]
+    return likelihood.residuals(fit.at) @ directions, likelihood.variances(fit.at, directions)
 
 
 def _sides(features: Features) -> Array:

@@ -44,6 +44,29 @@ def minimum(loss: Loss, size: int, tolerance: float, most: int) -> tuple[Array, 
     return x, bool(np.abs(gradient).max(initial=0) <= tolerance)
 
 
+def guided(loss: Loss, rough: Loss, size: int, tolerance: float, most: int) -> Array:
+    """Returns a point nearer the minimum, by few calls of `loss` and many of a cheap estimate.
+
+    Each step minimizes `rough`, tilted to have the true gradient where the step begins. The last
+    step is the first that does not halve the gradient.
+    """
+
+    def tilted(step: Array) -> tuple[float, Array]:
+        rough_value, rough_gradient = rough(x + step)
+        return rough_value + tilt @ step, rough_gradient + tilt
+
+    x = np.zeros(size)
+    value, gradient = loss(x)
+    while np.abs(gradient).max() > tolerance:
+        tilt = gradient - rough(x)[1]
+        new_x = x + minimum(tilted, size, tolerance / 2, most)[0]
+        new_value, new_gradient = loss(new_x)
+        if not (new_value < value and new_gradient @ new_gradient < gradient @ gradient / 4):
+            return new_x if new_value < value else x
+        x, value, gradient = new_x, new_value, new_gradient
+    return x
+
+
 def _next_step(gradient: Array, secants: Sequence[_Secant]) -> Array:
     """Newton's, under the curvature that the earlier steps have shown."""
     direction, shares = -gradient, []

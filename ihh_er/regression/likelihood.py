@@ -18,11 +18,11 @@ from ihh_er.base.arrays import Array, slices
 from ihh_er.regression.design import Design
 from ihh_er.regression.model import REACH, Coefficients, Laplace, one_hot
 
-_IN_CACHE = 1 << 17  # logits at once: half a megabyte of float32
+_IN_CACHE = 1 << 18  # logits at once: a megabyte of float32
 _IN_FLOAT64 = 50_000  # logits in all; a larger fit is in float32, which is twice as quick
 _OUTER_PRODUCTS = 256  # groups whose outer products are held at once
 _WIDEST = 2_048  # groups in a run that is too long for the cache, which bounds its memory
-_REMEMBERED = 1 << 22  # logits in all, of a fit whose latest probabilities are held: 16 MB
+_REMEMBERED = 1 << 19  # logits in all whose probabilities are held; more would leave the cache
 
 
 class Run(NamedTuple):
@@ -116,15 +116,12 @@ class DesignMatrix:
 
 
 class Evaluation(NamedTuple):
+    """How well some coefficients fit, and what they expect of the child."""
+
     value: float  # the log-likelihood
     gradient: Coefficients
     tables: dict[int, Array]  # for each parent with exceptions, the expected rows in each cell
-
-
-class Expectation(NamedTuple):
-    """What some coefficients expect of the child."""
-
-    margin: Array  # (K,): the rows in each state
+    margin: Array  # (K,): the expected rows in each state
     means: Array  # (G, p): of φ in each group
 
 
@@ -136,7 +133,6 @@ class _Softmax(NamedTuple):
     mass: Array  # (groups, K): the probabilities, times `total`
     total: Array
     log_z: Array
-    sums: Array  # (groups, p): mass @ φ
 
 
 class Likelihood:
@@ -156,7 +152,7 @@ class Likelihood:
         cells: Mapping[int, sparse.csr_array],
         is_first: bool = True,
     ) -> None:
-        self.psi, self._outcomes, self._cells, self._is_first = psi, outcomes, cells, is_first
+        self.psi, self.outcomes, self._cells, self._is_first = psi, outcomes, cells, is_first
         self.phi: Array = phi.astype(psi.dtype)
         self._ones: Array = np.ones(len(phi), psi.dtype)
         totals, counts = outcomes.sum(1), outcomes.sum(0)
@@ -175,6 +171,7 @@ class Likelihood:
             self._in_exceptions += table.ravel() @ matrix
         self._sketches: dict[int, Likelihood] = {}
         self._held: tuple[bytes, list[_Softmax]] = b"", []
+        self._latest: tuple[bytes, Evaluation] | None = None
 
     def sketch(self, size: int) -> "Likelihood":
         """That of about `size` groups, weighted to stand for all, which is enough for a curvature.
@@ -185,10 +182,10 @@ class Likelihood:
         if self.psi.size <= 1.5 * size:  # picking them would cost what it saves
             return self
         if size not in self._sketches:
-            rarity = self.psi.rarity(self.totals) + self._outcomes @ (1 / (self.counts + 1e-9))
+            rarity = self.psi.rarity(self.totals) + self.outcomes @ (1 / (self.counts + 1e-9))
             chance = np.minimum(size / 2 * sum(x / x.sum() for x in (rarity, self.totals)), 1)
             picked = np.flatnonzero(np.random.default_rng(0).random(len(chance)) < chance)
-            outcomes = sparse.diags_array(1 / chance[picked]) @ self._outcomes[picked]
+            outcomes = sparse.diags_array(1 / chance[picked]) @ self.outcomes[picked]
             self._sketches[size] = Likelihood(
                 self.psi.take(picked), self.phi, outcomes, self._cells, self._is_first
             )
@@ -222,23 +219,30 @@ class Likelihood:
                 logits.clip(-REACH, 0, out=logits)
             mass = np.exp(logits, out=logits)
             total = mass @ self._ones
-            yield _Softmax(run, tilt, mass, total, peak + np.log(total), mass @ self.phi)
+            yield _Softmax(run, tilt, mass, total, peak + np.log(total))
 
     def evaluate(self, at: Coefficients) -> Evaluation:
+        """The latest is held, since each step starts where the one before it ended."""
+        point = at.flat().tobytes()
+        if not self._latest or self._latest[0] != point:
+            self._latest = point, self._new_evaluation(at)
+        return self._latest[1]
+
+    def _new_evaluation(self, at: Coefficients) -> Evaluation:
         value = float(self.counts @ at.intercepts + self._in_exceptions @ at.exceptions)
-        sums = np.zeros((self.psi.width, self.phi.shape[1]))
+        sums, means = np.zeros((self.psi.width, self.phi.shape[1])), np.empty_like(self.observed)
         margin, tables = np.zeros(len(self.counts)), self._empty_tables(self._cells)
         for softmax in self._softmaxes(at):
-            run, tilt, mass, total, log_z, expected = softmax
+            run, tilt, mass, total, log_z = softmax
             observed, rows = self.observed[run.part], self.totals[run.part]
             value += (np.einsum("gp,gp->g", observed, tilt) - rows * log_z).sum(dtype=float)
-            scale = rows / total
-            margin += scale @ mass
-            sums += run.transposed @ (observed - scale[:, None] * expected)
+            margin += rows / total @ mass
+            np.divide(mass @ self.phi, total[:, None], out=means[run.part])
+            sums += run.transposed @ (observed - rows[:, None] * means[run.part])
             self._add_to(tables, softmax)
         in_exceptions = sum(x.ravel() @ self._cells[parent] for parent, x in tables.items())
         parts = self.counts - margin, self.psi.slopes(sums), self._in_exceptions - in_exceptions
-        return Evaluation(value, Coefficients(*parts), tables)
+        return Evaluation(value, Coefficients(*parts), tables, margin, means)
 
     def tables(self, at: Coefficients, parents: Iterable[int]) -> dict[int, Array]:
         """For each of these parents, shape (its states, K): the expected rows in each cell."""
@@ -270,19 +274,13 @@ class Likelihood:
         values = values.astype(self.psi.dtype)
         return np.concatenate([x.mass @ values / x.total[:, None] for x in self._softmaxes(at)])
 
-    def expectation(self, at: Coefficients) -> Expectation:
-        margin, means = np.zeros(len(self.counts)), np.empty_like(self.observed)
-        for softmax in self._softmaxes(at):
-            margin += self.totals[softmax.run.part] / softmax.total @ softmax.mass
-            means[softmax.run.part] = softmax.sums / softmax.total[:, None]
-        return Expectation(margin, means)
-
-    def residuals(self, expected: Expectation) -> Array:
+    def residuals(self, at: Coefficients) -> Array:
         """Shape (G, p): the observed sums of φ less the expected ones."""
-        return self.observed - self.totals[:, None] * expected.means
+        return self.observed - self.totals[:, None] * self.evaluate(at).means
 
-    def covariance(self, expected: Expectation) -> Array:
+    def covariance(self, at: Coefficients) -> Array:
         """Shape (p, p): that of φ within a group, summed over the rows."""
+        expected = self.evaluate(at)
         phi, means = self.phi.astype(float), expected.means.astype(float)
         return (phi.T * expected.margin) @ phi - (means.T * self.totals) @ means
 
@@ -291,7 +289,7 @@ class Likelihood:
         along = (self.phi @ directions).astype(self.phi.dtype)
         along -= self.counts @ along / self.counts.sum()
         squares, variances = along**2, np.empty_like(self.observed)
-        for run, _, mass, total, _, _ in self._softmaxes(at):
+        for run, _, mass, total, _ in self._softmaxes(at):
             mean, square = (mass @ x / total[:, None] for x in (along, squares))
             of_one_row = (square - mean**2).clip(1e-12, np.inf)
             variances[run.part] = of_one_row * self.totals[run.part, None]
@@ -306,7 +304,7 @@ class Likelihood:
     def factored_laplace(self, at: Coefficients, prior_sd: Array) -> Laplace:
         """The Kronecker-factored approximation, in units in which the prior is nearly round."""
         across = np.exp(np.log(prior_sd[1:]).mean(0)) if len(prior_sd) > 1 else prior_sd[0]
-        right = uncorrelated(self.covariance(self.expectation(at)), across)[1]
+        right = uncorrelated(self.covariance(at), across)[1]
         variances = self.variances(at, right)
         importance = 1 / (variances.sum(0) + 1)  # of each direction, for the prior and the rows
         down = (prior_sd**-2 @ right**2 @ importance / importance.sum()) ** -0.5

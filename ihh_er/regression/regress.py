@@ -12,8 +12,10 @@ from ihh_er.regression.model import LogLinear
 from ihh_er.regression.single_index import find_index
 
 # An error of t posterior sds adds t² to an answer's variance: 9% at 0.3, and nothing at 0.05.
-_AT_FIRST, _AFTER_NEW_TERMS = Effort(rounds=3, tolerance=0.3), Effort(rounds=2, tolerance=0.3)
-_AT_LAST = Effort(rounds=3, tolerance=0.1), Effort(rounds=4, tolerance=0.05, rescales=False)
+_AT_FIRST, _AFTER_NEW_TERMS = Effort(rounds=3, tolerance=1.0), Effort(rounds=2, tolerance=1.0)
+_AT_LAST = Effort(rounds=3, tolerance=0.3), Effort(rounds=4, tolerance=0.05, rescales=False)
+# At 0.3 a tight link seems to have converged, and so is not given the Newton steps that it needs.
+_AT_LAST_IF_COMPACT = Effort(rounds=2, tolerance=0.5), Effort(1, tolerance=0.1, rescales=False)
 _ON_MANY_ROWS = Effort(rounds=1, tolerance=1.0)
 _AT_LAST_ON_MANY_ROWS = (Effort(rounds=4, tolerance=0.3, rescales=False),)
 _WITHIN_EM = Effort(rounds=2, tolerance=1e-5, rescales=False)  # finer than EM's own tolerance
@@ -56,7 +58,8 @@ def finished(fit: Fit, cases: Cases, is_compact: bool) -> LogLinear:
     if not is_compact:
         rules = fit.design.rules + plain_products(fit) + plain_tails(fit.design)
         fit = fit.with_design(replace(fit.design, rules=rules)).with_exceptions(small_effects(fit))
-    for effort in _AT_LAST if is_whole else _AT_LAST_ON_MANY_ROWS:
+    efforts = _AT_LAST_IF_COMPACT if is_compact else _AT_LAST
+    for effort in efforts if is_whole else _AT_LAST_ON_MANY_ROWS:
         fit = optimized(fit, effort)
     fit = balanced(fit.with_exceptions(zeros))  # last, so that no weight grows to undo them
     return fit.model(fit.laplace(is_compact), fit.exception_errors())

@@ -14,7 +14,7 @@ from scipy import sparse
 from ihh_er.base.arrays import BLANK, Array
 from ihh_er.base.cases import Cases
 from ihh_er.regression.bayes_factors import log_bayes_factors
-from ihh_er.regression.features import Features
+from ihh_er.regression.features import MOST_AS_CHILD, Features
 from ihh_er.regression.fit import Fit, Task
 from ihh_er.regression.likelihood import inverse_root, uncorrelated
 from ihh_er.regression.model import indicators
@@ -43,7 +43,7 @@ class Residuals(NamedTuple):
 
     @classmethod
     def of_fit(cls, fit: Fit) -> "Residuals":
-        task, (margin, means) = fit.task, fit.likelihood.expectation(fit.at)
+        task, (*_, margin, means) = fit.task, fit.likelihood.evaluate(fit.at)
         by_state = margin[fit.classes.of_state] * fit.classes.shares_within
         return cls.of(task, task.cases.rows[task.name], means[fit.group_of], by_state)
 
@@ -60,7 +60,8 @@ class ScoreTest:
         # A blank is each column's first state here, and its features are the mean's.
         self._cases = Cases({name: cases.rows[name] - BLANK for name in features}, cases.weights)
         self._features, self._sizes = features, {name: x.states + 1 for name, x in features.items()}
-        self._in_state = indicators(list(self._cases.rows.values()), list(self._sizes.values()))
+        in_rows = indicators(list(self._cases.rows.values()), list(self._sizes.values()))
+        self._in_state = in_rows.tocsr()
         self._blanks = np.cumsum([0, *self._sizes.values()])[:-1]
         in_state = self._cases.counts_against(self._sizes, np.zeros(len(cases)), 1)[:, 0]
         self._bases, self.positions, self.grams, means, entries, start = {}, {}, {}, [], [], 0
@@ -80,9 +81,14 @@ class ScoreTest:
         self._widths, self._means = [x.size for x in features.values()], np.concatenate(means)
         self._crosses: dict[str, Array] = {}
 
-    def correlate(self, values: Array) -> Array:
-        """The product of every column's features with `values`: shape (all features, q)."""
-        return self._by_feature(self._in_state @ values.astype(np.float32))
+    def correlate(self, values: Array, names: Collection[str] = ()) -> Array:
+        """Shape (all features, q): their product with `values`. Given names, the others have 0."""
+        if not names:
+            return self._by_feature(self._in_state @ values.astype(np.float32))
+        is_used = np.repeat([name in names for name in self._sizes], list(self._sizes.values()))
+        by_state = np.zeros((len(is_used), values.shape[1]))
+        by_state[is_used] = self._in_state[is_used] @ values.astype(np.float32)
+        return self._by_feature(by_state)
 
     def _by_feature(self, by_state: Array) -> Array:
         totals = np.add.reduceat(by_state, self._blanks, dtype=float) - by_state[self._blanks]
@@ -119,7 +125,7 @@ class ScoreTest:
         information, directions = uncorrelated(residuals.covariance, residuals.usual_sd)
         cross, positions = self.cross(weights)
         whiten = _whitening(cross[positions])
-        solved = whiten @ (whiten.T @ self.correlate(residuals.values)[positions])
+        solved = whiten @ (whiten.T @ self.correlate(residuals.values, weights)[positions])
         parts, start = [], 0
         for name, fitted in weights.items():
             span, start = slice(start, start + len(fitted)), start + len(fitted)
@@ -131,12 +137,22 @@ class ScoreTest:
 
 
 class Scores:
-    """The scores of all features, less the part that some parents' features account for."""
+    """The features' scores, less the part that some parents' features account for.
 
-    def __init__(self, test: ScoreTest, residuals: Residuals, present: Collection[str]) -> None:
+    Args:
+        among: The present parents and the candidates, if those are not all of the columns.
+    """
+
+    def __init__(
+        self,
+        test: ScoreTest,
+        residuals: Residuals,
+        present: Collection[str],
+        among: Collection[str] = (),
+    ) -> None:
         self._test = test
         self._information, directions = uncorrelated(residuals.covariance, residuals.usual_sd)
-        self._scores = test.correlate(residuals.values) @ directions
+        self._scores = test.correlate(residuals.values, among) @ directions
         self._root = np.zeros((len(self._scores), 0))  # of the part of the Gram matrix taken out
         if present:
             self.take_out(present)
@@ -177,7 +193,9 @@ def _log_factors(parts: Sequence[tuple[Array, Array]], information: Array) -> li
         return []
     arrays, sizes = [], []
     for grams, scores in parts:
-        spread, axes = np.linalg.eigh(grams)
+        spread, axes = grams.diagonal(0, 1, 2), np.eye(grams.shape[1])
+        if grams.shape[1] <= MOST_AS_CHILD:  # the indicators of more labels are nearly orthogonal
+            spread, axes = np.linalg.eigh(grams)
         rotated = np.maximum(spread, 0)[..., None] * information
         arrays.append((axes.mT @ scores, rotated, scores, axes**2 @ rotated))
         sizes += [scores[0].size] * len(scores)

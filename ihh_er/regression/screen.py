@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ihh_er.base.arrays import Array, subsample
+from ihh_er.base.arrays import Array, slices, subsample
 from ihh_er.base.cases import Cases
 from ihh_er.regression.bayes_factors import STRONG
 from ihh_er.regression.exceptions import MOST_CELLS, Runs, Tally, log_candidates
@@ -22,6 +22,7 @@ from ihh_er.regression.model import indicators, one_hot
 # Bounds on the work. States are merged into so many runs, which are finer in a number's tails.
 _RUNS_OF_NUMBER, _RUNS_OF_CHILD = 16, 256
 _MOST_ROWS = 150_000  # more than a score test needs, since what is looked for is rare
+_IN_CACHE = 4_096  # rows whose products are taken at once
 _MOST_CONTRASTS = 3  # labels of a column in a product
 
 
@@ -62,11 +63,12 @@ class Screen:
 
     def __init__(self, features: Mapping[str, Features], cases: Cases) -> None:
         self.cases = cases = cases.at_most(_MOST_ROWS)
+        self._paired = some = subsample(len(cases), ENOUGH_ROWS)  # the rows for `best_pair`
         self._contrasts, self._runs, in_runs, start = {}, {}, {}, 0
         for name, column in features.items():
             run, states = _run_of_state(column, column.states), cases.rows[name]
             in_runs[name] = run.astype(states.dtype).take(states)
-            self._contrasts[name] = _contrasts(column).T.astype(np.float32).take(states, axis=1)
+            self._contrasts[name] = _contrasts(column).T.astype(np.float32).take(states[some], 1)
             self._runs[name] = np.arange(start, start + run[-1] + 1)
             start += run[-1] + 1
         self._by_run = Cases(in_runs, cases.weights)
@@ -111,9 +113,8 @@ class Screen:
 
         The variance of a score is taken from its own terms, so that a few odd rows cannot pass.
         """
-        task, names = prediction.task, [*absent, *present]
-        some = subsample(len(task.cases), ENOUGH_ROWS)
-        x = np.concatenate([self._contrasts[name][:, some] for name in names])
+        task, names, some = prediction.task, [*absent, *present], self._paired
+        x = np.concatenate([self._contrasts[name] for name in names])
         owner = np.repeat(range(len(names)), [len(self._contrasts[name]) for name in names])
         is_tried = owner[owner < len(absent), None] < owner
         if not is_tried.any():
@@ -121,10 +122,16 @@ class Screen:
         residuals = _contrasts(task.child)[task.cases.rows[task.name]] - prediction.contrasts
         weights, bests = task.cases.each[some].astype(np.float32), []
         for residual in residuals[some].T.astype(np.float32):
-            z_squared = np.square((x[: len(is_tried)] * (weights * residual)) @ x.T)
-            squares = x * x * (np.sqrt(weights) * np.abs(residual))
-            z_squared /= (squares @ squares.T)[: len(is_tried)] + 1e-9
-            z_squared *= is_tried
+            scores, variances = np.zeros((2, len(x), len(x)), np.float32)
+            # A matrix times its own transpose takes half the work, so each sign has its own sum.
+            for part in slices(len(residual), _IN_CACHE):
+                for sign in (1, -1):
+                    rows = part.start + np.flatnonzero(sign * residual[part] > 0)
+                    scaled = x.take(rows, 1) * np.sqrt(weights[rows] * np.abs(residual[rows]))
+                    scores += sign * (scaled @ scaled.T)
+                    squares = scaled * scaled / np.sqrt(weights[rows] + 1e-30)
+                    variances += squares @ squares.T
+            z_squared = (scores**2 / (variances + 1e-9))[: len(is_tried)] * is_tried
             bests.append((float(z_squared.max()), divmod(int(z_squared.argmax()), len(x))))
         best, (i, j) = max(bests)
         price = math.log(task.cases.total) / 2 + math.log(is_tried.sum() * len(bests))  # by BIC

@@ -10,7 +10,7 @@ from ihh_er.regression.score_test import Residuals, Scores, ScoreTest
 from ihh_er.regression.screen import Prediction, Screen
 
 _ROUNDS, _PER_ROUND = 4, 4  # so a regression is given 16 more parents at most, in four fits
-_ROUGHLY = Effort(rounds=1, tolerance=0.3)  # a score test corrects for what is left, to first order
+_ROUGHLY = Effort(rounds=1, tolerance=1.0)  # a score test corrects for what is left, to first order
 
 
 class Candidates(NamedTuple):
@@ -26,9 +26,12 @@ def next_parents(
     test: ScoreTest, residuals: Residuals, present: Collection[str], allowed: Candidates, most: int
 ) -> dict[str, float]:
     """Up to `most` more parents, with the log Bayes factor of each given those before it."""
-    scores, chosen = Scores(test, residuals, present), dict[str, float]()
     left = [name for name in allowed.candidates if name not in present]
-    while left and len(chosen) < min(most, allowed.most - len(present)):
+    room, chosen = min(most, allowed.most - len(present)), dict[str, float]()
+    if not left or room < 1:
+        return chosen
+    scores = Scores(test, residuals, present, {*present, *left})
+    while left and len(chosen) < room:
         factors = scores.log_factors(left)
         best = max(factors, key=factors.__getitem__)
         if factors[best] <= allowed.threshold:
@@ -80,16 +83,17 @@ def _pruned(fit: Fit, allowed: Candidates, test: ScoreTest) -> tuple[Fit, dict[s
         spans = zip(fit.parents, fit.design.spans, strict=True)
         weights = {parent: fit.at.weights[1:][span] for parent, span in spans}
         support = test.support(Residuals.of_fit(fit), weights) | confirmed
-        optional = [parent for parent in support if parent not in allowed.required]
-        weakest = min(optional, key=support.__getitem__, default=None)
-        if weakest is None or support[weakest] > 0:
-            return fit, support
-        fit = _refitted(fit, [parent for parent in fit.parents if parent != weakest])
-        # The first order misses an effect among rows of high variance, so test it properly.
-        retrial = allowed._replace(candidates=[weakest])
-        if restored := next_parents(test, Residuals.of_fit(fit), fit.parents, retrial, 1):
-            confirmed |= restored
-            fit = _refitted(fit, [*fit.parents, weakest])
+        doubted = [x for x in support if x not in allowed.required and support[x] <= 0]
+        for weakest in sorted(doubted, key=support.__getitem__):
+            without = _refitted(fit, [parent for parent in fit.parents if parent != weakest])
+            # The first order misses an effect among rows of high variance, so test it properly.
+            retrial, residuals = allowed._replace(candidates=[weakest]), Residuals.of_fit(without)
+            confirmed |= next_parents(test, residuals, without.parents, retrial, 1)
+            if weakest not in confirmed:
+                fit = without
+                break
+        else:
+            return fit, support | confirmed
 
 
 def _refitted(fit: Fit, parents: Sequence[str]) -> Fit:

@@ -11,6 +11,7 @@ from ihh_er.regression.design import Index
 from ihh_er.regression.features import Features
 from ihh_er.regression.fit import Fit
 from ihh_er.regression.likelihood import uncorrelated
+from ihh_er.regression.model import one_hot
 from ihh_er.schema.binning import ranges_of
 from ihh_er.schema.column import Column
 from ihh_er.schema.spec import ColumnSpec
@@ -52,15 +53,17 @@ def _direction(fit: Fit) -> Array | None:
     """
     likelihood = fit.likelihood
     used = slice(None, None, -(-likelihood.psi.size // _MOST_GROUPS))
-    psi, rows = likelihood.psi.dense[used, 1:].astype(float), likelihood.totals[used]
+    psi = fit.design.matrix([states[used] for states in likelihood.psi.groups])[:, 1:]
+    rows = likelihood.totals[used]
     is_trend = ~fit.task.child.is_curved[: likelihood.phi.shape[1]]
     trends = likelihood.observed[used][:, is_trend] / np.maximum(rows, 1e-9)[:, None]
     ridge = np.concatenate([10 / parent.usual_sd**2 for parent in fit.design.parents])
     weights, noise = rows.astype(float), 1.0
     for _ in range(_ROUNDS):
         x, y = (values - weights @ values / weights.sum() for values in (psi, trends))
-        cross, scatter = (x.T * weights) @ y, (y.T * weights) @ y + 1e-3 * np.eye(y.shape[1])
-        slopes = linalg.solve((x.T * weights) @ x + np.diag(noise * ridge), cross, assume_a="pos")
+        cross, scatter = x.T @ (y.T * weights).T, (y.T * weights) @ y + 1e-3 * np.eye(y.shape[1])
+        scaled = x * np.sqrt(weights)[:, None]
+        slopes = linalg.solve(scaled.T @ scaled + np.diag(noise * ridge), cross, assume_a="pos")
         direction = linalg.eigh(cross.T @ slopes, scatter / weights.sum())[1][:, -1]
         errors = ((y - x @ slopes) @ direction) ** 2
         noise = float(np.median(errors)) * 2 + 1e-6  # a squared normal has half its mean as median
@@ -71,15 +74,17 @@ def _direction(fit: Fit) -> Array | None:
 
 def _support(fit: Fit, index: Index) -> float:
     """The log Bayes factor for the part of the index's features that ψ does not already span."""
-    likelihood, psi, rows = fit.likelihood, fit.likelihood.psi.dense, fit.likelihood.totals
-    states = replace(fit.design, index=index).source_states(likelihood.psi.groups)[-1]
-    added = (index.features.matrix * index.features.usual_sd)[states].astype(psi.dtype)
-    weighted = psi.T * rows
-    projection = np.linalg.solve(weighted @ psi + np.eye(len(weighted)), weighted @ added)
+    likelihood, sketch, design = fit.likelihood, fit.sketch, replace(fit.design, index=index)
+    basis, roots = index.features.matrix * index.features.usual_sd, np.sqrt(sketch.totals)[:, None]
+    psi = sketch.psi.dense * roots
+    added = (basis[design.source_states(sketch.psi.groups)[-1]] * roots).astype(psi.dtype)
+    projection = np.linalg.solve(psi.T @ psi + np.eye(psi.shape[1]), psi.T @ added)
     added -= psi @ projection.astype(psi.dtype)
-    expected = likelihood.expectation(fit.at)
-    spread, axes = np.linalg.eigh((added.T * rows) @ added / rows.sum())
-    variances, directions = uncorrelated(likelihood.covariance(expected), fit.task.usual_sd)
-    scores = (added @ axes).T @ likelihood.residuals(expected) @ directions
+    spread, axes = np.linalg.eigh(added.T @ added / sketch.totals.sum())
+    variances, directions = uncorrelated(likelihood.covariance(fit.at), fit.task.usual_sd)
+    in_state = one_hot(design.source_states(likelihood.psi.groups)[-1], len(basis)).T
+    scores = basis.T @ (in_state @ likelihood.residuals(fit.at))
+    scores -= projection.T @ likelihood.evaluate(fit.at).gradient.weights
+    scores = axes.T @ scores @ directions
     information, effect = np.outer(np.maximum(spread, 0), variances), fit.task.design_effect
     return float(log_bayes_factor(scores.ravel() / effect, information.ravel() / effect))

@@ -114,7 +114,7 @@ def _at_mode(fit: Fit, earlier: LogLinear) -> Fit:
         return fit.at.like(fit.at.flat() + step.flat())
 
     def loss(x: Array) -> tuple[float, Array]:
-        value, gradient, _ = fit.likelihood.evaluate(moved(x))
+        value, gradient, *_ = fit.likelihood.evaluate(moved(x))
         pull = Coefficients(
             beside_features(gradient.intercepts / root),
             laplace.pull_back(gradient.weights.reshape(laplace.sd.shape)),

@@ -33,7 +33,7 @@ def test_the_sparse_runs_give_the_dense_likelihood_and_gradient():
     logs = special.log_softmax(
         at.intercepts + psi @ at.weights @ likelihood.phi.T + 0.7 * inside, 1
     )
-    value, gradient, _ = likelihood.evaluate(at)
+    value, gradient, *_ = likelihood.evaluate(at)
     residuals = np.eye(3)[y] - np.exp(logs)
     np.testing.assert_allclose(value, logs[np.arange(len(y)), y].sum())
     np.testing.assert_allclose(gradient.intercepts, residuals.sum(0))

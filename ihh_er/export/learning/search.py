@@ -27,8 +27,8 @@ from ihh_er.schema.ranges import Ranges
 
 _CHILD = "\0child"  # no heading can be this
 _TRIAL_PARENTS = 6
-_AT_ONCE, _ROUGHLY, _AT_LAST = Effort(1, 0.5), Effort(2, 0.5), Effort(2, 0.3)
-_GATED = Effort(3, 0.3, rescales=False)
+_AT_ONCE, _ROUGHLY = Effort(1, 0.5), Effort(2, 0.5)
+_AT_LAST = Effort(3, 0.3, rescales=False)
 
 
 class ParentSearch:
@@ -70,8 +70,7 @@ class ParentSearch:
             fit = Fit.start(task)
             parents = next_parents(self._test, Residuals.of_fit(fit), (), allowed, _TRIAL_PARENTS)
             return optimized(fit.with_parents(list(parents)), _AT_ONCE)
-        fit, _ = select_parents(task, (), allowed, self._test, self._screen.of(cases))
-        return optimized(fit, _AT_LAST)
+        return select_parents(task, (), allowed, self._test, self._screen.of(cases))[0]
 
 
 def _common(states: Array, features: Features, gate: Gate) -> Array:
@@ -86,8 +85,7 @@ def on_all_rows(fit: Fit, known: Predictors, states: Array) -> Fit:
     """Refits a fit of some rows to all of them, and adds the exceptions that only all can show."""
     rows = {name: known.states(name) for name in fit.parents}
     fit = optimized(fit.with_cases(Cases(rows | {_CHILD: states})), _ROUGHLY)
-    exceptions = find_exceptions(fit)
-    return optimized(fit.with_exceptions(exceptions), _AT_ONCE) if exceptions else fit
+    return fit.with_exceptions(find_exceptions(fit))
 
 
 def gated(fit: Fit, gate: Gate) -> Fit:
@@ -122,8 +120,7 @@ def gated(fit: Fit, gate: Gate) -> Fit:
     at = Coefficients(intercepts, weights, fit.at.exceptions[is_kept])
     scales, exception_sd = fit.scales[has_weights], fit.exception_sd[is_kept]
     fit = Fit.of(fit.task, fit.parents, design, at, scales, exception_sd)
-    is_as_it_was = is_free.all() and is_kept.all()
-    return fit if is_as_it_was else optimized(replace(fit, is_free=is_free[has_weights]), _GATED)
+    return optimized(replace(fit, is_free=is_free[has_weights]), _AT_LAST)
 
 
 def _upper_side(matrix: Array, counts: Array) -> Array:
