@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array, Rows
 from ihh_er.export.contents import Contents, Field, Plate, PlateRows
+from ihh_er.export.layout.labels import SHARED_LABEL
 from ihh_er.export.plates.rows import places
 from ihh_er.export.reshapes.reshape import (
     ROW,
@@ -65,18 +66,25 @@ class Slots(Reshape, frozen=True, tag="slots"):
         }
 
     def inverse(self, plates: PlateTree, contents: Contents) -> Contents:
-        """Refills the slots. One that lacks a label takes its longest prefix, or its last label."""
+        """Refills the slots. One that lacks a label takes its longest prefix, or the shared label.
+
+        If it has neither, or the list has that prefix already, the list ends there.
+        """
         plate, (below, field) = named(plates, self.plate), self._names
         (values, parent), slots, labels = contents[below], {}, self._labels(plate)
-        position = places(parent)[0]
+        lists = np.full((len(contents[self.plate].parent), len(self.fields)), np.nan)
+        lists[parent, places(parent)[0]] = values[field]
+        code_of = {label: code for code, label in enumerate(labels)}
         for slot, name in enumerate(self.fields):
             own = {label: code for code, label in enumerate(plate.fields[name].labels)}
-            prefixes = ((x[:n] for n in range(len(x), 0, -1) if x[:n] in own) for x in labels)
-            table = [*(own.get(next(x, ""), len(own) - 1) for x in prefixes), np.nan]
-            slots[name] = np.full(len(contents[self.plate].parent), np.nan)
-            slots[name][parent[position == slot]] = _looked_up(
-                table, values[field][position == slot]
-            )
+            options = ([*(x[:n] for n in range(len(x), 0, -1)), SHARED_LABEL] for x in labels)
+            texts = [next((x for x in choices if x in own), "") for choices in options]
+            written = _looked_up([*map(code_of.get, texts), np.nan], lists[:, slot])
+            is_twice = (lists == written[:, None]).any(1) & (written != lists[:, slot])
+            has_ended = np.isnan(written) | (is_twice & (written != code_of.get(SHARED_LABEL)))
+            lists[has_ended, slot:] = np.nan
+            slots[name] = _looked_up([*map(own.get, texts), np.nan], lists[:, slot])
+            lists[~has_ended, slot] = written[~has_ended]
         return with_values(contents, self.plate, slots)
 
 
@@ -101,7 +109,8 @@ def find_slots(real: RealExport, plate: Plate) -> Iterator[Slots]:
         if len(slots.fields) > 2:
             is_blank = np.isnan(codes := slots.codes(plate, values))
             gaps = np.sum((is_blank[:, :-1] & ~is_blank[:, 1:]).any(1))
-            if gaps <= typing_errors(len(codes)) and _avoids_repeats(codes):
+            varies = is_blank[:, -1].mean() > 1 / 2  # columns that are mostly full have roles
+            if varies and gaps <= typing_errors(len(codes)) and _avoids_repeats(codes):
                 yield slots
 
 

@@ -238,3 +238,14 @@ def test_a_flag_follows_its_result_and_a_range_that_differs_between_people(drawn
     flag = np.where(result > top, "HIGH", "NORMAL")
     rows = drawn(pd.DataFrame({"Result": result, "Top": top, "Flag": flag}), n=5_000)[1]
     assert np.mean((rows["Result"] > rows["Top"]) == (rows["Flag"] == "HIGH")) > 0.995
+
+
+def test_full_columns_of_one_list_of_codes_each_keep_their_own_links(drawn):
+    rng, n = np.random.default_rng(0), 1_500
+    real = pd.DataFrame({"age": rng.integers(20, 90, n)})
+    first = (real["age"] - 20) // 10
+    for i, name in enumerate(["on arrival", "on the ward", "at discharge"]):
+        real[name] = np.array([*"ABCDEFG"])[(first + 2 * i) % 7]
+    rows = drawn(real)[1]
+    ages = [x.groupby("at discharge")["age"].mean() for x in (real, rows)]
+    np.testing.assert_allclose(*ages, atol=2)
