@@ -223,6 +223,7 @@ def test_the_books_file_shows_the_edge_that_is_left_out(public, tmp_path):
 
 def test_ktas_is_learned_fitted_and_reported_in_spite_of_its_blanks(public, ktas_spec, tmp_path):
     path = public / "ktas.csv"
+    ktas_spec.write_text(ktas_spec.read_text("utf-8").replace("graph =", "# ="), "utf-8")
     graph = ihh.learn_graph(path, spec=ktas_spec)
     assert not graph.independent("KTAS_RN", "KTAS_expert")
     text = Page(ihh.learn(path, spec=ktas_spec), path, tmp_path).text

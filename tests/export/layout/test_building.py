@@ -191,7 +191,8 @@ def test_a_lookup_table_is_not_people_and_still_joins(hospital, laid_out):
     visits = hospital.visits.assign(
         code=codes["code"].to_numpy()[hospital.rng.zipf(1.6, 450) % 900]
     )
-    export = laid_out({"codes": codes, "visits": visits})
+    spec = {"tables": {"visits": {"columns": {"code": {"hierarchy": False}}}}}
+    export = laid_out({"codes": codes, "visits": visits}, spec)
     assert export.parents == {"patient_id": None, "visits": "patient_id"}
     tables = export.frames()
     named = tables["visits"].merge(tables["codes"], validate="many_to_one")
