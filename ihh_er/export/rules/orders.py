@@ -97,8 +97,13 @@ def orders_of_time(
 ) -> list[Term]:
     """Finds a time's orders with others. Events have orders, so any that chance breaks counts."""
     shuffled, rules = Shuffled(values, name), []
-    candidates = sorted(_held(name, others, values, steps), key=lambda x: -shuffled.expected(x))
-    for rule in candidates:
+
+    def looseness(rule: Term) -> tuple[float, float]:
+        """Among years, chance may not tell a stay's end from its start. The nearer says more."""
+        gaps = np.abs(evaluate(term("-", *rule.arguments), values))
+        return -shuffled.expected(rule), np.nanmean(gaps)
+
+    for rule in sorted(_held(name, others, values, steps), key=looseness):
         if shuffled.expected(rule) > 0:
             rules.append(rule)
             shuffled.forbid([rule])
