@@ -183,14 +183,21 @@ def grouped(
             groups[members] = len(titles)
             titles.append(f'has another "{printable(prefix)}…"')
 
+    def rare_siblings(prefix: str, half: int) -> list[int]:
+        """The labels of like prefixes that the half lacks too, with too few rows to show it."""
+        alike = (x for other, x in prefixes(len(prefix)) if other[:-1] == prefix[:-1] != "")
+        few = (x for x in alike if shares[half] * counts[x].sum() < ENOUGH_EXPECTED)
+        return [code for x in few if not in_halves[half, x].any() for code in x]
+
     lengths = range(1, max(map(len, texts)) + 1)
     in_halves = np.array([np.bincount(codes[x], minlength=len(texts)) for x in halves])
     shares = halves.mean(1)
-    for prefix, members in (x for length in lengths if len(halves) for x in prefixes(length)):
-        rows, expected = in_halves[:, members].sum(1), shares * counts[members].sum()
-        is_one_sided = np.any((rows <= expected / 100) & (expected >= ENOUGH_EXPECTED))
-        if is_one_sided and len(titles) < len(singles) + _MOST_ONE_SIDED:
-            add(prefix, members)
+    for length in lengths if len(halves) else ():
+        for prefix, members in prefixes(length):
+            rows, expected = in_halves[:, members].sum(1), shares * counts[members].sum()
+            lacking = (rows <= expected / 100) & (expected >= ENOUGH_EXPECTED)
+            if lacking.any() and len(titles) < len(singles) + _MOST_ONE_SIDED:
+                add(prefix, members + rare_siblings(prefix, int(lacking.argmax())))
     least = max(counts[groups < 0].sum() / _MOST_PREFIXES, 2 * ENOUGH_EXPECTED)
     for prefix, members in (x for length in reversed(lengths) for x in prefixes(length)):
         if counts[members].sum() >= least:
