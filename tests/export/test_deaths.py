@@ -52,7 +52,7 @@ def test_after_death_in_a_log_there_is_at_most_a_certificate(log, has_certificat
     assert len(died) == pytest.approx(4 * len(real), rel=0.25)
     later = after_death(out[log], "datum", died)
     assert list(later["soort"]) == ["akte"] * len(later)
-    assert len(later) == pytest.approx(len(died) * has_certificate, rel=0.1)
+    assert len(later) == len(died) * has_certificate
     assert after_death(out["uitslagen"], "afname", died).empty
 
 

@@ -72,12 +72,15 @@ def rules_of_endings(
     for name, code in endings(plate, values, gate):
         has_it = term("in", name, code)
         for sequence in sequences:
-            left = part_of(sequence, "rows left")
-            most = _most_following(values[left][values[name] == code])
+            left, is_last = part_of(sequence, "rows left"), part_of(sequence, "last row")
+            most = _most_following(following := values[left][values[name] == code])
             if most == 0:
-                yield term("and", has_it, term("in", part_of(sequence, "last row"), 0))
+                yield term("and", has_it, term("in", is_last, 0))
             elif most:
                 yield term("and", has_it, term(">", left, most))
+                # By chance, half of them would be in the last of the two rows.
+                if following.all() and is_enough(len(following) * np.log(2), 0):
+                    yield term("and", has_it, term("in", is_last, 1))
         yield from _aftermath(term("in", previous(name), code), plate, values, gate)
     times = ([x for x in fields if fields[x].kind == "time"] for fields in (plate.fields, above))
     for time, end in itertools.product(*times):

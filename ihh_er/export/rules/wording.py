@@ -77,10 +77,10 @@ class _Wording:
                 return self._of_pairs(rule)
             case Term(sign, (first, second)) if sign in _OPPOSITES and self._is_time(first):
                 return self._infix(_OPPOSITES[sign], (first, second))
-            case Term("and", (case, Term("in", (str() as place, 0)))) if (
+            case Term("and", (case, Term("in", (str() as place, is_last)))) if (
                 split(place)[1] == "last row"
             ):
-                return f"{self.of(case)} only in the last row"
+                return f"{self.of(case)} only {'before' if is_last else 'in'} the last row"
             case Term("and", (case, Term(">", (str() as place, 1)))) if (
                 split(place)[1] == "rows left"
             ):
