@@ -18,7 +18,7 @@ from ihh_er.export.layout.tree import Joins
 from ihh_er.guess import headings, signs
 from ihh_er.guess.draft import Draft
 from ihh_er.guess.profile import MOST
-from ihh_er.guess.shapes import are_names, examples, have_a_hierarchy
+from ihh_er.guess.shapes import are_names, are_paths, examples, have_a_hierarchy
 
 _SHORT = 6  # words, which a title or a group has on average and a sentence exceeds
 
@@ -42,7 +42,10 @@ def settle_kinds_of_keys(draft: Draft, joins: Joins) -> None:
 def guess_hierarchies(draft: Draft, joins: Joins) -> None:
     for file in (file for file in draft.files if file.name in joins.tree.parents):
         for cells in (cells for cells in file.columns if cells.rules.kind == "categorical"):
-            if have_a_hierarchy(examples(cells.texts), headings.names_a_code(cells.heading)):
+            texts = examples(cells.texts)
+            if are_paths(texts):
+                draft.set(cells, "its labels spell out their groups", hierarchy=True)
+            elif have_a_hierarchy(texts, headings.names_a_code(cells.heading)):
                 draft.set(cells, "its codes are written as those of ICD or ATC are", hierarchy=True)
 
 

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from ihh_er.base.text import fold
 from ihh_er.export.files import names
+from ihh_er.export.layout.labels import PATH_MARK
 from ihh_er.guess import headings
 from ihh_er.guess.profile import EXAMPLES, MOST, Profile
 from ihh_er.schema.column import FEW
@@ -69,6 +70,17 @@ def have_a_hierarchy(texts: Sequence[str], is_headed_as_code: bool) -> bool:
     is_padded = any(text[0] == "0" for text in texts) and len({*map(len, texts)}) > 1
     is_dotted = all("." in text for text in texts)
     return len(starts) > 1 or ((is_padded or is_dotted) and (is_headed_as_code or starts != {""}))
+
+
+def are_paths(texts: Sequence[str]) -> bool:
+    """Whether they spell out their groups, as "heart|valve|stenosis" does.
+
+    In a list of answers, such as "asthma|gout", a later part is often another text's first.
+    """
+    paths = [[part.strip() for part in PATH_MARK.split(text) if part] for text in texts]
+    firsts = {path[0] for path in paths if path}
+    is_nested = [len(path) > 1 and path[1] not in firsts for path in paths]
+    return len(texts) > max(FEW, 2 * len(firsts)) and bool(np.mean(is_nested) > MOST)
 
 
 def examples(texts: pa.Array) -> list[str]:

@@ -9,7 +9,7 @@ from ihh_er.regression.regress import with_more_parents, with_terms
 from ihh_er.regression.score_test import Residuals, Scores, ScoreTest
 from ihh_er.regression.screen import Prediction, Screen
 
-_ROUNDS, _PER_ROUND = 4, 4  # so a regression is given 16 more parents at most, in four fits
+_PER_ROUND = 4  # parents that are added before the regression is fitted again
 _ROUGHLY = Effort(rounds=1, tolerance=1.0)  # a score test corrects for what is left, to first order
 
 
@@ -47,10 +47,7 @@ def select_parents(
 ) -> tuple[Fit, dict[str, float]]:
     """The fit on the chosen parents with its terms, and the log Bayes factor of each parent."""
     fit = _refitted(Fit.start(task), start)
-    for _ in range(_ROUNDS):
-        chosen = next_parents(test, Residuals.of_fit(fit), fit.parents, allowed, _PER_ROUND)
-        if not chosen:
-            break
+    while chosen := next_parents(test, Residuals.of_fit(fit), fit.parents, allowed, _PER_ROUND):
         fit = _refitted(fit, [*fit.parents, *chosen])
     fit, log_factors = _pruned(fit, allowed, test)
     fit = with_terms(fit) if fit.parents else fit

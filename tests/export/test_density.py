@@ -31,6 +31,15 @@ def test_the_stand_in_is_about_as_near_to_the_truth_as_the_rows_are(drawn, shape
     assert ours.between(*np.sort(real)[[4, -5]]).all()
 
 
+def test_results_that_are_mostly_written_to_fewer_digits_still_are(drawn):
+    rng = np.random.default_rng(0)
+    exact = rng.lognormal(2.5, 0.6, 600)
+    real = pd.DataFrame({"Result": np.where(rng.random(600) < 0.7, exact.round(1), exact.round(2))})
+    rows = drawn(real, n=20_000)[1]
+    shares = [(x["Result"] == x["Result"].round(1)).mean() for x in (real, rows)]
+    assert shares[1] == pytest.approx(shares[0], abs=0.04)
+
+
 def test_round_values_keep_their_pull_and_a_gap_stays_empty(drawn):
     rng = np.random.default_rng(0)
     real = pd.DataFrame({x: SHAPES[x](rng, 600) for x in ("rounded by habit", "far apart")})

@@ -23,6 +23,7 @@ from ihh_er.tables.cells.identifiers import folded_keys
 
 SHARED_LABEL = "Other (rare)"
 Action = Literal["hidden", "made up", "replaced"]
+PATH_MARK = re.compile(r"[|\\]| >(?= )")  # between the parts of a path: a|b, a\b or a > b
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 
 
@@ -153,8 +154,9 @@ def pooled_by_prefix(labels: Sequence[str], codes: Array, gate: Gate, storage: S
     is_rare = {labels[code] for code in rare.tolist()}
     common = {labels[code] for code in np.flatnonzero(gate.admits(counts)).tolist()}
     moved = np.arange(len(labels))
-    for length in range(max((len(label) for label in is_rare), default=0) - 1, 0, -1):
-        starts = [labels[code][:length].removesuffix(".") for code in rare.tolist()]
+    lines = dict(zip(rare.tolist(), lineages([labels[x] for x in rare], labels), strict=True))
+    for depth in range(max(map(len, lines.values()), default=0) - 1, 0, -1):
+        starts = [lines[code][:depth][-1] for code in rare.tolist()]
         groups, prefixes = pd.factorize(np.array(starts, object))
         group_of_label = np.full(len(labels), -1)
         group_of_label[rare] = groups
@@ -178,10 +180,24 @@ def pooled_by_prefix(labels: Sequence[str], codes: Array, gate: Gate, storage: S
     )
 
 
+def lineages(texts: Sequence[str], labels: Sequence[str]) -> list[list[str]]:
+    """Lists each text's prefixes, from the widest group down to the text itself.
+
+    A code is cut after any character. If most of the column's `labels` are paths, a text is cut
+    only after a mark between its parts.
+
+    >>> lineages(["C3.1"], []), lineages(["heart|valve"], ["lung|airway"])
+    ([['C', 'C3', 'C3', 'C3.1']], [['heart|', 'heart|valve']])
+    """
+    if 2 * sum(bool(PATH_MARK.search(label)) for label in labels) > len(labels):
+        return [[*(x[: m.end()] for m in PATH_MARK.finditer(x, 1)), x] for x in texts]
+    return [[*(x[:end].removesuffix(".") for end in range(1, len(x))), x] for x in texts]
+
+
 def longest_prefixes(texts: Sequence[str], labels: Sequence[str]) -> Array:
-    """For each text, the position of the longest label that it starts with, or -1."""
+    """For each text, the position of the longest of its prefixes that is a label, or -1."""
     positions = {label: code for code, label in enumerate(labels)}
-    starts = ((text[:length] for length in range(len(text), 0, -1)) for text in texts)
+    starts = map(reversed, lineages(texts, labels))
     return np.array(
         [next((positions[x] for x in own if x in positions), -1) for own in starts], int
     )

@@ -9,14 +9,14 @@ from ihh_er.base.arrays import Array, Rows
 from ihh_er.export.contents import Plate
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.survey import RealRows
-from ihh_er.export.plates.history import previous
+from ihh_er.export.plates.history import left_to_copy, previous
 from ihh_er.export.plates.members import Members, group_of
 from ihh_er.export.plates.program import Program
 from ihh_er.export.plates.steps import Distinct, Source, Step
 from ihh_er.export.plates.trace import YES_OR_NO
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED
 from ihh_er.export.rules.names import part_of, split
-from ihh_er.export.rules.terms import Expression, evaluate, term
+from ihh_er.export.rules.terms import Expression, TableLookup, evaluate, term
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Invariants:
         rules: What no row may match, by the name of a plate or of its count.
         sets: For each field whose labels are a parent's set, its flags and its groups' starts.
         homes, flags: The plate of each such field, and the field of each flag.
+        copies: For such a field, the parent's field that says that its flags are all as before.
         unique: For a plate and fields that never repeat, the labels of the last that still may.
         unwritten: The fields whose drawn values are not what is written.
     """
@@ -35,11 +36,16 @@ class Invariants:
     sets: dict[str, tuple[tuple[str, ...], Array]] = field(default_factory=dict)
     homes: dict[str, str] = field(default_factory=dict)
     flags: dict[str, str] = field(default_factory=dict)
+    copies: dict[str, str] = field(default_factory=dict)
     unique: dict[tuple[str, tuple[str, ...]], tuple[int, ...]] = field(default_factory=dict)
     unwritten: set[str] = field(default_factory=set)
 
-    def add_set(self, plate: str, name: str, flags: tuple[str, ...], starts: Array) -> None:
+    def add_set(
+        self, plate: str, name: str, flags: tuple[str, ...], starts: Array, copy: str | None
+    ) -> None:
         self.sets[name], self.homes[name] = (flags, starts), plate
+        if copy:
+            self.copies[name], flags = copy, (*flags, copy)
         self.flags.update(dict.fromkeys(flags, name))
         self.unwritten.update(flags)
 
@@ -85,6 +91,10 @@ class Invariants:
         for name, groups in members.items():
             dropped = steps[name].carried
             steps[name] = replace(steps[name], members=groups, sources=(), hints={})
+            if name in self.copies:
+                reuses = {left_to_copy(name): np.ones(len(steps[name].labels) + 1)}
+                steps[name] = replace(steps[name], reuses=reuses | steps[name].reuses)
+                history = replace(history, recent=(name,), copied=(name,))
             carried = (*(x for x in history.carried if x not in dropped), *steps[name].carried)
             history = replace(history, carried=carried, tallied={group_of(name): len(groups.flags)})
         for (home, fields), repeatable in self.unique.items():
@@ -102,7 +112,13 @@ class Invariants:
         """
         history, steps, values = program.history, list(program.steps), real.values
         later = np.flatnonzero(np.diff(real.context.sequences) == 0) + 1
-        for flags in (flags for flags, _ in self.sets.values() if flags[0] in values):
+        for owner, (flags, _) in self.sets.items():
+            if flags[0] not in values:
+                continue
+            if copy := history and self.copies.get(owner):
+                first = previous(flags[0])
+                steps.append(Step(name=copy, labels=YES_OR_NO, low=0, high=1, blank_with=first))
+                history = replace(history, averaged=(*history.averaged, copy))
             lasting = tuple(
                 x for x in flags if _go_together(values[x][later - 1], values[x][later])
             )
@@ -116,7 +132,8 @@ class Invariants:
                 rules = (term(">", term("+", before, name), most),) if i >= most > 0 else ()
                 step = Step(name=name, labels=YES_OR_NO, low=0, high=1, rules=rules)
                 origin = previous(name) if name in lasting else None
-                steps.append(replace(step, hints=hints, origin=origin))
+                sources = (_if_copied(name, copy),) if copy else ()
+                steps.append(replace(step, hints=hints, origin=origin, sources=sources))
             if not real.gate.passes(total == 0):
                 is_empty = term("==", term("+", *flags), 0)
                 steps[-1] = replace(steps[-1], rules=(*steps[-1].rules, is_empty))
@@ -124,6 +141,11 @@ class Invariants:
                 carried, averaged = history.carried + flags, history.averaged + lasting
                 history = replace(history, carried=carried, averaged=averaged)
         return replace(program, history=history, steps=tuple(steps))
+
+
+def _if_copied(flag: str, copy: str) -> Source:
+    """Offers the flag's previous value in the rows that are copies, and nothing in the others."""
+    return Source("copied", term("+", previous(flag), TableLookup(copy, np.ones(1), np.zeros(1))))
 
 
 def _go_together(first: Array, second: Array) -> bool:

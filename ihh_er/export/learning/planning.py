@@ -22,6 +22,7 @@ from ihh_er.export.rules.terms import Expression, are_equal, evaluate, names_in,
 S = TypeVar("S", bound=Step)
 
 _ALIKE = "as in the last row like this"
+_MOSTLY_HEAPS = 0.25  # of a number's rows. With fewer on rare values, its scale shows any rounding
 _FEWEST_TO_REPEAT = 4  # values; with fewer, the previous value is a parent like any other
 
 
@@ -120,15 +121,23 @@ def _as_a_value(survey: Survey, step: Step, earlier: list[str], has_formula: boo
         offers = (copies if survey.size(name) > LONG_LIST else {}) | offers
         repeated = sources.often_equal(survey, values, offers, (step.step, -step.step))
         step = replace(step, sources=step.sources + repeated)
-    if step.step and (step.origin or step.wrap) and not step.units:  # or else its scale has heaps
+    if step.step and not (step.labels or step.units):
         units = ROUND_SECONDS if step.wrap else [step.step * times for times in ROUND_STEPS[1:]]
-        step = replace(step, rounding=sources.rounding_of(values, step.step, units))
+        spread = values if step.origin or step.wrap else _without_heaps(survey, values)
+        step = replace(step, rounding=sources.rounding_of(spread, step.step, units))
     if history and name in history.listed and survey.size(name) > MOST_COUNTED:
         _, sequences, people = survey.real.context
         lists = zip(history.lists(name)[::-1], (people, sequences), strict=False)
         rates = {x: sources.rates_of_return(step, values, rows, survey.gate) for x, rows in lists}
         step = replace(step, reuses=dict(reversed(rates.items())))
     return step
+
+
+def _without_heaps(survey: Survey, values: Array) -> Array:
+    """Returns the values that are too rare for a scale to keep, unless they are in few rows."""
+    recorded = values[~np.isnan(values)]
+    rare = recorded[~np.isin(recorded, survey.gate.common(values))]
+    return rare if len(rare) > _MOSTLY_HEAPS * len(recorded) else rare[:0]
 
 
 def _origin(survey: Survey, step: Step, offers: dict[str, Expression]) -> Expression | None:

@@ -40,6 +40,11 @@ def in_recent_rows(name: str) -> str:
     return part_of(name, "in recent rows")
 
 
+def left_to_copy(name: str) -> str:
+    """Names the (rows, REMEMBERED) memory of the previous parent's labels that this one lacks."""
+    return part_of(name, "one of the previous list")
+
+
 class History(Struct, frozen=True, omit_defaults=True):
     """The names of the variables that are remembered in each way.
 
@@ -55,6 +60,7 @@ class History(Struct, frozen=True, omit_defaults=True):
         matched: As they were in the person's last row that had this row's key.
         recent: As they were in each of the parent's last rows.
         tallied: Labels, with how many there are, as the parent's rows so far with each.
+        copied: Some of the recent, as the previous parent's labels that have not come again yet.
     """
 
     plate: str
@@ -68,6 +74,7 @@ class History(Struct, frozen=True, omit_defaults=True):
     matched: tuple[str, ...] = ()
     recent: tuple[str, ...] = ()
     tallied: dict[str, int] = {}
+    copied: tuple[str, ...] = ()
 
     @property
     def place(self) -> list[str]:
@@ -104,6 +111,8 @@ class History(Struct, frozen=True, omit_defaults=True):
         for name in self.recent:
             older = memory.of_parent(in_recent_rows(name), np.nan, REMEMBERED)[:, :-1]
             trace.set(in_recent_rows(name), np.column_stack([memory.of_parent(name), older]))
+        for name in self.copied:
+            memory.tick_off(name)
         for name, size in self.tallied.items():
             memory.tally(name, size)
         for name in self.listed:
@@ -158,6 +167,16 @@ class _Memory:
         self._trace.set(tally_of(name), rows * ~is_first)
         older = self.of_person(last_tally_of(name), 0, size)
         self._trace.set(last_tally_of(name), np.where(is_first, rows, older))
+
+    def tick_off(self, name: str) -> None:
+        latest = self.of_person(name)[:, None]
+        whole = np.hstack(
+            [latest, self.of_person(in_recent_rows(name), np.nan, REMEMBERED)[:, :-1]]
+        )
+        left = self.of_person(left_to_copy(name), np.nan, REMEMBERED)
+        is_latest = left == latest
+        left = np.where(is_latest & (is_latest.cumsum(1) == 1), np.nan, left)
+        self._trace.set(left_to_copy(name), np.where(self._is_first[:, None], whole, left))
 
     def list_labels(self, name: str, matched: tuple[str, ...], spans_parents: bool) -> None:
         kept = {labels_so_far(name): name} | {_by_key(other): other for other in matched}

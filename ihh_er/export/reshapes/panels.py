@@ -145,8 +145,7 @@ class ResultPanel(Reshape, frozen=True, tag="panel"):
 def find_panel(real: RealExport, plate: Plate) -> Iterator[ResultPanel | Unique]:
     """Yields a panel, if a parent's rows at one time are a usual set of tests with numbers.
 
-    A list that is written out anew at each time, with a label of its own such as whether it is the
-    current one, is a panel with no columns.
+    A list that is written out anew at each time is a panel with no columns.
     """
     if not (real.is_a_leaf(plate) and real.has_siblings(plate) and of_kind(plate, "label")):
         return
@@ -173,11 +172,7 @@ def find_panel(real: RealExport, plate: Plate) -> Iterator[ResultPanel | Unique]
     finest = max(of_kind(plate, "label"), key=lambda name: len(plate.fields[name].labels))
     steps = pd.Series(occasion).groupby(combined(parent, values[finest])).diff()
     is_relisted = np.mean(steps == 1) > 1 / 2
-    has_status = any(
-        combined(parent, values[name]).max() > combined(parent).max() * (1 + _STRAY)
-        for name in {*shared} & {*of_kind(plate, "label")}
-    )
-    if (tests or (is_relisted and has_status)) and real.declared.isdisjoint([*varying, *serials]):
+    if (tests or is_relisted) and real.declared.isdisjoint([*varying, *serials]):
         if not real.has_had("link", plate.name):  # or else they were sought before the split
             yield from (
                 x for x in find_unique(real, plate) if key in x.fields or x.fields in plate.unique

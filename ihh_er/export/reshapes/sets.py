@@ -44,15 +44,22 @@ class LabelSet(Reshape, frozen=True, tag="set"):
     Attributes:
         groups: The group of each label. If there is one more than labels, it is that of a blank.
         titles: What each group holds, in words.
+        is_copied: Whether a parent often has just the previous one's groups, as when a problem list
+            is written out again. One more field then says so, and is blank in a first parent.
     """
 
     field: str
     groups: Array
     titles: tuple[str, ...]
+    is_copied: bool = False
 
     @property
     def _flags(self) -> tuple[str, ...]:
         return tuple(part_of(self.field, title) for title in self.titles)
+
+    @property
+    def _copy(self) -> str | None:
+        return part_of(self.field, "all as before") if self.is_copied else None
 
     @property
     def _order(self) -> Array:
@@ -63,7 +70,8 @@ class LabelSet(Reshape, frozen=True, tag="set"):
         parent, field = named(plates, plate.parent), plate.fields[self.field]
         labels = [*field.labels, "(blank)"]
         field = replace(field, labels=tuple(labels[code] for code in self._order))
-        flags = {name: Field(spoken(name), "label", YES_OR_NO) for name in self._flags}
+        names = filter(None, (*self._flags, self._copy))
+        flags = {name: Field(spoken(name), "label", YES_OR_NO) for name in names}
         plates = with_plates(plates, parent.name, replace(parent, fields=parent.fields | flags))
         plate = replace(plate, fields=plate.fields | {self.field: field})
         return with_plates(plates, self.plate, plate)
@@ -72,9 +80,13 @@ class LabelSet(Reshape, frozen=True, tag="set"):
         plate, (values, parent) = named(plates, self.plate), contents[self.plate]
         above, size = str(plate.parent), len(plate.fields[self.field].labels)
         codes = np.nan_to_num(values[self.field], nan=size).astype(int)
-        flags = np.zeros((len(self.titles) + 1, len(contents[above].parent)))
-        flags[np.append(self.groups, -1)[codes], parent] = 1
-        contents = with_values(contents, above, dict(zip(self._flags, flags, strict=False)))
+        owners = contents[above].parent
+        flags = _flags_of(self.groups, codes, parent, len(owners))
+        added = dict(zip(self._flags, flags, strict=True))
+        if self._copy:
+            is_later = np.diff(owners, prepend=-1) == 0
+            added[self._copy] = np.where(is_later, ~np.diff(flags, prepend=0).any(0), np.nan)
+        contents = with_values(contents, above, added)
         renumbered = np.append(self._order.argsort(), np.nan)[codes]
         return with_values(contents, self.plate, {self.field: renumbered})
 
@@ -88,7 +100,14 @@ class LabelSet(Reshape, frozen=True, tag="set"):
 
     def declare(self, plates: PlateTree, invariants: Invariants) -> None:
         starts = np.append(0, np.bincount(self.groups).cumsum())
-        invariants.add_set(self.plate, self.field, self._flags, starts)
+        invariants.add_set(self.plate, self.field, self._flags, starts, self._copy)
+
+
+def _flags_of(groups: Array, codes: Array, parent: Array, parents: int) -> Array:
+    """Returns whether each parent has a row in each group, with the shape (groups, parents)."""
+    flags = np.zeros((groups.max() + 2, parents))
+    flags[np.append(groups, -1)[codes], parent] = 1
+    return flags[:-1]
 
 
 def find_set(real: RealExport, plate: Plate) -> Iterator[LabelSet]:
@@ -119,7 +138,21 @@ def find_set(real: RealExport, plate: Plate) -> Iterator[LabelSet]:
         texts, codes[is_first], gate.take(is_first), _halves(real, plate)[:, is_first]
     )
     if len(titles) > 1 and (name not in real.declared or len(texts) == sizes[name]):
-        yield LabelSet(plate.name, name, groups, titles)
+        above = named(real.plates, plate.parent)
+        owners = real.contents[above.name].parent
+        flags = _flags_of(groups, codes, parent, len(owners))
+        is_copied = _is_often_copied(flags, owners, real.gates[above.name])
+        yield LabelSet(plate.name, name, groups, titles, is_copied)
+
+
+def _is_often_copied(flags: Array, owners: Array, gate: Gate) -> bool:
+    """Tells whether most parents keep all their flags, and clearly more than if each went alone."""
+    later = np.flatnonzero(np.diff(owners) == 0) + 1
+    is_kept = flags[:, later] == flags[:, later - 1]
+    is_copy = is_kept.all(0)
+    if 2 * is_copy.sum() < len(later) or not gate.take(later).passes(is_copy):
+        return False
+    return bool(is_copy.sum() > len(later) * is_kept.mean(1).prod() + ENOUGH_EXPECTED)
 
 
 def _is_a_log(plate: Plate, contents: Contents, codes: Array) -> bool:
