@@ -1,14 +1,13 @@
 """The types of a spec's values. A check returns its value frozen, or raises TypeError."""
 
 import datetime
-import math
 import re
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from ihh_er.graph.graph import Graph
 from ihh_er.graph.notation import parse
-from ihh_er.schema.column import Label
 
 Check = Callable[[Any], Any]
 
@@ -32,26 +31,49 @@ def list_of(item: Check) -> Check:
     return check
 
 
-def one_of(*choices: str) -> Check:
+def table_of(key: Check, item: Check) -> Check:
+    def check(value: Any) -> dict[str, Any]:
+        if not isinstance(value, Mapping):
+            raise TypeError
+        return {str(key(name)): item(entry) for name, entry in value.items()}
+
+    return check
+
+
+def such_that(base: Check, holds: Callable[[Any], bool]) -> Check:
+    """The check `base`, with a further condition on the value that it returns."""
+
     def check(value: Any) -> Any:
-        if value not in choices:
+        if not holds(value := base(value)):
             raise TypeError
         return value
 
     return check
+
+
+def one_of(*choices: str) -> Check:
+    return such_that(_anything, lambda value: value in choices)
 
 
 def at_least(low: int) -> Check:
-    def check(value: Any) -> Any:
-        if not low <= of(int)(value) <= 1_000_000:
-            raise TypeError
-        return value
+    return such_that(of(int), lambda value: low <= value <= 1_000_000)
 
-    return check
+
+def _anything(value: Any) -> Any:
+    return value
+
+
+def _float(value: Any) -> float:
+    """A whole number that no float holds is refused, as infinity is."""
+    return float(such_that(of(int, float), lambda x: abs(x) <= sys.float_info.max)(value))
 
 
 text, label = of(str), of(str, int, float, bool)
 labels, names = list_of(label), list_of(text)
+two_names = such_that(names, lambda pair: len(pair) == 2)
+positive = such_that(_float, lambda number: 1e-100 < number < 1e100)
+label_lists = table_of(label, labels)
+numbers_by_text = table_of(text, _float)
 
 
 def encoding(value: Any) -> str:
@@ -69,9 +91,7 @@ def edge_of_bin(value: Any) -> float:
 
 def interval(value: Any) -> tuple[float, ...]:
     """Of numbers, or of times as seconds. As the upper end, a date stands for all of its day."""
-    ends = list_of(lambda end: end)(value)
-    if len(ends) != 2:
-        raise TypeError
+    ends = such_that(list_of(_anything), lambda ends: len(ends) == 2)(value)
     low, high = _end(ends[0], datetime.time.min), _end(ends[1], datetime.time(23, 59, 59))
     if low >= high:
         raise TypeError
@@ -93,33 +113,6 @@ def name_or_names(value: Any) -> str | tuple[str, ...]:
     if not several:
         raise TypeError
     return several if len(several) > 1 else several[0]
-
-
-def two_names(value: Any) -> tuple[str, ...]:
-    pair = names(value)
-    if len(pair) != 2:
-        raise TypeError
-    return tuple(pair)
-
-
-def positive(value: Any) -> float:
-    if not 1e-100 < of(int, float)(value) < 1e100:
-        raise TypeError
-    return float(value)
-
-
-def label_lists(value: Any) -> dict[Label, tuple[Label, ...]]:
-    if not isinstance(value, Mapping):
-        raise TypeError
-    return {str(label(key)): labels(members) for key, members in value.items()}
-
-
-def numbers_by_text(value: Any) -> dict[str, float]:
-    if not isinstance(value, Mapping):
-        raise TypeError
-    if not all(math.isfinite(of(int, float)(number)) for number in value.values()):
-        raise TypeError
-    return {text(key): float(number) for key, number in value.items()}
 
 
 def edges(value: Any) -> tuple[tuple[str, str], ...]:

@@ -154,9 +154,9 @@ class Column:
             recorded = xp.minimum(states, self.ranges.size - 1)
             values = self.ranges.values(recorded, uniform[0], uniform[1], xp)
             return xp.where(states == self.ranges.size, xp.nan, values)
-        return (
-            xp.where(states == len(self.labels), BLANK, states) if self.has_blank_state else states
-        )
+        if not self.has_blank_state:
+            return states
+        return xp.where(states == len(self.labels), BLANK, states)
 
     def log_density(self, values: Any, xp: Any = np) -> Any:
         """log p(value | its state), which is 0 for a label or a blank."""

@@ -47,28 +47,21 @@ def _key(check: checks.Check, wants: str, default: Any = None) -> Any:
     return field(default=default, metadata={"check": check, "wants": wants})
 
 
-def _missing() -> Any:
-    return _key(checks.labels, 'a list such as ["??", -9]', ())
+def _choice(*choices: str) -> Any:
+    """A key that takes one of two words."""
+    return _key(checks.one_of(*choices), " or ".join(map(quoted, choices)))
 
 
 def _flag(default: bool | None = False) -> Any:
     return _key(checks.of(bool), "true or false", default)
 
 
-def _decimal() -> Any:
-    return _key(checks.one_of(".", ","), '"." or ","')
-
-
-def _dates() -> Any:
-    return _key(checks.one_of("day-first", "month-first"), '"day-first" or "month-first"')
+def _missing() -> Any:
+    return _key(checks.labels, 'a list such as ["??", -9]', ())
 
 
 def _between() -> Any:
     return _key(checks.two_names, 'two columns of dates, such as ["in", "out"]')
-
-
-def _blanks() -> Any:
-    return _key(checks.one_of("state", "fill"), '"state" or "fill"')
 
 
 @dataclass(frozen=True)
@@ -112,10 +105,10 @@ class ColumnSpec:
         checks.numbers_by_text, 'a table such as { "> 89" = 90 }'
     )
     conditional: str | None = _key(checks.text, '"table" or "regression"')
-    blanks: str | None = _blanks()
+    blanks: str | None = _choice("state", "fill")
     missing: tuple[Label, ...] = _missing()
-    decimal: str | None = _decimal()
-    dates: str | None = _dates()
+    decimal: str | None = _choice(".", ",")
+    dates: str | None = _choice("day-first", "month-first")
     reasons: Mapping[str, str] = field(default_factory=dict, compare=False)  # for guessed keys
 
     @property
@@ -232,9 +225,9 @@ class Spec:
     sheet: str | None = _key(checks.text, "a worksheet's name")
     schema: str | None = _key(checks.text, "the name of a database's schema")
     missing: tuple[Label, ...] = _missing()
-    decimal: str | None = _decimal()
-    dates: str | None = _dates()
-    blanks: str | None = _blanks()
+    decimal: str | None = _choice(".", ",")
+    dates: str | None = _choice("day-first", "month-first")
+    blanks: str | None = _choice("state", "fill")
     ignore: tuple[str, ...] = _key(checks.names, "a list of column names", ())
     tiers: tuple[tuple[str, ...], ...] = _key(
         checks.tiers, 'a list such as [["Age"], ["Acuity"]]', ()
@@ -242,7 +235,7 @@ class Spec:
     require: tuple[tuple[str, str], ...] = _key(checks.edges, 'edges such as "A -> B; B -> C"', ())
     forbid: tuple[tuple[str, str], ...] = _key(checks.edges, 'edges such as "A -> B; B -> C"', ())
     max_parents: int | None = _key(checks.at_least(0), "a whole number, 0 or more")
-    roots: str | None = _key(checks.one_of("linked", "independent"), '"linked" or "independent"')
+    roots: str | None = _choice("linked", "independent")
     unit: Names | None = _key(checks.name_or_names, '"row", or the columns that name a person')
     count: str | None = _key(checks.text, "the name of the column that counts each row's visits")
     weight: str | None = _key(checks.text, "the name of the column of survey weights")
@@ -279,7 +272,7 @@ class Spec:
         `[columns.NAME]` tables, take the place of those with the same name.
         """
         table = self.section(name)
-        keys = {f.name: getattr(table, f.name) for f in _keys_set(table)}
+        keys = _keys_set(table)
         keys["reasons"] = {**self.reasons, **table.reasons}
         keys |= {key: getattr(self, key) + getattr(table, key) for key in _ADDED_BY_A_TABLE}
         columns = {n: r for n, r in self.columns.items() if not matching_names(n, table.columns)}
@@ -407,11 +400,10 @@ def plain(record: Spec | ColumnSpec) -> dict[str, Any]:
             return list(map(as_json, value))
         return str(value) if isinstance(value, Graph) or value in (math.inf, -math.inf) else value
 
-    return {
-        _SPELLING.get(f.name, f.name): as_json(getattr(record, f.name)) for f in _keys_set(record)
-    }
+    return {_SPELLING.get(key, key): as_json(value) for key, value in _keys_set(record).items()}
 
 
-def _keys_set(record: Spec | ColumnSpec) -> list[dataclasses.Field[Any]]:
-    fields = dataclasses.fields(record)
-    return [f for f in fields if f.metadata and getattr(record, f.name) != f.default]
+def _keys_set(record: Spec | ColumnSpec) -> dict[str, Any]:
+    """The values that differ from the default, by the name of their field."""
+    defaults = {f.name: f.default for f in dataclasses.fields(record) if f.metadata}
+    return {key: value for key in defaults if (value := getattr(record, key)) != defaults[key]}

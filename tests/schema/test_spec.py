@@ -1,3 +1,6 @@
+import json
+
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -72,3 +75,13 @@ def test_a_table_adds_to_the_spec_of_its_export_and_overrides_it():
 def test_a_table_cannot_set_who_the_people_are():
     with pytest.raises(ValueError, match='table "labs": `unit` is for the whole export'):
         read_spec({"tables": {"labs": {"unit": "Patient"}}})
+
+
+def test_a_numpy_integer_is_kept_as_a_plain_one():
+    stated = read_spec({"max_parents": np.int64(2)}).as_dict()
+    assert json.loads(json.dumps(stated))["max_parents"] == 2
+
+
+def test_a_censored_number_that_no_float_holds_is_refused():
+    with pytest.raises(InputError, match="`censored` takes"):
+        read_spec({"columns": {"Age": {"censored": {"> 89": 10**400}}}})
