@@ -46,7 +46,8 @@ def as_text(value: object, mark: str) -> str:
 def from_pandas(values: ExtensionArray, mark: str) -> pa.Array:
     """A column of a frame, in its own type. Python objects become text, each by itself."""
     if isinstance(values, pd.Categorical):
-        codes = pa.array(values.codes, mask=values.isna() if values.codes.min() < 0 else None)
+        has_blanks = values.codes.min(initial=0) < 0
+        codes = pa.array(values.codes, mask=values.isna() if has_blanks else None)
         labels = from_pandas(values.categories.array, mark)
         return pa.DictionaryArray.from_arrays(codes, labels, ordered=values.ordered, safe=False)
     if isinstance(values, pd.arrays.SparseArray):

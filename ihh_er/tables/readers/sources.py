@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.extensions import ExtensionArray
 
+from ihh_er.base.arrays import slices
 from ihh_er.base.atomic import PathLike
 from ihh_er.base.errors import InputError
 from ihh_er.base.text import matching_names
@@ -59,8 +60,8 @@ class FrameTable(Table):
 
     def _in_batches(self, position: int, values: ExtensionArray) -> Iterator[pa.Array]:
         mark = self._spec.decimal_mark(self.header[position])
-        batches = [slice(start, start + BATCH_ROWS) for start in range(0, len(values), BATCH_ROWS)]
-        if isinstance(values, pd.Categorical) and batches:
+        batches = slices(len(values), BATCH_ROWS)
+        if isinstance(values, pd.Categorical):
             # Its codes need no copy, so its categories are converted just once.
             return map(from_pandas(values, mark).__getitem__, batches)
         return (from_pandas(values[rows], mark) for rows in batches)
@@ -155,12 +156,10 @@ def _open(source: object, spec: Spec, wanted: Wanted, open_text: OpenText) -> Ta
     if isinstance(source, pd.DataFrame):
         return FrameTable(source, spec)
     if not isinstance(source, str | os.PathLike):
-        advice = (
-            " `decode(net, rows)` makes a frame of codes." if isinstance(source, Mapping) else ""
-        )
-        raise InputError(
-            f"Data is a pandas frame or a path, not a {type(source).__name__}.{advice}"
-        )
+        fault = f"Data is a pandas frame or a path, not a {type(source).__name__}."
+        if isinstance(source, Mapping):
+            fault += " `decode(net, rows)` makes a frame of codes."
+        raise InputError(fault)
     if is_database(source):
         raise InputError(
             f"{source} is a database, which only a stand-in with no epsilon is made from. Save "

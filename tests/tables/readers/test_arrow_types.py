@@ -73,3 +73,10 @@ def test_a_parquet_decimal_on_an_edge_is_in_the_upper_bin(tmp_path, kind):
 def test_a_sparse_column_reads_as_a_dense_one(values):
     sparse = pd.Series(pd.arrays.SparseArray(values))
     assert read(sparse, **{"from": "x"}) == read(values, **{"from": "x"})
+
+
+def test_a_table_with_no_rows_may_have_a_categorical_column():
+    visits = pd.DataFrame({"ward": ["a", "b"] * 20})
+    empty = pd.DataFrame({"drug": pd.Categorical([], ["insulin"])})
+    model = ihh.learn_export({"visits": visits, "drugs": empty})
+    assert "drugs: no rows" in model.layout.tree()
