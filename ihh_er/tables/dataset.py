@@ -27,7 +27,7 @@ from ihh_er.schema.ranges import Ranges
 from ihh_er.schema.spec import Spec
 from ihh_er.tables.cells.cell_reader import NewLabels
 from ihh_er.tables.cells.chunks import Chunk, no_rows, read_chunks
-from ihh_er.tables.cells.identifiers import people_of, spelled
+from ihh_er.tables.cells.identifiers import folded_keys, people_of, spelled
 from ihh_er.tables.readers.table import Table
 
 _CONSTANT = 1e-9  # a variance that is only rounding, for scores of a size near 1
@@ -70,9 +70,7 @@ class Dataset:
     @cached_property
     def cases(self) -> Cases:
         """In states."""
-        states = {
-            name: column.to_states(self.values[name]) for name, column in self.columns.items()
-        }
+        states = {name: x.to_states(self.values[name]) for name, x in self.columns.items()}
         return Cases(states, self.weights)
 
     @property
@@ -90,9 +88,8 @@ class Dataset:
         return [name for name, blanks in self.blanks.items() if blanks == self.rows]
 
     def _count(self, mask: Array) -> int:
-        return int(
-            self.weights @ mask if self.spec.count and self.weights is not None else mask.sum()
-        )
+        counts = self.weights if self.spec.count else None
+        return int(mask.sum() if counts is None else counts @ mask)
 
     def with_columns(self, columns: Mapping[str, Column]) -> Self:
         return replace(self, columns=columns, values={name: self.values[name] for name in columns})
@@ -196,10 +193,8 @@ def read_dataset(
         positions = np.flatnonzero(everything.weights)
         everything = _scaled(everything.take(positions), tables[0], spec)
         units = None if units is None else units[positions]
-    if (
-        units is not None
-        and np.bincount(units, everything.weights if spec.count else None).max() < 2
-    ):
+    counts = everything.weights if spec.count else None
+    if units is not None and np.bincount(units, counts).max() < 2:
         units = None
     found_units = [" and ".join(unit)] if spec.guessed and units is not None else []
     spec = replace(spec, guessed=False) if found_units else as_stated(spec)
@@ -245,9 +240,7 @@ def _holders(scopes: Collection[Scope], sizes: Mapping[str, int]) -> dict[Scope,
     """
 
     def is_small(scope: Scope) -> bool:
-        return (
-            len(scope) <= _MOST_AXES and math.prod(map(sizes.__getitem__, scope)) <= _SHARED_CELLS
-        )
+        return len(scope) <= _MOST_AXES and math.prod(sizes[x] for x in scope) <= _SHARED_CELLS
 
     holders, positions = list[Scope](), {}
     for scope in scopes:
@@ -394,7 +387,7 @@ def _scaled(cases: Cases, table: Table, spec: Spec) -> Cases:
 def _numbered(identifiers: pa.Array, missing: Sequence[object] = ()) -> Array:
     """A number for each row's unit. A row that names none is a unit by itself."""
     encoded = people_of(identifiers).dictionary_encode()
-    nobody = people_of(spelled(pa.array(["", *map(str, missing)]))).to_pylist()
+    nobody = folded_keys(pa.array(["", *map(str, missing)])).to_pylist()
     units = encoded.indices.to_numpy().astype(np.int64)
     is_unnamed = np.isin(units, [encoded.dictionary.index(name).as_py() for name in nobody])
     return np.where(is_unnamed, len(encoded.dictionary) + is_unnamed.cumsum() - 1, units)

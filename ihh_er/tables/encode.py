@@ -147,11 +147,8 @@ def check_dtype(column: Column, dtype: np.dtype[Any]) -> None:
 
 def labelled(net: Network, rows: Mapping[str, Any]) -> pa.Table:
     """Sampled rows as an Arrow table of labels and numbers, with a null for a blank."""
-    columns = {
-        name: _cells(net.columns[name], np.asarray(values), net.spec.column(name))
-        for name, values in rows.items()
-    }
-    return pa.table(columns)
+    cells = {x: _cells(net.columns[x], np.asarray(rows[x]), net.spec.column(x)) for x in rows}
+    return pa.table(cells)
 
 
 def _cells(column: Column, values: Array, rules: ColumnSpec) -> pa.Array:

@@ -1,4 +1,4 @@
-"""Rival ways of writing a column, such as day first or month first, and which one it shows."""
+"""Two ways of writing a column, such as day first and month first, and which one it shows."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -36,14 +36,8 @@ class Conventions(NamedTuple):
         if not len(texts):
             return set()
         is_readable = np.isfinite(self.read(texts.cast(pa.string())))
-        return {
-            convention
-            for convention in (0, 1)
-            if any(
-                text.as_py() not in blanks
-                for text in texts.filter(is_readable[convention] & ~is_readable[1 - convention])
-            )
-        }
+        alone = (texts.filter(is_readable[i] & ~is_readable[1 - i]) for i in (0, 1))
+        return {i for i, own in enumerate(alone) if any(x.as_py() not in blanks for x in own)}
 
 
 DECIMAL_MARKS = Conventions(

@@ -40,10 +40,8 @@ def numbers(texts: pa.Array) -> Array:
         grouped = rf"[1-9]\d{{0,2}}([{other} ']\d{{3}})+([{mark}]\d*)?"
         pattern = rf"^[+-]?({grouped}|(\d+([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?)$"
         valid = pc.if_else(pc.match_substring_regex(texts, pattern), texts, None)
-        bare = pc.replace_substring(
-            pc.replace_substring_regex(valid, f"[{other} '+]", ""), ",", "."
-        )
-        values.append(floats(bare))
+        bare = pc.replace_substring_regex(valid, f"[{other} '+]", "")
+        values.append(floats(pc.replace_substring(bare, ",", ".")))
     return np.where(np.isfinite(values), values, np.nan)
 
 
@@ -129,7 +127,5 @@ def folded(texts: pa.Array) -> pa.Array:
     """In one case and Unicode form. Arrow's lower case would keep "Weiß" apart from "WEISS"."""
     is_beyond_ascii = pc.invert(pc.string_is_ascii(texts))
     beyond = texts.filter(is_beyond_ascii).to_pylist()
-    lowered = [unicodedata.normalize("NFKC", text).casefold() for text in beyond]
-    return pc.replace_with_mask(
-        pc.ascii_lower(texts), is_beyond_ascii, pa.array(lowered, texts.type)
-    )
+    lowered = pa.array([unicodedata.normalize("NFKC", x).casefold() for x in beyond], texts.type)
+    return pc.replace_with_mask(pc.ascii_lower(texts), is_beyond_ascii, lowered)

@@ -38,7 +38,7 @@ _CLOCK = (
 )
 _OFFSET = r"(Z|[+-]\d\d:?\d\d)$"
 _CLEAR_DATES = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%d %b %y", "%b %d %Y", "%Y %b %d")
-_RIVAL_DATES = (("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y"))
+_DAY_FIRST, _MONTH_FIRST = ("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y")
 _LAST_CLOCK = 2400  # a smaller number is a time of day or a year, unless the `kind` is "time"
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_WEEKDAY = _EPOCH.weekday()
@@ -149,9 +149,8 @@ def from_typed(cells: pa.Array) -> CalendarTimes:
 def from_serials(serials: Array) -> CalendarTimes:
     """The moments of a spreadsheet's serial numbers, which count days."""
     serials = np.where((serials >= 1) & (serials < _EXCEL_END), serials, np.nan)
-    return CalendarTimes(
-        *np.divmod(np.round((serials - EXCEL_EPOCH) * MINUTES_PER_DAY * 60) / 60, MINUTES_PER_DAY)
-    )
+    seconds = np.round((serials - EXCEL_EPOCH) * MINUTES_PER_DAY * 60)
+    return CalendarTimes(*np.divmod(seconds / 60, MINUTES_PER_DAY))
 
 
 def readings(texts: pa.Array, part: DatePart, rules: ColumnSpec) -> Array:
@@ -189,10 +188,8 @@ def elapsed(starts: Array, ends: Array, rules: ColumnSpec) -> Array:
     if rules.days_between:
         return ends - starts
     minutes = np.round(ends - starts, 2)  # which keeps seconds apart, and drops rounding error
-    ends_with_that_date = (
-        (ends % MINUTES_PER_DAY == 0) & (minutes < 0) & (minutes > -MINUTES_PER_DAY)
-    )
-    return np.where(ends_with_that_date, 0, minutes)
+    is_same_date = (ends % MINUTES_PER_DAY == 0) & (minutes < 0) & (minutes > -MINUTES_PER_DAY)
+    return np.where(is_same_date, 0, minutes)  # an end with no time of day is not before its start
 
 
 def _as_timestamps(cells: pa.Array) -> pa.Array:
@@ -245,4 +242,4 @@ def _days(text: str) -> tuple[float, float]:
                 return (datetime.strptime(words, layout) - _EPOCH).days
         return np.nan
 
-    return day(_CLEAR_DATES + _RIVAL_DATES[0]), day(_CLEAR_DATES + _RIVAL_DATES[1])
+    return day(_CLEAR_DATES + _DAY_FIRST), day(_CLEAR_DATES + _MONTH_FIRST)

@@ -89,28 +89,21 @@ def pattern_of(text: str) -> str:
     return re.sub(r"\d+", "0", text.strip())
 
 
-class _Values(NamedTuple):
-    """How one column is written in the last visits."""
+class _Values:
+    """How one column is written in the last visits.
 
-    patterns: set[str]
-    most_words: int
-    are_codes: bool  # numbers, dates or identifiers, which leave no room for words
-    are_times: bool
-    look_like_notes: bool
+    Attributes:
+        are_codes: Whether they are numbers, dates or identifiers, which leave no room for words.
+    """
 
-    @classmethod
-    def of(cls, cells: pa.Array) -> "_Values":
+    def __init__(self, cells: pa.Array) -> None:
         texts = [text for text in cells[-FOOTER_ROWS:].to_pylist() if text.strip()]
-        patterns = set(filter(None, map(pattern_of, cells.unique().to_pylist())))
-        most_words = max((len(pattern.split()) for pattern in patterns), default=0)
-        are_codes = most_words < _PHRASE_WORDS and all("0" in pattern for pattern in patterns)
-        return cls(
-            patterns,
-            most_words,
-            are_codes=are_codes and len(texts) >= _FEWEST_VISITS,
-            are_times=_has_a_time(texts),
-            look_like_notes=any(map(_NOTE.fullmatch, patterns)),
-        )
+        self.patterns = set(filter(None, map(pattern_of, cells.unique().to_pylist())))
+        self.most_words = max((len(pattern.split()) for pattern in self.patterns), default=0)
+        seem_codes = self.most_words < _PHRASE_WORDS and all("0" in x for x in self.patterns)
+        self.are_codes = seem_codes and len(texts) >= _FEWEST_VISITS
+        self.are_times = _has_a_time(texts)
+        self.look_like_notes = any(map(_NOTE.fullmatch, self.patterns))
 
     def could_hold(self, text: str) -> bool:
         """Whether the text is written like a value, or is a time among times, however spelled."""
@@ -188,16 +181,15 @@ class _Ending:
 
     def _values_at(self, position: int) -> _Values:
         if position not in self._values:
-            self._values[position] = _Values.of(self._tail.columns[position][: self.suspects.start])
+            self._values[position] = _Values(self._tail.columns[position][: self.suspects.start])
         return self._values[position]
 
     @cached_property
     def _set_apart(self) -> set[int]:
         """The suspects under an empty row, if the last visits have no such gap and no lone text."""
         visits = range(self.suspects.start)[-FOOTER_ROWS:]
-        if len(visits) < _FEWEST_VISITS or any(
-            map(self._is_text_alone, map(self._tail.row, visits))
-        ):
+        are_lone_texts = (self._is_text_alone(self._tail.row(row)) for row in visits)
+        if len(visits) < _FEWEST_VISITS or any(are_lone_texts):
             return set()
         rows = np.arange(visits.start, self.suspects.stop)
         steps = np.diff(np.array(self._table.row_numbers((self._tail.start + rows).tolist()), int))

@@ -205,11 +205,11 @@ def find_header(records: Sequence[Record], wanted: Wanted) -> int:
     named = [matches(cells, wanted) for _, cells in records]
     if not any(named):
         return head.likeliest_by_shape()
-    header, *rivals = (i for i, count in enumerate(named) if count == max(named))
-    for rival in rivals:
-        if not head.is_note_above(header, rival):
+    header, *candidates = (i for i, count in enumerate(named) if count == max(named))
+    for candidate in candidates:
+        if not head.is_note_above(header, candidate):
             break
-        header = rival
+        header = candidate
     return header
 
 

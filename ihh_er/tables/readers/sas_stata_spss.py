@@ -73,9 +73,7 @@ _READERS = {
     ".zsav": ("read_sav", _SPSS),
 }
 
-_TYPES = {"float": "float32", "double": "float64"} | dict.fromkeys(
-    ("int8", "int16", "int32"), "Int64"
-)
+_TYPES = {"float": "float32", "double": "float64"} | {f"int{n}": "Int64" for n in (8, 16, 32)}
 _XPORT_RECORD = 80  # bytes
 _MOST_UNLABELLED = 10  # codes of a scale, as from 0 to 10 with labels on its ends
 _NO_VALUE = re.compile(

@@ -48,13 +48,9 @@ class Worksheet(layout.Sheet):
             name: list(itertools.islice(_rows(sheet, itertools.repeat(".")), layout.HEAD_ROWS))
             for name, sheet in sheets.items()
         }
-        headers = {
-            name: head[layout.find_header(head, wanted)]
-            for name, head in self.heads.items()
-            if head
-        }
-        name = _sheet_of_table(path, sheets, headers, wanted)
-        self.sheet_name = name
+        heads = {name: head for name, head in self.heads.items() if head}
+        headers = {name: head[layout.find_header(head, wanted)] for name, head in heads.items()}
+        self.sheet_name = name = _sheet_of_table(path, sheets, headers, wanted)
         self._sheet, (self._header_row, header) = sheets[name], headers[name]
         head = [record for record in self.heads[name] if record[0] >= self._header_row]
         super().__init__(str(path), header, head)
@@ -135,15 +131,9 @@ def _candidates(path: Path, named: str | None) -> dict[str, CalamineSheet]:
             if named and named not in book.sheet_names:
                 advice = suggestion(named, book.sheet_names)
                 raise InputError(f"{path} has no sheet {quoted(named)}. {advice}")
-            visible = [
-                sheet.name
-                for sheet in book.sheets_metadata
-                if sheet.visible == SheetVisibleEnum.Visible
-            ]
-            return {
-                name: book.get_sheet_by_name(name, load_merged_cells=True)
-                for name in ([named] if named else visible)
-            }
+            visible = (x for x in book.sheets_metadata if x.visible == SheetVisibleEnum.Visible)
+            names = [named] if named else [sheet.name for sheet in visible]
+            return {name: book.get_sheet_by_name(name, load_merged_cells=True) for name in names}
     except (CalamineError, OSError) as error:
         raise InputError(f"{path}: cannot read it as a workbook: {error}.") from None
 
@@ -165,17 +155,13 @@ def _sheet_of_table(
     cells = {name: sheets[name].height * sheets[name].width for name in best}
     headings = {name: set(map(name_key, headers[name][1])) - {""} for name in best}
     largest, *others = sorted(best, key=cells.__getitem__, reverse=True)
-    rivals = [
-        name
-        for name in others
-        if cells[name] > _NOTES_SHARE * cells[largest] or headings[name] & headings[largest]
-    ]
-    if rivals:
+    most_notes = _NOTES_SHARE * cells[largest]
+    if tables := [x for x in others if cells[x] > most_notes or headings[x] & headings[largest]]:
         error = SeveralTablesError(
-            f"{path}: the table could be on any of the sheets {listing([largest, *rivals])}. "
+            f"{path}: the table could be on any of the sheets {listing([largest, *tables])}. "
             f"Name one in the spec: sheet = {quoted(largest)}."
         )
-        error.sheets = [name for name in best if name == largest or name in rivals]
+        error.sheets = [name for name in best if name == largest or name in tables]
         raise error
     return largest
 
