@@ -35,7 +35,7 @@ def guess_compound_links(draft: Draft) -> None:
         if is_taken or child.is_lookup or parent.is_lookup or np.mean(link.rows(files) < 0) > STRAY:
             continue
         links.append(link)
-        names = [parent.columns[theirs].name for _, theirs in link.columns]
+        names = [parent.columns[position].name for position in link.parent_key]
         keys = {"unique": [*parent.spec.unique, names]} if parent.spec.key else {"key": names}
         draft.set_table(parent.stem, "only together do these tell its rows apart", **keys)
         for ours, theirs in link.columns:
@@ -85,18 +85,14 @@ def _spelling(column: Coded) -> tuple[str, list[Coded]]:
     file, rows = column.file, np.flatnonzero(column.codes >= 0)[:: column.file.size // _ROWS + 1]
     patterns, parts = column.texts.take(column.codes[rows]).to_pylist(), dict[Coded, list[str]]()
     for position, cells in enumerate(file.columns):
-        if (
-            cells is not column.cells
-            and cells.rules.kind != "time"
-            and np.ptp(cells.values[rows]) > 0
-        ):
+        is_apt = cells is not column.cells and cells.rules.kind != "time"
+        if is_apt and np.ptp(cells.values[rows]) > 0:
             part = Coded(file, position)
             texts = part.texts.take(part.codes[rows]).to_pylist()
             parts |= {part: texts} if all(map(str.__contains__, patterns, texts)) else {}
-    for number, part in enumerate(order := sorted(parts, key=lambda x: -len(parts[x][0]))):
-        patterns = [
-            x.replace(y, chr(number), 1) for x, y in zip(patterns, parts[part], strict=True)
-        ]
+    order = sorted(parts, key=lambda part: -len(parts[part][0]))
+    for i, part in enumerate(order):  # each is marked by a control character
+        patterns = [x.replace(y, chr(i), 1) for x, y in zip(patterns, parts[part], strict=True)]
     pattern = mode(patterns)
     if 2 * patterns.count(pattern) < len(patterns):  # some of it is in no other column
         pattern = f"{_start_of(patterns)}{{}}{_start_of([x[::-1] for x in patterns])[::-1]}"

@@ -1,7 +1,6 @@
 """What a database declares is stated, and not guessed: its keys, its links and its types."""
 
 from ihh_er.guess.draft import Draft
-from ihh_er.tables.database.declaration import SqlType
 
 
 def apply_declarations(draft: Draft) -> None:
@@ -12,13 +11,10 @@ def apply_declarations(draft: Draft) -> None:
             continue
         draft.set_table(stem, None, key=list(declared.key), unique=list(map(list, declared.unique)))
         for name, kind in declared.types.items():
-            draft.set_column(stem, name.strip(), None, kind=_kind(kind))
+            # Only a time is settled by its type. A number or a text may be a key, a code or more.
+            if kind.name in ("Date", "DateTime", "Time"):
+                draft.set_column(stem, name.strip(), None, kind="time")
         for key in declared.foreign_keys:
             if draft.readers[key.table].files[0].size:
                 for name, target in zip(key.columns, key.targets, strict=True):
                     draft.set_column(stem, name.strip(), None, references=f"{key.table}.{target}")
-
-
-def _kind(declared: SqlType) -> str | None:
-    """Only a time is settled by its type. A whole number or a text may be a key, a code or more."""
-    return "time" if declared.name in ("Date", "DateTime", "Time") else None

@@ -72,9 +72,8 @@ class Draft:
 
         def of_table(spec: Spec) -> Spec:
             is_compound = any(len(x) > 1 for x in (listed(spec.key), *spec.unique))
-            kept = _without_guesses(
-                spec, "parts", "skip", *("key", "unique") if is_compound else ()
-            )
+            keys = ("key", "unique") if is_compound else ()
+            kept = _without_guesses(spec, "parts", "skip", *keys)
             return replace(kept, columns={x: of_column(y) for x, y in spec.columns.items()})
 
         tables = {stem: of_table(section) for stem, section in self._sections.items()}

@@ -77,10 +77,8 @@ def _guess_tree(draft: Draft) -> Joins:
 
 
 def _routes(draft: Draft, joins: Joins) -> list[Route]:
-    keys, names = (
-        list(map(KeyColumns.of, joins.keys)),
-        {x: y.names for x, y in draft.readers.items()},
-    )
+    keys = list(map(KeyColumns.of, joins.keys))
+    names = {stem: reader.names for stem, reader in draft.readers.items()}
     return routes_of(joins.tree.parents, keys, joins.links, joins.alike, names)
 
 
@@ -116,9 +114,8 @@ def with_guessed_unit(tables: Sequence[Table], spec: Spec, modelled: Collection[
     others = {heading for heading in table.header if not matching_names(heading, used)}
     if spec.unit or not others:
         return spec
-    readable = [
-        x for i, x in enumerate(distinct_names(table.header)) if i not in table.unreadable()
-    ]
+    unreadable = table.unreadable()
+    readable = [x for i, x in enumerate(distinct_names(table.header)) if i not in unreadable]
     file = OpenFile(table, "rows", "rows.csv", min(_ROWS, _CELLS // len(table.header)), readable)
     own = {x: y for x, y in spec.columns.items() if matching_names(x, file.header) and not y.origin}
     stated = Spec(missing=spec.missing, decimal=spec.decimal, dates=spec.dates, columns=own)
@@ -126,8 +123,5 @@ def with_guessed_unit(tables: Sequence[Table], spec: Spec, modelled: Collection[
     _guess_as_far_as_the_unit(draft)
     unit = draft.spec.unit if draft.spec.unit_columns else draft.spec.key
     is_everywhere = all(matching_names(name, x.header) for name in listed(unit) for x in tables)
-    return (
-        replace(spec, unit=unit, guessed=True)
-        if is_everywhere and others & {*listed(unit)}
-        else spec
-    )
+    is_apt = is_everywhere and not others.isdisjoint(listed(unit))
+    return replace(spec, unit=unit, guessed=True) if is_apt else spec

@@ -136,6 +136,11 @@ def could_be_a_key(heading: str) -> bool:
     return ends_in_id(heading) or names_a_key(heading)
 
 
+def suggests_a_key(heading: str) -> bool:
+    """Looser than `could_be_a_key`, since the number of anything will do."""
+    return could_be_a_key(heading) or ends_in_number(heading)
+
+
 def is_hospital_number(heading: str) -> bool:
     """In Britain and much of the Commonwealth it is the patient's, and elsewhere the hospital's."""
     return _ends_in("(hospital|hosp|unit) ?(number|nbr|num|no|nr|#)", heading)
@@ -154,10 +159,9 @@ def names_the_file(heading: str, file_name: str) -> bool:
 def names_the_person(title: str) -> bool:
     """Whether it is of those whom the rows are about, and not of their doctors or relatives."""
     singular = words_of(title).removesuffix("s")
-    is_person = numbers_a_person(singular) or _is(
-        "patient|person|people|subject|participant", singular
-    )
-    return is_person and not names_staff(title) and not _has(_RELATIVE, title)
+    is_named = _is("patient|person|people|subject|participant", singular)
+    is_another = names_staff(title) or _has(_RELATIVE, title)
+    return (is_named or numbers_a_person(singular)) and not is_another
 
 
 def names_anyone(heading: str) -> bool:
@@ -208,9 +212,8 @@ def names_a_contact_detail(heading: str) -> bool:
 
 
 def names_a_coordinate(heading: str) -> bool:
-    return _has("lat|lon|lng|long|latitude?|longitude?|gps", heading) and not _has(
-        _DESCRIPTION, heading
-    )
+    words = "lat|lon|lng|long|latitude?|longitude?|gps"
+    return _has(words, heading) and not _has(_DESCRIPTION, heading)
 
 
 def names_a_birth(heading: str) -> bool:
@@ -255,6 +258,10 @@ def names_a_place(title: str) -> bool:
 def names_a_vocabulary(title: str) -> bool:
     """Whether it is of things that have codes, such as drugs and tests, and not of places."""
     return _has(_CODED, title) or (names_a_code(title) and not _has(_PLACE, title))
+
+
+def names_places_or_codes(title: str) -> bool:
+    return names_a_place(title) or names_a_vocabulary(title)
 
 
 def describes_a_code(heading: str) -> bool:

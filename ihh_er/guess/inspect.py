@@ -31,15 +31,10 @@ def inspect(data: Data, *, spec: SpecLike = None, encoding: str | None = None) -
     names = list(filter(None, tables[0].header))
     of_the_file = {name: rules for name, rules in stated.columns.items() if not rules.origin}
     guesses = examine(tables, names, dataclasses.replace(stated, columns=of_the_file))
-    rows = [
-        (
-            kind,
-            profile.blanks,
-            profile.labels if kind == "categorical" else (),
-            _note(profile, kind),
-        )
-        for profile, _, kind, _ in map(guesses.__getitem__, names)
-    ]
+    rows = []
+    for profile, _, kind, _ in (guesses[name] for name in names):
+        labels = profile.labels if kind == "categorical" else ()
+        rows.append((kind, profile.blanks, labels, _note(profile, kind)))
     return pd.DataFrame(rows, pd.Index(names, name="column"), ["kind", "blanks", "labels", "note"])
 
 

@@ -157,9 +157,8 @@ def _kind_of(profile: Profile, ties: Ties) -> Guess:
     if profile.holds_numbers and _may_be_measured(profile, ties, is_individual):
         return it_is("number", "it is spread as an amount is, though it could be a key or a code")
     if is_individual:
-        return it_is_personal(
-            "each value seems one person's" if profile.rows > profile.distinct else ""
-        )
+        repeats = profile.rows > profile.distinct
+        return it_is_personal("each value seems one person's" if repeats else "")
     if _number_a_few_people(profile):  # whom a network may still compare
         return Guess(profile, "identifier", "categorical", "it is headed as the person")
     if profile.mostly(lambda text: parsing.unit_of(text) == "%"):
@@ -179,10 +178,8 @@ def _verdict_of_time(profile: Profile) -> Verdict:
 def _number_a_few_people(profile: Profile) -> bool:
     """Whether labels are the numbers of a small study's subjects."""
     is_headed = headings.names_the_person(profile.heading) or name_key(profile.heading) == "id"
-    are_dealt_out = (
-        profile.distinct > 2 and shapes.are_made_up(profile) and not profile.has_fractions
-    )
-    return is_headed and are_dealt_out and not shapes.count_from_one(profile)
+    are_made_up = profile.distinct > 2 and shapes.are_made_up(profile) and not profile.has_fractions
+    return is_headed and are_made_up and not shapes.count_from_one(profile)
 
 
 def _personal_kind(profile: Profile) -> ExportKind:
@@ -206,7 +203,7 @@ def _personal_kind(profile: Profile) -> ExportKind:
 
 def _are_pairs(profile: Profile) -> bool:
     """As 120/80 is. A few such texts are labels, and "Case no" 153/24 is an identifier."""
-    if profile.distinct <= FEW or profile.holds_numbers or _is_headed_as_key(profile.heading):
+    if profile.distinct <= FEW or profile.holds_numbers or headings.suggests_a_key(profile.heading):
         return False
     is_pair = parsing.matching(profile.texts, PAIR_OF_NUMBERS)
     return bool(is_pair.sum() > MOST * parsing.matching(profile.texts, r"\d").sum())
@@ -226,22 +223,18 @@ def _are_names(profile: Profile) -> bool:
     return shapes.are_words(profile) and not (shapes.are_made_up(profile) or are_jobs)
 
 
-def _is_headed_as_key(heading: str) -> bool:
-    return headings.could_be_a_key(heading) or headings.ends_in_number(heading)
-
-
 def _may_be_measured(profile: Profile, ties: Ties, is_individual: bool) -> bool:
     """Whether whole numbers that would pass for keys or codes have no other sign of being so."""
     heading, wholes = profile.heading, WholeNumbers(*profile.by_number)
-    if profile.distinct <= FEW or _is_headed_as_key(heading) or headings.names_a_code(heading):
+    is_headed_otherwise = headings.suggests_a_key(heading) or headings.names_a_code(heading)
+    if profile.distinct <= FEW or is_headed_otherwise:
         return False
     if is_individual and wholes.have_many_widths:
         return True
     if shapes.are_long_numbers(profile):
         return False
     if not is_individual:
-        is_a_list = headings.names_a_vocabulary(heading) or headings.names_a_place(heading)
-        return not is_a_list and _are_each_persons_own(profile, ties)
+        return not headings.names_places_or_codes(heading) and _are_each_persons_own(profile, ties)
     mirrored = wholes.mirrored()  # as the days of a growing epidemic are, counted from 1960
     is_an_order = headings.names_an_order(heading) and not headings.names_a_record(heading)
     if is_an_order or (mirrored.repeat_by_chance and mirrored.thin_out):
@@ -255,7 +248,7 @@ def _are_each_persons_own(profile: Profile, ties: Ties) -> bool:
 
     About half of a list's codes are of one person each. As labels, these would all be hidden.
     """
-    values, headed = profile.sample, [x for x in ties.keys if _is_headed_as_key(x)]
+    values, headed = profile.sample, [x for x in ties.keys if headings.suggests_a_key(x)]
     for people in (np.arange(len(values)), *(ties.profiles[key].sample for key in headed)):
         pairs = pd.DataFrame({"value": values, "person": people})[values >= 0].drop_duplicates()
         if np.mean(pairs["value"].value_counts() == 1) > _MOSTLY_OWN:
@@ -350,9 +343,9 @@ def _are_too_many(profile: Profile) -> bool:
     """For a model, or for the rows, as when a few rows are picked from a frame of names."""
     if len(profile.values) > max(FEW, profile.rows) and not profile.is_ordered:
         return True
-    return not profile.is_complete or (
-        len(profile.values) > MAX_LABELS and len(profile.labels) > MAX_LABELS
-    )
+    if not profile.is_complete:
+        return True
+    return len(profile.values) > MAX_LABELS and len(profile.labels) > MAX_LABELS
 
 
 def _are_few_keys(profile: Profile, ties: Ties) -> bool:

@@ -15,12 +15,13 @@ from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.base.text import matching_names, name_key
 from ihh_er.export.files import File
 from ihh_er.export.layout.groups import STRAY
-from ihh_er.export.layout.keys import Coded, Key, Place, targets_of, unique_sets
+from ihh_er.export.layout.keys import Coded, Key, Place, by_place, targets_of, unique_sets
 from ihh_er.export.layout.tree import mend
 from ihh_er.guess import headings, signs
 from ihh_er.guess.draft import Draft
 from ihh_er.guess.lookups import Description
 from ihh_er.schema.column import FEW
+from ihh_er.tables.cells.identifiers import folded_keys
 
 _SAMPLE = 1_000  # values, which measure an overlap to within 0.03
 _OVERLAP = 0.5  # of the smaller column's values: most of them
@@ -36,7 +37,7 @@ class Linkable(Coded):
     @cached_property
     def index(self) -> pd.Index:
         """The distinct values in one spelling, as integers if all are."""
-        names = self.names()
+        names = folded_keys(self.texts)
         is_integer = pc.match_substring_regex(names, r"^\d{1,18}$")
         names = names.cast(pa.int64()) if pc.all(is_integer).as_py() else names
         return pd.Index(names.to_numpy(zero_copy_only=False)).unique()
@@ -77,10 +78,9 @@ def guess_links(draft: Draft) -> None:
     for group in (group for column, group in groups.items() if column is group[0]):
         free = [column for column in group if column.place not in targets] or group
         home = _home(free, group, draft)
-        for column in (column for column in free if column is not (home or free[0])):
-            draft.set(
-                column.cells, doubts[column], references=draft.name_of((home or free[0]).cells)
-            )
+        target = home or free[0]
+        for column in (column for column in free if column is not target):
+            draft.set(column.cells, doubts[column], references=draft.name_of(target.cells))
         if home and (group[1:] or home.cells.rules.kind in ("identifier", "name")):
             homes.append(home)
     homes.sort(key=lambda home: (-len(groups[home]), not signs.is_filled(home)))
@@ -92,8 +92,8 @@ def guess_links(draft: Draft) -> None:
 
 
 def _linkable(file: File, targets: Mapping[Place, Place], may_link: bool) -> Iterator[Linkable]:
-    for position, cells in enumerate(file.columns):
-        place, kind = Place(file.name, position), cells.rules.kind
+    for place, cells in by_place(file).items():
+        kind = cells.rules.kind
         if cells.field is None:
             could_link = kind != "text" or headings.names_a_name(cells.heading)
         elif cells.field.kind == "number":
@@ -103,7 +103,7 @@ def _linkable(file: File, targets: Mapping[Place, Place], may_link: bool) -> Ite
         else:
             could_link = may_link and cells.field.kind == "label"
         if cells.role != "empty" and (could_link or place in {*targets, *targets.values()}):
-            yield Linkable(file, position)
+            yield Linkable(file, place.column)
 
 
 def _links(groups: Mapping[Linkable, list[Linkable]]) -> Iterator[tuple[Linkable, Linkable, str]]:

@@ -11,14 +11,15 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from ihh_er.export.files import Cells, names
+from ihh_er.export.files.columns import examples
 from ihh_er.export.layout.groups import UNLIKELY, nests
-from ihh_er.export.layout.keys import Key, Place
+from ihh_er.export.layout.keys import Key, by_place
 from ihh_er.export.layout.lookups import is_shared
 from ihh_er.export.layout.tree import Joins
 from ihh_er.guess import headings, signs
 from ihh_er.guess.draft import Draft
 from ihh_er.guess.profile import MOST
-from ihh_er.guess.shapes import are_names, are_paths, examples, have_a_hierarchy
+from ihh_er.guess.shapes import are_names, are_paths, have_a_hierarchy
 
 _SHORT = 6  # words, which a title or a group has on average and a sentence exceeds
 
@@ -64,8 +65,8 @@ def guess_copied_columns(draft: Draft, joins: Joins) -> None:
     linked = {x.place: key for key in joins.keys if key.links_files for x in key.columns}
     for own in (x for x in joins.keys if x.links_files and x.home and x.home.file.spec.lookup):
         file, description = own.columns[0].file, Description(own)
-        for position, cells in enumerate(file.columns):
-            if key := linked.get(Place(file.name, position)):
+        for place, cells in by_place(file).items():
+            if key := linked.get(place):
                 is_a_place = key.home is not None and key.home.file.spec.lookup == "places"
                 is_a_place |= any(map(headings.names_a_place, signs.titles_of(key)))
                 if is_a_place and key is not own and file.spec.lookup == "staff":
@@ -90,7 +91,7 @@ class Description:
         self._others = [x for x in others if x.role != "empty"]
         words = [x for x in (*signs.titles_of(key), key.name) if not headings.is_generic(x)]
         self.is_of_places = any(map(headings.names_a_place, words))
-        self._is_a_list = self.is_of_places or any(map(headings.names_a_vocabulary, words))
+        self._is_a_list = any(map(headings.names_places_or_codes, words))
         is_headed = headings.names_staff(key.name) or headings.may_name_staff(key.name)
         has_names = any(self._has_names(x) and _is_mostly_distinct(x) for x in self._others)
         self.is_of_staff = is_headed or signs.is_staff(key) or (has_names and not self._is_a_list)

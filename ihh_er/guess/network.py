@@ -4,7 +4,7 @@ import dataclasses
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ihh_er.base.errors import InputError, counted, listing, quoted
 from ihh_er.base.limits import MAX_LABELS, MAX_LEARNED_COLUMNS
@@ -66,11 +66,9 @@ def examine(
     tables: Sequence[Table], names: Sequence[str], spec: Spec, whole: bool = True
 ) -> Findings:
     """The named columns, judged beside each other and beside any column that may name a person."""
-    plain_names = _plain_names(tables, spec) if names else []
-    witnesses = (
-        x for x in plain_names if matching_names(x, spec.unit_columns) or headings.names_anyone(x)
-    )
-    return guess_kinds(tables, list(dict.fromkeys([*names, *witnesses])), spec, whole)
+    others = _plain_names(tables, spec) if names else []
+    people = (x for x in others if matching_names(x, spec.unit_columns) or headings.names_anyone(x))
+    return guess_kinds(tables, list(dict.fromkeys([*names, *people])), spec, whole)
 
 
 def _plain_names(tables: Sequence[Table], spec: Spec) -> list[str]:
@@ -137,10 +135,9 @@ def widened_columns(
         if new and kind != "categorical" and not (is_known or spec.column(name).kind):
             raise _unfit(tables[0], name, findings)
         labels = column.labels + new
-        is_sorted = column.labels == natural_order(column.labels)
-        widened[name] = dataclasses.replace(
-            column, labels=natural_order(labels) if is_sorted else labels
-        )
+        if column.labels == natural_order(column.labels):
+            labels = natural_order(labels)
+        widened[name] = dataclasses.replace(column, labels=labels)
     return widened
 
 
@@ -211,7 +208,7 @@ def _with_time_columns(table: Table, chosen: NetworkColumns, findings: Findings)
     """With the columns that are made of dates and times, in place of those."""
     origins = {n: kind for n, kind in chosen.left_out.items() if not chosen.spec.column(n).origin}
     recipes = {
-        name: dataclasses.replace(rules, **_ways_of_writing(rules, chosen.spec, findings))
+        name: _with_spellings(rules, chosen.spec, findings)
         for name, rules in time_columns({n: findings[n].profile for n in origins}, origins).items()
         if table.position(name) is None
     }
@@ -226,18 +223,16 @@ def _with_time_columns(table: Table, chosen: NetworkColumns, findings: Findings)
     )
 
 
-def _ways_of_writing(recipe: ColumnSpec, spec: Spec, findings: Findings) -> dict[str, Any]:
-    """The keys that the spec has for a recipe's origins, and that it needs to read them."""
-    stated = [
-        spec.columns[key] for name in recipe.origins for key in matching_names(name, spec.columns)
-    ]
-    return {
-        "missing": tuple(code for rules in stated for code in rules.missing),
-        "dates": next((rules.dates for rules in stated if rules.dates), None),
-        "format": next(
-            filter(None, (findings[x].profile.rules.format for x in recipe.origins)), None
-        ),
-    }
+def _with_spellings(recipe: ColumnSpec, spec: Spec, findings: Findings) -> ColumnSpec:
+    """The recipe with the keys that the spec has for its origins, which it needs to read them."""
+    stated = [spec.columns[key] for x in recipe.origins for key in matching_names(x, spec.columns)]
+    formats = (findings[origin].profile.rules.format for origin in recipe.origins)
+    return dataclasses.replace(
+        recipe,
+        missing=tuple(code for rules in stated for code in rules.missing),
+        dates=next((rules.dates for rules in stated if rules.dates), None),
+        format=next(filter(None, formats), None),
+    )
 
 
 def _unfit(table: Table, name: str, findings: Findings) -> InputError:
@@ -263,11 +258,8 @@ def _column_names(table: Table, spec: Spec) -> list[str]:
         elif heading and not matching_names(heading, origins):
             names.append(heading)
     ends = [end for rules in spec.columns.values() for end in rules.origins[1:]]
-    return [
-        n
-        for n in names
-        if not matching_names(n, [*spec.ignore, spec.count or "", spec.weight or "", *ends])
-    ]
+    left_out = [*spec.ignore, spec.count or "", spec.weight or "", *ends]
+    return [name for name in names if not matching_names(name, left_out)]
 
 
 def in_file_order(table: Table, names: Sequence[str], spec: Spec) -> list[str]:

@@ -35,16 +35,13 @@ def guess_order(draft: Draft, joins: Joins) -> None:
         people, by_plate = fields.pairs(plate, [*fields.ancestors[plate]][-1]), defaultdict(list)
         for position, cells in enumerate(files[plate].columns):
             values = cells.values[tree.rows[plate]]
+            could_order = cells.field and cells.field.kind in ("time", "number")
             if signs.is_a_trait(cells):
                 draft.set(cells, "it never changes", fixed=people.never_differ_in(values))
-            elif (
-                cells.field
-                and cells.field.kind in ("time", "number")
-                and (plate, position) not in keys
-            ):
+            elif could_order and (plate, position) not in keys:
                 home, values = fields.lifted(plate, values, cells)
                 by_plate[home].append(cells._replace(values=values))
-        linked = {i for link in joins.links if link.parent == plate for _, i in link.columns}
+        linked = {i for link in joins.links if link.parent == plate for i in link.parent_key}
         in_links = [files[plate].columns[i].name for i in linked]
         for home in (home for home in by_plate if home not in found):
             if sequence := _sequence(by_plate[home], tree.parent_rows[home], in_links):
@@ -73,9 +70,8 @@ def _sequence(columns: list[Cells], parents: Array, in_links: Collection[str]) -
 
     def lateness(cells: Cells) -> float:
         """A date counts as the end of its day, so that a timestamp on that day comes first."""
-        return np.nanmedian(
-            cells.values + (cells.field.step if cells.field else 0) - times[0].values
-        )
+        step = cells.field.step if cells.field else 0
+        return np.nanmedian(cells.values + step - times[0].values)
 
     def merit(cells: Cells) -> tuple[bool, bool, int]:
         rising = np.count_nonzero(steps(cells)) if rises(steps(cells), ENOUGH_STEPS) else 0
@@ -104,9 +100,8 @@ def _days_of(file: File, kept: Collection[int]) -> dict[int, int]:
         return bool(np.isnan(columns[day].values[~np.isnan(columns[clock].values)]).mean() <= STRAY)
 
     events = {i: headings.event_of(columns[i].heading) for i in (*clocks, *dates)}
-    days = {
-        x: date for x in clocks for date in dates if events[date] == events[x] and covers(date, x)
-    }
+    pairs = ((clock, date) for clock in clocks for date in dates if events[date] == events[clock])
+    days = {clock: date for clock, date in pairs if covers(date, clock)}
     for clock in (clock for clock in clocks if clock not in days):
         whole = [i for i in sorted([*times, *days]) if i not in dates and covers(i, clock)]
         close = [i for i in whole if abs(mean_gap(columns[clock], columns[i])) > _CLOSE]

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.text import matching_names, name_key
 from ihh_er.export.files import File
+from ihh_er.export.files.columns import EXAMPLES
 from ihh_er.export.files.opening import OpenExport, OpenFile, same_headings
 from ihh_er.export.files.storage import texts_of
 from ihh_er.export.layout.groups import Pairs
@@ -18,7 +19,7 @@ from ihh_er.export.layout.tree import Tree
 from ihh_er.guess import signs
 from ihh_er.guess.draft import Draft, with_guesses
 from ihh_er.guess.kinds import Guess, guess_kinds
-from ihh_er.guess.profile import EXAMPLES, MOST
+from ihh_er.guess.profile import MOST
 from ihh_er.schema.spec import Spec
 from ihh_er.tables.cells import parsing
 
@@ -46,9 +47,8 @@ def with_parts(export: OpenExport, spec: Spec) -> Spec:
         return not _are_other_facts(texts, kinds[first])
 
     for file in (file for file in files if not spec.of_table(file.stem).skip):
-        groups.setdefault(next((x for x in groups if are_alike(x, file)), file), []).append(
-            file.stem
-        )
+        first = next((other for other in groups if are_alike(other, file)), file)
+        groups.setdefault(first, []).append(file.stem)
     tables = dict(spec.tables)
     for stems in (list(dict.fromkeys(stems)) for stems in groups.values() if len({*stems}) > 1):
         name = next(iter(matching_names(stems[0], tables)), stems[0])
@@ -79,9 +79,8 @@ def _are_other_facts(texts: Mapping[str, tuple[pa.Array, ...]], kinds: Mapping[s
         counts, guess = pc.value_counts(ours).field("counts").to_numpy(), kinds[name]
         if min(len(counts), len(pc.unique(theirs))) <= 2:
             continue
-        shared = max(
-            pc.is_in(x, y).true_count / len(x) for x, y in [(ours, theirs), (theirs, ours)]
-        )
+        both_ways = (ours, theirs), (theirs, ours)
+        shared = max(pc.is_in(x, y).true_count / len(x) for x, y in both_ways)
         if guess.kind == "identifier" and guess.profile.distinct < guess.profile.rows:
             are_the_same |= shared > 0.5
         elif guess.kind == "categorical":  # a like file would share the labels that repeat

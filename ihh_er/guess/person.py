@@ -37,7 +37,7 @@ def find_person(levels: Levels, among: Collection[str], *, by_rows: bool = False
     """
     for link in (link for link in levels.links if link.parent in among and not link.others):
         file = levels.files[link.parent]
-        for number, site in itertools.permutations(position for _, position in link.columns):
+        for number, site in itertools.permutations(link.parent_key):
             own = file.columns[number]
             is_apt = own.role == "identifier" and not headings.names_staff(own.heading)
             if is_apt and not own.rules.references and signs.is_a_site(Coded(file, number), site):
@@ -86,8 +86,7 @@ def _reason_to_be_people(key: Key, keys: Sequence[Key]) -> str | None:
         return None
     if _lists_records(key):
         return "other tables refer to its rows, which do not read as a list of codes"
-    titles = signs.titles_of(key)
-    if any(headings.names_a_vocabulary(x) or headings.names_a_place(x) for x in titles):
+    if any(map(headings.names_places_or_codes, signs.titles_of(key))):
         return None
     if key.home is None:
         is_apt = key.links_files or (signs.is_filled(column) and not _is_a_category(column))
@@ -175,9 +174,8 @@ def _identifying_columns(file: File) -> list[Cells]:
         if cells.field is None or cells.field.kind == "time"
     ]
     birth = max(births, key=sizes.__getitem__, default=None)
-    others = [
-        i for i in sizes if i != birth and headings.helps_to_identify(file.columns[i].heading)
-    ]
+    telling = (i for i in sizes if headings.helps_to_identify(file.columns[i].heading))
+    others = [i for i in telling if i != birth]
     if birth is None or not others:
         return []
     is_known = ~np.isnan(file.columns[birth].values)

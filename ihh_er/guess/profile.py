@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from ihh_er.base.arrays import Array
 from ihh_er.base.text import fold
+from ihh_er.export.files.columns import EXAMPLES
 from ihh_er.guess import headings
 from ihh_er.schema.column import FEW, Label, natural_order
 from ihh_er.schema.spec import ColumnSpec
@@ -22,7 +23,6 @@ from ihh_er.tables.cells.parsing import Limit
 MOST = 0.9  # the share of the values that shows how a column is written, whatever the strays say
 
 _MAY_BE_A_DATE = re.compile(r"\d\D+\d+\D+\d|[A-Za-z]{3}\W*\d+\W*\d|^(19|2[01])\d{6}")
-EXAMPLES = 400  # values, which give a share to within 0.05
 _MOST_STRAYS = 10  # other texts in any column of numbers; a long one may have one in twenty
 _LARGEST_KEY = 2.0**128  # a UUID; a larger float is whole only for want of digits
 _LEAST_SERIAL = 10_000  # Excel's number for a day in 1927; the median of any dates is later
@@ -117,9 +117,8 @@ class Profile:
     @cached_property
     def limits(self) -> dict[str, Limit]:
         """The censored numbers, such as "> 89", commonest first."""
-        return (
-            censoring.limits_among(self.texts, self.counts) if np.isnan(self.numbers).any() else {}
-        )
+        has_others = np.isnan(self.numbers).any()
+        return censoring.limits_among(self.texts, self.counts) if has_others else {}
 
     @cached_property
     def is_stray(self) -> Array:
@@ -210,6 +209,4 @@ def _as_label(value: object) -> Label:
 
 def _usual_spelling(rows: Counter[Label]) -> Label:
     """The commonest, and among equals the one in mixed case."""
-    return max(
-        rows, key=lambda way: (rows[way], not str(way).isupper(), not str(way).islower(), str(way))
-    )
+    return max(rows, key=lambda x: (rows[x], not str(x).isupper(), not str(x).islower(), str(x)))

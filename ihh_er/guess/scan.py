@@ -1,4 +1,4 @@
-"""The survey's one pass over the data, which takes bounded memory.
+"""The one pass over the data that the guesses of kinds need, which takes bounded memory.
 
 It counts each column's values, keeps an even sample of the rows, and notes on each table the
 decimal marks and date orders that its columns show, so that reading them needs no look ahead.
@@ -73,10 +73,8 @@ def _visits(table: Table, positions: Sequence[int], spec: Spec) -> Iterator[Batc
         return
     for *block, cells in table.batches([*positions, require(table, spec.count, Spec())[0]]):
         counts = np.fmax(*parsing.numbers(cells.cast(pa.string())))  # the fit refuses a bad one
-        rows = np.arange(len(counts)).repeat(
-            np.where(counts >= 0, np.ceil(counts.clip(max=FEW)), 1).astype(int)
-        )
-        if len(rows):
+        repeats = np.where(counts >= 0, np.ceil(counts.clip(max=FEW)), 1).astype(int)
+        if len(rows := np.arange(len(counts)).repeat(repeats)):
             yield [column.take(rows) for column in block]
 
 
@@ -152,16 +150,14 @@ class _Tally:
         self, values: pa.Array, table: Table, position: int, *, may_be_dates: bool
     ) -> None:
         for conventions in (DECIMAL_MARKS, DATE_ORDERS) if may_be_dates else (DECIMAL_MARKS,):
-            if table.is_text and not table.conventions.get((position, conventions.key)):
-                table.conventions[position, conventions.key] = conventions.shown_by(
-                    values, self._blanks
-                )
+            key = position, conventions.key
+            if table.is_text and not table.conventions.get(key):
+                table.conventions[key] = conventions.shown_by(values, self._blanks)
 
     def _merge(self, values: pa.Array, counts: Array) -> None:
         if earlier := self._by_type.get(values.type):
-            values, counts = _summed(
-                pa.concat_arrays([earlier[0], values]), np.append(earlier[1], counts)
-            )
+            values = pa.concat_arrays([earlier[0], values])
+            values, counts = _summed(values, np.append(earlier[1], counts))
         self._is_complete &= len(values) <= _MOST_VALUES
         if not self._is_complete:
             odd = np.flatnonzero(self._is_odd(values, _plain_numbers(values)))

@@ -11,7 +11,7 @@ from ihh_er.base.text import fold
 from ihh_er.export.files import names
 from ihh_er.export.layout.labels import PATH_MARK
 from ihh_er.guess import headings
-from ihh_er.guess.profile import EXAMPLES, MOST, Profile
+from ihh_er.guess.profile import MOST, Profile
 from ihh_er.schema.column import FEW
 from ihh_er.tables.cells import parsing
 from ihh_er.tables.cells.identifiers import folded_keys
@@ -83,18 +83,13 @@ def are_paths(texts: Sequence[str]) -> bool:
     return len(texts) > max(FEW, 2 * len(firsts)) and bool(np.mean(is_nested) > MOST)
 
 
-def examples(texts: pa.Array) -> list[str]:
-    """Enough of a column's distinct texts to judge it by."""
-    return texts[:: len(texts) // EXAMPLES + 1].to_pylist()
-
-
 def are_names(texts: Sequence[str], heading: str) -> bool:
     """Whether they are people's names. Under a place's or a code's heading they need titles."""
     if 2 * sum(map(names.is_a_titled_name, texts)) > len(texts):
         return True
     is_staff = headings.may_name_staff(heading)
-    is_a_list = headings.names_a_place(heading) or headings.names_a_vocabulary(heading)
-    return (is_staff or not is_a_list) and names.are_names(texts, may_be_surnames=is_staff)
+    may_be_people = is_staff or not headings.names_places_or_codes(heading)
+    return may_be_people and names.are_names(texts, may_be_surnames=is_staff)
 
 
 def are_full_names(profile: Profile) -> bool:

@@ -77,6 +77,6 @@ def seems_personal(column: Coded) -> bool:
     cells = column.cells
     if cells.field is not None:
         return False
-    is_headed = headings.could_be_a_key(cells.heading) or headings.ends_in_number(cells.heading)
+    is_headed = headings.suggests_a_key(cells.heading)
     is_long = pc.mean(pc.utf8_length(column.texts)).as_py() > _SHORT_CODE
     return is_headed or is_long or cells.role == "text" or not cells.is_guessed

@@ -105,11 +105,8 @@ def _pairs(ranks: Array) -> list[tuple[Array, Array]]:
     rows = np.argsort(ranks, kind="stable")[: np.isfinite(ranks).sum()]
     ordered = ranks[rows]
     place_in_value = (np.arange(len(rows)) - np.searchsorted(ordered, ordered))[1:]
-    pairs = []
-    for is_used in (
-        (place_in_value > 0) & (place_in_value <= _PAIRS_PER_VALUE),
-        place_in_value == 0,
-    ):
+    is_alike, pairs = (place_in_value > 0) & (place_in_value <= _PAIRS_PER_VALUE), []
+    for is_used in (is_alike, place_in_value == 0):
         used = np.flatnonzero(is_used)
         used = used[:: len(used) // _MOST_PAIRS + 1]
         pairs.append((rows[used], rows[used + 1]))
@@ -142,9 +139,8 @@ class Ties:
         witnesses, profile = self._sexes | self.people, self.profiles[self.name]
         if not witnesses and shapes.are_words(profile) and not shapes.are_full_names(profile):
             labels = (self.profiles[name] for name in self._taken_as("categorical"))
-            witnesses = {
-                x.heading for x in labels if x.distinct == 2 and 3 * min(x.counts) > x.rows
-            }
+            halves = (x for x in labels if x.distinct == 2 and 3 * min(x.counts) > x.rows)
+            witnesses = {x.heading for x in halves}
         return bool(witnesses & self._agreement.free) and not witnesses & self._agreement.fixed
 
     @property

@@ -88,14 +88,10 @@ def _from_anchor(
     if kinds[anchor] == "timestamp":
         yield _hour(anchor)
     for name in (name for name in events if name != anchor):
-        if kinds[name] == kinds[anchor]:
-            recipe, is_earlier = _minutes, _precedes(events[name], events[anchor])
-        else:  # only one has a time of day, so only the dates can be compared
-            recipe, is_earlier = (
-                _days,
-                _precedes(events[name] // MINUTES_PER_DAY, events[anchor] // MINUTES_PER_DAY),
-            )
-        yield recipe(name, anchor) if is_earlier else recipe(anchor, name)
+        recipe, event, start = _minutes, events[name], events[anchor]
+        if kinds[name] != kinds[anchor]:  # only one has a time of day, so compare the dates
+            recipe, event, start = _days, event // MINUTES_PER_DAY, start // MINUTES_PER_DAY
+        yield recipe(name, anchor) if _precedes(event, start) else recipe(anchor, name)
 
 
 def _precedes(first: Array, second: Array) -> bool:

@@ -35,9 +35,8 @@ def format_of(profile: Profile) -> str | None:
             for pattern in patterns:
                 days = times.from_pattern(texts, pattern).days
                 dates = pd.DatetimeIndex(days[np.isfinite(days)].astype("M8[D]").astype("M8[s]"))
-                varies = dates.month.nunique() > 2 and (
-                    dates.day.nunique() > 2 or "%d" not in pattern
-                )
+                days_vary = dates.day.nunique() > 2 or "%d" not in pattern
+                varies = dates.month.nunique() > 2 and days_vary
                 if len(dates) > MOST * len(texts) and (is_stated or varies):
                     return pattern
     return _of_numbers(profile) if is_stated or headings.names_a_time(profile.heading) else None

@@ -23,10 +23,8 @@ def guess_unit(draft: Draft) -> None:
     levels = Levels(draft.files, draft.spec)
     if levels.files and not draft.spec.unit:
         level, columns, reason = find_person(levels, list(levels.references))
-        is_on_top = levels.stated.get(level) is None
-        draft.set_unit(
-            reason, list(map(draft.name_of, columns)) if columns and is_on_top else "row"
-        )
+        is_named = columns and levels.stated.get(level) is None  # and at the top of the tree
+        draft.set_unit(reason, list(map(draft.name_of, columns)) if is_named else "row")
 
 
 def guess_parents(draft: Draft) -> None:
@@ -37,11 +35,8 @@ def guess_parents(draft: Draft) -> None:
         top = find_person(levels, waiting, by_rows=spec.unit == "row").level
         if spec.unit_columns and not parents:
             top = unit_level(files, levels.all_keys, spec)[0]
-        top = (
-            lineage(top, dict.fromkeys(levels.references) | levels.stated)[-1]
-            if top in waiting
-            else top
-        )
+        if top in waiting:
+            top = lineage(top, dict.fromkeys(levels.references) | levels.stated)[-1]
         if top not in waiting:
             break  # the spec contradicts itself, which the reader will say
         members = [level for level in waiting if top in levels.above(level)]

@@ -41,10 +41,9 @@ def _with_blanks(cells: Cells, codes: pd.Series) -> Cells:
     """With the rows in the index of `codes` blank in the way that each one's code is."""
     spelling, storage = cells.spelling, cells.spelling.storage
     words = {code: _word(code, storage.width == "string") for code in codes.unique().tolist()}
-    before = (
-        np.zeros(len(cells.values)) if cells.blank_as is None else np.nan_to_num(cells.blank_as)
-    )
-    ways = pd.Series(np.array(spelling.blanks or [""], object)[before.astype(int)], dtype=object)
+    before = np.zeros_like(cells.values) if cells.blank_as is None else cells.blank_as
+    texts = np.array(spelling.blanks or [""], object)[np.nan_to_num(before).astype(int)]
+    ways = pd.Series(texts, dtype=object)
     ways[codes.index] = codes.map(words)
     ways = ways.where(np.isnan(cells.values))
     blanks = tuple(ways.value_counts().index)

@@ -3,7 +3,7 @@
 import contextlib
 import sys
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -29,7 +29,7 @@ from ihh_er.export.files.storage import Storage, texts_of
 from ihh_er.export.files.time_style import TimeStyle, partial_dates, step_of, styles_of
 from ihh_er.schema.column import Column, natural_order
 from ihh_er.schema.grid import grid_value
-from ihh_er.schema.spec import ColumnSpec
+from ihh_er.schema.spec import ColumnSpec, DatePart
 from ihh_er.tables.cells import censoring, parsing
 from ihh_er.tables.cells.blanks import Blanks, means_no_number
 from ihh_er.tables.cells.cell_reader import CellReader, distinct_cells
@@ -39,7 +39,8 @@ from ihh_er.tables.readers.table import Table
 
 # What pandas takes for a blank among labels too, but for "None", which is often a label.
 READ_AS_BLANK = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "\\N")
-_EXAMPLES = 400  # texts, which give a share to within 0.05
+_NO_TEXTS = pa.array([], pa.string())
+EXAMPLES = 400  # texts, which give a share to within 0.05
 _WHOLE = r"^(0|-?[1-9]\d*)$"  # as a program writes one
 BEYOND_FLOATS = r"^[+-]?([\d.,]*[1-9][\d.,]*[eE]\+?[1-9]\d{2,}|[1-9]\d{300,}([.,]\d*)?)$"
 PAIR_OF_NUMBERS = r"^(?P<first>[1-9]\d{1,2})(?P<between> ?/ ?)(?P<second>[1-9]\d{1,2})$"
@@ -85,9 +86,8 @@ class Cells(NamedTuple):
     def ways(self) -> Array:
         """Each cell's position among `spelling.ways`, or NaN for a value that has but one."""
         styles = np.nan if self.style_as is None else len(self.spelling.blanks) + self.style_as
-        return np.where(
-            np.isnan(self.values), 0 if self.blank_as is None else self.blank_as, styles
-        )
+        blanks = 0 if self.blank_as is None else self.blank_as
+        return np.where(np.isnan(self.values), blanks, styles)
 
     def with_styles(self, kept: Sequence[int]) -> "Cells":
         """With only the time styles at these positions, and no time more precise than they are.
@@ -165,11 +165,8 @@ class ColumnReader:
             return self.as_labels()
         if kind == "time":
             return self.as_times()
-        are_pairs = (
-            2 * parsing.matching(texts, PAIR_OF_NUMBERS).sum()
-            > parsing.matching(texts, r"\d").sum()
-        )
-        return self.as_pairs() if are_pairs else self.as_numbers(texts)
+        pairs, with_digits = (parsing.matching(texts, x).sum() for x in (PAIR_OF_NUMBERS, r"\d"))
+        return self.as_pairs() if 2 * pairs > with_digits else self.as_numbers(texts)
 
     def as_empty(self) -> Cells:
         """With every cell blank, whatever it holds."""
@@ -177,15 +174,14 @@ class ColumnReader:
         storage = replace(_without_labels(self._storage or Storage("double")), is_required=False)
         values = np.full(len(self._index), np.nan)
         spelling = Spelling(blanks=blanks[:1], storage=storage)
-        return Cells(self._heading, "empty", None, values, _no_texts(), None, spelling)
+        return Cells(self._heading, "empty", None, values, _NO_TEXTS, None, spelling)
 
     def as_codes(self, role: Literal["identifier", "text"]) -> Cells:
         is_exact = role == "text" or self._rules.exact
         codes, texts = self._usual_spellings(self._texts if is_exact else folded_keys(self._texts))
         spelling, blank_as = self._spelling_of_texts(texts)
-        spelling = replace(
-            spelling, blanks=spelling.blanks or ("",), storage=_without_labels(spelling.storage)
-        )
+        storage = _without_labels(spelling.storage)
+        spelling = replace(spelling, blanks=spelling.blanks or ("",), storage=storage)
         if role == "text" and len(texts) and parsing.matching(texts, NUMBER_OR_TRUTH).all():
             mark = next((x for x in ".," if parsing.matching(texts, f"[{x}]").any()), None)
             spelling = replace(spelling, placeholder=f"0{mark}0" if mark else "0")
@@ -196,9 +192,8 @@ class ColumnReader:
         if declared := self._rules.labels:
             reader = LabelReader(Column(self._heading, labels=declared), self._rules)
             is_other = np.array([reader.code(cell) < BLANK for cell in cells]) & ~self._is_blank
-            self._refuse(
-                is_other, "is not among the spec's `labels`. Add it there, or to `missing`."
-            )
+            complaint = "is not among the spec's `labels`. Add it there, or to `missing`."
+            self._refuse(is_other, complaint)
         keys = self._texts if self._rules.exact else pa.array(map(fold, cells), pa.string())
         codes, texts = self._usual_spellings(keys)
         labels = tuple(map(str, natural_order(texts.to_pylist())))
@@ -213,21 +208,14 @@ class ColumnReader:
         positions = parsing.floats(pc.index_in(texts, pa.array(labels)))
         codes[~np.isnan(codes)] = positions[codes[~np.isnan(codes)].astype(int)]
         is_code = bool(np.isfinite(parsing.numbers(texts)).any(0).all())
-        field, values = Field(self._heading, "label", labels), codes[self._index]
-        return Cells(
-            self._heading, "field", field, values, pa.array(labels), blank_as, spelling, is_code
-        )
+        cells = self._field(Field(self._heading, "label", labels), codes, blank_as, spelling)
+        return cells._replace(texts=pa.array(labels), is_code=is_code)
 
     def as_numbers(self, texts: pa.Array) -> Cells:
         """In the unit that most of the `texts` have, which are those that are not blank."""
-        examples = texts[:: len(texts) // _EXAMPLES + 1].to_pylist()
-        uses = Counter(parsing.unit_of(text) for text in examples if any(map(str.isdigit, text)))
+        uses = Counter(parsing.unit_of(x) for x in examples(texts) if any(map(str.isdigit, x)))
         unit = max(uses, key=uses.__getitem__, default=None)
-        numbers = self._read(
-            lambda reader, values, index: reader.numbers(
-                without_units(values) if unit else values, index
-            )
-        )
+        numbers = self._numbers(has_units=bool(unit))
         if unit:  # a number in another unit is not on the same scale
             units = np.array([parsing.unit_of(text) or "" for text in self._texts.to_pylist()])
             numbers[~np.isin(units, ["", unit])] = np.nan
@@ -247,8 +235,7 @@ class ColumnReader:
         for text in limits:
             numbers[self._is(text)] = np.nan
         is_plain = np.isfinite(numbers) & (self._counts > 0)
-        if not is_plain.any():
-            raise self._nothing_read("a number")
+        self._require_some(is_plain, "a number")
         style = NumberStyle.of(
             self._texts.filter(is_plain), numbers[is_plain], self._counts[is_plain], unit
         )
@@ -277,13 +264,9 @@ class ColumnReader:
     def as_times(self) -> Cells:
         """With their dates or, if most have none, as times of day."""
         kind: Literal["time", "clock"] = "time"
-        seconds = 60 * self._read(
-            lambda reader, values, index: reader.dates(values, index, "local")
-        )
+        seconds = self._seconds("local")
         if np.isnan(seconds[~self._is_blank]).mean() > 0.5:
-            clocks = 60 * self._read(
-                lambda reader, values, index: reader.dates(values, index, "clock")
-            )
+            clocks = self._seconds("clock")
             if np.isfinite(clocks).sum() > 2 * np.isfinite(seconds).sum():
                 kind, seconds = "clock", clocks
         if kind == "time" and (self._storage is None or self._storage.is_text):
@@ -291,16 +274,12 @@ class ColumnReader:
             seconds[np.isin(seconds // DAY, NO_DATES)] = np.nan
         seconds[self._is_blank] = np.nan
         is_read = np.isfinite(seconds) & (self._counts > 0)
-        if not is_read.any():
-            raise self._nothing_read("a date or time")
+        self._require_some(is_read, "a date or time")
         self._check_range(seconds)
         step = step_of(seconds[is_read])
         seconds = np.round(seconds / step) * step
-        storage, texts, style_as = (
-            self._storage,
-            self._texts.filter(is_read),
-            np.zeros(len(seconds)),
-        )
+        storage, texts = self._storage, self._texts.filter(is_read)
+        style_as = np.zeros(len(seconds))
         if self._rules.format:
             styles = [TimeStyle.stated(self._rules.format, texts, seconds[is_read])]
             if kind == "clock" and styles[0].has_date:
@@ -331,8 +310,7 @@ class ColumnReader:
 
     def as_durations(self, *, may_be_clock: bool) -> Cells:
         """In seconds. Spreadsheets, SAS, Stata and SPSS store a time of day in the same way."""
-        minutes = self._read(lambda reader, values, index: reader.numbers(values, index))
-        seconds = np.round(60 * minutes, 6)
+        seconds = np.round(60 * self._numbers(), 6)  # a duration's number is its minutes
         known = seconds[np.isfinite(seconds)]
         step = step_of(known)
         blanks, blank_as = self._blank_spellings(np.isnan(seconds))
@@ -348,41 +326,43 @@ class ColumnReader:
         self, field: Field, values: Array, blank_as: Array | None, spelling: Spelling
     ) -> Cells:
         rows = values[self._index]
-        return Cells(self._heading, "field", field, rows, _no_texts(), blank_as, spelling)
+        return Cells(self._heading, "field", field, rows, _NO_TEXTS, blank_as, spelling)
 
-    def _read(self, parse: Callable[[CellReader, pa.Array, Array], Array]) -> Array:
-        """Each file's cells are read in its own decimal mark and date order."""
-        column, rules = Column(self._heading, "number"), self._rules
-        return np.concatenate(
-            [
-                parse(CellReader(part.table, part.position, column, rules), *distinct)
-                for part, distinct in zip(self._parts, self._distinct, strict=True)
-            ]
-        )
+    def _readers(self) -> Iterator[tuple[CellReader, pa.Array, Array]]:
+        """With each file's `distinct_cells`. Each has its own decimal mark and date order."""
+        column = Column(self._heading, "number")
+        for part, (values, index) in zip(self._parts, self._distinct, strict=True):
+            yield CellReader(part.table, part.position, column, self._rules), values, index
 
-    def _nothing_read(self, wanted: str) -> InputError:
-        remedy = "Change the column's `kind` or `format` in the spec."
-        return WrongKindError(
-            self._fault(~self._is_blank, f"is not {wanted}, and no other cell is. {remedy}") or ""
-        )
+    def _numbers(self, *, has_units: bool = False) -> Array:
+        parts = [
+            reader.numbers(without_units(values) if has_units else values, index)
+            for reader, values, index in self._readers()
+        ]
+        return np.concatenate(parts)
+
+    def _seconds(self, part: DatePart) -> Array:
+        minutes = [reader.dates(values, index, part) for reader, values, index in self._readers()]
+        return 60 * np.concatenate(minutes)
+
+    def _require_some(self, is_read: Array, wanted: str) -> None:
+        if not is_read.any():
+            remedy = "Change the column's `kind` or `format` in the spec."
+            complaint = f"is not {wanted}, and no other cell is. {remedy}"
+            self._refuse(~self._is_blank, complaint, WrongKindError)
 
     def _check_range(self, values: Array) -> None:
         low, high = self._rules.range or (-np.inf, np.inf)
         self._refuse((values < low) | (values > high), "is outside the spec's `range`. Widen it.")
 
-    def _refuse(self, is_bad: Array, complaint: str) -> None:
-        if is_bad.any() and (fault := self._fault(is_bad, complaint)):
-            raise InputError(fault)
-
-    def _fault(self, is_bad: Array, complaint: str) -> str | None:
-        """The message for the first row whose distinct cell is bad, if there is one."""
-        if (row := first(is_bad[self._index])) is not None:
+    def _refuse(self, is_bad: Array, complaint: str, error: type[InputError] = InputError) -> None:
+        """Raises for the first row whose distinct cell is bad, if there is one."""
+        if is_bad.any() and (row := first(is_bad[self._index])) is not None:
             text = quoted(self._texts[self._index[row]].as_py())
             for table, position, cells in self._parts:
                 if row < len(cells):
-                    return f"{table.place(row, position)}: {text} {complaint}"
+                    raise error(f"{table.place(row, position)}: {text} {complaint}")
                 row -= len(cells)
-        return None
 
     def _is(self, text: str) -> Array:
         return pc.equal(self._texts, text).to_numpy(zero_copy_only=False)
@@ -431,9 +411,8 @@ class ColumnReader:
         is_numeric = parsing.matching(texts, NUMBER_OR_TRUTH)
         signs = blanks if is_numeric.all() else (UNREADABLE,) if is_numeric.any() else ()
         storage = self._typed(self._storage or _storage_of_texts(texts, blanks))
-        return Spelling(
-            blanks=blanks, signs=signs, storage=storage, is_exact=bool(self._rules.exact)
-        ), blank_as
+        is_exact = bool(self._rules.exact)
+        return Spelling(blanks=blanks, signs=signs, storage=storage, is_exact=is_exact), blank_as
 
     def _typed(self, storage: Storage) -> Storage:
         """With whether its blank texts are null."""
@@ -453,6 +432,11 @@ class ColumnReader:
         numbers = parsing.with_censored(np.full(len(texts), np.nan), texts, stand_ins)
         pairs = zip(texts.to_pylist(), numbers.tolist(), strict=True)
         return {text: number for text, number in pairs if self._is(text).any()}
+
+
+def examples(texts: pa.Array) -> list[str]:
+    """Enough of a column's distinct texts to judge it by."""
+    return texts[:: len(texts) // EXAMPLES + 1].to_pylist()
 
 
 def _censored(limits: dict[str, float], numbers: Array) -> tuple[Censored, ...]:
@@ -500,7 +484,3 @@ def _without_labels(storage: Storage) -> Storage:
 def _codes(texts: pa.Array) -> Array:
     """Each text's position among the distinct ones, in the order that they come."""
     return texts.dictionary_encode().indices.to_numpy()
-
-
-def _no_texts() -> pa.Array:
-    return pa.array([], pa.string())

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
-from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array
 from ihh_er.tables.cells import parsing
@@ -17,6 +16,7 @@ MOST_DECIMALS = 22  # the last power of ten that a float64 holds exactly
 
 PAIR = 1_000  # a pair such as 120/80 is held as the one number 120,080
 
+_MARKS: tuple[Literal[".", ","], ...] = (".", ",")
 _SPACES = "' \u00a0\u202f"  # which part thousands in Switzerland and France
 
 
@@ -46,7 +46,7 @@ class NumberStyle(Struct, frozen=True, omit_defaults=True, tag="number"):
     def __post_init__(self) -> None:
         if not 0 <= self.least_decimals <= self.decimals <= MOST_DECIMALS:
             raise ValueError("a number's decimals are out of range")
-        if not 0 <= self.least_digits <= MOST_DECIMALS or self.mark not in (".", ","):
+        if not 0 <= self.least_digits <= MOST_DECIMALS or self.mark not in _MARKS:
             raise ValueError("a number's digits or decimal mark are out of range")
 
     @classmethod
@@ -63,24 +63,21 @@ class NumberStyle(Struct, frozen=True, omit_defaults=True, tag="number"):
         has_exponents = _lengths(digits.field("exponent")).any()
         is_padded = parsing.matching(wholes, r"^0\d").any()
         grouped = wholes.filter(parsing.matching(wholes, rf"[.,{_SPACES}]\d{{3}}$"))
-        style = cls(
-            decimals=MOST_DECIMALS if has_exponents else min(int(decimals.max()), MOST_DECIMALS),
-            least_decimals=_usual_least(
-                decimals, parsing.matching(texts, rf"[{mark}]\d*0$"), counts
-            ),
+        most_decimals = MOST_DECIMALS if has_exponents else min(int(decimals.max()), MOST_DECIMALS)
+        ends_in_zero = parsing.matching(texts, rf"[{mark}]\d*0$")
+        others = (x for x in _MARKS if x != mark or not most_decimals)
+        strays = (x for x in others if parsing.matching(texts, rf"^-?\d+[{x}]\d?\d?$").any())
+        return cls(
+            decimals=most_decimals,
+            least_decimals=_usual_least(decimals, ends_in_zero, counts),
             least_digits=int(min(widths.min(), MOST_DECIMALS if is_padded else 1)),
             mark=mark,
             thousands=grouped[0].as_py()[-4] if len(grouped) else "",
             before=before,
             after=after,
+            stray_mark=next(strays, None),
             plus=_plus(texts, numbers, counts),
         )
-        marks: tuple[Literal[".", ","], ...] = (".", ",")
-        strays = (x for x in marks if x != mark or not style.decimals)
-        stray = next(
-            (x for x in strays if parsing.matching(texts, rf"^-?\d+[{x}]\d?\d?$").any()), None
-        )
-        return replace(style, stray_mark=stray)
 
     @property
     def is_bare(self) -> bool:
@@ -157,13 +154,9 @@ def _usual_least(decimals: Array, ends_in_zero: Array, counts: Array) -> int:
     """The decimals to which zeros fill a number, if more rows are filled than fall short."""
     if not ends_in_zero.any():
         return int(min(decimals.min(), 1))
-    least = _usual(decimals[ends_in_zero], counts[ends_in_zero])
+    least = int(np.bincount(decimals[ends_in_zero], counts[ends_in_zero]).argmax())  # the mode
     is_usual = counts[ends_in_zero].sum() >= counts[decimals < least].sum()
     return min(least if is_usual else int(decimals.min()), MOST_DECIMALS)
-
-
-def _usual(lengths: Array, counts: Array) -> int:
-    return int(np.bincount(lengths, counts).argmax())
 
 
 def _lengths(texts: pa.Array) -> Array:

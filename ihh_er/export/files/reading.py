@@ -1,6 +1,7 @@
 """Reading an export's tables as a spec says. Nothing here is guessed."""
 
 import dataclasses
+import itertools
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -109,9 +110,8 @@ class TableReader:
         key = position, repr((dataclasses.replace(rules, reasons={}, **_RELATIONS), is_blanked))
         if key not in self._known:
             self._known[key] = self._read(position, rules, is_blanked)
-        return self._known[key]._replace(
-            table=self.files[0].stem, name=self.names[position], rules=rules
-        )
+        table, name = self.files[0].stem, self.names[position]
+        return self._known[key]._replace(table=table, name=name, rules=rules)
 
     def _read(self, position: int, rules: ColumnSpec, is_blanked: bool) -> Cells:
         first = self.files[0]
@@ -134,9 +134,7 @@ def table_readers(export: OpenExport, spec: Spec) -> dict[str, TableReader]:
         )
     for file in export.files:
         parts = spec.of_table(file.stem).parts
-        stem = (
-            next((x for x in groups if x in parts), file.stem) if file.stem in parts else file.stem
-        )
+        stem = next((x for x in groups if x in parts and file.stem in parts), file.stem)
         first = groups.setdefault(stem, [])[:1] or [file]
         if same_headings(first[0].source.header) != same_headings(file.source.header):
             raise InputError(
@@ -144,19 +142,17 @@ def table_readers(export: OpenExport, spec: Spec) -> dict[str, TableReader]:
                 f"table {quoted(stem)}. Rename one, or pass a dict of named frames."
             )
         groups[stem].append(file)
-    every_name = [name for file in export.files for name in file.header]
-    scopes = [(spec, export.files[0], every_name)]
-    scopes += [
-        (x, f, f.header)
-        for n, x in spec.tables.items()
-        for f in export.files
-        if matching_names(n, [f.stem])
-    ]
-    for table_spec, file, header in scopes:
-        for name in (*table_spec.columns, *table_spec.ignore):
-            if not matching_names(name, header):
-                raise InputError(f"The spec names a column, but {file.lacks(name)}")
+    _check_columns(spec, export.files[0], [name for file in export.files for name in file.header])
+    for (name, section), file in itertools.product(spec.tables.items(), export.files):
+        if matching_names(name, [file.stem]):
+            _check_columns(section, file, file.header)
     return {stem: TableReader(files) for stem, files in groups.items()}
+
+
+def _check_columns(spec: Spec, file: OpenFile, names: Sequence[str]) -> None:
+    for name in (*spec.columns, *spec.ignore):
+        if not matching_names(name, names):
+            raise InputError(f"The spec names a column, but {file.lacks(name)}")
 
 
 def read_files(readers: Mapping[str, TableReader], spec: Spec) -> list[File]:

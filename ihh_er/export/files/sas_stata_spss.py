@@ -64,9 +64,8 @@ def _write_spss(path: Path, variables: Sequence[StoredColumn], *, is_compressed:
             variable_format={x.name: x.display for x in variables if not x.is_text},
         )
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
-        with path.open(
-            "ab"
-        ) as file:  # ReadStat drops the cause of a failed write, so meet it again
+        # ReadStat drops the cause of a failed write, so meet it again.
+        with path.open("ab") as file:
             file.write(b" ")
         raise ValueError(error) from None
 

@@ -100,16 +100,12 @@ class Spelling(Struct, frozen=True, omit_defaults=True):
 
     def rules(self, kind: Kind | ExportKind) -> ColumnSpec:
         """The spec that reads cells of this spelling, however few they are."""
-        style, missing = self.style, tuple(blank for blank in self.blanks if blank.strip())
-        dates = next((x.order for x in self.time_styles if x.order), None)
-        pattern = next((x.pattern for x in self.time_styles if x.is_stated), None)
-        decimal = style.stated_mark if isinstance(style, NumberStyle) else None
         return ColumnSpec(
             kind=kind,
-            format=pattern,
-            missing=missing,
-            dates=dates,
-            decimal=decimal,
+            format=next((x.pattern for x in self.time_styles if x.is_stated), None),
+            missing=tuple(blank for blank in self.blanks if blank.strip()),
+            dates=next((x.order for x in self.time_styles if x.order), None),
+            decimal=self.style.stated_mark if isinstance(self.style, NumberStyle) else None,
             exact=self.is_exact,
         )
 

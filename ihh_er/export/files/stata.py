@@ -42,13 +42,9 @@ def write_stata(path: Path, variables: Sequence[StoredColumn], version: int, enc
         is_reserved = not version and re.fullmatch(_RESERVED, name)
         if is_reserved or not re.fullmatch(r"[^\W\d]\w{0,31}", name):
             raise ValueError(f"{quoted(name)} cannot name a variable")
-    if is_unicode:
-        base, options = pd.io.stata.StataWriterUTF8, {"version": version or None}
-    else:
-        base, options = (
-            pd.io.stata.StataWriter117 if version == 117 else pd.io.stata.StataWriter,
-            {},
-        )
+    older = pd.io.stata.StataWriter117 if version == 117 else pd.io.stata.StataWriter
+    base = pd.io.stata.StataWriterUTF8 if is_unicode else older
+    options = {"version": version or None} if is_unicode else {}
 
     class Writer(base):  # type: ignore[misc, valid-type]
         def _check_column_names(self, data: pd.DataFrame) -> pd.DataFrame:

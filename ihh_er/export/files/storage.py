@@ -158,8 +158,7 @@ class Storage(Struct, frozen=True, omit_defaults=True):
         """The values of numbers, or of the seconds of times and durations. NaN is null."""
         kind = self.type
         if not pa.types.is_temporal(kind):
-            cells = pa.array(numbers, from_pandas=True)
-            return cells.cast(kind, safe=False)
+            return pa.array(numbers, from_pandas=True).cast(kind, safe=False)
         microseconds = pa.array(np.round(numbers * 1e6), from_pandas=True)
         microseconds = microseconds.cast(pa.int64(), safe=False)
         if pa.types.is_duration(kind):

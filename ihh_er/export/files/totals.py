@@ -13,6 +13,8 @@ from ihh_er.export.files.spelling import Below, SpelledColumn, Spelling
 from ihh_er.tables.cells import parsing
 from ihh_er.tables.readers.arrow_types import EXACT_IN_FLOAT
 
+_SUMS = frozenset(["sum", "sum with decimals", "sum with thousands"])
+
 
 def with_footer(spellings: Sequence[Spelling], rows: Sequence[Sequence[str]]) -> list[Spelling]:
     """The spellings, each with the sort of cell that its column has in the footer's rows."""
@@ -20,7 +22,7 @@ def with_footer(spellings: Sequence[Spelling], rows: Sequence[Sequence[str]]) ->
     for row in rows:
         cells = [*row, *[""] * len(spellings)]
         sorts = [_sort_of(cell.strip(), x) for cell, x in zip(cells, spellings, strict=False)]
-        if "Note" in sorts and any(sort.startswith("sum") for sort in sorts):
+        if "Note" in sorts and not _SUMS.isdisjoint(sorts):
             sorts[sorts.index("Note")] = "Total"
         below.append(sorts)
     return [replace(x, below=tuple(row[i] for row in below)) for i, x in enumerate(spellings)]
@@ -44,9 +46,7 @@ class Footer:
 
     def __init__(self, rows: int, spellings: Sequence[Spelling]) -> None:
         self._rows, self._spellings = rows, spellings
-        self._sums = {
-            i: 0.0 for i, x in enumerate(spellings) if any(y.startswith("sum") for y in x.below)
-        }
+        self._sums = {i: 0.0 for i, x in enumerate(spellings) if not _SUMS.isdisjoint(x.below)}
 
     def adding(
         self, blocks: Iterable[Sequence[SpelledColumn]]
@@ -67,7 +67,7 @@ class Footer:
     def _cell(self, row: int, column: int, as_text: bool) -> str | float:
         below, style = self._spellings[column].below, _style(self._spellings[column])
         sort = below[row] if row < len(below) else ""
-        if not sort.startswith("sum"):
+        if sort not in _SUMS:
             return sort
         total = self._sums[column] if abs(self._sums[column]) < EXACT_IN_FLOAT else 0.0
         if not (as_text or style.before or style.after):

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
+from ihh_er.base.arrays import slices
 from ihh_er.base.atomic import PathLike
 from ihh_er.base.errors import InputError
 from ihh_er.export.files.form import Dialect, Form
@@ -17,7 +18,6 @@ from ihh_er.export.files.parquet_fields import as_type, restored_field, without_
 from ihh_er.export.files.sas_stata_spss import write_sas_stata_spss
 from ihh_er.export.files.spelling import Block, SpelledColumn, Spelling, Written
 from ihh_er.export.files.storage import Storage
-from ihh_er.export.files.time_style import TimeStyle
 from ihh_er.export.files.totals import Footer
 from ihh_er.export.files.variables import PROGRAMS
 from ihh_er.export.files.workbook import new_workbook, write_sheet
@@ -77,12 +77,7 @@ def write_sheets(
 def as_frame(form: Form, spellings: Sequence[Spelling], blocks: Iterable[Block]) -> pd.DataFrame:
     """With the real frame's dtypes. Of a file of text, all but plain numbers stay text."""
     if not form.is_typed:
-        spellings = [
-            replace(spelling, storage=Storage())
-            if isinstance(spelling.style, TimeStyle)
-            else spelling
-            for spelling in spellings
-        ]
+        spellings = [replace(x, storage=Storage()) if x.time_styles else x for x in spellings]
     columns = _spelled(spellings, blocks)
     if form.pandas_metadata:
         return pa.concat_tables(_arrow_table(form, block) for block in columns).to_pandas()
@@ -129,10 +124,8 @@ def _lines(
 ) -> Iterator[str]:
     dialect = form.dialect
     separator, end = dialect.separator + dialect.gap, dialect.line_end
-    headings = _inert(pa.array(list(map(str, form.header))))
-    headings = (
-        in_quotes(headings) if dialect.quotes_header else quoted_if_needed(headings, separator[0])
-    )
+    names = _inert(pa.array(list(map(str, form.header))))
+    headings = in_quotes(names) if dialect.quotes_header else quoted_if_needed(names, separator[0])
     yield "\ufeff" * dialect.has_bom
     yield from (line + end for line in (*dialect.above, separator.join(headings.to_pylist())))
     if form.units:
@@ -142,8 +135,8 @@ def _lines(
     for block in footer.adding(blocks):
         columns = [_as_cells(x, dialect, i in dialect.quoted) for i, x in enumerate(block)]
         columns += [pa.nulls(len(columns[0]), pa.string())] * dialect.spare_cells
-        for start in range(0, len(columns[0]), BATCH_ROWS):
-            yield as_lines([cells[start : start + BATCH_ROWS] for cells in columns], separator, end)
+        for rows in slices(len(columns[0]), BATCH_ROWS):
+            yield as_lines([cells[rows] for cells in columns], separator, end)
     empty_rows: list[list[str | float]] = [[""] * len(spellings)] if dialect.has_empty_row else []
     for row in [*empty_rows, *footer.rows(as_text=True)]:
         cells = _inert(pa.array([*row, *[""] * dialect.spare_cells]))

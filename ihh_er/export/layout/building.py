@@ -23,7 +23,7 @@ from ihh_er.export.layout.columns import Identifier, Listed, OutputColumn, Place
 from ihh_er.export.layout.fields import NO_YES, Fields, in_rules
 from ihh_er.export.layout.groups import as_codes, as_values, follow
 from ihh_er.export.layout.identifiers import pattern_of
-from ihh_er.export.layout.keys import Key, Place, unique_sets
+from ihh_er.export.layout.keys import Key, Place, by_place, unique_sets
 from ihh_er.export.layout.labels import (
     Action,
     Change,
@@ -83,13 +83,10 @@ class _Builder:
 
     def __init__(self, files: Sequence[File], joins: Joins, spec: Spec) -> None:
         keys, links, tree, _ = self._joins = joins
-        files = [
-            with_whole_dates(without_rare_styles(x, tree, spec.min_people), tree) for x in files
-        ]
+        files = [without_rare_styles(file, tree, spec.min_people) for file in files]
+        files = [with_whole_dates(file, tree) for file in files]
         self._in_rules = in_rules(files)
-        self._files = {
-            file.name: with_days(file) if file.name in tree.parents else file for file in files
-        }
+        self._files = {x.name: with_days(x) if x.name in tree.parents else x for x in files}
         self._keys, self._tree, self._spec = keys, tree, spec
         self._fields = Fields(self._files, tree, spec)
         self._made: dict[Place, OutputColumn] = {}
@@ -97,8 +94,7 @@ class _Builder:
         self._lists = dict[str, dict[int, Pooled]]()
         self._changes: list[Change] = []
         self._key_at = {column.place: key for key in keys for column in key.columns}
-        pairs = ((link, *pair) for link in links for pair in link.columns)
-        self._copies = {Place(link.child, i): Place(link.parent, j) for link, i, j in pairs}
+        self._copies = {Place(x.child, i): Place(x.parent, j) for x in links for i, j in x.columns}
         shared = [SharedKey(key) for key in keys if is_shared(key, tree, spec.min_people)]
         self._shared = {column.place: key for key in shared for column in key.key.columns}
 
@@ -151,10 +147,10 @@ class _Builder:
             is_date = bool(cells.field and cells.field.step == DAY)
             return is_date and any((x // DAY * DAY == cells.values).any() for x in times)
 
-        places = [Place(file.name, position) for position in range(len(file.columns))]
-        for place in sorted(places, key=lambda place: waits(file.columns[place.column])):
+        columns = by_place(file)
+        for place in sorted(columns, key=lambda place: waits(columns[place])):
             self._column(place)
-        return tuple(map(self._column, places))
+        return tuple(map(self._column, columns))
 
     def _column(self, place: Place) -> OutputColumn:
         if place not in self._made:
@@ -289,12 +285,12 @@ class _Builder:
         """The labels of each of a file's columns that holds one list of codes with others."""
         if name not in self._lists:
             file, rows, coded = self._files[name], self._tree.rows[name], dict[int, Coded]()
-            for i, cells in enumerate(file.columns):
-                key = self._shared.get(Place(name, i))
+            for place, cells in by_place(file).items():
+                key = self._shared.get(place)
                 if cells.rules.hierarchy and key and not key.spare:
-                    coded[i] = list(key.labels), key.key.codes[Place(name, i)][rows]
+                    coded[place.column] = list(key.labels), key.key.codes[place][rows]
                 elif cells.rules.hierarchy and cells.field and not key:
-                    coded[i] = list(cells.field.labels), as_codes(cells.values[rows])
+                    coded[place.column] = list(cells.field.labels), as_codes(cells.values[rows])
             self._lists[name], gate = {}, self._fields.gates[name]
             for columns in (columns for columns in lists_among(coded) if columns[1:]):
                 storage = file.columns[columns[0]].spelling.storage
@@ -378,14 +374,11 @@ class _Builder:
         self, plate: Plate, columns: tuple[OutputColumn, ...], part: str | None
     ) -> OutputTable:
         file, ancestors = self._files[plate.name], self._fields.ancestors[plate.name]
-        names = [column.source.field for column in columns if isinstance(column.source, Value)]
-        names += [plate.sequence] if plate.sequence else []
+        sources = [column.source for column in columns if isinstance(column.source, Value)]
+        names = [x.field for x in sources] + ([plate.sequence] if plate.sequence else [])
         values = {name: self._fields.from_above(plate.name, name) for name in names}
-        orphans = self._orphans(file)
-        order = order_of(values, ancestors, plate.sequence)
-        dated = [
-            x.source.field for x in columns if isinstance(x.source, Value) and x.source.is_date
-        ]
+        order, orphans = order_of(values, ancestors, plate.sequence), self._orphans(file)
+        dated = [source.field for source in sources if source.is_date]
         if dated and order.sorted_by is None:  # a file may be sorted by date, and not by time
             by_date = order_of({name: values[name] // DAY for name in dated}, ancestors, None)
             order = by_date if by_date.sorted_by else order
@@ -407,10 +400,8 @@ class _Builder:
 
     def _count(self, plate: str) -> str:
         """How many rows a plate has, in words. It tells nothing of any one parent."""
-        parent, files = self._tree.parents[plate], self._files
-        share = next(
-            x.share for x in files.values() if plate in self._fields.ancestors.get(x.name, ())
-        )
+        parent, ancestors = self._tree.parents[plate], self._fields.ancestors
+        share = next(x.share for x in self._files.values() if plate in ancestors.get(x.name, ()))
         rows = round(len(self._tree.rows[plate]) / share)
         if not self._fields.gates[plate].passes():
             return "few"

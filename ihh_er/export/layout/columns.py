@@ -5,7 +5,7 @@ number for each row of a drawn block, and `cells` turns those numbers into what 
 """
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -25,17 +25,15 @@ class Drawn:
 
     def __init__(
         self,
-        plates: Mapping[str, Plate],
+        plates: Sequence[Plate],
         contents: Contents,
         plate: str,
         starts: Mapping[str, int],
         rng: np.random.Generator,
     ) -> None:
         self.rng, self._contents, self._starts = rng, contents, starts
-        self.labels = {
-            name: x.labels for plate in plates.values() for name, x in plate.fields.items()
-        }
-        self._parents = {name: plate.parent for name, plate in plates.items()}
+        self.labels = {name: field.labels for x in plates for name, field in x.fields.items()}
+        self._parents = {x.name: x.parent for x in plates}
         self._parent_rows = {name: rows.parent for name, rows in contents.items()}
         self.rows = ancestry(plate, self._parents, self._parent_rows)
         self.size, self.parents = len(self.rows[plate]), contents[plate].parent
@@ -250,9 +248,9 @@ class OutputColumn(Struct, frozen=True, omit_defaults=True):
             values = drawn.serials(self.source.plate)
         else:
             values = self.source.values(drawn)
-        return (
-            np.where(drawn.field(self.recorded) == 0, np.nan, values) if self.recorded else values
-        )
+        if self.recorded:
+            return np.where(drawn.field(self.recorded) == 0, np.nan, values)
+        return values
 
     def blank_spellings(self, drawn: Drawn) -> Array:
         """For each row, the way of spelling a blank that it would have."""

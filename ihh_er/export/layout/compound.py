@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ihh_er.base.arrays import Array
 from ihh_er.export.files import File
-from ihh_er.export.layout.groups import follow, groups_of
+from ihh_er.export.layout.groups import follow, groups_of, inverse
 from ihh_er.export.layout.keys import Coded, Key, Place, targets_of, unique_sets
 
 
@@ -30,15 +30,23 @@ class CompoundLink(Struct, frozen=True, omit_defaults=True):
     def columns(self) -> tuple[tuple[int, int], ...]:
         return self.keys, self.occasions, *self.others
 
+    @property
+    def parent_key(self) -> tuple[int, ...]:
+        """The positions of its columns in the parent."""
+        return tuple(position for _, position in self.columns)
+
+    @property
+    def places(self) -> list[tuple[str, int]]:
+        """The file and position of each of its columns, in the child and in the parent."""
+        return [x for i, j in self.columns for x in ((self.child, i), (self.parent, j))]
+
     def rows(self, files: Mapping[str, File]) -> Array:
         """For each of the child's rows, the parent's row, or -1."""
         both = files[self.child], files[self.parent]
         codes = np.array([_shared_codes(both, columns) for columns in self.columns])
         together = np.where((codes < 0).any(0), -1, groups_of(codes))
         child, parent = np.split(together, [both[0].size])
-        row_of_code = np.full(len(together) + 1, -1)
-        row_of_code[parent] = np.arange(len(parent))
-        return follow(child, row_of_code[:-1])
+        return follow(child, inverse(parent, len(together)))
 
 
 def _shared_codes(files: Sequence[File], positions: Sequence[int]) -> Array:

@@ -32,9 +32,8 @@ def write_tables(
             path = Path(folder, f"{len(staged)}.parquet")
             form = replace(table.form, header=tuple(names[table.name]), pandas_metadata=None)
             write_file(path, form, table.spellings, parts)
-            staged[table.name] = StagedTable(
-                path, form.declared or _keys(layout, table.name, names)
-            )
+            declaration = form.declared or _keys(layout, table.name, names)
+            staged[table.name] = StagedTable(path, declaration)
         write_database(address, staged)
         return {name: parquet.read_metadata(x.path).num_rows for name, x in staged.items()}
 
@@ -49,7 +48,7 @@ def _keys(layout: Layout, table: str, names: Mapping[str, Sequence[str]]) -> Dec
         foreign_keys += [ForeignKey((names[x][i],), home, target) for x, i in others if x == table]
     for link in layout.links:
         ours = tuple(names[link.child][i] for i, _ in link.columns)
-        theirs = tuple(names[link.parent][i] for _, i in link.columns)
+        theirs = tuple(names[link.parent][i] for i in link.parent_key)
         unique += [theirs] if link.parent == table else []
         foreign_keys += [ForeignKey(ours, link.parent, theirs)] if link.child == table else []
     key, *others_unique = dict.fromkeys(unique or [()])

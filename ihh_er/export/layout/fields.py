@@ -10,7 +10,7 @@ from ihh_er.base.text import matching_names, name_key
 from ihh_er.export.contents import DAY, Field, Plate
 from ihh_er.export.files import Cells, File
 from ihh_er.export.layout.groups import STRAY, Pairs, are_strays, as_codes, commonest_in
-from ihh_er.export.layout.keys import Place, unused_name
+from ihh_er.export.layout.keys import Place, by_place, unused_name
 from ihh_er.export.layout.tree import Tree
 from ihh_er.schema.spec import Spec
 
@@ -159,12 +159,7 @@ class Fields:
 
 def in_rules(files: Sequence[File]) -> set[Place]:
     """The columns that the spec's `never` or `after` may be about, which stay as they are."""
-    fields = {
-        Place(file.name, position): cells.field
-        for file in files
-        for position, cells in enumerate(file.columns)
-        if cells.field
-    }
+    fields = {place: cells.field for place, cells in by_place(*files).items() if cells.field}
     texts = [text for file in files for text in file.spec.never]
     texts += [f"{x.heading} {x.after}" for x in fields.values() if x.after]
     return {p for p, x in fields.items() if any(name_key(x.heading) in name_key(t) for t in texts)}

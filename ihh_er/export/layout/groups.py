@@ -30,6 +30,13 @@ def follow(rows: Array, targets: Array) -> Array:
     return np.append(targets, -1)[rows]
 
 
+def inverse(codes: Array, size: int) -> Array:
+    """For each code under `size`, the last row that has it, or -1. A code of -1 is passed over."""
+    rows = np.full(size + 1, -1)
+    rows[codes] = np.arange(len(codes))
+    return rows[:-1]
+
+
 def groups_of(columns: Iterable[Array]) -> Array:
     """A number from 0 that the rows share which are equal in these columns, or blank alike."""
     frame = pd.DataFrame(dict(enumerate(columns)))

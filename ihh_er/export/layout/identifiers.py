@@ -110,14 +110,11 @@ class Pattern(Struct, frozen=True, omit_defaults=True):
         texts, is_beyond = np.empty(len(ranks), object), np.zeros(len(ranks), bool)
         for choice, shape in enumerate(shapes):
             rows = np.flatnonzero(choices == choice)
-            indices = self._indices(
-                places[rows], shape, int(counts[choice]), seed + _ROUNDS * choice
-            )
+            own_seed = seed + _ROUNDS * choice
+            indices = self._indices(places[rows], shape, int(counts[choice]), own_seed)
             is_beyond[rows] = indices >= shape.capacity
             texts[rows] = shape.texts(indices)
-        is_beyond |= pc.is_in(pa.array(texts, pa.string()), pa.array(_READ_AS_OTHER)).to_numpy(
-            False
-        )
+        is_beyond |= np.asarray(pc.is_in(pa.array(texts, pa.string()), pa.array(_READ_AS_OTHER)))
         if is_beyond.any():  # longer than every shape, and so like none of their identifiers
             prefix = shapes[-1].texts(np.array([shapes[-1].capacity - 1]))[0]
             texts[is_beyond] = [f"{prefix}{rank}" for rank in ranks[is_beyond]]

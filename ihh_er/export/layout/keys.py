@@ -12,8 +12,8 @@ import pyarrow as pa
 from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, listing, quoted, suggestion
 from ihh_er.base.text import matching_names
-from ihh_er.export.files import File
-from ihh_er.export.layout.groups import as_codes, as_values, follow
+from ihh_er.export.files import Cells, File
+from ihh_er.export.layout.groups import as_codes, as_values, follow, inverse
 from ihh_er.schema.spec import Spec, listed
 from ihh_er.tables.cells.identifiers import folded_keys, spelled
 
@@ -23,6 +23,11 @@ _LARGEST = 10**100  # of identifiers that are stored as text, which has no limit
 class Place(NamedTuple):
     file: str
     column: int
+
+
+def by_place(*files: File) -> dict[Place, Cells]:
+    """Every column of the files, in order."""
+    return {Place(x.name, i): cells for x in files for i, cells in enumerate(x.columns)}
 
 
 class Coded:
@@ -51,10 +56,6 @@ class Coded:
         is_whole = (self._distinct == np.round(self._distinct)).all()
         return spelled(pa.array(self._distinct.astype(np.int64) if is_whole else self._distinct))
 
-    def names(self, *, is_exact: bool = False) -> pa.Array:
-        """The texts as they are compared with another column's."""
-        return self.texts if is_exact else folded_keys(self.texts)
-
 
 class Key:
     """The columns that hold one set of identifiers.
@@ -78,8 +79,8 @@ class Key:
 
     def _merge_spellings(self) -> None:
         is_exact = any(column.cells.rules.exact for column in self.columns)
-        names = pa.concat_arrays([column.names(is_exact=is_exact) for column in self.columns])
-        merged = names.dictionary_encode().indices.to_numpy()
+        names = [column.texts if is_exact else folded_keys(column.texts) for column in self.columns]
+        merged = pa.concat_arrays(names).dictionary_encode().indices.to_numpy()
         ends = np.cumsum([column.size for column in self.columns])
         for column, codes in zip(self.columns, np.split(merged, ends[:-1]), strict=True):
             self.codes[column.place] = follow(column.codes, codes)
@@ -95,9 +96,7 @@ class Key:
         """Each identifier's row in the home's file, or -1. With no home, it is the code."""
         if self.home is None:
             return np.arange(self.size)
-        rows = np.full(self.size + 1, -1)
-        rows[self.codes[self.home.place]] = np.arange(len(self.home.codes))
-        return rows[:-1]
+        return inverse(self.codes[self.home.place], self.size)
 
     def rows(self, column: Coded) -> Array:
         """The row that each of the column's cells refers to, or -1."""
@@ -139,12 +138,8 @@ def place_of(name: str, files: Sequence[File]) -> Place:
 
 def targets_of(files: Sequence[File]) -> dict[Place, Place]:
     """For each column that has `references`, the column that it names."""
-    return {
-        Place(file.name, position): place_of(target, files)
-        for file in files
-        for position, cells in enumerate(file.columns)
-        for target in listed(cells.rules.references)
-    }
+    references = {place: cells.rules.references for place, cells in by_place(*files).items()}
+    return {place: place_of(x, files) for place in references for x in listed(references[place])}
 
 
 def _root_of(place: Place, targets: Mapping[Place, Place]) -> Place:
@@ -183,27 +178,25 @@ def keys_of(files: Sequence[File], spec: Spec) -> list[Key]:
     for file in files:
         for first, *others in _checked_sets(file):
             if others and not file.is_lookup:
-                occasions |= {
-                    Place(file.name, i) for i in (first, *others) if file.columns[i].field
-                }
+                modelled = (i for i in (first, *others) if file.columns[i].field)
+                occasions.update(Place(file.name, i) for i in modelled)
             elif not _is_the_parent(file, first):
                 homes.add(Place(file.name, first))
         sites = unit if len(unit) == 2 and not lists_the_unit(file, unit) else []
-        for position, cells in enumerate(file.columns):
-            place = Place(file.name, position)
+        for place, cells in by_place(file).items():
             is_one = cells.rules.kind in ("identifier", "name") or place in named
             if is_one and cells.role != "empty":
                 is_by_site = cells.role == "identifier" and place in sites
                 site = sites[1 - sites.index(place)].column if is_by_site else None
-                groups.setdefault(_root_of(place, targets), []).append(Coded(file, position, site))
+                column = Coded(file, place.column, site)
+                groups.setdefault(_root_of(place, targets), []).append(column)
 
     keys, taken = [], {file.name for file in files}
     for root, columns in ((root, x) for root, x in groups.items() if root not in occasions):
         columns.sort(key=lambda x: (x.place != root, not _is_the_parent(x.file, x.place.column)))
         has_home = columns[0].place == root and root in homes
-        taken.add(
-            name := root.file if has_home else unused_name(columns[0].heading or "key", taken)
-        )
+        name = root.file if has_home else unused_name(columns[0].heading or "key", taken)
+        taken.add(name)
         keys.append(Key(columns, has_home, name))
     return keys
 

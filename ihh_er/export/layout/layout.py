@@ -111,14 +111,12 @@ class OutputTable(Struct, frozen=True, omit_defaults=True):
         return places[np.lexsort([places, drawn.parents])]
 
     def written(self, matrix: Array, labels: Mapping[str, pa.Array], numbering: Numbering) -> Block:
-        numbers = iter(np.ascontiguousarray(matrix.T[1:]))
-        columns = [(column, next(numbers)) for column in self.columns]
+        """A matrix from `numbers`, as the cells that are written."""
+        numbers = np.ascontiguousarray(matrix.T[1:])
+        blanks = iter(numbers[len(self.columns) :])
         return [
-            Written(
-                column.cells(values, labels, numbering),
-                next(numbers) if column.blank_as else None,
-            )
-            for column, values in columns
+            Written(x.cells(values, labels, numbering), next(blanks) if x.blank_as else None)
+            for x, values in zip(self.columns, numbers, strict=False)
         ]
 
     def listed(self) -> Block:
@@ -165,10 +163,8 @@ class Layout(Struct, frozen=True, omit_defaults=True):
         if self.people not in visible or not self.tables:
             raise ValueError("a layout needs a plate of people, and a file")
         for table in self.tables:
-            fields, plates = (
-                {table.order.sorted_by, table.order.ties, table.part},
-                {table.plate, table.order.together},
-            )
+            fields = {table.order.sorted_by, table.order.ties, table.part}
+            plates = {table.plate, table.order.together}
             for column in table.columns:
                 fields |= {column.recorded, column.blank_as, *getattr(column.source, "fields", ())}
                 plates.add(getattr(column.source, "plate", None))
@@ -192,15 +188,17 @@ class Layout(Struct, frozen=True, omit_defaults=True):
         places += [(name, day) for name, day in days if day is not None]
         places += [(self.counted, position) for position in self.alike]
         places += [(x.name, i) for x in self.tables for columns in x.unique for i in columns]
-        for link in self.links:
-            for columns in link.columns:
-                places += zip((link.child, link.parent), columns, strict=True)
+        places += [place for link in self.links for place in link.places]
         if not all(0 <= column < widths.get(name, 0) for name, column in places):
             raise ValueError("a key or a day is in a column that is absent")
 
     @property
     def fields(self) -> dict[str, Field]:
         return {name: field for plate in self.plates for name, field in plate.fields.items()}
+
+    @property
+    def parents(self) -> dict[str, str | None]:
+        return {plate.name: plate.parent for plate in self.plates}
 
     @property
     def counted(self) -> str:
@@ -210,9 +208,8 @@ class Layout(Struct, frozen=True, omit_defaults=True):
 
     def share(self, plate: str) -> float:
         """The share that was read of the people whose rows the plate has."""
-        parents = {x.name: x.parent for x in self.plates}
-        top = lineage(plate, parents)[-1]
-        return next(x.share for x in self.tables if x.plate and top in lineage(x.plate, parents))
+        tops = {name: lineage(name, self.parents)[-1] for name in self.parents}
+        return next(x.share for x in self.tables if x.plate and tops[x.plate] == tops[plate])
 
     def write(
         self,
@@ -311,29 +308,28 @@ class Layout(Struct, frozen=True, omit_defaults=True):
     def _matrices(
         self, tables: Sequence[OutputTable], blocks: Iterable[Contents], rng: np.random.Generator
     ) -> Iterator[list[Array]]:
-        plates = {plate.name: plate for plate in self.plates}
-        starts = dict.fromkeys(plates, 0)
+        plates, starts = self.plates, dict.fromkeys(self.parents, 0)
         for contents in self._without_repeats(blocks):
             yield [t.numbers(Drawn(plates, contents, str(t.plate), starts, rng)) for t in tables]
-            starts = {name: starts[name] + len(contents[name].parent) for name in plates}
+            starts = {name: start + len(contents[name].parent) for name, start in starts.items()}
 
     def _without_repeats(self, blocks: Iterable[Contents]) -> Iterator[Contents]:
         """Drops each row that has the compound key of one before it, with its children.
 
         The model avoids such rows under one parent. It does not compare those of different ones.
         """
-        plates, tables = {x.name: x for x in self.plates}, {x.name: x for x in self.tables}
-        keys = [(x.parent, tuple(i for _, i in x.columns)) for x in self.links]
+        plates, tables = self.plates, {x.name: x for x in self.tables}
+        keys = [(link.parent, link.parent_key) for link in self.links]
         keys += [(x.name, columns) for x in self.tables for columns in x.unique]
         earlier = dict[tuple[str, tuple[int, ...]], pd.DataFrame]()
         for contents in blocks:
             for name, key in dict.fromkeys(keys):
-                starts, rng = dict.fromkeys(plates, 0), np.random.default_rng(0)
+                starts, rng = dict.fromkeys(self.parents, 0), np.random.default_rng(0)
                 drawn, columns = Drawn(plates, contents, name, starts, rng), tables[name].columns
                 rows = pd.DataFrame({i: columns[i].values(drawn) for i in key})
                 rows = pd.concat([earlier.get((name, key)), rows])
                 is_kept = ~(rows.duplicated() & rows.notna().all(axis=1)).to_numpy()
-                contents = only(self.plates, contents, {name: is_kept[len(rows) - drawn.size :]})
+                contents = only(plates, contents, {name: is_kept[len(rows) - drawn.size :]})
                 if not any(isinstance(columns[i].source, Identifier) for i in key):
                     earlier[name, key] = rows[is_kept]  # or else no later block has these people
             yield contents
@@ -342,15 +338,14 @@ class Layout(Struct, frozen=True, omit_defaults=True):
         """Who counts as a person, in a sentence."""
         tables = {table.name: table for table in self.tables}
         keys = [key for key in self.keys if key.name == self.people]
-        has_more_rows = any(plate.parent == self.people for plate in self.plates)
         if self.alike:
-            name, positions = self.counted, list(self.alike)
+            name, positions = self.counted, self.alike
         elif link := next((x for x in self.links if x.parent == self.people), None):
-            name, positions = link.parent, [position for _, position in link.columns]
-        elif keys and has_more_rows:
+            name, positions = link.parent, link.parent_key
+        elif keys and self.people in self.parents.values():
             key = max(keys, key=lambda key: len(key.places))
             name, position = key.places[0]
-            positions = [position] if key.site is None else [key.site, position]
+            positions = (position,) if key.site is None else (key.site, position)
         else:
             where = f" of {quoted(self.people)}" if len(tables) > 1 else ""
             return f"Each row{where} counts as one person."
@@ -382,9 +377,8 @@ class Layout(Struct, frozen=True, omit_defaults=True):
             has_a_file = not (self.sheets or table.form.declared)
             if (len(self.tables) > 1 and has_a_file) or len(names) > 1:
                 first = names[0].removesuffix(".xlsx") if self.sheets else names[0]
-                facts.append(
-                    f"in {first} and {len(names) - 1} more" if names[1:] else f"in {first}"
-                )
+                more = f" and {len(names) - 1} more" if names[1:] else ""
+                facts.append(f"in {first}{more}")
             facts += self._key_of(table)
         sequences = (p.fields[p.sequence] for p in self.plates if p.name == name and p.sequence)
         facts += [f"in order of {field.heading}" for field in sequences]
@@ -393,17 +387,16 @@ class Layout(Struct, frozen=True, omit_defaults=True):
     def _key_of(self, table: OutputTable) -> list[str]:
         """The key that most files use, in words, if the table has one."""
         keys = sorted((k for k in self.keys if k.name == table.name), key=lambda k: -len(k.places))
-        options = [[i for _, i in x.columns] for x in self.links if x.parent == table.name]
-        options += [[key.places[0][1]] for key in keys]
+        options = [link.parent_key for link in self.links if link.parent == table.name]
+        options += [(key.places[0][1],) for key in keys]
         headings = [str(table.form.header[i]) for columns in options[:1] for i in columns]
         return [f"key {' and '.join(headings)}"] if any(headings) else []
 
     def remarks(self) -> list[str]:
         """What was left out, hidden, made up or replaced, in sentences."""
-        parents = {plate.name: plate.parent for plate in self.plates}
         orphans = [
             f"Left out {counted(table.orphans, 'row') if table.orphans > 0 else 'a few rows'} of "
-            f"{quoted(table.name)} with no match in {quoted(parents[table.name])}."
+            f"{quoted(table.name)} with no match in {quoted(self.parents[table.name])}."
             for table in self.tables
             if table.orphans
         ]

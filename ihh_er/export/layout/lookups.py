@@ -15,7 +15,7 @@ from ihh_er.export.gate import Gate
 from ihh_er.export.layout.columns import Listed, OutputColumn, Placeholder
 from ihh_er.export.layout.groups import as_codes
 from ihh_er.export.layout.identifiers import pattern_of
-from ihh_er.export.layout.keys import Key, Place
+from ihh_er.export.layout.keys import Key, Place, by_place
 from ihh_er.export.layout.labels import SHARED_LABEL, Pooled, are_numbers, is_boolean
 from ihh_er.export.layout.tree import Tree
 from ihh_er.schema.spec import listed as names_in
@@ -43,9 +43,8 @@ class SharedKey:
 
     def show(self, labels: Pooled) -> None:
         self.shown.update(labels.shown.tolist())
-        self.added = list(
-            dict.fromkeys([*labels.prefixes, *self.added, *filter(None, [labels.shared])])
-        )
+        shared = [labels.shared] if labels.shared else []
+        self.added = list(dict.fromkeys([*labels.prefixes, *self.added, *shared]))
 
     def listed_rows(self) -> Array:
         """The rows of the lookup table that are shown."""
@@ -57,20 +56,14 @@ def is_shared(key: Key, tree: Tree, min_people: int) -> bool:
     columns = [column for column in key.columns if column.file.name in tree.parents]
     if key.name in tree.parents or key.home or any(x.file.spec.public for x in key.columns):
         return key.name not in tree.parents and key.links_files
-    first = key.columns[0]
-    in_a_key = [
-        *names_in(first.file.spec.key),
-        *(x.rules.made_of or "" for x in first.file.columns),
-    ]
-    if not columns or any(
-        first.cells.name == x or f"{{{first.cells.name}}}" in x for x in in_a_key
-    ):
+    file, name = key.columns[0].file, key.columns[0].cells.name
+    spells_a_key = any(f"{{{name}}}" in (cells.rules.made_of or "") for cells in file.columns)
+    if not columns or name in names_in(file.spec.key) or spells_a_key:
         return False
     plate = columns[0].file.name
     codes, gate = key.codes[columns[0].place][tree.rows[plate]], tree.gate(plate, min_people)
-    people = np.median(
-        gate.holders(codes, key.size)[codes[codes >= 0]] if (codes >= 0).any() else 0
-    )
+    holders = gate.holders(codes, key.size)[codes[codes >= 0]]  # of each row's value
+    people = np.median(holders) if len(holders) else 0
     return bool(people >= 2 and gate.admits(people))
 
 
@@ -80,9 +73,8 @@ def _made_up(key: Key) -> pa.Array:
     if any(column.cells.role == "text" for column in key.columns):
         return placeholder(cells, "").texts(ranks)
     pattern = pattern_of(key.texts, Gate(ranks[:-1], 1), key.texts[:0])
-    return pattern.within(key.largest, len(ranks)).texts(
-        ranks, len(ranks), zlib.crc32(key.name.encode())
-    )
+    seed = zlib.crc32(key.name.encode())
+    return pattern.within(key.largest, len(ranks)).texts(ranks, len(ranks), seed)
 
 
 def placeholder(cells: Cells, plate: str) -> Placeholder:
@@ -99,10 +91,8 @@ def listed_columns(
 
     A public table has all of its rows.
     """
-    keys = {
-        file.name: [k for k in dict.fromkeys(shared.values()) if k.key.name == file.name]
-        for file in files
-    }
+    distinct = dict.fromkeys(shared.values())
+    keys = {file.name: [x for x in distinct if x.key.name == file.name] for file in files}
 
     def rows_of(file: File) -> Array:
         rows = [np.arange(file.size if file.spec.public else 0)]
@@ -132,8 +122,8 @@ def _columns(
     added = max((len(key.added) for key in own_keys), default=0)
     copied = np.append(rows, np.full(added, rows[0] if len(rows) else 0))
     columns = []
-    for position, cells in enumerate(file.columns):
-        place, spelling = Place(file.name, position), cells.spelling
+    for place, cells in by_place(file).items():
+        spelling = cells.spelling
         if cells.role == "empty":
             listed = Listed((None,) * len(copied))
         elif key := shared.get(place):

@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array, Rows
-from ihh_er.export.layout.groups import STRAY
+from ihh_er.export.layout.groups import STRAY, groups_of
 
 ENOUGH_STEPS = 10  # that all go one way, which happens by chance once in a thousand
 _SPLITTERS = 16  # from each block; a range then has at most a sixteenth more rows than planned
@@ -51,9 +50,7 @@ def order_of(values: Rows, ancestors: Mapping[str, Array], sequence: str | None)
         rows = np.argsort(ancestors[above[0]], kind="stable")
         parents, places = ancestors[above[0]][rows], values[sequence][rows]
         if not rises(np.diff(places)[np.diff(parents) == 0]):
-            ties = pd.factorize(
-                parents * len(rows) + pd.factorize(places, use_na_sentinel=False)[0]
-            )[0]
+            ties = groups_of([parents, places])
             within = (grouped or above)[0]
             order = Order(shuffled_within=within, ties=sequence, ties_adjoin=_are_together(ties))
 

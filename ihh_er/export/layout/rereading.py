@@ -56,13 +56,10 @@ def contents_and_keys(
     The index is named by the key's heading. With no key, it has the position of each person's
     first row in their file.
     """
-    plates, files = (
-        {plate.name: plate for plate in layout.plates},
-        _files(with_keys(layout), data, picked),
-    )
+    plates = {plate.name: plate for plate in layout.plates}
+    files = _files(with_keys(layout), data, picked)
     keys = [_key(layout, key, files) for key in layout.keys if key.name in plates]
-    parents = {name: plate.parent for name, plate in plates.items()}
-    tree = join(parents, list(files.values()), keys, layout.links, layout.alike)
+    tree = join(layout.parents, list(files.values()), keys, layout.links, layout.alike)
 
     homes = {name: plate.name for plate in layout.plates for name in plate.fields}
     values: Rows = {}
@@ -97,27 +94,16 @@ def with_keys(layout: Layout) -> Layout:
 
     Only a stand-in from that one can be read again with its people and links.
     """
-    plates = {plate.name for plate in layout.plates}
+    plates = layout.parents.keys()
     homes = {place: key.name for key in layout.keys if key.name in plates for place in key.places}
     homes |= {(layout.counted, position): layout.people for position in layout.alike}
-    homes |= {
-        place: link.parent
-        for link in layout.links
-        for columns in link.columns
-        for place in zip((link.child, link.parent), columns, strict=True)
-        if place not in homes
-    }
-    columns = {(x.name, i): column for x in layout.tables for i, column in enumerate(x.columns)}
-    blanked = {plate for place, plate in homes.items() if isinstance(columns[place].source, Listed)}
-    for place, plate in homes.items():
-        if plate in blanked and not isinstance(columns[place].source, Value):
-            columns[place] = OutputColumn(Spelling(), Identifier(plate))
-    tables = (
-        replace(x, columns=tuple(columns[x.name, i] for i in range(len(x.columns))))
-        if x.plate
-        else x
-        for x in layout.tables
-    )
+    homes |= {place: x.parent for x in layout.links for place in x.places if place not in homes}
+    columns = {table.name: list(table.columns) for table in layout.tables}
+    blanked = {x for (name, i), x in homes.items() if isinstance(columns[name][i].source, Listed)}
+    for (name, i), home in homes.items():
+        if home in blanked and name in plates and not isinstance(columns[name][i].source, Value):
+            columns[name][i] = OutputColumn(Spelling(), Identifier(home))
+    tables = (replace(table, columns=tuple(columns[table.name])) for table in layout.tables)
     return replace(layout, tables=tuple(tables))
 
 
@@ -132,17 +118,15 @@ def _files(layout: Layout, data: ExportData, picked: Picked) -> dict[str, File]:
     spec = first if len(tables) == 1 else Spec(encoding=first.encoding, tables=specs)
     spec = spec.but(schema=getattr(layout.tables[0].form.declared, "schema", None))
     by_file = {x: table.name for table in layout.tables for x in layout.file_names(table)}
-    by_headings = {
-        same_headings(x.form.header[: len(x.columns)]): x.name for x in reversed(layout.tables)
-    }
+    headers = {name: table.form.header[: len(table.columns)] for name, table in tables.items()}
+    by_headings = {same_headings(headers[name]): name for name in reversed(headers)}
     opened = open_export(data, spec, math.inf if picked == "all" else MOST_READ).files
+    lone_table = layout.tables[0].name if len(opened) == len(tables) == 1 else None
     parts = dict[str | None, list[OpenFile]]()
     for file in opened:
         name = file.stem if file.stem in tables or not file.size else by_file.get(file.file_name)
-        name = name or by_headings.get(same_headings(file.source.header))
-        parts.setdefault(
-            name or (layout.tables[0].name if len(opened) == len(tables) == 1 else None), []
-        ).append(file)
+        name = name or by_headings.get(same_headings(file.source.header)) or lone_table
+        parts.setdefault(name, []).append(file)
     plates = [table for table in layout.tables if table.plate]
     if absent := [table.name for table in plates if table.name not in parts]:
         raise InputError(f"The data lacks {listing(absent)}. Give all the files of the export.")
@@ -151,8 +135,7 @@ def _files(layout: Layout, data: ExportData, picked: Picked) -> dict[str, File]:
     is_large = any(sum(file.size for file in x) >= MOST_READ for x in files.values())
     if wheres or (is_large and picked != "all"):
         names = {x.name: distinct_names([str(y).strip() for y in x.form.header]) for x in plates}
-        parents = {plate.name: plate.parent for plate in layout.plates}
-        routes = routes_of(parents, layout.keys, layout.links, layout.alike, names)
+        routes = routes_of(layout.parents, layout.keys, layout.links, layout.alike, names)
         cohorts = {name: dataclasses.replace(specs[name], where=wheres[name]) for name in wheres}
         files = sample_of_people(files, routes, cohorts)
     return {x.name: _read(x, TableReader(files[x.name]), layout.fields) for x in plates}
@@ -169,9 +152,9 @@ def _rules(column: OutputColumn, fields: Mapping[str, Field]) -> ColumnSpec:
     if not isinstance(source, Value):
         return column.spelling.rules("identifier" if isinstance(source, Identifier) else "text")
     kind = fields[source.field].kind
-    return column.spelling.rules(
-        "categorical" if kind == "label" else "number" if kind == "number" else "time"
-    )
+    if kind == "label":
+        return column.spelling.rules("categorical")
+    return column.spelling.rules("number" if kind == "number" else "time")
 
 
 def _read(table: OutputTable, reader: TableReader, fields: Mapping[str, Field]) -> File:
@@ -184,10 +167,8 @@ def _read(table: OutputTable, reader: TableReader, fields: Mapping[str, Field]) 
     columns = []
     for place, column in zip(places, table.columns, strict=True):
         day = getattr(column.source, "day", None)
-        rules = dataclasses.replace(
-            _rules(column, fields), day=None if day is None else reader.names[places[day]]
-        )
-        columns.append(reader.column(place, rules))
+        day = None if day is None else reader.names[places[day]]
+        columns.append(reader.column(place, dataclasses.replace(_rules(column, fields), day=day)))
     return File(table.name, table.name, table.form, columns, Spec(), reader.parts)
 
 
@@ -225,9 +206,8 @@ def _fields_in(
         elif isinstance(source, Value) and not source.is_date:
             if labels := layout.fields[source.field].labels:
                 if source.within is not None:
-                    values = joined_to_siblings(
-                        values, file.columns[source.within].values[rows], gate
-                    )
+                    groups = file.columns[source.within].values[rows]
+                    values = joined_to_siblings(values, groups, gate)
                 codes = _codes(cells, labels, is_key=position in links and not source.has_prefixes)
                 counts = gate.holders(as_codes(values), len(codes))
                 codes = _with_hidden(codes, cells.texts, counts, labels, source)
@@ -278,10 +258,8 @@ def _with_hidden(
     if source.has_prefixes and not source.is_made_up:
         codes[codes < 0] = longest_prefixes(texts.filter(codes < 0).to_pylist(), labels)
     is_hidden, shared = codes < 0, source.shared or SHARED_LABEL
-    hidden, code = (
-        texts.filter(is_hidden).to_pylist(),
-        labels.index(shared) if shared in labels else -1,
-    )
+    hidden = texts.filter(is_hidden).to_pylist()
+    code = labels.index(shared) if shared in labels else -1
     if source.is_made_up and hidden:  # so these are the real identifiers
         ranks = np.argsort(commonest_first(counts, texts))
         return np.where(ranks < len(labels) - (code >= 0), ranks, code)

@@ -24,6 +24,7 @@ from ihh_er.export.layout.groups import (
     commonest_in,
     follow,
     groups_of,
+    inverse,
 )
 from ihh_er.export.layout.keys import Key, Place, keys_of, lists_the_unit, place_of, unused_name
 from ihh_er.schema.spec import Spec
@@ -275,9 +276,7 @@ def join(
     for plate, parent in parents.items():
         parent_rows = np.arange(sizes[plate])
         if parent is not None:
-            position = np.full(sizes[parent], -1)
-            position[tree.rows[parent]] = np.arange(len(tree.rows[parent]))
-            parent_rows = follow(pointers[plate], position)
+            parent_rows = follow(pointers[plate], inverse(tree.rows[parent], sizes[parent]))
         tree.rows[plate] = np.flatnonzero(parent_rows >= 0)
         tree.parent_rows[plate] = parent_rows[tree.rows[plate]]
     return tree
