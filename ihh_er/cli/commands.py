@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import io
+import logging
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,9 +26,7 @@ from ihh_er.export.contents import Contents
 from ihh_er.fitting.learn import learn_with_support
 from ihh_er.guess.export import guessed, with_guessed_unit
 from ihh_er.inference.elimination.evidence import parse_span
-from ihh_er.inference.questions.compare import quiet_compare
 from ihh_er.inference.questions.predict import predict_chunks, score_rows
-from ihh_er.inference.questions.query import quiet_query
 from ihh_er.inference.weighting.particles import drawn_rows
 from ihh_er.network.network import Network
 from ihh_er.privacy.template import spec_template
@@ -243,22 +242,35 @@ def _beside_the_input(
         _tell(f"Skipped {counted(chunk.table.empty_rows, 'empty row')}.")
 
 
+@contextlib.contextmanager
+def _notes_unlogged() -> Iterator[None]:
+    """An answer's notes are printed under it, so the log need not repeat them."""
+    log = logging.getLogger("ihh_er")
+    log.addFilter(is_no_note := lambda record: not hasattr(record, "is_note"))
+    try:
+        yield
+    finally:
+        log.removeFilter(is_no_note)
+
+
+@_notes_unlogged()
 def _query(args: Namespace) -> None:
     net = _network(args.model)
     given, do = _assignments(net, args.given), _assignments(net, args.do)
     quantiles = args.quantiles and args.quantiles.split(",")
     bins, data = _bins(args.bins), args.data or None
-    answer = quiet_query(
+    answer = ihh.query(
         net, args.target, given, do, args.by, args.level, quantiles=quantiles, bins=bins, data=data
     )
     _show(net, answer, args)
 
 
+@_notes_unlogged()
 def _compare(args: Namespace) -> None:
     net = _network(args.model)
     given, bins, data = _assignments(net, args.given), _bins(args.bins), args.data or None
-    answer = quiet_compare(
-        net, args.target, args.by, args.against, given, bins, args.adjust, args.level, data
+    answer = ihh.compare(
+        net, args.target, args.by, args.against, given, bins, args.adjust, args.level, data=data
     )
     _show(net, answer, args)
 

@@ -16,39 +16,28 @@ from ihh_er.base.errors import InputError, without_passwords
 # At Python's 700, collecting is a third of the imports' time.
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _DATA = "a CSV, TSV, Parquet, xlsx, SAS, Stata or SPSS file"
+
+
+def _repeatable(metavar: str, text: str) -> dict[str, object]:
+    """The settings of an option that may be given several times, or not at all."""
+    return {"metavar": metavar, "action": "append", "default": [], "help": text}
+
+
 _OPTIONS: dict[str, dict[str, object]] = {
     "model": {"metavar": "MODEL", "help": "a .json, .bif or .xmlbif file"},
     "target": {"metavar": "TARGET", "help": "the column to ask about"},
     "data": {"metavar": "DATA", "nargs": 1, "help": _DATA},
     "--spec": {"metavar": "FILE", "help": "a TOML file that says how to read the columns"},
     "--encoding": {"metavar": "E", "help": "the encoding of CSV files, if it is not UTF-8"},
-    "--given": {
-        "metavar": "COL=VALUE",
-        "action": "append",
-        "default": [],
-        "help": "what is seen; COL=A,B is either label, COL= a blank, and 'COL>=65' a range",
-    },
-    "--bins": {
-        "metavar": "COL=E,E,E",
-        "action": "append",
-        "default": [],
-        "help": "cut a number at these edges; inf is allowed",
-    },
+    "--given": _repeatable(
+        "COL=VALUE", "what is seen; COL=A,B is either label, COL= a blank, and 'COL>=65' a range"
+    ),
+    "--bins": _repeatable("COL=E,E,E", "cut a number at these edges; inf is allowed"),
     "--seed": {"metavar": "S", "type": int, "default": 0, "help": "default: 0"},
     "--level": {"metavar": "P", "type": float, "default": 0.95, "help": "default: 0.95"},
-    "--data": {
-        "metavar": "FILE",
-        "action": "append",
-        "default": [],
-        "help": "also show what this file's rows say by themselves",
-    },
+    "--data": _repeatable("FILE", "also show what this file's rows say by themselves"),
     "--json": {"action": "store_true", "help": "print JSON"},
-    "--do": {
-        "metavar": "COL=VALUE",
-        "action": "append",
-        "default": [],
-        "help": "what is set by intervention",
-    },
+    "--do": _repeatable("COL=VALUE", "what is set by intervention"),
 }
 _SEVERAL: dict[str, object] = {"metavar": "DATA", "nargs": "+", "help": f"{_DATA}, or several"}
 _EXPORT = _SEVERAL | {"help": f"{_DATA}, several of them, a folder, or a database's URL"}
@@ -142,7 +131,7 @@ def parser() -> argparse.ArgumentParser:
         ("target", _OPTIONS["target"] | {"nargs": "+", "help": "one column, or several"}),
         "--given",
         "--do",
-        ("--by", {"metavar": "COL", "action": "append", "help": "answer within each group"}),
+        ("--by", _repeatable("COL", "answer within each group")),
         ("--quantiles", {"metavar": "P,P", "help": "for a number, such as 0.5,0.9"}),
         *("--bins", "--level", "--data", "--json"),
     )
@@ -152,10 +141,7 @@ def parser() -> argparse.ArgumentParser:
         *("model", "target"),
         ("--by", {"metavar": "COL", "required": True, "help": "the column that makes the groups"}),
         ("--against", {"metavar": "V", "help": "the reference group (default: the first)"}),
-        (
-            "--adjust",
-            {"metavar": "COL", "action": "append", "help": "make its mix the same in all groups"},
-        ),
+        ("--adjust", _repeatable("COL", "make its mix the same in all groups")),
         *("--given", "--bins", "--level", "--data", "--json"),
     )
     command(

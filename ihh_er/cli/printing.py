@@ -44,7 +44,7 @@ def kinds(spec: Spec) -> str:
             notes = [*(f"refers to {x}" for x in listed(rules.references)), *rules.reasons.values()]
             kind, details = rules.kind or "empty", "; ".join(dict.fromkeys(filter(None, notes)))
             rows.append((f"{stem}.{name}" if stem else name, kind, details))
-    return _aligned(rows, right=[])
+    return _aligned(rows)
 
 
 def answer(frame: pd.DataFrame, level: float | None) -> str:

@@ -13,7 +13,7 @@ from ihh_er.families.node import product_index
 from ihh_er.inference.elimination.evidence import Values
 from ihh_er.inference.questions.estimate import estimate
 from ihh_er.inference.questions.observed import Observed, observe
-from ihh_er.inference.questions.query import answer_frame, check_answer_size, with_notes_logged
+from ihh_er.inference.questions.query import answer_frame, check_answer_size
 from ihh_er.inference.questions.question import Bins, Question, View, read_question
 from ihh_er.inference.questions.spread import Spread, bounds
 from ihh_er.network.network import Network
@@ -51,23 +51,6 @@ def compare(
         `lower` and `upper`. The measures are `difference`, `ratio` and `odds ratio`. For a number
         the label is `mean`, and there is no odds ratio. Notes are as for `query`.
     """
-    return with_notes_logged(
-        quiet_compare(net, target, by, against, given, bins, adjust, level, data)
-    )
-
-
-def quiet_compare(
-    net: Network,
-    target: str,
-    by: str,
-    against: Any,
-    given: Values,
-    bins: Bins,
-    adjust: str | Iterable[str] | None,
-    level: float | None,
-    data: Data | None,
-) -> pd.DataFrame:
-    """`compare`, for callers that show the notes themselves."""
     question = read_question(net, target, by, given=given, bins=bins, level=level, adjust=adjust)
     if len(question.targets) != 1 or len(question.by) != 1:
         raise InputError("`compare` takes one target and one column as `by`.")

@@ -61,24 +61,6 @@ def query(
         The bounds are NaN for a network without counts. What else to know, such as that the graph
         rules out any difference, is in `attrs["notes"]` and is a warning to the "ihh_er" log.
     """
-    return with_notes_logged(
-        quiet_query(net, target, given, do, by, level, quantiles=quantiles, bins=bins, data=data)
-    )
-
-
-def quiet_query(
-    net: Network,
-    target: str | Iterable[str],
-    given: Values = None,
-    do: Values = None,
-    by: str | Iterable[str] | None = None,
-    level: float | None = 0.95,
-    *,
-    quantiles: Sequence[float] | None = None,
-    bins: Bins = None,
-    data: Data | None = None,
-) -> pd.DataFrame:
-    """`query`, for callers that show the notes themselves."""
     levels = _checked_levels(quantiles)
     question = read_question(
         net, target, by, given=given, do=do, bins=bins, level=level, as_number=bool(levels)
@@ -105,7 +87,7 @@ def answer_frame(
     index: pd.Index,
     headings: Sequence[str],
 ) -> pd.DataFrame:
-    """The figures with their bounds, what is observed of them, and the notes.
+    """The figures with their bounds, what is observed of them, and the notes, which are logged.
 
     The bounds span the `interval` of each spread, and the figure itself: at an edge, such as 0 of
     50, an estimate can fall just outside the equal tails.
@@ -123,12 +105,8 @@ def answer_frame(
         frame = frame.assign(observed=observed.figures.ravel(), rows=rows)
         notes = notes + on_observed(result.net, question, frame, observed)
     frame.attrs["notes"] = notes
-    return frame
-
-
-def with_notes_logged(frame: pd.DataFrame) -> pd.DataFrame:
-    for note in frame.attrs["notes"]:
-        logging.getLogger("ihh_er").warning("%s", printable(note))
+    for note in notes:
+        logging.getLogger("ihh_er").warning("%s", printable(note), extra={"is_note": True})
     return frame
 
 
