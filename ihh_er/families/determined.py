@@ -45,7 +45,7 @@ class Determined(Certain):
         is_pair = len(node.parents) == 1 and all(x.is_discrete for x in node.columns.values())
         if not (is_pair or can_be_table(node)) or not len(cases):
             return False
-        image = _image(node, cases)
+        image = image_in(node, cases)
         if image is None or (image.min() < 0 and not can_be_table(node)):
             return False
         rows = np.bincount(node.group(cases.rows), cases.each, len(image))[image >= 0]
@@ -55,7 +55,7 @@ class Determined(Certain):
     @classmethod
     def fit(cls, node: Node, cases: Cases, settings: Settings) -> Family:
         """A table with no pseudo-rows serves where it is small, and keeps its counts."""
-        image = _image(node, cases)
+        image = image_in(node, cases)
         is_large_pair = len(node.parents) == 1 and node.cells > TABULATED_CELLS
         if is_large_pair and image is not None and image.min() >= 0:
             return cls(image, node.size)
@@ -64,7 +64,7 @@ class Determined(Certain):
     def updated(self, node: Node, moves: Moves, cases: Cases, settings: Settings) -> Family:
         (parent,) = node.groups
         earlier = {parent: moves[parent], node.name: moves[node.name][self.states]}
-        image = _image(node, Cases({n: np.append(x, cases.rows[n]) for n, x in earlier.items()}))
+        image = image_in(node, Cases({n: np.append(x, cases.rows[n]) for n, x in earlier.items()}))
         if image is None or image.min() < 0:
             raise cannot_update(
                 f"In the model, {quoted(parent)} fixes {quoted(node.name)}, and in the new rows it "
@@ -123,7 +123,7 @@ class Determined(Certain):
         return cls(np.array(saved["image"], int), node.size)
 
 
-def _image(node: Node, cases: Cases) -> Array | None:
+def image_in(node: Node, cases: Cases) -> Array | None:
     """The state of each group of rows, or -1 if it has none. None if some group has two."""
     group, child = node.group(cases.rows), cases.rows[node.name]
     image = np.full(node.cells // node.size, -1)

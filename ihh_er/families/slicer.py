@@ -13,6 +13,12 @@ from ihh_er.base.arrays import Array, Rows
 Scope = tuple[str, ...]
 
 
+def broadcastable(table: Array, axes: Scope, scope: Scope) -> Array:
+    """A table over `axes`, arranged to broadcast against one over `scope`, which has them all."""
+    ordered = table.transpose([axes.index(name) for name in scope if name in axes])
+    return np.expand_dims(ordered, [i for i, name in enumerate(scope) if name not in axes])
+
+
 class StandIn(NamedTuple):
     """The column that fixes another, and the other's state for each of its own."""
 

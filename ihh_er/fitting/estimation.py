@@ -109,13 +109,16 @@ def _of_known_cells(
     families = {name: x for name, x in ready.items() if to_fill.isdisjoint(nodes[name].members)}
     others = {name: node for name, node in nodes.items() if name not in families}
     families |= fit_families(others, dataset.cases, settings, len(dataset.cases))
+    reading, prior = reading_of(dataset, fates), settings.pseudo_rows
+    return Network(graph, dataset.columns, families, prior, dataset.spec, reading, Posterior())
+
+
+def reading_of(dataset: Dataset, fates: Mapping[str, Fate]) -> Reading:
+    """The record of what was read, before any blanks are filled."""
     reasons = {name: fate.reason for name, fate in fates.items()}
     empty_rows = sum(table.empty_rows for table in dataset.tables)
     reading = Reading(dataset.rows, empty_rows, dataset.blanks, 0, True, reasons)
-    reading = replace(reading, repeated=dataset.found_units)
-    return Network(
-        graph, dataset.columns, families, settings.pseudo_rows, dataset.spec, reading, Posterior()
-    )
+    return replace(reading, repeated=dataset.found_units)
 
 
 def _too_costly_to_fill(net: Network, cases: Cases) -> list[str]:

@@ -20,7 +20,7 @@ from ihh_er.families.protocol import Counted, Family, Moves, Settings, cannot_up
 from ihh_er.families.table import WELL_FILLED
 from ihh_er.fitting import blanks, design_effects
 from ihh_er.fitting.blanks import Fate
-from ihh_er.fitting.estimation import settings_of
+from ihh_er.fitting.estimation import reading_of, settings_of
 from ihh_er.fitting.filling.em import with_blanks_filled
 from ihh_er.fitting.margins import with_margins
 from ihh_er.fitting.pair_tables import with_more_rows
@@ -65,10 +65,7 @@ def update(net: Network, data: Data | Mapping[str, Any], *, encoding: str | None
     fates = {name: _fate(net, name) for name in dataset.blanks if name not in _reading(net).blanks}
     dataset = dataset.with_columns({name: _with_values(dataset, name) for name in columns})
     dataset = dataset.with_blank_states([name for name, fate in fates.items() if fate.is_state])
-    reasons = {name: fate.reason for name, fate in fates.items()}
-    added = Reading(
-        dataset.rows, sum(x.empty_rows for x in tables), dataset.blanks, 0, True, reasons
-    )
+    added = reading_of(dataset, fates)
     addition = _Addition(net, dataset.columns, dataset.cases)
     updated = with_blanks_filled(addition.network(added), dataset.cases, addition.refitted)
     updated = with_margins(updated) if net.uncertainty.allows_for_missing_edges else updated

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ihh_er.base.arrays import BLANK, Array, take
-from ihh_er.families.slicer import Scope
+from ihh_er.families.slicer import Scope, broadcastable
 from ihh_er.generative.host import needs_numpy, on_host, usual_arithmetic
 from ihh_er.generative.kernels import Packed, kernel, lookup
 from ihh_er.generative.numpyro_model import conditional
@@ -257,17 +257,12 @@ def _summed(tables: Iterable[Factor], sizes: Mapping[str, int]) -> list[Factor]:
                 options.append((len(scope) - len(sums[i][0]), cells, i, scope))
         if options:
             *_, i, scope = min(options)
-            sums[i] = scope, _spread(sums[i], scope) + _spread((axes, table), scope)
+            its_axes, total = sums[i]
+            total = broadcastable(total, its_axes, scope) + broadcastable(table, axes, scope)
+            sums[i] = scope, total
         else:
             i = len(sums)
             sums.append((axes, table))
         for name in axes:
             holders[name].add(i)
     return sums
-
-
-def _spread(factor: Factor, scope: Scope) -> Array:
-    """Its table, arranged to broadcast against one over `scope`."""
-    axes, table = factor
-    ordered = table.transpose([axes.index(name) for name in scope if name in axes])
-    return ordered[tuple(slice(None) if name in axes else None for name in scope)]

@@ -52,12 +52,11 @@ class Measurement(ArrayValue):
     columns: tuple[str, ...]
     counts: Array
 
-    def margin(self, columns: tuple[str, ...], counts: Array | None = None) -> Array:
-        """The sum of `counts` (by default its own) over all but `columns`, axes in that order.
+    def margin(self, columns: tuple[str, ...], counts: Array) -> Array:
+        """Sums `counts`, shaped like its own, over all but `columns`, with axes in that order.
 
         Axes of `counts` beyond the table's stay at the end.
         """
-        counts = self.counts if counts is None else counts
         wanted = [self.columns.index(name) for name in columns]
         extra = range(len(self.columns), counts.ndim)
         summed = [axis for axis in range(len(self.columns)) if axis not in wanted]

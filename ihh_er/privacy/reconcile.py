@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ihh_er.base.arrays import Array
+from ihh_er.families.slicer import broadcastable
 from ihh_er.network.provenance import Measurement, noisy_total
 
 _EM_ROUNDS = 200  # the error shrinks by the share of blanks in each, so this is enough for 95%
@@ -54,8 +55,8 @@ def reconcile(tables: Sequence[Measurement]) -> list[Array]:
         for i, j, shared in overlaps:
             gap = tables[i].margin(shared, counts[i]) - tables[j].margin(shared, counts[j])
             step = gap * gap.size / (counts[i].size + counts[j].size)
-            counts[i] -= _spread(step, shared, tables[i].columns)
-            counts[j] += _spread(step, shared, tables[j].columns)
+            counts[i] -= broadcastable(step, shared, tables[i].columns)
+            counts[j] += broadcastable(step, shared, tables[j].columns)
             worst = max(worst, np.abs(gap).max())
         for i, current in enumerate(counts):
             counts[i] = nearest_with_total(current + owed[i], max(total, 0))
@@ -64,12 +65,6 @@ def reconcile(tables: Sequence[Measurement]) -> list[Array]:
         if worst < _TOLERANCE:
             break
     return counts
-
-
-def _spread(margin: Array, shared: tuple[str, ...], columns: tuple[str, ...]) -> Array:
-    """A margin over `shared`, with its axes set out to broadcast against a table."""
-    ordered = margin.transpose([shared.index(name) for name in columns if name in shared])
-    return np.expand_dims(ordered, [i for i, name in enumerate(columns) if name not in shared])
 
 
 def nearest_with_total(values: Array, total: float) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 from ihh_er.base.arrays import take
 from ihh_er.base.cases import Cases
 from ihh_er.base.threads import for_each_column, one_blas_thread
-from ihh_er.families.determined import Determined
+from ihh_er.families.determined import Determined, image_in
 from ihh_er.families.node import Node
 from ihh_er.families.protocol import DEFAULT_PRIOR, Family, Settings
 from ihh_er.families.registry import choose_family
@@ -233,9 +233,7 @@ def _grip(parent: Column, child: Column, cases: Cases) -> float:
         return 0
     node = Node.of(child.name, [parent.name], {parent.name: parent, child.name: child})
     first_rows = take({x.name: cases.rows[x.name] for x in (parent, child)}, slice(_GLANCE))
-    image = np.zeros(parent.states, np.int16)
-    image[first_rows[parent.name]] = first_rows[child.name]
-    agree = np.array_equal(image[first_rows[parent.name]], first_rows[child.name])
+    agree = image_in(node, Cases(first_rows)) is not None
     return 1 if agree and Determined.describes(node, cases) else tightness(node, cases)
 
 

@@ -65,6 +65,13 @@ class Evidence(NamedTuple):
             masks[name][: len(shares)] = shares
         return masks
 
+    def allowed_in(self, net: Network, name: str) -> Array:
+        """The same for any one column with states, be it fixed, among some states or free."""
+        states, fixed = np.arange(net.columns[name].states), dict(self.values)
+        if name in fixed:
+            return np.asarray(1.0 * (states == fixed[name]))
+        return self.allowed(net).get(name, np.ones(len(states)))
+
     def problem(self, net: Network, asked: Iterable[str] = ()) -> Problem:
         pattern = Patterns(net.nodes, self.rows()).of(slice(None), frozenset(asked))
         partial = pattern.partial.union(dict(self.among)) - self.cut

@@ -103,7 +103,7 @@ def _shares(result: Estimate, table: PairTable, condition: _Condition) -> tuple[
     before = (result if is_answered else estimate(net, alone)).cells + 1e-12 * within
     by_part = before @ one_hot(parts, table.counts.shape[1])
     after = condition.counts[:, parts] * before / by_part[:, parts]
-    allowed = _allowed(net, question.evidence, target)[recorded]
+    allowed = question.evidence.allowed_in(net, target)[recorded]
     shares = np.array([view.cells(x * allowed, 1) for x in (before, after)])
     with np.errstate(invalid="ignore"):
         shares /= shares.sum(2, keepdims=True)
@@ -113,7 +113,7 @@ def _shares(result: Estimate, table: PairTable, condition: _Condition) -> tuple[
 
 def _in_evidence(net: Network, question: Question, table: PairTable) -> _Condition:
     name, parts = table.columns[0], table.parts[0]
-    allowed = _allowed(net, question.evidence, name)
+    allowed = question.evidence.allowed_in(net, name)
     is_touched = np.bincount(parts, allowed) > 0
     states = tuple(np.flatnonzero(is_touched[parts]).tolist())
     evidence = Evidence(among=((name, states),)) if states[1:] else Evidence(((name, states[0]),))
@@ -133,14 +133,6 @@ def _in_groups(net: Network, question: Question, table: PairTable) -> _Condition
     in_bins = one_hot(parts, len(table.counts), within).T @ view.matrix
     by = {name: view._replace(matrix=in_bins[parts])}
     return _Condition(by, Evidence(), in_bins.T[:-1] @ table.counts, rows)
-
-
-def _allowed(net: Network, evidence: Evidence, name: str) -> Array:
-    """The share of each of a column's states that the evidence allows."""
-    states, fixed = np.arange(net.columns[name].states), dict(evidence.values)
-    if name in fixed:
-        return np.asarray(1.0 * (states == fixed[name]))
-    return evidence.allowed(net).get(name, np.ones(len(states)))
 
 
 def _rows_by_state(net: Network, table: PairTable) -> Array:

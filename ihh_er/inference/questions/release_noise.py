@@ -143,9 +143,7 @@ def _in_events(estimate: Estimate, name: str) -> sparse.csr_array:
         if view.matrix is not None:
             cells = sparse.csr_array(view.matrix.T) @ cells
         return cells if name in question.targets else cells[: len(view.labels)]
-    if name in question.evidence.rows():
-        return states[[int(question.evidence.rows()[name].item())]]
-    return sparse.csr_array(question.evidence.allowed(estimate.net)[name][None])
+    return sparse.csr_array(question.evidence.allowed_in(estimate.net, name)[None])
 
 
 def _link_variance(

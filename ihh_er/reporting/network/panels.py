@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ihh_er.base.arrays import Array, has_blank
+from ihh_er.base.arrays import Array, has_blank, slices
 from ihh_er.base.cases import Cases, count
 from ihh_er.families.continuous import Linear, as_continuous
 from ihh_er.families.discrete import Discrete, as_discrete
@@ -170,8 +170,7 @@ def _mean_line(
 
 def _mean(linear: Linear, group: int, x: list[Array]) -> Array:
     """For each parameter draw, the column's mean over rows with the continuous parents `x`."""
-    lines = Linear._make(part if part is None else part[group, :, None] for part in linear)
-    return np.mean(lines.mean(x), axis=1)
+    return np.mean(linear.map(lambda part: part[group, :, None]).mean(x), axis=1)
 
 
 class _Group(NamedTuple):
@@ -278,7 +277,7 @@ def _averages(
     shifts = estimates - _mean_probabilities(family, node, Cases(cases.rows), few)
     posteriors = [as_discrete(families[node.name]) for families in net.posteriors([node.name])]
     step = max(_BLOCK // (_ROWS_FOR_DRAWS * _DRAWS * node.size), 1)
-    for part in (slice(start, start + step) for start in range(0, len(groups), step)):
+    for part in slices(len(groups), step):
         positions, each = np.array(few[part]), _DRAWS // len(posteriors)
         parents = [states[positions] for states in node.parent_states(cases.rows)]
         drawn = [x.draw_probabilities(parents, Draws.of(rng, each)) for x in posteriors]
@@ -297,7 +296,7 @@ def _mean_probabilities(family: Discrete, node: Node, cases: Cases, groups: list
     places = np.arange(len(groups)).repeat(list(map(len, groups))), position
     weights = sparse.csc_array((shares, places))
     means, step = np.zeros((len(groups), node.column.recorded_states)), _BLOCK // node.size
-    for part in (slice(start, start + step) for start in range(0, len(used), step)):
+    for part in slices(len(used), step):
         parents = [states[used[part]] for states in node.parent_states(cases.rows)]
         recorded = _among_recorded(node, family.probabilities(parents))
         means += weights[:, part] @ np.broadcast_to(recorded, (len(used[part]), means.shape[1]))
