@@ -29,14 +29,12 @@ class Copies(NamedTuple):
 def copies(sides: Sides) -> Copies | None:
     """At the small distance where synthetic rows are most in excess. None if there are too few."""
     sides = sides.at_most(_MOST_SEARCHED)
-    if _has_too_few(sides):
+    if not sides.variables or min(len(np.unique(x)) for x in sides.people) < FEWEST_PEOPLE:
         return None
     real, synthetic = _cells(sides)
-    people = sides.people[0]
-    of_real = np.array(
-        [_distances(real, row)[people != people[i]].min() for i, row in enumerate(_probes(real))]
-    )
-    of_synthetic = np.array([_distances(real, row).min() for row in _probes(synthetic)])
+    people, real_rows = sides.people[0], enumerate(real.T[:_MOST_PROBED])
+    of_real = np.array([_distances(real, row)[people != people[i]].min() for i, row in real_rows])
+    of_synthetic = np.array([_distances(real, row).min() for row in synthetic.T[:_MOST_PROBED]])
     distances, results = range(int(np.quantile(of_real, _CLOSEST)) + 1), []
     for distance in distances:
         near = [
@@ -52,10 +50,6 @@ def copies(sides: Sides) -> Copies | None:
     return min(failures or results[:1])[1]
 
 
-def _has_too_few(sides: Sides) -> bool:
-    return not sides.variables or min(len(np.unique(x)) for x in sides.people) < FEWEST_PEOPLE
-
-
 def _cells(sides: Sides) -> list[Array]:
     """For each side, shape (variables, rows)."""
     cells = [
@@ -66,10 +60,6 @@ def _cells(sides: Sides) -> list[Array]:
         for x in sides.variables
     ]
     return [np.array(side) for side in zip(*cells, strict=True)]
-
-
-def _probes(cells: Array) -> Array:
-    return cells.T[:_MOST_PROBED]
 
 
 def _distances(cells: Array, row: Array) -> Array:

@@ -33,8 +33,8 @@ class Buckets(NamedTuple):
 def groups_of(variable: Variable, sides: Sides) -> Buckets:
     """Its commonest labels and the rest, or ranges of its numbers."""
     is_known = ~np.isnan(variable.sides[0])
-    real = _Holdings(variable.sides[0][is_known], sides.gate.take(is_known))
-    names, codes = (_by_label if variable.labels else _by_range)(variable, real)
+    grouping = _by_label if variable.labels else _by_range
+    names, codes = grouping(variable, variable.sides[0][is_known], sides.gate.take(is_known))
     real_codes, synthetic_codes = (
         np.where(np.isnan(values), len(names), code)
         for values, code in zip(variable.sides, codes, strict=True)
@@ -42,19 +42,12 @@ def groups_of(variable: Variable, sides: Sides) -> Buckets:
     return Buckets([*names, variable.blank], (real_codes, synthetic_codes))
 
 
-class _Holdings(NamedTuple):
-    """The real values that are not blank, and who holds each."""
-
-    values: Array
-    gate: Gate
-
-
-def _by_label(variable: Variable, real: _Holdings) -> tuple[list[str], list[Array]]:
+def _by_label(variable: Variable, real: Array, gate: Gate) -> tuple[list[str], list[Array]]:
     """Groups the labels. Both sides pick the commonest, or the rest would be rarer on one."""
     size, known = len(variable.labels), (x[~np.isnan(x)].astype(int) for x in variable.sides)
     pooled = sum(np.bincount(codes, minlength=size) / max(len(codes), 1) for codes in known)
     commonest = np.argsort(-np.asarray(pooled), kind="stable")
-    is_common = real.gate.passes_each(real.values.astype(int), size)
+    is_common = gate.passes_each(real.astype(int), size)
     shown = np.sort(commonest[is_common[commonest]][:_MOST_LABELS])
     group = np.full(size, len(shown))
     group[shown] = np.arange(len(shown))
@@ -62,34 +55,34 @@ def _by_label(variable: Variable, real: _Holdings) -> tuple[list[str], list[Arra
     return [*(variable.labels[i] for i in shown), "any other"], codes
 
 
-def _by_range(variable: Variable, real: _Holdings) -> tuple[list[str], list[Array]]:
+def _by_range(variable: Variable, real: Array, gate: Gate) -> tuple[list[str], list[Array]]:
     """A range includes its upper end. Each holds enough people, so no end is an extreme value."""
     edges = [-np.inf]
-    for edge in _candidate_edges(real) if variable.edges is None else variable.edges:
-        is_above = real.values > edge
-        if real.gate.passes(is_above) and real.gate.passes((real.values > edges[-1]) & ~is_above):
+    for edge in _candidate_edges(real, gate) if variable.edges is None else variable.edges:
+        is_above = real > edge
+        if gate.passes(is_above) and gate.passes((real > edges[-1]) & ~is_above):
             edges.append(edge)
     both, names = np.concatenate(variable.sides), []
     for low, high in itertools.pairwise([*edges, np.inf]):
         inside = both[(both > low) & (both <= high)]
         is_one_value = len(inside) and inside.min() == inside.max()
-        if is_one_value and real.gate.passes(real.values == inside[0]):
+        if is_one_value and gate.passes(real == inside[0]):
             names.append(variable.spell(inside[0]))
         else:
             names.append(_range_name(variable, low, high))
     return names, [np.searchsorted(edges[1:], values) for values in variable.sides]
 
 
-def _candidate_edges(real: _Holdings) -> Sequence[float]:
+def _candidate_edges(real: Array, gate: Gate) -> Sequence[float]:
     """The common ones of a few values. Otherwise deciles, rounded as far as keeps them apart.
 
     Each person has one vote in those. An edge that is the value of a few moves by half a unit.
     """
-    distinct, common = np.unique(real.values), real.gate.common(real.values)
+    distinct, common = np.unique(real), gate.common(real)
     if len(distinct) <= _MOST_VALUES:
         return common.tolist()
-    votes, levels = 1 / np.bincount(real.gate.people)[real.gate.people], np.arange(1, 10) / 10
-    deciles = np.unique(np.quantile(real.values, levels, method="inverted_cdf", weights=votes))
+    votes, levels = 1 / np.bincount(gate.people)[gate.people], np.arange(1, 10) / 10
+    deciles = np.unique(np.quantile(real, levels, method="inverted_cdf", weights=votes))
     gaps = np.diff([distinct[0], *deciles, distinct[-1]])
     gaps[gaps == 0] = np.inf
     decimals = -np.floor(np.log10(np.minimum(gaps[:-1], gaps[1:]))).astype(int)
@@ -173,20 +166,15 @@ class BucketCounts(NamedTuple):
 
     @classmethod
     def of(cls, codes: Array, people: Array, groups: int) -> "BucketCounts":
-        counts, rows = _by_person(codes, people, groups), max(len(codes), 1)
+        shape, rows = (people.max(initial=0) + 1, groups), max(len(codes), 1)
+        counts = sparse.csr_array((np.ones(len(codes)), (people, codes)), shape)  # by person
         sizes, share = counts.sum(1), counts.sum(0) / rows
         squares = (counts**2).sum(0) - 2 * share * (sizes @ counts) + share**2 * (sizes @ sizes)
         effects = np.maximum(squares / np.maximum(rows * share * (1 - share), 0.5), 1)
         return cls(rows, share, (counts > 0).sum(0), effects)
 
 
-def _by_person(codes: Array, people: Array, groups: int) -> sparse.csr_array:
-    """Shape (people, groups): the rows of each in each."""
-    shape = people.max(initial=0) + 1, groups
-    return sparse.csr_array((np.ones(len(codes)), (people, codes)), shape)
-
-
-def chances(real: BucketCounts, synthetic: BucketCounts, negligible: float = _NEGLIGIBLE) -> Array:
+def chances(real: BucketCounts, synthetic: BucketCounts) -> Array:
     """The p-value of each difference, on Anscombe's (1948) arcsine scale, which suits rare groups.
 
     Both sides get the larger design effect, since a side with few rows in a group understates it.
@@ -197,4 +185,4 @@ def chances(real: BucketCounts, synthetic: BucketCounts, negligible: float = _NE
         angles.append(2 * np.arcsin(np.sqrt((side.shares * rows + 3 / 8) / (rows + 3 / 4))))
         variances.append(1 / (rows + 1 / 2))
     gap = np.abs(angles[0] - angles[1])
-    return np.where(gap > negligible, 2 * ndtr(-gap / np.sqrt(sum(variances))), 1)
+    return np.where(gap > _NEGLIGIBLE, 2 * ndtr(-gap / np.sqrt(sum(variances))), 1)

@@ -1,7 +1,7 @@
 """The two sides of a comparison. Every pair of things here is the real and then the synthetic."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -118,7 +118,8 @@ class Check:
     @property
     def faults(self) -> list[tuple[Card, Difference]]:
         """Each card that is off, with its worst figure. The surest come first."""
-        return sorted(self._faults(), key=lambda fault: fault[1].chance)
+        faults = [(card, worst) for card in self.cards if (worst := self.worst(card))]
+        return sorted(faults, key=lambda fault: fault[1].chance)
 
     @property
     def passing(self) -> dict[str, list[Card]]:
@@ -127,11 +128,6 @@ class Check:
         for card in itertools.filterfalse(self.worst, self.cards):
             by_table.setdefault(card.table, []).append(card)
         return by_table
-
-    def _faults(self) -> Iterator[tuple[Card, Difference]]:
-        for card in self.cards:
-            if worst := self.worst(card):
-                yield card, worst
 
 
 def coarse(values: Array, real: Array, has_labels: bool, bins: int) -> Array:
