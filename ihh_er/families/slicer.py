@@ -19,7 +19,7 @@ def broadcastable(table: Array, axes: Scope, scope: Scope) -> Array:
     return np.expand_dims(ordered, [i for i, name in enumerate(scope) if name not in axes])
 
 
-class StandIn(NamedTuple):
+class Proxy(NamedTuple):
     """The column that fixes another, and the other's state for each of its own."""
 
     name: str
@@ -29,7 +29,7 @@ class StandIn(NamedTuple):
 class Slicer:
     """The cells of a table over `axes`, for each value of `scope` and each row.
 
-    Each axis is observed, or in the scope, or has a stand-in that is.
+    Each axis is observed, or in the scope, or has a proxy that is.
     """
 
     def __init__(
@@ -38,11 +38,11 @@ class Slicer:
         scope: Scope,
         observed: Collection[str],
         sizes: Mapping[str, int],
-        stand_ins: Mapping[str, StandIn] = MappingProxyType({}),
+        proxies: Mapping[str, Proxy] = MappingProxyType({}),
     ) -> None:
         self.axes, self.scope, self._sizes = axes, scope, sizes
         self._observed = [name for name in axes if name in observed]
-        self._stand_ins = {name: stand_ins[name] for name in axes if name in stand_ins}
+        self._proxies = {name: proxies[name] for name in axes if name in proxies}
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -62,8 +62,8 @@ class Slicer:
     def _grids(self) -> dict[str, Array]:
         """The states of each axis that is not observed, which broadcast to (*scope, 1)."""
         grids = dict(zip(self.scope, np.indices((*self.shape, 1), sparse=True), strict=False))
-        for name, (stand_in, image) in self._stand_ins.items():
-            grids[name] = image[grids[stand_in]]
+        for name, (proxy, image) in self._proxies.items():
+            grids[name] = image[grids[proxy]]
         return grids
 
     @cached_property
@@ -85,7 +85,7 @@ class Slicer:
 
     def take(self, table: Array, rows: Rows) -> Array:
         """A table's cells, in the shape of `index`. For one row they are a view."""
-        if self._stand_ins or (self._observed and len(rows[self._observed[0]]) != 1):
+        if self._proxies or (self._observed and len(rows[self._observed[0]]) != 1):
             return table.take(self.index(rows))
         order = [self.axes.index(name) for name in (*self._observed, *self.scope)]
         return table.transpose(order)[*[rows[name][0] for name in self._observed], ..., None]

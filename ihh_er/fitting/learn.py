@@ -20,7 +20,7 @@ from ihh_er.network.uncertainty import RowCounts
 from ihh_er.schema.spec import Spec, SpecLike
 from ihh_er.schema.verbs import spec_for
 from ihh_er.search.constraints import constraints_of
-from ihh_er.search.edge_gains import Appraiser, Support, supports
+from ihh_er.search.edge_gains import EdgeScorer, Support, supports
 from ihh_er.search.structure import confirmed, find_structure
 from ihh_er.tables.dataset import Dataset, read_dataset
 from ihh_er.tables.readers.sources import Data, open_tables
@@ -107,9 +107,9 @@ def learn_with_support(data: Data, spec: Spec) -> Learned:
     structure = find_structure(searched.columns, searched.cases, constraints, settings)
     unfilled = [name for name in with_blanks if spec.column(name).blanks != "fill"]
     as_fitted = dataset.with_blank_states(unfilled)
-    appraiser = Appraiser(as_fitted.columns, as_fitted.cases, effects)
+    scorer = EdgeScorer(as_fitted.columns, as_fitted.cases, effects)
     if any(not as_fitted.columns[name].has_blank_state for name in dataset.blanks):
-        structure = confirmed(structure, appraiser, constraints)
+        structure = confirmed(structure, scorer, constraints)
 
     dataset = replace(dataset, spec=spec.but(graph=structure.graph, blanks=spec.blanks or "state"))
     settings = settings._replace(regressions_pay=structure.regressions_pay)
@@ -120,7 +120,7 @@ def learn_with_support(data: Data, spec: Spec) -> Learned:
     reading = replace(net.reading, blank_reasons=reasons, left_out=left_out, from_times=from_times)
     net = replace(net, reading=reading, uncertainty=RowCounts(effects, net.completions))
     net = with_pair_tables(with_margins(net, as_fitted.cases), as_fitted.cases)
-    return Learned(net, supports(net.graph, structure.log_factors, appraiser, constraints))
+    return Learned(net, supports(net.graph, structure.log_factors, scorer, constraints))
 
 
 def _read(data: Data, spec: Spec) -> tuple[Dataset, dict[str, str], list[str]]:

@@ -26,7 +26,7 @@ class Support(NamedTuple):
     oriented_by: str | None  # "data", "constraints", or None if it could point either way
 
 
-class Worth(NamedTuple):
+class EdgeGain(NamedTuple):
     parent: str
     child: str
     log_likelihood: float  # what the edge gains
@@ -34,36 +34,36 @@ class Worth(NamedTuple):
     either_way: bool = False  # the reverse edge would gain as much
 
 
-class Appraiser:
+class EdgeScorer:
     """Weighs edges on the rows that have all of the wider family, so no filled-in cell counts."""
 
     def __init__(
         self, columns: Mapping[str, Column], cases: Cases, design_effects: Mapping[str, float]
     ) -> None:
         self.columns, self._cases, self._effects = columns, cases, design_effects
-        self._cached_worth = functools.cache(self._worth)
+        self._cached_gain = functools.cache(self._gain)
 
-    def worth(self, parent: str, child: str, graph: Graph) -> Worth:
+    def gain(self, parent: str, child: str, graph: Graph) -> EdgeGain:
         """Of the child's family in `graph` with the parent, over the same without it."""
         others = tuple(sorted({*graph.parents(child)} - {parent}))
-        return self._cached_worth(parent, child, others)
+        return self._cached_gain(parent, child, others)
 
-    def _worth(self, parent: str, child: str, others: tuple[str, ...]) -> Worth:
+    def _gain(self, parent: str, child: str, others: tuple[str, ...]) -> EdgeGain:
         narrow, wide = (Node.of(child, x, self.columns) for x in (others, (*others, parent)))
         cases = self._cases.complete(wide.members)
         if not len(cases) or wide.cells > MAX_TABLE_CELLS:
-            return Worth(parent, child, 0, 0)
+            return EdgeGain(parent, child, 0, 0)
         gain = log_likelihood(wide, cases) - log_likelihood(narrow, cases)
         added = free_parameters(wide) - free_parameters(narrow)
         score = bic(gain, added, cases.total, self._effects.get(child, 1))
-        return Worth(parent, child, gain, round(score, 6))
+        return EdgeGain(parent, child, gain, round(score, 6))
 
-    def missing(self, graph: Graph, allowed: Callable[[str, str], bool]) -> list[Worth]:
+    def missing(self, graph: Graph, allowed: Callable[[str, str], bool]) -> list[EdgeGain]:
         """The single edges that would raise the BIC, best first. A tie follows the columns."""
         ancestors, missing = {name: graph.ancestors(name) for name in graph.nodes}, []
         for pair in itertools.combinations(self.columns, 2):
             ways = [
-                self.worth(parent, child, graph)
+                self.gain(parent, child, graph)
                 for parent, child in (pair, pair[::-1])
                 if is_counted_edge(self.columns[parent], self.columns[child])
                 and parent not in graph.parents(child)
@@ -77,10 +77,10 @@ class Appraiser:
 
 
 def supports(
-    graph: Graph, log_factors: Mapping[Edge, float], appraiser: Appraiser, constraints: Constraints
+    graph: Graph, log_factors: Mapping[Edge, float], scorer: EdgeScorer, constraints: Constraints
 ) -> list[Support]:
     """For each edge, strongest first. `log_factors` has those into regressions."""
-    columns = appraiser.columns
+    columns = scorer.columns
     one_way = [
         (a, b)
         for a, b in graph.edges
@@ -92,6 +92,6 @@ def supports(
         if edge in log_factors:  # the order of the columns set it, and was not searched
             return Support(*edge, log_factors[edge], "constraints" if edge in one_way else None)
         by = None if edge in still_open else "constraints" if edge in open_to_data else "data"
-        return Support(*edge, appraiser.worth(*edge, graph).score, by)
+        return Support(*edge, scorer.gain(*edge, graph).score, by)
 
     return sorted(map(support, graph.edges), key=lambda edge: -edge.score)

@@ -227,10 +227,10 @@ def search(
         for restart in range(restarts):
             order, failures = searcher.climb(searcher.start(is_random=restart > 0)), 0
             while failures < patience:
-                rival = searcher.climb(searcher.shaken(order), order)
+                candidate = searcher.climb(searcher.shaken(order), order)
                 order = searcher.ordering(order.columns)  # with the sets that the climb has found
-                gain = rival.score() - order.score()
-                order = rival if gain > -_NOTHING else order
+                gain = candidate.score() - order.score()
+                order = candidate if gain > -_NOTHING else order
                 failures = 0 if gain > _PROGRESS else failures + 1
                 bar.update()
             optima.append(order.columns)

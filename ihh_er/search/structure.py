@@ -31,7 +31,7 @@ from ihh_er.schema.column import Column
 from ihh_er.search import orderings
 from ihh_er.search.bic import FamilyScores, is_counted_edge, mask_of, members
 from ihh_er.search.constraints import Constraints
-from ihh_er.search.edge_gains import Appraiser
+from ihh_er.search.edge_gains import EdgeScorer
 from ihh_er.search.links import by_centrality, edge_threshold, link_strengths
 
 # Restarts and patience. The first is what it takes to beat bnlearn's tabu on the benchmark's
@@ -39,7 +39,7 @@ from ihh_er.search.links import by_centrality, edge_threshold, link_strengths
 # as well. The third is enough where regressions go on to choose their own parents.
 _THOROUGH, _WIDE, _QUICK = (6, 60), (2, 100), (2, 10)
 _MANY_COLUMNS = 50
-_GLANCE = 2_000  # rows: enough to rule out most pairs as determined, or to see a large effect
+_SUBSAMPLE = 2_000  # rows: enough to rule out most pairs as determined, or to see a large effect
 _WORTH_REGRESSIONS = 0.01  # of the log-likelihood; for less, plain tables are easier to read
 _LARGE_EFFECT = 0.3**2 / 2  # nats a row, from a correlation that Cohen (1988) calls medium
 _MANY_LABELS = 32  # past which some are rare, so that no share of the log-likelihood weighs them
@@ -111,7 +111,9 @@ class _RegressionSearch:
         }
         self._of_tables = sum(table.log_likelihood() for table in self._tables.values())
         self._test = ScoreTest(settings.features, self._subsample)
-        self._screen = Screen(settings.features, cases if self._is_rich else cases.at_most(_GLANCE))
+        self._screen = Screen(
+            settings.features, cases if self._is_rich else cases.at_most(_SUBSAMPLE)
+        )
 
     def structure(self) -> Structure:
         # Where regressions are sure to pay, a column without parents goes straight to their search.
@@ -217,8 +219,8 @@ def _with_determined(
     discrete = sorted((c for c in columns.values() if c.is_discrete), key=lambda c: -c.states)
     children = set()
     for i, child in enumerate(discrete):
-        grips = {parent.name: _grip(parent, child, cases) for parent in discrete[:i]}
-        fixing = sorted(filter(grips.get, grips), key=lambda parent: -grips[parent])
+        degrees = {parent.name: _determination(parent, child, cases) for parent in discrete[:i]}
+        fixing = sorted(filter(degrees.get, degrees), key=lambda parent: -degrees[parent])
         allowed = (constraints.with_only_parent(parent, child.name) for parent in fixing)
         if narrower := next(filter(None, allowed), None):
             constraints = narrower
@@ -226,18 +228,18 @@ def _with_determined(
     return constraints, children
 
 
-def _grip(parent: Column, child: Column, cases: Cases) -> float:
+def _determination(parent: Column, child: Column, cases: Cases) -> float:
     """1 if the parent fixes the child, less if nearly, and 0 if not or if BIC is sure to see it."""
     penalty = parent.states * (child.states - 1) * math.log(cases.total) / 2
     if is_counted_edge(parent, child) and penalty < cases.total * math.log(child.states) / 4:
         return 0
     node = Node.of(child.name, [parent.name], {parent.name: parent, child.name: child})
-    first_rows = take({x.name: cases.rows[x.name] for x in (parent, child)}, slice(_GLANCE))
+    first_rows = take({x.name: cases.rows[x.name] for x in (parent, child)}, slice(_SUBSAMPLE))
     agree = image_in(node, Cases(first_rows)) is not None
     return 1 if agree and Determined.describes(node, cases) else tightness(node, cases)
 
 
-def confirmed(structure: Structure, appraiser: Appraiser, constraints: Constraints) -> Structure:
+def confirmed(structure: Structure, scorer: EdgeScorer, constraints: Constraints) -> Structure:
     """Where blanks are to be filled, weighs the edges into tables again on the rows without any.
 
     A blank in a column hides what it knows, so that the search links its neighbours directly.
@@ -246,10 +248,10 @@ def confirmed(structure: Structure, appraiser: Appraiser, constraints: Constrain
     settled = {*constraints.graph(constraints.required).edges, *structure.log_factors}
     while graph not in tried:  # edges are weighed on different rows, so this could go round
         tried.add(graph)
-        present = [appraiser.worth(*edge, graph) for edge in graph.edges if edge not in settled]
+        present = [scorer.gain(*edge, graph) for edge in graph.edges if edge not in settled]
         changes = sorted((edge for edge in present if edge.score <= 0), key=lambda edge: edge.score)
         if not changes:
-            missing = appraiser.missing(graph, constraints.additions(graph))
+            missing = scorer.missing(graph, constraints.additions(graph))
             changes = [edge for edge in missing if edge.child not in structure.regressions]
         if changes:
             parent, child = changes[0][:2]

@@ -14,7 +14,7 @@ from ihh_er.base.limits import MAX_QUESTION_CELLS
 from ihh_er.families.continuous import Linear, as_continuous
 from ihh_er.families.discrete import as_discrete
 from ihh_er.families.protocol import Draws, Family
-from ihh_er.families.slicer import Scope, Slicer, StandIn
+from ihh_er.families.slicer import Proxy, Scope, Slicer
 from ihh_er.families.table import TRACE_PRIOR
 from ihh_er.graph.graph import ancestral
 from ihh_er.inference.elimination.contraction import Semiring, contract, without_underflow
@@ -73,7 +73,7 @@ class Problem:
 
     Attributes:
         active: The columns that take part, parents first.
-        tables: How to slice the conditional of each that has states and no stand-in.
+        tables: How to slice the conditional of each that has states and no proxy.
         clusters: The normal and lognormal ones.
         keep: The axes of the answer: what is asked, and what its continuous part depends on.
         cost: Roughly the arithmetic for one row.
@@ -89,12 +89,12 @@ class Problem:
         self.active = tuple(node.name for node in active)
         self.sizes = {node.name: node.size for node in nodes if node.has_states}
         self._rank = {name: i for i, name in enumerate(self.sizes)}
-        self._stand_ins = _stand_ins(net, self.active, pattern)
+        self._proxies = _proxies(net, self.active, pattern)
 
         self.tables = {
             node.name: self._slicer(node.members)
             for node in active
-            if node.has_states and node.name not in self._stand_ins
+            if node.has_states and node.name not in self._proxies
         }
         self.clusters = clusters([x for x in active if not x.has_states], observed, self.sizes)
         self._marked = {name: self._slicer((name,)) for name in self._in_order(partial)}
@@ -116,14 +116,14 @@ class Problem:
         return tuple(sorted(self._rank.keys() & names, key=self._rank.__getitem__))
 
     def _variable(self, name: str) -> str:
-        return self._stand_ins[name].name if name in self._stand_ins else name
+        return self._proxies[name].name if name in self._proxies else name
 
     def _scope(self, names: Iterable[str]) -> Scope:
         """The variables that a factor over these columns has."""
         return self._in_order({*map(self._variable, names)} - self.pattern.observed)
 
     def _slicer(self, axes: Scope) -> Slicer:
-        return Slicer(axes, self._scope(axes), self.pattern.observed, self.sizes, self._stand_ins)
+        return Slicer(axes, self._scope(axes), self.pattern.observed, self.sizes, self._proxies)
 
     @property
     def weighs_all_evidence(self) -> bool:
@@ -201,21 +201,21 @@ class Problem:
         else:
             agrees = rows[name] == np.arange(self.sizes[name], dtype=np.int16)[:, None]
             mark = (agrees | is_blank(rows[name])).astype(float)
-        if name not in self._stand_ins:
+        if name not in self._proxies:
             return mark
-        return np.maximum(mark[self._stand_ins[name].image], TRACE_PRIOR / self.sizes[name])
+        return np.maximum(mark[self._proxies[name].image], TRACE_PRIOR / self.sizes[name])
 
     def _over_kept(self, joint: Array, ring: Semiring) -> Array:
-        """A joint over the plan's variables, with each stand-in summed into the column asked."""
-        if self._stand_ins.keys().isdisjoint(self.keep):
+        """A joint over the plan's variables, with each proxy summed into the column asked."""
+        if self._proxies.keys().isdisjoint(self.keep):
             return joint
         variables = self._scope(self.keep)
         joint = joint.transpose(*(variables.index(self._variable(x)) for x in self.keep), -1)
         for axis, name in enumerate(self.keep):
-            if name in self._stand_ins:
+            if name in self._proxies:
                 leading = joint.swapaxes(0, axis)
                 sums = ring.from_linear(np.zeros((self.sizes[name], *leading.shape[1:])))
-                ring.plus.at(sums, self._stand_ins[name].image, leading)
+                ring.plus.at(sums, self._proxies[name].image, leading)
                 joint = sums.swapaxes(0, axis)
         return joint
 
@@ -266,29 +266,29 @@ class Problem:
         return {name for names, variables in parts if variables & reached for name in names}
 
 
-def _stand_ins(net: Network, active: Scope, pattern: QueryShape) -> dict[str, StandIn]:
+def _proxies(net: Network, active: Scope, pattern: QueryShape) -> dict[str, Proxy]:
     """An unknown column that an unknown parent fixes needs no variable: the parent's stands in.
 
     That spares a factor over both, which for a code and its text would be vast. A variable can be
-    only one axis of the answer, and a continuous family has no use for a stand-in.
+    only one axis of the answer, and a continuous family has no use for a proxy.
     """
-    stand_ins: dict[str, StandIn] = {}
+    proxies: dict[str, Proxy] = {}
     taken = set(pattern.asked)
     if not all(net.nodes[name].has_states for name in active):
-        return stand_ins
+        return proxies
     for name in active:
         image = net.discrete(name).image
         if image is None or not pattern.observed.isdisjoint(net.nodes[name].members):
             continue
         (parent,) = net.nodes[name].parents
-        if parent in stand_ins:
-            parent, image = stand_ins[parent].name, image[stand_ins[parent].image]
+        if parent in proxies:
+            parent, image = proxies[parent].name, image[proxies[parent].image]
         if name not in pattern.asked:
-            stand_ins[name] = StandIn(parent, image)
+            proxies[name] = Proxy(parent, image)
         elif parent not in taken:
-            stand_ins[name] = StandIn(parent, image)
+            proxies[name] = Proxy(parent, image)
             taken.add(parent)
-    return stand_ins
+    return proxies
 
 
 def too_large(cells: int, limit: int, remedy: str, need: str = "a table of {} cells") -> InputError:

@@ -10,17 +10,17 @@ from ihh_er.regression.features import Features, features_of
 from ihh_er.regression.fit import Task
 from ihh_er.regression.score_test import Scores, ScoreTest
 from ihh_er.search.bic import is_counted_edge
-from ihh_er.search.edge_gains import Appraiser, Worth
+from ihh_er.search.edge_gains import EdgeGain, EdgeScorer
 from ihh_er.search.links import PER_ROW
 from ihh_er.tables.dataset import Dataset
 
 
-def missing_links(net: Network, dataset: Dataset) -> list[Worth]:
+def missing_links(net: Network, dataset: Dataset) -> list[EdgeGain]:
     """Best first: by BIC for an edge that leaves a table, and by a score test for any other."""
     features = features_of(net.columns, dataset.cases)
     effects = design_effects.of_means(dataset, features)
-    appraiser = Appraiser(net.columns, dataset.cases, effects)
-    edges = appraiser.missing(
+    scorer = EdgeScorer(net.columns, dataset.cases, effects)
+    edges = scorer.missing(
         net.full_graph, lambda parent, child: _leaves_a_table(net, parent, child)
     )
     edges += _into_regressions(net, dataset, features, effects)
@@ -35,7 +35,7 @@ def _leaves_a_table(net: Network, parent: str, child: str) -> bool:
 
 def _into_regressions(
     net: Network, dataset: Dataset, features: Mapping[str, Features], effects: Mapping[str, float]
-) -> Iterator[Worth]:
+) -> Iterator[EdgeGain]:
     """Such an edge has to beat the number that were tried."""
     candidates: dict[str, list[str]] = {x: [] for x in features if net.discrete(x).image is None}
     for parent in features:
@@ -52,4 +52,4 @@ def _into_regressions(
         node, task = net.nodes[child], Task(child, features, cases, effects.get(child, 1))
         scores = Scores(test, net.discrete(child).residuals(node, task), node.parents)
         for parent, log_factor in scores.log_factors(candidates[child]).items():
-            yield Worth(parent, child, log_factor, log_factor - threshold)
+            yield EdgeGain(parent, child, log_factor, log_factor - threshold)
