@@ -23,8 +23,9 @@ def check_outputs(args: Namespace) -> None:
     """Raises if an output is misnamed, cannot be written, or would replace what is not ours."""
     options = vars(args)
     named = {flag: options[key] for key, flag in _FLAGS.items() if options.get(key)}
-    for flag, address in ((x, named[x]) for x in named if is_database(named[x])):
-        _check_database(args, flag, address)
+    for flag, name in named.items():
+        if is_database(name):
+            _check_database(args, flag, name)
     outputs = {flag: Path(name) for flag, name in named.items() if not is_url(name)}
     if not outputs:
         return

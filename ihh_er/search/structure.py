@@ -111,9 +111,8 @@ class _RegressionSearch:
         }
         self._of_tables = sum(table.log_likelihood() for table in self._tables.values())
         self._test = ScoreTest(settings.features, self._subsample)
-        self._screen = Screen(
-            settings.features, cases if self._is_rich else cases.at_most(_SUBSAMPLE)
-        )
+        screened = cases if self._is_rich else cases.at_most(_SUBSAMPLE)
+        self._screen = Screen(settings.features, screened)
 
     def structure(self) -> Structure:
         # Where regressions are sure to pay, a column without parents goes straight to their search.

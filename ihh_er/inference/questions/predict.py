@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ihh_er.base.arrays import Array, Rows, distinct, first, length, take
+from ihh_er.base.arrays import Array, Rows, distinct, first, length, slices, take
 from ihh_er.base.errors import InputError, counted, quoted
 from ihh_er.base.progress import progress
 from ihh_er.base.threads import one_blas_thread
@@ -129,8 +129,8 @@ def _weighted(net: Network, inexact: list[Batch]) -> Iterator[tuple[Array, Parti
             effective = np.zeros(len(which))
             for m in _SAMPLES:
                 pending = np.flatnonzero(effective < FEWEST_EFFECTIVE)
-                step = max(weighting.BLOCK // m, 1)
-                for part in (pending[i : i + step] for i in range(0, len(pending), step)):
+                for run in slices(len(pending), max(weighting.BLOCK // m, 1)):
+                    part = pending[run]
                     drawn = weighting.particles(net, problem.active, take(rows, part), m, rng)
                     effective[part] = weighting.effective_size(drawn.weights())
                     bar.update(np.count_nonzero(effective[part] >= FEWEST_EFFECTIVE))

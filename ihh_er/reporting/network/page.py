@@ -110,6 +110,5 @@ def _comparisons(net: Network, dataset: Dataset) -> dict[str, Callable[[], objec
 def _blanked(variable: Variable, is_filled: Array) -> Variable:
     """With synthetic cells blank in the pattern of the real ones that the model fills in."""
     real, drawn = variable.sides
-    return replace(
-        variable, sides=(real, np.where(np.resize(is_filled, len(drawn)), np.nan, drawn))
-    )
+    blanked = np.where(np.resize(is_filled, len(drawn)), np.nan, drawn)
+    return replace(variable, sides=(real, blanked))

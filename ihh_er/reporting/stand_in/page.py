@@ -43,13 +43,10 @@ def stand_in_page(model: Export, data: ExportData, stand_in: ExportData | None) 
     real = contents_of(layout, data, "a sample of the cohort")
     everything = real, contents_of(layout, stand_in, "a sample")
     leaks = audit(model, real)
-    compared, top = (
-        StandInChecks(layout, everything, min_people, leaks.get("text", [])),
-        layout.people,
-    )
+    compared = StandInChecks(layout, everything, min_people, leaks.get("text", []))
     plates, both, views = compared.plates, compared.both, compared.views
-    people = whole_people(plates, top, both, min_people)
-    has_people = any(plate.parent == top for plate in plates)
+    people = whole_people(plates, layout.people, both, min_people)
+    has_people = any(plate.parent == layout.people for plate in plates)
     steps: dict[str, Callable[[], object]] = {
         "rules": lambda: sorted(_rules(model, everything), key=lambda rule: not rule.is_bad),
         "sizes": compared.sizes,
@@ -78,7 +75,7 @@ def stand_in_page(model: Export, data: ExportData, stand_in: ExportData | None) 
         person_is=layout.person(),
         most_lift=MOST_LIFT,
         most_epsilon=MOST_EPSILON,
-        privacy=model.privacy and promise(model.privacy, len(everything[0][top].parent)),
+        privacy=model.privacy and promise(model.privacy, len(real[layout.people].parent)),
         leaks=leaks,
         strings=real_strings(layout),
         treatments=treatments(model),

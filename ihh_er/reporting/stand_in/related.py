@@ -28,9 +28,8 @@ def rows_above(plates: Sequence[Plate], contents: Contents) -> dict[str, dict[st
             above[plate.name] = {plate.parent: parent} | further
     ancestors = {name: dict(rows) for name, rows in above.items()}
     for plate in plates:
-        for name, target in (
-            (x, field.refers) for x, field in plate.fields.items() if field.refers
-        ):
+        links = {name: field.refers for name, field in plate.fields.items() if field.refers}
+        for name, target in links.items():
             common = next(x for x in ancestors[plate.name] if x in ancestors[target])
             ours, theirs = ancestors[plate.name][common], ancestors[target][common]
             rows = theirs.searchsorted(ours) + contents[plate.name].values[name]

@@ -174,19 +174,18 @@ def _date(seconds: float) -> str:
 
 
 def _counts(plate: Plate, plates: Sequence[Plate], both: Both) -> Iterator[Variable]:
-    def count(contents: Contents, child: str) -> Array:
-        return np.bincount(contents[child].parent, minlength=len(contents[plate.name].parent)) * 1.0
-
     for child in (x.name for x in plates if x.parent == plate.name):
-        yield Variable(f"Rows of {child} per {plate.name} row", _each(count, both, [child] * 2))
+        real, synthetic = (
+            np.bincount(x[child].parent, minlength=len(x[plate.name].parent)) * 1.0 for x in both
+        )
+        yield Variable(f"Rows of {child} per {plate.name} row", (real, synthetic))
 
 
 def _gaps(times: list[Variable], anchors: list[Variable]) -> Iterator[Variable]:
     """From each time to the next, and to the first from each time of the nearest plate above."""
     for start, end in [*itertools.product(anchors, times[:1]), *itertools.pairwise(times)]:
-        if np.count_nonzero(end.sides[0] < start.sides[0]) > np.count_nonzero(
-            end.sides[0] > start.sides[0]
-        ):
+        gaps = end.sides[0] - start.sides[0]
+        if (gaps < 0).sum() > (gaps > 0).sum():
             start, end = end, start
         yield _gap(start, end)
 
