@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 _MOST_THREADS = 8  # leaves the rest of a shared server to others
 _MOST_ROWS = 4_000_000  # in all threads together, which bounds their memory
+_FEWEST_ROWS = 10_000  # with fewer, threads mostly wait for Python's lock, at twice the CPU time
 _TICK = 0.5  # seconds between updates of the bar
 
 _libraries = functools.cache(ThreadpoolController)  # finding them takes milliseconds
@@ -28,7 +29,7 @@ def one_blas_thread() -> Iterator[None]:
 
 
 def for_each_column(
-    task: str, work: Callable[[str], T], names: Sequence[str], rows: int = 1
+    task: str, work: Callable[[str], T], names: Sequence[str], rows: int = _FEWEST_ROWS
 ) -> dict[str, T]:
     """`work` on each name, on several threads and under a progress bar.
 
@@ -37,7 +38,8 @@ def for_each_column(
     """
     if not names:
         return {}
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS, max(_MOST_ROWS // rows, 1)))
+    useful = max(_MOST_ROWS // rows, 1) if rows >= _FEWEST_ROWS else 1
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS, useful))
     with one_blas_thread(), progress(task, len(names), " columns") as bar:
         try:
             futures = [pool.submit(work, name) for name in names]

@@ -151,10 +151,11 @@ def pooled_by_prefix(labels: Sequence[str], codes: Array, gate: Gate, storage: S
     counts = gate.holders(codes, len(labels))
     rare = np.flatnonzero((counts > 0) & ~gate.admits(counts))
     positions = {label: code for code, label in enumerate(labels)}
-    is_rare = {labels[code] for code in rare.tolist()}
     common = {labels[code] for code in np.flatnonzero(gate.admits(counts)).tolist()}
     moved = np.arange(len(labels))
-    lines = dict(zip(rare.tolist(), lineages([labels[x] for x in rare], labels), strict=True))
+    texts = [labels[code] for code in rare.tolist()]
+    is_rare = set(texts)
+    lines = dict(zip(rare.tolist(), lineages(texts, labels), strict=True))
     for depth in range(max(map(len, lines.values()), default=0) - 1, 0, -1):
         starts = [lines[code][:depth][-1] for code in rare.tolist()]
         groups, prefixes = pd.factorize(np.array(starts, object))

@@ -99,7 +99,7 @@ class Dependence:
                 and (formula := formula_for(name))
                 and formula.left_over < _TIGHT
             ):
-                self._after[name] = names_in(formula.expression)
+                self._after[name] = {*names_in(formula.expression)}
 
     def _find_bands(self) -> None:
         survey = self._survey

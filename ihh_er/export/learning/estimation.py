@@ -163,9 +163,11 @@ class _Estimator:
         rules = [x for x in self._rules if site.name in names_in(x) and names_in(x) <= known]
         if not rules and site.taken is None:
             return None
-        every = np.arange(conditional.scale.ranges.size)[None].repeat(_EXAMPLES, 0)
-        drawn = conditional.scale.values(every, np.random.default_rng(0))
-        candidates = site.values(drawn[part.rows % len(drawn)], conditional.is_change)
+        scale, drawn = conditional.scale, conditional.scale.ranges.low
+        if not scale.is_discrete:
+            every = np.arange(scale.ranges.size)[None].repeat(_EXAMPLES, 0)
+            drawn = scale.values(every, np.random.default_rng(0))[part.rows % _EXAMPLES]
+        candidates = site.values(drawn, conditional.is_change)
         return allows(site, rules, self._values, part.rows, candidates)
 
     def _with_tilts(self, conditional: Conditional, part: Observation) -> Conditional:

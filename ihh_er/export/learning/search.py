@@ -75,10 +75,14 @@ class ParentSearch:
 
 def _common(states: Array, features: Features, gate: Gate) -> Array:
     """Puts the commonest state in place of each that has an indicator but fails the gate."""
-    is_rare = ~gate.passes_each(states, features.states)
-    if features.states > 2:  # and otherwise one indicator stands for both
-        is_rare &= np.isin(np.arange(features.states), features.marked)
-    return np.where(is_rare[states], np.bincount(states).argmax(), states).astype(states.dtype)
+    # Of two states, one indicator stands for both.
+    marked = features.marked if features.states > 2 else np.arange(features.states)
+    rare = marked[~gate.passes_each(states, features.states)[marked]] if len(marked) else marked
+    if not len(rare):
+        return states
+    replacements = np.arange(features.states, dtype=states.dtype)
+    replacements[rare] = np.bincount(states).argmax()
+    return replacements.take(states)
 
 
 def on_all_rows(fit: Fit, known: Predictors, states: Array) -> Fit:

@@ -20,6 +20,7 @@ from ihh_er.regression.model import Laplace, LogLinear, masses
 
 NO_ERRORS = Laplace(*np.zeros((3, 0, 0)))  # a stand-in is drawn at the posterior mode
 
+_RUN = 32  # states
 _IN_CACHE = 1 << 18  # logits at once: a megabyte
 
 
@@ -110,7 +111,23 @@ def pick(weights: Array, uniform: Array) -> Array:
     """Inverts each row's cumulative weights at its uniform draws. Both have shape (rows, any)."""
     if uniform.shape[1] == 1 and len(weights) > weights.shape[1]:  # then it is quicker
         return pick_states(weights, uniform[:, 0])[:, None]
-    totals = weights.cumsum(1, float) + 1e-300
-    row = np.arange(len(totals))[:, None]
-    flat = (totals / totals[:, -1:] + row).ravel().searchsorted(uniform + row, "right")
-    return np.minimum(flat - row * totals.shape[1], totals.shape[1] - 1)
+    if uniform.shape[1] == 1 and weights.shape[1] > _RUN**2:
+        return _pick_in_runs(weights, uniform)
+    totals = weights.cumsum(1, float)
+    is_passed = totals[:, None, :-1] <= (uniform * totals[:, -1:])[..., None]
+    return np.count_nonzero(is_passed, axis=2)
+
+
+def _pick_in_runs(weights: Array, uniform: Array) -> Array:
+    """Finds a run of states and then the state, since sums are far quicker than running totals."""
+    rows, size = np.arange(len(weights))[:, None], weights.shape[1]
+    whole = size // _RUN * _RUN
+    sums = weights.T[:whole].reshape(-1, _RUN, len(weights)).sum(1).T
+    sums = np.column_stack([sums, weights[:, whole:].sum(1)]).astype(float)
+    totals = sums.cumsum(1)
+    wanted = uniform * totals[:, -1:]
+    run = np.count_nonzero(totals[:, :-1] <= wanted, axis=1)[:, None]
+    states = run * _RUN + np.arange(_RUN)
+    within = 1 - (totals[rows, run] - wanted) / (sums[rows, run] + 1e-300)
+    inside = weights[rows, states.clip(max=size - 1)] * (states < size)
+    return (run * _RUN + pick(inside, within.clip(0, 1 - 1e-9))).clip(max=size - 1)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import linalg
 
-from ihh_er.base.arrays import Array, Rows
+from ihh_er.base.arrays import Array, Rows, slices
 from ihh_er.export.contents import DAY
 from ihh_er.export.plates.conditional import Conditional, pick
 from ihh_er.export.plates.scale import Predictors, Scale
@@ -21,6 +21,7 @@ CANDIDATES = 8  # values that are drawn for a row, of which a tilt picks one
 WEEK, YEAR = 7 * DAY, 365.2425 * DAY
 CYCLES = {DAY: 24, WEEK: 7, YEAR: 12}  # and the parts of each
 
+_ROWS_AT_ONCE = 512  # whose candidates are compared with all that is taken, to bound memory
 _ROWS_PER_CONTRAST = 4  # at the least, for noise to be made uncorrelated with them
 
 
@@ -77,11 +78,21 @@ class Site(NamedTuple):
 def allows(
     site: Site, rules: Sequence[Expression], values: Rows, rows: Array, candidates: Array
 ) -> Array:
-    """Marks the candidates, of shape (rows, any), that are within limits and match no rule."""
-    is_allowed = (candidates >= site.low) & (candidates <= site.high)
-    if site.taken is not None:
-        for taken in site.taken.T[~np.isnan(site.taken).all(0)]:
-            is_allowed &= candidates != taken[:, None]
+    """Marks the candidates that are within limits and match no rule, as (rows, any).
+
+    Args:
+        candidates: Of that shape, or one list for all the rows, in rising order.
+    """
+    is_allowed = np.empty((len(rows), candidates.shape[-1]), bool)
+    is_allowed[:] = (candidates >= site.low) & (candidates <= site.high)
+    if site.taken is not None and candidates.ndim == 1:
+        places = candidates[:-1].searchsorted(site.taken)
+        is_taken = candidates[places] == site.taken
+        is_allowed[is_taken.nonzero()[0], places[is_taken]] = False
+    elif site.taken is not None:
+        taken = site.taken[:, None, ~np.isnan(site.taken).all(0)]
+        for some in slices(len(rows), _ROWS_AT_ONCE):
+            is_allowed[some] &= (candidates[some, :, None] != taken[some]).all(-1)
     for rule in rules:
         row = {name: values[name][rows, None] for name in names_in(rule) - {site.name}}
         is_allowed &= ~evaluate(rule, row | {site.name: candidates})
@@ -197,7 +208,8 @@ class Conditioned(Trace):
         self, conditional: Conditional, site: Site, rows: Array, candidates: Array
     ) -> Array:
         """Returns the tilt of each candidate, or 0 if it may not be drawn."""
-        return conditional.weights(candidates) * self._allows(site, rows, candidates)
+        is_allowed = self._allows(site, rows, candidates)
+        return conditional.weights(candidates) * is_allowed if conditional.tilts else is_allowed
 
     def _allows(self, site: Site, rows: Array, candidates: Array) -> Array:
         """Marks the candidates that keep each rule whose other variables are known by now."""
@@ -227,7 +239,7 @@ class Drawing(Conditioned):
     def take_least(self, site: Site) -> None:
         """Gives each row that is stuck the least whole number that the rules allow, if any."""
         rows, every = np.flatnonzero(self.is_stuck), np.arange(site.low, site.high + 1)
-        is_allowed = self._allows(site, rows, np.broadcast_to(every, (len(rows), len(every))))
+        is_allowed = self._allows(site, rows, every)
         self.values[site.name][rows] = every[is_allowed.argmax(1)]
         self.is_stuck[rows] = ~is_allowed.any(1)
 
@@ -278,16 +290,22 @@ class Drawing(Conditioned):
         failed = np.isnan(values)
         if failed.any():
             rows, masses = rows[failed], masses[failed]
-            every = np.broadcast_to(np.arange(masses.shape[1]), masses.shape)
+            every = np.arange(masses.shape[1])
+            every = every if conditional.scale.is_discrete else np.broadcast_to(every, masses.shape)
             values[failed] = self._one_of(conditional, site.at(rows), rows, every, masses)
         return values
 
     def _one_of(
         self, conditional: Conditional, site: Site, rows: Array, states: Array, masses: Any
     ) -> Array:
-        """Draws a value in each state, and returns an allowed one for each row, or else NaN."""
+        """Draws a value in each state, and returns an allowed one for each row, or else NaN.
+
+        Args:
+            states: Shape (rows, any), or one list of them for all the rows.
+        """
         candidates = self._candidates(conditional, site, states)
         weights = self._weights(conditional, site, rows, candidates)
+        candidates = np.broadcast_to(candidates, weights.shape)
         if candidates.shape[1] == 1:
             return np.where(weights[:, 0] > 0, candidates[:, 0], np.nan)
         chosen = pick(weights * masses, self._rng.random((len(rows), 1)))[:, 0]

@@ -17,6 +17,7 @@ from ihh_er.schema.ranges import power_of_ten
 from ihh_er.tables.cells.times import whole_months
 
 _FLOAT_ERROR = 1e-9  # relative: far above that of float64, and far below any recorded precision
+_REMEMBERED = 4_096  # expressions, whose names a draw asks for at every row of a long history
 _THURSDAY = 3  # the weekday of 1970-01-01, with 0 for Monday
 
 
@@ -78,17 +79,18 @@ def _evaluated(expression: Expression, values: Mapping[str, Array]) -> Any:
     return np.float64(expression)
 
 
-def names_in(expression: Expression) -> set[str]:
+@functools.lru_cache(_REMEMBERED)
+def names_in(expression: Expression) -> frozenset[str]:
     match expression:
         case str():
-            return {expression}
+            return frozenset([expression])
         case Term(_, arguments):
-            return set().union(*map(names_in, arguments))
+            return frozenset().union(*map(names_in, arguments))
         case TableLookup(key):
             return names_in(key)
         case ListedPairs(first, second):
-            return {first, second}
-    return set()
+            return frozenset([first, second])
+    return frozenset()
 
 
 def matches_any(rules: Sequence[Expression], values: Mapping[str, Array]) -> Any:
@@ -133,17 +135,16 @@ def _finite(values: Array) -> Array:
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def _day_of_month(times: Array) -> Array:
-    first_day = np.nan_to_num(whole_months(times // DAY)).astype(np.int64).astype("datetime64[M]")
-    return times // DAY - first_day.astype("datetime64[D]").astype(np.int64) + 1
+def _month_and_day(times: Array) -> tuple[Array, Array]:
+    """Returns the months since 1970, and the day of the month."""
+    months = whole_months(times // DAY)
+    first_day = np.nan_to_num(months).astype(np.int64).astype("datetime64[M]")
+    return months, times // DAY - first_day.astype("datetime64[D]").astype(np.int64) + 1
 
 
 def _completed_years(start: Array, end: Array) -> Array:
-    return (
-        whole_months(end // DAY)
-        - whole_months(start // DAY)
-        - (_day_of_month(end) < _day_of_month(start))
-    ) // 12
+    (first_month, first_day), (last_month, last_day) = map(_month_and_day, (start, end))
+    return (last_month - first_month - (last_day < first_day)) // 12
 
 
 def _first_recorded(*choices: Array) -> Array:
@@ -166,7 +167,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "and": lambda *parts: functools.reduce(np.logical_and, parts),
     "or": lambda *parts: functools.reduce(np.logical_or, parts),
     "not": np.logical_not,
-    "in": lambda a, *choices: np.isin(a, choices),
+    "in": lambda a, *choices: (np.asarray(a)[..., None] == choices).any(-1),
     "blank": np.isnan,
     "abs": np.abs,
     "logarithm": lambda a: _finite(np.log(a)),
@@ -179,7 +180,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "time of day": lambda time: time % DAY,
     "hour": lambda time: time % DAY // 3600,
     "weekday": lambda time: (time // DAY + _THURSDAY) % 7,
-    "day": _day_of_month,
+    "day": lambda time: _month_and_day(time)[1],
     "month": lambda time: whole_months(time // DAY) % 12 + 1,
     "year": lambda time: whole_months(time // DAY) // 12 + 1970,
     "days": lambda start, end: end // DAY - start // DAY,
