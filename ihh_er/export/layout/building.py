@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, quoted, suggestion
 from ihh_er.base.text import matching_names
-from ihh_er.export.contents import DAY, Contents, Field, Plate
+from ihh_er.export.contents import DAY, Contents, Field, Plate, PlateRows
 from ihh_er.export.files import PAIR, UNREADABLE, Cells, File
 from ihh_er.export.files.names import is_a_titled_name
 from ihh_er.export.files.opening import OpenExport
@@ -41,6 +41,7 @@ from ihh_er.export.layout.mixed_times import with_whole_dates, without_rare_styl
 from ihh_er.export.layout.naming import with_neutral_names
 from ihh_er.export.layout.order import order_of
 from ihh_er.export.layout.tree import Joins, joins_of
+from ihh_er.export.plates.rows import everyone_in, only
 from ihh_er.schema.spec import Spec, listed
 
 _Source = TypeVar("_Source", Value, Identifier)
@@ -124,7 +125,26 @@ class _Builder:
             counts={name: self._count(name) for name in plates},
             changes=tuple(self._changes),
         )
-        return layout, tree.contents(plates, self._fields.values)
+        return layout, self._sampled(layout, tree.contents(plates, self._fields.values))
+
+    def _sampled(self, layout: Layout, contents: Contents) -> Contents:
+        """The rows of the sampled people, with `everyone_in` a table that was read for more."""
+        wider = Contents()
+        for table in layout.tables:
+            if self._files[table.name].is_sampled is None:
+                continue
+            (values, people), fields = contents[table.name], layout.fields
+            own = (
+                x for x in values if self._fields.files[x] == table.name and not fields[x].refers
+            )
+            wider[everyone_in(table.name)] = PlateRows({name: values[name] for name in own}, people)
+            contents = only(layout.plates, contents, {table.name: self._is_sampled(table.name)})
+        return contents | wider
+
+    def _is_sampled(self, plate: str) -> Array:
+        """Marks the plate's rows whose people were read in every table."""
+        rows, marks = self._tree.rows[plate], getattr(self._files.get(plate), "is_sampled", None)
+        return np.ones(len(rows), bool) if marks is None else marks[rows]
 
     def _source(self, file: File, name: str, key: str, wanted: type[_Source]) -> _Source:
         """The source of the column that a `key` of the spec names."""
@@ -402,13 +422,14 @@ class _Builder:
         """How many rows a plate has, in words. It tells nothing of any one parent."""
         parent, ancestors = self._tree.parents[plate], self._fields.ancestors
         share = next(x.share for x in self._files.values() if plate in ancestors.get(x.name, ()))
-        rows = round(len(self._tree.rows[plate]) / share)
+        rows = round(self._is_sampled(plate).sum() / share)
         if not self._fields.gates[plate].passes():
             return "few"
         if parent is None:
             is_first, parents = plate == next(iter(self._tree.parents)), self._tree.parents.values()
             return f"{rows:,} people" if is_first and plate in parents else f"{rows:,}"
         counts = np.bincount(self._tree.parent_rows[plate], minlength=len(self._tree.rows[parent]))
+        counts = counts[self._is_sampled(parent)]
         if counts.max() <= 1:
             return f"{rows:,}, {'one' if counts.min() else 'at most one'} each"
         return f"{rows:,}, {counts.mean():.1f} each on average"

@@ -25,6 +25,7 @@ class Fields:
         ancestors: The `ancestry` of each plate.
         gates: For the rows of each plate.
         unprotected: A column's values and labels before the rare ones were hidden, by its field.
+        files: The file that each field came from.
     """
 
     def __init__(self, files: Mapping[str, File], tree: Tree, spec: Spec) -> None:
@@ -33,6 +34,7 @@ class Fields:
         self.gates = {plate: tree.gate(plate, spec.min_people) for plate in tree.parents}
         self.values: dict[str, Rows] = {plate: {} for plate in tree.parents}
         self.unprotected: dict[str, tuple[Array, list[str]]] = {}
+        self.files: dict[str, str] = {}
         self._fields: dict[str, dict[str, Field]] = {plate: {} for plate in tree.parents}
         self._pairs: dict[tuple[str, str], Pairs] = {}
 
@@ -64,6 +66,7 @@ class Fields:
         name = field.heading or "unnamed"
         name = unused_name(f"{name} ({file_name})" if name in taken else name, taken)
         self._fields[home][name], self.values[home][name] = field, values
+        self.files[name] = file_name
         return name
 
     def twin(self, plate: str, field: Field, labels: Sequence[str], values: Array) -> str | None:

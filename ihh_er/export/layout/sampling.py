@@ -2,6 +2,7 @@
 
 Each person has a *rank* from 0 to 1, which is a hash of their key. A row has the rank of the row
 that it belongs to. The sample is all the rows below one rank, so its histories are whole.
+The people's own table may be kept up to a higher rank, since it has few rows for each.
 """
 
 import logging
@@ -31,6 +32,7 @@ from ihh_er.tables.readers.table import Batch
 
 # Of one table. It is twice what a fit takes, so that labels are counted over more people than that.
 MOST_READ = 250_000
+_WIDER = 2  # times the sampled people, that make it worth learning their own table apart
 _LOST = 0.1  # of a table's rows. A sample of whole people is seldom that far from its share
 _BLANKS = ["", *(word.casefold() for word in READ_AS_BLANK)]
 
@@ -95,7 +97,7 @@ def routes_of(
 
 
 def sample_of_people(
-    tables: Tables, routes: Sequence[Route], cohorts: Mapping[str, Spec]
+    tables: Tables, routes: Sequence[Route], cohorts: Mapping[str, Spec], may_widen: bool = False
 ) -> dict[str, list[OpenFile]]:
     """The tables with the rows of as many people as fit in `MOST_READ` rows of each.
 
@@ -103,13 +105,14 @@ def sample_of_people(
 
     Args:
         cohorts: The spec of each table that has a `where`.
+        may_widen: Whether the people's own table keeps all the people that fit in it.
     """
     result = {
         x: [file.whole() for file in tables[x]] for x in tables.keys() - {r.table for r in routes}
     }
     for top in dict.fromkeys(route.top for route in routes):
         family = {route.table: route for route in routes if route.top == top}
-        result |= _Sample(tables, family, cohorts).files()
+        result |= _Sample(tables, family, cohorts).files(may_widen)
     return {name: result[name] for name in tables}
 
 
@@ -139,7 +142,7 @@ class _Sample:
         for route in routes.values():
             self._read(route)
 
-    def files(self) -> dict[str, list[OpenFile]]:
+    def files(self, may_widen: bool) -> dict[str, list[OpenFile]]:
         kept = {name: [x.below(self._bound) for x in self._kept[name]] for name in self._routes}
         sizes = {name: sum(len(x.rows) for x in kept[name]) for name in kept}
         first = next(iter(kept))
@@ -157,14 +160,20 @@ class _Sample:
                     f"{1 - sizes[name] / share / self._totals[name]:.0%}",
                     *map(quoted, (name, route.source[0])),
                 )
-        return {
-            name: [
-                file.with_rows([x.cells for x in own], [x.rows for x in own], share)
-                for file in self._tables[name]
-                for own in [[x for x in kept[name] if x.file is file]]
-            ]
-            for name in kept
-        }
+        rows_read = sum(len(x.rows) for x in self._kept[first])
+        is_wider = (
+            may_widen and first == self._routes[first].top and rows_read > _WIDER * sizes[first]
+        )
+        kept[first] = self._kept[first] if is_wider else kept[first]
+        files = {name: list[OpenFile]() for name in kept}
+        for name in kept:
+            for file in self._tables[name]:
+                own = [x for x in kept[name] if x.file is file]
+                part = file.with_rows([x.cells for x in own], [x.rows for x in own], share)
+                if is_wider and name == first:
+                    part.is_sampled = np.concatenate([[], *(x.ranks for x in own)]) <= self._bound
+                files[name].append(part)
+        return files
 
     def _read(self, route: Route) -> None:
         """Keeps the rows up to the bound, and lowers that whenever they are too many."""

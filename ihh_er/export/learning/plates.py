@@ -19,7 +19,7 @@ from ihh_er.export.learning.survey import RealRows
 from ihh_er.export.plates.history import previous
 from ihh_er.export.plates.model import Inherited, PlateModel, Plates, count_name
 from ihh_er.export.plates.program import Context, Program, RecordedRun
-from ihh_er.export.plates.rows import at_most, people_of
+from ihh_er.export.plates.rows import at_most, everyone_in, people_of
 from ihh_er.export.plates.steps import TimeStep
 from ihh_er.export.rules.deaths import ending_times, rules_of_endings
 from ihh_er.export.rules.names import split
@@ -41,10 +41,12 @@ def learn_plates(
         for text in plate.never:
             home, rule = _declared(text, plate, plates)
             declared[home].append(rule)
-    sizes = {name: len(rows.parent) for name, rows in contents.items()}
+    sizes = {plate.name: len(contents[plate.name].parent) for plate in plates}
+    wider = _wider_tops(plates, contents)
     contents, shortened = without_longest(plates, contents, min_people)
     contents = at_most(plates, contents, _MOST_ROWS)
-    contents, limited, blanked = without_rare_fields(plates, contents, min_people)
+    sampled = contents
+    contents, limited, blanked = without_rare_fields(plates, contents | wider, min_people)
     people, family, models = people_of(plates, contents), Inherited(), {}
     fields, labels = dict[str, Field](), dict[str, tuple[str, ...]]()
 
@@ -89,12 +91,27 @@ def learn_plates(
         endings = ending_times(real.plate, values, real.gate)
         fields |= {name: replace(plate.fields[split(name)[0]], after=None) for name in endings}
         models[plate.name] = PlateModel(sizes[plate.name], count, is_single, program, endings)
+        if plate.name in wider:  # the plates under it have only the sampled people
+            values, parent = sampled[plate.name]
+            people[plate.name], context = parent, family.context(plate, parent, is_single)
+            known = program.observe(context, values, {}).values
+            shown = {name: known[name] for name in program.shown}
         family.add(plate, parent, context, shown, models[plate.name])
     beyond, cut_rows = dict.fromkeys(limited, 1), dict.fromkeys(shortened, 1)
     model = Plates(models, min_people, beyond, cut_rows, tuple(blanked))
     if sizes[plates[0].name] < _FEW * min_people and not any(declared.values()):
         _check_room(model, plates, sizes)
     return model
+
+
+def _wider_tops(plates: Sequence[Plate], contents: Contents) -> Contents:
+    """Returns the rows of each top plate that has all its fields for more people than the rest."""
+    wider = Contents()
+    for plate in plates:
+        everyone = contents.get(everyone_in(plate.name))
+        if everyone and plate.fields.keys() <= everyone.values.keys():
+            wider |= at_most([plate], {plate.name: everyone}, _MOST_ROWS)
+    return wider
 
 
 def _without_rules_of_memory(count: Program) -> Program:

@@ -11,7 +11,7 @@ from ihh_er.base.limits import MAX_COUNTED_ROWS
 from ihh_er.base.threads import one_blas_thread
 from ihh_er.export.contents import Contents, Plate, PlateRows
 from ihh_er.export.plates.program import Context, Program
-from ihh_er.export.plates.rows import joined, only, people_of
+from ihh_er.export.plates.rows import FEWEST_PEOPLE, joined, only, people_of
 from ihh_er.export.rules.names import part_of, spoken
 from ihh_er.export.rules.terms import Expression, evaluate, matches_any
 from ihh_er.export.rules.wording import Rule, always_equal, blank_together, never
@@ -142,7 +142,8 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
         """Draws blocks of people, until the top plates have exactly `sizes` rows."""
         cells = sum(sizes[name] * (3 * len(x.rows.steps) + 1) for name, x in self.models.items())
         people = max(sizes[x.name] for x in plates if not x.parent)
-        blocks = min(cells // _BLOCK_CELLS + 1, max(people, 1))
+        # Long histories take their time in steps, so a block of a few people is no quicker.
+        blocks = min(cells // _BLOCK_CELLS + 1, max(people // FEWEST_PEOPLE, 1))
         for i in range(blocks):
             tops = {x.name: (sizes[x.name] + i) // blocks for x in plates if not x.parent}
             with one_blas_thread():

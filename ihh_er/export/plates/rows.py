@@ -6,8 +6,17 @@ import numpy as np
 
 from ihh_er.base.arrays import Array, take
 from ihh_er.export.contents import Contents, Plate, PlateRows
+from ihh_er.export.rules.names import part_of
 
 FEWEST_PEOPLE = 100  # that a sample keeps, however many rows each has
+
+
+def everyone_in(plate: str) -> str:
+    """Names the rows of a top plate's own table, if it was read for more people than the sample.
+
+    They are one more entry of the real `Contents`, with only the fields of that table.
+    """
+    return part_of(plate, "everyone")
 
 
 def people_of(plates: Sequence[Plate], contents: Contents) -> dict[str, Array]:
@@ -68,7 +77,7 @@ def in_order(plates: Sequence[Plate], contents: Contents, keys: Mapping[str, Arr
 
 def at_most(plates: Sequence[Plate], contents: Contents, most_rows: int) -> Contents:
     """With people picked at random, so that the largest plate has about so many rows at most."""
-    share = most_rows / max(1, *(len(rows.parent) for rows in contents.values()))
+    share = most_rows / max(1, *(len(contents[plate.name].parent) for plate in plates))
     if share >= 1:
         return contents
     rng = np.random.default_rng(0)

@@ -14,6 +14,7 @@ from ihh_er.export.plates.model import Plates
 from ihh_er.export.plates.rows import at_most, joined
 from ihh_er.export.private.model import PrivatePlates
 from ihh_er.export.reshapes.aggregates import Aggregate, find_aggregates
+from ihh_er.export.reshapes.detached import Detached, find_detached
 from ihh_er.export.reshapes.levels import Level, find_levels
 from ihh_er.export.reshapes.links import LinkSplit, find_link
 from ihh_er.export.reshapes.panels import ResultPanel, find_panel
@@ -26,7 +27,9 @@ from ihh_er.export.rules.names import field_of, part_of
 from ihh_er.export.rules.terms import evaluate, names_in
 from ihh_er.export.rules.wording import Rule
 
-AnyReshape = Aggregate | LabelSet | Level | LinkSplit | ResultPanel | Series | Slots | Unique
+AnyReshape = (
+    Aggregate | Detached | LabelSet | Level | LinkSplit | ResultPanel | Series | Slots | Unique
+)
 
 _MOST_ROWS = 120_000  # of the largest plate, that the searches read: as many as a fit does
 
@@ -76,8 +79,9 @@ class Reshapes(Struct, frozen=True, eq=False, omit_defaults=True):
         """Yields the plates and rows before each step and after the last. The rows have `ROW`."""
         trees = self._trees(plates)
         contents = {
-            name: PlateRows(values | {ROW: np.arange(len(parent))}, parent)
-            for name, (values, parent) in contents.items()
+            plate.name: PlateRows(values | {ROW: np.arange(len(parent))}, parent)
+            for plate in plates
+            for values, parent in [contents[plate.name]]
         }
         for step, before, after in zip(self.steps, trees, trees[1:], strict=False):
             yield before, contents
@@ -102,9 +106,9 @@ class Reshapes(Struct, frozen=True, eq=False, omit_defaults=True):
     def learn(self, plates: PlateTree, contents: Contents, min_people: int) -> Plates:
         """Fits a model to the reshaped rows. What it says of protection names the layout's own."""
         invariants = self.invariants(plates)
-        model = learn_plates(
-            self.plates(plates), self.forward(plates, contents), min_people, invariants
-        )
+        wider = {x: contents[x] for x in contents.keys() - {plate.name for plate in plates}}
+        rows = self.forward(plates, contents) | wider
+        model = learn_plates(self.plates(plates), rows, min_people, invariants)
         beyond = {field_of(name): 1 for name in model.beyond if name not in invariants.unwritten}
         blanked = tuple(name for name in model.blanked if name == field_of(name))
         cut_rows = dict.fromkeys(map(field_of, model.cut_rows), 1)
@@ -170,7 +174,7 @@ def _of_fields(plates: PlateTree, contents: Contents, *others: str) -> Contents:
 
 def find_reshapes(plates: PlateTree, contents: Contents, min_people: int) -> Reshapes:
     """Returns the reshapes that the real rows call for. The search reads values, not headings."""
-    sizes = {name: len(rows.parent) for name, rows in contents.items()}
+    sizes = {plate.name: len(contents[plate.name].parent) for plate in plates}
     real = RealExport(plates, at_most(plates, contents, _MOST_ROWS), min_people)
     steps = list[AnyReshape]()
     for search in _SEARCHES:
@@ -180,4 +184,5 @@ def find_reshapes(plates: PlateTree, contents: Contents, min_people: int) -> Res
                 shaped = one.plates(real.plates), one.forward(real.plates, real.contents)
                 steps.append(step)
                 real = RealExport(*shaped, min_people, tuple(steps))
+    steps += find_detached(real, contents)
     return Reshapes(tuple(steps), sizes if steps else {})

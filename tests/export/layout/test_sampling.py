@@ -97,6 +97,37 @@ def test_a_few_people_with_very_many_rows_are_all_read():
     assert len(guessed(tables).laid_out()[1]["patients"].parent) == 60
 
 
+def allergies_of(patients):
+    rng, of_latex = np.random.default_rng(2), np.where(patients["sex"] == "F", 0.8, 0.2)
+    shares = {"Latex": of_latex, "Nuts": 0.4, "Iodine": 0.3, "Pollen": 0.5}
+    return pd.concat(
+        patients.loc[rng.random(len(patients)) < share, ["patient_id"]].assign(allergen=name)
+        for name, share in shares.items()
+    )
+
+
+@pytest.mark.parametrize("results_each", [30, pytest.param(500, marks=pytest.mark.study)])
+def test_the_people_s_own_table_is_learned_from_all_of_them(results_each):
+    people = 20_000
+    tables, rng = warehouse(people, 2, results_each), np.random.default_rng(1)
+    rare = [f"Village {chr(65 + i // 26)}{chr(97 + i % 26)}" for i in range(40)]
+    home = rng.permutation(np.append(np.repeat(rare, 10), ["Town"] * (people - 400)))
+    age = rng.normal(np.where(home == "Town", 40, 75), 8).round()
+    tables["patients"] = tables["patients"].assign(home=home, age=age)
+    tables["allergies"] = allergies_of(tables["patients"])
+    model = ihh.learn_export(tables)
+    assert model.sizes() == {x: pytest.approx(len(tables[x]), rel=0.1) for x in tables}
+    assert set(model.layout.fields["home"].labels) == {*rare, "Town"}
+    drawn = ihh.synthesize(jax.random.key(0), model, 60_000 // results_each)
+    means = as_one_table(drawn)["results"].groupby("sex")["value"].mean()
+    np.testing.assert_allclose(means, [7, 5], atol=0.1)
+    latex = drawn["allergies"].query("allergen == 'Latex'").merge(drawn["patients"])
+    assert (latex["sex"] == "F").mean() == pytest.approx(0.8, abs=0.15)
+    assert not drawn["allergies"].duplicated().any()
+    top = model.plates.models["patients"].rows.conditionals["home"]
+    assert top.scale.counts.sum() == people
+
+
 def test_rows_that_join_nothing_are_told_of(large, caplog):
     guessed(large | {"visits": large["visits"][:70_000]})
     assert 'About 30% of the rows of "results" have no match in "visits"' in caplog.text
