@@ -16,6 +16,8 @@ from scipy import sparse
 from ihh_er.base.arrays import Array
 from ihh_er.schema.grid import grid_value
 
+_MOST_CELLS = 1 << 23  # of masks at once, which take 64 MB as numbers
+
 
 @dataclass(frozen=True, eq=False)
 class Gate:
@@ -100,6 +102,8 @@ class Gate:
         would have put them there. So a link may say "nearly all" or "hardly any", but none is made
         of the three priests who have syphilis, and its absence does not tell of them either.
         """
+        if first.size > _MOST_CELLS and first.shape[1] > 1:
+            return np.vstack([self.passes_pairs(x, second) for x in np.array_split(first, 2, 1)])
         sides = [np.hstack([x, ~x]).astype(np.float32) for x in (first, second)]
         (down, down_share), (across, across_share) = (
             (self._people_in(x), x.mean(0)) for x in sides

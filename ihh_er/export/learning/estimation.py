@@ -27,6 +27,7 @@ _TRIAL_ROWS = 3_000  # of the quick fits that choose between two forms
 _SEARCH_ROWS = 20_000  # that parents and terms are chosen on
 _ROWS_OF_RARE = 30  # that the search sees of a label, which show a share to within a fifth
 _TREND_ROWS = 40_000  # a weak effect of 0.02 sds is four standard errors in so many
+_TREND_CELLS = 1 << 25  # rows times states, which bounds the memory of thousands of labels
 _EXAMPLES = 16  # values from each state, which the rows take in turn to see what a rule allows
 _SEARCHES_HELD = 4
 
@@ -80,12 +81,10 @@ class _Estimator:
         self._known = Predictors(record.values, self.scales, len(gate.people))
         # Parts with the same rows share a search, among all that the last of them knows.
         self._most_known = {hash(part.rows.tobytes()): part.known for part in record.parts}
-        self._searches = functools.lru_cache(_SEARCHES_HELD)(self._new_search)
+        # A cache of a method would be a cycle, which holds the rows until Python next collects.
+        search = functools.partial(_new_search, self._known, gate, self._names)
+        self._searches = functools.lru_cache(_SEARCHES_HELD)(search)
         self._lock = threading.Lock()
-
-    def _new_search(self, rows: bytes, known: int) -> ParentSearch:
-        used = np.frombuffer(rows, np.intp)
-        return ParentSearch(self._known.take(used), self._gate.take(used), self._names[:known])
 
     def _search(self, part: Observation) -> tuple[ParentSearch, Array]:
         """Returns a search on a subsample of the part's rows, and their positions among those."""
@@ -120,7 +119,7 @@ class _Estimator:
             counts = conditional.scale.counts
             expected = counts * len(states) / counts.sum()
             excess = np.bincount(states, minlength=len(counts)) - expected
-            part = part.at(subsample(len(part.rows), _TREND_ROWS))
+            part = part.at(subsample(len(part.rows), min(_TREND_ROWS, _TREND_CELLS // len(counts))))
             conditional = self._with_trend(conditional, part, excess * len(part.rows) / len(states))
             conditional = self._with_tilts(conditional, part)
         return replace(conditional, scale=conditional.scale.to_keep(bool(conditional.regression)))
@@ -196,6 +195,14 @@ class _Estimator:
         density *= conditional.weights(held.values) / candidates.mean(1)
         # No row counts as less likely than one that is unlike all of the others would be.
         return float(np.log(density + np.median(density) / len(part.rows)).sum())
+
+
+def _new_search(
+    known: Predictors, gate: Gate, names: list[str], rows: bytes, most: int
+) -> ParentSearch:
+    """Returns a search in these rows, among so many of the first names."""
+    used = np.frombuffer(rows, np.intp)
+    return ParentSearch(known.take(used), gate.take(used), names[:most])
 
 
 def _drawn(part: Observation, is_change: bool) -> Array:

@@ -105,12 +105,13 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         return lines
 
     def observe(self, context: Context, real: Rows, inherited_labels: Labels) -> RecordedRun:
-        values, observations = dict[str, Array](), dict[str, list[Observation]]()
+        values, observations = dict(context.inherited), dict[str, list[Observation]]()
         for rows, trace in self._scan(context, Observing):
             for step in self.steps:
                 step.run(trace, real[step.name][rows])
                 self._after(step, trace)
-            _gather(values, trace, trace.values, rows, len(context.sequences))
+            own = list(trace.values)[len(context.inherited) :]
+            _gather(values, trace, own, rows, len(context.sequences))
             for observation in trace.observations:
                 observations.setdefault(observation.site.key, []).append(observation)
         # Memories with a second axis are left out, so what each part knew is counted again.

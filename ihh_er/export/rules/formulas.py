@@ -57,12 +57,7 @@ class FormulaSearch:
     def __init__(self, values: Mapping[str, Array], inputs: Sequence[Expression]) -> None:
         self._values, self._inputs = values, list(inputs)
         self._names = list(map(names_in, inputs))
-        self._cells = functools.lru_cache(4)(self._cells_in)
-
-    def _cells_in(self, rows: bytes) -> Array:
-        """Evaluates the inputs, in the shape (inputs, rows), with their outliers blank."""
-        sample = take(self._values, np.frombuffer(rows, int))
-        return _without_outliers(np.array([evaluate(x, sample) for x in self._inputs], float))
+        self._cells = functools.lru_cache(4)(functools.partial(_cells_in, values, self._inputs))
 
     def best(self, target: Array, step: float, barred: set[str]) -> Formula | None:
         """Finds a formula for numbers on a grid of `step`, which uses no barred variable."""
@@ -90,6 +85,12 @@ class FormulaSearch:
         errors, inputs = np.count_nonzero(~is_hit), len(names_in(expression))
         is_supported = evidence >= ENOUGH_EXPECTED * (1 + errors) + 2 * inputs
         return bool(is_supported and errors <= typing_errors(len(is_hit)))
+
+
+def _cells_in(values: Mapping[str, Array], inputs: Sequence[Expression], rows: bytes) -> Array:
+    """Evaluates the inputs, in the shape (inputs, rows), with their outliers blank."""
+    sample = take(values, np.frombuffer(rows, int))
+    return _without_outliers(np.array([evaluate(x, sample) for x in inputs], float))
 
 
 def _without_outliers(cells: Array) -> Array:
