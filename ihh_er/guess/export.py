@@ -86,9 +86,9 @@ def _guess_as_far_as_the_unit(draft: Draft) -> None:
     for stem, reader in draft.readers.items():
         spec = draft.spec.of_table(stem)
         if reader.filled[0].size and not spec.skip:
-            keys = [x for x in (spec.key, spec.unit) if isinstance(x, str) and x != "row"]
+            unit = spec.unit if isinstance(spec.unit, str) and spec.unit != "row" else None
             for name, storage in zip(reader.names, reader.files[0].form[1], strict=True):
-                if any(matching_names(key, [name, f"{stem}.{name}"]) for key in keys):
+                if unit and matching_names(unit, [name, f"{stem}.{name}"]):
                     draft.set_column(stem, name, None, kind="identifier")
                 elif spec.column(name).labels:
                     draft.set_column(stem, name, None, kind="categorical")

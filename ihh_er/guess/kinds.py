@@ -95,11 +95,12 @@ def guess_kinds(
     profiles = scan(tables, names, spec, whole) if names else {}
     profiles = {name: _with_spelling(profile) for name, profile in profiles.items()}
     agreements = Agreements(profiles)
+    key = matching_names(spec.key, profiles) if isinstance(spec.key, str) else []
 
     def judged(earlier: Mapping[str, Guess], **known: frozenset[str]) -> dict[str, Guess]:
         verdicts = {name: guess.verdict for name, guess in earlier.items()}
         ties = (Ties(name, profiles, agreements, verdicts, **known) for name in profiles)
-        return {x.name: _kind_of(profiles[x.name], x) for x in ties}
+        return {x.name: _kind_of(profiles[x.name], x, x.name in key) for x in ties}
 
     people = frozenset(name for name in profiles if _names_people(profiles[name], spec))
     beside_people = judged(judged({}), people=people)
@@ -123,7 +124,7 @@ def _names_people(profile: Profile, spec: Spec) -> bool:
     return profile.distinct > 2 and bool(is_a_person or headings.names_anyone(heading))
 
 
-def _kind_of(profile: Profile, ties: Ties) -> Guess:
+def _kind_of(profile: Profile, ties: Ties, is_key: bool) -> Guess:
     """The first test that a column passes decides. The surest come first."""
 
     def it_is(kind: Kind | ExportKind | None, reason: str = "") -> Guess:
@@ -140,9 +141,11 @@ def _kind_of(profile: Profile, ties: Ties) -> Guess:
     if stated and stated != "time":
         return it_is(stated)
     is_headed = _is_headed_as_personal(profile, ties) or _is_a_coordinate(profile, ties)
-    are_dates = profile.holds_dates and not (is_headed and profile.holds_numbers)
+    are_dates = profile.holds_dates and not ((is_headed or is_key) and profile.holds_numbers)
     if stated or profile.rules.format or are_dates or (profile.holds_clock_times and not is_headed):
         return Guess(profile, "time", _verdict_of_time(profile))
+    if is_key:  # the tree may yet show that it is a code that many people share
+        return it_is("identifier")
     if is_headed:
         return it_is_personal()
     if _are_pairs(profile):

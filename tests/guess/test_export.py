@@ -297,3 +297,10 @@ def test_a_dictionary_may_have_a_code_in_two_versions(hospital, laid_out):
     drawn = export.frames()
     titles = drawn["diagnoses_icd"].merge(drawn["d_icd_diagnoses"])["long_title"]
     assert sorted(titles) == sorted(diagnoses.merge(dictionary)["long_title"])
+
+
+@pytest.mark.parametrize(("key", "kind"), [("Day", "time"), ("Number", "identifier")])
+def test_a_declared_key_is_an_identifier_unless_it_is_a_date(key, kind):
+    days = pd.date_range("2024", periods=200).strftime("%Y-%m-%d")
+    rows = pd.DataFrame({"Day": days, "Number": np.arange(200) ** 2, "Beds": np.arange(200) % 9})
+    assert ihh.guess_spec(rows, {"key": key})["columns"][key]["kind"] == kind

@@ -5,6 +5,7 @@ import uuid
 from decimal import Decimal
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -162,6 +163,21 @@ def test_declared_keys_are_stated_and_not_guessed(new_database):
     assert tables["readings"]["columns"]["stay"]["references"] == f"{ODD}.id"
     assert tables[ODD]["columns"]["ward"]["references"] == "wards.code"
     assert [tables[x].get("parent") for x in (ODD, "readings")] == ["members", ODD]
+
+
+def test_codes_stay_real_when_their_dictionary_has_a_primary_key(new_database):
+    tables, real = ihh.example_tables(400), new_database()
+    with engine(real).begin() as connection:
+        connection.exec_driver_sql(
+            'CREATE TABLE codes ("Code" TEXT PRIMARY KEY, "Description" TEXT)'
+        )
+        for name in ("codes", "patients", "visits", "diagnoses"):
+            tables[name].to_sql(name, connection, index=False, if_exists="append")
+    drawn = ihh.synthesize(jax.random.key(0), ihh.learn_export(real))
+    ours, theirs = (x["diagnoses"]["Code"].value_counts(normalize=True) for x in (drawn, tables))
+    assert ours[theirs.index[:3]].tolist() == pytest.approx(theirs[:3].tolist(), abs=0.04)
+    titles = drawn["codes"].set_index("Code")["Description"][theirs.index[:3]]
+    assert titles.equals(tables["codes"].set_index("Code")["Description"][theirs.index[:3]])
 
 
 def test_files_go_into_a_database_and_come_back_out(new_database, tmp_path):
