@@ -110,3 +110,15 @@ def test_a_time_in_one_table_follows_from_a_duration_in_another():
     both = tables["seen"].merge(tables["visits"])
     assert len(both) == pytest.approx(300, abs=30)
     assert (both["Seen"] == both["Arrival"] + both["Wait"] * MINUTE).all()
+
+
+@pytest.mark.parametrize("seed", [2, 3, 4])
+def test_the_few_results_that_miss_the_day_of_their_visit_stay_near_it(seed, drawn):
+    rng, rows = np.random.default_rng(seed), 600
+    visit = pd.Timestamp("2005") + pd.to_timedelta(rng.integers(0, 6_000, rows), "D")
+    lag = pd.to_timedelta(rng.integers(-7, 8, rows) * (rng.random(rows) < 0.06), "D")
+    people = rng.integers(1_000, 1_030, rows)
+    _, synthetic = drawn(
+        pd.DataFrame({"Patient ID": people, "Visit": visit, "Result": visit + lag})
+    )
+    assert 0 < (synthetic["Result"] - synthetic["Visit"]).abs().max().days <= 7

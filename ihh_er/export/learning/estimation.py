@@ -191,8 +191,10 @@ class _Estimator:
         # Of one tick of the value itself, since a change may lie on a finer grid.
         tick = tick_of(part.values, self._gate.take(part.rows), part.site.step)
         density = of_state * np.minimum(np.exp(scale.ranges.log_density(drawn)) * tick, 1)
-        candidates = conditional.weights(candidates_of(conditional, held.site, known))
-        density *= conditional.weights(held.values) / candidates.mean(1)
+        # A tilt picks one of a few candidates, so a value that is drawn was among them.
+        others = candidates_of(conditional, held.site, known)[:, 1:]
+        weights = conditional.weights(np.column_stack([held.values, others]))
+        density *= weights[:, 0] / weights.mean(1)
         # No row counts as less likely than one that is unlike all of the others would be.
         return float(np.log(density + np.median(density) / len(part.rows)).sum())
 
