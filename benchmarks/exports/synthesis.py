@@ -59,6 +59,35 @@ def last_readings(readings: pd.DataFrame) -> pd.DataFrame:
     return rows.groupby("Patient ID")[["Pulse", "Before", "Minutes"]].last()
 
 
+def event_log(rows: int, people: int = 100, codes: int = 7_000, seed: int = 0) -> pd.DataFrame:
+    """Events that come in runs of one chapter of codes. Each code's values have their own scale."""
+    rng, each = np.random.default_rng(seed), codes // 7
+    person = np.sort(rng.integers(people, size=rows))
+    chapter = rng.integers(7, size=rows)[np.cumsum(rng.random(rows) < 0.2) % rows]
+    shares = 1 / np.arange(1, each + 1)
+    code = each * chapter + rng.choice(each, rows, p=shares / shares.sum())
+    gaps = pd.Series(rng.exponential(20 + 10 * chapter).astype(int) + 1)
+    minutes = rng.integers(500_000, size=people)[person] + gaps.groupby(person).cumsum()
+    return pd.DataFrame(
+        {
+            "Patient ID": 10_000 + person,
+            "Time": pd.Timestamp("2020") + pd.to_timedelta(minutes, "min"),
+            "Code": pd.Series(code).map("E{:04}".format),
+            "Value": rng.lognormal(1 + code % 5, 0.3).round(1),
+        }
+    )
+
+
+def successive_events(log: pd.DataFrame) -> pd.DataFrame:
+    """Each event but a person's first, with the chapter of the one before and the gap since."""
+    log = log.assign(Time=pd.to_datetime(log["Time"]), Chapter=log["Code"].str[:2])
+    log = log.sort_values(["Patient ID", "Time"], kind="stable")
+    before = log.groupby("Patient ID").shift()
+    minutes = (log["Time"] - before["Time"]).dt.total_seconds() / 60
+    rows = log[["Code", "Value", "Chapter"]].assign(Before=before["Chapter"], Minutes=minutes)
+    return rows[minutes.notna()]
+
+
 def joined_visits(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
     """A row for each visit, with something from each linked file, and no keys or times."""
     visits = tables["visits"].merge(tables["patients"], "left", "MRN").set_index("Visit ID")
@@ -120,6 +149,11 @@ def synthesis(work: Path, scale: float) -> Iterator[Sequence[str]]:
     held_out = last_readings(with_a_long_stay(10, fidelity.HELD_OUT, seed=1))
     title = "500 people with 10 rows, and one with 10,000"
     yield line(title, "stays.csv", lambda path: last_readings(read_table(path)), held_out)
+
+    inputs.write_csv(event_log(rows(900_000)), work / "events.csv")
+    held_out = successive_events(event_log(fidelity.HELD_OUT, seed=1))
+    title = "A log of 100 people, with 900,000 rows and 7,000 codes"
+    yield line(title, "events.csv", lambda path: successive_events(read_table(path)), held_out)
 
     held_out = joined_visits(ihh.example_tables(fidelity.HELD_OUT, seed=1))
     for i, visits in enumerate((2_000, 20_000, 200_000)):
