@@ -54,7 +54,7 @@ class Features(ArrayValue):
         else:
             marked = blank + commonest[:_MOST_INDICATORS]
             if column.is_ordered and recorded >= _FEWEST_ORDERED:
-                trends = [_normal_scores(counts[:recorded])]
+                trends = [_trend_of_labels(counts[:recorded])]
         smooth = np.zeros((column.states, len(trends + curves)))
         smooth[:recorded] = np.reshape(trends + curves, (-1, recorded)).T
         is_curved = [False] * len(trends) + [True] * len(curves)
@@ -140,6 +140,14 @@ def _normal_scores(counts: Array) -> Array:
     """The standard normal quantile at the middle of each state."""
     shares = _shares(counts)
     return ndtri(shares.cumsum() - shares / 2)
+
+
+def _trend_of_labels(counts: Array) -> Array:
+    """Normal scores. A long list has one for each run of labels, which are then fitted as one."""
+    shares, runs = _shares(counts), np.arange(len(counts))
+    if len(counts) > _MOST_INDICATORS:
+        runs = ((shares.cumsum() - shares / 2) * MOST_AS_CHILD).astype(int)
+    return _normal_scores(np.bincount(runs, counts))[runs]
 
 
 def _of_a_number(ranges: Ranges, counts: Array) -> tuple[list[Array], list[Array]]:
