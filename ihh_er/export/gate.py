@@ -102,21 +102,26 @@ class Gate:
         would have put them there. So a link may say "nearly all" or "hardly any", but none is made
         of the three priests who have syphilis, and its absence does not tell of them either.
         """
-        if first.size > _MOST_CELLS and first.shape[1] > 1:
-            return np.vstack([self.passes_pairs(x, second) for x in np.array_split(first, 2, 1)])
-        sides = [np.hstack([x, ~x]).astype(np.float32) for x in (first, second)]
-        (down, down_share), (across, across_share) = (
-            (self._people_in(x), x.mean(0)) for x in sides
-        )
-        people = np.maximum(np.outer(down, across_share), np.outer(down_share, across))
-        rows = sides[0].T @ sides[1]
-        if self.size < len(self.people):  # then only the doubtful cells are counted again
-            is_doubtful = ~self.admits(people) & self.admits(rows)
-            for j in np.flatnonzero(is_doubtful.any(0)):
-                used, i = np.flatnonzero(sides[1][:, j]), is_doubtful[:, j]
-                rows[i, j] = self.take(used)._people_in(sides[0][np.ix_(used, i)])
-        is_sound = self.admits(np.maximum(people, rows))
-        return is_sound.reshape(2, first.shape[1], 2, second.shape[1]).min((0, 2))
+        across, across_people, across_share = self._sides(second)
+
+        def passes(some: Array) -> Array:
+            down, down_people, down_share = self._sides(some)
+            by_chance = np.outer(down_people, across_share), np.outer(down_share, across_people)
+            people, rows = np.maximum(*by_chance), down.T @ across
+            if self.size < len(self.people):  # then only the doubtful cells are counted again
+                is_doubtful = ~self.admits(people) & self.admits(rows)
+                for j in np.flatnonzero(is_doubtful.any(0)):
+                    used, i = np.flatnonzero(across[:, j]), is_doubtful[:, j]
+                    rows[i, j] = self.take(used)._people_in(down[np.ix_(used, i)])
+            is_sound = self.admits(np.maximum(people, rows))
+            return is_sound.reshape(2, some.shape[1], 2, second.shape[1]).min((0, 2))
+
+        return np.vstack([*map(passes, np.array_split(first, first.size // _MOST_CELLS + 1, 1))])
+
+    def _sides(self, masks: Array) -> tuple[Array, Array, Array]:
+        """The masks and then their opposites, with the people in each and its share of the rows."""
+        sides = np.hstack([masks, ~masks], dtype=np.float32)
+        return sides, self._people_in(sides), sides.mean(0)
 
     def _people_in(self, masks: Array) -> Array:
         """For each column of zeros and ones, the people who have a one."""

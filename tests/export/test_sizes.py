@@ -126,3 +126,28 @@ def test_each_kind_of_rule_is_found_at_any_size_despite_typing_errors(rows, draw
     ]
     assert [rule for rule in rules if not stand_in.eval(rule).all()] == []
     assert stand_in.groupby("town")["county"].nunique().max() == 1
+
+
+@pytest.mark.study
+@pytest.mark.parametrize("codes", [1_800, 4_200])
+def test_a_log_of_thousands_of_codes_keeps_its_runs_and_each_code_s_scale(codes, drawn):
+    rng, rows = np.random.default_rng(0), 25 * codes
+    chapter = rng.integers(6, size=rows)[np.cumsum(rng.random(rows) < 0.2)]
+    number = rng.integers(codes // 6, size=rows)
+    real = pd.DataFrame(
+        {
+            "Patient ID": 10_000 + 100 * np.arange(rows) // rows,
+            "Time": pd.Timestamp("2024") + pd.to_timedelta(rng.integers(1, 9, rows).cumsum(), "m"),
+            "Item": [f"{'KLMNPQ'[a]}{b:03}" for a, b in zip(chapter, number, strict=True)],
+            "Value": rng.lognormal(2 * (number % 4), 0.1).round(2),
+        }
+    )
+
+    def figures(log):
+        log = log.sort_values(["Patient ID", "Time"], kind="stable")
+        letter, scale = log["Item"].str[0], 2 * (log["Item"].str[1:].astype(int) % 4)
+        return [letter.eq(letter.shift()).mean(), (np.log(log["Value"]) - scale).abs().lt(1).mean()]
+
+    (runs, on_scale), (real_runs, _) = figures(drawn(real)[1]), figures(real)
+    assert runs == pytest.approx(real_runs, abs=0.1)
+    assert on_scale > 0.999

@@ -107,6 +107,7 @@ def _as_a_value(survey: Survey, step: Step, earlier: list[str], has_formula: boo
     name, history, values = step.name, survey.history, _not_computed(survey, step)
     hints, offers = dict(sources.typical(survey, step, earlier)), dict[str, Expression]()
     hints |= [*sources.ranges(survey, step, earlier), *sources.chances_left(survey, step)]
+    hints |= sources.chapters(survey, step)
     if history and history.key in earlier:
         offers[_ALIKE] = when_last_alike(name)
     if history and not (offers and step.units):

@@ -12,7 +12,10 @@ from ihh_er.export.learning.survey import Survey
 from ihh_er.export.plates.units import OTHERS, Units
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, FEW_VALUES
 
-_SUBSAMPLE = 3_000  # rows
+_SUBSAMPLE, _ROWS_PER_LABEL = (
+    3_000,
+    20,
+)  # rows, so that most held-out ones have a label that was seen
 # Nats a row: the values lie e times nearer to their label's median than to that of all. A weaker
 # link is one that the regression follows well on one scale.
 _LEAST_SAVING = 1.0
@@ -20,12 +23,13 @@ _LEAST_SAVING = 1.0
 
 def units_of(survey: Survey, name: str, keys: Iterable[str]) -> Units | None:
     """Finds the label whose medians best predict a number's held-out rows, and its scales."""
-    rows = subsample(~np.isnan(survey.values[name]), _SUBSAMPLE)
     if survey.size(name) <= FEW_VALUES:
         return None
-    values, savings = survey.values[name][rows], {}
+    is_recorded, savings = ~np.isnan(survey.values[name]), {}
     for key in keys:
-        labels = survey.values[key][rows]
+        size = max(_SUBSAMPLE, _ROWS_PER_LABEL * len(survey.all_fields[key].labels))
+        rows = subsample(is_recorded, size)
+        values, labels = survey.values[name][rows], survey.values[key][rows]
         medians = pd.Series(values[::2]).groupby(labels[::2]).median()
         centres = medians.reindex(labels[1::2]).fillna(np.median(values)).to_numpy()
         savings[key] = by_distance(values[1::2], centres, survey.bare[name].step)

@@ -14,6 +14,8 @@ from ihh_er.export.plates.steps import Source, Step
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_off_mode, typing_errors
 from ihh_er.export.rules.names import spoken
 from ihh_er.export.rules.terms import Expression, TableLookup, are_equal, evaluate, names_in, term
+from ihh_er.regression.exceptions import MOST_CELLS
+from ihh_er.regression.features import MOST_AS_CHILD
 
 _SUBSAMPLE, _PROBE_ROWS = 5_000, 300  # rows
 _LEAST_ODDS_RATIO = 2.5  # a weaker pull toward one value is left to the regression
@@ -110,6 +112,16 @@ def typical(survey: Survey, step: Step, earlier: Sequence[str]) -> Iterator[tupl
         )
         if lookup:
             yield step.part(f"typical for {key}"), lookup
+
+
+def chapters(survey: Survey, step: Step) -> Iterator[tuple[str, Expression]]:
+    """Yields the prefix of the previous label, if the list is too long for links between labels."""
+    if survey.history and len(step.labels) ** 2 > MOST_CELLS:
+        lengths = range(max(map(len, step.labels)))
+        by_length = (np.unique([x[:n] for x in step.labels], return_inverse=True) for n in lengths)
+        *_, (_, prefixes) = itertools.takewhile(lambda x: len(x[0]) <= MOST_AS_CHILD, by_length)
+        codes = np.arange(len(prefixes), dtype=float)
+        yield step.part("previous prefix"), TableLookup(previous(step.name), codes, 1.0 * prefixes)
 
 
 def ranges(survey: Survey, step: Step, earlier: Sequence[str]) -> Iterator[tuple[str, Expression]]:
