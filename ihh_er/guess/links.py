@@ -14,7 +14,7 @@ from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.base.text import matching_names, name_key
 from ihh_er.export.files import File
-from ihh_er.export.layout.groups import STRAY
+from ihh_er.export.layout.groups import STRAY, nests
 from ihh_er.export.layout.keys import Coded, Key, Place, by_place, targets_of, unique_sets
 from ihh_er.export.layout.tree import mend
 from ihh_er.guess import headings, signs
@@ -129,6 +129,7 @@ def _links(groups: Mapping[Linkable, list[Linkable]]) -> Iterator[tuple[Linkable
     for column in sorted(fits, key=lambda column: not headings.could_be_a_key(column.heading)):
         joined = [x for x in fits[column] if any(y.file is column.file for y in groups[x])]
         targets = [x for x in fits[column] if x.file is column.file or x not in joined]
+        targets = [x for x in targets if not _is_another_counter(column, x, groups)]
         targets = [target for target in targets if column.is_under(target)] or targets
         if not targets or len(groups[column]) > 1:
             continue
@@ -207,16 +208,35 @@ def _may_refer(column: Linkable, target: Linkable) -> bool:
     return is_covered and (column.is_under(target) or column.cells.is_code)
 
 
-def _has_the_range(column: Linkable, target: Linkable) -> bool:
+def _is_another_counter(
+    column: Linkable, target: Linkable, groups: Mapping[Linkable, list[Linkable]]
+) -> bool:
+    """Whether a file that has other links only numbers its own rows in this column.
+
+    If both files have one of those links, rows with the same number must agree in it.
+    """
+
+    def codes(*columns: Linkable) -> Array:
+        return np.concatenate([*Key(columns, False, "").codes.values()])
+
+    links = [x for x in groups if x.file is column.file and groups[x][1:]]
+    if not (column.is_unique and links) or column.file is target.file:
+        return False
+    if shared := [(x, y) for x in links for y in groups[x] if y.file is target.file]:
+        return not all(nests(codes(column, target), codes(*pair)) for pair in shared)
+    return not _has_the_range(column, target, 1 - STRAY)
+
+
+def _has_the_range(column: Linkable, target: Linkable, cover: float = COVER) -> bool:
     """Whether the column's values spread as widely as a random sample of the target's would."""
     if column.index.dtype != target.index.dtype:
         return False
     values, listed = column.index.to_numpy(), target.index.to_numpy()
     values = values[target.index.get_indexer(values) >= 0]
-    if len(values) < COVER * column.size:
+    if len(values) < cover * column.size:
         return False
     spanned = np.mean((listed >= values.min()) & (listed <= values.max()))
-    return bool(spanned >= COVER or len(values) * spanned ** (len(values) - 1) > _SAME_RANGE)
+    return bool(spanned >= cover or len(values) * spanned ** (len(values) - 1) > _SAME_RANGE)
 
 
 def _home(options: Sequence[Linkable], group: Sequence[Linkable], draft: Draft) -> Linkable | None:

@@ -56,6 +56,8 @@ def _is_a_code(key: Key) -> bool:
         return True
     if signs.is_staff(key) or (key.home and key.home.file.spec.lookup == "staff"):
         return False
+    if key.home and key.home.file.spec.lookup == "codes" and Description(key).has_titles_of_codes:
+        return True
     is_personal = any(signs.seems_personal(x) for x in key.columns if x is not key.home)
     return not is_personal or any(map(headings.names_a_vocabulary, signs.titles_of(key)))
 
@@ -116,6 +118,10 @@ class Description:
         headed = sum(headings.describes_a_code(cells.heading) for cells in self._others)
         is_described = 2 * max(headed, len(self._titles)) >= len(self._others)
         return not self._is_personal and (self.is_of_places or is_described)
+
+    @property
+    def has_titles_of_codes(self) -> bool:
+        return self.is_of_codes and any(headings.describes_a_code(x.heading) for x in self._titles)
 
     def is_copied(self, cells: Cells) -> bool:
         """Whether one of the file's columns describes its codes."""

@@ -322,3 +322,40 @@ def test_sheets_of_notes_and_totals_are_left_out(hospital, laid_out, tmp_path, c
     assert list(laid_out(tmp_path).frames()) == ["Visits"]
     assert "Summary.csv is left out" in caplog.text
     assert "Summary" in laid_out(tmp_path, {"tables": {"Summary": {"skip": False}}}).frames()
+
+
+def numbered(rows):
+    return rows.sample(frac=1, random_state=0).assign(id=np.arange(len(rows)) + 1)
+
+
+@pytest.mark.parametrize(("owner", "size"), [("visit_id", 900), ("visit_id", 1_000), ("mrn", 900)])
+def test_tables_that_each_number_their_rows_are_not_linked_by_that(owner, size, rng):
+    keys = {"mrn": rng.choice(10**7, 200, replace=False), "visit_id": np.arange(400) * 7 + 10**6}
+    tables = {
+        "patients": pd.DataFrame({"mrn": keys["mrn"], "sex": rng.choice(["F", "M"], 200)}),
+        "visits": pd.DataFrame({"visit_id": keys["visit_id"], "mrn": keys["mrn"].repeat(2)}),
+        "notes": numbered(pd.DataFrame({"visit_id": rng.choice(keys["visit_id"], 1_000)})),
+        "bills": numbered(pd.DataFrame({owner: rng.choice(keys[owner], size)})),
+    }
+    spec = ihh.guess_spec(tables)["tables"]
+    assert spec["notes"]["parent"] == "visits"
+    assert spec["bills"]["parent"] == {"visit_id": "visits", "mrn": "patients"}[owner]
+
+
+def test_tables_whose_counters_agree_in_the_person_are_linked(rng):
+    mrn = rng.choice(10**7, 200, replace=False)
+    visits = numbered(pd.DataFrame({"mrn": mrn.repeat(3), "day": days(rng, 600)}))
+    triage = visits[["id", "mrn"]].sample(500, random_state=0).assign(pain=np.arange(500) % 5)
+    tables = {"patients": pd.DataFrame({"mrn": mrn}), "visits": visits, "triage": triage}
+    assert ihh.guess_spec(tables)["tables"]["triage"]["parent"] == "visits"
+
+
+def test_long_numbers_that_a_dictionary_names_are_codes_and_stay_real(rng):
+    codes = rng.choice(30_000, 1_500, replace=False) + 400_000
+    shares = 1 / np.arange(5, 1_505)
+    spells = pd.DataFrame({"spell_no": range(1, 7_001), "mrn": np.arange(7_000) // 2 + 10**6})
+    rows = {"spell_no": rng.choice(spells["spell_no"], 20_000)}
+    rows["term_id"] = rng.choice(codes, 20_000, p=shares / shares.sum())
+    terms = pd.DataFrame({"term_id": codes, "term_name": [f"Disorder of part {x}" for x in codes]})
+    drawn = stand_in({"spells": spells, "problems": pd.DataFrame(rows), "terms": terms})
+    assert drawn["problems"]["term_id"].isin(codes[:10]).mean() == pytest.approx(0.2, abs=0.02)
