@@ -97,3 +97,16 @@ def test_whoever_dies_at_a_contact_is_in_the_table_of_deaths():
     assert after_death(
         out["contacten"], "datum", out["sterfte"].set_index("Patient ID")["einde"]
     ).empty
+
+
+@pytest.mark.parametrize("outcomes", [("naar huis", "overleden"), (1, 4)])
+def test_a_stay_that_ends_in_death_ends_on_the_date_of_death(outcomes):
+    people, stays, _, died = histories()
+    rng, is_fatal = np.random.default_rng(1), stays.pop("soort") == "overleden"
+    stays["opname"] = stays["datum"] - pd.to_timedelta(rng.uniform(0, 4, len(stays)), "D").ceil("h")
+    stays["ontslag"] = stays.pop("datum") + pd.to_timedelta(rng.integers(24, size=len(stays)), "h")
+    stays["afloop"] = np.take(outcomes, is_fatal)
+    out = stand_in({"personen": people.assign(eind=people["Patient ID"].map(died)), "stays": stays})
+    fatal = out["stays"].merge(out["personen"]).query("afloop == @outcomes[1]")
+    assert len(fatal) == pytest.approx(4 * len(died), rel=0.25)
+    assert fatal["ontslag"].dt.floor("D").eq(fatal["eind"]).all()

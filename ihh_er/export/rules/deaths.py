@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ihh_er.base.arrays import Array, Rows
 from ihh_er.export.contents import Contents, Field, Plate
@@ -19,13 +20,14 @@ from ihh_er.export.plates.rows import people_of, places
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_enough, typing_errors
 from ihh_er.export.rules.names import part_of, split
 from ihh_er.export.rules.terms import Expression, TableLookup, evaluate, term
+from ihh_er.schema.column import FEW
 
 _DEATH = re.compile(r"(?i)(?<![a-z])(died|dead|death|deceased|expired?|doa|mortality)(?![a-z])")
 _YES = re.compile(r"(?i)y|yes|true|t|1")
 
 
 class Ending(NamedTuple):
-    """A label that ends its person's rows in a plate. A flag of 0 and 1 counts as two labels."""
+    """A label that ends its person's rows in a plate. A few small numbers count as labels."""
 
     field: str
     code: int
@@ -50,9 +52,15 @@ def endings(plate: Plate, values: Rows, gate: Gate) -> Iterator[Ending]:
 
 
 def _labels(fields: Mapping[str, Field], values: Rows) -> dict[str, tuple[str, ...]]:
-    """Returns the labels of each field that has some, or that is a flag of 0 and 1."""
-    flags = {x for x in fields if np.isin(np.nan_to_num(values[x]), (0, 1)).all()}
-    return {x: f.labels or ("0", "1") for x, f in fields.items() if f.labels or x in flags}
+    """Returns the labels of each field that has some, or whose few small numbers may be codes."""
+
+    def as_codes(numbers: Array) -> tuple[str, ...]:
+        distinct = pd.unique(np.nan_to_num(numbers))
+        are_codes = len(distinct) <= FEW and np.isin(distinct, range(100)).all()
+        return tuple(map(str, range(int(distinct.max(initial=1)) + 1))) if are_codes else ()
+
+    found = {name: field.labels or as_codes(values[name]) for name, field in fields.items()}
+    return {name: labels for name, labels in found.items() if labels}
 
 
 def _most_following(left: Array) -> int | None:
@@ -69,11 +77,18 @@ def rules_of_endings(
         values: Every variable of the plate's real rows, with their places in each sequence.
     """
     sequences = [name for name, part in map(split, values) if part == "rows left"]
+    times = ([x for x in fields if fields[x].kind == "time"] for fields in (plate.fields, above))
+    dates = [(term("date", time), term("date", end)) for time, end in itertools.product(*times)]
     for name, code in endings(plate, values, gate):
-        has_it = term("in", name, code)
+        has_it, own = term("in", name, code), values[name] == code
+        for pair in dates:  # a death in hospital is on the person's date of death
+            is_same, differs = (evaluate(term(sign, *pair), values) for sign in ("==", "!="))
+            holds = differs[own].sum() <= typing_errors(own.sum()) < differs.sum()
+            if holds and gate.passes(own & is_same):
+                yield term("and", has_it, term("!=", *pair))
         for sequence in sequences:
             left, is_last = part_of(sequence, "rows left"), part_of(sequence, "last row")
-            most = _most_following(following := values[left][values[name] == code])
+            most = _most_following(following := values[left][own])
             if most == 0:
                 yield term("and", has_it, term("in", is_last, 0))
             elif most:
@@ -82,9 +97,8 @@ def rules_of_endings(
                 if following.all() and is_enough(len(following) * np.log(2), 0):
                     yield term("and", has_it, term("in", is_last, 1))
         yield from _aftermath(term("in", previous(name), code), plate, values, gate)
-    times = ([x for x in fields if fields[x].kind == "time"] for fields in (plate.fields, above))
-    for time, end in itertools.product(*times):
-        yield from _aftermath(term(">", term("date", time), term("date", end)), plate, values, gate)
+    for pair in dates:
+        yield from _aftermath(term(">", *pair), plate, values, gate)
 
 
 def _aftermath(after: Expression, plate: Plate, values: Rows, gate: Gate) -> Iterator[Expression]:

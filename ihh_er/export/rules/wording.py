@@ -17,7 +17,8 @@ from ihh_er.export.rules.terms import Expression, ListedPairs, TableLookup, Term
 _INFIX = {"or": 1, "and": 2, **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), 3)}
 _INFIX |= {"+": 4, "-": 4, "*": 5, "/": 5, "%": 5, "**": 6}
 _OF_TIMES = {"<": "before", "<=": "at or before", ">": "after", ">=": "at or after"}
-_OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+_OF_TIMES["=="] = "the same as"
+_OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "!=": "=="}
 _DURATIONS = {60.0: "minutes", 3600.0: "hours", DAY: "days"}
 _ROUNDINGS = {"round": "rounded", "floor": "rounded down", "ceil": "rounded up"}
 _MOST_LISTED = 3  # labels
