@@ -1,6 +1,7 @@
 """Keys that many people share, such as codes, sites and clinicians, and their lookup tables."""
 
 import itertools
+import re
 import zlib
 from collections.abc import Mapping, Sequence
 
@@ -16,11 +17,20 @@ from ihh_er.export.layout.columns import Listed, OutputColumn, Placeholder
 from ihh_er.export.layout.groups import as_codes
 from ihh_er.export.layout.identifiers import pattern_of
 from ihh_er.export.layout.keys import Key, Place, by_place
-from ihh_er.export.layout.labels import SHARED_LABEL, Pooled, are_numbers, is_boolean
+from ihh_er.export.layout.labels import (
+    SHARED_LABEL,
+    Pooled,
+    are_numbers,
+    is_boolean,
+    longest_prefixes,
+)
 from ihh_er.export.layout.tree import Tree
 from ihh_er.schema.spec import listed as names_in
 
 REMOVED = "Placeholder"  # in place of a description that tells of a person
+
+_MOST_WORDS = 12  # of a title that are compared with others, which bounds the time
+_TOO_SHORT = 4  # letters, as in "with", to say anything alone
 
 
 class SharedKey:
@@ -37,14 +47,31 @@ class SharedKey:
         self.key, self.shown, self.added = key, set[int](), list[str]()
         self.labels: list[str] = key.texts.to_pylist()
         self.spare: str | None = None
+        self._has_prefixes = False
         is_public = any(column.file.spec.public for column in key.columns)
         if not is_public and any(column.cells.field is None for column in key.columns):
             *self.labels, self.spare = _made_up(key).to_pylist()
 
     def show(self, labels: Pooled) -> None:
         self.shown.update(labels.shown.tolist())
+        self._has_prefixes |= bool(labels.prefixes)
         shared = [labels.shared] if labels.shared else []
         self.added = list(dict.fromkeys([*labels.prefixes, *self.added, *shared]))
+
+    def rows_of_added(self) -> list[Array]:
+        """For each added label, the lookup table's rows for the rare codes that it stands for.
+
+        It has none if the table lacks one of those codes, since the others may be one person's.
+        """
+        codes = self.key.codes[self.key.columns[0].place]
+        rare = np.setdiff1d(
+            range(len(self.labels) if self._has_prefixes else 0), list(self.shown)
+        ).astype(int)
+        prefixes = longest_prefixes([self.labels[code] for code in rare], self.added)
+        row_of = np.full(len(self.labels) + 1, -1)
+        row_of[codes] = np.arange(len(codes))
+        members = (row_of[rare[prefixes == i]] for i in range(len(self.added)))
+        return [rows if rows.min(initial=0) >= 0 else rows[:0] for rows in members]
 
     def listed_rows(self) -> Array:
         """The rows of the lookup table that are shown."""
@@ -121,6 +148,7 @@ def _columns(
     """An added row has what the first shown row has, but for its key and its descriptions."""
     added = max((len(key.added) for key in own_keys), default=0)
     copied = np.append(rows, np.full(added, rows[0] if len(rows) else 0))
+    members = max((key.rows_of_added() for key in own_keys), key=len, default=[])
     columns = []
     for place, cells in by_place(file).items():
         spelling = cells.spelling
@@ -135,7 +163,7 @@ def _columns(
                 texts[len(rows) :] = key.added[-1:] * added
             listed = Listed(tuple(texts), is_made_up=key.spare is not None)
         elif file.spec.public or cells.rules.public:
-            listed, spelling = _copy(cells, copied, len(rows)), replace(spelling, placeholder=None)
+            listed, spelling = _copy(cells, rows, members), replace(spelling, placeholder=None)
             is_a_place, texts = file.spec.lookup == "places", list(listed.texts)
             for i, text in enumerate(() if file.spec.public else listed.texts):
                 if text and tells_of_a_person(text, is_of_a_place=is_a_place):
@@ -152,18 +180,39 @@ def _columns(
     return tuple(columns)
 
 
-def _copy(cells: Cells, rows: Array, real: int) -> Listed:
-    """The cells of these rows. Those after the first `real` stand for the rare codes."""
-    values = cells.values[rows]
+def _copy(cells: Cells, rows: Array, members: Sequence[Array]) -> Listed:
+    """The cells of these rows, and then one that stands for the rows of each of `members`."""
+    values = cells.values[np.append(rows, np.full(len(members), rows[0] if len(rows) else 0))]
     if not len(cells.texts):
         known = np.sort(cells.values[~np.isnan(cells.values)])
-        values[real:] = known[len(known) // 2] if len(known) else np.nan
+        values[len(rows) :] = known[len(known) // 2] if len(known) else np.nan
         return Listed(numbers=tuple(None if np.isnan(x) else x for x in values.tolist()))
-    codes, labels = as_codes(values), cells.texts.to_pylist()
-    texts = [labels[code] if code >= 0 else None for code in codes]
-    if not (are_numbers(labels) or is_boolean(labels)):
-        texts[real:] = [SHARED_LABEL] * (len(rows) - real)
+    labels = [*cells.texts.to_pylist(), None]
+    texts = [labels[code] for code in as_codes(values)]
+    if not (are_numbers(labels[:-1]) or is_boolean(labels[:-1])):
+        titles = ([labels[code] or "" for code in as_codes(cells.values[x])] for x in members)
+        texts[len(rows) :] = map(_shared_title, titles)
     return Listed(tuple(texts))
+
+
+def _shared_title(titles: Sequence[str]) -> str:
+    """Returns the longest run of words that all of the titles have, which is no one code's.
+
+    >>> _shared_title(["Septicemia due to anaerobes", "Other specified septicemias"])
+    'Other (rare): Septicemia'
+    """
+    if len(titles) < 2 or not all(titles):
+        return SHARED_LABEL
+    if len(set(titles)) == 1:
+        return titles[0]
+    words = min(titles, key=len).split()[:_MOST_WORDS]
+    ends = itertools.combinations(range(len(words) + 1), 2)
+    runs = (" ".join(words[start:stop]).strip(",;:") for start, stop in ends)
+    for run in sorted(filter(None, runs), key=len, reverse=True):
+        pattern = re.compile(rf"(?i)(?<!\w){re.escape(run)}s?(?!\w)")
+        if len(run) > _TOO_SHORT and all(map(pattern.search, titles)):
+            return f"{SHARED_LABEL}: {run}"
+    return SHARED_LABEL
 
 
 def _made_up_cells(cells: Cells, size: int) -> Listed:

@@ -144,6 +144,18 @@ def test_a_rare_code_becomes_its_longest_prefix_that_enough_people_share(spell, 
     np.testing.assert_equal(contents_of(export.layout, {"visits": visits}), export.contents)
 
 
+def test_a_prefix_is_described_by_what_all_of_its_codes_share(laid_out):
+    every, codes = coded(6_000, str, np.random.default_rng(0))
+    visits = pd.DataFrame({"patient_id": 10_000 + np.arange(6_000) // 2, "code": codes})
+    dictionary = pd.DataFrame({"code": every, "chapter": [f"Chapter {x[0]}" for x in every]})
+    dictionary["title"] = [f"Form{i} of illness {x[:2]} (kind{i})" for i, x in enumerate(every)]
+    drawn = laid_out({"visits": visits, "codes": dictionary}).frames()["codes"]
+    added = drawn[~drawn["code"].isin([*every, "Other (rare)"]) & (drawn["code"].str.len() > 1)]
+    assert len(added) > 10
+    assert added["chapter"].eq("Chapter " + added["code"].str[0]).all()
+    assert added["title"].eq("Other (rare): of illness " + added["code"].str[:2]).all()
+
+
 @pytest.mark.parametrize("spell", ["{}".format, "T{}".format])
 def test_a_rare_number_of_a_list_is_not_shortened_to_another(spell, laid_out):
     numbers = np.random.default_rng(0).zipf(1.3, 2_000) % 900 + 1
