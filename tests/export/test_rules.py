@@ -5,6 +5,9 @@ import pandas as pd
 import pytest
 
 import ihh_er as ihh
+from ihh_er.export.gate import Gate
+from ihh_er.export.rules.terms import matches_any
+from ihh_er.export.rules.zeros import Zeros
 
 N = 2_000
 
@@ -178,6 +181,17 @@ def test_one_typing_error_does_not_hide_a_rule(make, rule, drawn):
         mistyped = min((real.assign(**{name: x}) for x in ends), key=lambda x: holds(rule, x).sum())
     assert (~holds(rule, mistyped)).sum() == 1
     assert holds(rule, drawn(mistyped, n=5_000)[1]).all()
+
+
+def test_pairs_that_never_occur_leave_no_way_out_through_a_label_of_few_people():
+    route = np.arange(N) % 3
+    unit = np.where(np.arange(N) < 12, np.array([3, 1, 2])[route], route)  # four have a fourth
+    zeros = Zeros(
+        {"route": 1.0 * route, "unit": 1.0 * unit}, {"route", "unit"}, Gate(np.arange(N), 5)
+    )
+    rules = zeros.rules("unit", ["route"], [])
+    pairs = {"route": np.ones(4), "unit": np.arange(4.0)}
+    assert matches_any(rules, pairs).tolist() == [True, False, True, True]
 
 
 def test_a_sum_that_mostly_holds_does_so_as_often(drawn):

@@ -67,7 +67,7 @@ class Zeros:
         self._coded = {name: _Coded.of(x, name in are_labels, gate) for name, x in values.items()}
         self._cells = {name: coded.cells() for name, coded in self._coded.items()}
         self._sizes = {name: int(cells.max()) + 1 for name, cells in self._cells.items()}
-        self._has_returns = gate.rows_each > 1
+        self._has_returns, self._are_labels = gate.rows_each > 1, are_labels
 
     def rules(self, name: str, earlier: Sequence[str], known: Sequence[Expression]) -> list:
         """Returns the rules between a variable and the earlier ones, none implied by others."""
@@ -117,13 +117,22 @@ class Zeros:
         return first[rows], second[rows]
 
     def _pairs(self, first: str, second: str) -> Iterator[ListedPairs]:
-        one, other = self._coded[first], self._coded[second]
-        table = count(
-            self._holders(one.codes, other.codes), (len(one.distinct), len(other.distinct))
-        )
+        """Yields the pairs that never occur. The second's labels that fail the gate count as one.
+
+        Were those left open, they would be drawn wherever the rules close all the others.
+        """
+        one, other, values = self._coded[first], self._coded[second], self._values[second]
+        codes, listed, size = other.codes, other.distinct, len(other.distinct)
+        if second in self._are_labels:
+            codes = np.where((codes < 0) & ~np.isnan(values), size, codes)
+            listed = np.arange(np.nanmax(values) + 1)
+        table = count(self._holders(one.codes, codes), (len(one.distinct), size + 1))
         is_listed = _closed_cells(table, self._gate) | _closed_cells(table.T, self._gate).T
-        rule = ListedPairs(first, second, one.distinct, other.distinct, is_listed)
-        if is_listed.any() and self._has_few_errors(rule):
+        columns = np.where(
+            np.isin(listed, other.distinct), other.distinct.searchsorted(listed), size
+        )
+        rule = ListedPairs(first, second, one.distinct, listed, is_listed[:, columns])
+        if rule.is_listed.any() and self._has_few_errors(rule):
             yield rule
 
     def _has_few_errors(self, rule: Expression) -> bool:
