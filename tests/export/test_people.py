@@ -105,6 +105,19 @@ def test_a_person_goes_back_to_their_own_labels_and_a_common_one_keeps_its_share
     assert shares[1] == pytest.approx(shares[0], abs=0.04)
 
 
+def test_a_dose_goes_by_its_drug_while_a_prescriber_goes_by_the_person(drawn):
+    rng, person = np.random.default_rng(0), np.arange(150).repeat(30)
+    drug, is_usual = rng.integers(60, size=len(person)), rng.random((2, len(person))) < 0.75
+    dose, team = np.where(is_usual, [drug, person], rng.integers(30, size=is_usual.shape)) % 30
+    rows = pd.DataFrame({"Patient ID": 1_000 + person, "Drug": [f"drug {x}" for x in drug]})
+    rows = rows.assign(Dose=[f"strength {x}" for x in dose], Team=[f"team {x}" for x in team])
+    _, out = drawn(rows)
+    drug, dose = (out[name].str.split().str[1].astype(int) for name in ("Drug", "Dose"))
+    assert (dose == drug % 30).mean() == pytest.approx(0.76, abs=0.06)
+    teams = (x.groupby("Patient ID")["Team"].nunique().mean() for x in (out, rows))
+    assert next(teams) == pytest.approx(next(teams), rel=0.15)
+
+
 def test_a_label_that_stands_for_many_keeps_its_share_in_long_lists(drawn):
     rng = np.random.default_rng(0)
     patient = np.arange(150).repeat(rng.integers(10, 40, 150))

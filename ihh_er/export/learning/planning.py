@@ -35,7 +35,9 @@ def planned(real: RealRows, declared: Sequence[Expression]) -> Program:
     history = survey.history
     if history:
         parts = (name for step in steps for name in step.carried)
-        history = replace(history, carried=(*history.carried, *parts))
+        reused = {history.key, *(step.name for step in steps if step.reuses)}
+        listed = tuple(name for name in history.listed if name in reused)
+        history = replace(history, carried=(*history.carried, *parts), listed=listed)
     drawn = [step.name for step in steps if not _is_always_computed(survey, step)]
     found = (
         *bounds.rules_of_times(survey, order, drawn),
@@ -108,7 +110,7 @@ def _as_a_value(survey: Survey, step: Step, earlier: list[str], has_formula: boo
     hints, offers = dict(sources.typical(survey, step, earlier)), dict[str, Expression]()
     hints |= [*sources.ranges(survey, step, earlier), *sources.chances_left(survey, step)]
     hints |= sources.chapters(survey, step)
-    if history and history.key in earlier:
+    if key := history.key if history and history.key in earlier else None:
         offers[_ALIKE] = when_last_alike(name)
     if history and not (offers and step.units):
         offers["as before"] = survey.latest(name)
@@ -120,13 +122,15 @@ def _as_a_value(survey: Survey, step: Step, earlier: list[str], has_formula: boo
     step = replace(step, hints=hints, origin=_origin(survey, step, offers))
     if survey.size(name) >= _FEWEST_TO_REPEAT - (_ALIKE in offers):
         offers = (copies if survey.size(name) > LONG_LIST else {}) | offers
-        repeated = sources.often_equal(survey, values, offers, (step.step, -step.step))
+        repeated = sources.often_equal(survey, values, offers, (step.step, -step.step), key)
         step = replace(step, sources=step.sources + repeated)
     if step.step and not (step.labels or step.units):
         units = ROUND_SECONDS if step.wrap else [step.step * times for times in ROUND_STEPS[1:]]
         spread = values if step.origin or step.wrap else _without_heaps(survey, values)
         step = replace(step, rounding=sources.rounding_of(spread, step.step, units))
     if history and name in history.listed and survey.size(name) > MOST_COUNTED:
+        if key and sources.goes_by_key(survey, values, key):
+            return step
         _, sequences, people = survey.real.context
         lists = zip(history.lists(name)[::-1], (people, sequences), strict=False)
         rates = {x: sources.rates_of_return(step, values, rows, survey.gate) for x, rows in lists}

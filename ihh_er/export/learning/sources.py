@@ -43,16 +43,24 @@ def always_equal(survey: Survey, values: Array, offers: Mapping[str, Expression]
 
 
 def often_equal(
-    survey: Survey, values: Array, offers: Mapping[str, Expression], shifts: Sequence[float]
+    survey: Survey,
+    values: Array,
+    offers: Mapping[str, Expression],
+    shifts: Sequence[float],
+    key: str | None = None,
 ) -> tuple[Source, ...]:
     """Finds the offers that the values equal far more often than by chance, each in rows left.
 
     Chance is measured on the values of other rows, and on each of these `shifts` of their own,
-    since two close numbers are equal about as often as they are one step apart.
+    since two close numbers are equal about as often as they are one step apart. If a `key` comes
+    first, it is also measured on other rows with the same one.
     """
     rows = subsample(~np.isnan(values), _SUBSAMPLE)
     values, is_open, sources = values[rows], np.ones(len(rows), bool), list[Source]()
     candidates = [np.roll(values, len(rows) // 2), *(values + shift for shift in shifts if shift)]
+    if key:
+        order = np.lexsort([np.random.default_rng(0).random(len(rows)), survey.values[key][rows]])
+        candidates.append(np.roll(values[order], 1)[order.argsort()])
     for name, expression in offers.items():
         offered = evaluate(expression, {x: survey.values[x][rows] for x in names_in(expression)})
         asked = int(np.sum(is_open & ~np.isnan(offered)))
@@ -97,6 +105,22 @@ def rates_of_return(step: Step, labels: Array, groups: Array, gate: Gate) -> Arr
     returns, chances = (np.where(is_own, x, x[~is_own].sum()) for x in (returns, chances))
     usual = (is_return.sum() + 1) / (left[rows[firsts]].sum() + 1)
     return rounded((returns + 0.5) / (chances + 0.5 / usual), 2)
+
+
+def goes_by_key(survey: Survey, values: Array, key: str) -> bool:
+    """Tells whether two people's rows with one key agree more than a person's rows with two keys.
+
+    A dose goes by its drug. To pick it from the person's earlier doses would lose that link.
+    """
+    keys, people = survey.values[key], survey.gate.people
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(values + keys)))
+
+    def agreement(same: Array, different: Array) -> float:
+        order = rows[np.argsort(same[rows], kind="stable")]
+        is_pair = (np.diff(same[order]) == 0) & (np.diff(different[order]) != 0)
+        return float(np.sum(is_pair & (np.diff(values[order]) == 0)) / max(is_pair.sum(), 1))
+
+    return agreement(keys, people) > agreement(people, keys)
 
 
 def typical(survey: Survey, step: Step, earlier: Sequence[str]) -> Iterator[tuple[str, Expression]]:
