@@ -112,6 +112,10 @@ def _as_a_value(survey: Survey, step: Step, earlier: list[str], has_formula: boo
     hints |= sources.chapters(survey, step)
     if key := history.key if history and history.key in earlier else None:
         offers[_ALIKE] = when_last_alike(name)
+    is_reused = bool(history and name in history.listed and survey.size(name) > MOST_COUNTED)
+    if is_reused and key and sources.goes_by_key(survey, values, key):
+        step = replace(step, sources=step.sources or sources.as_listed(survey, values, key))
+        is_reused = False
     if history and not (offers and step.units):
         offers["as before"] = survey.latest(name)
     if step.wrap:
@@ -128,9 +132,7 @@ def _as_a_value(survey: Survey, step: Step, earlier: list[str], has_formula: boo
         units = ROUND_SECONDS if step.wrap else [step.step * times for times in ROUND_STEPS[1:]]
         spread = values if step.origin or step.wrap else _without_heaps(survey, values)
         step = replace(step, rounding=sources.rounding_of(spread, step.step, units))
-    if history and name in history.listed and survey.size(name) > MOST_COUNTED:
-        if key and sources.goes_by_key(survey, values, key):
-            return step
+    if history and is_reused:
         _, sequences, people = survey.real.context
         lists = zip(history.lists(name)[::-1], (people, sequences), strict=False)
         rates = {x: sources.rates_of_return(step, values, rows, survey.gate) for x, rows in lists}

@@ -12,6 +12,7 @@ from ihh_er.export.plates.history import previous
 from ihh_er.export.plates.rows import places
 from ihh_er.export.plates.steps import Source, Step
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_off_mode, typing_errors
+from ihh_er.export.rules.lookups import FAIR
 from ihh_er.export.rules.names import spoken
 from ihh_er.export.rules.terms import Expression, TableLookup, are_equal, evaluate, names_in, term
 from ihh_er.regression.exceptions import MOST_CELLS
@@ -121,6 +122,12 @@ def goes_by_key(survey: Survey, values: Array, key: str) -> bool:
         return float(np.sum(is_pair & (np.diff(values[order]) == 0)) / max(is_pair.sum(), 1))
 
     return agreement(keys, people) > agreement(people, keys)
+
+
+def as_listed(survey: Survey, values: Array, key: str) -> tuple[Source, ...]:
+    """Returns each key's usual value, for lists so long that a regression learns few of them."""
+    found = (groups.shared(values, FAIR) for groups in survey.groups if groups.key == key)
+    return tuple(Source("as listed", shared.lookup) for shared in found if shared)
 
 
 def typical(survey: Survey, step: Step, earlier: Sequence[str]) -> Iterator[tuple[str, Expression]]:

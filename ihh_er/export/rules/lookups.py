@@ -10,7 +10,8 @@ from ihh_er.export.gate import Gate
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_enough, typing_errors
 from ihh_er.export.rules.terms import Expression, TableLookup
 
-_MOSTLY = 0.8  # Cohen's kappa for two rows with one key; "almost perfect" in Landis and Koch (1977)
+# Of Cohen's kappa for two rows with one key, as Landis and Koch (1977) name them.
+FAIR, ALMOST_PERFECT = 0.2, 0.8
 
 
 class Shared(NamedTuple):
@@ -43,17 +44,17 @@ class Groups:
         is_large = self._gate.admits(people) & (people > 1)
         return group[is_large], values[is_large]
 
-    def shared(self, every_value: Array) -> Shared | None:
-        """Returns each key's value, if its rows nearly always share one, far beyond chance."""
+    def shared(self, every_value: Array, kappa: float = ALMOST_PERFECT) -> Shared | None:
+        """Returns each key's commonest value, if two of its rows agree with at least `kappa`."""
         group, values = self._recorded(every_value)
         is_pair = group[1:] == group[:-1]
         disagreeing = np.count_nonzero((values[1:] != values[:-1]) & is_pair)
         by_chance = np.mean(values != np.roll(values, len(values) // 2)) if len(values) else 0
-        if not by_chance or disagreeing > (1 - _MOSTLY) * is_pair.sum():
+        if not by_chance or disagreeing > (1 - kappa) * is_pair.sum():
             return None
         value = np.unique(values, return_inverse=True)[1]
         expected = is_pair.sum() * (1 - np.sum((np.bincount(value) / len(value)) ** 2))
-        if disagreeing > (1 - _MOSTLY) * expected or expected < 2 * ENOUGH_EXPECTED:
+        if disagreeing > (1 - kappa) * expected or expected < 2 * ENOUGH_EXPECTED:
             return None
         groups, commonest = _commonest(group, values)
         is_usual = commonest[groups.searchsorted(group)] == values
