@@ -102,34 +102,39 @@ class Gate:
         would have put them there. So a link may say "nearly all" or "hardly any", but none is made
         of the three priests who have syphilis, and its absence does not tell of them either.
         """
-        across, across_people, across_share = self._sides(second)
+        across = second.astype(np.float32)
+        across_rows, across_people = self._sides(across)
 
         def passes(some: Array) -> Array:
-            down, down_people, down_share = self._sides(some)
-            by_chance = np.outer(down_people, across_share), np.outer(down_share, across_people)
-            people, rows = np.maximum(*by_chance), down.T @ across
+            down = some.astype(np.float32)
+            down_rows, down_people = self._sides(down)
+            by_chance = np.outer(down_people, across_rows), np.outer(down_rows, across_people)
+            people, rows = np.maximum(*by_chance) / len(down), down.T @ across
+            rows = np.hstack([rows, down_rows[: len(rows), None] - rows])
+            rows = np.vstack([rows, across_rows - rows])
             if self.size < len(self.people):  # then only the doubtful cells are counted again
                 is_doubtful = ~self.admits(people) & self.admits(rows)
                 for j in np.flatnonzero(is_doubtful.any(0)):
-                    used, i = np.flatnonzero(across[:, j]), is_doubtful[:, j]
-                    rows[i, j] = self.take(used)._people_in(down[np.ix_(used, i)])
+                    is_opposite, column = divmod(j, second.shape[1])
+                    used = np.flatnonzero(second[:, column] != is_opposite)
+                    i = np.flatnonzero(is_doubtful[:, j].reshape(2, -1).any(0))
+                    counted = self.take(used)._sides(down[np.ix_(used, i)])[1]
+                    rows[np.append(i, i + some.shape[1]), j] = counted
             is_sound = self.admits(np.maximum(people, rows))
             return is_sound.reshape(2, some.shape[1], 2, second.shape[1]).min((0, 2))
 
         return np.vstack([*map(passes, np.array_split(first, first.size // _MOST_CELLS + 1, 1))])
 
-    def _sides(self, masks: Array) -> tuple[Array, Array, Array]:
-        """The masks and then their opposites, with the people in each and its share of the rows."""
-        sides = np.hstack([masks, ~masks], dtype=np.float32)
-        return sides, self._people_in(sides), sides.mean(0)
-
-    def _people_in(self, masks: Array) -> Array:
-        """For each column of zeros and ones, the people who have a one."""
-        if self.size == len(self.people):
-            return masks.sum(0)
-        rows = len(self.people)
-        cells = np.ones(rows, np.float32), self._owners, np.arange(rows + 1)
-        return np.count_nonzero(sparse.csc_array(cells, (self.size, rows)) @ masks, axis=0)
+    def _sides(self, masks: Array) -> tuple[Array, Array]:
+        """The rows and the people who have a one in each column of masks, and then a zero."""
+        size = len(self.people)
+        ones = np.ones(size, np.float32)
+        rows = np.append(ones @ masks, size - ones @ masks)
+        if self.size == size:
+            return rows, rows
+        by_person = sparse.csc_array((ones, self._owners, np.arange(size + 1)), (self.size, size))
+        own, every = by_person @ masks, by_person @ ones
+        return rows, np.append((own > 0).sum(0), (own < every[:, None]).sum(0))
 
     def reach(self, values: Array) -> tuple[float, float]:
         """The least and the greatest value that enough people reach. With too few they cross.

@@ -51,26 +51,43 @@ class _Fit(NamedTuple):
     is_product: bool  # then the weights are powers
 
 
+class _Cells(NamedTuple):
+    """The inputs in the shape (inputs, rows), and the same less their means, with 0 for a blank."""
+
+    values: Array
+    centred: Array
+    squares: Array
+
+    @classmethod
+    def of(cls, x: Array) -> "_Cells":
+        is_recorded = ~np.isnan(x)
+        totals = np.sum(x, 1, where=is_recorded, keepdims=True)
+        centred = np.where(is_recorded, x - totals / is_recorded.sum(1, keepdims=True).clip(1), 0)
+        return cls(x, centred, centred**2)
+
+
 class FormulaSearch:
     """The search for formulas whose inputs are some expressions over one set of rows."""
 
     def __init__(self, values: Mapping[str, Array], inputs: Sequence[Expression]) -> None:
         self._values, self._inputs = values, list(inputs)
         self._names = list(map(names_in, inputs))
+        self._logarithms: list[Expression] = [term("logarithm", part) for part in inputs]
         self._cells = functools.lru_cache(4)(functools.partial(_cells_in, values, self._inputs))
 
     def best(self, target: Array, step: float, barred: set[str]) -> Formula | None:
         """Finds a formula for numbers on a grid of `step`, which uses no barred variable."""
         rows = subsample(~np.isnan(target), _ROWS)
-        allowed = [i for i, names in enumerate(self._names) if not names & barred]
-        if not allowed or len(rows) < 2 * ENOUGH_EXPECTED:
+        allowed = np.array([not names & barred for names in self._names])
+        if not allowed.any() or len(rows) < 2 * ENOUGH_EXPECTED:
             return None
-        x, y = self._cells(rows.tobytes())[allowed], _without_outliers(target[None, rows])
-        inputs = [self._inputs[i] for i in allowed]
-        fits = [_fit(inputs, x, y[0], is_product) for is_product in (False, True)]
-        logarithms: list[Expression] = [term("logarithm", part) for part in inputs]
-        fits.append(_fit(logarithms, np.log(np.where(x > 0, x, np.nan)), y[0], False, most=1))
-        sample = take(self._values, rows)
+        (x, logs), y = self._cells(rows.tobytes()), _without_outliers(target[None, rows])[0]
+        fits = [
+            _fit(self._inputs, x, y, allowed),
+            _fit(self._inputs, logs, _log(y), allowed, is_product=True),
+            _fit(self._logarithms, logs, y, allowed, most=1),
+        ]
+        sample = take(self._values, rows) if any(fits) else {}
         judged = [_judged(fit, sample, target[rows], step) for fit in fits if fit]
         _, expression = max(filter(None, judged), key=lambda pair: pair[0], default=(0, None))
         if not expression:
@@ -87,10 +104,17 @@ class FormulaSearch:
         return bool(is_supported and errors <= typing_errors(len(is_hit)))
 
 
-def _cells_in(values: Mapping[str, Array], inputs: Sequence[Expression], rows: bytes) -> Array:
-    """Evaluates the inputs, in the shape (inputs, rows), with their outliers blank."""
+def _cells_in(
+    values: Mapping[str, Array], inputs: Sequence[Expression], rows: bytes
+) -> tuple[_Cells, _Cells]:
+    """Returns the inputs and their logarithms, with their outliers blank."""
     sample = take(values, np.frombuffer(rows, int))
-    return _without_outliers(np.array([evaluate(x, sample) for x in inputs], float))
+    cells = _without_outliers(np.array([evaluate(x, sample) for x in inputs], float))
+    return _Cells.of(cells), _Cells.of(_log(cells))
+
+
+def _log(values: Array) -> Array:
+    return np.log(np.where(values > 0, values, np.nan))
 
 
 def _without_outliers(cells: Array) -> Array:
@@ -101,15 +125,18 @@ def _without_outliers(cells: Array) -> Array:
 
 
 def _fit(
-    inputs: Sequence[Expression], x: Array, y: Array, is_product: bool, most: int = _MOST_INPUTS
+    inputs: Sequence[Expression],
+    x: _Cells,
+    y: Array,
+    allowed: Array,
+    is_product: bool = False,
+    most: int = _MOST_INPUTS,
 ) -> _Fit | None:
-    if is_product:
-        x, y = (np.log(np.where(cells > 0, cells, np.nan)) for cells in (x, y))
-    x, y = x[:, ~np.isnan(y)], y[~np.isnan(y)]
-    chosen = _forward_selection(x, y, most) if len(y) >= 2 * ENOUGH_EXPECTED else []
+    has_enough = np.count_nonzero(~np.isnan(y)) >= 2 * ENOUGH_EXPECTED
+    chosen = _forward_selection(x, y, allowed, most) if has_enough else []
     while chosen:
-        is_complete = ~np.isnan(x[chosen]).any(0)
-        cells, target = x[chosen][:, is_complete], y[is_complete]
+        is_complete = ~np.isnan(x.values[chosen].sum(0) + y)
+        cells, target = x.values[chosen][:, is_complete], y[is_complete]
         if len(target) < ENOUGH_EXPECTED + 3 * len(chosen) or not cells.std(1).all():
             return None
         weights, constant = _least_deviations(cells, target)
@@ -122,21 +149,27 @@ def _fit(
     return None
 
 
-def _forward_selection(x: Array, y: Array, most: int) -> list[int]:
-    """Selects inputs by least squares, or none if half the variance is left. Blanks are means."""
-    is_recorded = ~np.isnan(x)
-    means = np.nansum(x, 1, keepdims=True) / np.maximum(is_recorded.sum(1, keepdims=True), 1)
-    x, y = np.where(is_recorded, x - means, 0), y - y.mean()
-    whole, least, chosen = y @ y, 1e-12 * np.einsum("ir,ir->i", x, x) + 1e-300, list[int]()
+def _forward_selection(x: _Cells, y: Array, allowed: Array, most: int) -> list[int]:
+    """Selects inputs by least squares, or none if half the variance is left. Blanks are means.
+
+    It keeps an orthonormal basis of the constant and the chosen inputs, and the sum of squares of
+    each input that lies outside it.
+    """
+    is_used = 1.0 - np.isnan(y)
+    basis, squares = (is_used / np.sqrt(is_used.sum()))[None], x.squares @ is_used
+    sizes, least = squares - (x.centred @ basis[0]) ** 2, 1e-12 * squares + 1e-300
+    y = np.nan_to_num(y - np.nanmean(y))
+    whole, chosen = y @ y, list[int]()
     while len(chosen) < most and y @ y > 1e-20 * whole:
-        sizes = np.einsum("ir,ir->i", x, x)
-        gains = np.where(sizes > least, (x @ y) ** 2 / np.maximum(sizes, least), 0)
+        gains = allowed * (sizes > least) * (x.centred @ y) ** 2 / np.maximum(sizes, least)
         best = int(np.argmax(gains >= (1 - 1e-9) * gains.max()))
-        if gains[best] < max(_LEAST_GAIN, ENOUGH_EXPECTED / len(y)) * (y @ y):
+        if gains[best] < max(_LEAST_GAIN, ENOUGH_EXPECTED / is_used.sum()) * (y @ y):
             break
         chosen.append(best)
-        direction = x[best] / np.sqrt(sizes[best])
-        x, y = x - np.outer(x @ direction, direction), y - (y @ direction) * direction
+        direction = x.centred[best] * is_used - (basis @ x.centred[best]) @ basis
+        direction /= np.linalg.norm(direction)
+        basis, y = np.vstack([basis, direction]), y - (y @ direction) * direction
+        sizes -= (x.centred @ direction) ** 2
     return sorted(chosen) if y @ y < whole / 2 else []
 
 
