@@ -74,7 +74,7 @@ def _inspect(args: Namespace) -> None:
     if args.output:  # first, since it is the place to mend whatever cannot be read
         write_text(args.output, as_toml(draft.spec))
         _tell(f"Wrote the spec to {args.output}. Correct it, and pass it with --spec.")
-    layout, _ = draft.laid_out()
+    layout = draft.laid_out()[0]
     print(layout.person(), layout.tree(), "", printing.kinds(draft.spec), sep="\n")
 
 
@@ -114,8 +114,8 @@ def _synthesize(args: Namespace) -> None:
     elif args.delta is not None:
         raise InputError("--delta is part of a guarantee. Add --epsilon, or leave it out.")
     else:
-        layout, real = guessed(args.data, args.spec, args.encoding).laid_out()
-        model = learn_contents(layout, real)
+        layout, samples = guessed(args.data, args.spec, args.encoding).laid_out()
+        model, real = learn_contents(layout, samples), samples[0]
     print(model, flush=True)
     if args.model_output:
         ihh.save(model, args.model_output)

@@ -147,7 +147,7 @@ class Export(Struct, frozen=True, eq=False, omit_defaults=True):
 
     def refitted(self, contents: Contents) -> "Export":
         """Returns the model of other people's rows, with the same layout and reshapes."""
-        plates = self.reshapes.learn(self.layout.plates, contents, self.plates.min_people)
+        plates = self.reshapes.learn(self.layout.plates, [contents], self.plates.min_people)
         sizes = {name: len(contents[name].parent) for name in self.reshapes.sizes}
         return Export(self.layout, plates, Reshapes(self.reshapes.steps, sizes))
 

@@ -73,12 +73,12 @@ def log_prob(net: "Network | Export", rows: Mapping[str, Any] | Data) -> Any:
 
 
 def _of_people(model: "Export", data: Any) -> pd.Series:
-    from ihh_er.export.layout import contents_and_keys  # a network needs none of this
+    from ihh_er.export.layout import samples_and_keys  # a network needs none of this
     from ihh_er.export.model import Export
 
     if not isinstance(model, Export):
         check_network(model)
-    contents, keys = contents_and_keys(model.layout, data)
+    (contents,), keys = samples_and_keys(model.layout, data)
     return pd.Series(sum(model.log_probs(contents).values()), keys, float, "log_prob")
 
 

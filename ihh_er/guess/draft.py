@@ -5,12 +5,12 @@ from typing import Any
 
 from ihh_er.base.errors import InputError
 from ihh_er.base.text import matching_names
-from ihh_er.export.contents import Contents
 from ihh_er.export.files import Cells, File
 from ihh_er.export.files.columns import WrongKindError
 from ihh_er.export.files.opening import OpenExport
 from ihh_er.export.files.reading import read_files, table_readers
 from ihh_er.export.layout import Layout, lay_out
+from ihh_er.export.plates.samples import Samples
 from ihh_er.schema.spec import ColumnSpec, Spec, checked, listed
 
 
@@ -79,7 +79,7 @@ class Draft:
         tables = {stem: of_table(section) for stem, section in self._sections.items()}
         return Draft(export, replace(_without_guesses(self._top), tables=tables))
 
-    def laid_out(self) -> tuple[Layout, Contents]:
+    def laid_out(self) -> tuple[Layout, Samples]:
         """Reads the export as the finished spec says. Most columns have been read so already."""
         return lay_out(self._export, read_files(self.readers, self.spec), self.spec)
 

@@ -55,7 +55,7 @@ def guessed(data: ExportData, spec: SpecLike = None, encoding: str | None = None
             break
         cohorts = {file.stem: file.spec for file in draft.files if file.spec.where}
         used = {file.stem: tables[file.stem] for file in draft.files}
-        sample = tables | sample_of_people(used, routes, cohorts, may_widen=True)
+        sample = tables | sample_of_people(used, routes, cohorts)
         draft = draft.on_other_rows(export._replace(files=[*itertools.chain(*sample.values())]))
         joins = _guess_tree(draft)
     parts.refuse_a_file_for_each_person(draft.files, joins.tree)

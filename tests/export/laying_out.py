@@ -55,7 +55,7 @@ class LaidOut:
 
     def __init__(self, data, spec=None):
         draft = guessed(data, spec)
-        self.spec, (layout, self.contents) = draft.spec, draft.laid_out()
+        self.spec, (layout, (self.contents,)) = draft.spec, draft.laid_out()
         again = guessed(data, tomllib.loads(as_toml(self.spec)))  # which has nothing left to guess
         assert (again.spec.as_dict(), again.laid_out()[0]) == (self.spec.as_dict(), layout)
         self.json = msgspec.json.encode(layout).decode()

@@ -46,7 +46,7 @@ class OpenFile(Table):
         source: The reader that it came from, which has the headings as they are written.
         is_cut: Whether it has only the source's first rows.
         share: Of the people, if it has the rows of a sample of them.
-        is_sampled: Marks the rows of that sample, if it is the people's own table and has more.
+        samples: If it has more people than that, the first of the nested samples that has each row.
 
     Args:
         most_rows: Keep only so many of the first rows.
@@ -66,7 +66,7 @@ class OpenFile(Table):
         self.row_word, self.is_text = source.row_word, source.is_text
         self.decimal_point_is_usual = source.decimal_point_is_usual
         self._has_form, self.is_cut, self.share = names is None, False, 1.0
-        self.is_sampled: Array | None = None
+        self.samples: Array | None = None
         self._rows: Array | None = None  # in the source
         positions = [i for i, name in enumerate(self.header) if names is None or name in names]
         batches, size = list[Batch](), 0

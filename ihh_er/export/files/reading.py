@@ -38,7 +38,7 @@ class File(NamedTuple):
         parts: The name of each file that it was joined from, and the number of its rows.
         ignored: By position, the real cells of the columns that the spec blanks, as codes. They
             tell whose each row is, and nothing else may read them.
-        is_cut, share, is_sampled: As an `OpenFile` has them.
+        is_cut, share, samples: As an `OpenFile` has them.
     """
 
     name: str
@@ -50,7 +50,7 @@ class File(NamedTuple):
     ignored: Mapping[int, Cells] = {}
     is_cut: bool = False
     share: float = 1.0
-    is_sampled: Array | None = None
+    samples: Array | None = None
 
     @property
     def with_ignored(self) -> "File":
@@ -105,9 +105,13 @@ class TableReader:
             spellings = with_footer([cells.spelling for cells in columns], first.source.footer)
             columns = [x._replace(spelling=y) for x, y in zip(columns, spellings, strict=True)]
         file = File(first.stem, first.stem, first.form[0], columns, spec, self.parts, ignored)
-        if marks := [x.is_sampled for x in self.filled if x.is_sampled is not None]:
-            file = file._replace(is_sampled=np.concatenate(marks))
-        return file._replace(is_cut=any(x.is_cut for x in self.files), share=first.share)
+        is_cut = any(x.is_cut for x in self.files)
+        return file._replace(is_cut=is_cut, share=first.share, samples=self.samples)
+
+    @property
+    def samples(self) -> Array | None:
+        marks = [x.samples for x in self.filled if x.samples is not None]
+        return np.concatenate(marks) if marks else None
 
     def column(self, position: int, rules: ColumnSpec, *, is_blanked: bool = False) -> Cells:
         key = position, repr((dataclasses.replace(rules, reasons={}, **_RELATIONS), is_blanked))

@@ -6,7 +6,7 @@ from ihh_er.export.layout.identifiers import Pattern
 from ihh_er.export.layout.labels import SHARED_LABEL, Change
 from ihh_er.export.layout.layout import Layout, OutputTable
 from ihh_er.export.layout.order import Order
-from ihh_er.export.layout.rereading import contents_and_keys, contents_of, with_keys
+from ihh_er.export.layout.rereading import contents_of, samples_and_keys, with_keys
 from ihh_er.export.layout.strings import real_strings
 
 __all__ = [
@@ -21,9 +21,9 @@ __all__ = [
     "Pattern",
     "Placeholder",
     "Value",
-    "contents_and_keys",
     "contents_of",
     "lay_out",
     "real_strings",
+    "samples_and_keys",
     "with_keys",
 ]

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, quoted, suggestion
 from ihh_er.base.text import matching_names
-from ihh_er.export.contents import DAY, Contents, Field, Plate, PlateRows
+from ihh_er.export.contents import DAY, Field, Plate
 from ihh_er.export.files import PAIR, UNREADABLE, Cells, File
 from ihh_er.export.files.names import is_a_titled_name
 from ihh_er.export.files.opening import OpenExport
@@ -41,22 +41,22 @@ from ihh_er.export.layout.mixed_times import with_whole_dates, without_rare_styl
 from ihh_er.export.layout.naming import with_neutral_names
 from ihh_er.export.layout.order import order_of
 from ihh_er.export.layout.tree import Joins, joins_of
-from ihh_er.export.plates.rows import everyone_in, only
+from ihh_er.export.plates.samples import Samples, nested_samples, widest
 from ihh_er.schema.spec import Spec, listed
 
 _Source = TypeVar("_Source", Value, Identifier)
 
 
-def lay_out(export: OpenExport, files: Sequence[File], spec: Spec) -> tuple[Layout, Contents]:
-    """The layout of an export's `files`, and their rows as plates. Neither holds a rare label."""
+def lay_out(export: OpenExport, files: Sequence[File], spec: Spec) -> tuple[Layout, Samples]:
+    """The layout of an export's `files`, and each sample of their rows. None holds a rare label."""
     _check_anchors(files)
     joins = joins_of(files, spec)
     renamed, sheets = with_neutral_names(files, export.sheets, joins.tree, spec.min_people)
     if any(file.name != file.stem for file in renamed):
         joins = joins_of(renamed, spec)
-    layout, contents = _Builder(renamed, joins, spec).result()
+    layout, samples = _Builder(renamed, joins, spec).result()
     sheets = tuple(x for x in sheets if any(x in dict(file.parts) for file in renamed))
-    return replace(layout, is_one_file=export.is_alone, sheets=sheets), contents
+    return replace(layout, is_one_file=export.is_alone, sheets=sheets), samples
 
 
 def _check_anchors(files: Sequence[File]) -> None:
@@ -99,7 +99,7 @@ class _Builder:
         shared = [SharedKey(key) for key in keys if is_shared(key, tree, spec.min_people)]
         self._shared = {column.place: key for key in shared for column in key.key.columns}
 
-    def result(self) -> tuple[Layout, Contents]:
+    def result(self) -> tuple[Layout, Samples]:
         tree, files = self._tree, self._files
         columns = {plate: self._columns(files[plate]) for plate in tree.parents if plate in files}
         ordering = [
@@ -114,6 +114,9 @@ class _Builder:
         lookups = [file for name, file in files.items() if name not in tree.parents]
         for name, copied in listed_columns(lookups, self._shared).items():
             tables.append(OutputTable(name, files[name].form, None, copied))
+        contents = tree.contents(plates, self._fields.values)
+        marks = {name: file.samples for name, file in files.items()}
+        samples = nested_samples([*plates.values()], contents, marks, self._fields.files)
         layout = Layout(
             plates=tuple(plates.values()),
             people=next(iter(plates)),
@@ -122,29 +125,10 @@ class _Builder:
             links=tuple(self._joins.links),
             alike=self._joins.alike,
             min_people=self._spec.min_people,
-            counts={name: self._count(name) for name in plates},
+            counts={name: self._count(name, samples) for name in plates},
             changes=tuple(self._changes),
         )
-        return layout, self._sampled(layout, tree.contents(plates, self._fields.values))
-
-    def _sampled(self, layout: Layout, contents: Contents) -> Contents:
-        """The rows of the sampled people, with `everyone_in` a table that was read for more."""
-        wider = Contents()
-        for table in layout.tables:
-            if self._files[table.name].is_sampled is None:
-                continue
-            (values, people), fields = contents[table.name], layout.fields
-            own = (
-                x for x in values if self._fields.files[x] == table.name and not fields[x].refers
-            )
-            wider[everyone_in(table.name)] = PlateRows({name: values[name] for name in own}, people)
-            contents = only(layout.plates, contents, {table.name: self._is_sampled(table.name)})
-        return contents | wider
-
-    def _is_sampled(self, plate: str) -> Array:
-        """Marks the plate's rows whose people were read in every table."""
-        rows, marks = self._tree.rows[plate], getattr(self._files.get(plate), "is_sampled", None)
-        return np.ones(len(rows), bool) if marks is None else marks[rows]
+        return layout, samples
 
     def _source(self, file: File, name: str, key: str, wanted: type[_Source]) -> _Source:
         """The source of the column that a `key` of the spec names."""
@@ -418,18 +402,19 @@ class _Builder:
                 return FEW_ORPHANS
         return len(rows)
 
-    def _count(self, plate: str) -> str:
+    def _count(self, plate: str, samples: Samples) -> str:
         """How many rows a plate has, in words. It tells nothing of any one parent."""
         parent, ancestors = self._tree.parents[plate], self._fields.ancestors
+        sample, top = widest(samples, plate), [*ancestors[plate]][-1]
         share = next(x.share for x in self._files.values() if plate in ancestors.get(x.name, ()))
-        rows = round(self._is_sampled(plate).sum() / share)
+        share *= len(sample[top].parent) / len(samples[0][top].parent)
+        rows = round(len(sample[plate].parent) / share)
         if not self._fields.gates[plate].passes():
             return "few"
         if parent is None:
             is_first, parents = plate == next(iter(self._tree.parents)), self._tree.parents.values()
             return f"{rows:,} people" if is_first and plate in parents else f"{rows:,}"
-        counts = np.bincount(self._tree.parent_rows[plate], minlength=len(self._tree.rows[parent]))
-        counts = counts[self._is_sampled(parent)]
+        counts = np.bincount(sample[plate].parent, minlength=len(sample[parent].parent))
         if counts.max() <= 1:
             return f"{rows:,}, {'one' if counts.min() else 'at most one'} each"
         return f"{rows:,}, {counts.mean():.1f} each on average"

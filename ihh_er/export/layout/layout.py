@@ -406,7 +406,9 @@ class Layout(Struct, frozen=True, omit_defaults=True):
             if x.where
         ]
         if (share := self.share(self.people)) < 1:
-            picked.append(f"A random {share:.2%} of the people were read, so the counts are rough.")
+            picked.append(
+                f"A random {share:.2%} of the people were read in full, so some counts are rough."
+            )
         return picked + orphans + remarks_on(self.changes, names_files=len(self.tables) > 1)
 
 

@@ -187,10 +187,11 @@ def _copy(cells: Cells, rows: Array, members: Sequence[Array]) -> Listed:
         known = np.sort(cells.values[~np.isnan(cells.values)])
         values[len(rows) :] = known[len(known) // 2] if len(known) else np.nan
         return Listed(numbers=tuple(None if np.isnan(x) else x for x in values.tolist()))
-    labels = [*cells.texts.to_pylist(), None]
-    texts = [labels[code] for code in as_codes(values)]
-    if not (are_numbers(labels[:-1]) or is_boolean(labels[:-1])):
-        titles = ([labels[code] or "" for code in as_codes(cells.values[x])] for x in members)
+    labels = cells.texts.to_pylist()
+    texts = [labels[code] if code >= 0 else None for code in as_codes(values)]
+    if not (are_numbers(labels) or is_boolean(labels)):
+        of_rows = np.array([*labels, ""], object)[as_codes(cells.values)]
+        titles = (of_rows[own].tolist() for own in members)
         texts[len(rows) :] = map(_shared_title, titles)
     return Listed(tuple(texts))
 

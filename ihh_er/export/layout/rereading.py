@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from msgspec.structs import replace
 
-from ihh_er.base.arrays import Array, Rows
+from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, listing, quoted
 from ihh_er.base.text import find_name, fold, name_key
 from ihh_er.export.contents import Contents, Field
@@ -34,6 +34,7 @@ from ihh_er.export.layout.layout import KeyColumns, Layout, OutputTable
 from ihh_er.export.layout.mixed_times import with_whole_dates
 from ihh_er.export.layout.sampling import MOST_READ, routes_of, sample_of_people
 from ihh_er.export.layout.tree import Tree, join
+from ihh_er.export.plates.samples import Samples, nested_samples
 from ihh_er.schema.spec import ColumnSpec, Spec
 from ihh_er.tables.cells.identifiers import folded_keys
 
@@ -45,13 +46,13 @@ def contents_of(layout: Layout, data: ExportData, picked: Picked = "all") -> Con
 
     A label that the layout lacks becomes the shared one. Rows with no parent are left out.
     """
-    return contents_and_keys(layout, data, picked)[0]
+    return samples_and_keys(layout, data, picked)[0][0]
 
 
-def contents_and_keys(
+def samples_and_keys(
     layout: Layout, data: ExportData, picked: Picked = "all"
-) -> tuple[Contents, pd.Index]:
-    """`contents_of`, and the real key of each row of the people's plate, in that plate's order.
+) -> tuple[Samples, pd.Index]:
+    """`contents_of` and any wider samples, and the real key of each of the people, in order.
 
     The index is named by the key's heading. With no key, it has the position of each person's
     first row in their file.
@@ -62,18 +63,21 @@ def contents_and_keys(
     tree = join(layout.parents, list(files.values()), keys, layout.links, layout.alike)
 
     homes = {name: plate.name for plate in layout.plates for name in plate.fields}
-    values: Rows = {}
+    values, sources = dict[str, Array](), dict[str, str]()
     for table in (table for table in layout.tables if table.plate):
         ancestors = tree.ancestry(table.name)
         for name, column in _fields_in(layout, table, files[table.name], tree, keys):
             if (home := homes[name]) != table.name:
                 column = commonest_in(ancestors[home], column, len(tree.rows[home]))
             values.setdefault(name, column)
+            sources.setdefault(name, table.name)
     contents = tree.contents(plates, {p: {n: values[n] for n in plates[p].fields} for p in plates})
+    marks = {name: file.samples for name, file in files.items()}
+    samples = nested_samples(layout.plates, contents, marks, sources)
     if layout.alike:
-        return contents, pd.Index(np.unique(tree.parent_rows[layout.counted], return_index=True)[1])
+        return samples, pd.Index(np.unique(tree.parent_rows[layout.counted], return_index=True)[1])
     own_keys = [key for key in keys if key.name == layout.people]
-    return contents, _index(own_keys, len(tree.rows[layout.people]))
+    return samples, _index(own_keys, len(tree.rows[layout.people]))
 
 
 def _index(keys: Sequence[Key], size: int) -> pd.Index:
@@ -169,7 +173,8 @@ def _read(table: OutputTable, reader: TableReader, fields: Mapping[str, Field]) 
         day = getattr(column.source, "day", None)
         day = None if day is None else reader.names[places[day]]
         columns.append(reader.column(place, dataclasses.replace(_rules(column, fields), day=day)))
-    return File(table.name, table.name, table.form, columns, Spec(), reader.parts)
+    file = File(table.name, table.name, table.form, columns, Spec(), reader.parts)
+    return file._replace(samples=reader.samples)
 
 
 def _plain_headings(table: OutputTable) -> dict[int, str]:

@@ -2,9 +2,10 @@
 
 Each person has a *rank* from 0 to 1, which is a hash of their key. A row has the rank of the row
 that it belongs to. The sample is all the rows below one rank, so its histories are whole.
-The people's own table may be kept up to a higher rank, since it has few rows for each.
+A table with far fewer rows for each person is kept up to a higher rank, which nests the samples.
 """
 
+import itertools
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -32,7 +33,8 @@ from ihh_er.tables.readers.table import Batch
 
 # Of one table. It is twice what a fit takes, so that labels are counted over more people than that.
 MOST_READ = 250_000
-_WIDER = 2  # times the sampled people, that make it worth learning their own table apart
+_WIDER = 2  # times the people of a sample, that make it worth learning some tables from another
+_ENOUGH_PEOPLE = 10_000  # to show a link between two things that one in twenty has, in 25 of them
 _LOST = 0.1  # of a table's rows. A sample of whole people is seldom that far from its share
 _BLANKS = ["", *(word.casefold() for word in READ_AS_BLANK)]
 
@@ -47,12 +49,14 @@ class Route(NamedTuple):
         column: The one that says whose a row is. With none, each row is a person.
         source: The table and the column in which its values are looked up. With none, they are the
             person's key.
+        needs: The tables without whose rows its own would not join.
     """
 
     table: str
     top: str
     column: str | None = None
     source: tuple[str, str] | None = None
+    needs: frozenset[str] = frozenset()
 
 
 def routes_of(
@@ -87,17 +91,23 @@ def routes_of(
                 yield from [Route(table, line[0], names[table][position])] if name == table else []
         yield from [Route(table, table)] if len(line) == 1 else []
 
+    def needs(table: str) -> frozenset[str]:
+        """A plate with no file of its own is made of the rows of all that have its key."""
+        own = (key for key in keys if key.name in parents and table in dict(key.places))
+        sharing = ([key.name] if key.name in names else dict(key.places) for key in own)
+        return frozenset(lineage(table, parents)).union(*sharing if parents[table] else ())
+
     waiting = [table for table in parents if table in names]
     while ready := next((route for table in waiting for route in options(table)), None):
-        if ready.source and routes[ready.source[0]][2:] == (ready.source[1], None):
+        if ready.source and routes[ready.source[0]][2:4] == (ready.source[1], None):
             ready = ready._replace(source=None)  # that column is the person's key itself
-        routes[ready.table] = ready
+        routes[ready.table] = ready._replace(needs=needs(ready.table))
         waiting.remove(ready.table)
     return list(routes.values())
 
 
 def sample_of_people(
-    tables: Tables, routes: Sequence[Route], cohorts: Mapping[str, Spec], may_widen: bool = False
+    tables: Tables, routes: Sequence[Route], cohorts: Mapping[str, Spec]
 ) -> dict[str, list[OpenFile]]:
     """The tables with the rows of as many people as fit in `MOST_READ` rows of each.
 
@@ -105,14 +115,13 @@ def sample_of_people(
 
     Args:
         cohorts: The spec of each table that has a `where`.
-        may_widen: Whether the people's own table keeps all the people that fit in it.
     """
     result = {
         x: [file.whole() for file in tables[x]] for x in tables.keys() - {r.table for r in routes}
     }
     for top in dict.fromkeys(route.top for route in routes):
         family = {route.table: route for route in routes if route.top == top}
-        result |= _Sample(tables, family, cohorts).files(may_widen)
+        result |= _Sample(tables, family, cohorts).files()
     return {name: result[name] for name in tables}
 
 
@@ -136,49 +145,56 @@ class _Sample:
     def __init__(
         self, tables: Tables, routes: Mapping[str, Route], cohorts: Mapping[str, Spec]
     ) -> None:
-        self._tables, self._routes, self._bound = tables, routes, 1.0
+        self._tables, self._routes = tables, routes
+        self._bounds, self._enough = dict[str, float](), 0.0  # the ranks up to which rows are kept
         self._kept, self._totals = dict[str, list[_Kept]](), dict[str, int]()
         self._cohort = [self._people_with(x, cohorts[x]) for x in routes if x in cohorts]
         for route in routes.values():
             self._read(route)
 
-    def files(self, may_widen: bool) -> dict[str, list[OpenFile]]:
-        kept = {name: [x.below(self._bound) for x in self._kept[name]] for name in self._routes}
-        sizes = {name: sum(len(x.rows) for x in kept[name]) for name in kept}
+    def files(self) -> dict[str, list[OpenFile]]:
+        ends, bounds = self._nested()
+        kept = {name: [x.below(bounds[name]) for x in self._kept[name]] for name in bounds}
         first = next(iter(kept))
-        if not sizes[first]:
+        if not len(ranks := _ranks(kept[first])):
             raise InputError("No one has a row that each `where` of the spec asks for. Widen one.")
-        share = sizes[first] / self._totals[first]
-        for name, route in self._routes.items():
-            if (
-                route.source
-                and not self._cohort
-                and sizes[name] < (1 - _LOST) * share * self._totals[name]
-            ):
-                logging.getLogger("ihh_er").warning(
-                    "About %s of the rows of %s have no match in %s, and are left out.",
-                    f"{1 - sizes[name] / share / self._totals[name]:.0%}",
-                    *map(quoted, (name, route.source[0])),
-                )
-        rows_read = sum(len(x.rows) for x in self._kept[first])
-        is_wider = (
-            may_widen and first == self._routes[first].top and rows_read > _WIDER * sizes[first]
-        )
-        kept[first] = self._kept[first] if is_wider else kept[first]
+        shares = {end: np.count_nonzero(ranks <= end) / self._totals[first] for end in ends}
         files = {name: list[OpenFile]() for name in kept}
-        for name in kept:
+        for name, route in self._routes.items():
+            if not self._cohort:
+                _warn_if_lost(route, _ranks(kept[name]), shares[bounds[name]] * self._totals[name])
             for file in self._tables[name]:
                 own = [x for x in kept[name] if x.file is file]
-                part = file.with_rows([x.cells for x in own], [x.rows for x in own], share)
-                if is_wider and name == first:
-                    part.is_sampled = np.concatenate([[], *(x.ranks for x in own)]) <= self._bound
+                part = file.with_rows(
+                    [x.cells for x in own], [x.rows for x in own], shares[ends[0]]
+                )
+                part.samples = np.searchsorted(ends, _ranks(own)) if ends[1:] else None
                 files[name].append(part)
         return files
 
+    def _nested(self) -> tuple[list[float], dict[str, float]]:
+        """Returns the rank at which each sample ends, and that of each table's widest."""
+        bounds = {name: min(self._bounds[name], self._limit(x)) for name, x in self._routes.items()}
+        for _, (name, route) in itertools.product(bounds, self._routes.items()):
+            bounds[name] = min(bounds.get(x, 1) for x in route.needs)
+        ends = [min(bounds.values())]
+        for bound in sorted({*bounds.values()}):
+            is_widest = bound == max(bounds.values())
+            ends += [bound] if bound > _WIDER * ends[0 if is_widest else -1] else []
+        return ends, {name: max(x for x in ends if x <= bounds[name]) for name in bounds}
+
+    def _limit(self, route: Route) -> float:
+        """Returns the rank past which more of a table's people are not worth their time."""
+        if route.table == route.top:
+            return 1
+        return max(min(self._bounds.values(), default=1), self._enough)
+
     def _read(self, route: Route) -> None:
-        """Keeps the rows up to the bound, and lowers that whenever they are too many."""
+        """Keeps the rows up to the table's bound, and lowers that whenever they are too many."""
         kept, self._totals[route.table] = self._kept.setdefault(route.table, []), 0
         known = self._ranks_of(*route.source) if route.source else None
+        above = self._bounds[route.source[0]] if route.source else 1
+        self._bounds[route.table] = min(self._limit(route), above)
         for file, cells, rows, ranks in self._batches(route, []):
             if known is not None:
                 ranks = np.append(known.to_numpy(), np.inf)[known.index.get_indexer(ranks)]
@@ -187,16 +203,18 @@ class _Sample:
             self._totals[route.table] += (
                 len(rows) if known is not None else int(np.isfinite(ranks).sum())
             )
-            kept.append(_Kept(file, cells, rows, ranks).below(self._bound))
+            kept.append(_Kept(file, cells, rows, ranks).below(self._bounds[route.table]))
             if sum(len(x.rows) for x in kept) > 2 * MOST_READ:
-                self._lower_bound(kept)
-        self._lower_bound(kept)
+                self._lower_bound(route.table)
+        self._lower_bound(route.table)
+        if route.table == route.top:
+            self._enough = np.append(np.sort(_ranks(kept)), 1)[: _ENOUGH_PEOPLE + 1][-1]
 
-    def _lower_bound(self, kept: list[_Kept]) -> None:
-        ranks = np.sort(np.concatenate([np.empty(0), *(x.ranks for x in kept)]))
+    def _lower_bound(self, table: str) -> None:
+        ranks = np.sort(_ranks(kept := self._kept[table]))
         if len(ranks) > MOST_READ:
-            self._bound = max(ranks[MOST_READ - 1], np.unique(ranks)[:FEWEST_PEOPLE][-1])
-            kept[:] = [x.below(self._bound) for x in kept]
+            self._bounds[table] = max(ranks[MOST_READ - 1], np.unique(ranks)[:FEWEST_PEOPLE][-1])
+            kept[:] = [x.below(self._bounds[table]) for x in kept]
 
     def _ranks_of(self, table: str, column: str) -> pd.Series:
         """The rank of each of a column's kept keys, by its hash."""
@@ -235,6 +253,21 @@ class _Sample:
                 parts.append(hashes[keys.get_indexer(_hashes(cells, file)) >= 0])
             wanted = np.concatenate(parts)
         return pd.Index(wanted).unique()
+
+
+def _ranks(kept: Sequence[_Kept]) -> Array:
+    return np.concatenate([np.empty(0), *(x.ranks for x in kept)])
+
+
+def _warn_if_lost(route: Route, ranks: Array, expected: float) -> None:
+    """Warns if a sample has fewer of a table's rows than the choice of its people explains."""
+    by_chance = 3 * np.linalg.norm(np.unique(ranks, return_counts=True)[1])
+    if route.source and len(ranks) + by_chance < (1 - _LOST) * expected:
+        logging.getLogger("ihh_er").warning(
+            "About %s of the rows of %s have no match in %s, and are left out.",
+            f"{1 - len(ranks) / expected:.0%}",
+            *map(quoted, (route.table, route.source[0])),
+        )
 
 
 def _holds(files: Sequence[OpenFile], spec: Spec) -> Array:

@@ -1,6 +1,7 @@
 """From an export's contents to the model of its plates, one plate at a time."""
 
 import functools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from ihh_er.base.arrays import Array, Rows
 from ihh_er.base.errors import InputError
 from ihh_er.base.threads import one_blas_thread
-from ihh_er.export.contents import Contents, Field, Plate
+from ihh_er.export.contents import Field, Plate, PlateRows
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.estimation import estimated
 from ihh_er.export.learning.invariants import Invariants, counting
@@ -19,7 +20,8 @@ from ihh_er.export.learning.survey import RealRows
 from ihh_er.export.plates.history import previous
 from ihh_er.export.plates.model import Inherited, PlateModel, Plates, count_name
 from ihh_er.export.plates.program import Context, Program, RecordedRun
-from ihh_er.export.plates.rows import at_most, everyone_in, people_of
+from ihh_er.export.plates.rows import at_most, people_of
+from ihh_er.export.plates.samples import Samples, sizes_of, stages
 from ihh_er.export.plates.steps import TimeStep
 from ihh_er.export.rules.deaths import ending_times, rules_of_endings
 from ihh_er.export.rules.names import split
@@ -33,85 +35,82 @@ _FEW = 10  # times `min_people`. With more people, the limits leave out under a 
 
 @one_blas_thread()
 def learn_plates(
-    plates: Sequence[Plate], contents: Contents, min_people: int, invariants: Invariants
+    plates: Sequence[Plate], samples: Samples, min_people: int, invariants: Invariants
 ) -> Plates:
     """Returns a model of each plate's count and rows, which keeps the invariants."""
-    declared = {plate.name: list[Expression]() for plate in plates}
-    for plate in plates:
-        for text in plate.never:
-            home, rule = _declared(text, plate, plates)
-            declared[home].append(rule)
-    sizes = {plate.name: len(contents[plate.name].parent) for plate in plates}
-    wider = _wider_tops(plates, contents)
-    contents, shortened = without_longest(plates, contents, min_people)
-    contents = at_most(plates, contents, _MOST_ROWS)
-    sampled = contents
-    contents, limited, blanked = without_rare_fields(plates, contents | wider, min_people)
-    people, family, models = people_of(plates, contents), Inherited(), {}
-    fields, labels = dict[str, Field](), dict[str, tuple[str, ...]]()
+    learner, sizes = _Learner(plates, min_people, invariants), sizes_of(plates, samples)
+    models, beyond, cut_rows, blanked = dict[str, PlateModel](), *(list[str]() for _ in range(3))
+    for earlier, own, sample in stages(plates, samples):
+        both, family = [*earlier, *own], Inherited()
+        contents, shortened = without_longest(both, sample, min_people)
+        contents = at_most(both, contents, _MOST_ROWS)
+        people = people_of(both, contents)
+        for plate in earlier:
+            family.observe(plate, contents[plate.name], models[plate.name])
+        protected = without_rare_fields(own, contents, people, min_people)
+        for plate in own:
+            rows, size = protected.contents[plate.name], sizes[plate.name]
+            models[plate.name] = learner.model(plate, rows, size, family, people)
+        beyond, blanked = beyond + protected.limited, blanked + protected.blanked
+        cut_rows += [plate.name for plate in own if plate.name in shortened]
+    marks = dict.fromkeys(beyond, 1), dict.fromkeys(cut_rows, 1)
+    model = Plates(models, min_people, *marks, tuple(blanked))
+    if sizes[plates[0].name] < _FEW * min_people and not any(plate.never for plate in plates):
+        _check_room(model, plates, sizes)
+    return model
 
-    def learned(real: RealRows, program: Program) -> tuple[Program, Rows]:
-        program, record = _learned(real, program, invariants)
-        labels.update(record.labels)
-        fields.update({x: f for x, f in real.plate.fields.items() if invariants.is_inherited(x)})
-        return program, {name: record.values[name] for name in program.shown}
 
-    def real_rows(plate: Plate, values: Rows, context: Context, owners: Array) -> RealRows:
-        above = {name: field for name, field in fields.items() if name in context.inherited}
-        own = {name: field for name, field in plate.fields.items() if name not in invariants.flags}
-        gate = Gate(owners, min_people)
-        return RealRows(replace(plate, fields=own), values, context, above, labels, gate)
+class _Learner:
+    """Learns plates in their order, and keeps the fields and labels that later ones inherit."""
 
-    for plate in plates:
-        (values, parent), count = contents[plate.name], None
+    def __init__(self, plates: Sequence[Plate], min_people: int, invariants: Invariants) -> None:
+        self._min_people, self._invariants = min_people, invariants
+        self._declared = [_declared(text, x, plates) for x in plates for text in x.never]
+        self._fields, self._labels = dict[str, Field](), dict[str, tuple[str, ...]]()
+
+    def model(
+        self, plate: Plate, rows: PlateRows, size: int, family: Inherited, people: Rows
+    ) -> PlateModel:
+        """Fits one plate, and adds its rows to the family."""
+        (values, parent), invariants, count = rows, self._invariants, None
         is_single = bool(plate.parent) and not np.any(np.diff(parent) == 0)
-        members = (
-            {}
-            if is_single
-            else invariants.members(plate, values, Gate(people[plate.name], min_people))
-        )
+        gate = Gate(people[plate.name], self._min_people)
+        members = {} if is_single else invariants.members(plate, values, gate)
         if plate.parent:
             counts, name = family.count(plate, parent), count_name(plate)
             of_counts = Plate(name, None, {name: Field(name, "number")})
             parents = family.of_parents(plate)
             others = {x: values for x, values in parents.inherited.items() if x != name}
-            real = real_rows(
-                of_counts, counts, parents._replace(inherited=others), people[plate.parent]
-            )
-            count, _ = learned(
-                real, functools.reduce(counting, members.values(), planned(real, ()))
-            )
-            count = _without_rules_of_memory(count)
+            parents = parents._replace(inherited=others)
+            real = self._real(of_counts, counts, parents, people[plate.parent])
+            program = functools.reduce(counting, members.values(), planned(real, ()))
+            count = _without_rules_of_memory(self._fitted(real, program)[0])
+            size = max(size, math.ceil(count.steps[0].high))
         context = family.context(plate, parent, is_single)
-        real = real_rows(plate, values, context, people[plate.name])
-        program = planned(real._replace(member=next(iter(members), None)), declared[plate.name])
+        real = self._real(plate, values, context, people[plate.name])
+        declared = [rule for home, rule in self._declared if home == plate.name]
+        program = planned(real._replace(member=next(iter(members), None)), declared)
         if not is_single:
             program = invariants.within_parents(program, plate, members)
-        program, shown = learned(real, invariants.with_flags(program, real))
+        program, shown = self._fitted(real, invariants.with_flags(program, real))
         endings = ending_times(real.plate, values, real.gate)
-        fields |= {name: replace(plate.fields[split(name)[0]], after=None) for name in endings}
-        models[plate.name] = PlateModel(sizes[plate.name], count, is_single, program, endings)
-        if plate.name in wider:  # the plates under it have only the sampled people
-            values, parent = sampled[plate.name]
-            people[plate.name], context = parent, family.context(plate, parent, is_single)
-            known = program.observe(context, values, {}).values
-            shown = {name: known[name] for name in program.shown}
-        family.add(plate, parent, context, shown, models[plate.name])
-    beyond, cut_rows = dict.fromkeys(limited, 1), dict.fromkeys(shortened, 1)
-    model = Plates(models, min_people, beyond, cut_rows, tuple(blanked))
-    if sizes[plates[0].name] < _FEW * min_people and not any(declared.values()):
-        _check_room(model, plates, sizes)
-    return model
+        self._fields |= {x: replace(plate.fields[split(x)[0]], after=None) for x in endings}
+        model = PlateModel(size, count, is_single, program, endings)
+        family.add(plate, parent, context, shown, model)
+        return model
 
+    def _real(self, plate: Plate, values: Rows, context: Context, owners: Array) -> RealRows:
+        above = {name: x for name, x in self._fields.items() if name in context.inherited}
+        own = {name: x for name, x in plate.fields.items() if name not in self._invariants.flags}
+        gate = Gate(owners, self._min_people)
+        return RealRows(replace(plate, fields=own), values, context, above, self._labels, gate)
 
-def _wider_tops(plates: Sequence[Plate], contents: Contents) -> Contents:
-    """Returns the rows of each top plate that has all its fields for more people than the rest."""
-    wider = Contents()
-    for plate in plates:
-        everyone = contents.get(everyone_in(plate.name))
-        if everyone and plate.fields.keys() <= everyone.values.keys():
-            wider |= at_most([plate], {plate.name: everyone}, _MOST_ROWS)
-    return wider
+    def _fitted(self, real: RealRows, program: Program) -> tuple[Program, Rows]:
+        program, record = _learned(real, program, self._invariants)
+        self._labels.update(record.labels)
+        fields = real.plate.fields.items()
+        self._fields |= {name: x for name, x in fields if self._invariants.is_inherited(name)}
+        return program, {name: record.values[name] for name in program.shown}
 
 
 def _without_rules_of_memory(count: Program) -> Program:

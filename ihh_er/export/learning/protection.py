@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ihh_er.base.arrays import Rows
 from ihh_er.export.contents import Contents, Plate
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.density import grid_and_limits
@@ -51,9 +52,11 @@ class Protected(NamedTuple):
     blanked: list[str]
 
 
-def without_rare_fields(plates: Sequence[Plate], contents: Contents, min_people: int) -> Protected:
+def without_rare_fields(
+    plates: Sequence[Plate], contents: Contents, people: Rows, min_people: int
+) -> Protected:
     """Blanks the fields that too few people have. Extremes stay, so that sums are learned whole."""
-    people, result = people_of(plates, contents), Protected({}, [], [])
+    result = Protected({}, [], [])
     for plate in plates:
         gate, values = Gate(people[plate.name], min_people), dict(contents[plate.name].values)
         for name, field in plate.fields.items():

@@ -103,6 +103,14 @@ class Inherited:
         for name, time in model.endings.items():
             self._pass_up(plate.name, name, evaluate(time, shown))
 
+    def observe(self, plate: Plate, rows: PlateRows, model: PlateModel) -> Rows:
+        """Records a plate's real rows, and returns every variable that its steps derive."""
+        self.count(plate, rows.parent)
+        context = self.context(plate, rows.parent, model.is_single)
+        known = model.rows.observe(context, rows.values, {}).values
+        self.add(plate, rows.parent, context, {x: known[x] for x in model.rows.shown}, model)
+        return known
+
     def _pass_up(self, plate: str, name: str, times: Array) -> None:
         """Gives each of the plate's ancestors the earliest of its rows' times."""
         if plate in self._parents:
@@ -152,14 +160,8 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
 
     def variables(self, plates: Sequence[Plate], contents: Contents) -> dict[str, Rows]:
         """Returns, for each plate, every variable that its steps derive from these rows."""
-        family, variables = Inherited(), {}
-        for plate in plates:
-            model, (values, parent) = self.models[plate.name], contents[plate.name]
-            family.count(plate, parent)
-            context = family.context(plate, parent, model.is_single)
-            variables[plate.name] = known = model.rows.observe(context, values, {}).values
-            family.add(plate, parent, context, {x: known[x] for x in model.rows.shown}, model)
-        return variables
+        family = Inherited()
+        return {x.name: family.observe(x, contents[x.name], self.models[x.name]) for x in plates}
 
     def log_probs(self, plates: Sequence[Plate], contents: Contents, top: str) -> Rows:
         """Returns the log-probability of each field and count, for each row of the plate `top`.

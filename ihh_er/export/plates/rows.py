@@ -6,17 +6,8 @@ import numpy as np
 
 from ihh_er.base.arrays import Array, take
 from ihh_er.export.contents import Contents, Plate, PlateRows
-from ihh_er.export.rules.names import part_of
 
 FEWEST_PEOPLE = 100  # that a sample keeps, however many rows each has
-
-
-def everyone_in(plate: str) -> str:
-    """Names the rows of a top plate's own table, if it was read for more people than the sample.
-
-    They are one more entry of the real `Contents`, with only the fields of that table.
-    """
-    return part_of(plate, "everyone")
 
 
 def people_of(plates: Sequence[Plate], contents: Contents) -> dict[str, Array]:

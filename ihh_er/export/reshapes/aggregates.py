@@ -54,6 +54,10 @@ class Aggregate(Reshape, frozen=True, tag="aggregate"):
     step: float = 0.0
     marks: tuple[float, ...] = ()
 
+    @property
+    def reads(self) -> set[str]:
+        return {self.plate, self.child}
+
     def computed(self, plates: PlateTree, contents: Contents) -> Array:
         owners = ancestor_rows(plates, contents, self.child, self.plate)
         each = contents[self.child].values[self.source] if self.source else np.ones(len(owners))
@@ -103,7 +107,7 @@ def find_aggregates(real: RealExport, plate: Plate) -> Iterator[Aggregate]:
     """Yields each field that the rows of a plate below give, but for typing errors."""
     fixed = {*real.declared, plate.sequence, *(name for x in plate.unique for name in x)}
     fixed |= {x.field for x in real.steps if isinstance(x, Aggregate)}
-    children = [x for x in real.below(plate) if real.has_siblings(x)]
+    children = [x for x in real.searched_below(plate) if real.has_siblings(x)]
     for name in (x for x in of_kind(plate, "number", "label") if x not in fixed):
         candidates = (x for child in children for x in _candidates(real, plate, name, child))
         for candidate in candidates:

@@ -1,5 +1,6 @@
 """An export's reshapes in a row: finding them, learning through them, and undoing them."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
@@ -12,6 +13,7 @@ from ihh_er.export.learning.invariants import Invariants
 from ihh_er.export.learning.plates import learn_plates
 from ihh_er.export.plates.model import Plates
 from ihh_er.export.plates.rows import at_most, joined
+from ihh_er.export.plates.samples import Samples, sizes_of, within
 from ihh_er.export.private.model import PrivatePlates
 from ihh_er.export.reshapes.aggregates import Aggregate, find_aggregates
 from ihh_er.export.reshapes.detached import Detached, find_detached
@@ -47,6 +49,7 @@ _SEARCHES: tuple[Callable[[RealExport, Plate], Iterable[AnyReshape]], ...] = (
     find_set,
     find_unique,
 )
+_OF_ROWS_BELOW = find_aggregates, find_levels  # which a sample may have for a wider one's plate
 
 
 class Reshapes(Struct, frozen=True, eq=False, omit_defaults=True):
@@ -80,12 +83,14 @@ class Reshapes(Struct, frozen=True, eq=False, omit_defaults=True):
         trees = self._trees(plates)
         contents = {
             plate.name: PlateRows(values | {ROW: np.arange(len(parent))}, parent)
-            for plate in plates
+            for plate in within(plates, contents)
             for values, parent in [contents[plate.name]]
         }
         for step, before, after in zip(self.steps, trees, trees[1:], strict=False):
             yield before, contents
-            contents = _of_fields(after, step.forward(before, contents), ROW)
+            if step.reads <= contents.keys():
+                contents = step.forward(within(before, contents), contents)
+            contents = _of_fields(after, contents, ROW)
         yield trees[-1], contents
 
     def forward(self, plates: PlateTree, contents: Contents) -> Contents:
@@ -103,11 +108,10 @@ class Reshapes(Struct, frozen=True, eq=False, omit_defaults=True):
             step.declare(before, invariants)
         return invariants
 
-    def learn(self, plates: PlateTree, contents: Contents, min_people: int) -> Plates:
+    def learn(self, plates: PlateTree, samples: Samples, min_people: int) -> Plates:
         """Fits a model to the reshaped rows. What it says of protection names the layout's own."""
         invariants = self.invariants(plates)
-        wider = {x: contents[x] for x in contents.keys() - {plate.name for plate in plates}}
-        rows = self.forward(plates, contents) | wider
+        rows = [self.forward(plates, contents) for contents in samples]
         model = learn_plates(self.plates(plates), rows, min_people, invariants)
         beyond = {field_of(name): 1 for name in model.beyond if name not in invariants.unwritten}
         blanked = tuple(name for name in model.blanked if name == field_of(name))
@@ -167,22 +171,33 @@ def _of_fields(plates: PlateTree, contents: Contents, *others: str) -> Contents:
     """Returns the rows of these plates alone, with the values of their fields and of the others."""
     return {
         x.name: PlateRows({k: values[k] for k in (*x.fields, *others)}, parent)
-        for x in plates
+        for x in within(plates, contents)
         for values, parent in [contents[x.name]]
     }
 
 
-def find_reshapes(plates: PlateTree, contents: Contents, min_people: int) -> Reshapes:
+def find_reshapes(plates: PlateTree, samples: Samples, min_people: int) -> Reshapes:
     """Returns the reshapes that the real rows call for. The search reads values, not headings."""
-    sizes = {plate.name: len(contents[plate.name].parent) for plate in plates}
-    real = RealExport(plates, at_most(plates, contents, _MOST_ROWS), min_people)
-    steps = list[AnyReshape]()
-    for search in _SEARCHES:
-        for name in [plate.name for plate in real.plates]:
-            for step in list(search(real, named(real.plates, name))):
-                one = Reshapes((step,))
-                shaped = one.plates(real.plates), one.forward(real.plates, real.contents)
-                steps.append(step)
-                real = RealExport(*shaped, min_people, tuple(steps))
-    steps += find_detached(real, contents)
+    sizes, steps = sizes_of(plates, samples), list[AnyReshape]()
+    samples = [at_most(within(plates, x), x, _MOST_ROWS) for x in samples]
+
+    def real(sample: int) -> RealExport:
+        wider = samples[sample + 1] if samples[sample + 1 :] else {}
+        return RealExport(plates, samples[sample], min_people, tuple(steps), wider)
+
+    def apply(found: Iterable[AnyReshape]) -> None:
+        nonlocal plates, samples
+        for step in list(found):
+            one = Reshapes((step,))
+            plates, samples = one.plates(plates), [one.forward(plates, x) for x in samples]
+            steps.append(step)
+
+    for search, sample in itertools.product(_SEARCHES, range(len(samples))[::-1]):
+        known = real(sample)
+        for name in [x.name for x in known.plates]:
+            known = known if len(known.steps) == len(steps) else real(sample)
+            if search in _OF_ROWS_BELOW or name not in known.wider:
+                apply(search(known, named(known.plates, name)))
+    for sample in range(1, len(samples)):
+        apply(find_detached(real(0), samples[sample]))
     return Reshapes(tuple(steps), sizes if steps else {})

@@ -1,4 +1,4 @@
-"""A person's fields that come from other tables, as one row of a plate under the person."""
+"""What a wider sample of people lacks comes last, so that the rest can be learned from that one."""
 
 from collections.abc import Iterator
 
@@ -6,48 +6,61 @@ import numpy as np
 from msgspec.structs import replace
 
 from ihh_er.export.contents import Contents, Plate, PlateRows
-from ihh_er.export.plates.rows import everyone_in
-from ihh_er.export.reshapes.reshape import (
-    PlateTree,
-    RealExport,
-    Reshape,
-    named,
-    with_plates,
-    with_values,
-)
+from ihh_er.export.reshapes.reshape import PlateTree, RealExport, Reshape, with_values
 from ihh_er.export.rules.names import part_of
 
 
 class Detached(Reshape, frozen=True, tag="detached"):
-    """Moves the fields that only the sampled people have, such as their flags and levels.
+    """Moves some plates to the end. Before them come the fields that they gave to other plates.
 
-    The fields that stay can then be learned from everyone in the people's own table.
+    Those fields, such as a visit's flags or a person's levels, become one row under their own.
+
+    Attributes:
+        plate: The first of the plates that are moved.
+        last: All of those plates.
+        fields: By the name of their plate.
     """
 
-    fields: tuple[str, ...]
+    last: tuple[str, ...]
+    fields: dict[str, tuple[str, ...]]
 
-    @property
-    def _below(self) -> str:
-        return part_of(self.plate, "from other tables")
+    def _below(self, name: str) -> str:
+        return part_of(name, f"from the last {len(self.last)} tables")
 
     def plates(self, plates: PlateTree) -> PlateTree:
-        plate = named(plates, self.plate)
-        own = {name: field for name, field in plate.fields.items() if name not in self.fields}
-        below = Plate(self._below, self.plate, {name: plate.fields[name] for name in self.fields})
-        return with_plates(plates, self.plate, replace(plate, fields=own), below)
+        def with_fields(plate: Plate, are_moved: bool) -> dict:
+            moved = self.fields.get(plate.name, ())
+            return {name: x for name, x in plate.fields.items() if (name in moved) == are_moved}
+
+        first = [x for x in plates if x.name not in self.last]
+        below = [Plate(self._below(x.name), x.name, with_fields(x, True)) for x in first]
+        return (
+            *(replace(plate, fields=with_fields(plate, False)) for plate in first),
+            *(plate for plate in below if plate.fields),
+            *(plate for plate in plates if plate.name in self.last),
+        )
 
     def forward(self, plates: PlateTree, contents: Contents) -> Contents:
-        values, people = contents[self.plate]
-        return contents | {self._below: PlateRows(values, np.arange(len(people)))}
+        return contents | {
+            self._below(name): PlateRows(values, np.arange(len(parent)))
+            for name in self.fields
+            for values, parent in [contents[name]]
+        }
 
     def inverse(self, plates: PlateTree, contents: Contents) -> Contents:
-        return with_values(contents, self.plate, contents[self._below].values)
+        for name in self.fields:
+            contents = with_values(contents, name, contents[self._below(name)].values)
+        return contents
 
 
-def find_detached(real: RealExport, read: Contents) -> Iterator[Detached]:
-    """Yields one for each top plate that was `read` for more people than its other tables were."""
-    for plate in real.plates:
-        if everyone := read.get(everyone_in(plate.name)):
-            fields = tuple(name for name in plate.fields if name not in everyone.values)
-            if fields and real.declared.isdisjoint(fields):
-                yield Detached(plate.name, fields)
+def find_detached(real: RealExport, wider: Contents) -> Iterator[Detached]:
+    """Yields the step after which the plates that a wider sample has are whole in it, and first."""
+    lacking = {
+        plate.name: tuple(x for x in plate.fields if x not in wider[plate.name].values)
+        for plate in real.plates
+        if plate.name in wider
+    }
+    fields = {name: x for name, x in lacking.items() if x and real.declared.isdisjoint(x)}
+    last = tuple(plate.name for plate in real.plates if plate.name not in wider)
+    if fields or last != tuple(plate.name for plate in real.plates[len(lacking) :]):
+        yield Detached(last[0], last, fields)

@@ -40,6 +40,10 @@ class Level(Reshape, frozen=True, tag="level"):
     sources: dict[str, str]
 
     @property
+    def reads(self) -> set[str]:
+        return {*self.sources}
+
+    @property
     def _name(self) -> str:
         return part_of(next(iter(self.sources.values())), "person's level")
 
@@ -65,7 +69,7 @@ class Level(Reshape, frozen=True, tag="level"):
 def find_levels(real: RealExport, top: Plate) -> Iterator[Level]:
     """Yields the levels of the numbers two or more plates down that persist most clearly."""
     sources, strengths = dict[tuple[str, str], dict[str, str]](), {}
-    for plate in () if top.parent else real.below(top):
+    for plate in () if top.parent else real.searched_below(top):
         for name in of_kind(plate, "number"):
             key = field_of(name), plate.fields[name].heading  # which the halves of a split share
             sources.setdefault(key, {})[plate.name] = name

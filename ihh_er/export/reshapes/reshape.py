@@ -1,5 +1,6 @@
 """What every reshape is, and what the search for one is given."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from ihh_er.export.contents import Contents, Plate, PlateRows
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.invariants import Invariants
 from ihh_er.export.plates.rows import people_of
+from ihh_er.export.plates.samples import within
 from ihh_er.export.rules.names import field_of, part_of
 from ihh_er.export.rules.never import parse_never
 from ihh_er.export.rules.terms import names_in
@@ -30,6 +32,11 @@ class Reshape(Struct, frozen=True, eq=False, omit_defaults=True):
     """
 
     plate: str
+
+    @property
+    def reads(self) -> set[str]:
+        """The plates that it needs. A sample of people that lacks one is left as it is."""
+        return {self.plate}
 
     def plates(self, plates: PlateTree) -> PlateTree:
         """Returns the plates as they are after it."""
@@ -102,12 +109,22 @@ def is_repeat(groups: Array) -> Array:
 
 @dataclass(frozen=True)
 class RealExport:
-    """The real rows, as the `steps` so far have left them."""
+    """One sample's real rows, as the `steps` so far have left them.
 
-    plates: PlateTree
+    Attributes:
+        whole: All the plates, whether or not the sample has them.
+        wider: Those that a sample of more people has too, and that are searched there.
+    """
+
+    whole: PlateTree
     contents: Contents
     min_people: int
     steps: tuple[Reshape, ...] = ()
+    wider: Collection[str] = ()
+
+    @cached_property
+    def plates(self) -> PlateTree:
+        return within(self.whole, self.contents)
 
     def has_had(self, kind: str, plate: str) -> bool:
         """Tells whether a step with this tag was applied to the plate, or to the one it halves."""
@@ -123,8 +140,8 @@ class RealExport:
     def declared(self) -> set[str]:
         """The fields that the spec's rules name, which must therefore stay as they are."""
         names = set[str]()
-        for plate in self.plates:
-            line = [named(self.plates, x) for x in lineage(self.plates, plate.name)[::-1]]
+        for plate in self.whole:
+            line = [named(self.whole, x) for x in lineage(self.whole, plate.name)[::-1]]
             fields = {name: field for x in line for name, field in x.fields.items()}
             names = names.union(*(names_in(parse_never(text, fields)) for text in plate.never))
             names |= {x for name, f in plate.fields.items() if f.after for x in (name, f.after)}
@@ -132,11 +149,16 @@ class RealExport:
 
     def below(self, plate: Plate) -> list[Plate]:
         """Lists the plate's descendants."""
-        return [x for x in self.plates if plate.name in lineage(self.plates, x.parent)]
+        return [x for x in self.whole if plate.name in lineage(self.whole, x.parent)]
+
+    def searched_below(self, plate: Plate) -> list[Plate]:
+        """Lists those of them whose widest sample this is."""
+        names = {x.name for x in self.below(plate)}.difference(self.wider)
+        return [x for x in self.plates if x.name in names]
 
     def is_referred_to(self, plate: Plate) -> bool:
         """Tells whether a link counts on the positions of the plate's rows."""
-        return any(field.refers == plate.name for x in self.plates for field in x.fields.values())
+        return any(field.refers == plate.name for x in self.whole for field in x.fields.values())
 
     def is_a_leaf(self, plate: Plate) -> bool:
         return not self.below(plate) and not self.is_referred_to(plate)

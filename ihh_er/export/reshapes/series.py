@@ -96,7 +96,7 @@ class Series(Reshape, frozen=True, tag="series"):
 def find_series(real: RealExport, plate: Plate) -> Iterator[Series]:
     """Yields a series for an export of one plate, if some of its fields never repeat together."""
     (values, rows), gate = real.contents[plate.name], real.gates[plate.name]
-    if len(real.plates) > 1 or not 0 < len(rows) * _FEWEST_CANDIDATES <= _MOST_DRAWN:
+    if len(real.whole) > 1 or not 0 < len(rows) * _FEWEST_CANDIDATES <= _MOST_DRAWN:
         return
     found = [x.fields for x in combinations(plate, values, rows * 0, gate) if not x.repeatable]
     found += [(x,) for x in of_kind(plate, "time") if _fills_its_range(values[x], plate.fields[x])]

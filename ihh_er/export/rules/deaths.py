@@ -17,6 +17,7 @@ from ihh_er.export.contents import Contents, Field, Plate
 from ihh_er.export.gate import Gate
 from ihh_er.export.plates.history import previous
 from ihh_er.export.plates.rows import people_of, places
+from ihh_er.export.plates.samples import Samples, widest, within
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_enough, typing_errors
 from ihh_er.export.rules.names import part_of, split
 from ihh_er.export.rules.terms import Expression, TableLookup, evaluate, term
@@ -131,7 +132,17 @@ def ending_times(plate: Plate, values: Rows, gate: Gate) -> dict[str, Expression
     return found
 
 
-def endings_first(plates: Sequence[Plate], real: Contents, min_people: int) -> tuple[Plate, ...]:
+def plates_with_endings(plates: Sequence[Plate], samples: Samples, min_people: int) -> set[str]:
+    def has_one(name: str) -> bool:
+        sample = widest(samples, name)
+        own = {plate.name: plate for plate in within(plates, sample)}
+        gate = Gate(people_of([*own.values()], sample)[name], min_people)
+        return bool(ending_times(own[name], sample[name].values, gate))
+
+    return {plate.name for plate in plates if has_one(plate.name)}
+
+
+def endings_first(plates: Sequence[Plate], real: Contents, ended: set[str]) -> tuple[Plate, ...]:
     """Reorders a person's tables, so that those with an ending are drawn before those it ends.
 
     A table with at most one row for each person stays first, and one with links to others stays.
@@ -144,10 +155,9 @@ def endings_first(plates: Sequence[Plate], real: Contents, min_people: int) -> t
 
     def place(line: tuple[str, ...]) -> tuple[int, bool]:
         branch = branches[line]
-        gates = {x.name: Gate(people[x.name], min_people) for x in branch}
-        has_ending = any(ending_times(x, real[x.name].values, gates[x.name]) for x in branch)
+        has_ending = any(plate.name in ended for plate in branch)
         has_links = any(field.refers for x in branch for field in x.fields.values())
-        is_early = gates[line[-1]].rows_each == 1 or (has_ending and not has_links)
+        is_early = Gate(people[line[-1]], 1).rows_each == 1 or (has_ending and not has_links)
         return list(lines).index(line[0]), not is_early
 
     return tuple(plate for line in sorted(branches, key=place) for plate in branches[line])

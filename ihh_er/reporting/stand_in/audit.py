@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import bdtrc
 
 from ihh_er.base.arrays import Array
-from ihh_er.export.contents import DAY, Contents
+from ihh_er.export.contents import DAY
 from ihh_er.export.files.names import is_a_titled_name, mentions_a_person
 from ihh_er.export.gate import Gate
 from ihh_er.export.layout import Layout, Value, real_strings
@@ -19,10 +19,11 @@ from ihh_er.export.model import Export
 from ihh_er.export.plates.conditional import Conditional, Tilt
 from ihh_er.export.plates.model import Inherited, Plates
 from ihh_er.export.plates.program import Program, RecordedRun
+from ihh_er.export.plates.rows import people_of
+from ihh_er.export.plates.samples import PlatesOfSample, Samples, stages, values_of
 from ihh_er.export.plates.scale import Predictors, Scale
 from ihh_er.export.plates.steps import Step
 from ihh_er.export.plates.trace import Observation
-from ihh_er.export.reshapes.reshape import RealExport
 from ihh_er.export.rules.names import field_of
 from ihh_er.export.rules.terms import Expression, TableLookup, Term, evaluate
 from ihh_er.guess import headings
@@ -39,30 +40,41 @@ _ROOM = 2
 _LEAP = 10  # times the density next door, and steps with no other value; set by hand
 
 
-def audit(export: Export, real: Contents) -> dict[Kind, list[str]]:
+def audit(export: Export, samples: Samples) -> dict[Kind, list[str]]:
     """For each kind of leak that the model has, the columns that it is in."""
-    layout, model, reshapes, family = export.layout, export.plates, export.reshapes, Inherited()
+    layout, model, reshapes = export.layout, export.plates, export.reshapes
     if not isinstance(model, Plates):
         return {}
-    leaks = list(_in_texts(layout, real, RealExport(layout.plates, real, model.min_people).gates))
-    plates, real = reshapes.plates(layout.plates), reshapes.forward(layout.plates, real)
-    gates = RealExport(plates, real, model.min_people).gates
-    labels = {name: field.labels for plate in plates for name, field in plate.fields.items()}
+    leaks, plates = (
+        list(_in_texts(layout, samples, model.min_people)),
+        reshapes.plates(layout.plates),
+    )
+    for stage in stages(plates, [reshapes.forward(layout.plates, x) for x in samples]):
+        leaks += _in_stage(model, stage)
+    columns, fields = dict[Kind, list[str]](), layout.fields
+    for kind, name in dict.fromkeys((kind, field_of(name)) for kind, name in leaks):
+        of_others = f"the rows of {name}" if name in model.models and kind != "text" else name
+        columns.setdefault(kind, []).append(fields[name].heading if name in fields else of_others)
+    return columns
+
+
+def _in_stage(model: Plates, stage: PlatesOfSample) -> Iterator[Leak]:
+    (earlier, plates, real), family = stage, Inherited()
+    people = people_of([*earlier, *plates], real)
+    gates = {name: Gate(owners, model.min_people) for name, owners in people.items()}
+    labels = {name: x.labels for plate in (*earlier, *plates) for name, x in plate.fields.items()}
+    for plate in earlier:
+        family.observe(plate, real[plate.name], model.models[plate.name])
     for plate in plates:
         own, (values, parent) = model.models[plate.name], real[plate.name]
         if own.count and plate.parent:
             counts = family.count(plate, parent)
             record = own.count.observe(family.of_parents(plate), counts, {})
-            leaks += _in_program(own.count, record, gates[plate.parent])
+            yield from _in_program(own.count, record, gates[plate.parent])
         context = family.context(plate, parent, own.is_single)
         record = own.rows.observe(context, values, labels)
         family.add(plate, parent, context, {x: record.values[x] for x in own.rows.shown}, own)
-        leaks += _in_program(own.rows, record, gates[plate.name])
-    columns, fields = dict[Kind, list[str]](), layout.fields
-    for kind, name in dict.fromkeys((kind, field_of(name)) for kind, name in leaks):
-        of_others = f"the rows of {name}" if name in gates and kind != "text" else name
-        columns.setdefault(kind, []).append(fields[name].heading if name in fields else of_others)
-    return columns
+        yield from _in_program(own.rows, record, gates[plate.name])
 
 
 def _rare(values: Array, gate: Gate, fewest_rows: int = 1) -> Array:
@@ -71,7 +83,7 @@ def _rare(values: Array, gate: Gate, fewest_rows: int = 1) -> Array:
     return np.setdiff1d(distinct[rows >= fewest_rows], gate.common(values))
 
 
-def _in_texts(layout: Layout, real: Contents, gates: dict[str, Gate]) -> Iterator[Leak]:
+def _in_texts(layout: Layout, real: Samples, min_people: int) -> Iterator[Leak]:
     """Names of people, and the labels and value labels of a few."""
     for (file, heading), texts in real_strings(layout).items():
         is_of_names = are_names(texts, heading) and not headings.names_a_place(file)
@@ -81,14 +93,16 @@ def _in_texts(layout: Layout, real: Contents, gates: dict[str, Gate]) -> Iterato
     for column in (column for table in layout.tables for column in table.columns):
         if isinstance(source := column.source, Value) and not source.is_made_up:
             name, plate = source.field, homes[source.field]
-            labels, gate = plate.fields[name].labels, gates[plate.name]
+            labels = plate.fields[name].labels
             # The columns of one list of codes share their labels, and so their people.
             is_listed = labels and source.has_prefixes
             names = (
                 [x for x, f in plate.fields.items() if f.labels == labels] if is_listed else [name]
             )
-            values = np.concatenate([real[plate.name].values[x] for x in names])
-            rare = _rare(values, Gate(np.tile(gate.people, len(names)), gate.min_people))
+            values, people = np.hstack(
+                [values_of(layout.plates, real, plate.name, x) for x in names]
+            )
+            rare = _rare(values, Gate(people.astype(int), min_people))
             if labels:
                 is_named = any(labels[int(code)] != source.shared for code in rare)
             else:

@@ -12,12 +12,12 @@ from ihh_er.export.gate import Gate
 from ihh_er.export.layout import Change, OutputTable, Value
 from ihh_er.export.model import Export
 from ihh_er.export.plates.model import Plates
-from ihh_er.export.plates.rows import only, people_of
+from ihh_er.export.plates.rows import only
+from ihh_er.export.plates.samples import Samples, values_of
 from ihh_er.network.noise_statement import guarantee
 from ihh_er.network.provenance import Privacy
 from ihh_er.reporting.comparing.detector import FEWEST_PEOPLE
 from ihh_er.reporting.comparing.membership import Membership, membership
-from ihh_er.reporting.stand_in.views import Both
 
 MOST_EPSILON = 3  # at which even odds can become twenty to one, the usual mark of a finding
 _ENOUGH_MEMBERS = 2_000  # to score, which know a share to 1 point
@@ -58,14 +58,17 @@ def treatments(model: Export) -> dict[str, list[Treatment]]:
     return {table.form.file_name: list(of_table(table)) for table in layout.tables}
 
 
-def too_extreme(plates: Sequence[Plate], both: Both, min_people: int) -> list[str]:
+def too_extreme(
+    plates: Sequence[Plate], real: Samples, drawn: Contents, min_people: int
+) -> list[str]:
     """The fields in which a synthetic value goes further than so many real people's do."""
-    people, names = people_of(plates, both[0]), []
+    names = []
     for plate in plates:
-        real, synthetic = (contents[plate.name].values for contents in both)
         for name in (name for name, field in plate.fields.items() if field.kind != "label"):
-            low, high = Gate(people[plate.name], min_people).reach(real[name])
-            if ((synthetic[name] < low) | (synthetic[name] > high)).any():
+            values, people = values_of(plates, real, plate.name, name)
+            low, high = Gate(people, min_people).reach(values)
+            synthetic = drawn[plate.name].values[name]
+            if ((synthetic < low) | (synthetic > high)).any():
                 names.append(name)
     return names
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ihh_er.export.contents import Plate
 from ihh_er.export.files import ExportData
 from ihh_er.export.gate import Gate
-from ihh_er.export.layout import Identifier, contents_of, real_strings, with_keys
+from ihh_er.export.layout import Identifier, contents_of, real_strings, samples_and_keys, with_keys
 from ihh_er.export.layout.keys import unused_name
 from ihh_er.export.layout.layout import KeyColumns
 from ihh_er.export.model import Export
@@ -40,9 +40,10 @@ def stand_in_page(model: Export, data: ExportData, stand_in: ExportData | None) 
         stand_in = _drawn(replace(model, layout=with_keys(model.layout)))
     tree, model = model.layout.tree(), _counting_people(model, data)
     layout, min_people = model.layout, model.plates.min_people
-    real = contents_of(layout, data, "a sample of the cohort")
+    samples, _ = samples_and_keys(layout, data, "a sample of the cohort")
+    real = samples[0]
     everything = real, contents_of(layout, stand_in, "a sample")
-    leaks = audit(model, real)
+    leaks = audit(model, samples)
     compared = StandInChecks(layout, everything, min_people, leaks.get("text", []))
     plates, both, views = compared.plates, compared.both, compared.views
     people = whole_people(plates, layout.people, both, min_people)
@@ -61,7 +62,7 @@ def stand_in_page(model: Export, data: ExportData, stand_in: ExportData | None) 
         "visits": compared.visits,
         "detections": lambda: _detections(views, people if has_people else None),
         "copies": lambda: copies(people),
-        "too_extreme": lambda: too_extreme(plates, everything, min_people),
+        "too_extreme": lambda: too_extreme(plates, samples, everything[1], min_people),
         "held_out": lambda: None if model.privacy else held_out(model, both[0]),
     }
     return render(

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import ihh_er as ihh
-from ihh_er.export.layout import contents_and_keys, contents_of
+from ihh_er.export.layout import contents_of, samples_and_keys
 
 
 @pytest.fixture
@@ -72,7 +72,7 @@ def test_the_diagram_nests_the_plates_and_keeps_text_as_text(hospital, laid_out)
 def test_each_person_comes_with_their_real_key(hospital, laid_out, is_flat):
     data = hospital.flat if is_flat else hospital.tables(patients=hospital.patients[::-1])
     layout = laid_out(data).layout
-    contents, keys = contents_and_keys(layout, data)
+    (contents,), keys = samples_and_keys(layout, data)
     births = pd.to_datetime(contents[layout.people].values["dob"], unit="s")
     assert keys.name == "patient_id"
     assert (births == hospital.patients.set_index("patient_id")["dob"][keys]).all()

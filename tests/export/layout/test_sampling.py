@@ -5,9 +5,11 @@ import pytest
 
 import ihh_er as ihh
 from ihh_er.cli.main import main
-from ihh_er.export.layout import contents_of
+from ihh_er.export.layout import contents_of, samples_and_keys
 from ihh_er.export.layout.sampling import MOST_READ
+from ihh_er.export.learn import learn_contents
 from ihh_er.guess.export import guessed
+from ihh_er.reporting.stand_in.audit import audit
 
 
 def warehouse(people, visits_each=2, results_each=3):
@@ -62,7 +64,7 @@ def large():
     ],
 )
 def test_a_sample_has_each_of_its_people_whole(large, shaped, caplog):
-    layout, contents = guessed(shaped(large)).laid_out()
+    layout, (contents,) = guessed(shaped(large)).laid_out()
     people, results = len(contents[layout.people].parent), len(contents["results"].parent)
     assert MOST_READ - 6 <= results <= MOST_READ + 6
     assert results == 6 * people
@@ -74,7 +76,7 @@ def test_a_sample_has_each_of_its_people_whole(large, shaped, caplog):
 
 @pytest.mark.parametrize("rows", [MOST_READ, MOST_READ + 1])
 def test_a_table_is_read_whole_up_to_the_limit(rows):
-    layout, contents = guessed(pd.DataFrame({"dose": np.arange(rows) % 7 / 2})).laid_out()
+    layout, (contents,) = guessed(pd.DataFrame({"dose": np.arange(rows) % 7 / 2})).laid_out()
     assert len(contents["rows"].parent) == MOST_READ
     assert layout.counts == {"rows": f"{rows:,}"}
     assert any("random" in remark for remark in layout.remarks()) == (rows > MOST_READ)
@@ -87,14 +89,14 @@ def test_what_comes_only_after_the_first_rows_is_kept():
         {"MRN": np.tile(numbers, 2), "troponin": rng.lognormal(size=2 * people).round(2)}
     )
     rows.loc[:people, "troponin"] = np.nan
-    layout, contents = guessed(rows).laid_out()
+    layout, (contents,) = guessed(rows).laid_out()
     assert len(contents["rows"].parent) == 2 * len(contents[layout.people].parent)
     assert np.isnan(contents["rows"].values["troponin"]).mean() == pytest.approx(0.5, abs=0.001)
 
 
 def test_a_few_people_with_very_many_rows_are_all_read():
     tables = warehouse(60, 2, 2_500)
-    assert len(guessed(tables).laid_out()[1]["patients"].parent) == 60
+    assert len(guessed(tables).laid_out()[1][0]["patients"].parent) == 60
 
 
 def allergies_of(patients):
@@ -124,8 +126,50 @@ def test_the_people_s_own_table_is_learned_from_all_of_them(results_each):
     latex = drawn["allergies"].query("allergen == 'Latex'").merge(drawn["patients"])
     assert (latex["sex"] == "F").mean() == pytest.approx(0.8, abs=0.15)
     assert not drawn["allergies"].duplicated().any()
+    assert audit(model, samples_and_keys(model.layout, tables, "a sample")[0]) == {}
     top = model.plates.models["patients"].rows.conditionals["home"]
     assert top.scale.counts.sum() == people
+
+
+def with_a_chart(people, readings_each):
+    """A drug follows a diagnosis that few have. Each visit has a long chart, and a peak of it."""
+    tables, rng = warehouse(people, 2, 1), np.random.default_rng(3)
+    visits = tables["visits"]
+    has = rng.random((len(visits), 4)) < [0.03, 0.4, 0.4, 0.4]
+    given = rng.random((len(visits), 3)) < np.where(has[:, :1], [0.8, 0.4, 0.4], [0.02, 0.4, 0.4])
+    for name, column, flags, labels in [
+        ("diagnoses", "illness", has, ["Gout", "Cough", "Rash", "Fever"]),
+        ("drugs", "drug", given, ["Colchicine", "Saline", "Aspirin"]),
+    ]:
+        visit, label = np.nonzero(flags)
+        rows = {"visit_id": visits["visit_id"].to_numpy()[visit], column: np.take(labels, label)}
+        tables[name] = pd.DataFrame(rows)
+    visit = np.arange(len(visits)).repeat(readings_each)
+    pulse = rng.normal(np.where(visits["ward"] == "Surgery", 90, 70)[visit], 5).round()
+    chart = pd.DataFrame({"visit_id": visits["visit_id"].to_numpy()[visit], "pulse": pulse})
+    chart["monitor"] = rng.choice(["Bedside", "Portable"], len(visits))[visit]
+    peaks = visits["visit_id"].map(chart.groupby("visit_id")["pulse"].max())
+    return tables | {"visits": visits.assign(peak=peaks), "chart": chart}
+
+
+@pytest.mark.parametrize("people", [4_000, pytest.param(30_000, marks=pytest.mark.study)])
+def test_a_very_large_table_does_not_take_people_from_the_others(people):
+    tables = with_a_chart(people, 200 if people < 10_000 else 100)
+    layout, samples = guessed(tables).laid_out()
+    assert samples_and_keys(layout, tables, "a sample")[0][1].keys() == tables.keys() - {"chart"}
+    assert len(samples[1]["visits"].parent) == pytest.approx(2 * min(people, 10_000), abs=2)
+    model = learn_contents(layout, samples)
+    assert audit(model, samples) == {}
+    assert model.sizes() == {x: pytest.approx(len(tables[x]), rel=0.03) for x in tables}
+    drawn = ihh.synthesize(jax.random.key(0), model, 1_500)
+    with_gout = drawn["diagnoses"].query("illness == 'Gout'")["visit_id"]
+    treated = drawn["drugs"].query("drug == 'Colchicine'")["visit_id"]
+    assert with_gout.isin(treated).mean() == pytest.approx(0.8, abs=0.1)
+    chart = drawn["chart"].merge(drawn["visits"])
+    means = chart.groupby(chart["ward"] == "Surgery")["pulse"].mean()
+    np.testing.assert_allclose(means, [70, 90], atol=1)
+    assert chart.groupby("visit_id")["monitor"].nunique().eq(1).all()
+    assert chart.groupby("visit_id")["pulse"].transform("max").eq(chart["peak"]).all()
 
 
 def test_rows_that_join_nothing_are_told_of(large, caplog):
@@ -155,7 +199,7 @@ def test_a_stand_in_of_a_sample_has_the_full_size_and_the_written_spec_gives_it_
 def test_a_cohort_is_the_people_with_a_row_for_each_where_and_all_of_their_rows(people):
     tables = warehouse(people)
     wheres = {"results": "value > 6.5", "visits": "ward in ['Burns', 'Surgery']"}
-    layout, contents = guessed(
+    layout, (contents,) = guessed(
         tables, {"tables": {x: {"where": wheres[x]} for x in wheres}}
     ).laid_out()
     rows = as_one_table(tables)["results"]

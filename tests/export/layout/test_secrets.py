@@ -12,7 +12,7 @@ import pytest
 from faker import Faker
 
 import ihh_er as ihh
-from ihh_er.export.layout import contents_and_keys, contents_of, real_strings, with_keys
+from ihh_er.export.layout import contents_of, real_strings, samples_and_keys, with_keys
 
 N = 400
 
@@ -270,7 +270,7 @@ def test_an_ignored_key_still_protects_and_is_blank(one_returns):
     assert out.shows("Kuru", "ZZ9", *one_returns["MRN"]) == []
     assert out.tables["rows"]["MRN"].isna().all()
     assert str(out.model).startswith('Rows with the same "MRN" count as one person.\n')
-    assert set(contents_and_keys(out.model.layout, one_returns)[1]) == set(one_returns["MRN"])
+    assert set(samples_and_keys(out.model.layout, one_returns)[1]) == set(one_returns["MRN"])
 
 
 def test_an_ignored_key_still_links_files(hospital, laid_out):
@@ -291,7 +291,7 @@ def test_rows_with_one_birth_date_and_postcode_are_one_person(ignored, one_retur
     assert str(out.model).startswith(first)
     assert len(out.tables["rows"]) == 3_000
     firsts = rows.drop_duplicates(["Birth date", "Postcode"]).index
-    assert contents_and_keys(out.model.layout, rows)[1].tolist() == firsts.tolist()
+    assert samples_and_keys(out.model.layout, rows)[1].tolist() == firsts.tolist()
 
 
 def test_n_counts_the_rows_of_a_file_with_no_key(rng):

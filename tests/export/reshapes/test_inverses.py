@@ -47,8 +47,8 @@ def assert_each_is_undone(plates, contents, reshapes):
 @pytest.mark.parametrize("name", EXPORTS)
 def test_each_reshape_is_undone_by_its_inverse(name, seed):
     make, expected = EXPORTS[name]
-    layout, contents = guessed(make(seed), {"min_people": 1}, None).laid_out()
-    reshapes = find_reshapes(layout.plates, contents, 1)
+    layout, (contents,) = guessed(make(seed), {"min_people": 1}, None).laid_out()
+    reshapes = find_reshapes(layout.plates, [contents], 1)
     assert {type(step).__name__ for step in reshapes.steps} == expected
     assert_each_is_undone(layout.plates, contents, reshapes)
 
@@ -78,7 +78,7 @@ def test_a_split_takes_the_rows_below_with_it_and_a_panel_may_repeat_a_test(seed
             {"day": np.sort(rng.random(visits.sum()))}, np.arange(60).repeat(visits)
         ),
     }
-    reshapes = find_reshapes(plates, contents, 5)
+    reshapes = find_reshapes(plates, [contents], 5)
     assert [type(x).__name__ for x in reshapes.steps] == ["LinkSplit", "ResultPanel", "ResultPanel"]
     assert {x.name: x.parent for x in reshapes.plates(plates)}["orders"] == "visits"
     assert_each_is_undone(plates, contents, reshapes)
@@ -106,7 +106,7 @@ def test_the_tests_of_an_occasion_come_back_in_their_order_or_in_none(is_shuffle
     values = {"test": tests, "value": rng.random(len(tests))}
     parent = np.arange(300).repeat(list(map(len, lists)))
     contents = {"people": PlateRows({}, np.arange(300)), "results": PlateRows(values, parent)}
-    reshapes = find_reshapes(plates, contents, 5)
+    reshapes = find_reshapes(plates, [contents], 5)
     again = reshapes.inverse(plates, reshapes.forward(plates, contents))["results"].values["test"]
     in_order = [np.mean(x == np.concatenate(lists)) for x in (tests, again)]
     assert in_order[1] == pytest.approx(in_order[0], abs=0.06 * is_shuffled)

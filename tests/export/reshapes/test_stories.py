@@ -18,8 +18,8 @@ KEY = jax.random.key(0)
 @pytest.fixture(scope="module")
 def learned():
     real = practice.practice(800)
-    layout, contents = guessed(real, None, None).laid_out()
-    return real, contents, learn_contents(layout, contents)
+    layout, (contents,) = guessed(real, None, None).laid_out()
+    return real, contents, learn_contents(layout, [contents])
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +127,7 @@ def test_rules_name_the_layouts_plates_and_mark_its_rows(learned):
 
 def test_the_audit_finds_nothing_and_a_saved_model_draws_the_same(learned, tmp_path):
     _, contents, model = learned
-    assert audit(model, contents) == {}
+    assert audit(model, [contents]) == {}
     ihh.save(model, tmp_path / "model.json")
     first, second = (ihh.synthesize(KEY, x, 50) for x in (model, ihh.load(tmp_path / "model.json")))
     assert all(first[name].equals(second[name]) for name in first)
