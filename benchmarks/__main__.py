@@ -86,6 +86,7 @@ def main() -> None:
         "bnlearn",
         "duckdb",
         "dpmm",
+        "mostlyai_sdk",
         *PEERS,
     ]
     print(f"Python {platform.python_version()} on {os.cpu_count()} {platform.machine()} cores.")

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 HERE = Path(__file__).parent
-_DISTRIBUTIONS = {"mostlyai": "mostlyai-engine"}
+_DISTRIBUTIONS = {"mostlyai": "mostlyai-engine", "mostlyai_sdk": "mostlyai"}
 
 
 class ContenderFailed(SystemExit):
@@ -22,7 +22,7 @@ class ContenderFailed(SystemExit):
 
 def _python(contender: str) -> str:
     """Peers whose requirements clash with ours can live in another environment."""
-    is_synthesizer = contender in ("mostlyai", "arfpy", "sdv", "dpmm")
+    is_synthesizer = contender in ("mostlyai", "mostlyai_sdk", "arfpy", "sdv", "dpmm")
     return (is_synthesizer and os.environ.get("PEERS_PYTHON")) or sys.executable
 
 

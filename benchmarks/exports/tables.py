@@ -16,7 +16,7 @@ from benchmarks.exports.scores import Scorer
 from benchmarks.launch import ContenderFailed, measure, version
 from benchmarks.timings import duration, lead
 
-CONTENDERS = ("ihh_er", "mostlyai", "sdv")
+CONTENDERS = ("ihh_er", "mostlyai", "mostlyai_sdk", "sdv")
 SEEDS = 3
 GENERATED = Layout(
     "visits",
