@@ -10,19 +10,22 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
+from ihh_er.base.arrays import Array
 from ihh_er.export.files.columns import Cells
 from ihh_er.export.files.storage import Code
 from ihh_er.tables.readers.sas_stata_spss import code_as_text
 from ihh_er.tables.readers.sources import SasStataSpssTable
 
 
-def with_codes(cells: Cells, tables: Sequence[SasStataSpssTable]) -> Cells:
-    """A column of a table's files, with its coded blanks and its value labels."""
-    columns = [(table, table.frame.columns[table.position(cells.heading) or 0]) for table in tables]
-    stored = pd.concat([table.stored_codes[x] for table, x in columns], ignore_index=True)
-    is_blank = np.concatenate([table.frame[x].isna() for table, x in columns])
+def with_codes(cells: Cells, tables: Sequence[tuple[SasStataSpssTable, Array]]) -> Cells:
+    """A column of some rows of a table's files, with its coded blanks and its value labels."""
+    columns = [(x, x.frame.columns[x.position(cells.heading) or 0], rows) for x, rows in tables]
+    stored = pd.concat(
+        [x.stored_codes[name].iloc[rows] for x, name, rows in columns], ignore_index=True
+    )
+    is_blank = np.concatenate([x.frame[name].iloc[rows].isna() for x, name, rows in columns])
     codebook: dict[Code, str] = {}
-    for table, column in columns:
+    for table, column, _ in columns:
         codebook = table.dictionary.variable_value_labels.get(column, {}) | codebook
     # Of two codes with one label, the commoner comes last, and so is the one that is written.
     used = stored[~is_blank].value_counts(ascending=True).index.tolist()

@@ -115,8 +115,13 @@ class OpenFile(Table):
         for start in range(0, self.size, BATCH_ROWS):
             yield [self.columns[i][start : start + BATCH_ROWS] for i in positions]
 
+    @property
+    def rows(self) -> Array:
+        """The position of each of its rows in the source."""
+        return np.arange(self.size) if self._rows is None else self._rows
+
     def row_numbers(self, rows: Sequence[int]) -> list[object]:
-        return self.source.row_numbers(rows if self._rows is None else self._rows[rows].tolist())
+        return self.source.row_numbers(self.rows[list(rows)].tolist())
 
     def as_typed(self, cells: pa.Array) -> pa.Array:
         return self.source.as_typed(cells)

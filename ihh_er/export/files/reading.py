@@ -127,7 +127,7 @@ class TableReader:
         reader = ColumnReader(first.source.header[position], parts, rules, first.form[1][position])
         stores_clocks = isinstance(first.source, Worksheet | SasStataSpssTable)
         cells = reader.as_empty() if is_blanked else reader.read(may_be_clock=stores_clocks)
-        coded = [x.source for x in self.files if isinstance(x.source, SasStataSpssTable)]
+        coded = [(x.source, x.rows) for x in self.files if isinstance(x.source, SasStataSpssTable)]
         return with_codes(cells, coded) if len(coded) == len(self.files) else cells
 
 

@@ -115,7 +115,7 @@ class _Builder:
         for name, copied in listed_columns(lookups, self._shared).items():
             tables.append(OutputTable(name, files[name].form, None, copied))
         contents = tree.contents(plates, self._fields.values)
-        marks = {name: file.samples for name, file in files.items()}
+        marks = tree.marks(files)
         samples = nested_samples([*plates.values()], contents, marks, self._fields.files)
         layout = Layout(
             plates=tuple(plates.values()),

@@ -72,8 +72,7 @@ def samples_and_keys(
             values.setdefault(name, column)
             sources.setdefault(name, table.name)
     contents = tree.contents(plates, {p: {n: values[n] for n in plates[p].fields} for p in plates})
-    marks = {name: file.samples for name, file in files.items()}
-    samples = nested_samples(layout.plates, contents, marks, sources)
+    samples = nested_samples(layout.plates, contents, tree.marks(files), sources)
     if layout.alike:
         return samples, pd.Index(np.unique(tree.parent_rows[layout.counted], return_index=True)[1])
     own_keys = [key for key in keys if key.name == layout.people]

@@ -91,11 +91,15 @@ def routes_of(
                 yield from [Route(table, line[0], names[table][position])] if name == table else []
         yield from [Route(table, table)] if len(line) == 1 else []
 
+    def files_of(plate: str) -> set[str]:
+        """A plate with no file of its own is made of its children's rows."""
+        children = (child for child, parent in parents.items() if parent == plate)
+        return {plate} if plate in names else set().union(*map(files_of, children))
+
     def needs(table: str) -> frozenset[str]:
-        """A plate with no file of its own is made of the rows of all that have its key."""
-        own = (key for key in keys if key.name in parents and table in dict(key.places))
-        sharing = ([key.name] if key.name in names else dict(key.places) for key in own)
-        return frozenset(lineage(table, parents)).union(*sharing if parents[table] else ())
+        linked = (key.name for key in keys if key.name in parents and table in dict(key.places))
+        plates = [*lineage(table, parents), *linked] if parents[table] else [table]
+        return frozenset().union(*map(files_of, plates))
 
     waiting = [table for table in parents if table in names]
     while ready := next((route for table in waiting for route in options(table)), None):
@@ -158,7 +162,8 @@ class _Sample:
         first = next(iter(kept))
         if not len(ranks := _ranks(kept[first])):
             raise InputError("No one has a row that each `where` of the spec asks for. Widen one.")
-        shares = {end: np.count_nonzero(ranks <= end) / self._totals[first] for end in ends}
+        people, read = np.unique(ranks), len(ranks) / self._totals[first]
+        shares = {end: read * np.mean(people <= end) for end in ends}
         files = {name: list[OpenFile]() for name in kept}
         for name, route in self._routes.items():
             if not self._cohort:
@@ -207,8 +212,7 @@ class _Sample:
             if sum(len(x.rows) for x in kept) > 2 * MOST_READ:
                 self._lower_bound(route.table)
         self._lower_bound(route.table)
-        if route.table == route.top:
-            self._enough = np.append(np.sort(_ranks(kept)), 1)[: _ENOUGH_PEOPLE + 1][-1]
+        self._enough = self._enough or np.append(np.unique(_ranks(kept)), 1)[:_ENOUGH_PEOPLE][-1]
 
     def _lower_bound(self, table: str) -> None:
         ranks = np.sort(_ranks(kept := self._kept[table]))

@@ -72,6 +72,16 @@ class Tree(NamedTuple):
                 contents[name].values[link] = np.where(is_own, places, np.nan)
         return contents
 
+    def marks(self, files: Mapping[str, File]) -> dict[str, Array]:
+        """For each plate's rows, the first sample of people that has them, if there are several."""
+        marks = {x: files[x].samples for x in self.parents if x in files}
+        found = {x: own[self.rows[x]] for x, own in marks.items() if own is not None}
+        for plate, parent in reversed(self.parents.items()):
+            if parent and parent not in files and plate in found:
+                rows = found.setdefault(parent, np.zeros(len(self.rows[parent]), int))
+                rows[self.parent_rows[plate]] = found[plate]
+        return found
+
     def is_beside(self, plate: str, other: str) -> bool:
         """Whether two plates have an ancestor in common, and neither is above the other."""
         ours, theirs = lineage(plate, self.parents), lineage(other, self.parents)

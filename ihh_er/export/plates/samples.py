@@ -4,48 +4,38 @@ The first sample has every plate, for as many people as the largest table allows
 has more people, and only the plates and fields whose tables were read for all of them.
 """
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ihh_er.base.arrays import Array
-from ihh_er.export.contents import Contents, Plate
+from ihh_er.base.arrays import Array, Rows
+from ihh_er.export.contents import Contents, Plate, PlateRows
 from ihh_er.export.plates.rows import only, people_of
 
 Samples = Sequence[Contents]
 
 
 def nested_samples(
-    plates: Sequence[Plate],
-    contents: Contents,
-    marks: Mapping[str, Array | None],
-    sources: Mapping[str, str],
+    plates: Sequence[Plate], contents: Contents, marks: Rows, sources: Mapping[str, str]
 ) -> Samples:
     """Splits all the rows that were read into their samples.
 
     Args:
-        marks: For the rows of each table, the first sample that has them. None if there is one.
-        sources: The table that each field came from.
+        marks: For each plate's rows, the first sample that has them. Without it, that is the first.
+        sources: The plate whose file each field came from.
     """
-    last = {name: x.max(initial=0) for name, x in marks.items() if x is not None}
-    samples = []
+    last, samples = {name: x.max(initial=0) for name, x in marks.items()}, []
     for i in range(max(last.values(), default=0) + 1):
-        tables, sample = {x for x in (*marks, *contents) if last.get(x, 0) >= i}, Contents()
-        for plate in plates:
-            fields = (
-                k for k, x in plate.fields.items() if {sources[k], x.refers or sources[k]} <= tables
-            )
-            values = {name: contents[plate.name].values[name] for name in fields}
-            needed = {plate.sequence, *(name for x in plate.unique for name in x)} - {None}
-            if plate.name in tables and plate.parent in (None, *sample) and needed <= values.keys():
-                sample[plate.name] = contents[plate.name]._replace(values=values)
-        tops = {
-            x.name: of_rows <= i
-            for x in plates
-            if not x.parent and (of_rows := marks.get(x.name)) is not None
-        }
+        read, sample = {None, *(name for name in contents if last.get(name, 0) >= i)}, Contents()
+        for plate in (x for x in plates if x.name in read and x.parent in (None, *sample)):
+            fields = [name for name, x in plate.fields.items() if {sources[name], x.refers} <= read]
+            if {plate.sequence, *itertools.chain(*plate.unique)} <= {None, *fields}:
+                values, parent = contents[plate.name]
+                sample[plate.name] = PlateRows({name: values[name] for name in fields}, parent)
+        tops = {x.name: marks[x.name] <= i for x in plates if not x.parent and x.name in marks}
         samples.append(only(within(plates, sample), sample, tops))
     return samples
 

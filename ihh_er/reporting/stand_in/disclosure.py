@@ -64,7 +64,7 @@ def too_extreme(
     """The fields in which a synthetic value goes further than so many real people's do."""
     names = []
     for plate in plates:
-        for name in (name for name, field in plate.fields.items() if field.kind != "label"):
+        for name in (k for k, x in plate.fields.items() if x.kind != "label" and not x.refers):
             values, people = values_of(plates, real, plate.name, name)
             low, high = Gate(people, min_people).reach(values)
             synthetic = drawn[plate.name].values[name]

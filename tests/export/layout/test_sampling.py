@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 
 import ihh_er as ihh
@@ -170,6 +171,29 @@ def test_a_very_large_table_does_not_take_people_from_the_others(people):
     np.testing.assert_allclose(means, [70, 90], atol=1)
     assert chart.groupby("visit_id")["monitor"].nunique().eq(1).all()
     assert chart.groupby("visit_id")["pulse"].transform("max").eq(chart["peak"]).all()
+
+
+def test_the_visits_are_read_for_more_people_though_no_file_lists_those():
+    tables = with_a_chart(4_000, 100)
+    tables["visits"] = tables["visits"].merge(tables.pop("patients"))
+    layout, (narrow, wide) = guessed(tables).laid_out()
+    assert len(narrow["chart"].parent) == 200 * len(narrow["patient_id"].parent)
+    assert len(wide["drugs"].parent) == len(tables["drugs"])
+    assert layout.counts["patient_id"] == "4,000 people"
+
+
+@pytest.mark.parametrize("rows", [2_000, pytest.param(2 * MOST_READ, marks=pytest.mark.study)])
+def test_coded_blanks_stay_in_their_rows_in_a_sample_or_a_cohort(rows, tmp_path):
+    rng, path = np.random.default_rng(0), tmp_path / "rows.sav"
+    age = rng.integers(18, 90, rows)
+    frame = pd.DataFrame(
+        {"age": age, "income": np.where(age > 70, -9, rng.integers(900, size=rows))}
+    )
+    pyreadstat.write_sav(frame, path, missing_ranges={"income": [-9]})
+    model = ihh.learn_export(path, {"where": "age > 50"})
+    model.write(tmp_path / "out.sav", rng, 2_000)
+    drawn, _ = pyreadstat.read_sav(tmp_path / "out.sav", user_missing=True)
+    assert (drawn["income"] == -9).eq(drawn["age"] > 70).mean() > 0.98
 
 
 def test_rows_that_join_nothing_are_told_of(large, caplog):
