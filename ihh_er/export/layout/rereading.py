@@ -226,7 +226,8 @@ def _fields_in(
                 above = tree.ancestry(table.name)[key.name]
                 yield source.among, tree.is_named(table.name, key, place)[above]
         if column.recorded:
-            yield column.recorded, 1.0 - np.isnan(values)
+            has_yes = len(layout.fields[column.recorded].labels) > 1  # unless too few people do
+            yield column.recorded, has_yes * (1.0 - np.isnan(values))
         if column.blank_as:
             yield column.blank_as, _ways(column, cells)[rows]
     if table.part:

@@ -76,3 +76,9 @@ def test_each_person_comes_with_their_real_key(hospital, laid_out, is_flat):
     births = pd.to_datetime(contents[layout.people].values["dob"], unit="s")
     assert keys.name == "patient_id"
     assert (births == hospital.patients.set_index("patient_id")["dob"][keys]).all()
+
+
+def test_an_identifier_that_too_few_people_have_is_read_again_as_blank(laid_out):
+    rows = pd.DataFrame({"age": np.arange(300) % 70, "certificate": [None] * 297 + ["A", "B", "C"]})
+    export = laid_out(rows, {"columns": {"certificate": {"kind": "identifier"}}})
+    np.testing.assert_equal(contents_of(export.layout, rows), export.contents)
