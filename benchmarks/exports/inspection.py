@@ -17,7 +17,7 @@ _GENERATED = {
     "patients": "none",
     "visits": "patients",
     "codes": "lookup",
-    **dict.fromkeys(["triage", "vitals", "diagnoses", "medications"], "visits"),
+    **dict.fromkeys(["triage", "vitals", "diagnoses", "medications", "labs"], "visits"),
 }
 
 

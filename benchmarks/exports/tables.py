@@ -23,7 +23,7 @@ GENERATED = Layout(
     "MRN",
     "Visit ID",
     ["MRN", "Name", "Visit ID"],
-    ["Birth date", "Arrival", "Departure", "Triaged", "Measured", "Given"],
+    ["Birth date", "Arrival", "Departure", "Triaged", "Measured", "Given", "Drawn"],
     {"visits": ["Wait + Care != Stay", "Departure <= Arrival"]},
 )
 # Of the MIMIC-IV-ED demo, which comes as it is published: too small to split, and so to score.

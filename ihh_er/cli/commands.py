@@ -122,7 +122,7 @@ def _synthesize(args: Namespace) -> None:
         _tell(f"Saved the model to {args.model_output}.")
     written = _write_stand_in(model, args)
     if real and written:
-        compared = StandInChecks(model.layout, (real, written), model.plates.min_people)
+        compared = StandInChecks(model, (real, written))
         print(f"\n{compared.verdict()}", flush=True)
     if args.report:
         ihh.report(model, args.data, args.report, args.output)

@@ -11,6 +11,7 @@ import pytest
 
 import ihh_er as ihh
 from ihh_er.export.layout import contents_of
+from ihh_er.reporting.stand_in.audit import audit
 from ihh_er.reporting.stand_in.checks import StandInChecks
 from tests.reporting.pages import Page
 
@@ -73,7 +74,7 @@ def model(real):
 def verdict(model, real):
     def verdict(other):
         both = contents_of(model.layout, real), contents_of(model.layout, other)
-        return StandInChecks(model.layout, both, 5).verdict()
+        return StandInChecks(model, both).verdict()
 
     return verdict
 
@@ -138,10 +139,31 @@ def test_a_link_of_four_people_is_not_told():
         return pd.DataFrame({"Job": np.where(is_priest, "priest", "other"), "Ill": is_ill})
 
     for both, is_told in [(4, False), (5, True)]:
-        layout = ihh.learn_export(rows(both)).layout
-        sides = contents_of(layout, rows(both)), contents_of(layout, rows(0))
-        (card,) = StandInChecks(layout, sides, 5).pairs().cards or [None]
+        model = ihh.learn_export(rows(both))
+        sides = contents_of(model.layout, rows(both)), contents_of(model.layout, rows(0))
+        (card,) = StandInChecks(model, sides).pairs().cards or [None]
         assert bool(card) == is_told
+
+
+def test_a_column_that_is_numbered_anew_is_not_compared(run):
+    rng, index = np.random.default_rng(0), [range(1_000, 1_200), ["Pulse", "Weight"], range(6)]
+    rows = pd.MultiIndex.from_product(index, names=["Patient ID", "Test", "Week"]).to_frame()
+    days = 7 * rows.pop("Week") + rng.integers(300, size=200).repeat(12)
+    rows["Day"] = pd.Timestamp("2024") + pd.to_timedelta(days, "D")
+    rows["Seq"] = 3 * (np.arange(len(rows)) % 12) + rng.integers(5, 8, len(rows))
+    rows["Result"] = rng.normal(np.where(rows["Test"] == "Pulse", 70, 170), 9).round()
+    rows.to_csv("rows.csv", index=False)
+    assert run("synthesize", "rows.csv", "-o", "out.csv").out.splitlines()[-1] == AGREES
+    assert pd.read_csv("out.csv")["Seq"].max() == 12
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_person_whom_the_fit_left_out_raises_no_alarm_in_the_audit(seed):
+    rng, person = np.random.default_rng(seed), np.arange(15).repeat([*[20] * 14, 400])
+    level = np.append(rng.normal(size=14), -3)[person]
+    numbers = {x: (50 + 10 * level + rng.normal(0, 3, len(person))).round() for x in "ab"}
+    model = ihh.learn_export(rows := pd.DataFrame({"Patient ID": 1_000 + person, **numbers}))
+    assert audit(model, [contents_of(model.layout, rows)]) == {}
 
 
 def test_synthesize_ends_with_its_check_and_loads_no_jax(tmp_path):
@@ -161,9 +183,7 @@ def test_synthesize_ends_with_its_check_and_loads_no_jax(tmp_path):
 def test_a_stand_in_of_hardly_anyone_raises_no_alarm(model, real, people):
     sizes, rng = model.plates.sizes("patients", people), np.random.default_rng(0)
     drawn = next(model.reshapes.blocks(model.layout.plates, model.plates, sizes, rng))
-    assert (
-        StandInChecks(model.layout, (contents_of(model.layout, real), drawn), 5).verdict() == AGREES
-    )
+    assert StandInChecks(model, (contents_of(model.layout, real), drawn)).verdict() == AGREES
 
 
 def test_synthesize_says_what_a_rule_of_the_spec_took_away(run):

@@ -15,6 +15,7 @@ from ihh_er.export.files.names import is_a_titled_name, mentions_a_person
 from ihh_er.export.gate import Gate
 from ihh_er.export.layout import Layout, Value, real_strings
 from ihh_er.export.learning.density import ROUND_SECONDS, ROUND_STEPS
+from ihh_er.export.learning.protection import without_longest
 from ihh_er.export.model import Export
 from ihh_er.export.plates.conditional import Conditional, Tilt
 from ihh_er.export.plates.model import Inherited, Plates
@@ -50,7 +51,15 @@ def audit(export: Export, samples: Samples) -> dict[Kind, list[str]]:
         reshapes.plates(layout.plates),
     )
     for stage in stages(plates, [reshapes.forward(layout.plates, x) for x in samples]):
-        leaks += _in_stage(model, stage)
+        found = list(_in_stage(model, stage))
+        if any(kind == "weight" for kind, _ in found):
+            # A link's cells are cut at means, which a person whom the fit left out would move.
+            fitted, _ = without_longest(
+                [*stage.earlier, *stage.own], stage.contents, model.min_people
+            )
+            again = {*_in_stage(model, stage._replace(contents=fitted))}
+            found = [leak for leak in found if leak[0] != "weight" or leak in again]
+        leaks += found
     columns, fields = dict[Kind, list[str]](), layout.fields
     for kind, name in dict.fromkeys((kind, field_of(name)) for kind, name in leaks):
         of_others = f"the rows of {name}" if name in model.models and kind != "text" else name

@@ -10,8 +10,11 @@ from msgspec.structs import replace
 from ihh_er.base.errors import counted, printable
 from ihh_er.base.threads import one_blas_thread
 from ihh_er.export.contents import Field, Plate
-from ihh_er.export.layout import Layout, Value
+from ihh_er.export.layout import Value
+from ihh_er.export.model import Export
 from ihh_er.export.plates.rows import at_most
+from ihh_er.export.reshapes.panels import ResultPanel
+from ihh_er.export.rules.names import field_of
 from ihh_er.reporting.comparing.associations import Terms, pairs, regressions
 from ihh_er.reporting.comparing.shares import HIDDEN, prevalences, rows_each, shares
 from ihh_er.reporting.comparing.sides import MOST_COMPARED, Card, Check, Difference, Variable
@@ -25,15 +28,14 @@ class StandInChecks:
 
     Attributes:
         plates: With labels that may be shown. Those under `personal` headings are numbered.
+            A field that the stand-in numbers anew is left out, as an identifier is.
     """
 
-    def __init__(
-        self, layout: Layout, both: Both, min_people: int, personal: Collection[str] = ()
-    ) -> None:
-        self.plates = _with_labels_to_show(layout, personal)
+    def __init__(self, model: Export, both: Both, personal: Collection[str] = ()) -> None:
+        self.plates = _as_shown(model, personal)
         real, synthetic = (at_most(self.plates, contents, MOST_COMPARED) for contents in both)
         self.both = real, synthetic
-        self.views = views_of(self.plates, self.both, min_people)
+        self.views = views_of(self.plates, self.both, model.plates.min_people)
 
     def sizes(self) -> Check:
         """Compares each table's rows for each person."""
@@ -159,11 +161,13 @@ def _between_rows(view: PlateView) -> Card:
     return pairs(title, terms, _names(known.variables), _names(later))._replace(table=view.name)
 
 
-def _with_labels_to_show(layout: Layout, personal: Collection[str]) -> list[Plate]:
+def _as_shown(model: Export, personal: Collection[str]) -> list[Plate]:
     """Returns the plates with the shared label named, and numbers for those under `personal`.
 
     Among codes, the one that stands for the hidden ones would look like any other.
     """
+    layout, panels = model.layout, (x for x in model.reshapes.steps if isinstance(x, ResultPanel))
+    serials = {field_of(name) for panel in panels for name in panel.serials}
     sources = (column.source for table in layout.tables for column in table.columns)
     shared = {x.field: x.shared for x in sources if isinstance(x, Value)}
 
@@ -174,6 +178,10 @@ def _with_labels_to_show(layout: Layout, personal: Collection[str]) -> list[Plat
         return replace(field, labels=tuple(labels))
 
     return [
-        replace(plate, fields={name: named(name, x) for name, x in plate.fields.items()})
+        replace(
+            plate,
+            fields={k: named(k, x) for k, x in plate.fields.items() if k not in serials},
+            sequence=None if plate.sequence in serials else plate.sequence,
+        )
         for plate in layout.plates
     ]

@@ -44,7 +44,7 @@ def stand_in_page(model: Export, data: ExportData, stand_in: ExportData | None) 
     real = samples[0]
     everything = real, contents_of(layout, stand_in, "a sample")
     leaks = audit(model, samples)
-    compared = StandInChecks(layout, everything, min_people, leaks.get("text", []))
+    compared = StandInChecks(model, everything, leaks.get("text", []))
     plates, both, views = compared.plates, compared.both, compared.views
     people = whole_people(plates, layout.people, both, min_people)
     has_people = any(plate.parent == layout.people for plate in plates)
