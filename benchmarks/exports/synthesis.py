@@ -88,6 +88,26 @@ def successive_events(log: pd.DataFrame) -> pd.DataFrame:
     return rows[minutes.notna()]
 
 
+def many_tables(people: int, tables: int, seed: int = 0) -> dict[str, pd.DataFrame]:
+    """People, and tables of three dated results for each, which rise with age."""
+    rng, person = np.random.default_rng(seed), np.arange(people).repeat(3)
+    age = rng.integers(18, 90, people)
+    export = {"people": pd.DataFrame({"Patient ID": 10_000 + np.arange(people), "Age": age})}
+    for i in range(1, tables):
+        days = pd.to_timedelta(rng.integers(1_000, size=len(person)), "D")
+        rows = {"Patient ID": 10_000 + person, f"Date {i}": pd.Timestamp("2020") + days}
+        rows[f"Ward {i}"] = rng.choice([f"{x} {i}" for x in ("East", "West", "North")], len(person))
+        rows[f"Result {i}"] = rng.normal(age[person] / 10 + i, 2).round(1)
+        export[f"table{i}"] = pd.DataFrame(rows)
+    return export
+
+
+def first_results(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """A row for each person, with one result from each table."""
+    parts = (tables[name].groupby("Patient ID").first() for name in sorted(tables))
+    return pd.concat(parts, axis=1).filter(regex="Age|Result")
+
+
 def joined_visits(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
     """A row for each visit, with something from each linked file, and no keys or times."""
     visits = tables["visits"].merge(tables["patients"], "left", "MRN").set_index("Visit ID")
@@ -137,8 +157,11 @@ def synthesis(work: Path, scale: float) -> Iterator[Sequence[str]]:
         inputs.write_csv(train, work / "flat.csv")
         return line(f"{size:,} rows of {title}", "flat.csv", read_table, held_out, is_tenfold)
 
+    def read_folder(folder: Path) -> dict[str, pd.DataFrame]:
+        return {file.stem: read_table(file) for file in folder.glob("*.csv")}
+
     def read_linked(folder: Path) -> pd.DataFrame:
-        return joined_visits({file.stem: read_table(file) for file in folder.glob("*.csv")})
+        return joined_visits(read_folder(folder))
 
     runs: list[dict[str, Any]] = []
     yield "`synthesize`", "Time", "Peak memory", "Times that of a tenth", "Size", "Detect", "Links"
@@ -150,15 +173,24 @@ def synthesis(work: Path, scale: float) -> Iterator[Sequence[str]]:
     title = "500 people with 10 rows, and one with 10,000"
     yield line(title, "stays.csv", lambda path: last_readings(read_table(path)), held_out)
 
-    inputs.write_csv(event_log(rows(900_000)), work / "events.csv")
-    held_out = successive_events(event_log(fidelity.HELD_OUT, seed=1))
-    title = "A log of 100 people, with 900,000 rows and 7,000 codes"
-    yield line(title, "events.csv", lambda path: successive_events(read_table(path)), held_out)
+    for i, (size, codes) in enumerate([(900_000, 7_000), (10_000, 70), (100_000, 70)]):
+        inputs.write_csv(event_log(rows(size), codes=codes), work / "events.csv")
+        held_out = successive_events(event_log(fidelity.HELD_OUT, codes=codes, seed=1))
+        title = f"A log of 100 people, with {size:,} rows and {codes:,} codes"
+        yield line(title, "events.csv", lambda x: successive_events(read_table(x)), held_out, i > 1)
+
+    for i, n in enumerate((3, 30)):
+        (work / f"tables{n}").mkdir()
+        for name, table in many_tables(rows(2_000), n).items():
+            table.to_csv(work / f"tables{n}" / f"{name}.csv", index=False)
+        held_out = first_results(many_tables(fidelity.HELD_OUT, n, seed=1))
+        title = f"{n} tables of 2,000 people"
+        yield line(title, f"tables{n}", lambda x: first_results(read_folder(x)), held_out, i > 0)
 
     held_out = joined_visits(ihh.example_tables(fidelity.HELD_OUT, seed=1))
     for i, visits in enumerate((2_000, 20_000, 200_000)):
         write_generated(work / "linked", rows(visits))
-        yield line(f"Seven linked files, {visits:,} visits", "linked", read_linked, held_out, i > 0)
+        yield line(f"Eight linked files, {visits:,} visits", "linked", read_linked, held_out, i > 0)
     for i, size in enumerate((100_000, 1_000_000)):
         yield flat("25 columns", functools.partial(linked_columns, columns=25), size, i > 0)
     for i, n in enumerate((10, 100)):
