@@ -143,7 +143,7 @@ def _evened(values: Array, is_rare: Array, gate: Gate) -> Array:
     Otherwise the curve would rise at a charge that one person has on each of many visits.
     """
     rows, rare = np.arange(len(values)), np.flatnonzero(is_rare)
-    is_repeat = pd.DataFrame({"of": gate.people[rare], "value": values[rare]}).duplicated()
+    is_repeat = pd.Index(gate.people[rare] + 1j * values[rare]).duplicated()  # as pairs
     firsts = np.random.default_rng(0).permutation(rare[~is_repeat])
     rows[rare[is_repeat]] = np.resize(firsts, is_repeat.sum())
     return rows

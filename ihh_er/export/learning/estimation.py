@@ -12,7 +12,7 @@ from ihh_er.base.threads import for_each_column
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.corrections import TrainingRows, candidates_of, tilts_of, with_trend
 from ihh_er.export.learning.density import tick_of
-from ihh_er.export.learning.scales import parent_scales, scale_of
+from ihh_er.export.learning.scales import KnownScales, parent_scales, scale_of
 from ihh_er.export.learning.search import ParentSearch, gated, on_all_rows, regression_of
 from ihh_er.export.plates.conditional import Conditional
 from ihh_er.export.plates.program import Program, RecordedRun
@@ -38,6 +38,7 @@ def estimated(
     trended: Collection[str],
     may_follow: MayFollow,
     gate: Gate,
+    known: KnownScales,
 ) -> Program:
     """Fits a conditional to each part of the program, and returns the program with them.
 
@@ -46,8 +47,9 @@ def estimated(
     Args:
         trended: The variables whose weak effects are kept.
         may_follow: Whether the part with a key may have a variable as a parent.
+        known: The scales of variables in these same rows. It gets those that it lacks.
     """
-    estimator = _Estimator(program, record, trended, may_follow, gate)
+    estimator = _Estimator(program, record, trended, may_follow, gate, known)
     parts = {part.site.key: part for part in record.parts if gate.take(part.rows).passes()}
     fitted = for_each_column(
         "Learning", lambda key: estimator.conditional(parts[key]), [*parts][::-1], len(gate.people)
@@ -70,6 +72,7 @@ class _Estimator:
         trended: Collection[str],
         may_follow: MayFollow,
         gate: Gate,
+        known: KnownScales,
     ) -> None:
         self._values, self._names, self._trended = record.values, list(record.values), trended
         self._gate, self._rules = gate, [rule for step in program.steps for rule in step.all_rules]
@@ -77,7 +80,7 @@ class _Estimator:
         keys = [part.site.key for part in record.parts]
         candidates = {x: record.values[x] for x in needed if any(may_follow(k, x) for k in keys)}
         self._may_follow = may_follow
-        self.scales = parent_scales(candidates, gate, record.labels)
+        self.scales = parent_scales(candidates, gate, record.labels, known)
         self._known = Predictors(record.values, self.scales, len(gate.people))
         # Parts with the same rows share a search, among all that the last of them knows.
         self._most_known = {hash(part.rows.tobytes()): part.known for part in record.parts}

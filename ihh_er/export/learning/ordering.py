@@ -31,7 +31,7 @@ def order_of(survey: Survey, dependence: Dependence) -> list[str]:
     is_held = np.unique(gate.people, return_inverse=True)[1] % 3 == 2
     if len(in_file) < 3 or len(rows) < _FEWEST_ROWS or not is_held.any():
         return in_file
-    scales = parent_scales(values, gate, {x: survey.fields[x].labels for x in in_file})
+    scales = parent_scales(values, gate, {x: survey.fields[x].labels for x in in_file}, {})
     if len(scales) < 3:
         return in_file
     known = Predictors(values, scales, len(rows))

@@ -16,6 +16,7 @@ from ihh_er.export.learning.estimation import estimated
 from ihh_er.export.learning.invariants import Invariants, counting
 from ihh_er.export.learning.planning import planned, with_rules
 from ihh_er.export.learning.protection import without_longest, without_rare_fields
+from ihh_er.export.learning.scales import KnownScales
 from ihh_er.export.learning.survey import RealRows
 from ihh_er.export.plates.history import previous
 from ihh_er.export.plates.model import Inherited, PlateModel, Plates, count_name
@@ -67,6 +68,9 @@ class _Learner:
         self._min_people, self._invariants = min_people, invariants
         self._declared = [_declared(text, x, plates) for x in plates for text in x.never]
         self._fields, self._labels = dict[str, Field](), dict[str, tuple[str, ...]]()
+        self._lines = dict[str | None, set[str]]({None: set()})  # each plate and its ancestors
+        self._sequences = dict[str, Plate]()  # the plates with several rows under a parent
+        self._scales = dict[tuple[str, int], KnownScales]()  # that counts share
 
     def model(
         self, plate: Plate, rows: PlateRows, size: int, family: Inherited, people: Rows
@@ -76,37 +80,47 @@ class _Learner:
         is_single = bool(plate.parent) and not np.any(np.diff(parent) == 0)
         gate = Gate(people[plate.name], self._min_people)
         members = {} if is_single else invariants.members(plate, values, gate)
+        line = self._lines[plate.name] = {plate.name, *self._lines[plate.parent]}
+        beside = {name for x in self._sequences.values() if x.name not in line for name in x.fields}
         if plate.parent:
             counts, name = family.count(plate, parent), count_name(plate)
             of_counts = Plate(name, None, {name: Field(name, "number")})
             parents = family.of_parents(plate)
             others = {x: values for x, values in parents.inherited.items() if x != name}
             parents = parents._replace(inherited=others)
-            real = self._real(of_counts, counts, parents, people[plate.parent])
+            real = self._real(of_counts, counts, parents, people[plate.parent], beside)
             program = functools.reduce(counting, members.values(), planned(real, ()))
-            count = _without_rules_of_memory(self._fitted(real, program)[0])
+            scales = self._scales.setdefault((plate.parent, len(parents.people)), {})
+            count = _without_rules_of_memory(self._fitted(real, program, scales)[0])
             size = max(size, math.ceil(count.steps[0].high))
         context = family.context(plate, parent, is_single)
-        real = self._real(plate, values, context, people[plate.name])
+        real = self._real(plate, values, context, people[plate.name], beside)
         declared = [rule for home, rule in self._declared if home == plate.name]
         program = planned(real._replace(member=next(iter(members), None)), declared)
         if not is_single:
             program = invariants.within_parents(program, plate, members)
-        program, shown = self._fitted(real, invariants.with_flags(program, real))
+        program, shown = self._fitted(real, invariants.with_flags(program, real), {})
         endings = ending_times(real.plate, values, real.gate)
         self._fields |= {x: replace(plate.fields[split(x)[0]], after=None) for x in endings}
         model = PlateModel(size, count, is_single, program, endings)
         family.add(plate, parent, context, shown, model)
+        self._sequences |= {} if is_single else {plate.name: plate}
         return model
 
-    def _real(self, plate: Plate, values: Rows, context: Context, owners: Array) -> RealRows:
+    def _real(
+        self, plate: Plate, values: Rows, context: Context, owners: Array, beside: set[str]
+    ) -> RealRows:
         above = {name: x for name, x in self._fields.items() if name in context.inherited}
         own = {name: x for name, x in plate.fields.items() if name not in self._invariants.flags}
         gate = Gate(owners, self._min_people)
-        return RealRows(replace(plate, fields=own), values, context, above, self._labels, gate)
+        return RealRows(
+            replace(plate, fields=own), values, context, above, self._labels, gate, beside
+        )
 
-    def _fitted(self, real: RealRows, program: Program) -> tuple[Program, Rows]:
-        program, record = _learned(real, program, self._invariants)
+    def _fitted(
+        self, real: RealRows, program: Program, scales: KnownScales
+    ) -> tuple[Program, Rows]:
+        program, record = _learned(real, program, self._invariants, scales)
         self._labels.update(record.labels)
         fields = real.plate.fields.items()
         self._fields |= {name: x for name, x in fields if self._invariants.is_inherited(name)}
@@ -142,7 +156,7 @@ def _declared(text: str, plate: Plate, plates: Sequence[Plate]) -> tuple[str, Ex
 
 
 def _learned(
-    real: RealRows, program: Program, invariants: Invariants
+    real: RealRows, program: Program, invariants: Invariants, scales: KnownScales
 ) -> tuple[Program, RecordedRun]:
     program = with_rules(program, invariants.rules.get(real.plate.name, ()))
     record = program.observe(real.context, real.values, real.labels)
@@ -156,7 +170,7 @@ def _learned(
     trended.update(name for name in record.values if split(name)[1] in ("rows", "position"))
     trended.update(name for step in flags for name in (step.name, *step.hints))
     may_follow = functools.partial(invariants.may_follow, real.plate.name, real.context.inherited)
-    return estimated(program, record, trended, may_follow, real.gate), record
+    return estimated(program, record, trended, may_follow, real.gate, scales), record
 
 
 def _zeros(program: Program, record: RecordedRun, real: RealRows) -> Iterator[Expression]:

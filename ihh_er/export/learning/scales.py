@@ -13,6 +13,8 @@ from ihh_er.regression.features import Features
 from ihh_er.schema.column import Column
 from ihh_er.schema.ranges import Ranges
 
+KnownScales = dict[str, Scale | None]
+
 
 def scale_of(
     values: Array,
@@ -45,10 +47,11 @@ def scale_of(
 
 
 def parent_scales(
-    values: Rows, gate: Gate, labels: Mapping[str, tuple[str, ...]]
+    values: Rows, gate: Gate, labels: Mapping[str, tuple[str, ...]], known: KnownScales
 ) -> dict[str, Scale]:
     """Returns the scales of the variables that can be parents: those with two states or more."""
-    scales = {name: scale_of(x, gate, labels.get(name, ())) for name, x in values.items()}
+    known |= {k: scale_of(x, gate, labels.get(k, ())) for k, x in values.items() if k not in known}
+    scales = {name: known[name] for name in values}
     return {name: x.as_parent() for name, x in scales.items() if x and len(x.counts) > 1}
 
 

@@ -1,7 +1,7 @@
 """What the planning of a plate's steps knows of its real rows."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -32,6 +32,7 @@ class RealRows(NamedTuple):
         above: The ancestors' fields.
         labels: Of the inherited variables that are labels.
         gate: Whose each row is.
+        beside: Those of `above` that are only the first row's of a table beside this one.
         member: The field whose labels are its parent's set, if there is one.
     """
 
@@ -41,6 +42,7 @@ class RealRows(NamedTuple):
     above: Mapping[str, Field]
     labels: Labels
     gate: Gate
+    beside: Collection[str] = ()
     member: str | None = None
 
 
@@ -163,11 +165,15 @@ class Survey:
         return sorted(names, key=place)
 
     @cached_property
+    def _own_times(self) -> list[str]:
+        """The times of the row and of what it belongs to, whose parts and gaps are searched."""
+        return [x for x in self.of_kind("time", among=self.all_fields) if x not in self.real.beside]
+
+    @cached_property
     def groups(self) -> list[Groups]:
         """Groups the rows by each part of a time, coarsest first, and by each long label list."""
-        times = self.of_kind("time", among=self.all_fields)
         parts = "weekday", "month", "hour", "date"
-        keys: list[Expression] = [term(part, name) for part in parts for name in times]
+        keys: list[Expression] = [term(part, name) for part in parts for name in self._own_times]
         keys += [name for name, x in self.all_fields.items() if len(x.labels) > LONG_LIST]
         return [Groups(key, evaluate(key, self.values), self.gate) for key in keys]
 
@@ -177,10 +183,9 @@ class Survey:
 
     def _inputs_of_formulas(self) -> Iterator[Expression]:
         yield from self.of_kind("number", among=self.all_fields)
-        times = self.of_kind("time", among=self.all_fields)
-        for name in times:
+        for name in self._own_times:
             yield from (term(part, name) for part in ("hour", "weekday", "day", "month", "year"))
-        for pair in itertools.combinations(times, 2):
+        for pair in itertools.combinations(self._own_times, 2):
             start, end = pair[::-1] if self.share_above(*pair) > 0.5 else pair
             yield from (term("days", start, end), term("years", start, end), term("-", end, start))
         for pair in itertools.permutations(self.of_kind("clock", among=self.all_fields), 2):
