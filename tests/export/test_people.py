@@ -47,6 +47,11 @@ def test_each_parent_has_as_many_rows_as_real_ones_have(hospital, table, parent,
     assert synthetic.max() <= real.max()
 
 
+def test_the_principal_diagnosis_is_the_one_that_goes_with_the_complaint(hospital):
+    principal = hospital[2]["diagnoses"].query("Rank == 1").merge(hospital[2]["visits"])
+    assert (principal["Code"].str[0] == principal["Complaint"].str[0]).mean() > 0.9
+
+
 def test_what_happens_in_a_visit_is_timed_within_it_and_in_order(hospital):
     tables = hospital[2]
     visits = tables["visits"].merge(tables["triage"], validate="1:1")

@@ -10,7 +10,7 @@ from ihh_er.export.contents import Plate
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.survey import RealRows
 from ihh_er.export.plates.history import left_to_copy, previous
-from ihh_er.export.plates.members import Members, group_of
+from ihh_er.export.plates.members import Members, first_group_of, group_of
 from ihh_er.export.plates.program import Program
 from ihh_er.export.plates.steps import Distinct, Source, Step
 from ihh_er.export.plates.trace import YES_OR_NO
@@ -52,10 +52,12 @@ class Invariants:
     def may_follow(self, plate: str, inherited: Rows, key: str, variable: str) -> bool:
         """Tells whether a part of the plate may have a variable as a parent.
 
-        The flags have weighed all that is inherited, so a group follows only its own rows. They
-        stand for their set in other plates. Only a flag's own step reads its mean and its hint.
+        The flags have weighed all that is inherited, so that can only say which group comes first.
+        They stand for their set in other plates. Only a flag's own step reads its mean and hint.
         """
         (name, _), (owner, _) = split(variable), split(key)
+        if owner in self.sets and key == first_group_of(owner):
+            return variable in inherited and self.flags.get(variable) != owner
         if owner in self.sets and key.startswith(group_of(owner)):
             is_its_memory = variable.startswith(part_of(owner, ""))
             is_previous = variable == previous(group_of(owner))

@@ -17,6 +17,11 @@ def group_of(name: str) -> str:
     return part_of(name, "group")
 
 
+def first_group_of(name: str) -> str:
+    """Names the part that picks a parent's first row, such as its principal diagnosis."""
+    return part_of(group_of(name), "first")
+
+
 def tally_of(name: str) -> str:
     """Names the memory of the parent's rows so far with each value, of shape (rows, values)."""
     return part_of(name, "rows so far with each")
@@ -73,9 +78,14 @@ class Members(Struct, frozen=True, eq=False):
         taken, has_choice = np.where(is_allowed, np.nan, every), is_allowed.sum(1) > 1
         # A row that the flags have no room for, since a rule asked for it, takes the commonest.
         group = trace.value_of((2 * is_allowed + ~is_full).argmax(1), real)
-        for key, rows in (name, ~is_extra), (part_of(name, "extra"), is_extra):
-            drawn = trace.sample(Site(key, name, titles, taken=taken), has_choice & rows, real)
-            group = np.where(has_choice & rows, drawn, group)
+        is_first = ~tally.any(1)
+        for key, is_its in [
+            (first_group_of(site.name), is_first),
+            (name, ~is_first & ~is_extra),
+            (part_of(name, "extra"), ~is_first & is_extra),
+        ]:
+            drawn = trace.sample(Site(key, name, titles, taken=taken), has_choice & is_its, real)
+            group = np.where(has_choice & is_its, drawn, group)
         trace.set(name, group, titles)
 
     def open_among(self, trace: Trace, name: str, labels: Array) -> Array:
