@@ -110,6 +110,18 @@ def test_both_name_the_lost_link_when_medications_are_shuffled_among_visits(
         assert 'Drug "inhaler" in medications and Problem "<asthma>" in problems' in text
 
 
+def test_a_lost_total_does_not_hide_the_lost_link():
+    def with_totals(tables):
+        counts = tables["medications"]["Visit ID"].value_counts()
+        visits = tables["visits"]
+        return tables | {"visits": visits.assign(Drugs=visits["Visit ID"].map(counts).fillna(0))}
+
+    real, other = with_totals(clinic(0)), shuffled(with_totals(clinic(1)), "medications")
+    model = ihh.learn_export(real)
+    text = StandInChecks(model, [contents_of(model.layout, x) for x in (real, other)]).verdict()
+    assert 'Drug "inhaler" in medications and Problem "<asthma>" in problems' in text
+
+
 def test_a_diagnosis_that_does_not_last_is_named(verdict):
     other = shuffled(clinic(1), "problems")
     asthma = 'Problem "<asthma>" in problems'

@@ -138,14 +138,18 @@ def _names(*parts: list[Variable]) -> list[str]:
 
 
 def _between_tables(view: PlateView) -> Iterator[Card]:
-    """Yields a card for each table below, against the row's own columns and the earlier tables."""
+    """Yields two cards for each table below: against the row's own columns, and earlier tables.
+
+    On one card, a lost total would hide a lost link between a diagnosis and a drug.
+    """
     if not view.below:
         return
-    terms, others = Terms(view.sides(view.columns, *view.below.values())), _names(view.columns)
+    terms, earlier = Terms(view.sides(view.columns, *view.below.values())), list[str]()
     for table, summaries in view.below.items():
-        card = pairs(f"For each row of {view.name}", terms, _names(summaries), others)
-        yield card._replace(table=table)
-        others += _names(summaries)
+        for others in filter(None, (_names(view.columns), earlier)):
+            card = pairs(f"For each row of {view.name}", terms, _names(summaries), others)
+            yield card._replace(table=table)
+        earlier += _names(summaries)
 
 
 def _between_rows(view: PlateView) -> Card:
