@@ -60,9 +60,8 @@ def values_of(
 ) -> tuple[Array, Array]:
     """Returns a field's values in its widest sample, and whose each of them is."""
     sample = widest(samples, plate, field)
-    return sample[plate].values[field], people_of([x for x in plates if x.name in sample], sample)[
-        plate
-    ]
+    people = people_of([x for x in plates if x.name in sample], sample)
+    return sample[plate].values[field], people[plate]
 
 
 def sizes_of(plates: Sequence[Plate], samples: Samples) -> dict[str, int]:

@@ -173,6 +173,30 @@ def test_a_very_large_table_does_not_take_people_from_the_others(people):
     assert chart.groupby("visit_id")["pulse"].transform("max").eq(chart["peak"]).all()
 
 
+@pytest.mark.study
+def test_a_death_that_only_the_largest_table_records_still_ends_the_other_tables():
+    rng, people, each = np.random.default_rng(0), 10_000_000 + np.arange(6_000) * 7, 100
+    days = rng.integers(1, 6, (len(people), each)).cumsum(1) + rng.integers(300, size=(6_000, 1))
+    events = rng.choice(["Check", "Call", "Dose"], days.shape)
+    has_died = rng.random(len(people)) < 0.3
+    events[has_died, -1] = "Died"
+    start, person = pd.Timestamp("2020"), np.arange(len(people)).repeat(4)
+    log = pd.DataFrame({"patient_id": people.repeat(each), "event": events.ravel()})
+    seen = rng.integers(900, size=len(person))
+    visits = pd.DataFrame(
+        {"patient_id": people[person], "seen": start + pd.to_timedelta(seen, "D")}
+    )
+    tables = {
+        "patients": pd.DataFrame({"patient_id": people, "sex": rng.choice(["F", "M"], 6_000)}),
+        "visits": visits[~has_died[person] | (seen <= days[person, -1])],
+        "log": log.assign(day=start + pd.to_timedelta(days.ravel(), "D")),
+    }
+    drawn = ihh.synthesize(jax.random.key(0), ihh.learn_export(tables), 1_000)
+    of_the_dead = drawn["visits"].merge(drawn["log"].query("event == 'Died'"))
+    assert len(of_the_dead) > 300
+    assert (of_the_dead["seen"] <= of_the_dead["day"]).all()
+
+
 def test_the_visits_are_read_for_more_people_though_no_file_lists_those():
     tables = with_a_chart(4_000, 100)
     tables["visits"] = tables["visits"].merge(tables.pop("patients"))
