@@ -46,7 +46,7 @@ class OpenFile(Table):
         source: The reader that it came from, which has the headings as they are written.
         is_cut: Whether it has only the source's first rows.
         share: Of the people, if it has the rows of a sample of them.
-        samples: If it has more people than that, the first of the nested samples that has each row.
+        samples: The first of the nested samples of people that has each row, if there are several.
 
     Args:
         most_rows: Keep only so many of the first rows.

@@ -5,7 +5,6 @@ that it belongs to. The sample is all the rows below one rank, so its histories 
 A table with far fewer rows for each person is kept up to a higher rank, which nests the samples.
 """
 
-import itertools
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -180,8 +179,9 @@ class _Sample:
     def _nested(self) -> tuple[list[float], dict[str, float]]:
         """Returns the rank at which each sample ends, and that of each table's widest."""
         bounds = {name: min(self._bounds[name], self._limit(x)) for name, x in self._routes.items()}
-        for _, (name, route) in itertools.product(bounds, self._routes.items()):
-            bounds[name] = min(bounds.get(x, 1) for x in route.needs)
+        for _ in self._routes:  # a low bound passes along a chain of needs, one table in each round
+            for name, route in self._routes.items():
+                bounds[name] = min(bounds.get(x, 1) for x in route.needs)
         ends = [min(bounds.values())]
         for bound in sorted({*bounds.values()}):
             is_widest = bound == max(bounds.values())

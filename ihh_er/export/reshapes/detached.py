@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec.structs import replace
 
-from ihh_er.export.contents import Contents, Plate, PlateRows
+from ihh_er.export.contents import Contents, Field, Plate, PlateRows
 from ihh_er.export.reshapes.reshape import PlateTree, RealExport, Reshape, with_values
 from ihh_er.export.rules.names import part_of
 
@@ -28,7 +28,7 @@ class Detached(Reshape, frozen=True, tag="detached"):
         return part_of(name, f"from the last {len(self.last)} tables")
 
     def plates(self, plates: PlateTree) -> PlateTree:
-        def with_fields(plate: Plate, are_moved: bool) -> dict:
+        def with_fields(plate: Plate, are_moved: bool) -> dict[str, Field]:
             moved = self.fields.get(plate.name, ())
             return {name: x for name, x in plate.fields.items() if (name in moved) == are_moved}
 

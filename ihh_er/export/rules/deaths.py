@@ -55,12 +55,12 @@ def endings(plate: Plate, values: Rows, gate: Gate) -> Iterator[Ending]:
 def _labels(fields: Mapping[str, Field], values: Rows) -> dict[str, tuple[str, ...]]:
     """Returns the labels of each field that has some, or whose few small numbers may be codes."""
 
-    def as_codes(numbers: Array) -> tuple[str, ...]:
+    def spelled(numbers: Array) -> tuple[str, ...]:
         distinct = pd.unique(np.nan_to_num(numbers))
         are_codes = len(distinct) <= FEW and np.isin(distinct, range(100)).all()
         return tuple(map(str, range(int(distinct.max(initial=1)) + 1))) if are_codes else ()
 
-    found = {name: field.labels or as_codes(values[name]) for name, field in fields.items()}
+    found = {name: field.labels or spelled(values[name]) for name, field in fields.items()}
     return {name: labels for name, labels in found.items() if labels}
 
 
@@ -126,7 +126,7 @@ def ending_times(plate: Plate, values: Rows, gate: Gate) -> dict[str, Expression
     found = dict[str, Expression]()
     for name, code in endings(plate, values, gate) if times else ():
         time = max(times, key=lambda x: np.nansum(values[x][values[name] == code]))
-        label = _labels(plate.fields, values)[name][code]
+        label = _labels({name: plate.fields[name]}, values)[name][code]
         only_there = TableLookup(name, np.array([code], float), np.zeros(1))
         found[part_of(time, f"when {name} is {label}")] = term("+", time, only_there)
     return found

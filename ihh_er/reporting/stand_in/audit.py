@@ -46,10 +46,8 @@ def audit(export: Export, samples: Samples) -> dict[Kind, list[str]]:
     layout, model, reshapes = export.layout, export.plates, export.reshapes
     if not isinstance(model, Plates):
         return {}
-    leaks, plates = (
-        list(_in_texts(layout, samples, model.min_people)),
-        reshapes.plates(layout.plates),
-    )
+    leaks = list(_in_texts(layout, samples, model.min_people))
+    plates = reshapes.plates(layout.plates)
     for stage in stages(plates, [reshapes.forward(layout.plates, x) for x in samples]):
         found = list(_in_stage(model, stage))
         if any(kind == "weight" for kind, _ in found):
