@@ -17,6 +17,7 @@ from ihh_er.base.arrays import Array
 from ihh_er.schema.grid import grid_value
 
 _MOST_CELLS = 1 << 23  # of masks at once, which take 64 MB as numbers
+_CELLS_PER_ROW = 16  # up to which a table of groups by people is quicker than hashing their pairs
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ class Gate:
     @cached_property
     def _owners(self) -> Array:
         """The people, numbered without gaps."""
-        return pd.factorize(self.people)[0]
+        return (np.cumsum(np.bincount(self.people) > 0) - 1)[self.people]
 
     @cached_property
     def size(self) -> int:
@@ -67,15 +68,20 @@ class Gate:
 
     def holders(self, groups: Array, size: int) -> Array:
         """How many people have a row in each of `size` groups. A row in none has the group -1."""
-        owners, groups = self._owners[groups >= 0], groups[groups >= 0].astype(np.int64)
-        if self.size < len(self.people):
-            groups = pd.unique(owners * size + groups) % size
-        return np.bincount(groups, minlength=size)
+        groups = groups.astype(np.intp) + 1
+        if self.size == len(self.people):
+            return np.bincount(groups, minlength=size + 1)[1:]
+        pairs = groups * self.size + self._owners
+        if size * self.size > _CELLS_PER_ROW * len(pairs):
+            return np.bincount(pd.unique(pairs) // self.size, minlength=size + 1)[1:]
+        is_held = np.zeros((size + 1, self.size), bool)
+        is_held.ravel()[pairs] = True
+        return is_held[1:].sum(1)
 
     def passes(self, is_among: Array | None = None) -> bool:
         """Whether the marked rows, or all of them, are those of enough people."""
-        people = self.size if is_among is None else len(pd.unique(self.people[is_among]))
-        return bool(self.admits(people))
+        people = self.people if is_among is None else self.people[is_among]
+        return bool(self.admits(np.count_nonzero(np.bincount(people))))
 
     def passes_each(self, groups: Array, size: int) -> Array:
         """The same for each of `size` groups of rows, numbered as in `holders`."""

@@ -1,6 +1,7 @@
 """A total, a greatest value or an "any" over the rows below, which is computed after the draw."""
 
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import Literal
 
@@ -108,8 +109,9 @@ def find_aggregates(real: RealExport, plate: Plate) -> Iterator[Aggregate]:
     fixed = {*real.declared, plate.sequence, *(name for x in plate.unique for name in x)}
     fixed |= {x.field for x in real.steps if isinstance(x, Aggregate)}
     children = [x for x in real.searched_below(plate) if real.has_siblings(x)]
+    below = [_Below(real, plate, child) for child in children]
     for name in (x for x in of_kind(plate, "number", "label") if x not in fixed):
-        candidates = (x for child in children for x in _candidates(real, plate, name, child))
+        candidates = (x for rows in below for x in rows.candidates(name))
         for candidate in candidates:
             errors = candidate.broken(real.plates, real.contents)
             if errors.sum() <= typing_errors(len(errors)):
@@ -117,37 +119,56 @@ def find_aggregates(real: RealExport, plate: Plate) -> Iterator[Aggregate]:
                 break
 
 
-def _candidates(real: RealExport, plate: Plate, name: str, child: Plate) -> Iterator[Aggregate]:
-    values, gate = real.contents[plate.name].values[name], real.gates[plate.name]
-    owners = ancestor_rows(real.plates, real.contents, child.name, plate.name)
-    sizes, common = np.bincount(owners, minlength=len(values)), gate.common(values)
-    telling = values[(sizes > 1) & ~np.isnan(values)]
-    if not len(telling) or is_off_mode(telling).sum() < 2 * ENOUGH_EXPECTED:
-        return
-    like = functools.partial(Aggregate, plate.name, name, child.name)
-    if len(common) == 2 and np.isin(telling, common).all():
-        for no, yes in (common.tolist(), common.tolist()[::-1]):
-            empty = None if np.isnan(values[sizes == 0]).any() else no
-            for source in of_kind(child, "label", "number"):
-                if marks := _marks(real, child, source, owners, values == yes):
-                    yield like("any", source, (no, yes), empty, marks=marks)
-    elif plate.fields[name].kind == "number" and (grid := grid_and_limits(values, gate, 0)):
-        step, limits, numbers = grid[0], grid[1:], of_kind(child, "number")
-        yield from (like("sum", x, limits, y, step) for x in (None, *numbers) for y in (0.0, None))
-        yield from (like("max", x, limits, None, step) for x in numbers)
+class _Below:
+    """The rows of a child plate, as the source of a field of a plate above it."""
 
+    def __init__(self, real: RealExport, plate: Plate, child: Plate) -> None:
+        self._real, self._plate, self._child = real, plate, child
+        self._values, self._gate = real.contents[child.name].values, real.gates[child.name]
+        self._owners = ancestor_rows(real.plates, real.contents, child.name, plate.name)
 
-def _marks(real: RealExport, child: Plate, source: str, owners: Array, is_yes: Array) -> tuple:
-    """Returns the source's values that come only under a yes, far more often than by chance."""
-    each, gate = real.contents[child.name].values[source], real.gates[child.name]
-    common, is_first = gate.common(each), ~is_repeat(combined(owners, each))
-    if len(common) > FEW_VALUES and not child.fields[source].labels:
-        return ()
-    tally = pd.Series(is_yes[owners][is_first]).groupby(each[is_first]).agg(["sum", "size"])
-    is_clear = -tally["size"] * np.log(is_yes.mean()) >= ENOUGH_EXPECTED
-    is_marked = is_clear & (tally["size"] - tally["sum"] <= typing_errors(len(is_yes)))
-    marks, labels = np.intersect1d(tally.index[is_marked], common), child.fields[source].labels
-    # Many unrelated values could match any flag. If all rows have a mark, the flag is their cause.
-    is_a_family = labels and len({labels[int(code)][:1] for code in marks}) == 1
-    has_others = gate.passes(is_yes[owners] & ~np.isin(each, marks))
-    return tuple(marks.tolist()) if has_others and (len(marks) <= 2 or is_a_family) else ()
+    def candidates(self, name: str) -> Iterator[Aggregate]:
+        real, plate = self._real, self._plate
+        values, gate = real.contents[plate.name].values[name], real.gates[plate.name]
+        sizes, common = np.bincount(self._owners, minlength=len(values)), gate.common(values)
+        telling = values[(sizes > 1) & ~np.isnan(values)]
+        if not len(telling) or is_off_mode(telling).sum() < 2 * ENOUGH_EXPECTED:
+            return
+        like = functools.partial(Aggregate, plate.name, name, self._child.name)
+        if len(common) == 2 and np.isin(telling, common).all():
+            for no, yes in (common.tolist(), common.tolist()[::-1]):
+                empty = None if np.isnan(values[sizes == 0]).any() else no
+                for source in self._holdings:
+                    if marks := self._marks(source, values == yes):
+                        yield like("any", source, (no, yes), empty, marks=marks)
+        elif plate.fields[name].kind == "number" and (grid := grid_and_limits(values, gate, 0)):
+            step, limits, numbers = grid[0], grid[1:], of_kind(self._child, "number")
+            sources = itertools.product([None, *numbers], (0.0, None))
+            yield from (like("sum", source, limits, empty, step) for source, empty in sources)
+            yield from (like("max", source, limits, None, step) for source in numbers)
+
+    @functools.cached_property
+    def _holdings(self) -> dict[str, tuple[Array, Array, Array]]:
+        """For each field of few values: the common ones, and each pair of an owner and a place."""
+        holdings = {}
+        for source in of_kind(self._child, "label", "number"):
+            each = self._values[source]
+            common = self._gate.common(each)
+            if len(common) <= FEW_VALUES or self._child.fields[source].labels:
+                is_first = np.isin(each, common) & ~is_repeat(combined(self._owners, each))
+                places = common.searchsorted(each[is_first])
+                holdings[source] = common, self._owners[is_first], places
+        return holdings
+
+    def _marks(self, source: str, is_yes: Array) -> tuple[float, ...]:
+        """Returns the source's values that come only under a yes, far more often than by chance."""
+        (common, owners, places), labels = self._holdings[source], self._child.fields[source].labels
+        is_clear = -np.bincount(places) * np.log(is_yes.mean()) >= ENOUGH_EXPECTED
+        errors = np.bincount(places, ~is_yes[owners])
+        marks = common[is_clear & (errors <= typing_errors(len(is_yes)))]
+        # Many unrelated values could match any flag. If all rows have a mark, the flag causes them.
+        is_a_family = labels and len({labels[int(code)][:1] for code in marks}) == 1
+        if not (0 < len(marks) <= 2 or is_a_family):
+            return ()
+        has_others = self._gate.passes(is_yes[self._owners] & ~np.isin(self._values[source], marks))
+        return tuple(marks.tolist()) if has_others else ()

@@ -77,17 +77,22 @@ class FormulaSearch:
 
     def best(self, target: Array, step: float, barred: set[str]) -> Formula | None:
         """Finds a formula for numbers on a grid of `step`, which uses no barred variable."""
-        rows = subsample(~np.isnan(target), _ROWS)
+        is_recorded = ~np.isnan(target)
         allowed = np.array([not names & barred for names in self._names])
-        if not allowed.any() or len(rows) < 2 * ENOUGH_EXPECTED:
+        if not allowed.any() or is_recorded.sum() < 2 * ENOUGH_EXPECTED:
             return None
+        rows = subsample(len(target), _ROWS)  # most numbers share these, and so their inputs' cells
+        if is_recorded[rows].sum() < min(is_recorded.sum(), _ROWS) / 3:
+            rows = subsample(is_recorded, _ROWS)
         (x, logs), y = self._cells(rows.tobytes()), _without_outliers(target[None, rows])[0]
+        rows = rows[is_recorded[rows]]
         fits = [
             _fit(self._inputs, x, y, allowed),
             _fit(self._inputs, logs, _log(y), allowed, is_product=True),
             _fit(self._logarithms, logs, y, allowed, most=1),
         ]
-        sample = take(self._values, rows) if any(fits) else {}
+        used = (name for fit in fits if fit for x in fit.inputs for name in names_in(x))
+        sample = {name: self._values[name][rows] for name in used}
         judged = [_judged(fit, sample, target[rows], step) for fit in fits if fit]
         _, expression = max(filter(None, judged), key=lambda pair: pair[0], default=(0, None))
         if not expression:

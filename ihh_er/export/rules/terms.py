@@ -57,25 +57,25 @@ def term(operation: str, *arguments: Expression) -> Term:
     return Term(operation, tuple(float(x) if isinstance(x, int) else x for x in arguments))
 
 
+@np.errstate(all="ignore")
 def evaluate(expression: Expression, values: Mapping[str, Array]) -> Any:
     """Returns an expression's value in each row. The variables' arrays are broadcast."""
-    with np.errstate(all="ignore"):
-        return _evaluated(expression, values)
+    return _evaluated(expression, values)
 
 
 def _evaluated(expression: Expression, values: Mapping[str, Array]) -> Any:
-    match expression:
-        case str():
-            return values[expression]
-        case Term(operation, arguments):
-            return OPERATIONS[operation](*(_evaluated(x, values) for x in arguments))
-        case TableLookup(key, keys, listed):
-            position, is_listed = _find(keys, _evaluated(key, values))
-            return np.where(is_listed, listed[position], np.nan)
-        case ListedPairs(first, second, first_values, second_values, is_listed):
-            row, has_row = _find(first_values, values[first])
-            column, has_column = _find(second_values, values[second])
-            return is_listed[row, column] & has_row & has_column
+    if isinstance(expression, str):
+        return values[expression]
+    if isinstance(expression, Term):
+        arguments = [_evaluated(x, values) for x in expression.arguments]
+        return OPERATIONS[expression.operation](*arguments)
+    if isinstance(expression, TableLookup):
+        position, is_listed = _find(expression.keys, _evaluated(expression.key, values))
+        return np.where(is_listed, expression.values[position], np.nan)
+    if isinstance(expression, ListedPairs):
+        row, has_row = _find(expression.first_values, values[expression.first])
+        column, has_column = _find(expression.second_values, values[expression.second])
+        return expression.is_listed[row, column] & has_row & has_column
     return np.float64(expression)
 
 
@@ -93,9 +93,10 @@ def names_in(expression: Expression) -> frozenset[str]:
     return frozenset()
 
 
+@np.errstate(all="ignore")
 def matches_any(rules: Sequence[Expression], values: Mapping[str, Array]) -> Any:
     """Marks the rows that match one of the rules. With no rules, it returns a plain False."""
-    return functools.reduce(np.logical_or, (evaluate(rule, values) for rule in rules), np.False_)
+    return functools.reduce(np.logical_or, [_evaluated(x, values) for x in rules], np.False_)
 
 
 def _find(keys: Array, values: Array) -> tuple[Array, Array]:
@@ -120,31 +121,40 @@ _per_unit = functools.lru_cache(power_of_ten)
 
 def are_equal(first: Array, second: Array) -> Array:
     """Marks values that are equal but for rounding error. Times a millisecond apart differ."""
-    return np.abs(first - second) <= np.minimum(_FLOAT_ERROR * np.abs(second), 1e-4)
+    return np.abs(first - second) <= _rounding_error(second)
+
+
+def _rounding_error(values: Array) -> Array:
+    return np.minimum(_FLOAT_ERROR * np.abs(values), 1e-4)
 
 
 def _is_below(first: Array, second: Array) -> Array:
-    return (first < second) & ~are_equal(first, second)
+    return second - first > _rounding_error(second)
 
 
 def _is_at_most(first: Array, second: Array) -> Array:
-    return (first < second) | are_equal(first, second)
+    return first - second <= _rounding_error(second)
 
 
 def _finite(values: Array) -> Array:
     return np.where(np.isfinite(values), values, np.nan)
 
 
+def _days(times: Array) -> Array:
+    """Counts the days since 1970. NumPy's `//` is ten times slower, and more so on blanks."""
+    return np.floor(times / DAY)
+
+
 def _month_and_day(times: Array) -> tuple[Array, Array]:
     """Returns the months since 1970, and the day of the month."""
-    months = whole_months(times // DAY)
+    months = whole_months(_days(times))
     first_day = np.nan_to_num(months).astype(np.int64).astype("datetime64[M]")
-    return months, times // DAY - first_day.astype("datetime64[D]").astype(np.int64) + 1
+    return months, _days(times) - first_day.astype("datetime64[D]").astype(np.int64) + 1
 
 
 def _completed_years(start: Array, end: Array) -> Array:
     (first_month, first_day), (last_month, last_day) = map(_month_and_day, (start, end))
-    return (last_month - first_month - (last_day < first_day)) // 12
+    return np.floor((last_month - first_month - (last_day < first_day)) / 12)
 
 
 def _first_recorded(*choices: Array) -> Array:
@@ -163,7 +173,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     ">": lambda a, b: _is_below(b, a),
     ">=": lambda a, b: _is_at_most(b, a),
     "==": are_equal,
-    "!=": lambda a, b: _is_below(a, b) | _is_below(b, a),
+    "!=": lambda a, b: np.abs(a - b) > _rounding_error(b),
     "and": lambda *parts: functools.reduce(np.logical_and, parts),
     "or": lambda *parts: functools.reduce(np.logical_or, parts),
     "not": np.logical_not,
@@ -176,13 +186,13 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "floor": lambda a, step: on_grid(a, step, np.floor),
     "ceil": lambda a, step: on_grid(a, step, np.ceil),
     "band": lambda a, *cuts: np.where(np.isnan(a), np.nan, np.searchsorted(cuts, a, "right")),
-    "date": lambda time: time // DAY * DAY,
-    "time of day": lambda time: time % DAY,
-    "hour": lambda time: time % DAY // 3600,
-    "weekday": lambda time: (time // DAY + _THURSDAY) % 7,
+    "date": lambda time: _days(time) * DAY,
+    "time of day": lambda time: time - _days(time) * DAY,
+    "hour": lambda time: np.floor((time - _days(time) * DAY) / 3600),
+    "weekday": lambda time: (_days(time) + _THURSDAY) % 7,
     "day": lambda time: _month_and_day(time)[1],
-    "month": lambda time: whole_months(time // DAY) % 12 + 1,
-    "year": lambda time: whole_months(time // DAY) // 12 + 1970,
-    "days": lambda start, end: end // DAY - start // DAY,
+    "month": lambda time: whole_months(_days(time)) % 12 + 1,
+    "year": lambda time: whole_months(_days(time)) // 12 + 1970,
+    "days": lambda start, end: _days(end) - _days(start),
     "years": _completed_years,
 }
