@@ -1,5 +1,6 @@
 """The feature map of a column's states, which a regression reads for its child and its parents."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,6 +16,7 @@ from ihh_er.schema.ranges import Ranges
 
 # Bounds on the work of a fit, which grows with the square of the features on each side.
 _MOST_INDICATORS, MOST_AS_CHILD, _MOST_BUMPS, _MOST_HEAPS = 200, 64, 16, 12
+_MOST_CONTRASTS, _RUNS_OF_NUMBER = 3, 16  # the same for a screen of all columns
 # These were set on the development tables of docs/performance.md.
 _CURVED_SD = 0.3  # where the prior of a curve starts, as against a trend's
 _HEAP_SHARE = 0.03  # of the rows, for one value of a number to get an indicator
@@ -91,6 +93,28 @@ class Features(ArrayValue):
     def usual_sd(self) -> Array:
         """Each feature's factor in the prior sd of a weight, before the data rescales that."""
         return np.where(self.is_curved, _CURVED_SD, 1.0)
+
+    @cached_property
+    def nonzeros(self) -> tuple[Array, Array, Array]:
+        """Of `matrix * usual_sd`, by feature: the values, their states, and how many each has."""
+        by_feature = (self.matrix * self.usual_sd).T
+        return by_feature[by_feature != 0], by_feature.nonzero()[1], (by_feature != 0).sum(1)
+
+    @cached_property
+    def contrasts(self) -> Array:
+        """Shape (states, q), centred: a number's normal score, or the commonest labels' marks."""
+        contrasts = self.matrix[:, : 1 if self.smooth.size else _MOST_CONTRASTS]
+        return contrasts - self.counts @ contrasts / max(self.counts.sum(), 1)
+
+    @cached_property
+    def runs(self) -> Array:
+        """Each state's run of neighbours, if it is a number's. A blank has a run of its own."""
+        states = np.arange(self.states, dtype=np.int32)
+        if not self.ranges:
+            return states
+        recorded = self.ranges.size
+        run = np.minimum(states, recorded - 1) // math.ceil(recorded / _RUNS_OF_NUMBER)
+        return run + (states >= recorded)
 
     @cached_property
     def sorts(self) -> Array:

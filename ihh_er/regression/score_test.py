@@ -13,7 +13,7 @@ from scipy import sparse
 
 from ihh_er.base.arrays import BLANK, Array
 from ihh_er.base.cases import Cases
-from ihh_er.regression.bayes_factors import log_bayes_factors
+from ihh_er.regression.bayes_factors import log_bayes_factors, of_each
 from ihh_er.regression.features import MOST_AS_CHILD, Features
 from ihh_er.regression.fit import Fit, Task
 from ihh_er.regression.likelihood import inverse_root, uncorrelated
@@ -53,42 +53,45 @@ class ScoreTest:
 
     Attributes:
         positions: Of each column's features among those of all.
-        grams: The Gram matrix of each column's centred features.
+        squares: The sum of squares of each centred feature.
     """
 
     def __init__(self, features: Mapping[str, Features], cases: Cases) -> None:
         # A blank is each column's first state here, and its features are the mean's.
         self._cases = Cases({name: cases.rows[name] - BLANK for name in features}, cases.weights)
         self._features, self._sizes = features, {name: x.states + 1 for name, x in features.items()}
-        in_rows = indicators(list(self._cases.rows.values()), list(self._sizes.values()))
-        self._in_state = in_rows.tocsr()
+        self._in_state = indicators(list(self._cases.rows.values()), list(self._sizes.values()))
         self._blanks = np.cumsum([0, *self._sizes.values()])[:-1]
-        in_state = self._cases.counts_against(self._sizes, np.zeros(len(cases)), 1)[:, 0]
-        self._bases, self.positions, self.grams, means, entries, start = {}, {}, {}, [], [], 0
-        for (name, column), blank in zip(features.items(), self._blanks, strict=True):
-            matrix = column.matrix * column.usual_sd
-            counts = in_state[blank + 1 : blank + 1 + column.states]
-            means.append(counts @ matrix / (counts.sum() or 1))
-            self._bases[name] = basis = matrix - means[-1]
-            self.grams[name] = (basis.T * counts) @ basis
-            self.positions[name] = np.arange(start, start + column.size)
-            feature, state = matrix.T.nonzero()
-            entries.append((matrix[state, feature], start + feature, blank + 1 + state))
-            start += column.size
+        self._widths = [x.size for x in features.values()]
+        spans = itertools.pairwise(itertools.accumulate(self._widths, initial=0))
+        self.positions = dict(zip(features, itertools.starmap(np.arange, spans), strict=True))
         # Centring the features would fill in their matrix, so it is done on the products instead.
-        values, *cells = map(np.concatenate, zip(*entries, strict=True))
-        self._uncentred = sparse.csr_array((values, cells), (start, self._in_state.shape[0]))
-        self._widths, self._means = [x.size for x in features.values()], np.concatenate(means)
-        self._crosses: dict[str, Array] = {}
+        values, states, lengths = zip(*(x.nonzeros for x in features.values()), strict=True)
+        states = np.concatenate(states) + np.repeat(self._blanks + 1, list(map(len, states)))
+        cells = np.concatenate(values), states, np.concatenate([[0], *lengths]).cumsum()
+        self._uncentred = sparse.csr_array(cells, (sum(self._widths), self._in_state.shape[0]))
+        counts = self._in_state @ cases.each
+        known = (np.add.reduceat(counts, self._blanks) - counts[self._blanks]).repeat(self._widths)
+        self._means = self._uncentred @ counts / np.where(known, known, 1)
+        self.squares = self._uncentred.power(2) @ counts - known * self._means**2
+        self._counts = dict(zip(features, np.split(counts, self._blanks[1:]), strict=True))
+        self._grams, self._crosses = dict[str, Array](), dict[str, Array]()
 
-    def correlate(self, values: Array, names: Collection[str] = ()) -> Array:
-        """Shape (all features, q): their product with `values`. Given names, the others have 0."""
-        if not names:
-            return self._by_feature(self._in_state @ values.astype(np.float32))
-        is_used = np.repeat([name in names for name in self._sizes], list(self._sizes.values()))
-        by_state = np.zeros((len(is_used), values.shape[1]))
-        by_state[is_used] = self._in_state[is_used] @ values.astype(np.float32)
-        return self._by_feature(by_state)
+    def _basis(self, name: str) -> Array:
+        """Shape (states, features): a column's centred features."""
+        column = self._features[name]
+        return column.matrix * column.usual_sd - self._means[self.positions[name]]
+
+    def gram(self, name: str) -> Array:
+        """The Gram matrix of a column's centred features."""
+        if name not in self._grams:
+            basis = self._basis(name)
+            self._grams[name] = (basis.T * self._counts[name][1:]) @ basis
+        return self._grams[name]
+
+    def correlate(self, values: Array) -> Array:
+        """Shape (all features, q): their product with `values`."""
+        return self._by_feature(self._in_state @ values.astype(np.float32))
 
     def _by_feature(self, by_state: Array) -> Array:
         totals = np.add.reduceat(by_state, self._blanks, dtype=float) - by_state[self._blanks]
@@ -97,7 +100,7 @@ class ScoreTest:
     def _product_with(self, name: str) -> Array:
         """From the counts of pairs of states, so that it is exact."""
         if name not in self._crosses:
-            states, basis = self._cases.rows[name], self._bases[name]
+            states, basis = self._cases.rows[name], self._basis(name)
             by_state = np.zeros((self._in_state.shape[0], basis.shape[1]))
             step = max(_MOST_COUNTED // len(by_state), 1)
             for first in range(0, len(basis), step):
@@ -125,7 +128,7 @@ class ScoreTest:
         information, directions = uncorrelated(residuals.covariance, residuals.usual_sd)
         cross, positions = self.cross(weights)
         whiten = _whitening(cross[positions])
-        solved = whiten @ (whiten.T @ self.correlate(residuals.values, weights)[positions])
+        solved = whiten @ (whiten.T @ self.correlate(residuals.values)[positions])
         parts, start = [], 0
         for name, fitted in weights.items():
             span, start = slice(start, start + len(fitted)), start + len(fitted)
@@ -137,22 +140,12 @@ class ScoreTest:
 
 
 class Scores:
-    """The features' scores, less the part that some parents' features account for.
+    """The features' scores, less the part that some parents' features account for."""
 
-    Args:
-        among: The present parents and the candidates, if those are not all of the columns.
-    """
-
-    def __init__(
-        self,
-        test: ScoreTest,
-        residuals: Residuals,
-        present: Collection[str],
-        among: Collection[str] = (),
-    ) -> None:
+    def __init__(self, test: ScoreTest, residuals: Residuals, present: Collection[str]) -> None:
         self._test = test
         self._information, directions = uncorrelated(residuals.covariance, residuals.usual_sd)
-        self._scores = test.correlate(residuals.values, among) @ directions
+        self._scores = test.correlate(residuals.values) @ directions
         self._root = np.zeros((len(self._scores), 0))  # of the part of the Gram matrix taken out
         if present:
             self.take_out(present)
@@ -166,6 +159,18 @@ class Scores:
         self._scores = self._scores - step @ (whiten.T @ self._scores[positions])
         self._root = np.hstack([self._root, step])
 
+    def shortlist(self, names: Sequence[str], most: int) -> list[str]:
+        """The most promising as one more parent, were each one's features uncorrelated."""
+        if len(names) <= most:
+            return list(names)
+        positions = [self._test.positions[name] for name in names]
+        used, starts = np.concatenate(positions), np.cumsum([0, *map(len, positions[:-1])])
+        squares = (self._test.squares - np.einsum("fj,fj->f", self._root, self._root))[used].clip(0)
+        information = np.outer(squares.astype(np.float32), self._information.astype(np.float32))
+        each = of_each(self._scores[used].astype(np.float32), information, 1.0)
+        promise = np.add.reduceat(np.maximum(each, 0).sum(1), starts)
+        return [names[i] for i in np.sort(np.argsort(-promise, kind="stable")[:most])]
+
     def log_factors(self, names: Sequence[str]) -> dict[str, float]:
         """For each as one more parent. Those with equally many features are worked out together."""
         test, parts = self._test, []
@@ -177,7 +182,7 @@ class Scores:
         for _, group in itertools.groupby(in_order, width):
             alike = list(group)
             positions = np.array([test.positions[name] for name in alike])
-            grams, root = np.array([test.grams[name] for name in alike]), self._root[positions]
+            grams, root = np.array([test.gram(name) for name in alike]), self._root[positions]
             parts.append((grams - root @ root.mT, self._scores[positions]))
         by_name = dict(zip(in_order, _log_factors(parts, self._information), strict=True))
         return {name: by_name[name] for name in names}

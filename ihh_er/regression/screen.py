@@ -5,13 +5,15 @@ rare label matters, and two columns whose effect changes sign from one group to 
 """
 
 import copy
+import functools
+import itertools
 import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ihh_er.base.arrays import Array, slices, subsample
+from ihh_er.base.arrays import Array, subsample
 from ihh_er.base.cases import Cases
 from ihh_er.regression.bayes_factors import STRONG
 from ihh_er.regression.exceptions import MOST_CELLS, Runs, Tally, log_candidates
@@ -19,11 +21,12 @@ from ihh_er.regression.features import Features
 from ihh_er.regression.fit import ENOUGH_ROWS, Fit, Task
 from ihh_er.regression.model import indicators, one_hot
 
-# Bounds on the work. States are merged into so many runs, which are finer in a number's tails.
-_RUNS_OF_NUMBER, _RUNS_OF_CHILD = 16, 256
+# Bounds on the work.
+_RUNS_OF_CHILD = 64
 _MOST_ROWS = 150_000  # more than a score test needs, since what is looked for is rare
-_IN_CACHE = 4_096  # rows whose products are taken at once
-_MOST_CONTRASTS = 3  # labels of a column in a product
+# All pairs of contrasts are first ranked on as many rows as so many products allow, and the best
+# are then tested on all. The fewest rows still show a correlation of 0.1 among 100,000 pairs.
+_MOST_PRODUCTS, _FEWEST_RANKED, _TESTED = 2e8, 2_000, 32
 
 
 class Prediction(NamedTuple):
@@ -41,13 +44,13 @@ class Prediction(NamedTuple):
     @staticmethod
     def functions(child: Features) -> Array:
         """Shape (states, runs + q): those of the child's state whose means are needed."""
-        run = _run_of_state(child, _RUNS_OF_CHILD)
-        return np.hstack([run[:, None] == np.arange(run[-1] + 1), _contrasts(child)])
+        run = _runs_of_child(child)
+        return np.hstack([run[:, None] == np.arange(run[-1] + 1), child.contrasts])
 
     @classmethod
     def of(cls, task: Task, means: Array) -> "Prediction":
         """From each row's means of the `functions`."""
-        return cls(task, *np.hsplit(means, [-_contrasts(task.child).shape[1]]))
+        return cls(task, *np.hsplit(means, [-task.child.contrasts.shape[1]]))
 
     @classmethod
     def of_fit(cls, fit: Fit, cases: Cases) -> "Prediction":
@@ -63,16 +66,20 @@ class Screen:
 
     def __init__(self, features: Mapping[str, Features], cases: Cases) -> None:
         self.cases = cases = cases.at_most(_MOST_ROWS)
-        self._paired = some = subsample(len(cases), ENOUGH_ROWS)  # the rows for `best_pair`
-        self._contrasts, self._runs, in_runs, start = {}, {}, {}, 0
-        for name, column in features.items():
-            run, states = _run_of_state(column, column.states), cases.rows[name]
-            in_runs[name] = run.astype(states.dtype).take(states)
-            self._contrasts[name] = _contrasts(column).T.astype(np.float32).take(states[some], 1)
-            self._runs[name] = np.arange(start, start + run[-1] + 1)
-            start += run[-1] + 1
+        self._features, self._paired = features, subsample(len(cases), ENOUGH_ROWS)
+        in_runs = {name: x.runs.take(cases.rows[name]) for name, x in features.items()}
+        sizes = [x.runs[-1] + 1 for x in features.values()]
+        spans = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+        self._runs = dict(zip(features, itertools.starmap(np.arange, spans), strict=True))
         self._by_run = Cases(in_runs, cases.weights)
-        self._in_run = indicators(list(in_runs.values()), list(map(len, self._runs.values())))
+        self._in_run = indicators(list(in_runs.values()), sizes)
+        contrasts = sum(x.contrasts.shape[1] for x in features.values())
+        most = max(int(_MOST_PRODUCTS / contrasts**2), _FEWEST_RANKED)
+        self._ranked = subsample(len(cases), min(most, ENOUGH_ROWS))
+        self._contrasts = {
+            name: x.contrasts.T.astype(np.float32).take(cases.rows[name][self._ranked], 1)
+            for name, x in features.items()
+        }
 
     def of(self, cases: Cases) -> "Screen":
         """For the same rows with more columns, which may be children."""
@@ -88,7 +95,7 @@ class Screen:
         if not names:
             return factors
         sizes, runs = {x: len(self._runs[x]) for x in names}, [self._runs[x] for x in names]
-        outcomes = _run_of_state(task.child, _RUNS_OF_CHILD)[task.cases.rows[task.name]]
+        outcomes = _runs_of_child(task.child)[task.cases.rows[task.name]]
         weighted = np.multiply(prediction.runs, task.cases.each[:, None], dtype=np.float32)
         tables = (
             self._by_run.counts_against(sizes, outcomes, k),
@@ -114,45 +121,57 @@ class Screen:
         The variance of a score is taken from its own terms, so that a few odd rows cannot pass.
         """
         task, names, some = prediction.task, [*absent, *present], self._paired
-        x = np.concatenate([self._contrasts[name] for name in names])
+        terms = [(name, i) for name in names for i in range(len(self._contrasts[name]))]
         owner = np.repeat(range(len(names)), [len(self._contrasts[name]) for name in names])
         is_tried = owner[owner < len(absent), None] < owner
         if not is_tried.any():
             return [], -math.inf
-        residuals = _contrasts(task.child)[task.cases.rows[task.name]] - prediction.contrasts
-        weights, bests = task.cases.each[some].astype(np.float32), []
-        for residual in residuals[some].T.astype(np.float32):
-            scores, variances = np.zeros((2, len(x), len(x)), np.float32)
-            # A matrix times its own transpose takes half the work, so each sign has its own sum.
-            for part in slices(len(residual), _IN_CACHE):
-                for sign in (1, -1):
-                    rows = part.start + np.flatnonzero(sign * residual[part] > 0)
-                    scaled = x.take(rows, 1) * np.sqrt(weights[rows] * np.abs(residual[rows]))
-                    scores += sign * (scaled @ scaled.T)
-                    squares = scaled * scaled / np.sqrt(weights[rows] + 1e-30)
-                    variances += squares @ squares.T
-            z_squared = (scores**2 / (variances + 1e-9))[: len(is_tried)] * is_tried
-            bests.append((float(z_squared.max()), divmod(int(z_squared.argmax()), len(x))))
-        best, (i, j) = max(bests)
-        price = math.log(task.cases.total) / 2 + math.log(is_tried.sum() * len(bests))  # by BIC
-        pair = [names[column] for column in owner[[i, j]] if column < len(absent)]
-        return pair, best / task.design_effect / 2 - price
+        x = np.concatenate([self._contrasts[name] for name in names])
+        residuals = task.child.contrasts[task.cases.rows[task.name]] - prediction.contrasts
+        weights, bests = task.cases.each, []
+
+        @functools.cache
+        def values(term: int) -> Array:
+            name, i = terms[term]
+            return self._features[name].contrasts[:, i].take(task.cases.rows[name][some])
+
+        for residual in residuals.T:
+            promise = _promise_of_pairs(x, (weights * residual)[self._ranked], len(is_tried))
+            best = np.argpartition(-(promise * is_tried).ravel(), min(_TESTED, is_tried.sum()) - 1)
+            pairs = [divmod(i, len(x)) for i in best[:_TESTED].tolist() if is_tried.flat[i]]
+            if not pairs:
+                continue
+            products = np.array([values(i) * values(j) for i, j in pairs]) * residual[some]
+            z_squared = (products @ weights[some]) ** 2 / (products**2 @ weights[some] + 1e-9)
+            bests.append((float(z_squared.max()), pairs[z_squared.argmax()]))
+        z_squared, pair = max(bests, default=(0, ()))
+        price = math.log(task.cases.total) / 2 + math.log(
+            is_tried.sum() * residuals.shape[1]
+        )  # BIC
+        absent_ones = [terms[i][0] for i in pair if owner[i] < len(absent)]
+        return absent_ones, z_squared / task.design_effect / 2 - price
 
 
-def _run_of_state(column: Features, most_of_labels: int) -> Array:
-    """Neighbouring states as one. A number's blank has a run of its own."""
-    states = np.arange(column.states)
-    if not column.ranges:
-        return states // math.ceil(column.states / most_of_labels)
-    recorded = column.ranges.size
-    run = np.minimum(states, recorded - 1) // math.ceil(recorded / _RUNS_OF_NUMBER)
-    return run + (states >= recorded)
+def _promise_of_pairs(x: Array, residual: Array, first: int) -> Array:
+    """Shape (first, all): about the squared z of each product of two rows of `x` with the residual.
+
+    The variance is what two unrelated contrasts would have, and a few rows' more, so that rare
+    labels that meet by chance do not lead.
+    """
+    residual = residual.astype(np.float32)
+    scores = np.zeros((len(x), len(x)), np.float32)
+    for sign in (1, -1):  # a matrix times its own transpose takes half the work
+        rows = np.flatnonzero(sign * residual > 0)
+        scaled = x.take(rows, 1) * np.sqrt(np.abs(residual[rows]))
+        scores += sign * (scaled @ scaled.T)
+    squares = residual**2 + 1e-12
+    each = x**2 @ squares
+    return scores[:first] ** 2 / (np.outer(each[:first], each / squares.sum()) + 4 * squares.max())
 
 
-def _contrasts(column: Features) -> Array:
-    """Shape (states, q), centred: a number's normal score, or the commonest labels' indicators."""
-    contrasts = column.matrix[:, : 1 if column.smooth.size else _MOST_CONTRASTS]
-    return contrasts - column.counts @ contrasts / max(column.counts.sum(), 1)
+def _runs_of_child(child: Features) -> Array:
+    """Each state's run. Those of a long list of labels are merged too."""
+    return child.runs // math.ceil((child.runs[-1] + 1) / _RUNS_OF_CHILD)
 
 
 def _runs_of_each(sizes: Sequence[int]) -> tuple[Runs, Array, Array]:

@@ -12,7 +12,8 @@ from ihh_er.export.contents import DAY
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.density import folded
 from ihh_er.export.plates.conditional import Conditional, Tilt, Trend, pick
-from ihh_er.export.plates.scale import Predictors, Scale
+from ihh_er.export.plates.predictors import Predictors
+from ihh_er.export.plates.scale import Scale
 from ihh_er.export.plates.trace import CANDIDATES, CYCLES, Site
 from ihh_er.regression.lbfgs import minimum
 from ihh_er.regression.likelihood import inverse_root

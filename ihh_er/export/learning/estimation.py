@@ -15,8 +15,9 @@ from ihh_er.export.learning.density import tick_of
 from ihh_er.export.learning.scales import KnownScales, parent_scales, scale_of
 from ihh_er.export.learning.search import ParentSearch, gated, on_all_rows, regression_of
 from ihh_er.export.plates.conditional import Conditional
+from ihh_er.export.plates.predictors import Predictors
 from ihh_er.export.plates.program import Program, RecordedRun
-from ihh_er.export.plates.scale import Predictors, Scale
+from ihh_er.export.plates.scale import Scale
 from ihh_er.export.plates.trace import Observation, allows
 from ihh_er.export.rules.terms import names_in
 
@@ -108,7 +109,7 @@ class _Estimator:
     def _rarest(self) -> Array:
         """Counts, for each row, the rows that have the rarest of its fields' labels."""
         fields = (x for x in self.scales if x in self._trended and self.scales[x].is_label)
-        counts = (self.scales[name].counts[self._known.states(name)] for name in fields)
+        counts = (np.bincount(states)[states] for states in map(self._known.states, fields))
         return functools.reduce(np.minimum, counts, np.full(self._known.size, np.inf))
 
     def conditional(self, part: Observation) -> Conditional:

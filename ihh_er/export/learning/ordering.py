@@ -17,7 +17,8 @@ from ihh_er.export.learning.scales import parent_scales
 from ihh_er.export.learning.search import ParentSearch, regression_of
 from ihh_er.export.learning.survey import Survey
 from ihh_er.export.plates.conditional import Conditional
-from ihh_er.export.plates.scale import Predictors, Scale
+from ihh_er.export.plates.predictors import Predictors
+from ihh_er.export.plates.scale import Scale
 
 _ROWS, _FEWEST_ROWS = 1_800, 150  # of the trial; with fewer, a third says too little
 _MOST_FEATURES = 12  # of each field, in explaining the others

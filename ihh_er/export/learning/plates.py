@@ -70,7 +70,7 @@ class _Learner:
         self._fields, self._labels = dict[str, Field](), dict[str, tuple[str, ...]]()
         self._lines = dict[str | None, set[str]]({None: set()})  # each plate and its ancestors
         self._sequences = dict[str, Plate]()  # the plates with several rows under a parent
-        self._scales = dict[tuple[str, int], KnownScales]()  # that counts share
+        self._scales = dict[tuple[str, int], KnownScales]()  # by plate and its number of rows
 
     def model(
         self, plate: Plate, rows: PlateRows, size: int, family: Inherited, people: Rows
@@ -82,6 +82,7 @@ class _Learner:
         members = {} if is_single else invariants.members(plate, values, gate)
         line = self._lines[plate.name] = {plate.name, *self._lines[plate.parent]}
         beside = {name for x in self._sequences.values() if x.name not in line for name in x.fields}
+        scales: KnownScales = {}
         if plate.parent:
             counts, name = family.count(plate, parent), count_name(plate)
             of_counts = Plate(name, None, {name: Field(name, "number")})
@@ -99,7 +100,10 @@ class _Learner:
         program = planned(real._replace(member=next(iter(members), None)), declared)
         if not is_single:
             program = invariants.within_parents(program, plate, members)
-        program, shown = self._fitted(real, invariants.with_flags(program, real), {})
+        # What is inherited keeps the scale that it has among its own rows.
+        scales = {name: x for name, x in scales.items() if name in context.inherited}
+        self._scales[plate.name, len(parent)] = scales
+        program, shown = self._fitted(real, invariants.with_flags(program, real), scales)
         endings = ending_times(real.plate, values, real.gate)
         self._fields |= {x: replace(plate.fields[split(x)[0]], after=None) for x in endings}
         model = PlateModel(size, count, is_single, program, endings)

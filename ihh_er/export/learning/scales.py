@@ -8,6 +8,7 @@ import numpy as np
 from ihh_er.base.arrays import Array, Rows
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.density import MOST_LISTED, density_of, listed
+from ihh_er.export.plates.history import remembered
 from ihh_er.export.plates.scale import Scale
 from ihh_er.regression.features import Features
 from ihh_er.schema.column import Column
@@ -36,6 +37,10 @@ def scale_of(
         ranges = _of_labels(recorded.astype(int), of_recorded, len(labels), among)
     else:
         ranges = density_of(recorded, of_recorded, step)
+    return _scale(ranges, labels, is_blank, gate)
+
+
+def _scale(ranges: Ranges, labels: tuple[str, ...], is_blank: Array, gate: Gate) -> Scale:
     blanks = int(gate.rounded(is_blank.sum())) if gate.passes(is_blank) else 0
     scale = Scale(ranges, blanks, bool(labels))
     column = Column("", "number", ranges=ranges, has_blank_state=blanks > 0)
@@ -49,10 +54,22 @@ def scale_of(
 def parent_scales(
     values: Rows, gate: Gate, labels: Mapping[str, tuple[str, ...]], known: KnownScales
 ) -> dict[str, Scale]:
-    """Returns the scales of the variables that can be parents: those with two states or more."""
-    known |= {k: scale_of(x, gate, labels.get(k, ())) for k, x in values.items() if k not in known}
-    scales = {name: known[name] for name in values}
-    return {name: x.as_parent() for name, x in scales.items() if x and len(x.counts) > 1}
+    """Returns the scales of the variables that can be parents: those with two states or more.
+
+    A memory of a variable has that variable's states.
+    """
+
+    def scale(name: str) -> Scale | None:
+        if name not in known:
+            is_blank, original = np.isnan(values[name]), remembered(name)
+            if original in values and gate.passes(~is_blank) and (like := scale(original)):
+                found = _scale(like.ranges, labels.get(original, ()), is_blank, gate)
+            else:
+                found = scale_of(values[name], gate, labels.get(name, ()))
+            known[name] = found and found.as_parent()
+        return known[name]
+
+    return {name: x for name in values if (x := scale(name)) and len(x.counts) > 1}
 
 
 def _of_labels(codes: Array, gate: Gate, size: int, among: tuple[float, float]) -> Ranges:

@@ -14,7 +14,8 @@ from ihh_er.base.limits import MAX_PARENTS
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.density import density_of
 from ihh_er.export.plates.conditional import NO_ERRORS, CompactRegression
-from ihh_er.export.plates.scale import Predictors, Scale
+from ihh_er.export.plates.predictors import Predictors
+from ihh_er.export.plates.scale import Scale
 from ihh_er.regression.design import ExceptionTerm
 from ihh_er.regression.exceptions import find_exceptions
 from ihh_er.regression.features import Features

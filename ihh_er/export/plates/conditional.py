@@ -13,7 +13,8 @@ import numpy as np
 from msgspec import Struct
 
 from ihh_er.base.arrays import Array, rounded
-from ihh_er.export.plates.scale import Predictors, Scale, without_ranges
+from ihh_er.export.plates.predictors import Predictors
+from ihh_er.export.plates.scale import Scale, without_ranges
 from ihh_er.families.discrete import pick_states
 from ihh_er.regression.design import Comparison, Design, ExceptionTerm, Index, Rule
 from ihh_er.regression.model import Laplace, LogLinear, masses
@@ -115,7 +116,7 @@ def pick(weights: Array, uniform: Array) -> Array:
         return _pick_in_runs(weights, uniform)
     totals = weights.cumsum(1, float)
     is_passed = totals[:, None, :-1] <= (uniform * totals[:, -1:])[..., None]
-    return np.count_nonzero(is_passed, axis=2)
+    return is_passed.sum(2)
 
 
 def _pick_in_runs(weights: Array, uniform: Array) -> Array:

@@ -11,7 +11,7 @@ from msgspec import Struct
 from ihh_er.base.arrays import Array, Rows
 from ihh_er.export.plates.members import last_tally_of, tally_of
 from ihh_er.export.plates.trace import YES_OR_NO, Trace
-from ihh_er.export.rules.names import part_of
+from ihh_er.export.rules.names import part_of, split
 
 Labels = Mapping[str, tuple[str, ...]]
 
@@ -28,6 +28,12 @@ def last_recorded(name: str) -> str:
 
 def when_last_alike(name: str) -> str:
     return part_of(name, "in the last row like this")
+
+
+def remembered(variable: str) -> str:
+    """Names the variable whose earlier value this one holds, or else gives an empty name."""
+    name = split(variable)[0]
+    return name if variable in (previous(name), last_recorded(name), when_last_alike(name)) else ""
 
 
 def labels_so_far(name: str, is_of_parent: bool = False) -> str:

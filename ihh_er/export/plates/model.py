@@ -18,8 +18,8 @@ from ihh_er.export.rules.wording import Rule, always_equal, blank_together, neve
 
 _BLOCK_CELLS = 1 << 22  # of all variables in a block of people: 32 MB
 _SPARE = 0.02  # more people than are wanted, in place of any who break a rule
-# Long histories take their time in steps, however few people are drawn. So they get more spares.
-_LONG_HISTORY, _MORE_SPARE = 30, 40  # rows of the average person, and people
+# Histories take their time in steps, however few people are drawn. So they get more spares.
+_LONG_HISTORY, _MORE_SPARE = 5, 40  # rows of the average person, and people
 _CHOICE = 4  # times as many, where the spare ones were too few
 _LEAST_KEPT, _FEWEST_TRIED = 0.01, 1_000  # people, before rules are taken to be impossible
 _NO_GUARANTEE = (

@@ -10,23 +10,25 @@ from msgspec import Struct
 from ihh_er.base.arrays import Array, Rows, take
 from ihh_er.export.plates.conditional import Conditional
 from ihh_er.export.plates.history import History, Labels
+from ihh_er.export.plates.predictors import LazyRows, Predictors
 from ihh_er.export.plates.rows import places
 from ihh_er.export.plates.scale import Scale
 from ihh_er.export.plates.scoring import Scoring
 from ihh_er.export.plates.steps import Step, TimeStep
-from ihh_er.export.plates.trace import Drawing, Observation, Observing, Site, Trace
+from ihh_er.export.plates.trace import Conditioned, Drawing, Observation, Observing, Site, Trace
 from ihh_er.export.rules.names import spoken
 from ihh_er.export.rules.terms import matches_any, names_in
 
 T = TypeVar("T", bound=Trace)
+C = TypeVar("C", bound=Conditioned)
 _Draw = Callable[[Drawing, Array], Array]  # from the rows that are lost, to those that break a rule
 
 # A step is tried again where it broke a rule, and then the whole row is. Each try at a step weighs
 # all of its values, so few rows get as far as the last.
-_STRICT_TRIES, _TRIES_OF_ROW = 2, 4
+_RETRIES_OF_ROW = 3
 _SMALL_PART = 0.2  # of a person's rows. To lose that biases less than to lose such people
 # A try at so many rows costs little more than a try at one. So each of a few is tried many times.
-_ROWS_AT_ONCE, _MOST_COPIES = 128, 8
+_ROWS_AT_ONCE, _MOST_COPIES = 256, 8
 
 
 class Context(NamedTuple):
@@ -106,7 +108,11 @@ class Program(Struct, frozen=True, eq=False, dict=True):
 
     def observe(self, context: Context, real: Rows, inherited_labels: Labels) -> RecordedRun:
         values, observations = dict(context.inherited), dict[str, list[Observation]]()
-        for rows, trace in self._scan(context, Observing):
+
+        def start(rows: Array) -> Observing:
+            return Observing(LazyRows(context.inherited, rows, context.inherited), rows)
+
+        for rows, trace in self._scan(context, start):
             for step in self.steps:
                 step.run(trace, real[step.name][rows])
                 self._after(step, trace)
@@ -146,9 +152,7 @@ class Program(Struct, frozen=True, eq=False, dict=True):
     def _draw_sequences(
         self, context: Context, rng: np.random.Generator, is_optional: Array
     ) -> DrawnRows:
-        def start(known: Rows, rows: Array) -> Drawing:
-            return Drawing(known, len(rows), self.conditionals, self.scales, rng)
-
+        start = self._starter(Drawing, context, rng)
         values, shown = dict[str, Array](), self.shown
         is_broken = np.zeros(context.people.max(initial=-1) + 1, bool)
         is_dropped = np.zeros(context.sequences.max(initial=-1) + 1, bool)
@@ -157,8 +161,9 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         may_drop = is_optional & (is_first | (own <= _SMALL_PART * of_person))
         for rows, trace in self._scan(context, start):
             people, sequences = context.people[rows], context.sequences[rows]
-            tries = [self._draw_row] * _TRIES_OF_ROW
-            has_failed = _tried(tries, trace, is_lost=is_broken[people] | is_dropped[sequences])
+            tries = [(self._draw_row, _RETRIES_OF_ROW)]
+            is_lost = is_broken[people] | is_dropped[sequences]
+            has_failed = _tried(self._draw_row, tries, trace, is_lost)
             is_dropped[sequences] |= has_failed & may_drop[rows]
             is_broken[people] |= has_failed & ~is_dropped[sequences]
             _gather(values, trace, shown, rows, len(context.sequences))
@@ -168,35 +173,39 @@ class Program(Struct, frozen=True, eq=False, dict=True):
 
     def log_probs(self, context: Context, real: Rows) -> tuple[Rows, Rows]:
         """Returns the rows' shown variables, and each field's conditional log-probability."""
-
-        def start(known: Rows, rows: Array) -> Scoring:
-            return Scoring(known, len(rows), self.conditionals, self.scales, rng)
-
         rng = np.random.default_rng(0)  # it picks the values that stand for each state
         values, size = dict[str, Array](), len(context.sequences)
         log_probs = {step.name: np.zeros(size) for step in self.steps}
-        for rows, trace in self._scan(context, start):
+        for rows, trace in self._scan(context, self._starter(Scoring, context, rng)):
             for step in self.steps:
                 log_probs[step.name][rows] = trace.scored(step, real[step.name][rows])
                 self._after(step, trace)
             _gather(values, trace, self.shown, rows, size)
         return values, log_probs
 
-    def _scan(
-        self, context: Context, start: Callable[[Rows, Array], T]
-    ) -> Iterator[tuple[Array, T]]:
+    def _starter(
+        self, kind: type[C], context: Context, rng: np.random.Generator
+    ) -> Callable[[Array], C]:
+        """Returns what starts a trace of some rows, which knows what they inherit."""
+        used = {name for x in self.conditionals.values() if x.trend for name in x.trend.parents}
+        trended = [name for name in self.scales if name in used]
+        known = Predictors(context.inherited, self.scales, len(context.people), trended)
+        known.prepare(used & context.inherited.keys())
+        return lambda rows: kind(known.branch(rows, context.inherited), self.conditionals, rng)
+
+    def _scan(self, context: Context, start: Callable[[Array], T]) -> Iterator[tuple[Array, T]]:
         """Yields every person's first row, then their second and so on, with a trace to fill.
 
         People with the most rows come first, so the rows of one turn follow the first of the last.
         """
         if not self.history:
             rows = np.arange(len(context.sequences))
-            yield rows, start(dict(context.inherited), rows)
+            yield rows, start(rows)
             return
         (position, left), (turn, to_come) = places(context.sequences), places(context.people)
         in_order, before = np.lexsort((-to_come, turn)), dict[str, Array]()
         for rows in np.split(in_order, np.bincount(turn).cumsum()[:-1]):
-            trace = start(take(context.inherited, rows), rows)
+            trace = start(rows)
             self.history.recall(trace, before, position[rows], left[rows], self._labels)
             yield rows, trace
             before = trace.values
@@ -208,9 +217,8 @@ class Program(Struct, frozen=True, eq=False, dict=True):
     def _draw_row(self, trace: Drawing, is_lost: Array) -> Array:
         is_broken = is_lost.copy()
         for step in self.steps:
-            strictness = [True] * _STRICT_TRIES + [False]
-            tries = [functools.partial(_draw_step, step, is_strict) for is_strict in strictness]
-            is_broken |= _tried(tries, trace, is_broken)
+            strictly, loosely = (functools.partial(_draw_step, step, x) for x in (True, False))
+            is_broken |= _tried(strictly, [(strictly, 1), (loosely, 1)], trace, is_broken)
             self._after(step, trace)
         return is_broken
 
@@ -227,20 +235,24 @@ def _draw_step(step: Step, is_strict: bool, trace: Drawing, _: Array) -> Array:
     return trace.is_stuck | is_outside | matches_any(rules, trace.values)
 
 
-def _tried(tries: Sequence[_Draw], trace: Drawing, is_lost: Array) -> Array:
-    """Draws again where a rule was broken, unless the row is lost anyway. Marks those left."""
+def _tried(
+    first: _Draw, retries: Sequence[tuple[_Draw, int]], trace: Drawing, is_lost: Array
+) -> Array:
+    """Draws again where a rule was broken, unless the row is lost anyway. Marks those left.
+
+    Args:
+        retries: Each further way to draw, with the tries that a row gets of it at the least.
+    """
     variables = len(trace.values)
-    is_broken = tries[0](trace, is_lost)
-    for draw in tries[1:]:
-        rows = np.flatnonzero(is_broken & ~is_lost)
-        if not len(rows):
-            break
-        copies = _copies(len(rows))
-        retrial = trace.again(rows.repeat(copies), variables)
-        has_failed = draw(retrial, np.zeros(retrial.size, bool))
-        first_sound = has_failed.reshape(-1, copies).argmin(1) + copies * np.arange(len(rows))
-        is_broken[rows] = has_failed[first_sound]
-        trace.mend(rows, retrial, first_sound, variables)
+    is_broken = first(trace, is_lost)
+    for draw, tries in retries:
+        while tries > 0 and len(rows := np.flatnonzero(is_broken & ~is_lost)):
+            copies = _copies(len(rows))
+            retrial = trace.again(rows.repeat(copies), variables)
+            has_failed = draw(retrial, np.zeros(retrial.size, bool))
+            first_sound = has_failed.reshape(-1, copies).argmin(1) + copies * np.arange(len(rows))
+            is_broken[rows], tries = has_failed[first_sound], tries - copies
+            trace.mend(rows, retrial, first_sound, variables)
     return is_broken
 
 

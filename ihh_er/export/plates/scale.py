@@ -1,6 +1,5 @@
 """A variable's values as the states that a regression reads and gives."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Self
@@ -8,7 +7,7 @@ from typing import Self
 import numpy as np
 from msgspec import Struct
 
-from ihh_er.base.arrays import Array, Rows
+from ihh_er.base.arrays import Array
 from ihh_er.regression.features import Features
 from ihh_er.schema.ranges import Ranges
 
@@ -100,40 +99,3 @@ class Scale(Struct, frozen=True, eq=False, dict=True, omit_defaults=True):
 def without_ranges(features: Features) -> Features:
     """Drops the ranges, which only the search for parents reads."""
     return replace(features, ranges=None)
-
-
-class Predictors:
-    """Some rows' variables as conditionals read them, each worked out once."""
-
-    def __init__(self, values: Rows, scales: Mapping[str, Scale], size: int) -> None:
-        self._values, self.scales, self.size = values, scales, size
-        self._whole: tuple[Predictors, Array] | None = None
-        self._states: Rows = {}
-        self._contrasts: Rows = {}
-
-    def take(self, rows: Array) -> "Predictors":
-        """Returns the predictors of some rows, whose positions are given in rising order."""
-        if len(rows) == self.size:
-            return self
-        part = Predictors({}, self.scales, len(rows))
-        part._whole = self, rows
-        return part
-
-    def states(self, name: str) -> Array:
-        if name not in self._states:
-            if self._whole:
-                self._states[name] = self._whole[0].states(name).take(self._whole[1])
-            else:
-                self._states[name] = self.scales[name].states(self._values[name])
-        return self._states[name]
-
-    def contrasts(self, names: tuple[str, ...]) -> Array:
-        """Returns these variables' contrasts, stacked in the shape (contrasts, rows)."""
-        for name in names:
-            if name not in self._contrasts:
-                self._contrasts[name] = self.scales[name].contrasts.take(self.states(name), 1)
-        return np.concatenate([self._contrasts[name] for name in names])
-
-    def forget(self, name: str) -> None:
-        self._states.pop(name, None)
-        self._contrasts.pop(name, None)

@@ -13,8 +13,8 @@ from scipy import linalg
 from ihh_er.base.arrays import Array, Rows, slices
 from ihh_er.export.contents import DAY
 from ihh_er.export.plates.conditional import Conditional, pick
-from ihh_er.export.plates.scale import Predictors, Scale
-from ihh_er.export.rules.terms import Expression, evaluate, names_in, on_grid
+from ihh_er.export.plates.predictors import Predictors
+from ihh_er.export.rules.terms import Expression, matches_any, names_in, on_grid
 
 YES_OR_NO = ("no", "yes")
 CANDIDATES = 8  # values that are drawn for a row, of which a tilt picks one
@@ -53,7 +53,9 @@ class Site(NamedTuple):
     taken: Array | None = None
 
     def at(self, rows: Array | slice) -> "Site":
-        return Site._make(x[rows] if isinstance(x, np.ndarray) else x for x in self)
+        if self.origin is None and self.rounding is None and self.taken is None:
+            return self
+        return Site._make([x[rows] if isinstance(x, np.ndarray) else x for x in self])
 
     def change(self, values: Array) -> Array:
         change = values - self._rounded(self.origin[:, None])[:, 0]  # type: ignore[index]
@@ -83,8 +85,9 @@ def allows(
     Args:
         candidates: Of that shape, or one list for all the rows, in rising order.
     """
-    is_allowed = np.empty((len(rows), candidates.shape[-1]), bool)
-    is_allowed[:] = (candidates >= site.low) & (candidates <= site.high)
+    is_allowed = (candidates >= site.low) & (candidates <= site.high)
+    if candidates.ndim == 1:
+        is_allowed = is_allowed[None].repeat(len(rows), 0)
     if site.taken is not None and candidates.ndim == 1:
         places = candidates[:-1].searchsorted(site.taken)
         is_taken = candidates[places] == site.taken
@@ -93,9 +96,10 @@ def allows(
         taken = site.taken[:, None, ~np.isnan(site.taken).all(0)]
         for some in slices(len(rows), _ROWS_AT_ONCE):
             is_allowed[some] &= (candidates[some, :, None] != taken[some]).all(-1)
-    for rule in rules:
-        row = {name: values[name][rows, None] for name in names_in(rule) - {site.name}}
-        is_allowed &= ~evaluate(rule, row | {site.name: candidates})
+    if rules:
+        names = frozenset().union(*map(names_in, rules)) - {site.name}
+        row = {name: values[name].take(rows)[:, None] for name in names}
+        is_allowed &= ~matches_any(rules, row | {site.name: candidates})
     return is_allowed
 
 
@@ -180,19 +184,10 @@ class Conditioned(Trace):
     """A trace that knows each part's conditional, and the rules of the step that is running."""
 
     def __init__(
-        self,
-        values: Rows,
-        size: int,
-        conditionals: Mapping[str, Conditional],
-        scales: Mapping[str, Scale],
-        rng: np.random.Generator,
+        self, known: Predictors, conditionals: Mapping[str, Conditional], rng: np.random.Generator
     ) -> None:
-        super().__init__(values, size)
-        self._conditionals, self._known, self._rng = (
-            conditionals,
-            Predictors(values, scales, size),
-            rng,
-        )
+        super().__init__(known.values, known.size)
+        self._conditionals, self._known, self._rng = conditionals, known, rng
         self.begin_step(())
 
     def begin_step(self, rules: Sequence[Expression], is_strict: bool = True) -> None:
@@ -226,8 +221,8 @@ class Drawing(Conditioned):
 
     def again(self, rows: Array, variables: int) -> Self:
         """Returns a trace of some rows, as they were when they had only so many variables."""
-        values = {name: self.values[name][rows] for name in list(self.values)[:variables]}
-        return type(self)(values, len(rows), self._conditionals, self._known.scales, self._rng)
+        known = self._known.branch(rows, list(self.values)[:variables])
+        return type(self)(known, self._conditionals, self._rng)
 
     def mend(self, rows: Array, other: "Drawing", chosen: Array, variables: int) -> None:
         """Gives these rows the new variables of the `chosen` rows of a trace from `again`."""
@@ -255,8 +250,10 @@ class Drawing(Conditioned):
         return choices[np.arange(self.size), position]
 
     def sample(self, site: Site, where: Array, obs: Array) -> Array:
-        values, rows = np.full(self.size, np.nan), np.flatnonzero(where)
-        if len(rows) and site.key in self._conditionals:
+        values, (rows,) = np.full(self.size, np.nan), where.nonzero()
+        if not len(rows):
+            return values
+        if site.key in self._conditionals:
             conditional = self._conditionals[site.key]
             uniform = self._uniform(conditional, rows)
             site = site if self._is_strict else site._replace(taken=None)
@@ -305,8 +302,8 @@ class Drawing(Conditioned):
         """
         candidates = self._candidates(conditional, site, states)
         weights = self._weights(conditional, site, rows, candidates)
-        candidates = np.broadcast_to(candidates, weights.shape)
-        if candidates.shape[1] == 1:
-            return np.where(weights[:, 0] > 0, candidates[:, 0], np.nan)
+        if weights.shape[1] == 1:
+            return np.where(weights, candidates, np.nan)[:, 0]
         chosen = pick(weights * masses, self._rng.random((len(rows), 1)))[:, 0]
-        return np.where(weights.any(1), candidates[np.arange(len(rows)), chosen], np.nan)
+        values = np.broadcast_to(candidates, weights.shape)[np.arange(len(rows)), chosen]
+        return np.where(weights.any(1), values, np.nan)

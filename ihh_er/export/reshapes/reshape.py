@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from msgspec import Struct
 
-from ihh_er.base.arrays import Array, Rows
+from ihh_er.base.arrays import Array, Rows, distinct
 from ihh_er.export.contents import Contents, Plate, PlateRows
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.invariants import Invariants
@@ -95,11 +95,8 @@ def combined(*columns: Array) -> Array:
     >>> combined(np.array([7, 7, 7, 3]), np.array([np.nan, 1, np.nan, 1])).tolist()
     [0, 1, 0, 2]
     """
-    groups = np.zeros(len(columns[0]), np.int64)
-    for column in columns:
-        codes, distinct = pd.factorize(column, use_na_sentinel=False)
-        groups = pd.factorize(groups * len(distinct) + codes)[0]
-    return groups
+    codes = (pd.factorize(x)[0] if x.dtype.kind == "f" else x for x in columns)
+    return distinct({str(i): x for i, x in enumerate(codes)})[1]
 
 
 def is_repeat(groups: Array) -> Array:

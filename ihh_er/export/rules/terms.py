@@ -75,7 +75,8 @@ def _evaluated(expression: Expression, values: Mapping[str, Array]) -> Any:
     if isinstance(expression, ListedPairs):
         row, has_row = _find(expression.first_values, values[expression.first])
         column, has_column = _find(expression.second_values, values[expression.second])
-        return expression.is_listed[row, column] & has_row & has_column
+        cells = row * len(expression.second_values) + column
+        return expression.is_listed.take(cells) & has_row & has_column
     return np.float64(expression)
 
 

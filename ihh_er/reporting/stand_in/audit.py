@@ -19,10 +19,11 @@ from ihh_er.export.learning.protection import without_longest
 from ihh_er.export.model import Export
 from ihh_er.export.plates.conditional import Conditional, Tilt
 from ihh_er.export.plates.model import Inherited, Plates
+from ihh_er.export.plates.predictors import Predictors
 from ihh_er.export.plates.program import Program, RecordedRun
 from ihh_er.export.plates.rows import people_of
 from ihh_er.export.plates.samples import PlatesOfSample, Samples, stages, values_of
-from ihh_er.export.plates.scale import Predictors, Scale
+from ihh_er.export.plates.scale import Scale
 from ihh_er.export.plates.steps import Step
 from ihh_er.export.plates.trace import Observation
 from ihh_er.export.rules.names import field_of
