@@ -7,7 +7,7 @@ import os
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -25,7 +25,6 @@ ExportKind = Literal["ordinal", "time", "identifier", "name", "text", "row numbe
 Names = str | tuple[str, ...]
 
 EXPORT_KINDS = get_args(ExportKind)
-LOOKUPS = ("codes", "places", "staff")
 
 _DATE_PARTS: dict[str, DatePart] = {
     "weekday_of": "weekday",
@@ -42,71 +41,65 @@ _DATE_LABELS: dict[DatePart | None, tuple[Label, ...]] = {
 }
 
 
-def _key(check: checks.Check, wants: str, default: Any = None) -> Any:
-    """A field that a spec may set: `check` freezes its value, and `wants` describes a good one."""
-    return field(default=default, metadata={"check": check, "wants": wants})
+_FLAG = "true or false"
+_MISSING = 'a list such as ["??", -9]'
+_BETWEEN = 'two columns of dates, such as ["in", "out"]'
+_EDGES = 'edges such as "A -> B; B -> C"'
+
+
+def _key(wants: str, check: Any = None, default: Any = None) -> Any:
+    """A field that a spec may set. `wants` describes a good value.
+
+    A value must have the field's type, or else pass `check`, which gives it in that type.
+    """
+    return field(default=default, metadata={"wants": wants, "check": check})
 
 
 def _choice(*choices: str) -> Any:
-    """A key that takes one of two words."""
-    return _key(checks.one_of(*choices), " or ".join(map(quoted, choices)))
-
-
-def _flag(default: bool | None = False) -> Any:
-    return _key(checks.of(bool), "true or false", default)
-
-
-def _missing() -> Any:
-    return _key(checks.labels, 'a list such as ["??", -9]', ())
-
-
-def _between() -> Any:
-    return _key(checks.two_names, 'two columns of dates, such as ["in", "out"]')
+    """A key that takes one of a few words."""
+    wants = f"one of {listing(choices)}" if choices[2:] else " or ".join(map(quoted, choices))
+    return _key(wants, lambda value: checks.typed(value, Literal[choices]))
 
 
 @dataclass(frozen=True)
 class ColumnSpec:
     """One `[columns.NAME]` table. docs/spec.md describes each key."""
 
-    kind: Kind | ExportKind | None = _key(
-        checks.one_of(*KINDS, *EXPORT_KINDS), f"one of {listing([*KINDS, *EXPORT_KINDS])}"
-    )
-    references: str | None = _key(checks.text, '"table.column" or "none"')
-    parent: str | None = _key(checks.text, '"none", or the name of a table or a column')
-    made_of: str | None = _key(checks.text, 'a pattern such as "01-{site}-{subject}"')
-    day: str | None = _key(checks.text, '"none" or the name of a column of dates')
-    exact: bool | None = _flag(None)
-    hierarchy: bool | None = _flag(None)
-    public: bool | None = _flag(None)
-    format: str | None = _key(checks.text, 'a pattern of strftime, such as "%Y-%m-%d %H:%M"')
-    after: str | None = _key(checks.text, "the name of a column of times")
-    fixed: bool | None = _flag(None)
-    source: str | None = _key(checks.text, "a column's name")
-    labels: tuple[Label, ...] | None = _key(checks.labels, 'a list such as ["Low", "High"]')
+    kind: Kind | ExportKind | None = _choice(*KINDS, *EXPORT_KINDS)
+    references: str | None = _key('"table.column" or "none"')
+    parent: str | None = _key('"none", or the name of a table or a column')
+    made_of: str | None = _key('a pattern such as "01-{site}-{subject}"')
+    day: str | None = _key('"none" or the name of a column of dates')
+    exact: bool | None = _key(_FLAG)
+    hierarchy: bool | None = _key(_FLAG)
+    public: bool | None = _key(_FLAG)
+    format: str | None = _key('a pattern of strftime, such as "%Y-%m-%d %H:%M"')
+    after: str | None = _key("the name of a column of times")
+    fixed: bool | None = _key(_FLAG)
+    source: str | None = _key("a column's name")
+    labels: tuple[Label, ...] | None = _key('a list such as ["Low", "High"]')
     aliases: Mapping[Label, tuple[Label, ...]] | None = _key(
-        checks.label_lists, 'a table such as { Yes = ["Y", 1] }'
+        'a table such as { Yes = ["Y", 1] }', checks.label_lists
     )
     groups: Mapping[Label, tuple[Label, ...]] | None = _key(
-        checks.label_lists, "a table such as { No = [1, 4], Yes = [2, 3] }"
+        "a table such as { No = [1, 4], Yes = [2, 3] }", checks.label_lists
     )
-    bins: tuple[float, ...] | None = _key(checks.list_of(checks.edge_of_bin), "a list of numbers")
-    weekday_of: str | None = _key(checks.text, "the name of a column of dates")
-    hour_of: str | None = _key(checks.text, "the name of a column of times")
-    month_of: str | None = _key(checks.text, "the name of a column of dates")
-    minutes_between: tuple[str, ...] | None = _between()
-    days_between: tuple[str, ...] | None = _between()
-    years_between: tuple[str, ...] | None = _between()
+    bins: tuple[float, ...] | None = _key("a list of numbers", checks.bins)
+    weekday_of: str | None = _key("the name of a column of dates")
+    hour_of: str | None = _key("the name of a column of times")
+    month_of: str | None = _key("the name of a column of dates")
+    minutes_between: tuple[str, str] | None = _key(_BETWEEN)
+    days_between: tuple[str, str] | None = _key(_BETWEEN)
+    years_between: tuple[str, str] | None = _key(_BETWEEN)
     range: tuple[float, ...] | None = _key(
-        checks.interval,
         'two rising numbers or dates, such as [0, 100] or ["2024-01-01", "2024-12-31"]',
+        checks.interval,
     )
-    step: float | None = _key(checks.positive, "a number above 0, such as 0.1")
-    censored: Mapping[str, float] | None = _key(
-        checks.numbers_by_text, 'a table such as { "> 89" = 90 }'
-    )
-    conditional: str | None = _key(checks.text, '"table" or "regression"')
+    step: checks.Positive | None = _key("a number above 0, such as 0.1")
+    censored: Mapping[str, checks.Finite] | None = _key('a table such as { "> 89" = 90 }')
+    conditional: str | None = _key('"table" or "regression"')
     blanks: str | None = _choice("state", "fill")
-    missing: tuple[Label, ...] = _missing()
+    missing: tuple[Label, ...] = _key(_MISSING, default=())
     decimal: str | None = _choice(".", ",")
     dates: str | None = _choice("day-first", "month-first")
     reasons: Mapping[str, str] = field(default_factory=dict, compare=False)  # for guessed keys
@@ -219,39 +212,41 @@ class ColumnSpec:
 class Spec:
     """A whole spec file. docs/spec.md describes each key."""
 
-    guessed: bool = _flag()
-    graph: Graph | None = _key(Graph, 'text such as "A -> B; A, B -> C"')
-    encoding: str | None = _key(checks.encoding, 'the name of a text encoding, such as "cp1252"')
-    sheet: str | None = _key(checks.text, "a worksheet's name")
-    schema: str | None = _key(checks.text, "the name of a database's schema")
-    missing: tuple[Label, ...] = _missing()
+    guessed: bool = _key(_FLAG, default=False)
+    graph: Graph | None = _key('text such as "A -> B; A, B -> C"', Graph)
+    encoding: str | None = _key('the name of a text encoding, such as "cp1252"', checks.encoding)
+    sheet: str | None = _key("a worksheet's name")
+    schema: str | None = _key("the name of a database's schema")
+    missing: tuple[Label, ...] = _key(_MISSING, default=())
     decimal: str | None = _choice(".", ",")
     dates: str | None = _choice("day-first", "month-first")
     blanks: str | None = _choice("state", "fill")
-    ignore: tuple[str, ...] = _key(checks.names, "a list of column names", ())
+    ignore: tuple[str, ...] = _key("a list of column names", default=())
     tiers: tuple[tuple[str, ...], ...] = _key(
-        checks.tiers, 'a list such as [["Age"], ["Acuity"]]', ()
+        'a list such as [["Age"], ["Acuity"]]', checks.tiers, default=()
     )
-    require: tuple[tuple[str, str], ...] = _key(checks.edges, 'edges such as "A -> B; B -> C"', ())
-    forbid: tuple[tuple[str, str], ...] = _key(checks.edges, 'edges such as "A -> B; B -> C"', ())
-    max_parents: int | None = _key(checks.at_least(0), "a whole number, 0 or more")
+    require: tuple[tuple[str, str], ...] = _key(_EDGES, checks.edges, default=())
+    forbid: tuple[tuple[str, str], ...] = _key(_EDGES, checks.edges, default=())
+    max_parents: checks.Count | None = _key("a whole number, 0 or more")
     roots: str | None = _choice("linked", "independent")
-    unit: Names | None = _key(checks.name_or_names, '"row", or the columns that name a person')
-    count: str | None = _key(checks.text, "the name of the column that counts each row's visits")
-    weight: str | None = _key(checks.text, "the name of the column of survey weights")
-    max_rows: int | None = _key(checks.at_least(1), "a whole number from 1 to 1,000,000")
-    budget: float | None = _key(checks.positive, "the most epsilon that releases may spend in all")
-    min_people: int = _key(checks.at_least(1), "a whole number, 1 or more", 5)
-    never: tuple[str, ...] = _key(checks.names, 'a list such as ["DBP >= SBP"]', ())
-    where: str | None = _key(checks.text, 'a condition such as "Age >= 65"')
-    parts: tuple[str, ...] = _key(checks.names, "a list of files' names, with no suffix", ())
-    skip: bool | None = _flag(None)
-    key: Names | None = _key(checks.name_or_names, "the column or columns that tell rows apart")
-    unique: tuple[tuple[str, ...], ...] = _key(checks.tiers, 'a list such as [["a", "b"]]', ())
-    parent: str | None = _key(checks.text, '"none", or the name of a table or a column')
-    order: Names | None = _key(checks.name_or_names, '"none", or the columns that order the rows')
-    lookup: str | None = _key(checks.one_of(*LOOKUPS), f"one of {listing(LOOKUPS)}")
-    public: bool = _flag()
+    unit: Names | None = _key('"row", or the columns that name a person', checks.name_or_names)
+    count: str | None = _key("the name of the column that counts each row's visits")
+    weight: str | None = _key("the name of the column of survey weights")
+    max_rows: checks.PositiveCount | None = _key("a whole number from 1 to 1,000,000")
+    budget: checks.Positive | None = _key("the most epsilon that releases may spend in all")
+    min_people: checks.PositiveCount = _key("a whole number, 1 or more", default=5)
+    never: tuple[str, ...] = _key('a list such as ["DBP >= SBP"]', default=())
+    where: str | None = _key('a condition such as "Age >= 65"')
+    parts: tuple[str, ...] = _key("a list of files' names, with no suffix", default=())
+    skip: bool | None = _key(_FLAG)
+    key: Names | None = _key("the column or columns that tell rows apart", checks.name_or_names)
+    unique: tuple[tuple[str, ...], ...] = _key(
+        'a list such as [["a", "b"]]', checks.tiers, default=()
+    )
+    parent: str | None = _key('"none", or the name of a table or a column')
+    order: Names | None = _key('"none", or the columns that order the rows', checks.name_or_names)
+    lookup: str | None = _choice("codes", "places", "staff")
+    public: bool = _key(_FLAG, default=False)
     columns: Mapping[str, ColumnSpec] = field(default_factory=dict)
     tables: Mapping[str, "Spec"] = field(default_factory=dict)
     reasons: Mapping[str, str] = field(default_factory=dict, compare=False)  # for guessed keys
@@ -379,15 +374,14 @@ def _sections(stated: Any, noun: str, where: str) -> Mapping[str, Mapping[str, A
 
 def checked(record: type, keys: Mapping[str, Any], where: str) -> dict[str, Any]:
     """The values of some keys of a `Spec` or a `ColumnSpec`, as its fields hold them."""
-    fields = {_SPELLING.get(f.name, f.name): f for f in dataclasses.fields(record) if f.metadata}
-    values = {}
+    fields, values = _fields(record), {}
     for key, value in keys.items():
         if key not in fields:
             raise InputError(f"{where}: {quoted(key)} is not a key. {suggestion(key, fields)}")
-        rule = fields[key].metadata
+        name, kind, rule = fields[key].name, fields[key].type, fields[key].metadata
         try:
-            values[fields[key].name] = rule["check"](value)
-        except TypeError:
+            values[name] = rule["check"](value) if rule["check"] else checks.typed(value, kind)
+        except checks.FAULTS:
             raise InputError(f"{where}: `{key}` takes {rule['wants']}, not {value!r}.") from None
     return values
 
@@ -405,5 +399,12 @@ def plain(record: Spec | ColumnSpec) -> dict[str, Any]:
 
 def _keys_set(record: Spec | ColumnSpec) -> dict[str, Any]:
     """The values that differ from the default, by the name of their field."""
-    defaults = {f.name: f.default for f in dataclasses.fields(record) if f.metadata}
-    return {key: value for key in defaults if (value := getattr(record, key)) != defaults[key]}
+    kind: type = type(record)
+    fields = _fields(kind).values()
+    return {f.name: value for f in fields if (value := getattr(record, f.name)) != f.default}
+
+
+@cache
+def _fields(record: type) -> dict[str, dataclasses.Field[Any]]:
+    """Those that a spec may set, by their key."""
+    return {_SPELLING.get(f.name, f.name): f for f in dataclasses.fields(record) if f.metadata}

@@ -85,3 +85,29 @@ def test_a_numpy_integer_is_kept_as_a_plain_one():
 def test_a_censored_number_that_no_float_holds_is_refused():
     with pytest.raises(InputError, match="`censored` takes"):
         read_spec({"columns": {"Age": {"censored": {"> 89": 10**400}}}})
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("sheet", np.array(["a", "b"])),
+        ("decimal", pd.Index([".", ","])),
+        ("sheet", None),
+        ("max_rows", 0),
+        ("max_rows", True),
+        ("budget", np.inf),
+        ("missing", [np.nan]),
+        ("ignore", {"a", "b"}),
+        ("unit", []),
+        ("require", [["a", "b", "c"]]),
+    ],
+)
+def test_a_value_of_the_wrong_type_names_its_key(key, value):
+    with pytest.raises(InputError, match=f"`{key}` takes"):
+        read_spec({key: value})
+
+
+def test_any_sequence_is_a_list_and_its_numbers_keep_their_type():
+    columns = {"a": {"bins": np.arange(3), "missing": pd.Series([-1.5]), "labels": iter("xy")}}
+    stated = json.dumps(read_spec({"columns": columns}).as_dict()["columns"]["a"])
+    assert stated == '{"labels": ["x", "y"], "bins": [0, 1, 2], "missing": [-1.5]}'
