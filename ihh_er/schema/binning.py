@@ -81,11 +81,12 @@ def _of_measurements(values: Array, counts: Array, rules: ColumnSpec, name: str)
 
 
 def tallied(values: Array, weights: Array | None = None) -> tuple[Array, Array]:
-    """The distinct values in rising order, and the rows with each."""
+    """The distinct values in rising order, and the rows with each. Blanks are left out."""
     if weights is None:
         values, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     else:
-        values, counts = _merged(values[weights > 0], weights[weights > 0])
+        is_counted = (weights > 0) & ~np.isnan(values)
+        values, counts = _merged(values[is_counted], weights[is_counted])
     return values, counts.astype(float)
 
 

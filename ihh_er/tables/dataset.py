@@ -8,7 +8,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -16,14 +16,13 @@ import pyarrow.compute as pc
 from scipy import sparse
 from scipy.special import ndtri, stdtrit
 
-from ihh_er.base.arrays import Array, Rows, concatenate, first, is_blank, length
+from ihh_er.base.arrays import Array, Rows, concatenate, first, is_blank, length, take
 from ihh_er.base.cases import Cases
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.limits import MAX_COUNTED_ROWS, MAX_TABLE_CELLS
 from ihh_er.base.pair_counts import PairCounts
 from ihh_er.schema.binning import ranges_of
 from ihh_er.schema.column import Column
-from ihh_er.schema.ranges import Ranges
 from ihh_er.schema.spec import Spec
 from ihh_er.tables.cells.cell_reader import NewLabels
 from ihh_er.tables.cells.chunks import Chunk, no_rows, read_chunks
@@ -96,16 +95,11 @@ class Dataset:
 
     def with_ranges(self) -> Self:
         """With each number cut into states."""
-        numbers = {
-            name: replace(column, ranges=self._ranges(name))
-            for name, column in self.columns.items()
-            if column.kind == "number"
-        }
-        return self.with_columns({**self.columns, **numbers})
-
-    def _ranges(self, name: str) -> Ranges:
-        known = Cases(self.values, self.weights).complete([name])
-        return ranges_of(known.rows[name], self.spec.column(name), weights=known.weights, name=name)
+        columns = dict(self.columns)
+        for name in (name for name, column in self.columns.items() if column.kind == "number"):
+            ranges = ranges_of(self.values[name], self.spec.column(name), self.weights, name)
+            columns[name] = replace(columns[name], ranges=ranges)
+        return self.with_columns(columns)
 
     def with_blank_states(self, names: Collection[str]) -> Self:
         changed = {name: replace(self.columns[name], has_blank_state=True) for name in names}
@@ -159,21 +153,6 @@ class Dataset:
         return rng.permutation(picked)
 
 
-class _Block(NamedTuple):
-    values: Rows
-    weights: Array | None
-    chunk: Chunk  # whose only cells are those of the unit
-
-    def identifiers(self, positions: Array | None = None) -> pa.Array:
-        """Of the unit's columns, joined. If any of those is blank, so is the whole."""
-        cells = [x if positions is None else x.take(positions) for x in self.chunk.cells]
-        first, *others = (spelled(self.chunk.table.as_typed(x)) for x in cells)
-        for other in others:
-            joined = pc.binary_join_element_wise(first, other, pa.scalar("|", first.type))
-            first = pc.if_else(pc.or_(pc.equal(first, ""), pc.equal(other, "")), "", joined)
-        return first
-
-
 def read_dataset(
     tables: Sequence[Table],
     columns: Mapping[str, Column],
@@ -181,25 +160,25 @@ def read_dataset(
     new_labels: NewLabels = "refuse",
 ) -> Dataset:
     """All the rows. A `unit` in a guessed spec is kept only if it repeats."""
-    unit, values, weights, identifiers = _unit_columns(tables, spec), [], [], []
-    for block in _blocks(tables, columns, spec, unit, new_labels):
-        values.append(block.values)
-        weights += [] if block.weights is None else [block.weights]
-        identifiers += [block.identifiers()] if unit else []
-    everything = Cases(concatenate(values), np.concatenate(weights) if weights else None)
+    unit, parts, identifiers = _unit_columns(tables, spec), [], []
+    for chunk in _checked_chunks(tables, columns, spec, unit, new_labels):
+        parts.append(chunk.rows)
+        identifiers += [_identifiers(chunk)] if unit else []
+    values = concatenate(parts)
     units = _numbered(pa.concat_arrays(identifiers), spec.column(unit[0]).missing) if unit else None
-    positions = np.arange(len(everything))
-    if everything.weights is not None:
-        positions = np.flatnonzero(everything.weights)
-        everything = _scaled(everything.take(positions), tables[0], spec)
-        units = None if units is None else units[positions]
-    counts = everything.weights if spec.count else None
-    if units is not None and np.bincount(units, counts).max() < 2:
+    positions, weights = np.arange(length(values)), None
+    if weighting := spec.count or spec.weight:
+        positions = np.flatnonzero(values[weighting])
+        values, units = take(values, positions), None if units is None else units[positions]
+        weights = values.pop(weighting)
+        _check_total(weights.sum(dtype=float), tables[0], spec)
+        if spec.weight:  # a mean of 1, so that a prior weighs what it would without them
+            weights = weights / weights.mean()
+    if units is not None and np.bincount(units, weights if spec.count else None).max() < 2:
         units = None
     found_units = [" and ".join(unit)] if spec.guessed and units is not None else []
     spec = replace(spec, guessed=False) if found_units else as_stated(spec)
-    rows, row_weights = everything.rows, everything.weights
-    return Dataset(tables, columns, spec, rows, row_weights, units, positions, found_units)
+    return Dataset(tables, columns, spec, values, weights, units, positions, found_units)
 
 
 def as_stated(spec: Spec) -> Spec:
@@ -266,13 +245,13 @@ def read_tallies(
         return None
     unit, tallies = _unit_columns(tables, spec), Tallies(columns, scopes)
     repeats = _RepeatCheck()
-    for block in _blocks(tables, columns, spec, unit):
-        cases = Cases(block.values, block.weights)
-        cases = cases if block.weights is None else cases.take(block.weights > 0)
+    for chunk in _checked_chunks(tables, columns, spec, unit):
+        counts = chunk.rows.pop(spec.count) if spec.count else None
+        cases = Cases(chunk.rows) if counts is None else Cases(chunk.rows, counts).take(counts > 0)
         if any(is_blank(values).any() for values in cases.rows.values()):
             return None
         if unit:
-            repeats.add(block)
+            repeats.add(chunk)
         if not tallies.rows and repeats.found():  # most files show it at once, which saves a pass
             return None
         tallies.add(cases)
@@ -288,12 +267,11 @@ class _RepeatCheck:
     def __init__(self) -> None:
         self._rows, self._sample, self._rng = 0, list[pa.Array](), np.random.default_rng(0)
 
-    def add(self, block: _Block) -> None:
-        size = block.chunk.size
-        self._rows += size
+    def add(self, chunk: Chunk) -> None:
+        self._rows += chunk.size
         share = 1 if self._rows <= _ALL_CHECKED else math.sqrt(_PAIRS_CHECKED / self._rows)
-        positions = self._rng.choice(size, math.ceil(share * size), replace=False)
-        self._sample.append(block.identifiers(positions))
+        positions = self._rng.choice(chunk.size, math.ceil(share * chunk.size), replace=False)
+        self._sample.append(_identifiers(chunk, positions))
 
     def found(self) -> bool:
         if not self._sample:
@@ -310,14 +288,14 @@ def _unit_columns(tables: Sequence[Table], spec: Spec) -> tuple[str, ...]:
     return () if absent else spec.unit_columns
 
 
-def _blocks(
+def _checked_chunks(
     tables: Sequence[Table],
     columns: Mapping[str, Column],
     spec: Spec,
     unit: Sequence[str],
     new_labels: NewLabels = "refuse",
-) -> Iterator[_Block]:
-    """The one pass over the rows."""
+) -> Iterator[Chunk]:
+    """The one pass over the rows. A chunk has any weights as a column, and the unit's cells."""
     if spec.count and spec.weight:
         raise InputError("The spec has both `count` and `weight`. Keep one.")
     weighting = spec.count or spec.weight
@@ -326,10 +304,11 @@ def _blocks(
     wanted = {**columns, weighting: Column(weighting, "number")} if weighting else columns
     chunk = None
     for chunk in read_chunks(tables, wanted, spec, new_labels=new_labels, cells_of=unit):
-        weights = _checked_weights(chunk, weighting, bool(spec.count)) if weighting else None
+        if weighting:
+            chunk.rows[weighting] = _checked_weights(chunk, weighting, bool(spec.count))
         for name, column in columns.items():
             _check_limits(chunk, column, spec.column(name).range)
-        yield _Block({name: chunk.rows[name] for name in columns}, weights, chunk)
+        yield chunk
     if chunk is None:
         raise no_rows(tables[0].name)
 
@@ -348,24 +327,17 @@ def _checked_weights(chunk: Chunk, name: str, are_counts: bool) -> Array:
 
 
 def _check_limits(chunk: Chunk, column: Column, limits: Sequence[float] | None) -> None:
-    values = chunk.rows[column.name]
-    if column.kind == "lognormal":
-        row = first(values < 0)
-        problem = (
-            "is negative, and the column is lognormal. List it in the spec's `missing`, or fit the "
-            "column without a `kind`."
+    values, name = chunk.rows[column.name], quoted(column.name)
+    if column.kind == "lognormal" and (row := first(values < 0)) is not None:
+        raise InputError(
+            f"{chunk.place(row)}, column {name}: {values[row]:.15g} is negative, and the column is "
+            "lognormal. List it in the spec's `missing`, or fit the column without a `kind`."
         )
-    elif limits:
-        row = first((values < limits[0]) | (values > limits[1]))
-        problem = (
-            f"is outside the spec's `range`, {limits[0]} to {limits[1]}. Widen it, or list the "
-            "value in `missing`."
+    if limits and (row := first((values < limits[0]) | (values > limits[1]))) is not None:
+        raise InputError(
+            f"{chunk.place(row)}, column {name}: {values[row]:.15g} is outside the spec's `range`, "
+            f"{limits[0]} to {limits[1]}. Widen it, or list the value in `missing`."
         )
-    else:
-        return
-    if row is not None:
-        place = f"{chunk.place(row)}, column {quoted(column.name)}"
-        raise InputError(f"{place}: {values[row]:.15g} {problem}")
 
 
 def _check_total(total: float, table: Table, spec: Spec) -> None:
@@ -378,10 +350,14 @@ def _check_total(total: float, table: Table, spec: Spec) -> None:
         )
 
 
-def _scaled(cases: Cases, table: Table, spec: Spec) -> Cases:
-    """Survey weights get a mean of 1, so that a prior weighs what it would without them."""
-    _check_total(cases.each.sum(), table, spec)
-    return cases if spec.count else Cases(cases.rows, cases.each / cases.each.mean())
+def _identifiers(chunk: Chunk, positions: Array | None = None) -> pa.Array:
+    """The cells of the unit's columns, joined. If any of those is blank, so is the whole."""
+    cells = [x if positions is None else x.take(positions) for x in chunk.cells]
+    whole, *others = (spelled(chunk.table.as_typed(x)) for x in cells)
+    for other in others:
+        joined = pc.binary_join_element_wise(whole, other, pa.scalar("|", whole.type))
+        whole = pc.if_else(pc.or_(pc.equal(whole, ""), pc.equal(other, "")), "", joined)
+    return whole
 
 
 def _numbered(identifiers: pa.Array, missing: Sequence[object] = ()) -> Array:
