@@ -9,8 +9,7 @@ import enum
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
-from typing import NamedTuple
+from functools import cache, cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -40,48 +39,12 @@ _FEWEST_TERMS = 5  # a visit's count of 3 could well be the sum of the three 1s 
 _ROUNDING = 0.005  # relative: a sum that is shown to three digits is off by this at most
 
 
-class Tail(NamedTuple):
-    """The end of a sheet.
-
-    Attributes:
-        columns: Every column of the last rows that have the table's width.
-        start: The position of the first of those rows.
-        loose_rows: The rows of another width that follow them.
-    """
-
-    columns: Batch
-    start: int
-    loose_rows: Sequence[Sequence[str]]
-
-    def row(self, row: int) -> list[str]:
-        return [cells[row].as_py().strip() for cells in self.columns]
-
-
 class _Role(enum.Enum):
     VISIT = "a visit"
     FOOTER = "surely totals or a note"
     MAYBE_TOTALS = "a row of totals"
     MAYBE_NOTE = "a note under the table"
     TEXT = "a few words alone"  # part of a footer if one has begun, and otherwise a visit
-
-
-def footer_rows(table: Table, tail: Tail, blocks: Callable[[], Iterator[Batch]]) -> int:
-    """How many of the last rows are no part of the table.
-
-    `blocks` reads all of the rows again, which only a row that may hold sums calls for.
-    """
-    ending, full_rows = _Ending(table, tail, blocks), len(tail.columns[0])
-    upward = map(ending.role, reversed(ending.suspects))
-    roles = list(itertools.takewhile(lambda role: role is not _Role.VISIT, upward))[::-1]
-    for row, role in enumerate(roles, ending.suspects.stop - len(roles)):
-        if role is _Role.FOOTER:
-            return ending.suspects.stop - row
-        if role is not _Role.TEXT and row < full_rows:
-            raise InputError(
-                f"{table.place(tail.start + row)}: {quoted(_first_text(tail.row(row))[1])} looks "
-                f"like {role.value}. Remove it."
-            )
-    return 0
 
 
 def pattern_of(text: str) -> str:
@@ -110,24 +73,51 @@ class _Values:
         return pattern_of(text) in self.patterns or (self.are_times and _has_a_time([text]))
 
 
-class _Ending:
-    """Judges a tail's last rows against the visits above them.
+class Tail:
+    """The end of a sheet, whose last rows are judged against the visits above them.
 
-    Attributes:
-        suspects: The rows after the last one that is plainly a visit.
+    Args:
+        columns: Every column of the last rows that have the table's width.
+        start: The position of the first of those rows.
+        loose_rows: The rows of another width that follow them.
+        blocks: Reads all of the rows again, which only a row that may hold sums calls for.
     """
 
-    def __init__(self, table: Table, tail: Tail, blocks: Callable[[], Iterator[Batch]]) -> None:
-        self._table, self._tail, self._blocks = table, tail, blocks
+    def __init__(
+        self,
+        table: Table,
+        columns: Batch,
+        start: int,
+        loose_rows: Sequence[Sequence[str]],
+        blocks: Callable[[], Iterator[Batch]],
+    ) -> None:
+        self._table, self._columns, self._start, self._blocks = table, columns, start, blocks
         self._margin = _first_text(table.header)[0]  # notes start here, or further left
-        self._values: dict[int, _Values] = {}
-        self._full_rows = visits = len(tail.columns[0])
+        self._full_rows = visits = len(columns[0])
         while visits > max(self._full_rows - FOOTER_ROWS, 1) and self._is_suspect(visits - 1):
             visits -= 1
-        self.suspects = range(visits, self._full_rows + len(tail.loose_rows))
+        self._visits = visits  # the rows up to the last one that is plainly a visit
+        self._suspects = [*map(self._row, range(visits, self._full_rows)), *loose_rows]
+        self._values_at = cache(lambda position: _Values(columns[position][:visits]))
+
+    def footer(self) -> list[Sequence[str]]:
+        """The last rows that are no part of the table."""
+        rows = range(self._visits, self._visits + len(self._suspects))
+        upward = map(self._role, reversed(rows), reversed(self._suspects))
+        roles = list(itertools.takewhile(lambda role: role is not _Role.VISIT, upward))[::-1]
+        for row, role in enumerate(roles, rows.stop - len(roles)):
+            if role is _Role.FOOTER:
+                return self._suspects[row - self._visits :]
+            if role is not _Role.TEXT and row < self._full_rows:
+                place, text = self._table.place(self._start + row), _first_text(self._row(row))[1]
+                raise InputError(f"{place}: {quoted(text)} looks like {role.value}. Remove it.")
+        return []
+
+    def _row(self, row: int) -> list[str]:
+        return [cells[row].as_py().strip() for cells in self._columns]
 
     def _is_suspect(self, row: int) -> bool:
-        cells = self._tail.row(row)
+        cells = self._row(row)
         return _says_total(cells) or self._is_text_alone(cells) or self._has_large_numbers(row)
 
     def _is_text_alone(self, cells: Sequence[str]) -> bool:
@@ -139,19 +129,17 @@ class _Ending:
 
     def _has_large_numbers(self, row: int) -> bool:
         """Whether most of the row's numbers are large enough to be sums of those just above."""
-        sample = [cells[max(row - _SAMPLE_ROWS, 0) : row + 1] for cells in self._tail.columns]
+        sample = [cells[max(row - _SAMPLE_ROWS, 0) : row + 1] for cells in self._columns]
         sizes = np.abs(parsing.numbers(pa.concat_arrays(sample))).reshape(2, len(sample), -1)
         last, above = sizes[..., -1], np.nan_to_num(sizes[..., :-1])
         is_large = (last > above.max(-1)) & (last >= above.sum(-1) * (1 - _ROUNDING))
         is_small = np.isfinite(last).any(0) & ~(last >= above.max(-1)).any(0)
         return bool(is_large.any(0).sum() > is_small.sum())
 
-    def role(self, row: int) -> _Role:
-        if row >= self._full_rows:
-            loose_row = self._tail.loose_rows[row - self._full_rows]
-            return self._role_of_text(row, 0, _first_text(loose_row)[1])
-        cells = self._tail.row(row)
+    def _role(self, row: int, cells: Sequence[str]) -> _Role:
         position, text = _first_text(cells)
+        if row >= self._full_rows:
+            return self._role_of_text(row, 0, text)
         values = self._values_at(position)
         if _says_total(cells):
             if values.could_hold(text):
@@ -179,20 +167,15 @@ class _Ending:
             return _Role.FOOTER
         return _Role.MAYBE_NOTE if words > max(values.most_words, _PHRASE_WORDS) else _Role.TEXT
 
-    def _values_at(self, position: int) -> _Values:
-        if position not in self._values:
-            self._values[position] = _Values(self._tail.columns[position][: self.suspects.start])
-        return self._values[position]
-
     @cached_property
     def _set_apart(self) -> set[int]:
         """The suspects under an empty row, if the last visits have no such gap and no lone text."""
-        visits = range(self.suspects.start)[-FOOTER_ROWS:]
-        are_lone_texts = (self._is_text_alone(self._tail.row(row)) for row in visits)
+        visits = range(self._visits)[-FOOTER_ROWS:]
+        are_lone_texts = (self._is_text_alone(self._row(row)) for row in visits)
         if len(visits) < _FEWEST_VISITS or any(are_lone_texts):
             return set()
-        rows = np.arange(visits.start, self.suspects.stop)
-        steps = np.diff(np.array(self._table.row_numbers((self._tail.start + rows).tolist()), int))
+        rows = np.arange(visits.start, self._visits + len(self._suspects))
+        steps = np.diff(np.array(self._table.row_numbers((self._start + rows).tolist()), int))
         return set(rows[1:][steps > steps[: len(visits) - 1].max()].tolist())
 
     def _sums_in(self, cells: Sequence[str]) -> tuple[int, int]:
@@ -209,10 +192,10 @@ class _Ending:
 
         The shape is (3, 2, columns), where the 2 is for a decimal point and a decimal comma.
         """
-        tail, visits = self._tail, self.suspects.start
-        has_numbers = [np.isfinite(parsing.numbers(cells[visits:])).any() for cells in tail.columns]
-        totals, terms, largest = sums = np.zeros((3, 2, len(tail.columns)))
-        remaining = tail.start + visits
+        columns, visits = self._columns, self._visits
+        has_numbers = [np.isfinite(parsing.numbers(cells[visits:])).any() for cells in columns]
+        totals, terms, largest = sums = np.zeros((3, 2, len(columns)))
+        remaining = self._start + visits
         for block in self._blocks():
             for i in np.flatnonzero(has_numbers):
                 texts, counts = block[i][: max(remaining, 0)].value_counts().flatten()

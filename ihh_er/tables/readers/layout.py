@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from ihh_er.base.errors import InputError, counted
 from ihh_er.base.text import name_key, number_key
 from ihh_er.tables.cells.blanks import means_no_number
-from ihh_er.tables.readers.footer import FOOTER_ROWS, Tail, footer_rows, pattern_of
+from ihh_er.tables.readers.footer import FOOTER_ROWS, Tail, pattern_of
 from ihh_er.tables.readers.table import Batch, Table
 
 HEAD_ROWS = 100  # the header is looked for among these
@@ -100,24 +100,19 @@ class Sheet(Table):
         if not tail:
             return
         if self._visits is None:
-            end = Tail(tail, start, self.loose_rows)
-            footer = footer_rows(self, end, lambda: self.blocks(positions))
-            if footer < len(end.loose_rows):
+            loose = self.loose_rows
+            footer = Tail(self, tail, start, loose, lambda: self.blocks(positions)).footer()
+            if len(footer) < len(loose):
                 raise self.misshapen()
-            visits = start + len(tail[0]) + len(end.loose_rows) - footer
+            visits = start + len(tail[0]) + len(loose) - len(footer)
             if footer:
-                on_footer(visits, footer)
-            self._visits = visits
-            self.footer = [*map(end.row, range(visits - start, len(tail[0]))), *self.loose_rows]
+                on_footer(visits, len(footer))
+            self._visits, self.footer = visits, footer
         yield [cells[: self._visits - start] for cells in tail]
 
     def _remark_on_footer(self, visits: int, footer: int) -> None:
-        _log.warning(
-            "%s: left out %s of totals or notes under the table's %s.",
-            self.name,
-            counted(footer, self.row_word),
-            counted(visits, "row"),
-        )
+        rows = counted(footer, self.row_word), counted(visits, "row")
+        _log.warning("%s: left out %s of totals or notes under the table's %s.", self.name, *rows)
 
     def _refuse_footer(self, visits: int, footer: int) -> None:
         raise InputError(

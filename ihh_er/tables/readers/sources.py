@@ -36,14 +36,14 @@ class FrameTable(Table):
 
     def __init__(self, frame: pd.DataFrame, spec: Spec, name: str = "The frame") -> None:
         headings = list(map(str, frame.columns))
-        self._levels = [
-            level
+        levels = [
+            frame.index.get_level_values(level)
             for level, heading in enumerate(frame.index.names)
             if heading is not None and not matching_names(str(heading), headings)
         ]
-        super().__init__(name, headings + [str(frame.index.names[i]) for i in self._levels])
+        super().__init__(name, headings + [str(level.name) for level in levels])
         self.frame, self._spec = frame, spec
-        self._columns = [series.array for _, series in frame.items()]
+        self._columns = [series.array for _, series in frame.items()] + [x.array for x in levels]
 
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
         columns = [self._in_batches(i, with_inferred_type(self.values(i))) for i in positions]
@@ -54,9 +54,7 @@ class FrameTable(Table):
         return map(list, zip(*columns, strict=True))
 
     def values(self, position: int) -> ExtensionArray:
-        if position < (width := len(self._columns)):
-            return self._columns[position]
-        return self.frame.index.get_level_values(self._levels[position - width]).array
+        return self._columns[position]
 
     def _in_batches(self, position: int, values: ExtensionArray) -> Iterator[pa.Array]:
         mark = self._spec.decimal_mark(self.header[position])
