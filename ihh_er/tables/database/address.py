@@ -4,7 +4,7 @@ import importlib.util
 import os
 import re
 
-from ihh_er.base.errors import InputError, without_passwords
+from ihh_er.base.errors import InputError
 
 _URL = re.compile(r"[a-z][a-z0-9_]+(\+\w+)?://", re.IGNORECASE)
 _SQLITE_FILE = re.compile(r".+\.(db|sqlite3?)", re.IGNORECASE)
@@ -23,6 +23,6 @@ def require_sqlalchemy(address: object) -> None:
     """Raises, with the command that installs it, unless SQLAlchemy can be imported."""
     if not importlib.util.find_spec("sqlalchemy"):
         raise InputError(
-            f"{without_passwords(str(address))} is a database, which needs SQLAlchemy. In the "
+            f"{address} is a database, which needs SQLAlchemy. In the "
             'project\'s folder, run: pip install ".[database]"'
         )

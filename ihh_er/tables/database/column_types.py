@@ -27,9 +27,8 @@ _UUID = r"^[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}$"
 def declared_type(reflected: sa.types.TypeEngine[Any]) -> SqlType | None:
     """A column's type, or None for one such as an enumeration, JSON, an array or bytes."""
     names = (x for x in get_args(TypeName) if isinstance(reflected, getattr(sa, x)))
-    name: TypeName | None = (
-        "Interval" if type(reflected).__name__ == "INTERVAL" else next(names, None)
-    )
+    is_interval = type(reflected).__name__ == "INTERVAL"
+    name: TypeName | None = "Interval" if is_interval else next(names, None)
     has_zone = getattr(reflected, "timezone", False)
     if name is None or isinstance(reflected, sa.Enum) or (name == "Time" and has_zone):
         return None
@@ -42,9 +41,9 @@ def arrow_type(declared: SqlType) -> pa.DataType:
     """The type that holds a column's values. A decimal of no stated size is read as its digits."""
     if declared.name == "Numeric" and declared.size and declared.size[0] <= _MOST_DIGITS:
         return pa.decimal128(*declared.size)
-    return (
-        pa.timestamp("us", "UTC") if declared.has_zone else _ARROW.get(declared.name, pa.string())
-    )
+    if declared.has_zone:
+        return pa.timestamp("us", "UTC")
+    return _ARROW.get(declared.name, pa.string())
 
 
 def sqlalchemy_type(declared: SqlType) -> sa.types.TypeEngine[Any]:

@@ -22,34 +22,30 @@ class Database:
     def __init__(self, address: object) -> None:
         try:
             self._url = sa.make_url(str(address)) if is_url(address) else _sqlite(str(address))
+            if "@" in (self._url.host or ""):
+                raise ValueError
         except (ValueError, sa.exc.ArgumentError):
-            self._url = sa.URL.create("unreadable")
-        is_sqlite = self._url.get_backend_name() == "sqlite"
-        if "@" in (self._url.host or "") or self._url.drivername == "unreadable":
             raise InputError(
                 "The URL of a database cannot be read. Write it like "
                 "postgresql://user@host:5432/name, with each @ in a password as %40."
-            )
+            ) from None
+        is_sqlite = self._url.get_backend_name() == "sqlite"
         self.file = Path(self._url.database or "").expanduser() if is_sqlite else None
         self.name = str(self.file or self._url.set(query={}).render_as_string(hide_password=True))
 
     def reader(self) -> sa.Connection:
         """A connection that cannot write, and that sees all the tables as they were at one time."""
         with self.explaining("read it"):
+            if self._url.get_backend_name() == "postgresql":
+                engine = _engine(self._url, isolation_level="REPEATABLE READ")
+                return engine.connect().execution_options(postgresql_readonly=True)
             if not self.file:
-                is_postgresql = self._url.get_backend_name() == "postgresql"
-                options = {"postgresql_readonly": True, "isolation_level": "REPEATABLE READ"}
-                return (
-                    _engine(self._url)
-                    .connect()
-                    .execution_options(**options if is_postgresql else {})
-                )
+                return _engine(self._url).connect()
             if not self.file.is_file():
                 raise InputError(f"{self.name} does not exist. Give the path of a SQLite file.")
             uri = f"{self.file.resolve().as_uri()}?mode=ro"
-            connection = _engine(
-                _sqlite(""), creator=lambda: sqlite3.connect(uri, uri=True)
-            ).connect()
+            engine = _engine(_sqlite(""), creator=lambda: sqlite3.connect(uri, uri=True))
+            connection = engine.connect()
             connection.exec_driver_sql("BEGIN")
             return connection
 

@@ -38,10 +38,8 @@ class _Snapshot:
         self.connection = self.database.reader()
         weakref.finalize(self, self.connection.close)
         self.is_sqlite = bool(self.database.file)
-        self.inspector, self.schema = (
-            sa.inspect(self.connection),
-            None if self.is_sqlite else schema,
-        )
+        self.inspector = sa.inspect(self.connection)
+        self.schema = None if self.is_sqlite else schema
 
 
 class DatabaseTable(DeclaredTable):

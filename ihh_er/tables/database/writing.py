@@ -18,6 +18,7 @@ from ihh_er.tables.database.connection import Database
 from ihh_er.tables.database.declaration import Declaration, ForeignKey
 
 _INSERTED = 1 << 14  # rows at a time, which are some megabytes of Python objects
+_OWN_KEYS = sa.PrimaryKeyConstraint, sa.UniqueConstraint
 
 
 class StagedTable(NamedTuple):
@@ -93,9 +94,8 @@ def _table(name: str, staged: StagedTable, metadata: sa.MetaData, *, is_sqlite: 
         if len(filled.group_by(names).aggregate([])) < len(cells if is_key else filled):
             _tell_of_loss(name, "key", names, "some of its rows repeat it")
         else:
-            table.append_constraint(
-                (sa.PrimaryKeyConstraint if is_key else sa.UniqueConstraint)(*names)
-            )
+            constraint = sa.PrimaryKeyConstraint if is_key else sa.UniqueConstraint
+            table.append_constraint(constraint(*names))
     return table
 
 
@@ -104,10 +104,8 @@ def _foreign_keys(
 ) -> Iterator[sa.ForeignKeyConstraint]:
     """Adds each of a table's foreign keys that the rows keep, and yields it."""
     for key in (key for key in staged[name].declaration.foreign_keys if key.table in created):
-        own_keys = [
-            x for x in created[key.table].constraints if not isinstance(x, sa.ForeignKeyConstraint)
-        ]
-        has_target = any({*x.columns.keys()} == {*key.targets} for x in own_keys)  # type: ignore[attr-defined]
+        own_keys = (x for x in created[key.table].constraints if isinstance(x, _OWN_KEYS))
+        has_target = any({*x.columns.keys()} == {*key.targets} for x in own_keys)
         if not has_target or _has_orphans(key, staged[name], staged[key.table]):
             cause = f"some of its rows name no single row of {quoted(key.table)}"
             _tell_of_loss(name, "foreign key", key.columns, cause)
