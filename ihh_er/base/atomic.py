@@ -82,11 +82,9 @@ def replacing(path: PathLike) -> Iterator[Path]:
         if given.is_char_device() or given.is_fifo():
             yield given
         elif (descriptor := _descriptor(given)) is not None:
-            with _sent_to(descriptor) as draft:
-                yield draft
+            yield from _sent_to(descriptor)
         else:
-            with _moved_to(_followed(given)) as draft:
-                yield draft
+            yield from _moved_to(_followed(given))
 
 
 @contextlib.contextmanager
@@ -168,7 +166,6 @@ def _followed(path: Path) -> Path:
     return path.resolve()
 
 
-@contextlib.contextmanager
 def _moved_to(target: Path) -> Iterator[Path]:
     if target.is_dir():
         raise OSError(errno.EISDIR, "it is a folder")
@@ -188,7 +185,6 @@ def _moved_to(target: Path) -> Iterator[Path]:
         remember(target)
 
 
-@contextlib.contextmanager
 def _sent_to(descriptor: int) -> Iterator[Path]:
     """Opening the descriptor's file by name would empty a log that the shell is appending to."""
     with tempfile.TemporaryDirectory() as folder:

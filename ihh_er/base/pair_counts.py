@@ -1,6 +1,7 @@
 """The table of counts of every pair of some columns, at far less than a count for each pair."""
 
 import itertools
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -51,13 +52,10 @@ class PairCounts:
 
 def _packs(sizes: Mapping[str, int]) -> list[dict[str, int]]:
     packs: list[dict[str, int]] = [{}]
-    combinations = 1
     for name, size in sizes.items():
-        if combinations * size > _PACK:
+        if math.prod(packs[-1].values()) * size > _PACK:
             packs.append({})
-            combinations = 1
         packs[-1][name] = size
-        combinations *= size
     return packs
 
 

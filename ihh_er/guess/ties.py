@@ -39,17 +39,14 @@ class Agreement(NamedTuple):
     close: frozenset[str] = frozenset()
 
 
-class Agreements:
+class Agreements(dict[str, Agreement]):
     """Works out the `Agreement` of any column that it is asked for."""
 
     def __init__(self, profiles: Mapping[str, Profile]) -> None:
         self._profiles, self._names = profiles, list(profiles)
-        self._known: dict[str, Agreement] = {}
 
-    def __getitem__(self, name: str) -> Agreement:
-        if name not in self._known:
-            self._known[name] = self._agreement(name) if len(self._names) > 1 else Agreement()
-        return self._known[name]
+    def __missing__(self, name: str) -> Agreement:
+        return self.setdefault(name, self._agreement(name) if len(self._names) > 1 else Agreement())
 
     @cached_property
     def _ranks(self) -> Array:

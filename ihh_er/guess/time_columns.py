@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,27 +17,21 @@ from ihh_er.tables.cells.times import MINUTES_PER_DAY
 
 _AGES = 10, 120  # years; a date that is typically this long before another is a birth's
 
+# The name of each column, by the spec's key that makes it.
+_NAMES = {
+    "weekday_of": "{} weekday",
+    "hour_of": "{} hour",
+    "minutes_between": "minutes from {} to {}",
+    "days_between": "days from {} to {}",
+    "years_between": "age from {} to {}",
+}
+
 _Recipe = tuple[str, ColumnSpec]  # a column's name, and how it is made
 
 
-def _weekday(start: str) -> _Recipe:
-    return f"{start} weekday", ColumnSpec(weekday_of=start)
-
-
-def _hour(start: str) -> _Recipe:
-    return f"{start} hour", ColumnSpec(hour_of=start)
-
-
-def _minutes(start: str, end: str) -> _Recipe:
-    return f"minutes from {start} to {end}", ColumnSpec(minutes_between=(start, end))
-
-
-def _days(start: str, end: str) -> _Recipe:
-    return f"days from {start} to {end}", ColumnSpec(days_between=(start, end))
-
-
-def _age(birth: str, end: str) -> _Recipe:
-    return f"age from {birth} to {end}", ColumnSpec(years_between=(birth, end))
+def _recipe(key: str, *origins: str) -> _Recipe:
+    keys: dict[str, Any] = {key: origins if len(origins) > 1 else origins[0]}
+    return _NAMES[key].format(*origins), ColumnSpec(**keys)
 
 
 def time_columns(
@@ -47,7 +42,7 @@ def time_columns(
     The anchor is the earliest event. It gives a weekday and an hour. Every other event gives the
     time between the two, a birth date the age at the anchor, and a time of day its hour.
     """
-    recipes = [_hour(name) for name, kind in kinds.items() if kind == "time of day"]
+    recipes = [_recipe("hour_of", name) for name, kind in kinds.items() if kind == "time of day"]
     instants = {
         name: profiles[name].sampled(profiles[name].instants)
         for name, kind in kinds.items()
@@ -57,7 +52,8 @@ def time_columns(
     events = {name: instants[name] for name in instants if name not in births}
     if events:
         anchor = _anchor(events, kinds)
-        recipes += [*_from_anchor(anchor, events, kinds), *(_age(b, anchor) for b in births)]
+        recipes += _from_anchor(anchor, events, kinds)
+        recipes += [_recipe("years_between", birth, anchor) for birth in births]
     return dict(recipes)
 
 
@@ -84,14 +80,14 @@ def _anchor(events: Mapping[str, Array], kinds: Mapping[str, Verdict]) -> str:
 def _from_anchor(
     anchor: str, events: Mapping[str, Array], kinds: Mapping[str, Verdict]
 ) -> Iterator[_Recipe]:
-    yield _weekday(anchor)
+    yield _recipe("weekday_of", anchor)
     if kinds[anchor] == "timestamp":
-        yield _hour(anchor)
+        yield _recipe("hour_of", anchor)
     for name in (name for name in events if name != anchor):
-        recipe, event, start = _minutes, events[name], events[anchor]
+        key, event, start = "minutes_between", events[name], events[anchor]
         if kinds[name] != kinds[anchor]:  # only one has a time of day, so compare the dates
-            recipe, event, start = _days, event // MINUTES_PER_DAY, start // MINUTES_PER_DAY
-        yield recipe(name, anchor) if _precedes(event, start) else recipe(anchor, name)
+            key, event, start = "days_between", event // MINUTES_PER_DAY, start // MINUTES_PER_DAY
+        yield _recipe(key, name, anchor) if _precedes(event, start) else _recipe(key, anchor, name)
 
 
 def _precedes(first: Array, second: Array) -> bool:
@@ -110,9 +106,8 @@ def with_named_time_columns(header: Sequence[str], names: Sequence[str], spec: S
         if matching_names(name, [*header, *spec.columns]):
             continue
         origins = [heading for heading in header if heading and heading in name]
-        recipes = dict(recipe(origin) for origin in origins for recipe in (_weekday, _hour))
-        for ends in itertools.permutations(origins, 2):
-            recipes.update(recipe(*ends) for recipe in (_minutes, _days, _age))
-        if name in recipes:
-            columns[name] = recipes[name]
+        for key, pattern in _NAMES.items():
+            for ends in itertools.permutations(origins, pattern.count("{}")):
+                if pattern.format(*ends) == name:
+                    columns.update([_recipe(key, *ends)])
     return dataclasses.replace(spec, columns=columns)
