@@ -8,7 +8,6 @@ import itertools
 import re
 
 import numpy as np
-from scipy.stats import spearmanr
 
 from ihh_er.export.files import Cells, names
 from ihh_er.export.files.columns import examples
@@ -165,6 +164,8 @@ class Description:
             rows = key.rows(column)
             uses = np.bincount(rows[rows >= 0], minlength=home.file.size)[is_known]
             if len(uses) > 2 and np.ptp(uses) and np.ptp(cells.values[is_known]):
+                from scipy.stats import spearmanr  # it takes half a second to import
+
                 test = spearmanr(uses, cells.values[is_known], alternative="greater")
                 if test.statistic > 0.5 and test.pvalue < UNLIKELY:
                     return True

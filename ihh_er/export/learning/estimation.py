@@ -25,7 +25,8 @@ MayFollow = Callable[[str, str], bool]
 
 _FEWEST_ROWS = 20  # for a part to have parents
 _TRIAL_ROWS = 3_000  # of the quick fits that choose between two forms
-_SEARCH_ROWS = 20_000  # that parents and terms are chosen on
+# Parents and terms are chosen on so many rows. More of the same few people would say little more.
+_SEARCH_ROWS, _SEARCH_ROWS_EACH = 20_000, 20
 _ROWS_OF_RARE = 30  # that the search sees of a label, which show a share to within a fifth
 _TREND_ROWS = 40_000  # a weak effect of 0.02 sds is four standard errors in so many
 _TREND_CELLS = 1 << 25  # rows times states, which bounds the memory of thousands of labels
@@ -99,11 +100,12 @@ class _Estimator:
 
     def _searched(self, rows: Array) -> Array:
         """Picks positions among the rows at random, but with enough of each rare label."""
-        if len(rows) <= _SEARCH_ROWS:
+        most = min(max(_SEARCH_ROWS_EACH * self._gate.size, _TRIAL_ROWS), _SEARCH_ROWS)
+        if len(rows) <= most:
             return np.arange(len(rows))
-        chances = np.clip(_ROWS_OF_RARE / self._rarest[rows], _SEARCH_ROWS / len(rows), 1)
+        chances = np.clip(_ROWS_OF_RARE / self._rarest[rows], most / len(rows), 1)
         places = np.random.default_rng(0).random(len(rows)) / chances
-        return np.sort(np.argpartition(places, _SEARCH_ROWS)[:_SEARCH_ROWS])
+        return np.sort(np.argpartition(places, most)[:most])
 
     @functools.cached_property
     def _rarest(self) -> Array:

@@ -14,10 +14,10 @@ from ihh_er.export.learning.density import grid_and_limits
 from ihh_er.export.plates.history import History, Labels, last_recorded, previous
 from ihh_er.export.plates.program import Context, Program
 from ihh_er.export.plates.steps import Step, TimeStep
-from ihh_er.export.rules import formulas
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED
+from ihh_er.export.rules.formulas import FormulaSearch
 from ihh_er.export.rules.lookups import Groups
-from ihh_er.export.rules.terms import Expression, evaluate, term
+from ihh_er.export.rules.terms import Expression, evaluate, names_in, term
 
 LONG_LIST = 12  # values; a regression learns what each value of a shorter list implies
 MOST_COUNTED = 24  # labels, each of which is counted down a sequence. A longer list is remembered
@@ -178,8 +178,15 @@ class Survey:
         return [Groups(key, evaluate(key, self.values), self.gate) for key in keys]
 
     @cached_property
-    def formulas(self) -> formulas.FormulaSearch:
-        return formulas.FormulaSearch(self.values, list(self._inputs_of_formulas()))
+    def formulas(self) -> FormulaSearch:
+        return FormulaSearch(self.values, list(self._inputs_of_formulas()))
+
+    @cached_property
+    def durations(self) -> FormulaSearch:
+        """The search for formulas that read no time, and no field of the row itself."""
+        barred = {*self.fields, *self.of_kind("time", among=self.all_fields)}
+        inputs = [x for x in self._inputs_of_formulas() if not names_in(x) & barred]
+        return FormulaSearch(self.values, inputs)
 
     def _inputs_of_formulas(self) -> Iterator[Expression]:
         yield from self.of_kind("number", among=self.all_fields)

@@ -50,6 +50,12 @@ class Context(NamedTuple):
         sequences, people = (x[rows] + copy * (x[-1] + 1) for x in (self.sequences, self.people))
         return Context(take(self.inherited, rows), sequences, people)
 
+    def in_spells(self, most: float) -> "Context":
+        """Starts a history afresh at the first sequence after each `most` of a person's rows."""
+        spell = (places(self.people)[0] - places(self.sequences)[0]) // most
+        is_new = (np.diff(self.people, prepend=-1) > 0) | (np.diff(spell, prepend=0) > 0)
+        return self._replace(people=is_new.cumsum() - 1)
+
 
 class RecordedRun(NamedTuple):
     """A program's run on real rows: every variable, in the order they came, and every part."""
@@ -218,7 +224,9 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         is_broken = is_lost.copy()
         for step in self.steps:
             strictly, loosely = (functools.partial(_draw_step, step, x) for x in (True, False))
-            is_broken |= _tried(strictly, [(strictly, 1), (loosely, 1)], trace, is_broken)
+            is_stricter = len(step.all_rules) > len(step.rules)
+            retries = [(strictly, 1), (loosely, 1)] if is_stricter else [(strictly, 1)]
+            is_broken |= _tried(strictly, retries, trace, is_broken)
             self._after(step, trace)
         return is_broken
 
@@ -226,7 +234,7 @@ class Program(Struct, frozen=True, eq=False, dict=True):
 def _draw_step(step: Step, is_strict: bool, trace: Drawing, _: Array) -> Array:
     """Draws a field, and marks the broken rows. If `is_strict`, it must agree with its parts."""
     rules = step.all_rules if is_strict else step.rules
-    trace.begin_step(rules, is_strict)
+    trace.begin_step(rules)
     step.run(trace, np.full(trace.size, np.nan))
     if step.soft_rules and not is_strict:
         trace.take_least(Site(step.name, step.name, low=step.low, high=step.high))

@@ -14,7 +14,7 @@ from ihh_er.base.arrays import Array
 from ihh_er.export.contents import DAY
 from ihh_er.export.plates.history import in_recent_rows
 from ihh_er.export.plates.members import Members, group_of
-from ihh_er.export.plates.trace import WEEK, YEAR, Site, Trace
+from ihh_er.export.plates.trace import WEEK, YEAR, YES_OR_NO, Site, Trace
 from ihh_er.export.plates.units import SCORE_STEP, Units
 from ihh_er.export.rules.names import part_of, split
 from ihh_er.export.rules.terms import OPERATIONS, Expression, are_equal, evaluate, term
@@ -126,6 +126,11 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
         origin = evaluate(self.origin, trace.values) if self.origin else value * np.nan
         drawn = self._in_units if self.units else self._drawn
         value = np.where(is_open, drawn(trace, site, is_open, obs, origin), value)
+        inexact = (source.name for source in self.sources if not source.is_exact)
+        for source, offered in zip(inexact, taken, strict=False):
+            if (is_same := is_open & (value == offered)).any():  # the rules left nothing else
+                name = self.part(f"is {source}")
+                trace.set(name, np.where(is_same, 1, trace.values[name]), YES_OR_NO)
         trace.set(self.name, value, self.labels)
         for name, expression in self.derived.items():
             trace.set(name, evaluate(expression, trace.values))

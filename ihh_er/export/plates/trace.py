@@ -190,9 +190,8 @@ class Conditioned(Trace):
         self._conditionals, self._known, self._rng = conditionals, known, rng
         self.begin_step(())
 
-    def begin_step(self, rules: Sequence[Expression], is_strict: bool = True) -> None:
-        """Sets the rules. Unless `is_strict`, a value may be one that another part gives."""
-        self._rules, self._is_strict = [(rule, names_in(rule)) for rule in rules], is_strict
+    def begin_step(self, rules: Sequence[Expression]) -> None:
+        self._rules = [(rule, names_in(rule)) for rule in rules]
         self.is_stuck = np.zeros(self.size, bool)  # where some part had no value to give
 
     def _candidates(self, conditional: Conditional, site: Site, states: Array) -> Array:
@@ -219,6 +218,10 @@ class Conditioned(Trace):
 class Drawing(Conditioned):
     """A trace that draws new rows. A value that would match a rule is not drawn."""
 
+    def set(self, name: str, values: Array, labels: tuple[str, ...] = ()) -> None:
+        self.values[name] = values
+        self._known.forget(name)
+
     def again(self, rows: Array, variables: int) -> Self:
         """Returns a trace of some rows, as they were when they had only so many variables."""
         known = self._known.branch(rows, list(self.values)[:variables])
@@ -227,9 +230,8 @@ class Drawing(Conditioned):
     def mend(self, rows: Array, other: "Drawing", chosen: Array, variables: int) -> None:
         """Gives these rows the new variables of the `chosen` rows of a trace from `again`."""
         for name in list(other.values)[variables:]:
-            self.values[name] = self.values[name].copy()
+            self.set(name, self.values[name].copy())
             self.values[name][rows] = other.values[name][chosen]
-            self._known.forget(name)
 
     def take_least(self, site: Site) -> None:
         """Gives each row that is stuck the least whole number that the rules allow, if any."""
@@ -256,7 +258,6 @@ class Drawing(Conditioned):
         if site.key in self._conditionals:
             conditional = self._conditionals[site.key]
             uniform = self._uniform(conditional, rows)
-            site = site if self._is_strict else site._replace(taken=None)
             for block in conditional.blocks(len(rows)):
                 values[rows[block]] = self._drawn(conditional, site, rows[block], uniform[block])
         self.is_stuck |= where & np.isnan(values)
@@ -280,16 +281,19 @@ class Drawing(Conditioned):
         return uniform
 
     def _drawn(self, conditional: Conditional, site: Site, rows: Array, uniform: Array) -> Array:
-        """Draws a value for each row. If it is forbidden, one from every state is weighed."""
+        """Draws a value for each row. If it is forbidden, one from every state is weighed.
+
+        If the rules leave only values that are taken, it is one of those.
+        """
         masses = conditional.masses(self._known.take(rows))
         first = self._rng.random((len(rows), CANDIDATES)) if conditional.tilts else uniform[:, None]
         values = self._one_of(conditional, site.at(rows), rows, pick(masses, first), 1)
-        failed = np.isnan(values)
-        if failed.any():
-            rows, masses = rows[failed], masses[failed]
-            every = np.arange(masses.shape[1])
-            every = every if conditional.scale.is_discrete else np.broadcast_to(every, masses.shape)
-            values[failed] = self._one_of(conditional, site.at(rows), rows, every, masses)
+        for wider in [site] if site.taken is None else [site, site._replace(taken=None)]:
+            if not len(failed := np.isnan(values).nonzero()[0]):
+                break
+            some, every = rows[failed], np.arange(masses.shape[1])
+            every = every if conditional.scale.is_discrete else np.tile(every, (len(some), 1))
+            values[failed] = self._one_of(conditional, wider.at(some), some, every, masses[failed])
         return values
 
     def _one_of(

@@ -14,7 +14,7 @@ FEW_VALUES = 31  # up to which each value of a number counts as a label: the day
 ENOUGH_EXPECTED = 12.0
 
 _ROWS_PER_ERROR = 2_000  # so rare a row is not missed, whether it was an error or not
-_SHUFFLED_ROWS = 20_000
+_DEALS, _SHUFFLED_ROWS = 4, 20_000  # times each row is dealt, and rows at most
 
 
 def typing_errors(rows: float) -> int:
@@ -35,11 +35,11 @@ class Shuffled:
 
     def __init__(self, values: Mapping[str, Array], name: str) -> None:
         recorded = np.flatnonzero(~np.isnan(values[name]))
-        rng = np.random.default_rng(0)
-        self._rows = rng.choice(recorded, _SHUFFLED_ROWS) if len(recorded) else recorded
+        rng, size = np.random.default_rng(0), min(_DEALS * len(recorded), _SHUFFLED_ROWS)
+        self._rows = rng.choice(recorded, size)
         self._values, self._name, self._dealt = values, name, rng.permutation(self._rows)
         self._is_allowed = np.ones(len(self._rows), bool)
-        self._scale = len(recorded) / _SHUFFLED_ROWS
+        self._scale = len(recorded) / max(size, 1)
 
     def _matching(self, rules: Sequence[Expression]) -> Array:
         names = set().union(*map(names_in, rules))
