@@ -1,4 +1,4 @@
-"""What each command does with its arguments. Only `sample` and `report` load JAX."""
+"""What each command does, in a function of its name. Only `sample` and `report` load JAX."""
 
 import contextlib
 import dataclasses
@@ -43,17 +43,17 @@ from ihh_er.tables.writing import write_table
 _BLOCK_CELLS = 1 << 21  # sampled at a time, which is 8 MB of codes
 
 
-def run(args: Namespace) -> None:
+def prepare(args: Namespace) -> None:
+    """Sets the encoding of the output, and checks what can be checked before any work."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     options = vars(args)
     if (options.get("n") or 0) < 0 or not 0 <= options.get("seed", 0) < 2**32:
         raise InputError("-n is 0 or more, and --seed is from 0 to 4294967295.")
     check_outputs(args)
-    _COMMANDS[args.command](args)
 
 
-def _inspect(args: Namespace) -> None:
+def inspect(args: Namespace) -> None:
     """One table is streamed, and so may be of any size. An export is read whole."""
     spec = read_spec(args.spec).but(encoding=args.encoding)
     if args.template:
@@ -64,11 +64,8 @@ def _inspect(args: Namespace) -> None:
         with contextlib.suppress(SeveralTablesError):
             print(printing.inspection(ihh.inspect(args.data, spec=spec)))
             unit = with_guessed_unit(open_tables(args.data, spec), spec, ()).unit_columns
-            _tell(
-                f"The person, if it repeats, is {listing(unit)}."
-                if unit
-                else "No column names a person."
-            )
+            person = f"The person, if it repeats, is {listing(unit)}."
+            _tell(person if unit else "No column names a person.")
             return
     draft = guessed(args.data, spec)
     if args.output:  # first, since it is the place to mend whatever cannot be read
@@ -78,20 +75,14 @@ def _inspect(args: Namespace) -> None:
     print(layout.person(), layout.tree(), "", printing.kinds(draft.spec), sep="\n")
 
 
-def _fit(args: Namespace) -> None:
+def fit(args: Namespace) -> None:
     net = ihh.fit(args.data, args.graph, spec=args.spec, prior=args.prior, encoding=args.encoding)
     _save_and_show(net, args.output)
 
 
-def _release(args: Namespace) -> None:
-    net = ihh.release(
-        args.data,
-        args.epsilon,
-        args.spec,
-        learn=args.learn,
-        delta=args.delta,
-        encoding=args.encoding,
-    )
+def release(args: Namespace) -> None:
+    options = {"learn": args.learn, "delta": args.delta, "encoding": args.encoding}
+    net = ihh.release(args.data, args.epsilon, args.spec, **options)
     _save_and_show(net, args.output, printing.released(net) if args.learn else None)
 
 
@@ -102,7 +93,7 @@ def _save_and_show(net: Network, path: str | None, text: str | None = None) -> N
     _tell(f"Saved the model to {path}." if path else "The model was not saved: -o MODEL saves it.")
 
 
-def _synthesize(args: Namespace) -> None:
+def synthesize(args: Namespace) -> None:
     from ihh_er.export.learn import learn_contents
     from ihh_er.reporting.stand_in.checks import StandInChecks
 
@@ -122,8 +113,7 @@ def _synthesize(args: Namespace) -> None:
         _tell(f"Saved the model to {args.model_output}.")
     written = _write_stand_in(model, args)
     if real and written:
-        compared = StandInChecks(model, (real, written))
-        print(f"\n{compared.verdict()}", flush=True)
+        print(f"\n{StandInChecks(model, (real, written)).verdict()}", flush=True)
     if args.report:
         ihh.report(model, args.data, args.report, args.output)
         _tell(f"Wrote the report to {args.report}.")
@@ -146,7 +136,7 @@ def _write_stand_in(model: "ihh.Export", args: Namespace) -> Contents:
     return first
 
 
-def _sample(args: Namespace) -> None:
+def sample(args: Namespace) -> None:
     model = ihh.load(args.model) if args.model else ihh.er.network()
     if isinstance(model, Network):
         _sample_network(_with_encoding(model, args), args)
@@ -173,9 +163,8 @@ def _sample_network(net: Network, args: Namespace) -> None:
             return drawn_rows(net, size, np.random.default_rng(args.seed))
         import jax
 
-        return ihh.sample(
-            jax.random.fold_in(jax.random.key(args.seed), block), net, size, given, do
-        )
+        key = jax.random.fold_in(jax.random.key(args.seed), block)
+        return ihh.sample(key, net, size, given, do)
 
     def blocks() -> Iterator[pa.Table]:
         with progress("Sampling", n) as bar:
@@ -191,8 +180,8 @@ def _sample_network(net: Network, args: Namespace) -> None:
         _tell(f"Wrote {counted(n, 'row')} to {args.output}.")
 
 
-def _score(args: Namespace) -> None:
-    net = _model(args)
+def score(args: Namespace) -> None:
+    net = _with_encoding(_network(args.model), args)
     _tell_of_absent_columns(net, args.data, list(net.nodes))
     rows, impossible, total = 0, 0, 0.0
 
@@ -216,8 +205,8 @@ def _score(args: Namespace) -> None:
         print(f"The model gives {counted(impossible, 'row')} probability 0.")
 
 
-def _predict(args: Namespace) -> None:
-    net = _model(args)
+def predict(args: Namespace) -> None:
+    net = _with_encoding(_network(args.model), args)
     target = net.graph.find(args.target)
     _tell_of_absent_columns(net, args.data, [name for name in net.nodes if name != target])
     headings = [f"P({target}={label})" for label in net.columns[target].labels]
@@ -254,7 +243,7 @@ def _notes_unlogged() -> Iterator[None]:
 
 
 @_notes_unlogged()
-def _query(args: Namespace) -> None:
+def query(args: Namespace) -> None:
     net = _network(args.model)
     given, do = _assignments(net, args.given), _assignments(net, args.do)
     quantiles = args.quantiles and args.quantiles.split(",")
@@ -266,7 +255,7 @@ def _query(args: Namespace) -> None:
 
 
 @_notes_unlogged()
-def _compare(args: Namespace) -> None:
+def compare(args: Namespace) -> None:
     net = _network(args.model)
     given, bins, data = _assignments(net, args.given), _bins(args.bins), args.data or None
     answer = ihh.compare(
@@ -287,12 +276,12 @@ def _bins(texts: Sequence[str]) -> dict[str, Any]:
     return {name: edges.split(",") for name, _, edges in (text.rpartition("=") for text in texts)}
 
 
-def _learn(args: Namespace) -> None:
+def learn(args: Namespace) -> None:
     learned = learn_with_support(args.data, spec_for("learn", args.spec, encoding=args.encoding))
     _save_and_show(learned.network, args.output, printing.learned(learned))
 
 
-def _report(args: Namespace) -> None:
+def report(args: Namespace) -> None:
     model = ihh.load(args.model)
     if isinstance(model, Network):
         model = _with_encoding(model, args)
@@ -300,10 +289,6 @@ def _report(args: Namespace) -> None:
         raise InputError("An export's model knows how its files are encoded. Leave out --encoding.")
     ihh.report(model, args.data, args.output, args.stand_in)
     _tell(f"Wrote the report to {args.output}.")
-
-
-def _model(args: Namespace) -> Network:
-    return _with_encoding(_network(args.model), args)
 
 
 def _network(path: str) -> Network:
@@ -354,18 +339,3 @@ def _tell_of_absent_columns(net: Network, data: list[str], names: list[str]) -> 
 def _tell(message: str) -> None:
     """A remark goes to standard error, so that a result can be piped."""
     print(without_passwords(message), file=sys.stderr)
-
-
-_COMMANDS = {
-    "synthesize": _synthesize,
-    "inspect": _inspect,
-    "fit": _fit,
-    "sample": _sample,
-    "score": _score,
-    "query": _query,
-    "compare": _compare,
-    "predict": _predict,
-    "learn": _learn,
-    "report": _report,
-    "release": _release,
-}
