@@ -10,23 +10,24 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from ihh_er.base.arrays import Array
 from ihh_er.export.files.columns import Cells
+from ihh_er.export.files.opening import OpenFile
 from ihh_er.export.files.storage import Code
 from ihh_er.tables.readers.sas_stata_spss import code_as_text
 from ihh_er.tables.readers.sources import SasStataSpssTable
 
 
-def with_codes(cells: Cells, tables: Sequence[tuple[SasStataSpssTable, Array]]) -> Cells:
-    """A column of some rows of a table's files, with its coded blanks and its value labels."""
-    columns = [(x, x.frame.columns[x.position(cells.heading) or 0], rows) for x, rows in tables]
-    stored = pd.concat(
-        [x.stored_codes[name].iloc[rows] for x, name, rows in columns], ignore_index=True
-    )
-    is_blank = np.concatenate([x.frame[name].iloc[rows].isna() for x, name, rows in columns])
-    codebook: dict[Code, str] = {}
-    for table, column, _ in columns:
-        codebook = table.dictionary.variable_value_labels.get(column, {}) | codebook
+def with_codes(cells: Cells, files: Sequence[OpenFile]) -> Cells:
+    """A column with its coded blanks and its value labels, if all of its files have such."""
+    parts, blanks, codebook = [], [], dict[Code, str]()
+    for file in files:
+        if not isinstance(table := file.source, SasStataSpssTable):
+            return cells
+        name = table.frame.columns[table.position(cells.heading) or 0]
+        parts.append(table.stored_codes[name].iloc[file.rows])
+        blanks.append(table.frame[name].iloc[file.rows].isna())
+        codebook = table.dictionary.variable_value_labels.get(name, {}) | codebook
+    stored, is_blank = pd.concat(parts, ignore_index=True), np.concatenate(blanks)
     # Of two codes with one label, the commoner comes last, and so is the one that is written.
     used = stored[~is_blank].value_counts(ascending=True).index.tolist()
     labels = {codebook[code].strip(): code for code in used if code in codebook}

@@ -18,6 +18,7 @@ from ihh_er.base.limits import MAX_MAGNITUDE
 from ihh_er.base.text import fold
 from ihh_er.export.contents import DAY, Field
 from ihh_er.export.files.number_style import PAIR, NumberStyle, without_units
+from ihh_er.export.files.opening import OpenFile
 from ihh_er.export.files.spelling import (
     NO_DATES,
     NUMBER_OR_TRUTH,
@@ -35,7 +36,8 @@ from ihh_er.tables.cells.blanks import Blanks, means_no_number
 from ihh_er.tables.cells.cell_reader import CellReader, distinct_cells
 from ihh_er.tables.cells.identifiers import folded_keys
 from ihh_er.tables.cells.label_reader import LabelReader
-from ihh_er.tables.readers.table import Table
+from ihh_er.tables.readers.sources import SasStataSpssTable
+from ihh_er.tables.readers.workbook import Worksheet
 
 # What pandas takes for a blank among labels too, but for "None", which is often a label.
 READ_AS_BLANK = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "\\N")
@@ -117,14 +119,6 @@ class Cells(NamedTuple):
         return self._replace(spelling=spelling, blank_as=blank_as)
 
 
-class FileCells(NamedTuple):
-    """The cells that one of a table's files has in a column."""
-
-    table: Table
-    position: int
-    cells: pa.Array
-
-
 class WrongKindError(InputError):
     """No cell of a column is of the kind that its spec says."""
 
@@ -133,32 +127,28 @@ class ColumnReader:
     """Reads a column by its distinct cells. The arrays here have an entry for each of those.
 
     Args:
-        storage: None in a file of text.
+        files: Those of one table. The first gives the column's `position`, heading and type.
     """
 
-    def __init__(
-        self,
-        heading: str,
-        parts: Sequence[FileCells],
-        rules: ColumnSpec,
-        storage: Storage | None,
-    ) -> None:
-        self._heading, self._rules, self._storage = heading, rules, storage
-        self._parts = parts
-        self._distinct = [distinct_cells(part.cells, part.table) for part in parts]
+    def __init__(self, files: Sequence[OpenFile], position: int, rules: ColumnSpec) -> None:
+        self._source, name = files[0].source, files[0].header[position]
+        self._heading, self._rules = self._source.header[position], rules
+        self._storage = files[0].form[1][position]  # None in a file of text
+        self._parts = [(x, x.position(name) or 0) for x in [x for x in files if x.size] or files]
+        self._distinct = [distinct_cells(file.columns[i], file) for file, i in self._parts]
         self._texts = pa.concat_arrays([texts_of(values) for values, _ in self._distinct])
         starts = np.cumsum([0, *(len(values) for values, _ in self._distinct)])
         indices = zip(self._distinct, starts, strict=False)
         self._index = np.concatenate([index + start for (_, index), start in indices])
         self._counts = np.bincount(self._index, minlength=len(self._texts))
 
-    def read(self, *, may_be_clock: bool) -> Cells:
-        """The cells, as their `kind` says. `may_be_clock` is as for `as_durations`."""
+    def read(self) -> Cells:
+        """The cells, as their `kind` says."""
         kind, texts = self._rules.kind, self._texts.filter(~self._is_blank & (self._counts > 0))
         if all(means_no_number(text.as_py()) for text in texts):
             return self.as_empty()
         if self._storage and pa.types.is_duration(self._storage.type):
-            return self.as_durations(may_be_clock=may_be_clock)
+            return self.as_durations()
         if kind in (None, "text", "name", "identifier", "row number"):
             return self.as_codes("identifier" if kind in ("identifier", "row number") else "text")
         if kind == "categorical":
@@ -308,7 +298,7 @@ class ColumnReader:
         are_counts = parsing.matching(self._texts.filter(is_whole), r"^\d{1,5}([.,]\d*)?$").any()
         return np.where(np.isnan(starts) | (are_counts & np.isfinite(seconds)), seconds, starts)
 
-    def as_durations(self, *, may_be_clock: bool) -> Cells:
+    def as_durations(self) -> Cells:
         """In seconds. Spreadsheets, SAS, Stata and SPSS store a time of day in the same way."""
         seconds = np.round(60 * self._numbers(), 6)  # a duration's number is its minutes
         known = seconds[np.isfinite(seconds)]
@@ -316,6 +306,7 @@ class ColumnReader:
         blanks, blank_as = self._blank_spellings(np.isnan(seconds))
         style: NumberStyle | TimeStyle = NumberStyle(max(round(-np.log10(step)), 0))
         field = Field(self._heading, "number")
+        may_be_clock = isinstance(self._source, Worksheet | SasStataSpssTable)
         if may_be_clock and ((known >= 0) & (known < DAY)).all():
             style = TimeStyle.iso(step, has_date=False)
             field = Field(self._heading, "clock", step=min(step, 3600), after=self._rules.after)
@@ -331,8 +322,8 @@ class ColumnReader:
     def _readers(self) -> Iterator[tuple[CellReader, pa.Array, Array]]:
         """With each file's `distinct_cells`. Each has its own decimal mark and date order."""
         column = Column(self._heading, "number")
-        for part, (values, index) in zip(self._parts, self._distinct, strict=True):
-            yield CellReader(part.table, part.position, column, self._rules), values, index
+        for (file, position), (values, index) in zip(self._parts, self._distinct, strict=True):
+            yield CellReader(file, position, column, self._rules), values, index
 
     def _numbers(self, *, has_units: bool = False) -> Array:
         parts = [
@@ -359,10 +350,10 @@ class ColumnReader:
         """Raises for the first row whose distinct cell is bad, if there is one."""
         if is_bad.any() and (row := first(is_bad[self._index])) is not None:
             text = quoted(self._texts[self._index[row]].as_py())
-            for table, position, cells in self._parts:
-                if row < len(cells):
-                    raise error(f"{table.place(row, position)}: {text} {complaint}")
-                row -= len(cells)
+            for file, position in self._parts:
+                if row < file.size:
+                    raise error(f"{file.place(row, position)}: {text} {complaint}")
+                row -= file.size
 
     def _is(self, text: str) -> Array:
         return pc.equal(self._texts, text).to_numpy(zero_copy_only=False)
@@ -370,7 +361,7 @@ class ColumnReader:
     @cached_property
     def _is_blank(self) -> Array:
         """The cells that are blank in a column of any kind."""
-        words = ["", " ", *(READ_AS_BLANK if self._parts[0].table.is_text else ())]
+        words = ["", " ", *(READ_AS_BLANK if self._parts[0][0].is_text else ())]
         is_blank = pc.is_in(self._texts, pa.array(words)).to_numpy(zero_copy_only=False)
         if not self._rules.missing:
             return is_blank
@@ -416,9 +407,9 @@ class ColumnReader:
 
     def _typed(self, storage: Storage) -> Storage:
         """With whether its blank texts are null."""
-        if not storage.is_text or self._parts[0].table.is_text:
+        if not storage.is_text or self._parts[0][0].is_text:
             return storage
-        has_nulls = any(part.cells.null_count for part in self._parts)
+        has_nulls = any(file.columns[i].null_count for file, i in self._parts)
         return replace(storage, has_nulls=has_nulls or not self._counts[self._is("")].any())
 
     def _limits(self, plain_numbers: Array) -> dict[str, float]:

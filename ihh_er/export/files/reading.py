@@ -12,14 +12,12 @@ from ihh_er.base.arrays import Array
 from ihh_er.base.errors import InputError, quoted, suggestion
 from ihh_er.base.text import find_name, matching_names
 from ihh_er.export.files.codes import with_codes
-from ihh_er.export.files.columns import Cells, ColumnReader, FileCells
+from ihh_er.export.files.columns import Cells, ColumnReader
 from ihh_er.export.files.form import Form, written_name
 from ihh_er.export.files.opening import OpenExport, OpenFile, same_headings
 from ihh_er.export.files.totals import with_footer
 from ihh_er.schema.spec import ColumnSpec, Spec, listed
 from ihh_er.tables.readers.layout import Sheet
-from ihh_er.tables.readers.sources import SasStataSpssTable
-from ihh_er.tables.readers.workbook import Worksheet
 
 # The keys of a column that say how it relates to others, and not how its cells are read.
 _RELATIONS: dict[str, Any] = dict.fromkeys(
@@ -102,8 +100,7 @@ class TableReader:
                 ignored[position] = self.column(position, dataclasses.replace(rules, kind=kind))
             columns.append(self.column(position, rules, is_blanked=position in ignored))
         if isinstance(first.source, Sheet) and first.source.footer:
-            spellings = with_footer([cells.spelling for cells in columns], first.source.footer)
-            columns = [x._replace(spelling=y) for x, y in zip(columns, spellings, strict=True)]
+            columns = with_footer(columns, first.source.footer)
         file = File(first.stem, first.stem, first.form[0], columns, spec, self.parts, ignored)
         is_cut = any(x.is_cut for x in self.files)
         return file._replace(is_cut=is_cut, share=first.share, samples=self.samples)
@@ -116,19 +113,11 @@ class TableReader:
     def column(self, position: int, rules: ColumnSpec, *, is_blanked: bool = False) -> Cells:
         key = position, repr((dataclasses.replace(rules, reasons={}, **_RELATIONS), is_blanked))
         if key not in self._known:
-            self._known[key] = self._read(position, rules, is_blanked)
+            reader = ColumnReader(self.files, position, rules)
+            cells = reader.as_empty() if is_blanked else reader.read()
+            self._known[key] = with_codes(cells, self.files)
         table, name = self.files[0].stem, self.names[position]
         return self._known[key]._replace(table=table, name=name, rules=rules)
-
-    def _read(self, position: int, rules: ColumnSpec, is_blanked: bool) -> Cells:
-        first = self.files[0]
-        places = [(file, file.position(self.names[position]) or 0) for file in self.filled]
-        parts = [FileCells(file, i, file.columns[i]) for file, i in places]
-        reader = ColumnReader(first.source.header[position], parts, rules, first.form[1][position])
-        stores_clocks = isinstance(first.source, Worksheet | SasStataSpssTable)
-        cells = reader.as_empty() if is_blanked else reader.read(may_be_clock=stores_clocks)
-        coded = [(x.source, x.rows) for x in self.files if isinstance(x.source, SasStataSpssTable)]
-        return with_codes(cells, coded) if len(coded) == len(self.files) else cells
 
 
 def table_readers(export: OpenExport, spec: Spec) -> dict[str, TableReader]:

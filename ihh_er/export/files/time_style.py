@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -105,6 +105,11 @@ class TimeStyle(Struct, frozen=True, omit_defaults=True, tag="time"):
     @property
     def has_date(self) -> bool:
         return strftime.has_date(self.pattern)
+
+    @property
+    def sort(self) -> Literal["date", "timestamp", "clock"]:
+        """Which of a typed file's types holds such times."""
+        return "clock" if not self.has_date else "date" if self.step == DAY else "timestamp"
 
     @property
     def order(self) -> str | None:

@@ -7,7 +7,7 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array
-from ihh_er.export.files.columns import READ_AS_BLANK
+from ihh_er.export.files.columns import READ_AS_BLANK, Cells
 from ihh_er.export.files.number_style import NumberStyle, without_units
 from ihh_er.export.files.spelling import Below, SpelledColumn, Spelling
 from ihh_er.tables.cells import parsing
@@ -16,16 +16,17 @@ from ihh_er.tables.readers.arrow_types import EXACT_IN_FLOAT
 _SUMS = frozenset(["sum", "sum with decimals", "sum with thousands"])
 
 
-def with_footer(spellings: Sequence[Spelling], rows: Sequence[Sequence[str]]) -> list[Spelling]:
-    """The spellings, each with the sort of cell that its column has in the footer's rows."""
+def with_footer(columns: Sequence[Cells], rows: Sequence[Sequence[str]]) -> list[Cells]:
+    """The columns, each spelled with the sort of cell that it has in the footer's rows."""
     below = []
     for row in rows:
-        cells = [*row, *[""] * len(spellings)]
-        sorts = [_sort_of(cell.strip(), x) for cell, x in zip(cells, spellings, strict=False)]
+        cells = [*row, *[""] * len(columns)]
+        sorts = [_sort_of(x.strip(), y.spelling) for x, y in zip(cells, columns, strict=False)]
         if "Note" in sorts and not _SUMS.isdisjoint(sorts):
             sorts[sorts.index("Note")] = "Total"
         below.append(sorts)
-    return [replace(x, below=tuple(row[i] for row in below)) for i, x in enumerate(spellings)]
+    by_column = zip(columns, zip(*below, strict=True), strict=True)
+    return [x._replace(spelling=replace(x.spelling, below=sorts)) for x, sorts in by_column]
 
 
 def _sort_of(cell: str, spelling: Spelling) -> Below:

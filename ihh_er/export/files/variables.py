@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 
 from ihh_er.base.arrays import Array
 from ihh_er.base.text import number_key
-from ihh_er.export.contents import DAY
 from ihh_er.export.files.spelling import UNREADABLE, SpelledColumn
 from ihh_er.export.files.storage import Code, Storage, spare_codes
 from ihh_er.export.files.time_style import TimeStyle
@@ -19,19 +18,11 @@ from ihh_er.tables.cells.parsing import is_numeric
 from ihh_er.tables.readers.arrow_types import EXACT_IN_FLOAT
 from ihh_er.tables.readers.sas_stata_spss import time_format_of
 
-
-class TimeFormats(NamedTuple):
-    """The display formats of times that came from another format."""
-
-    date: str
-    timestamp: str
-    clock: str
-
-
-_SPSS = TimeFormats("DATE11", "DATETIME20", "TIME8")
+# The display formats of times that came from another format, by their `TimeStyle.sort`.
+_SPSS = {"date": "DATE11", "timestamp": "DATETIME20", "clock": "TIME8"}
 PROGRAMS = {
-    ".xpt": TimeFormats("DATE9", "DATETIME20", "TIME8"),
-    ".dta": TimeFormats("%td", "%tc", "%tcHH:MM:SS"),
+    ".xpt": {"date": "DATE9", "timestamp": "DATETIME20", "clock": "TIME8"},
+    ".dta": {"date": "%td", "timestamp": "%tc", "clock": "%tcHH:MM:SS"},
     ".sav": _SPSS,
     ".zsav": _SPSS,
 }
@@ -67,7 +58,8 @@ def variable_of(
         storage = Storage(storage.arrow, title=storage.title, width=storage.width)
     display, codes = storage.display, storage.value_labels
     if parts[0].has_numbers and pa.types.is_temporal(storage.type):
-        display = display or _time_display(style, PROGRAMS[suffix])
+        sort = style.sort if isinstance(style, TimeStyle) else "clock"
+        display = display or PROGRAMS[suffix][sort]
         seconds = np.concatenate([part.numbers() for part in parts])
         time_format = time_format_of(display, suffix)
         cells = pd.Series(time_format.counts(seconds) if time_format else seconds)
@@ -97,12 +89,6 @@ def _fit_floats(cells: pa.Array) -> bool:
         ends = pc.min_max(cells).as_py().values()
         return all(abs(end or 0) <= EXACT_IN_FLOAT for end in ends)
     return is_numeric(cells) or pa.types.is_boolean(cells.type)
-
-
-def _time_display(style: object, program: TimeFormats) -> str:
-    if not (isinstance(style, TimeStyle) and style.has_date):
-        return program.clock
-    return program.date if style.step == DAY else program.timestamp
 
 
 def _as_numbers(texts: pd.Series, storage: Storage) -> tuple[pd.Series, dict[str, Code]]:

@@ -119,8 +119,7 @@ def _number_format(form: Form, spelling: Spelling) -> str | int:
     if not isinstance(style, TimeStyle):
         return "[h]:mm:ss"
     clock = "hh:mm:ss" if style.step >= 1 else "hh:mm:ss.000"
-    is_date = style.step == DAY
-    return clock if not style.has_date else "yyyy-mm-dd" if is_date else f"yyyy-mm-dd {clock}"
+    return {"date": "yyyy-mm-dd", "timestamp": f"yyyy-mm-dd {clock}", "clock": clock}[style.sort]
 
 
 def _cells(column: SpelledColumn, form: Form) -> list[Any]:
