@@ -1,8 +1,7 @@
 """From files to plates, and from drawn plates back to files."""
 
 from ihh_er.export.layout.building import lay_out
-from ihh_er.export.layout.columns import Identifier, Listed, OutputColumn, Placeholder, Value
-from ihh_er.export.layout.identifiers import Pattern
+from ihh_er.export.layout.columns import Identifier, OutputColumn, Placeholder, Value
 from ihh_er.export.layout.labels import SHARED_LABEL, Change
 from ihh_er.export.layout.layout import Layout, OutputTable
 from ihh_er.export.layout.order import Order
@@ -14,11 +13,9 @@ __all__ = [
     "Change",
     "Identifier",
     "Layout",
-    "Listed",
     "Order",
     "OutputColumn",
     "OutputTable",
-    "Pattern",
     "Placeholder",
     "Value",
     "contents_of",

@@ -88,6 +88,7 @@ class _Builder:
         files = [with_whole_dates(file, tree) for file in files]
         self._in_rules = in_rules(files)
         self._files = {x.name: with_days(x) if x.name in tree.parents else x for x in files}
+        self._cells = by_place(*self._files.values())
         self._keys, self._tree, self._spec = keys, tree, spec
         self._fields = Fields(self._files, tree, spec)
         self._made: dict[Place, OutputColumn] = {}
@@ -140,9 +141,6 @@ class _Builder:
             )
         return source
 
-    def _is_a_link(self, place: Place) -> bool:
-        return place in self._key_at and len(self._key_at[place].columns) > 1
-
     def _columns(self, file: File) -> tuple[OutputColumn, ...]:
         """A date that may be that of another column's time waits until that one is placed."""
         times = [x.values for x in file.columns if x.field and 0 < x.field.step < DAY]
@@ -162,7 +160,7 @@ class _Builder:
         return self._made[place]
 
     def _new_column(self, place: Place) -> OutputColumn:
-        plate, cells = place.file, self._files[place.file].columns[place.column]
+        plate, cells = place.file, self._cells[place]
         rows = self._tree.rows[plate]
         rare, which = rare_words(cells, rows, self._fields.gates[plate])
         if rare:
@@ -193,7 +191,8 @@ class _Builder:
         else:
             source, spelling = self._made_up(place, cells, values), spelling.only(())
             is_blank = np.isnan(values) & (isinstance(source, Identifier) and bool(source.link))
-        if self._is_a_link(place) and not np.isnan(values).any():  # a sign would break a join
+        is_a_link = place in self._key_at and len(self._key_at[place].columns) > 1
+        if is_a_link and not np.isnan(values).any():  # a sign would break a join
             spelling = replace(spelling, signs=())
         recorded = None
         if (np.isnan(values) != is_blank).any():
@@ -256,22 +255,13 @@ class _Builder:
         is_blank = np.isnan(values)
         is_filled = name not in self._fields.values[plate] and not is_blank.any()
         is_date = self._fields.field(name).step < field.step
-        source = Value(
-            name,
-            is_filled,
-            shared,
-            is_made_up,
-            is_date,
-            day,
-            within=within,
-            has_prefixes=bool(cells.rules.hierarchy),
-        )
+        source = Value(name, is_filled, shared, is_made_up, is_date, day)
+        source = replace(source, within=within, has_prefixes=bool(cells.rules.hierarchy))
         return source, is_blank & np.isnan(self._fields.from_above(plate, name))
 
     def _pool(self, place: Place, labels: Sequence[str], codes: Array, gate: Gate) -> Pooled:
         """The labels that are shown. One such as "Dr Okafor" counts as a single person's."""
-        file, key = self._files[place.file], self._shared.get(place)
-        cells = file.columns[place.column]
+        cells, key = self._cells[place], self._shared.get(place)
         made_up = (key.spare, key.key.texts) if key and key.spare else (None, None)
         counts = gate.holders(codes, len(labels))
         if not key and not cells.rules.public:
@@ -305,11 +295,12 @@ class _Builder:
         self, place: Place, action: Action, values: Array, shared: str | None = None
     ) -> None:
         """Notes what was done to a column. `values` has NaN in each row that was left alone."""
-        cells = self._files[place.file].columns[place.column]
-        if len(rows := np.flatnonzero(~np.isnan(values))):
-            gate = self._fields.gates[place.file].take(rows)
-            change = Change.of((place.file, cells.heading), action, values[rows], gate, shared)
-            self._changes.append(replace(change, to_prefixes=bool(cells.rules.hierarchy)))
+        cells, is_changed = self._cells[place], ~np.isnan(values)
+        counts = len(pd.unique(values[is_changed])), int(is_changed.sum()), shared
+        if is_changed.any():
+            told = counts if self._fields.gates[place.file].passes(is_changed) else (0, 0, None)
+            to_prefixes = bool(cells.rules.hierarchy)
+            self._changes.append(Change(place.file, cells.heading, action, *told, to_prefixes))
 
     def _made_up(self, place: Place, cells: Cells, values: Array) -> Identifier | Placeholder:
         key = self._key_at.get(place)
@@ -358,7 +349,7 @@ class _Builder:
     def _pointing(self, source: Identifier, key: Key, place: Place) -> Identifier:
         """The source of one of a key's columns, which may name another row than its own."""
         plate, home, tree = place.file, source.plate, self._tree
-        heading = self._files[plate].columns[place.column].heading
+        heading = self._cells[place].heading
         if tree.is_beside(plate, home):
             field, rows = Field(heading, "number", refers=home), tree.link(plate, key, place)
             return replace(source, link=self._fields.add(plate, plate, field, rows))

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
@@ -16,7 +17,7 @@ from msgspec import Struct
 from ihh_er.base.arrays import Array
 from ihh_er.export.contents import DAY, Contents, Plate
 from ihh_er.export.files import PAIR, Spelling
-from ihh_er.export.layout.groups import ancestry, as_codes, as_values
+from ihh_er.export.layout.groups import ancestry, as_codes, as_values, relatives
 from ihh_er.export.layout.identifiers import Pattern
 
 
@@ -70,11 +71,7 @@ class Drawn:
 
         The field `link` says which. With none, it is any.
         """
-        theirs = ancestry(plate, self._parents, self._parent_rows)
-        common = next((above for above in self.rows if above in theirs), None)
-        ours = self.rows[common] if common else np.zeros(self.size, int)
-        owners = theirs[common] if common else np.zeros(len(theirs[plate]), int)
-        first, end = np.searchsorted(owners, ours), np.searchsorted(owners, ours, side="right")
+        first, end = relatives(self.rows, ancestry(plate, self._parents, self._parent_rows))
         places = self.field(link) if link else self.rng.random(self.size) * (end - first)
         chosen = np.minimum(first + as_codes(places), end - 1)
         return np.where((end > first) & ~np.isnan(places), chosen, -1)
@@ -96,8 +93,7 @@ class Numbering:
         rows = as_codes(serials)
         self._paths[plate].touch()
         known = np.memmap(self._paths[plate], np.int64, "r+", shape=rows.max(initial=0) + 2)
-        fresh = rows[(rows >= 0) & (known[rows] == 0)]
-        fresh = fresh[np.sort(np.unique(fresh, return_index=True)[1])]
+        fresh = pd.unique(rows[(rows >= 0) & (known[rows] == 0)])
         known[fresh] = self._counts[plate] + 1 + np.arange(len(fresh))
         self._counts[plate] += len(fresh)
         return np.where(rows >= 0, known[rows] - 1, -1)

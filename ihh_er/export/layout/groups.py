@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import pdtr
 
-from ihh_er.base.arrays import Array
+from ihh_er.base.arrays import Array, length
 
 STRAY = 0.05  # the share of rows that may go against a pattern, as in the survey of columns
 _TYPING_ERRORS = 2  # that are forgiven however small the file is
@@ -52,6 +52,18 @@ def ancestry(
         rows[parent] = parent_rows[plate][rows[plate]]
         plate = parent
     return rows
+
+
+def relatives(ours: Mapping[str, Array], theirs: Mapping[str, Array]) -> tuple[Array, Array]:
+    """For each row of a plate, where another plate's rows under the same ancestor start and end.
+
+    The arguments are the `ancestry` of each, whose rows are sorted by their parents. If the plates
+    have no ancestor in common, each row gets all of the other's.
+    """
+    for common in (above for above in ours if above in theirs):
+        owners = theirs[common]
+        return owners.searchsorted(ours[common]), owners.searchsorted(ours[common], "right")
+    return np.zeros(length(ours), int), np.full(length(ours), length(theirs))
 
 
 def commonest_in(groups: Array, values: Array, size: int) -> Array:

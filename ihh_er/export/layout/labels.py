@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -45,20 +45,6 @@ class Change(Struct, frozen=True, omit_defaults=True):
     rows: int
     shared: str | None = None
     to_prefixes: bool = False
-
-    @classmethod
-    def of(
-        cls,
-        place: tuple[str, str],
-        action: Action,
-        values: Array,
-        gate: Gate,
-        shared: str | None = None,
-    ) -> Self:
-        """For the file and heading in `place`. `values` are those changed, and `gate` is theirs."""
-        if not gate.passes():
-            return cls(*place, action, 0, 0)
-        return cls(*place, action, len(pd.unique(values)), len(values), shared)
 
 
 def remarks_on(changes: Sequence[Change], *, names_files: bool) -> list[str]:

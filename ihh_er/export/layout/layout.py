@@ -234,31 +234,26 @@ class Layout(Struct, frozen=True, omit_defaults=True):
                 rows[table.name] += len(part[0].values)
                 yield part
 
-        def write_table(path: Path | None, table: OutputTable, parts: Iterable[Block]) -> None:
-            write_file(path, table.form, table.spellings, tallied(table, parts))
+        def files(*, splits: bool) -> Iterator[tuple[str, Form, list[Spelling], Iterator[Block]]]:
+            for table, name, parts in self.files(blocks, sizes, rng, splits=splits):
+                yield name, table.form, table.spellings, tallied(table, parts)
 
         if self.sheets and out is not None and out.suffix.lower() == ".xlsx":
-            sheets = (
-                (name, table.form, table.spellings, tallied(table, parts))
-                for table, name, parts in self.files(blocks, sizes, rng, splits=True)
-            )
-            write_sheets(out, self.sheets, sheets)
-            return rows
-        is_a_file = (
-            out is None
-            or is_stream(out)
-            or ((out.suffix or out.exists() or self.is_one_file) and not out.is_dir())
-        )
-        if len(self.tables) == 1 and is_a_file:
-            for table, _, parts in self.files(blocks, sizes, rng, splits=False):
-                write_table(out, table, parts)
-            return rows
-        if out is None:
+            write_sheets(out, self.sheets, files(splits=True))
+        elif len(self.tables) == 1 and (out is None or self._takes_as_a_file(out)):
+            for _, form, spellings, parts in files(splits=False):
+                write_file(out, form, spellings, parts)
+        elif out is None:
             raise InputError(f"The export has {len(self.tables)} files. Name a folder for them.")
-        with replacing_folder(out) as draft:
-            for table, name, parts in self.files(blocks, sizes, rng, splits=True):
-                write_table(draft / name, table, parts)
+        else:
+            with replacing_folder(out) as draft:
+                for name, form, spellings, parts in files(splits=True):
+                    write_file(draft / name, form, spellings, parts)
         return rows
+
+    def _takes_as_a_file(self, out: Path) -> bool:
+        may_be_one = bool(out.suffix) or out.exists() or self.is_one_file
+        return is_stream(out) or (may_be_one and not out.is_dir())
 
     def frames(
         self, blocks: Iterable[Contents], sizes: Mapping[str, int], rng: np.random.Generator
@@ -355,11 +350,10 @@ class Layout(Struct, frozen=True, omit_defaults=True):
 
     def tree(self) -> str:
         """The plates as a tree, with the files, keys and number of rows of each."""
-        depths: dict[str | None, int] = {None: -1}
         lines = []
-        for plate in self.plates:
-            depths[plate.name] = depth = depths[plate.parent] + 1
-            lines.append(("   " * (depth - 1) + "└─ " if depth else "") + self._line(plate.name))
+        for name in self.parents:
+            depth = len(lineage(name, self.parents)) - 1
+            lines.append(("   " * (depth - 1) + "└─ " if depth else "") + self._line(name))
         lookups = [self._line(table.name) for table in self.tables if table.plate is None]
         return "\n".join(map(printable, lines + lookups))
 

@@ -119,9 +119,8 @@ def sample_of_people(
     Args:
         cohorts: The spec of each table that has a `where`.
     """
-    result = {
-        x: [file.whole() for file in tables[x]] for x in tables.keys() - {r.table for r in routes}
-    }
+    routed = {route.table for route in routes}
+    result = {x: [file.whole() for file in tables[x]] for x in tables if x not in routed}
     for top in dict.fromkeys(route.top for route in routes):
         family = {route.table: route for route in routes if route.top == top}
         result |= _Sample(tables, family, cohorts).files()
@@ -286,14 +285,12 @@ def _holds(files: Sequence[OpenFile], spec: Spec) -> Array:
 
 def _hashes(cells: pa.Array, file: OpenFile) -> Array:
     """A number from 0 to 1 for each key, whatever its spelling, and NaN for a blank."""
-    encoded = (
-        cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
-    ).dictionary_encode("encode")
+    cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+    encoded = cells.dictionary_encode("encode")
     texts = folded_keys(file.as_typed(encoded.dictionary)).to_numpy(zero_copy_only=False)
     hashes = _unit_interval(pd.util.hash_array(texts, categorize=False))
-    return np.where(pd.Index(texts, object).isin(_BLANKS), np.nan, hashes)[
-        encoded.indices.to_numpy()
-    ]
+    hashes[pd.Index(texts, object).isin(_BLANKS)] = np.nan
+    return hashes[encoded.indices.to_numpy()]
 
 
 def _unit_interval(hashes: Array) -> Array:

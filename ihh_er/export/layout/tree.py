@@ -25,6 +25,7 @@ from ihh_er.export.layout.groups import (
     follow,
     groups_of,
     inverse,
+    relatives,
 )
 from ihh_er.export.layout.keys import Key, Place, keys_of, lists_the_unit, place_of, unused_name
 from ihh_er.schema.spec import Spec
@@ -65,11 +66,10 @@ class Tree(NamedTuple):
         for name, plate in plates.items():
             for link, target in ((x, f.refers) for x, f in plate.fields.items() if f.refers):
                 ours, theirs = (ancestry(x, self.parents, parent_rows_of) for x in (name, target))
-                common = next(above for above in ours if above in theirs)
+                first, end = relatives(ours, theirs)
                 rows = follow(as_codes(contents[name].values[link]), positions[target])
-                places = rows - np.searchsorted(theirs[common], ours[common])
-                is_own = follow(rows, theirs[common]) == ours[common]
-                contents[name].values[link] = np.where(is_own, places, np.nan)
+                is_own = (first <= rows) & (rows < end)
+                contents[name].values[link] = np.where(is_own, rows - first, np.nan)
         return contents
 
     def marks(self, files: Mapping[str, File]) -> dict[str, Array]:
