@@ -16,7 +16,7 @@ from ihh_er.families.node import Node
 from ihh_er.families.protocol import Draws
 from ihh_er.inference.questions.spread import beta_bounds, bounds, probability_bounds
 from ihh_er.network.network import Network
-from ihh_er.schema.ranges import Ranges
+from ihh_er.schema.column import Column
 from ihh_er.tables.dataset import Dataset
 
 _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
@@ -179,19 +179,8 @@ class _Group(NamedTuple):
     positions: Array  # of its rows
 
 
-class _Comparison(NamedTuple):
-    """One group's rows beside the model's distribution over the recorded states, and its draws."""
-
-    heading: str  # of its panel
-    label: str
-    values: Array
-    weights: Array
-    estimate: Array
-    draws: Array
-
-    @property
-    def rows(self) -> int:
-        return round(self.weights.sum())
+# A group, the model's distribution over its recorded states, and draws of shape (draws, states).
+_Compared = tuple[_Group, Array, Array]
 
 
 def _plot_by_parent(net: Network, node: Node, cases: Cases, values: Array) -> Plot:
@@ -201,26 +190,19 @@ def _plot_by_parent(net: Network, node: Node, cases: Cases, values: Array) -> Pl
     so a gap between the two is a fault of this conditional alone. `cases` holds states, and
     `values` the column's own.
     """
-    is_recorded, ranges = cases.rows[node.name] < node.column.recorded_states, node.column.ranges
+    is_recorded, notes = cases.rows[node.name] < node.column.recorded_states, []
     groups = [group for group in _groups(node, cases, is_recorded) if len(group.positions)]
-    averages = _averages(net, node, cases, [group.positions for group in groups]) if groups else ()
-    comparisons = (
-        _Comparison(heading, label, values[positions], cases.each[positions], *average)
-        for (heading, label, positions), average in zip(groups, averages, strict=True)
-    )
-    parts = (list(alike) for _, alike in itertools.groupby(comparisons, lambda x: x.heading))
-    panels = [_panel_of_means(x, ranges) if ranges else _panel_of_shares(x, node) for x in parts]
+    compared = _averages(net, node, cases, groups) if groups else ()
+    parts = (list(alike) for _, alike in itertools.groupby(compared, lambda x: x[0].heading))
+    panels = [_panel(node.column, part, values, cases.each) for part in parts]
     lines = [line for panel in panels for line in panel.lines]
-    axis = _value_axis(lines) if ranges else share_axis(lines)
-    return Plot(node, panels, axis, 0, " ".join(_notes(node, cases, is_recorded)))
-
-
-def _notes(node: Node, cases: Cases, is_recorded: Array) -> Iterator[str]:
+    axis = _value_axis(lines) if node.column.ranges else share_axis(lines)
     if node.column.has_blank_state and len(cases):
         share = np.average(~is_recorded, weights=cases.each)
-        yield f"It is blank in {share:.1%} of rows, and these are the others."
+        notes.append(f"It is blank in {share:.1%} of rows, and these are the others.")
     if len(node.groups) > _MOST_PARENTS:
-        yield f"Only the first {_MOST_PARENTS} columns that point to it are shown."
+        notes.append(f"Only the first {_MOST_PARENTS} columns that point to it are shown.")
+    return Plot(node, panels, axis, 0, " ".join(notes))
 
 
 def _groups(node: Node, cases: Cases, among: Array) -> Iterator[_Group]:
@@ -237,41 +219,42 @@ def _groups(node: Node, cases: Cases, among: Array) -> Iterator[_Group]:
             yield _Group(f"By {parent}", names[i], np.flatnonzero(among & (part == i)))
 
 
-def _panel_of_means(groups: list[_Comparison], ranges: Ranges) -> Panel:
-    lines = []
-    for group in groups:
-        mean = float(np.average(group.values, weights=group.weights))
-        lower, upper = np.quantile(group.draws @ ranges.means, [TAIL, 1 - TAIL])
-        of_model = ranges.quantiles(group.estimate, np.array(_QUANTILES))
-        both = _quantiles(group.values, group.weights), of_model
-        expected = float(group.estimate @ ranges.means)
-        lines.append(Line(group.label, group.rows, mean, expected, lower, upper, both))
-    return Panel(groups[0].heading, sum(group.rows for group in groups), lines)
+def _panel(column: Column, compared: list[_Compared], values: Array, weights: Array) -> Panel:
+    """Of a number's mean in each group, or of the share of one label."""
+    groups = [group for group, _, _ in compared]
+    heading, ranges, lines = groups[0].heading, column.ranges, []
+    if ranges:
+        of_states = ranges.means
+    else:
+        code = telling_label(column, values, weights, [group.positions for group in groups])
+        values, of_states = values == code, np.arange(len(column.labels)) == code
+        heading = f"Share with {column.name} = {column.labels[code]}. {heading}".rstrip(". ")
+    for (_, label, rows), estimate, draws in compared:
+        mean = float(np.average(values[rows], weights=weights[rows]))
+        expected = float(estimate @ of_states)
+        ends, both = np.quantile(draws @ of_states, [TAIL, 1 - TAIL]), None
+        if ranges:
+            of_model = ranges.quantiles(estimate, np.array(_QUANTILES))
+            both = _quantiles(values[rows], weights[rows]), of_model
+        lower, upper = ends if ranges else ends.clip(0, 1)
+        lines.append(Line(label, round(weights[rows].sum()), mean, expected, lower, upper, both))
+    return Panel(heading, sum(line.rows or 0 for line in lines), lines)
 
 
-def _panel_of_shares(groups: list[_Comparison], node: Node) -> Panel:
-    """Of the label that differs most between the groups or, in a tie, of the commoner."""
-    labels = node.column.labels
-    shares = np.array(
-        [np.bincount(x.values, x.weights / x.weights.sum(), len(labels)) for x in groups]
-    )
-    code = 1 if len(labels) == 2 else int((np.ptp(shares, axis=0) + 1e-6 * shares[0]).argmax())
-    lines = []
-    for group, share in zip(groups, shares[:, code], strict=True):
-        lower, upper = np.quantile(group.draws[:, code], [TAIL, 1 - TAIL]).clip(0, 1)
-        lines.append(Line(group.label, group.rows, share, group.estimate[code], lower, upper))
-    heading = f"Share with {node.name} = {labels[code]}. {groups[0].heading}".rstrip(". ")
-    return Panel(heading, sum(group.rows for group in groups), lines)
+def telling_label(column: Column, codes: Array, weights: Array, groups: list[Array]) -> int:
+    """The label whose share differs most between groups of rows or, in a tie, the commoner."""
+    size = len(column.labels)
+    shares = np.array([np.bincount(codes[x], weights[x] / weights[x].sum(), size) for x in groups])
+    return 1 if size == 2 else int((np.ptp(shares, axis=0) + 1e-6 * shares[0]).argmax())
 
 
-def _averages(
-    net: Network, node: Node, cases: Cases, groups: list[Array]
-) -> Iterator[tuple[Array, Array]]:
-    """Each group's distribution over recorded states, and its draws, of shape (draws, states)."""
+def _averages(net: Network, node: Node, cases: Cases, groups: list[_Group]) -> Iterator[_Compared]:
+    """Each group, with the conditional averaged over its rows."""
     rng, family, weights = np.random.default_rng(0), net.discrete(node.name), cases.each
     order = rng.permutation(len(cases))  # one for all groups, so that they share rows
-    many = [positions[order[positions].argsort()[:_ROWS_FOR_ESTIMATE]] for positions in groups]
-    few = [rng.choice(x, _ROWS_FOR_DRAWS, p=weights[x] / weights[x].sum()) for x in groups]
+    rows = [group.positions for group in groups]
+    many = [x[order[x].argsort()[:_ROWS_FOR_ESTIMATE]] for x in rows]
+    few = [rng.choice(x, _ROWS_FOR_DRAWS, p=weights[x] / weights[x].sum()) for x in rows]
     estimates = _mean_probabilities(family, node, cases, many)
     # Draws are over a few rows, and are moved to lie around the estimate from many.
     shifts = estimates - _mean_probabilities(family, node, Cases(cases.rows), few)
@@ -284,15 +267,13 @@ def _averages(
         shares = _among_recorded(node, np.concatenate(drawn, -2))
         draws = np.broadcast_to(shares, (*positions.shape, *shares.shape[-2:])).mean(1)
         draws += shifts[part, None] if net.uncertainty.has_intervals else np.nan
-        yield from zip(estimates[part], draws, strict=True)
+        yield from zip(groups[part], estimates[part], draws, strict=True)
 
 
 def _mean_probabilities(family: Discrete, node: Node, cases: Cases, groups: list[Array]) -> Array:
     """Shape (groups, recorded states). A row that is in several groups is worked out once."""
     used, position = np.unique(np.concatenate(groups), return_inverse=True)
-    shares = np.concatenate(
-        [cases.each[positions] / cases.each[positions].sum() for positions in groups]
-    )
+    shares = np.concatenate([cases.each[x] / cases.each[x].sum() for x in groups])
     places = np.arange(len(groups)).repeat(list(map(len, groups))), position
     weights = sparse.csc_array((shares, places))
     means, step = np.zeros((len(groups), node.column.recorded_states)), _BLOCK // node.size
