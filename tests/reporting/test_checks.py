@@ -99,6 +99,16 @@ def test_the_report_passes_another_draw_and_plots_each_code(model, real, tmp_pat
     assert f"names a row of visits no {real['tests']['Visit ID'].isna().mean():.1%}" in page.text
 
 
+def test_two_links_to_one_table_each_have_their_own_share(real, tmp_path):
+    tests = real["tests"].assign(Reviewed=real["tests"]["Visit ID"].where(lambda x: x % 2 == 0))
+    tables = {"patients": real["patients"], "visits": real["visits"], "tests": tests}
+    links = {"Reviewed": {"references": "visits.Visit ID"}}
+    spec = {"tables": {"tests": {"parent": "patients", "columns": links}}}
+    page = Page(ihh.learn_export(tables, spec), tables, tmp_path, stand_in=tables)
+    for name in ("Visit ID", "Reviewed"):
+        assert f"{name} names a row of visits no {tests[name].isna().mean():.1%}" in page.text
+
+
 def test_both_name_the_lost_link_when_medications_are_shuffled_among_visits(
     model, real, verdict, tmp_path
 ):

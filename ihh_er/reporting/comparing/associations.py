@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.special import ndtr, ndtri
 
 from ihh_er.base.arrays import Array
+from ihh_er.export.gate import Gate
 from ihh_er.reporting.comparing.shares import groups_of
 from ihh_er.reporting.comparing.sides import FALSE_ALARM, Card, Difference, Sides, Variable
 
@@ -24,7 +25,7 @@ _MOST_LABELS = 2_000  # of all variables together, beyond their main ones: 160 M
 class _Term(NamedTuple):
     variable: str
     name: str
-    sides: list[Array]
+    values: Array
     is_main: bool = True
 
 
@@ -45,12 +46,12 @@ class Terms:
         self.variables = np.array([term.variable for term in terms], str)
         self.names = [term.name for term in terms]
         self.is_main = np.array([term.is_main for term in terms], bool)
-        self._people, self._gate = sides.people, sides.gate
-        self.by_chance = ndtri(0.975) / np.sqrt(max(len(sides.people[0]), 1))
-        self._values = [
-            _standardized([term.sides[side] for term in terms], len(people))
-            for side, people in enumerate(sides.people)
-        ]
+        self._people, self._gate = sides.split(sides.people), sides.gate
+        self.by_chance = ndtri(0.975) / np.sqrt(max(sides.real_rows, 1))
+        values = np.array([term.values for term in terms], np.float32)
+        self._values = sides.split(values.reshape(len(terms), len(sides.people)))
+        for side in self._values:
+            _standardize(side)
         is_apart = self.variables[:, None] != self.variables
         self.correlations = [is_apart * (x @ x.T) / max(x.shape[1], 1) for x in self._values]
 
@@ -78,14 +79,14 @@ class Terms:
 
 
 def _terms(variable: Variable, sides: Sides) -> Iterator[_Term]:
-    name, groups = variable.name, groups_of(variable, sides)
-    real, blank = groups.codes[0], len(groups.names) - 1
+    name, (names, codes) = variable.name, groups_of(variable, sides)
+    real, blank = sides.real(codes), len(names) - 1
     counts = np.bincount(real, minlength=blank + 1)
     used = [group for group in np.argsort(-counts[:blank], kind="stable") if counts[group]]
+    gate = Gate(sides.real(sides.people), max(_FEWEST_PEOPLE, sides.min_people))
 
     def is_common(group: int) -> bool:
-        people = [len(pd.unique(sides.people[0][rows])) for rows in (real == group, real != group)]
-        return min(people) >= max(_FEWEST_PEOPLE, sides.min_people)
+        return gate.passes(real == group) and gate.passes(real != group)
 
     if variable.labels:
         indicated = used[1:] if len(used) <= 2 else used
@@ -95,25 +96,23 @@ def _terms(variable: Variable, sides: Sides) -> Iterator[_Term]:
         if any(map(is_common, used)):
             known = counts[:blank]
             ranks = np.append((known.cumsum() - known / 2) / known.sum(), 0.5)
-            yield _Term(name, name, [ranks[codes] for codes in groups.codes])
+            yield _Term(name, name, ranks[codes])
             if len(used) > 2:
                 distances = np.abs(ranks - 0.5)
                 distances[blank] = known @ distances[:blank] / known.sum()
-                values = [distances[codes] for codes in groups.codes]
-                yield _Term(name, f"{name} (far from its median)", values, is_main=False)
+                yield _Term(name, f"{name} (far from its median)", distances[codes], is_main=False)
     for group in filter(is_common, [*indicated, blank] if variable.blank else indicated):
-        values = [codes == group for codes in groups.codes]
         is_main = group not in indicated[_MAIN_LABELS:]
-        yield _Term(name, f"{name} ({groups.names[group]})", values, is_main)
+        yield _Term(name, f"{name} ({names[group]})", codes == group, is_main)
 
 
-def _standardized(terms: list[Array], rows: int) -> Array:
-    """Shape (terms, rows). A constant term is all 0."""
-    values = np.array(terms, np.float32).reshape(len(terms), rows)
-    values -= values[:, :1]
-    values -= values.sum(1, keepdims=True) / max(rows, 1)
-    spread = np.sqrt((values**2).sum(1, keepdims=True) / max(rows, 1))
-    return values / np.where(spread > 0, spread, 1)
+def _standardize(values: Array) -> None:
+    """In place, for the shape (terms, rows). A constant term becomes all 0."""
+    rows = max(values.shape[1], 1)
+    values -= values[:, :1].copy()
+    values -= values.sum(1, keepdims=True) / rows
+    spread = np.sqrt((values**2).sum(1, keepdims=True) / rows)
+    values /= np.where(spread > 0, spread, 1)
 
 
 def _least_squares(x: Array, y: Array, people: Array) -> tuple[Array, Array]:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
+from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
@@ -53,59 +54,47 @@ class Detection(NamedTuple):
     clues: list[str]
 
 
-class _Fold(NamedTuple):
-    """Trees, and rows of people that they have not seen."""
+def _auc(trees: Any, x: Array, is_synthetic: Array) -> float:
+    scores = trees.decision_function(x)
+    return Auc.of(scores[is_synthetic], scores[~is_synthetic]).value
 
-    trees: Any
-    x: Array
-    is_synthetic: Array
 
-    def auc(self, x: Array) -> float:
-        """Over as many of the first rows as `x` stands for."""
-        scores, is_synthetic = self.trees.decision_function(x), self.is_synthetic[: len(x)]
-        return Auc.of(scores[is_synthetic], scores[~is_synthetic]).value
-
-    def losses(self) -> Array:
-        """The AUC that is lost by shuffling each column."""
-        x = self.x[:_MOST_SHUFFLED].copy()
-        whole, losses = self.auc(x), []
-        for column, original in zip(x.T, x.T.copy(), strict=True):
-            column[:] = np.roll(original, 1)
-            losses.append(whole - self.auc(x))
-            column[:] = original
-        return np.array(losses)
+def _losses(trees: Any, x: Array, is_synthetic: Array) -> Array:
+    """The AUC that is lost by shuffling each column."""
+    whole, losses = _auc(trees, x, is_synthetic), []
+    for column, original in zip(x.T, x.T.copy(), strict=True):
+        column[:] = np.roll(original, 1)
+        losses.append(whole - _auc(trees, x, is_synthetic))
+        column[:] = original
+    return np.array(losses)
 
 
 @threadpool_limits.wrap(1, "openmp")  # on so few rows, more threads only wait for each other
 def detection(sides: Sides, tried: int = 1) -> Detection | None:
     """By two-fold cross-validation, with each person in one fold. None if there are too few."""
-    sides = sides.at_most(min(_MOST_ROWS, *map(len, sides.people)))
-    people = [pd.factorize(side)[0] for side in sides.people]
+    sides = sides.at_most(min(_MOST_ROWS, *map(len, sides.split(sides.people))))
+    people = [pd.factorize(side)[0] for side in sides.split(sides.people)]
     if not sides.variables or min(x.max(initial=0) + 1 for x in people) < FEWEST_PEOPLE:
         return None
     order = np.random.default_rng(0).permutation(2 * len(people[0]))
     x = np.column_stack([_feature(variable) for variable in sides.variables])[order]
     is_synthetic, is_odd = order >= len(people[0]), np.concatenate(people)[order] % 2 == 1
-    has_labels, folds = [bool(variable.labels) for variable in sides.variables], []
-    for is_held in (is_odd, ~is_odd):
-        trees = HistGradientBoostingClassifier(
-            categorical_features=has_labels, early_stopping=False, random_state=0
-        )
-        trees.fit(x[~is_held], is_synthetic[~is_held])
-        folds.append(_Fold(trees, x[is_held], is_synthetic[is_held]))
+    trees = HistGradientBoostingClassifier(early_stopping=False, random_state=0)
+    trees.set_params(categorical_features=[bool(variable.labels) for variable in sides.variables])
+    even, odd = np.flatnonzero(~is_odd), np.flatnonzero(is_odd)
+    fits = [clone(trees).fit(x[rows], is_synthetic[rows]) for rows in (even, odd)]
+    held_out = _auc(fits[0], x[odd], is_synthetic[odd]), _auc(fits[1], x[even], is_synthetic[even])
     effective_people = [len(side) ** 2 / (np.bincount(side) ** 2).sum() for side in people]
-    mean = float(np.mean([fold.auc(fold.x) for fold in folds]))
-    auc = Auc(mean, _error(*effective_people), tried)
+    auc = Auc(float(np.mean(held_out)), _error(*effective_people), tried)
     if not auc.is_above_chance:
         return Detection(auc, [])
-    losses = folds[0].losses()
+    losses = _losses(fits[0], x[odd[:_MOST_SHUFFLED]], is_synthetic[odd[:_MOST_SHUFFLED]])
     telling = [i for i in np.argsort(-losses)[:_MOST_NAMED] if losses[i] > _TELLING * losses.max()]
     return Detection(auc, [sides.variables[i].name for i in telling])
 
 
 def _feature(variable: Variable) -> Array:
     """Ranks, with the blanks below all others."""
-    both = np.concatenate(variable.sides)
     if variable.labels:
-        return coarse(both, both, True, _MOST_LABELS)
-    return pd.factorize(both, sort=True)[0]
+        return coarse(variable.values, variable.values, True, _MOST_LABELS)
+    return pd.factorize(variable.values, sort=True)[0]

@@ -4,8 +4,8 @@ No group is named by a value that few people hold, so the shares can be shown to
 """
 
 import itertools
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +13,7 @@ from scipy.special import ndtr
 
 from ihh_er.base.arrays import Array
 from ihh_er.export.gate import Gate
-from ihh_er.reporting.comparing.sides import Card, Difference, Pair, Sides, Variable
+from ihh_er.reporting.comparing.sides import Card, Difference, Sides, Variable
 
 HIDDEN = "the hidden labels"  # the name of the one that stands for all rare labels
 
@@ -23,54 +23,46 @@ _MOST_LABELS, _MOST_VALUES = 20, 12  # that get a line each, which is what a car
 _NEGLIGIBLE = 0.05
 
 
-class Buckets(NamedTuple):
-    """The last one is the blanks."""
+def groups_of(variable: Variable, sides: Sides) -> tuple[list[str], Array]:
+    """The names of some groups, and each row's group.
 
-    names: list[str]
-    codes: Pair
-
-
-def groups_of(variable: Variable, sides: Sides) -> Buckets:
-    """Its commonest labels and the rest, or ranges of its numbers."""
-    is_known = ~np.isnan(variable.sides[0])
-    grouping = _by_label if variable.labels else _by_range
-    names, codes = grouping(variable, variable.sides[0][is_known], sides.gate.take(is_known))
-    real_codes, synthetic_codes = (
-        np.where(np.isnan(values), len(names), code)
-        for values, code in zip(variable.sides, codes, strict=True)
-    )
-    return Buckets([*names, variable.blank], (real_codes, synthetic_codes))
+    They are its commonest labels and the rest, or ranges of its numbers. The last is the blanks.
+    """
+    is_known = ~np.isnan(variable.values)
+    known = sides._replace(variables=[variable]).take(np.flatnonzero(is_known))
+    names, groups = (_by_label if variable.labels else _by_range)(known.variables[0], known)
+    codes = np.full(len(is_known), len(names))
+    codes[is_known] = groups
+    return [*names, variable.blank], codes
 
 
-def _by_label(variable: Variable, real: Array, gate: Gate) -> tuple[list[str], list[Array]]:
+def _by_label(variable: Variable, sides: Sides) -> tuple[list[str], Array]:
     """Groups the labels. Both sides pick the commonest, or the rest would be rarer on one."""
-    size, known = len(variable.labels), (x[~np.isnan(x)].astype(int) for x in variable.sides)
-    pooled = sum(np.bincount(codes, minlength=size) / max(len(codes), 1) for codes in known)
+    size, codes = len(variable.labels), variable.values.astype(int)
+    pooled = sum(np.bincount(x, minlength=size) / max(len(x), 1) for x in sides.split(codes))
     commonest = np.argsort(-np.asarray(pooled), kind="stable")
-    is_common = gate.passes_each(real.astype(int), size)
+    is_common = sides.gate.passes_each(sides.real(codes), size)
     shown = np.sort(commonest[is_common[commonest]][:_MOST_LABELS])
     group = np.full(size, len(shown))
     group[shown] = np.arange(len(shown))
-    codes = [group[np.nan_to_num(values).astype(int)] for values in variable.sides]
-    return [*(variable.labels[i] for i in shown), "any other"], codes
+    return [*(variable.labels[i] for i in shown), "any other"], group[codes]
 
 
-def _by_range(variable: Variable, real: Array, gate: Gate) -> tuple[list[str], list[Array]]:
+def _by_range(variable: Variable, sides: Sides) -> tuple[list[str], Array]:
     """A range includes its upper end. Each holds enough people, so no end is an extreme value."""
-    edges = [-np.inf]
+    values, real, gate = variable.values, sides.real(variable.values), sides.gate
+    edges, names = [-np.inf], []
     for edge in _candidate_edges(real, gate) if variable.edges is None else variable.edges:
         is_above = real > edge
         if gate.passes(is_above) and gate.passes((real > edges[-1]) & ~is_above):
             edges.append(edge)
-    both, names = np.concatenate(variable.sides), []
     for low, high in itertools.pairwise([*edges, np.inf]):
-        inside = both[(both > low) & (both <= high)]
-        is_one_value = len(inside) and inside.min() == inside.max()
-        if is_one_value and gate.passes(real == inside[0]):
+        inside = values[(values > low) & (values <= high)]
+        if len(inside) and inside.min() == inside.max() and gate.passes(real == inside[0]):
             names.append(variable.spell(inside[0]))
         else:
             names.append(_range_name(variable, low, high))
-    return names, [np.searchsorted(edges[1:], values) for values in variable.sides]
+    return names, np.searchsorted(edges[1:], values)
 
 
 def _candidate_edges(real: Array, gate: Gate) -> Sequence[float]:
@@ -102,22 +94,19 @@ def _range_name(variable: Variable, low: float, high: float) -> str:
 
 def shares(variable: Variable, sides: Sides) -> Card:
     """Of a group that few real people are in, no real share is given, and only an excess fails."""
-    groups = groups_of(variable, sides)
-    real, synthetic = (
-        BucketCounts.of(codes, people, len(groups.names))
-        for codes, people in zip(groups.codes, sides.people, strict=True)
-    )
+    names, groups = groups_of(variable, sides)
+    real, synthetic = BucketCounts.of(groups, len(names), sides)
     is_hidden = (real.holders > 0) & ~sides.gate.admits(real.holders)
     # Those are left out of the total too, or a subtraction would give them.
     shown = np.where(is_hidden, np.nan, real.shares / (real.shares @ ~is_hidden or 1))
     chance = np.where(is_hidden & (synthetic.shares < real.shares), 1, chances(real, synthetic))
-    lines = zip(groups.names, shown, synthetic.shares, chance, strict=True)
+    lines = zip(names, shown, synthetic.shares, chance, strict=True)
     is_used = real.shares + synthetic.shares > 0
     differences = [Difference(*line) for line in itertools.compress(lines, is_used)]
     return Card(variable.name, differences, len(differences))
 
 
-def prevalences(variable: Variable, sides: Sides, everyone: Pair) -> Card:
+def prevalences(variable: Variable, sides: Sides, everyone: Sides) -> Card:
     """Compares the share of `everyone` with each label, if `shares` cannot show so many labels.
 
     A label that too few real people have, or lack, is left out, and so are the hidden ones.
@@ -125,8 +114,9 @@ def prevalences(variable: Variable, sides: Sides, everyone: Pair) -> Card:
     size, counts = len(variable.labels), []
     if size <= _MOST_LABELS:
         return Card(variable.name, [], 0)
-    for values, people, total in zip(variable.sides, sides.people, map(len, everyone), strict=True):
-        holders = Gate(people, 1).holders(np.nan_to_num(values, nan=-1), size)
+    codes, persons = np.nan_to_num(variable.values, nan=-1), everyone.split(everyone.people)
+    for rows, total in zip(sides.split(np.arange(len(codes))), map(len, persons), strict=True):
+        holders = Gate(sides.people[rows], 1).holders(codes[rows], size)
         counts.append(BucketCounts(total, holders / max(total, 1), holders, np.ones(size)))
     real, synthetic = counts
     labels = (f"people with {label}" for label in variable.labels)
@@ -137,12 +127,9 @@ def prevalences(variable: Variable, sides: Sides, everyone: Pair) -> Card:
     return Card(variable.name, shown, len(shown))
 
 
-def rows_each(title: str, sides: Sides, everyone: Pair) -> Card:
+def rows_each(title: str, sides: Sides, everyone: Sides) -> Card:
     """Compares the mean number of rows that each of `everyone` has."""
-    real, synthetic = (
-        np.bincount(people, minlength=len(persons))
-        for people, persons in zip(sides.people, everyone, strict=True)
-    )
+    real, synthetic = everyone.split(np.bincount(sides.people, minlength=len(everyone.people)))
     if not (sides.gate.passes() and len(synthetic)):
         return Card(title, [], 0)
     gap = abs(real.mean() - synthetic.mean())
@@ -165,13 +152,15 @@ class BucketCounts(NamedTuple):
     design_effects: Array
 
     @classmethod
-    def of(cls, codes: Array, people: Array, groups: int) -> "BucketCounts":
-        shape, rows = (people.max(initial=0) + 1, groups), max(len(codes), 1)
-        counts = sparse.csr_array((np.ones(len(codes)), (people, codes)), shape)  # by person
-        sizes, share = counts.sum(1), counts.sum(0) / rows
-        squares = (counts**2).sum(0) - 2 * share * (sizes @ counts) + share**2 * (sizes @ sizes)
-        effects = np.maximum(squares / np.maximum(rows * share * (1 - share), 0.5), 1)
-        return cls(rows, share, (counts > 0).sum(0), effects)
+    def of(cls, groups: Array, size: int, sides: Sides) -> Iterator[Self]:
+        """Yields the real and then the synthetic counts, from each row's group among `size`."""
+        for codes, people in zip(sides.split(groups), sides.split(sides.people), strict=True):
+            shape, rows = (people.max(initial=0) + 1, size), max(len(codes), 1)
+            counts = sparse.csr_array((np.ones(len(codes)), (people, codes)), shape)  # by person
+            sizes, share = counts.sum(1), counts.sum(0) / rows
+            squares = (counts**2).sum(0) - 2 * share * (sizes @ counts) + share**2 * (sizes @ sizes)
+            effects = np.maximum(squares / np.maximum(rows * share * (1 - share), 0.5), 1)
+            yield cls(rows, share, (counts > 0).sum(0), effects)
 
 
 def chances(real: BucketCounts, synthetic: BucketCounts) -> Array:

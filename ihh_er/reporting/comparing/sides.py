@@ -1,4 +1,4 @@
-"""The two sides of a comparison. Every pair of things here is the real and then the synthetic."""
+"""The two sides of a comparison. Each array has the real rows, and then the synthetic ones."""
 
 import itertools
 from collections.abc import Callable, Iterable
@@ -14,37 +14,28 @@ from ihh_er.export.gate import Gate
 FALSE_ALARM = 0.005
 FEWEST_DRAWN, MOST_COMPARED = 2_000, 50_000  # rows, which know a share to 1 and to 0.2 points
 
-Pair = tuple[Array, Array]
-
-
-def _in_figures(value: float) -> str:
-    return f"{value:z,.10g}"
-
 
 @dataclass(frozen=True, eq=False)
 class Variable:
     """A column, or something that is worked out from columns.
 
     Attributes:
-        sides: Numbers, or positions among `labels`, as floats. NaN is a blank.
+        values: Numbers, or positions among `labels`, as floats. NaN is a blank.
         edges: Where to cut a number for showing it, if not at its deciles.
         blank: What to call a blank, or "" if blanks only repeat what another variable says.
         over: The word for being above a value.
     """
 
     name: str
-    sides: Pair
+    values: Array
     labels: tuple[str, ...] = ()
     edges: Array | None = None
-    spell: Callable[[float], str] = _in_figures
+    spell: Callable[[float], str] = "{:z,.10g}".format
     blank: str = "blank"
     over: str = "over"
 
-    def take(self, rows: Pair) -> Self:
-        return replace(self, sides=(self.sides[0][rows[0]], self.sides[1][rows[1]]))
-
-    def named(self, name: str) -> Self:
-        return replace(self, name=name)
+    def take(self, rows: Array) -> Self:
+        return replace(self, values=self.values[rows])
 
 
 class Sides(NamedTuple):
@@ -52,27 +43,36 @@ class Sides(NamedTuple):
 
     Attributes:
         people: The number of each row's person.
+        real_rows: How many of the rows are real.
         min_people: The fewest real people who must hold a value for the page to show it.
     """
 
     variables: list[Variable]
-    people: Pair
+    people: Array
+    real_rows: int
     min_people: int
+
+    def real(self, values: Array) -> Array:
+        return values[: self.real_rows]
+
+    def split(self, values: Array) -> list[Array]:
+        """The real and the synthetic part of an array whose last axis is the rows."""
+        return np.split(values, [self.real_rows], axis=-1)
 
     @property
     def gate(self) -> Gate:
         """Of the real rows."""
-        return Gate(self.people[0], self.min_people)
+        return Gate(self.real(self.people), self.min_people)
 
     def at_most(self, size: int) -> "Sides":
         """With no more than so many rows on each side, picked at random."""
-        rng = np.random.default_rng(0)
-        real, synthetic = (rng.permutation(len(people))[:size] for people in self.people)
-        return self.take((real, synthetic))
+        rng, sides = np.random.default_rng(0), self.split(np.arange(len(self.people)))
+        return self.take(np.concatenate([rng.permutation(rows)[:size] for rows in sides]))
 
-    def take(self, rows: Pair) -> "Sides":
-        people = self.people[0][rows[0]], self.people[1][rows[1]]
-        return Sides([x.take(rows) for x in self.variables], people, self.min_people)
+    def take(self, rows: Array) -> "Sides":
+        """With the rows at these positions, of which the real ones must be first."""
+        variables, real_rows = [x.take(rows) for x in self.variables], np.sum(rows < self.real_rows)
+        return Sides(variables, self.people[rows], int(real_rows), self.min_people)
 
 
 class Difference(NamedTuple):

@@ -1,13 +1,12 @@
 """The page on how well a network fits the real rows."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import jax
 import numpy as np
 
-from ihh_er.base.arrays import Array, is_blank, take
+from ihh_er.base.arrays import is_blank, take
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.limits import MAX_LEARNED_COLUMNS
 from ihh_er.base.threads import for_each_column
@@ -85,19 +84,23 @@ def _comparisons(net: Network, dataset: Dataset) -> dict[str, Callable[[], objec
     real, size = take(dataset.values, positions), max(len(positions), FEWEST_DRAWN)
     drawn = checked_rows(net, sample(jax.random.key(0), net, size))
     is_filled = {name: is_blank(x.to_states(real[name])) for name, x in net.columns.items()}
-    variables = [
-        Variable(name, (as_floats(real[name]), as_floats(drawn[name])), tuple(map(str, x.labels)))
-        for name, x in net.columns.items()
-        if is_filled[name].mean() <= _FEW_BLANKS
-    ]
-    names = [variable.name for variable in variables]
+    names = [name for name in net.columns if is_filled[name].mean() <= _FEW_BLANKS]
     rows_as_people = np.arange(len(positions)) if dataset.spec.count else positions
     real_people = rows_as_people if dataset.units is None else dataset.units[positions]
-    people, min_people = (real_people, np.arange(size)), dataset.spec.min_people
 
-    blanked = Sides([_blanked(x, is_filled[x.name]) for x in variables], people, min_people)
+    def sides(*, is_blanked: bool) -> Sides:
+        """If `is_blanked`, synthetic cells are blank in the pattern of the real, filled ones."""
+        variables = []
+        for name in names:
+            values = as_floats(np.append(real[name], drawn[name]))
+            values[len(positions) :][np.resize(is_filled[name], size) & is_blanked] = np.nan
+            variables.append(Variable(name, values, tuple(map(str, net.columns[name].labels))))
+        people = np.append(real_people, np.arange(size))
+        return Sides(variables, people, len(positions), dataset.spec.min_people)
+
     is_whole = ~np.any([np.zeros(len(positions), bool), *(is_filled[x] for x in names)], axis=0)
-    whole = Sides(variables, people, min_people).take((is_whole, people[1]))
+    whole = sides(is_blanked=False).take(np.flatnonzero(np.append(is_whole, np.ones(size, bool))))
+    blanked = sides(is_blanked=True)
     return {
         "columns": lambda: Check(shares(variable, blanked) for variable in blanked.variables),
         "pairs": lambda: Check([pairs("", Terms(blanked), names)]),
@@ -105,10 +108,3 @@ def _comparisons(net: Network, dataset: Dataset) -> dict[str, Callable[[], objec
         "copies": lambda: copies(whole),
         "uncompared": lambda: [name for name in net.columns if name not in names],
     }
-
-
-def _blanked(variable: Variable, is_filled: Array) -> Variable:
-    """With synthetic cells blank in the pattern of the real ones that the model fills in."""
-    real, drawn = variable.sides
-    blanked = np.where(np.resize(is_filled, len(drawn)), np.nan, drawn)
-    return replace(variable, sides=(real, blanked))

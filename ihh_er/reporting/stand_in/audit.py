@@ -103,20 +103,15 @@ def _in_texts(layout: Layout, real: Samples, min_people: int) -> Iterator[Leak]:
             name, plate = source.field, homes[source.field]
             labels = plate.fields[name].labels
             # The columns of one list of codes share their labels, and so their people.
-            is_listed = labels and source.has_prefixes
-            names = (
-                [x for x, f in plate.fields.items() if f.labels == labels] if is_listed else [name]
-            )
-            values, people = np.hstack(
-                [values_of(layout.plates, real, plate.name, x) for x in names]
-            )
-            rare = _rare(values, Gate(people.astype(int), min_people))
+            alike = (x for x, field in plate.fields.items() if field.labels == labels)
+            names = alike if labels and source.has_prefixes else [name]
+            parts = [values_of(layout.plates, real, plate.name, x) for x in names]
+            values, people = np.hstack(parts)
+            rare = _rare(values, Gate(people.astype(int), min_people)).tolist()
             if labels:
                 is_named = any(labels[int(code)] != source.shared for code in rare)
             else:
-                is_named = any(
-                    code in rare.tolist() for code, _ in column.spelling.storage.codebook
-                )
+                is_named = any(code in rare for code, _ in column.spelling.storage.codebook)
             if is_named:
                 yield "text", name
 

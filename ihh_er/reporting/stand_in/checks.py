@@ -1,7 +1,8 @@
 """The checks of a stand-in's rows against the real ones, for the report and for `synthesize`."""
 
+import dataclasses
 import itertools
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +21,7 @@ from ihh_er.reporting.comparing.shares import HIDDEN, prevalences, rows_each, sh
 from ihh_er.reporting.comparing.sides import MOST_COMPARED, Card, Check, Difference, Variable
 from ihh_er.reporting.stand_in.views import Both, PlateView, views_of
 
+PARTS = ("columns", "calendar", "spans", "changes")  # of a `PlateView`, each with its own check
 _MOST_TOLD = 5  # figures that differ, in the command's verdict
 
 
@@ -33,42 +35,27 @@ class StandInChecks:
 
     def __init__(self, model: Export, both: Both, personal: Collection[str] = ()) -> None:
         self.plates = _as_shown(model, personal)
-        real, synthetic = (at_most(self.plates, contents, MOST_COMPARED) for contents in both)
-        self.both = real, synthetic
-        self.views = views_of(self.plates, self.both, model.plates.min_people)
+        self.real, synthetic = (at_most(self.plates, contents, MOST_COMPARED) for contents in both)
+        self.views = views_of(self.plates, (self.real, synthetic), model.plates.min_people)
 
     def sizes(self) -> Check:
         """Compares each table's rows for each person."""
-        views = {view.name: view for view in self.views}
-        below = ((x, views[top]) for x in self.views for top in x.owners if not views[top].owners)
-        return Check(rows_each(f"Rows of {x.name}", x.sides(), top.people) for x, top in below)
+        below = (x for x in self.views if x is not x.top)
+        return Check(rows_each(f"Rows of {x.name}", x.rows, x.top.rows) for x in below)
 
-    def columns(self) -> Check:
-        return self._shares(lambda view: view.columns)
-
-    def calendar(self) -> Check:
-        return self._shares(lambda view: view.calendar)
-
-    def spans(self) -> Check:
-        return self._shares(lambda view: view.spans)
-
-    def changes(self) -> Check:
-        return self._shares(lambda view: view.changes)
-
-    def _shares(self, part: Callable[[PlateView], list[Variable]]) -> Check:
+    def shares(self, part: str) -> Check:
+        """Compares the shares of each variable in one of the `PARTS` of every view."""
         return Check(
-            shares(variable, view.sides())._replace(table=view.name)
+            shares(variable, view.rows)._replace(table=view.name)
             for view in self.views
-            for variable in part(view)
+            for variable in getattr(view, part)
         )
 
     def codes(self) -> Check:
         """Compares the share of people who have each label of a long list."""
-        everyone = {view.name: view.people for view in self.views if not view.owners}
         return Check(
-            prevalences(x, view.sides(), everyone[top])._replace(table=view.name)
+            prevalences(x, view.rows, view.top.rows)._replace(table=view.name)
             for view in self.views
-            for top in everyone.keys() & {view.name, *view.owners}
             for x in view.columns
         )
 
@@ -104,13 +91,13 @@ class StandInChecks:
     @one_blas_thread()
     def verdict(self) -> str:
         """Returns one line if the checks pass, and otherwise the figures that differ most."""
-        of_shares = self.columns, self.calendar, self.spans, self.changes, self.codes
+        of_shares = *map(self.shares, PARTS), self.codes()
         correlation = "{title}, {label}: correlation {0} real, {1} synthetic."
         kinds = [
-            _sentences([self.sizes], "{title} {label}: {0} real, {1} synthetic.", ",.1f"),
-            _sentences([self.tables], correlation, "z.2f"),
+            _sentences([self.sizes()], "{title} {label}: {0} real, {1} synthetic.", ",.1f"),
+            _sentences([self.tables()], correlation, "z.2f"),
             _sentences(of_shares, "In {table}, {title}, {label}: {0} real, {1} synthetic.", ".1%"),
-            _sentences([self.visits, self.pairs], correlation, "z.2f"),
+            _sentences([self.visits(), self.pairs()], correlation, "z.2f"),
         ]
         faults = [line for turn in itertools.zip_longest(*kinds) for line in turn if line]
         if not faults:
@@ -120,15 +107,15 @@ class StandInChecks:
         return "\n  ".join([opening + more, *faults[:_MOST_TOLD]])
 
 
-def _sentences(checks: Iterable[Callable[[], Check]], form: str, figure: str) -> list[str]:
-    """Runs checks of one kind of figure, and words each fault. The largest difference is first."""
+def _sentences(checks: Iterable[Check], form: str, figure: str) -> list[str]:
+    """Words each fault of some checks of one kind of figure. The largest difference is first."""
 
     def sentence(card: Card, line: Difference) -> str:
         real = "few" if np.isnan(line.real) else format(line.real, figure)
         synthetic = format(line.synthetic, figure)
         return printable(form.format(real, synthetic, **card._asdict(), label=line.label))
 
-    faults = [fault for check in checks for fault in check().faults]
+    faults = [fault for check in checks for fault in check.faults]
     faults.sort(key=lambda fault: -abs(np.nan_to_num(fault[1].real) - fault[1].synthetic))
     return list(itertools.starmap(sentence, faults))
 
@@ -154,12 +141,10 @@ def _between_tables(view: PlateView) -> Iterator[Card]:
 
 def _between_rows(view: PlateView) -> Card:
     """Pairs what is known of each row with what is known of the next, and with the wait for it."""
-    real, synthetic = (np.flatnonzero(np.diff(parent) == 0) for parent in view.parent)
-    known = view.sides(view.columns, *view.below.values()).take((real, synthetic))
-    later = [
-        x.named(f"the next {x.name}") for x in itertools.chain(view.columns, *view.below.values())
-    ]
-    later = [x.take((real + 1, synthetic + 1)) for x in later + view.gaps_between_rows]
+    rows = np.flatnonzero(np.diff(view.parent) == 0)
+    sides = view.sides(view.columns, *view.below.values())
+    later = [dataclasses.replace(x, name=f"the next {x.name}") for x in sides.variables]
+    known, later = sides.take(rows), [x.take(rows + 1) for x in later + view.gaps_between_rows]
     terms = Terms(known._replace(variables=known.variables + later))
     title = f"From one row of {view.name} to the next"
     return pairs(title, terms, _names(known.variables), _names(later))._replace(table=view.name)

@@ -1,6 +1,7 @@
 """The page on a stand-in, for the researcher who will use it and the officer who lets it out."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from ihh_er.reporting.comparing.nearness import copies
 from ihh_er.reporting.comparing.sides import FEWEST_DRAWN, MOST_COMPARED, Sides
 from ihh_er.reporting.page import render, worked_out
 from ihh_er.reporting.stand_in.audit import audit
-from ihh_er.reporting.stand_in.checks import StandInChecks
+from ihh_er.reporting.stand_in.checks import PARTS, StandInChecks
 from ihh_er.reporting.stand_in.disclosure import (
     MOST_EPSILON,
     held_out,
@@ -45,17 +46,14 @@ def stand_in_page(model: Export, data: ExportData, stand_in: ExportData | None) 
     everything = real, contents_of(layout, stand_in, "a sample")
     leaks = audit(model, samples)
     compared = StandInChecks(model, everything, leaks.get("text", []))
-    plates, both, views = compared.plates, compared.both, compared.views
-    people = whole_people(plates, layout.people, both, min_people)
+    plates, views = compared.plates, compared.views
+    people = whole_people(views, layout.people)
     has_people = any(plate.parent == layout.people for plate in plates)
     steps: dict[str, Callable[[], object]] = {
         "rules": lambda: sorted(_rules(model, everything), key=lambda rule: not rule.is_bad),
         "sizes": compared.sizes,
-        "columns": compared.columns,
+        **{part: partial(compared.shares, part) for part in PARTS},
         "codes": compared.codes,
-        "calendar": compared.calendar,
-        "spans": compared.spans,
-        "changes": compared.changes,
         "pairs": compared.pairs,
         "regressions": compared.regressions,
         "tables": compared.tables,
@@ -63,12 +61,12 @@ def stand_in_page(model: Export, data: ExportData, stand_in: ExportData | None) 
         "detections": lambda: _detections(views, people if has_people else None),
         "copies": lambda: copies(people),
         "too_extreme": lambda: too_extreme(plates, samples, everything[1], min_people),
-        "held_out": lambda: None if model.privacy else held_out(model, both[0]),
+        "held_out": lambda: None if model.privacy else held_out(model, compared.real),
     }
     return render(
         "stand_in/page.html",
         tree=tree,
-        compared=[len(side) for side in people.people],
+        compared=[len(side) for side in people.split(people.people)],
         has_people=has_people,
         min_people=min_people,
         fewest=FEWEST_PEOPLE,

@@ -1,157 +1,191 @@
 """An export's plates as variables to compare: columns, times, gaps, changes and whole people."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from ihh_er.base.arrays import Array
-from ihh_er.export.contents import DAY, Contents, Field, Plate
-from ihh_er.export.plates.rows import people_of
+from ihh_er.export.contents import DAY, Contents, Field, Plate, PlateRows
+from ihh_er.export.layout.groups import relatives
+from ihh_er.export.plates.rows import joined, people_of
 from ihh_er.export.plates.trace import YES_OR_NO
 from ihh_er.export.rules.terms import OPERATIONS
-from ihh_er.reporting.comparing.sides import Pair, Sides, Variable
-from ihh_er.reporting.stand_in.related import rows_above, summaries_of
+from ihh_er.reporting.comparing.sides import Sides, Variable
+from ihh_er.reporting.stand_in.related import summaries_of
 from ihh_er.schema.column import MONTHS, WEEKDAYS
 
 Both = tuple[Contents, Contents]  # the real and the synthetic
 
-_HOUR = DAY / 24
-_UNITS = {"years": 365.25 * DAY, "days": DAY, "hours": _HOUR, "minutes": 60.0}
+_UNITS = {"years": 365.25 * DAY, "days": DAY, "hours": 3600.0, "minutes": 60.0}
 _PERIODS = ((1, "D"), (7, "D"), (1, "M"), (3, "M"), (1, "Y"), (5, "Y"), (25, "Y"))
 _MOST_PERIODS = 40  # bars, which is what a phone has room for
 _OF_LABELS = {"first": "the first {}", "last": "the last {}", "nunique": "the variety of {}"}
 _OF_NUMBERS = {"min": "the least {}", "max": "the greatest {}", "mean": "the mean {}"}
 
 
-class PlateView(NamedTuple):
-    """One plate's variables, by what they tell of.
+class PlateView:
+    """One plate's variables, by what they tell of, over the real and the synthetic rows.
 
     Attributes:
-        columns: Its labels and numbers.
+        rows: Whose each row is, and how many are real.
+        ancestry, parent: Each row's place in this plate and in each above it, and in its parent.
+        fields: All but the links, whose values are only positions among other rows.
         calendar: Its times by date, by weekday, by month and by hour.
-        spans: How many rows each has below it, and the gaps between its times and others.
-        changes: From the previous row.
         above: The columns and times of the plates above.
-        before: The previous row's labels.
-        gaps_between_rows: Those of the spans that start at the previous row.
-        below: For each plate whose rows belong to its own or name them, what they say of each.
-        parent, owners: Each row's parent, and its row in each plate above or named.
+
+    Args:
+        views: By name. It has the plates above, and will have all the others.
     """
 
-    name: str
-    people: Pair
-    min_people: int
-    columns: list[Variable]
-    calendar: list[Variable]
-    spans: list[Variable]
-    changes: list[Variable]
-    above: list[Variable]
-    before: list[Variable]
-    gaps_between_rows: list[Variable]
-    below: dict[str, list[Variable]]
-    parent: Pair
-    owners: dict[str, Pair]
+    def __init__(
+        self, plate: Plate, contents: PlateRows, rows: Sides, views: Mapping[str, "PlateView"]
+    ) -> None:
+        self.name, self.rows, self._plate, self._views = plate.name, rows, plate, views
+        self._values, self.parent = contents
+        self._is_sequence = bool((np.diff(rows.real(self.parent)) == 0).any())
+        own = {name: field for name, field in plate.fields.items() if not field.refers}
+        self.fields = [Variable(name, self._values[name], x.labels) for name, x in own.items()]
+        self.calendar = [part for x in self.fields for part in _calendar(x, own[x.name], rows)]
+        self._plain = [x for x in self.fields if own[x.name].kind in ("label", "number")]
+        self._times = self._recorded(x for x in self.fields if own[x.name].kind == "time")
+        self.ancestry = {self.name: np.arange(len(self.parent))}
+        self.above, self._anchors = list[Variable](), list[Variable]()
+        if plate.parent:
+            up = views[plate.parent]
+            self.ancestry |= {name: x[self.parent] for name, x in up.ancestry.items()}
+            self.above = [x.take(self.parent) for x in (*up.above, *up._plain, *up._times)]
+            self._anchors = [x.take(self.parent) for x in up._times or up._anchors]
 
     def sides(self, *parts: list[Variable]) -> Sides:
-        return Sides(list(itertools.chain(*parts)), self.people, self.min_people)
+        return self.rows._replace(variables=list(itertools.chain(*parts)))
 
+    @property
+    def top(self) -> "PlateView":
+        """The plate whose rows are its people."""
+        return self._views[list(self.ancestry)[-1]]
 
-def _each(compute: Callable[..., Array], *pairs: Sequence) -> Pair:
-    """The same computation on both sides."""
-    real, synthetic = map(compute, *pairs)
-    return real, synthetic
+    @cached_property
+    def _links(self) -> list[tuple[str, str, Array]]:
+        """The name of each link and of its plate, and the row that it names there or -1."""
+        links = []
+        for name, target in ((x, f.refers) for x, f in self._plate.fields.items() if f.refers):
+            first, end = relatives(self.ancestry, self._views[target].ancestry)
+            rows = first + self._values[name]
+            links.append((name, target, np.where(rows < end, rows, -1).astype(int)))
+        return links
+
+    @cached_property
+    def _owners(self) -> dict[str, Array]:
+        """Each row's place in its parent, and in any plate that it names and that one does not."""
+        if not (parent := self._plate.parent):
+            return {}
+        further = {target for _, target, _ in self._views[parent]._links}
+        return {parent: self.parent} | {x: rows for _, x, rows in self._links if x not in further}
+
+    @cached_property
+    def columns(self) -> list[Variable]:
+        """Its labels and numbers, and whether each link names a row."""
+        return self._plain + [
+            Variable(f"{name} names a row of {target}", 1.0 * (rows >= 0), YES_OR_NO)
+            for name, target, rows in self._links
+        ]
+
+    @cached_property
+    def spans(self) -> list[Variable]:
+        """How many rows each has below it, and the gaps between its times and others."""
+        spans = []
+        for child in (x for x in self._views.values() if x._plate.parent == self.name):
+            counts = np.bincount(child.parent, minlength=len(self.parent))
+            spans.append(Variable(f"Rows of {child.name} per {self.name} row", 1.0 * counts))
+        spans += self._gaps(self._times, self._anchors)
+        for _, target, rows in self._links:
+            times = self._views[target]._times
+            named = [replace(x, values=np.append(x.values, np.nan)[rows]) for x in times]
+            spans += self._gaps(self._times[:1], named)
+        return spans + self.gaps_between_rows
+
+    @cached_property
+    def gaps_between_rows(self) -> list[Variable]:
+        """From each of the previous row's times, which also shows whether two rows overlap."""
+        ends = [x for x in self._times if self._is_sequence and x.name == self._plate.sequence]
+        pairs = itertools.product(ends, self._times)
+        return [self._gap(self._previous(start), end, "none before") for end, start in pairs]
+
+    @cached_property
+    def changes(self) -> list[Variable]:
+        """Each column against its value in the previous row."""
+        return [self._change(x) for x in self._recorded(self.columns) if self._is_sequence]
+
+    @cached_property
+    def before(self) -> list[Variable]:
+        """The previous row's labels."""
+        labelled = self._recorded(x for x in self.columns if x.labels)
+        return [self._previous(x) for x in labelled if self._is_sequence]
+
+    @cached_property
+    def below(self) -> dict[str, list[Variable]]:
+        """For each plate whose rows belong to its own or name them, what they say of each."""
+        size, owned = len(self.parent), (x for x in self._views.values() if self.name in x._owners)
+        return {
+            x.name: list(summaries_of(x.name, x.sides(x.columns), x._owners[self.name], size))
+            for x in owned
+        }
+
+    def _recorded(self, variables: Iterable[Variable]) -> list[Variable]:
+        return [x for x in variables if not np.isnan(self.rows.real(x.values)).all()]
+
+    def _gaps(self, times: list[Variable], anchors: list[Variable]) -> Iterator[Variable]:
+        """From each time to the next, and to the first from each of the `anchors`."""
+        for start, end in [*itertools.product(anchors, times[:1]), *itertools.pairwise(times)]:
+            gaps = self.rows.real(end.values - start.values)
+            if (gaps < 0).sum() > (gaps > 0).sum():
+                start, end = end, start
+            yield self._gap(start, end)
+
+    def _gap(self, start: Variable, end: Variable, blank: str = "blank") -> Variable:
+        """In the largest unit of which a typical gap has two."""
+        seconds = end.values - start.values
+        sizes = np.abs(self.rows.real(seconds))
+        typical = np.median(sizes[sizes > 0]) if (sizes > 0).any() else 0
+        unit = next((name for name, size in _UNITS.items() if typical >= 2 * size), "minutes")
+        name = f"From {start.name} to {end.name}, in {unit}"
+        return Variable(name, seconds / _UNITS[unit], blank=blank)
+
+    def _previous(self, variable: Variable) -> Variable:
+        """Its value in the latest of the parent's earlier rows that has one."""
+        filled = pd.Series(variable.values).groupby(self.parent).ffill()
+        values = filled.groupby(self.parent).shift().to_numpy()
+        return Variable(f"the previous {variable.name}", values, variable.labels, blank="none")
+
+    def _change(self, variable: Variable) -> Variable:
+        change = variable.values - self._previous(variable).values
+        values = np.sign(np.abs(change)) if variable.labels else change.round(9)
+        name = f"{variable.name}, against the previous one"
+        labels = ("the same", "another") if variable.labels else ()
+        return Variable(name, values, labels, blank="none to compare")
 
 
 def views_of(plates: Sequence[Plate], both: Both, min_people: int) -> list[PlateView]:
-    people = [people_of(plates, contents) for contents in both]
-    by_name = {plate.name: plate for plate in plates}
-    real, synthetic = (rows_above(plates, contents) for contents in both)
-    views = dict[str, PlateView]()
-    inherited = dict[str | None, tuple[list[Variable], list[Variable]]]()
+    contents, views = joined(plates, both), dict[str, PlateView]()
+    people = people_of(plates, contents)
     for plate in plates:
-        parent = both[0][plate.name].parent, both[1][plate.name].parent
-        owners = {x: (rows, synthetic[plate.name][x]) for x, rows in real[plate.name].items()}
-        fields, times = _fields(plate, both), _times(plate, both)
-        columns = [x for x in fields if plate.fields[x.name].kind in ("label", "number")]
-        calendar = [part for x in fields for part in _calendar(x, plate.fields[x.name])]
-        above, anchors = (
-            [x.take(parent) for x in xs] for xs in inherited.get(plate.parent, ([], []))
-        )
-        inherited[plate.name] = [*above, *columns, *times], times or anchors
-        is_sequence = bool((np.diff(parent[0]) == 0).any())
-        spans = [*_counts(plate, plates, both), *_gaps(times, anchors)]
-        for name, target in ((x, by_name[f.refers]) for x, f in plate.fields.items() if f.refers):
-            is_named = _each(lambda rows: 1.0 * (rows >= 0), owners[target.name])
-            columns.append(Variable(f"{name} names a row of {target.name}", is_named, YES_OR_NO))
-            its_times = [_of_named(x, owners[target.name]) for x in _times(target, both)]
-            spans += _gaps(times[:1], its_times)
-        waits = _gaps_between_rows(times, plate.sequence, parent) if is_sequence else []
-        followed = [x for x in columns if is_sequence and _is_recorded(x)]
-        views[plate.name] = PlateView(
-            plate.name,
-            (people[0][plate.name], people[1][plate.name]),
-            min_people,
-            columns,
-            calendar,
-            spans + waits,
-            [_change(x, parent) for x in followed],
-            above,
-            [_previous(x, parent) for x in followed if x.labels],
-            waits,
-            {},
-            parent,
-            owners,
-        )
-    for view in views.values():
-        _tell_owners(view, views)
+        rows = Sides([], people[plate.name], len(both[0][plate.name].parent), min_people)
+        views[plate.name] = PlateView(plate, contents[plate.name], rows, views)
     return list(views.values())
 
 
-def _tell_owners(view: PlateView, views: Mapping[str, PlateView]) -> None:
-    """Gives a plate's summaries to its parent, and to each plate whose rows it names."""
-    further = {name for owner in list(view.owners)[:1] for name in views[owner].owners}
-    for name in (name for name in view.owners if name not in further):
-        sizes = [len(people) for people in views[name].people]
-        summaries = summaries_of(view.name, view.sides(view.columns), view.owners[name], sizes)
-        views[name].below[view.name] = list(summaries)
-
-
-def _of_named(variable: Variable, named: Pair) -> Variable:
-    """Returns the variable of each named row, and a blank for the row -1."""
-    padded = _each(lambda values: np.append(values, np.nan), variable.sides)
-    return replace(variable, sides=padded).take(named)
-
-
-def _times(plate: Plate, both: Both) -> list[Variable]:
-    fields = _fields(plate, both)
-    return [x for x in fields if plate.fields[x.name].kind == "time" and _is_recorded(x)]
-
-
-def _fields(plate: Plate, both: Both) -> list[Variable]:
-    """Returns its fields but the links, whose values are only positions among other rows."""
-    real, synthetic = (contents[plate.name].values for contents in both)
-    fields = ((name, field) for name, field in plate.fields.items() if not field.refers)
-    return [Variable(name, (real[name], synthetic[name]), x.labels) for name, x in fields]
-
-
-def _is_recorded(variable: Variable) -> bool:
-    return not np.isnan(variable.sides[0]).all()
-
-
-def _calendar(time: Variable, field: Field) -> Iterator[Variable]:
+def _calendar(time: Variable, field: Field, rows: Sides) -> Iterator[Variable]:
     if field.kind == "time":
-        yield replace(time, edges=_ends_of_periods(time.sides[0]), spell=_date, over="after")
-        yield Variable(
-            f"{time.name}, by weekday", _each(OPERATIONS["weekday"], time.sides), WEEKDAYS
-        )
-        months = _each(lambda times: OPERATIONS["month"](times) - 1, time.sides)
-        yield Variable(f"{time.name}, by month", months, MONTHS)
+        edges = _ends_of_periods(rows.real(time.values))
+        yield replace(time, edges=edges, spell=_date, over="after")
+        yield Variable(f"{time.name}, by weekday", OPERATIONS["weekday"](time.values), WEEKDAYS)
+        yield Variable(f"{time.name}, by month", OPERATIONS["month"](time.values) - 1, MONTHS)
     if field.kind in ("time", "clock") and field.step < DAY:
-        hours = _each(OPERATIONS["hour"], time.sides)
+        hours = OPERATIONS["hour"](time.values)
         yield Variable(f"{time.name}, by hour", hours, (), np.arange(23.0), "{:.0f} h".format)
 
 
@@ -173,77 +207,23 @@ def _date(seconds: float) -> str:
     return str(np.datetime64(int(seconds // DAY), "D"))
 
 
-def _counts(plate: Plate, plates: Sequence[Plate], both: Both) -> Iterator[Variable]:
-    for child in (x.name for x in plates if x.parent == plate.name):
-        real, synthetic = (
-            np.bincount(x[child].parent, minlength=len(x[plate.name].parent)) * 1.0 for x in both
-        )
-        yield Variable(f"Rows of {child} per {plate.name} row", (real, synthetic))
-
-
-def _gaps(times: list[Variable], anchors: list[Variable]) -> Iterator[Variable]:
-    """From each time to the next, and to the first from each time of the nearest plate above."""
-    for start, end in [*itertools.product(anchors, times[:1]), *itertools.pairwise(times)]:
-        gaps = end.sides[0] - start.sides[0]
-        if (gaps < 0).sum() > (gaps > 0).sum():
-            start, end = end, start
-        yield _gap(start, end)
-
-
-def _gaps_between_rows(times: list[Variable], sequence: str | None, parent: Pair) -> list[Variable]:
-    """From each of the previous row's times, which also shows whether two rows overlap."""
-    ends = [time for time in times if time.name == sequence]
-    return [_gap(_previous(start, parent), end, "none before") for end in ends for start in times]
-
-
-def _gap(start: Variable, end: Variable, blank: str = "blank") -> Variable:
-    """In the largest unit of which a typical gap has two."""
-    seconds = _each(np.subtract, end.sides, start.sides)
-    sizes = np.abs(seconds[0][np.abs(seconds[0]) > 0])
-    typical = np.median(sizes) if len(sizes) else 0
-    unit = next((name for name, size in _UNITS.items() if typical >= 2 * size), "minutes")
-    sides = _each(lambda gaps: gaps / _UNITS[unit], seconds)
-    return Variable(f"From {start.name} to {end.name}, in {unit}", sides, blank=blank)
-
-
-def _previous(variable: Variable, parent: Pair) -> Variable:
-    """Its value in the latest of the parent's earlier rows that has one."""
-
-    def latest(values: Array, groups: Array) -> Array:
-        return pd.Series(values).groupby(groups).ffill().groupby(groups).shift().to_numpy()
-
-    sides = _each(latest, variable.sides, parent)
-    return Variable(f"the previous {variable.name}", sides, variable.labels, blank="none")
-
-
-def _change(variable: Variable, parent: Pair) -> Variable:
-    name = f"{variable.name}, against the previous one"
-    changes = _each(np.subtract, variable.sides, _previous(variable, parent).sides)
-    if variable.labels:
-        is_other = _each(lambda change: np.sign(np.abs(change)), changes)
-        return Variable(name, is_other, ("the same", "another"), blank="none to compare")
-    return Variable(name, _each(lambda change: change.round(9), changes), blank="none to compare")
-
-
-def whole_people(plates: Sequence[Plate], top: str, both: Both, min_people: int) -> Sides:
+def whole_people(views: Sequence[PlateView], people: str) -> Sides:
     """A row for each row of the top plate, with summaries of all that belongs to it."""
-    people = [people_of(plates, contents) for contents in both]
-    everyone, variables, family = (people[0][top], people[1][top]), [], {top}
+    top, variables = next(x for x in views if x.name == people), []
 
-    def summary(values: Array, owners: Array, persons: Array, how: str) -> Array:
-        return pd.Series(values).groupby(owners).agg(how).reindex(persons).to_numpy(float).round(9)
+    def summary(values: Array, owners: Array, how: str) -> Array:
+        summaries = pd.Series(values).groupby(owners).agg(how)
+        return summaries.reindex(top.rows.people).to_numpy(float).round(9)
 
-    for plate in (x for x in plates if x.name == top or x.parent in family):
-        family.add(plate.name)
-        owners = people[0][plate.name], people[1][plate.name]
-        is_sequence = bool((np.diff(owners[0]) == 0).any())
-        if plate.parent:
-            sizes = _each(summary, owners, owners, everyone, ["size"] * 2)
-            variables.append(Variable(f"rows of {plate.name}", sizes))
-        for field in _fields(plate, both):
+    for view in (x for x in views if x.top is top):
+        owners = view.rows.people
+        is_sequence = bool((np.diff(view.rows.real(owners)) == 0).any())
+        if view is not top:
+            variables.append(Variable(f"rows of {view.name}", summary(owners, owners, "size")))
+        for field in view.fields:
             summaries = _OF_LABELS if field.labels else _OF_NUMBERS
             for how, words in summaries.items() if is_sequence else [("first", "{}")]:
-                sides = _each(summary, field.sides, owners, everyone, [how] * 2)
+                values = summary(field.values, owners, how)
                 labels = () if how == "nunique" else field.labels
-                variables.append(Variable(words.format(field.name), sides, labels))
-    return Sides(variables, everyone, min_people)
+                variables.append(Variable(words.format(field.name), values, labels))
+    return top.sides(variables)
