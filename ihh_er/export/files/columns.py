@@ -127,14 +127,17 @@ class ColumnReader:
     """Reads a column by its distinct cells. The arrays here have an entry for each of those.
 
     Args:
-        files: Those of one table. The first gives the column's `position`, heading and type.
+        first: A table's first file, which gives the column's `position`, heading and type.
+        files: Those of the table that are read.
     """
 
-    def __init__(self, files: Sequence[OpenFile], position: int, rules: ColumnSpec) -> None:
-        self._source, name = files[0].source, files[0].header[position]
-        self._heading, self._rules = self._source.header[position], rules
-        self._storage = files[0].form[1][position]  # None in a file of text
-        self._parts = [(x, x.position(name) or 0) for x in [x for x in files if x.size] or files]
+    def __init__(
+        self, first: OpenFile, files: Sequence[OpenFile], position: int, rules: ColumnSpec
+    ) -> None:
+        self._heading, self._rules = first.source.header[position], rules
+        self._stores_clocks = isinstance(first.source, Worksheet | SasStataSpssTable)
+        self._storage = first.form[1][position]  # None in a file of text
+        self._parts = [(file, file.position(first.header[position]) or 0) for file in files]
         self._distinct = [distinct_cells(file.columns[i], file) for file, i in self._parts]
         self._texts = pa.concat_arrays([texts_of(values) for values, _ in self._distinct])
         starts = np.cumsum([0, *(len(values) for values, _ in self._distinct)])
@@ -306,8 +309,7 @@ class ColumnReader:
         blanks, blank_as = self._blank_spellings(np.isnan(seconds))
         style: NumberStyle | TimeStyle = NumberStyle(max(round(-np.log10(step)), 0))
         field = Field(self._heading, "number")
-        may_be_clock = isinstance(self._source, Worksheet | SasStataSpssTable)
-        if may_be_clock and ((known >= 0) & (known < DAY)).all():
+        if self._stores_clocks and ((known >= 0) & (known < DAY)).all():
             style = TimeStyle.iso(step, has_date=False)
             field = Field(self._heading, "clock", step=min(step, 3600), after=self._rules.after)
         spelling = Spelling(style, blanks, storage=self._storage or Storage())

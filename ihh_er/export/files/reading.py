@@ -113,7 +113,7 @@ class TableReader:
     def column(self, position: int, rules: ColumnSpec, *, is_blanked: bool = False) -> Cells:
         key = position, repr((dataclasses.replace(rules, reasons={}, **_RELATIONS), is_blanked))
         if key not in self._known:
-            reader = ColumnReader(self.files, position, rules)
+            reader = ColumnReader(self.files[0], self.filled, position, rules)
             cells = reader.as_empty() if is_blanked else reader.read()
             self._known[key] = with_codes(cells, self.files)
         table, name = self.files[0].stem, self.names[position]

@@ -21,7 +21,7 @@ from ihh_er.export.layout.clocks import with_days
 from ihh_er.export.layout.code_lists import Coded, lists_among, pooled_together
 from ihh_er.export.layout.columns import Identifier, Listed, OutputColumn, Placeholder, Value
 from ihh_er.export.layout.fields import NO_YES, Fields, in_rules
-from ihh_er.export.layout.groups import as_codes, as_values, follow
+from ihh_er.export.layout.groups import as_codes, as_values, follow, recoded
 from ihh_er.export.layout.identifiers import pattern_of
 from ihh_er.export.layout.keys import Key, Place, by_place, unique_sets
 from ihh_er.export.layout.labels import (
@@ -241,7 +241,7 @@ class _Builder:
             protected, gate = lifted, self._fields.gates[home]
             if labels:
                 pool = self._pool(place, labels, as_codes(lifted), gate)
-                field, protected = replace(field, labels=pool.labels), pool.recoded(lifted)
+                field, protected = replace(field, labels=pool.labels), recoded(lifted, pool.codes)
                 shared, is_shown = pool.shared, np.isin(values, pool.shown)
                 self._count_change(place, "hidden", np.where(is_shown, np.nan, values), shared)
             elif field.kind == "number":

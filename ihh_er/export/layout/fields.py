@@ -9,7 +9,7 @@ from ihh_er.base.arrays import Array, Rows
 from ihh_er.base.text import matching_names, name_key
 from ihh_er.export.contents import DAY, Field, Plate
 from ihh_er.export.files import Cells, File
-from ihh_er.export.layout.groups import STRAY, Pairs, are_strays, as_codes, commonest_in
+from ihh_er.export.layout.groups import STRAY, Pairs, are_strays, as_codes, commonest_in, recoded
 from ihh_er.export.layout.keys import Place, by_place, unused_name
 from ihh_er.export.layout.tree import Tree
 from ihh_er.schema.spec import Spec
@@ -111,7 +111,7 @@ class Fields:
         if shown.tolist() in ([], [int(labels is NO_YES)]):
             return None, ()
         positions = np.where(is_common, is_common.cumsum() - 1, counts[shown].argmax())
-        values = np.append(positions, np.nan)[as_codes(values)]
+        values = recoded(values, positions)
         home, values = self.lifted(plate, values) if not np.isnan(values).any() else (plate, values)
         field = Field(heading, "label", tuple(labels[code] for code in shown.tolist()))
         return self.add(home, plate, field, values), tuple(shown.tolist())

@@ -30,6 +30,11 @@ def follow(rows: Array, targets: Array) -> Array:
     return np.append(targets, -1)[rows]
 
 
+def recoded(values: Array, codes: Array) -> Array:
+    """`follow`, for positions that are floats with NaN for a blank. So is the result."""
+    return as_values(follow(as_codes(values), codes))
+
+
 def inverse(codes: Array, size: int) -> Array:
     """For each code under `size`, the last row that has it, or -1. A code of -1 is passed over."""
     rows = np.full(size + 1, -1)

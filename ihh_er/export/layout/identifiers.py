@@ -70,9 +70,9 @@ class Shape(Struct, frozen=True):
         for position in reversed(range(len(self.alphabets))):
             alphabet = np.array([ord(letter) for letter in self.alphabets[position]], np.uint32)
             if position < counted:
-                rest, choice = np.divmod(rest, np.uint64(len(alphabet)))
+                rest, choice = np.divmod(rest, len(alphabet))
             else:
-                choice = _hashed(indices, position) % np.uint64(len(alphabet))
+                choice = _hashed(indices, position) % len(alphabet)
             points[:, position] = alphabet[choice]
         return points.view(f"U{len(self.alphabets)}")[:, 0]
 
@@ -137,7 +137,7 @@ class Pattern(Struct, frozen=True, omit_defaults=True):
         if self.rises:  # twice as many as expected still fit
             gap = 1 if self.is_counter else max(1, shape.capacity // (2 * expected))
             places = np.minimum(places, shape.capacity // gap + 1)
-            return places * gap + (_hashed(places, seed) % np.uint64(gap)).astype(np.int64)
+            return places * gap + (_hashed(places, seed) % gap).astype(np.int64)
         fits = places < shape.capacity
         return np.where(fits, _permuted(places * fits, shape.capacity, seed), places)
 
@@ -157,16 +157,16 @@ def _counted_positions(alphabets: Sequence[str]) -> int:
 
 def _hashed(numbers: Array, seed: int) -> Array:
     """The mixing function of SplitMix64 (Steele, Lea and Flood 2014)."""
-    bits = numbers.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
+    bits = numbers.astype(np.uint64) + (seed + 1) * 0x9E3779B97F4A7C15 % 2**64
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
+    return bits ^ (bits >> 31)
 
 
 def _permuted(numbers: Array, size: int, seed: int) -> Array:
     """A permutation of `range(size)`: a Feistel network, repeated until the result is in range."""
-    half = np.uint64((max(size - 1, 1).bit_length() + 1) // 2)
-    mask = (np.uint64(1) << half) - np.uint64(1)
+    half = (max(size - 1, 1).bit_length() + 1) // 2
+    mask = (1 << half) - 1
     permuted, waiting = numbers.astype(np.uint64), np.arange(len(numbers))
     while len(waiting):
         left, right = permuted[waiting] >> half, permuted[waiting] & mask

@@ -17,7 +17,7 @@ from ihh_er.base.limits import MAX_LABELS
 from ihh_er.export.files import UNREADABLE, Cells, says_nothing
 from ihh_er.export.files.storage import Storage, spare_codes
 from ihh_er.export.gate import Gate
-from ihh_er.export.layout.groups import STRAY, as_codes, as_values, commonest_in, follow
+from ihh_er.export.layout.groups import STRAY, as_codes, commonest_in, follow
 from ihh_er.schema.column import FEW
 from ihh_er.tables.cells.identifiers import folded_keys
 
@@ -87,9 +87,6 @@ class Pooled(NamedTuple):
     shared: str | None
     prefixes: tuple[str, ...] = ()
 
-    def recoded(self, values: Array) -> Array:
-        return as_values(follow(as_codes(values), self.codes))
-
 
 def commonest_first(counts: Array, real: pa.Array | None = None) -> Array:
     """The codes by falling count. Ties go by the real identifiers, so any reading agrees."""
@@ -158,13 +155,10 @@ def pooled_by_prefix(labels: Sequence[str], codes: Array, gate: Gate, storage: S
             positions.setdefault(x, len(positions)) for x in prefixes[groups[is_placed]]
         ]
         rare = rare[~is_placed]
-    pool = pooled(
-        list(positions), gate.holders(follow(codes, moved), len(positions)), gate, storage
-    )
-    added = tuple(itertools.islice(positions, len(labels), None))
-    return Pooled(
-        pool.labels, pool.codes[moved], pool.shown[pool.shown < len(labels)], pool.shared, added
-    )
+    counts = gate.holders(follow(codes, moved), len(positions))
+    pool, added = pooled(list(positions), counts, gate, storage), tuple(positions)[len(labels) :]
+    shown = pool.shown[pool.shown < len(labels)]
+    return pool._replace(codes=pool.codes[moved], shown=shown, prefixes=added)
 
 
 def lineages(texts: Sequence[str], labels: Sequence[str]) -> list[list[str]]:

@@ -14,7 +14,7 @@ from ihh_er.export.files import Cells, File, says_nothing
 from ihh_er.export.files.names import tells_of_a_person
 from ihh_er.export.gate import Gate
 from ihh_er.export.layout.columns import Listed, OutputColumn, Placeholder
-from ihh_er.export.layout.groups import as_codes
+from ihh_er.export.layout.groups import as_codes, inverse
 from ihh_er.export.layout.identifiers import pattern_of
 from ihh_er.export.layout.keys import Key, Place, by_place
 from ihh_er.export.layout.labels import (
@@ -63,13 +63,10 @@ class SharedKey:
 
         It has none if the table lacks one of those codes, since the others may be one person's.
         """
-        codes = self.key.codes[self.key.columns[0].place]
-        rare = np.setdiff1d(
-            range(len(self.labels) if self._has_prefixes else 0), list(self.shown)
-        ).astype(int)
+        codes = np.arange(len(self.labels) if self._has_prefixes else 0)
+        rare = codes[~np.isin(codes, list(self.shown))]
         prefixes = longest_prefixes([self.labels[code] for code in rare], self.added)
-        row_of = np.full(len(self.labels) + 1, -1)
-        row_of[codes] = np.arange(len(codes))
+        row_of = inverse(self.key.codes[self.key.columns[0].place], len(self.labels))
         members = (row_of[rare[prefixes == i]] for i in range(len(self.added)))
         return [rows if rows.min(initial=0) >= 0 else rows[:0] for rows in members]
 

@@ -20,7 +20,7 @@ from ihh_er.export.files.opening import OpenFile, distinct_names, open_export, s
 from ihh_er.export.files.reading import TableReader
 from ihh_er.export.layout.clocks import with_days
 from ihh_er.export.layout.columns import Identifier, Listed, OutputColumn, Value
-from ihh_er.export.layout.groups import as_codes, as_values, commonest_in, follow
+from ihh_er.export.layout.groups import as_codes, commonest_in, recoded
 from ihh_er.export.layout.keys import Coded, Key, Place
 from ihh_er.export.layout.labels import (
     SHARED_LABEL,
@@ -215,7 +215,7 @@ def _fields_in(
                 codes = _codes(cells, labels, is_key=position in links and not source.has_prefixes)
                 counts = gate.holders(as_codes(values), len(codes))
                 codes = _with_hidden(codes, cells.texts, counts, labels, source)
-                values = as_values(follow(as_codes(values), codes))
+                values = recoded(values, codes)
             yield source.field, values
         elif isinstance(source, Identifier) and (source.link or source.among):
             place = Place(table.name, position)
