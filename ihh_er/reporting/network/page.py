@@ -1,12 +1,13 @@
 """The page on how well a network fits the real rows."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import jax
 import numpy as np
 
-from ihh_er.base.arrays import is_blank, take
+from ihh_er.base.arrays import Array, is_blank, take
 from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.limits import MAX_LEARNED_COLUMNS
 from ihh_er.base.threads import for_each_column
@@ -84,23 +85,20 @@ def _comparisons(net: Network, dataset: Dataset) -> dict[str, Callable[[], objec
     real, size = take(dataset.values, positions), max(len(positions), FEWEST_DRAWN)
     drawn = checked_rows(net, sample(jax.random.key(0), net, size))
     is_filled = {name: is_blank(x.to_states(real[name])) for name, x in net.columns.items()}
-    names = [name for name in net.columns if is_filled[name].mean() <= _FEW_BLANKS]
+    variables = [
+        Variable(name, as_floats(np.append(real[name], drawn[name])), tuple(map(str, x.labels)))
+        for name, x in net.columns.items()
+        if is_filled[name].mean() <= _FEW_BLANKS
+    ]
+    names = [variable.name for variable in variables]
     rows_as_people = np.arange(len(positions)) if dataset.spec.count else positions
     real_people = rows_as_people if dataset.units is None else dataset.units[positions]
-
-    def sides(*, is_blanked: bool) -> Sides:
-        """If `is_blanked`, synthetic cells are blank in the pattern of the real, filled ones."""
-        variables = []
-        for name in names:
-            values = as_floats(np.append(real[name], drawn[name]))
-            values[len(positions) :][np.resize(is_filled[name], size) & is_blanked] = np.nan
-            variables.append(Variable(name, values, tuple(map(str, net.columns[name].labels))))
-        people = np.append(real_people, np.arange(size))
-        return Sides(variables, people, len(positions), dataset.spec.min_people)
+    people = np.append(real_people, np.arange(size))
+    sides = Sides(variables, people, len(positions), dataset.spec.min_people)
 
     is_whole = ~np.any([np.zeros(len(positions), bool), *(is_filled[x] for x in names)], axis=0)
-    whole = sides(is_blanked=False).take(np.flatnonzero(np.append(is_whole, np.ones(size, bool))))
-    blanked = sides(is_blanked=True)
+    whole = sides.take(np.flatnonzero(np.append(is_whole, np.ones(size, bool))))
+    blanked = sides._replace(variables=[_blanked(x, is_filled[x.name]) for x in variables])
     return {
         "columns": lambda: Check(shares(variable, blanked) for variable in blanked.variables),
         "pairs": lambda: Check([pairs("", Terms(blanked), names)]),
@@ -108,3 +106,10 @@ def _comparisons(net: Network, dataset: Dataset) -> dict[str, Callable[[], objec
         "copies": lambda: copies(whole),
         "uncompared": lambda: [name for name in net.columns if name not in names],
     }
+
+
+def _blanked(variable: Variable, is_filled: Array) -> Variable:
+    """With synthetic cells blank in the pattern of the real ones that the model fills in."""
+    real, drawn = np.split(variable.values, [len(is_filled)])
+    blanked = np.where(np.resize(is_filled, len(drawn)), np.nan, drawn)
+    return replace(variable, values=np.append(real, blanked))
