@@ -13,7 +13,7 @@ from ihh_er.graph.graph import Edge, Graph
 from ihh_er.inference.questions.spread import beta_bounds, jeffreys
 from ihh_er.network.network import Network
 from ihh_er.reporting.comparing.sides import coarse
-from ihh_er.reporting.network.panels import TAIL, Line, commonest, share_axis, telling_label
+from ihh_er.reporting.network.panels import TAIL, Line, commonest, share_axis
 from ihh_er.schema.column import Column
 from ihh_er.schema.ranges import span
 from ihh_er.tables.dataset import Dataset
@@ -124,7 +124,10 @@ def _outcomes(child: Column, dataset: Dataset, groups: list[Array]) -> tuple[str
     values, weights = dataset.values[child.name], dataset.cases.each
     if not child.is_categorical or _is_scale(child):
         return None, _as_numbers(child, values)
-    code = telling_label(child, values, weights, groups)
+    shares = [
+        np.bincount(values[x], weights[x] / weights[x].sum(), len(child.labels)) for x in groups
+    ]
+    code = 1 if len(child.labels) == 2 else int(np.ptp(shares, axis=0).argmax())
     return str(child.labels[code]), 1.0 * (values == code)
 
 

@@ -226,7 +226,7 @@ def _panel(column: Column, compared: list[_Compared], values: Array, weights: Ar
     if ranges:
         of_states = ranges.means
     else:
-        code = telling_label(column, values, weights, [group.positions for group in groups])
+        code = _telling_label(column, values, weights, [group.positions for group in groups])
         values, of_states = values == code, np.arange(len(column.labels)) == code
         heading = f"Share with {column.name} = {column.labels[code]}. {heading}".rstrip(". ")
     for (_, label, rows), estimate, draws in compared:
@@ -241,7 +241,7 @@ def _panel(column: Column, compared: list[_Compared], values: Array, weights: Ar
     return Panel(heading, sum(line.rows or 0 for line in lines), lines)
 
 
-def telling_label(column: Column, codes: Array, weights: Array, groups: list[Array]) -> int:
+def _telling_label(column: Column, codes: Array, weights: Array, groups: list[Array]) -> int:
     """The label whose share differs most between groups of rows or, in a tie, the commoner."""
     size = len(column.labels)
     shares = np.array([np.bincount(codes[x], weights[x] / weights[x].sum(), size) for x in groups])
