@@ -54,7 +54,7 @@ def prepare(args: Namespace) -> None:
 
 
 def inspect(args: Namespace) -> None:
-    """One table is streamed, and so may be of any size. An export is read whole."""
+    """One table is streamed, and so may be of any size. Of a large export, a sample is read."""
     spec = read_spec(args.spec).but(encoding=args.encoding)
     if args.template:
         print(spec_template(args.data, spec))

@@ -45,7 +45,7 @@ class Gate:
     @cached_property
     def _owners(self) -> Array:
         """The people, numbered without gaps."""
-        return (np.cumsum(np.bincount(self.people) > 0) - 1)[self.people]
+        return pd.factorize(self.people)[0]
 
     @cached_property
     def size(self) -> int:
@@ -80,8 +80,8 @@ class Gate:
 
     def passes(self, is_among: Array | None = None) -> bool:
         """Whether the marked rows, or all of them, are those of enough people."""
-        people = self.people if is_among is None else self.people[is_among]
-        return bool(self.admits(np.count_nonzero(np.bincount(people))))
+        owners = self._owners if is_among is None else self._owners[is_among]
+        return bool(self.admits(np.count_nonzero(np.bincount(owners))))
 
     def passes_each(self, groups: Array, size: int) -> Array:
         """The same for each of `size` groups of rows, numbered as in `holders`."""

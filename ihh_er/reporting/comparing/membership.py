@@ -8,7 +8,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri
-from scipy.stats import binom, hypergeom
 
 from ihh_er.base.arrays import Array, Rows
 from ihh_er.reporting.comparing.detector import Auc
@@ -43,6 +42,8 @@ class Attack(NamedTuple):
     @classmethod
     def of(cls, members: Array, outsiders: Array, most_auc: float) -> Self:
         """The interval is from the order statistics that bracket the outsiders' true quantile."""
+        from scipy.stats import binom, hypergeom  # it takes half a second to import
+
         size = len(outsiders)
         rank = max(round(FALSE_POSITIVES * (size + 1)), 1)
         named = rank / (size + 1)  # the chance that one more outsider is above the rank-th highest
