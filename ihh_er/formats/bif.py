@@ -3,7 +3,6 @@
 import itertools
 import math
 import re
-from typing import NamedTuple
 
 import numpy as np
 
@@ -139,28 +138,24 @@ def _items(tokens: list[_Token], expected: int) -> list[str]:
 
 
 _Entry = tuple[str, list[_Token], list[str]]  # "table", "default" or "(", labels, and numbers
-
-
-class _Probability(NamedTuple):
-    family: list[_Token]  # a column and its parents
-    entries: list[_Entry]
+_Probability = tuple[list[_Token], list[_Entry]]  # a column with its parents, and its entries
 
 
 def loads(content: bytes) -> Network:
     try:
-        labels, blocks = _declarations(_Tokens(content.decode("utf-8-sig")))
+        labels, blocks = _declarations(_Tokens(content.decode()))
     except UnicodeDecodeError:
         raise InputError("it is not UTF-8 text. Save it as UTF-8.") from None
     parents: dict[str, list[str]] = {}
     entries: dict[str, list[_Entry]] = {}
-    for block in blocks:
-        names = _phrases(block.family, "|,")
+    for family, its_entries in blocks:
+        names = _phrases(family, "|,")
         if not set(names) <= labels.keys():  # they may be parted by spaces alone
-            names = [word for word in _words(block.family) if word != "|"]
+            names = [word for word in _words(family) if word != "|"]
         name, *given = names or [""]
         if name in parents:
             raise InputError(f"{quoted(name)} has two tables. Remove one.")
-        parents[name], entries[name] = given, block.entries
+        parents[name], entries[name] = given, its_entries
     return interchange.network(labels, parents, lambda node: _table(node, entries[node.name]))
 
 
@@ -179,7 +174,7 @@ def _declarations(tokens: _Tokens) -> tuple[dict[str, list[str]], list[_Probabil
             labels[name] = _labels(tokens)
         else:
             tokens.take("(")
-            blocks.append(_Probability(tokens.in_parentheses("{")[0], _entries(tokens)))
+            blocks.append((tokens.in_parentheses("{")[0], _entries(tokens)))
     return labels, blocks
 
 

@@ -4,7 +4,6 @@ The fields of `Export` and of what it holds declare the format, and msgspec chec
 them. A trial draw then shows whether its parts fit together.
 """
 
-import codecs
 import dataclasses
 from typing import Any, Literal
 
@@ -12,11 +11,11 @@ import msgspec
 import numpy as np
 
 from ihh_er.base.arrays import Array
-from ihh_er.base.errors import InputError, printable, quoted
+from ihh_er.base.errors import quoted
 from ihh_er.base.limits import MAX_JSON_BYTES
 from ihh_er.export.files.form import written_name
 from ihh_er.export.model import Export
-from ihh_er.formats.header import EXPORT, Header, version_of
+from ihh_er.formats.header import DAMAGE, EXPORT, Header, damaged, version_of
 
 VERSION = 2
 MAX_BYTES = MAX_JSON_BYTES
@@ -35,9 +34,8 @@ class _SavedArray(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def dumps(model: Export) -> str:
-    return (
-        msgspec.json.encode(_SavedExport(EXPORT, VERSION, model), enc_hook=_saved).decode() + "\n"
-    )
+    saved = _SavedExport(EXPORT, VERSION, model)
+    return msgspec.json.encode(saved, enc_hook=_saved).decode() + "\n"
 
 
 def _saved(value: Any) -> Any:
@@ -52,7 +50,6 @@ def _restored(_: type, saved: object) -> Array:
 
 
 def loads(content: bytes) -> Export:
-    content = content.removeprefix(codecs.BOM_UTF8)
     version = version_of(content, EXPORT, VERSION)
     try:
         raw = msgspec.json.decode(content)
@@ -61,18 +58,8 @@ def loads(content: bytes) -> Export:
         saved = msgspec.convert(raw, _SavedExport, dec_hook=_restored)
         _check_keys(raw, saved, "$")
         saved.export.frames(np.random.default_rng(0), 1)
-    except (
-        msgspec.DecodeError,
-        AttributeError,
-        LookupError,
-        TypeError,
-        ValueError,
-        RecursionError,
-    ) as error:
-        detail = f"{error} is missing" if isinstance(error, KeyError) else str(error)
-        raise InputError(
-            f"it is damaged ({printable(detail)}). Restore it, or make it again."
-        ) from None
+    except DAMAGE as error:
+        raise damaged(error, "make it again") from None
     return saved.export
 
 

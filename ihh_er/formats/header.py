@@ -1,12 +1,20 @@
-"""What every JSON model file starts with: what it is a model of, and its format's version."""
-
-import codecs
+"""What every JSON model file shares: a header of its format and version, and how it is refused."""
 
 import msgspec
 
-from ihh_er.base.errors import InputError
+from ihh_er.base.errors import InputError, printable
 
 NETWORK, EXPORT = "ihh_er", "ihh_er export"
+# Migrations and families read parts that have no declared type, and fail in their own ways.
+DAMAGE = (
+    LookupError,
+    TypeError,
+    ValueError,
+    AttributeError,
+    ArithmeticError,
+    RecursionError,
+    msgspec.DecodeError,
+)
 
 
 class Header(msgspec.Struct):
@@ -16,7 +24,7 @@ class Header(msgspec.Struct):
 
 def header_of(content: bytes) -> Header:
     try:
-        return msgspec.json.decode(content.removeprefix(codecs.BOM_UTF8), type=Header)
+        return msgspec.json.decode(content, type=Header)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         return Header("", 0)
 
@@ -32,3 +40,8 @@ def version_of(content: bytes, name: str, latest: int) -> int:
             f"version {latest}. Upgrade ihh_er."
         )
     return header.version
+
+
+def damaged(error: Exception, remedy: str) -> InputError:
+    detail = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+    return InputError(f"it is damaged ({printable(detail)}). Restore it, or {remedy}.")

@@ -4,7 +4,6 @@ The types of `_SavedNetwork` declare the format, and msgspec checks a file again
 family's `parameters` are left for the family itself to check.
 """
 
-import codecs
 import dataclasses
 import itertools
 import json
@@ -15,13 +14,13 @@ import msgspec
 import numpy as np
 
 from ihh_er.base.arrays import Array
-from ihh_er.base.errors import InputError, printable, quoted
+from ihh_er.base.errors import InputError, quoted
 from ihh_er.base.limits import MAX_JSON_BYTES, MAX_MAGNITUDE
 from ihh_er.families.node import Node
 from ihh_er.families.protocol import check_array
 from ihh_er.families.registry import counted_family, family_named
 from ihh_er.formats import packing
-from ihh_er.formats.header import NETWORK, Header, version_of
+from ihh_er.formats.header import DAMAGE, NETWORK, Header, damaged, version_of
 from ihh_er.formats.migrations import MIGRATIONS
 from ihh_er.graph.graph import Graph
 from ihh_er.network.network import Network
@@ -139,7 +138,6 @@ def _as_json(value: Any) -> Any:
 
 
 def loads(content: bytes) -> Network:
-    content = content.removeprefix(codecs.BOM_UTF8)
     version = version_of(content, NETWORK, VERSION)
     try:
         document = msgspec.json.decode(content)
@@ -149,12 +147,8 @@ def loads(content: bytes) -> Network:
             return _network(msgspec.convert(document, _SavedNetwork, dec_hook=_array))
     except InputError:
         raise
-    # Migrations and families read parts that have no declared type, and fail in their own ways.
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
-        detail = f"{error} is missing" if isinstance(error, KeyError) else str(error)
-    except (msgspec.DecodeError, RecursionError) as error:
-        detail = str(error)
-    raise InputError(f"it is damaged ({printable(detail)}). Restore it, or fit it again.")
+    except DAMAGE as error:
+        raise damaged(error, "fit it again") from None
 
 
 def _array(_: type, nested_lists: object) -> Array:

@@ -1,5 +1,6 @@
 """Saving and loading models, in the format that the file's suffix names."""
 
+import codecs
 import dataclasses
 import gzip
 import io
@@ -89,7 +90,7 @@ def _read(path: PathLike, file_format: ModuleType) -> bytes:
         while block := file.read(1 << 20):
             content.write(block)
             _check_size(content.tell(), file_format)
-    return content.getvalue()
+    return content.getvalue().removeprefix(codecs.BOM_UTF8)
 
 
 def _check_size(size: int, file_format: ModuleType) -> None:

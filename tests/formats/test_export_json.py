@@ -136,6 +136,11 @@ def saved_text(tmp_path_factory):
         ([*ROWS, "scales"], dict.popitem, "damaged"),
         ([*ROWS, "conditionals", "Age", "scale", "ranges", "low", "values"], list.pop, "damaged"),
         (["export"], lambda x: x.pop("layout"), "damaged"),
+        (
+            [*ROWS, "scales", "Age", "ranges", "state", "values"],
+            lambda x: x.append(1e30),
+            "damaged",
+        ),
         ([], lambda x: x.update(version=99), "Upgrade ihh_er"),
         (ROWS[:-1], lambda x: x.update(size=0), "size is from 1 to"),
         (ROWS[:-1], lambda x: x.update(size=10**9), "size is from 1 to"),
