@@ -54,8 +54,3 @@ def choose_family(node: Node, cases: Cases, settings: Settings) -> type[Family]:
         return Regression
     is_thin = settings.regressions_pay and not is_well_filled(node.counts(cases))
     return Regression if is_thin and not tightness(node, cases) else ProbabilityTable
-
-
-def fit_family(node: Node, cases: Cases, settings: Settings) -> Family:
-    cases = node.merged(cases)
-    return choose_family(node, cases, settings).fit(node, cases, settings)

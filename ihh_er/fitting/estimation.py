@@ -11,7 +11,7 @@ from ihh_er.base.limits import MAX_FILLED_CELLS
 from ihh_er.base.threads import for_each_column
 from ihh_er.families.node import TABULATED_CELLS, Node
 from ihh_er.families.protocol import Counted, Family, Settings
-from ihh_er.families.registry import choose_family, fit_family, stated_family
+from ihh_er.families.registry import choose_family, stated_family
 from ihh_er.fitting import blanks, design_effects
 from ihh_er.fitting.blanks import Fate
 from ihh_er.fitting.filling.e_step import incomplete_rows
@@ -50,7 +50,9 @@ def fit_families(
     check_table_sizes(counted)
 
     def fitted(name: str) -> Family:
-        return fit_family(nodes[name], source.complete(nodes[name].members), settings)
+        node = nodes[name]
+        cases = node.merged(source.complete(node.members))
+        return choose_family(node, cases, settings).fit(node, cases, settings)
 
     return for_each_column("Fitting", fitted, list(nodes), rows)
 

@@ -58,7 +58,7 @@ class Fits(NamedTuple):
             for name, required in zip(names, constraints.required, strict=True)
         ]
         for child, name in enumerate(names):
-            its_parents = list(members(parents[child]))
+            its_parents = members(parents[child])
             if its_parents:
                 terms = _zero_terms(name, [names[i] for i in its_parents], links.zeros)
                 design = Design(tuple(features[i] for i in its_parents), exceptions=tuple(terms))
@@ -90,7 +90,7 @@ def fit_columns(
             _offsets(links, names[child], drawn, n),
             targets,
             links.rows,
-            list(members(constraints.required[child])),
+            members(constraints.required[child]),
             constraints.max_parents,
         )
         fits[names[child]] = fit._replace(targets=fit.targets._replace(row=used[fit.targets.row]))
@@ -144,7 +144,7 @@ def _in_order(strengths: Array, constraints: Constraints) -> Iterator[tuple[int,
     waiting, placed = np.argsort(strengths.diagonal() - strengths.sum(1)).tolist(), 0
     while waiting:
         child = next(i for i in waiting if not constraints.earlier[i] & ~placed)
-        yield child, list(members(placed & ~constraints.barred[child]))
+        yield child, members(placed & ~constraints.barred[child])
         waiting.remove(child)
         placed |= 1 << child
 

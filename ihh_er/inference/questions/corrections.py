@@ -81,10 +81,10 @@ def _corrected(result: Estimate, table: PairTable) -> tuple[Estimate, Array]:
     lift = (cells + _FLOOR / math.prod(question.cells)) / (aligned(before) + floor)
     moved = np.maximum(cells + aligned(after - before) * lift, 0).reshape(result.cells.shape)
     moved += 1e-12 * result.cells  # so that some cell is left
-    answer = result.answer._replace(cells=moved / moved.sum(1, keepdims=True))
+    moved /= moved.sum(1, keepdims=True)
     rows = condition.rows if other in question.by else condition.rows.sum(keepdims=True)
     rows = rows.reshape([-1 if name == other else 1 for name in question.by])
-    return result._replace(answer=answer), np.broadcast_to(rows, question.groups).ravel()
+    return result._replace(cells=moved), np.broadcast_to(rows, question.groups).ravel()
 
 
 def _shares(result: Estimate, table: PairTable, condition: _Condition) -> tuple[Array, Array]:

@@ -15,34 +15,28 @@ from ihh_er.network.network import Network
 
 
 class Estimate(NamedTuple):
-    """An answer, with all that its interval may be made from."""
+    """An answer, with all that its interval may be made from.
+
+    Attributes:
+        cells, share: As in an `Answer`, with NaN in the cells of any group that is left out.
+    """
 
     net: Network
     question: Question
     problem: Problem
-    answer: Answer
+    cells: Array
+    share: Array
     sampled: Sampled | None
     notes: list[str]
-
-    @property
-    def cells(self) -> Array:
-        return self.answer.cells
 
     @property
     def is_answered(self) -> Array:
         """For each group."""
         return ~np.isnan(self.cells[:, 0])
 
-    def without(self, groups: Array) -> "Estimate":
-        cells = np.where(groups[:, None], np.nan, self.cells)
-        return self._replace(answer=self.answer._replace(cells=cells))
-
-    def noting(self, more: list[str]) -> "Estimate":
-        return self._replace(notes=self.notes + more)
-
     def share_of_rows(self) -> Array:
         """Of all rows, the share that are in each group, fit the evidence and have the target."""
-        net, evidence, share = self.net, self.question.evidence, self.answer.share
+        net, evidence, share = self.net, self.question.evidence, self.share
         if not self.problem.weighs_all_evidence:
             needed = net.full_graph.ancestors([*self.question.asked, *evidence.columns])
             as_seen = self.question._replace(evidence=evidence._replace(cut=frozenset()))
@@ -64,22 +58,18 @@ def estimate(net: Network, question: Question) -> Estimate:
     else:
         sampled = sampled_answer(net, question, problem.active)
         answer = sampled.answer
-    result = Estimate(net, question, problem, answer, sampled, notes.ruled_out(net, question))
     share = answer.share if problem.weighs_all_evidence else 0.0
     is_blank = is_never_recorded(net, question.targets, answer.recorded, share)
-    result = result.without(is_blank) if has_blanks else result
-    result = _where_sampled_enough(result, sampled) if sampled else result
+    cells = np.where(is_blank[..., None], np.nan, answer.cells)
+    is_answered, remarks = ~np.isnan(cells[:, 0]), notes.ruled_out(net, question)
+    if sampled:
+        is_thin = is_answered & (sampled.effective < FEWEST_EFFECTIVE)
+        cells[is_thin], is_answered[is_thin] = np.nan, False
+        if not is_answered.any() and (is_thin.any() or not sampled.effective.any()):
+            raise too_few_samples(sampled.effective.max(), len(sampled.groups))
+        error = np.max(sampled.error, where=is_answered, initial=0)
+        remarks += notes.on_sampling(question, len(sampled.groups), error, int(is_thin.sum()))
     if has_blanks:
-        recorded = answer.recorded[result.is_answered]
-        result = result.noting(notes.on_blanks(net, question, recorded, int(is_blank.sum())))
-    return result.noting(question.evidence.beyond(net))
-
-
-def _where_sampled_enough(result: Estimate, sampled: Sampled) -> Estimate:
-    is_thin = (sampled.effective < FEWEST_EFFECTIVE) & result.is_answered
-    result = result.without(is_thin)
-    if not result.is_answered.any() and (is_thin.any() or not sampled.effective.any()):
-        raise too_few_samples(sampled.effective.max(), len(sampled.groups))
-    error = np.max(sampled.error, where=result.is_answered, initial=0)
-    remarks = notes.on_sampling(result.question, len(sampled.groups), error, int(is_thin.sum()))
-    return result.noting(remarks)
+        remarks += notes.on_blanks(net, question, answer.recorded[is_answered], int(is_blank.sum()))
+    remarks += question.evidence.beyond(net)
+    return Estimate(net, question, problem, cells, answer.share, sampled, remarks)

@@ -13,7 +13,7 @@ from ihh_er.base.progress import progress
 from ihh_er.base.threads import one_blas_thread
 from ihh_er.inference.elimination.batches import Batch, batches
 from ihh_er.inference.elimination.evidence import Evidence
-from ihh_er.inference.elimination.problem import ParameterSet
+from ihh_er.inference.elimination.problem import Outcome, ParameterSet, Problem
 from ihh_er.inference.questions.exact import exact_answer
 from ihh_er.inference.questions.question import Question, View, is_never_recorded
 from ihh_er.inference.questions.sampled import cell_terms
@@ -49,8 +49,7 @@ def score_rows(net: Network, rows: Rows, dtype: type = float) -> Array:
     Args:
         dtype: The one whose precision is enough. Large regressions are twice as quick in float32.
     """
-    scores, within, inexact = np.empty(length(rows)), np.zeros(length(rows)), []
-    states = {}
+    scores, within, states = np.empty(length(rows)), np.zeros(length(rows)), {}
     for name, values in rows.items():
         column = net.columns[name]
         if column.ranges:
@@ -58,14 +57,8 @@ def score_rows(net: Network, rows: Rows, dtype: type = float) -> Array:
             within += densities
         else:
             states[name] = column.to_states(values)
-    for batch in _with_progress("Scoring", net, states):
-        if batch.is_exact:
-            outcome = batch.problem.solve(batch.rows, ParameterSet(net.families, dtype=dtype))
-            scores[batch.which] = outcome.log_evidence()
-        else:
-            inexact.append(batch)
-    for which, drawn in _weighted(net, inexact):
-        scores[which] = drawn.log_evidence()
+    for which, _, solved in _solved("Scoring", net, states, dtype=dtype):
+        scores[which] = solved.log_evidence()
     return scores + within
 
 
@@ -84,16 +77,13 @@ def predict_rows(net: Network, target: str, rows: Rows) -> tuple[Array, Array]:
     view = View.of(net.columns[target])
     question = Question((target,), (), (), Evidence(), {target: view}, {}, None)
     unique, position = distinct(rows)
-    cells, recorded, inexact = np.empty((length(unique), view.size)), np.ones(length(unique)), []
-    for batch in _with_progress("Predicting", net, unique, frozenset([target])):
-        if batch.is_exact:
-            outcome = batch.problem.solve(batch.rows, ParameterSet(net.families))
-            answer = exact_answer(question, batch.problem, outcome, view.column.has_blank_state)
-            cells[batch.which], recorded[batch.which] = answer.cells[0].T, answer.recorded[0]
+    cells, recorded = np.empty((length(unique), view.size)), np.ones(length(unique))
+    for which, problem, solved in _solved("Predicting", net, unique, frozenset([target])):
+        if isinstance(solved, Particles):
+            cells[which], recorded[which] = _averaged(net, question, solved)
         else:
-            inexact.append(batch)
-    for which, drawn in _weighted(net, inexact):
-        cells[which], recorded[which] = _averaged(net, question, drawn)
+            answer = exact_answer(question, problem, solved, view.column.has_blank_state)
+            cells[which], recorded[which] = answer.cells[0].T, answer.recorded[0]
     answers = view.ranges.moments(cells) if view.ranges else cells
     return answers.take(position, axis=0), recorded.take(position)
 
@@ -110,19 +100,24 @@ def _averaged(net: Network, question: Question, drawn: Particles) -> tuple[Array
     return sums, np.ones(len(sums))
 
 
-def _with_progress(
-    task: str, net: Network, rows: Rows, asked: frozenset[str] = frozenset()
-) -> Iterator[Batch]:
+def _solved(
+    task: str, net: Network, rows: Rows, asked: frozenset[str] = frozenset(), dtype: type = float
+) -> Iterator[tuple[Array, Problem, Outcome | Particles]]:
+    """The positions of some rows at a time, with their contraction or else their weighted draws."""
+    parameters, inexact = ParameterSet(net.families, dtype=dtype), []
     with progress(task, length(rows)) as bar:
         for batch in batches(net, rows, asked):
-            yield batch
+            if batch.is_exact:
+                yield batch.which, batch.problem, batch.problem.solve(batch.rows, parameters)
+            else:
+                inexact.append(batch)
             bar.update(len(batch.which))
+    if inexact:
+        yield from _weighted(net, inexact)
 
 
-def _weighted(net: Network, inexact: list[Batch]) -> Iterator[tuple[Array, Particles]]:
+def _weighted(net: Network, inexact: list[Batch]) -> Iterator[tuple[Array, Problem, Particles]]:
     """Weighted draws for the rows. A row comes again, with more, until enough bear on it."""
-    if not inexact:
-        return
     rng, total = np.random.default_rng(weighting.SEED), sum(len(batch.which) for batch in inexact)
     with progress("Sampling", total) as bar:
         for which, rows, problem, _ in inexact:
@@ -134,7 +129,7 @@ def _weighted(net: Network, inexact: list[Batch]) -> Iterator[tuple[Array, Parti
                     drawn = weighting.particles(net, problem.active, take(rows, part), m, rng)
                     effective[part] = weighting.effective_size(drawn.weights())
                     bar.update(np.count_nonzero(effective[part] >= FEWEST_EFFECTIVE))
-                    yield which[part], drawn
+                    yield which[part], problem, drawn
             if effective.min() < _FEWEST:
                 raise weighting.too_few_samples(effective.min(), _SAMPLES[-1])
     _log.warning(
