@@ -149,12 +149,17 @@ class Continuous(Family):
         return DrawnLinear(*by_draw.map(lambda x: x[:, :, 0].swapaxes(0, 1)))
 
     def summary(self, node: Node, posterior: Self) -> pd.DataFrame:
-        line, slopes = self.linear, [f"slope on {parent}" for parent in node.regressors]
-        headings = ["intercept" if slopes else "mean", *slopes, "sd"]
-        values = [line.intercept, line.slopes[:, 0], line.sd]
-        if line.zero is not None:
-            headings, values = ["P(0)", *(f"log {x}" for x in headings)], [line.zero, *values]
-        return node.frame(np.hstack(values), headings)
+        line = self.linear
+        zero = [] if line.zero is None else [line.zero]
+        values = np.hstack([*zero, line.intercept, line.slopes[:, 0], line.sd])
+        return node.frame(values, line_headings(node))
+
+
+def line_headings(node: Node) -> list[str]:
+    """What a frame calls each parameter: any chance of a zero, the intercept, slopes and the sd."""
+    slopes = [f"slope on {parent}" for parent in node.regressors]
+    headings = ["intercept" if slopes else "mean", *slopes, "sd"]
+    return ["P(0)", *(f"log {x}" for x in headings)] if node.kind == "lognormal" else headings
 
 
 def as_continuous(family: Family) -> Continuous:

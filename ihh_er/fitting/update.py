@@ -7,7 +7,7 @@ them stays valid.
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -36,6 +36,8 @@ from ihh_er.schema.ranges import Ranges, span
 from ihh_er.tables.dataset import Dataset, read_dataset, read_tallies
 from ihh_er.tables.encode import decode
 from ihh_er.tables.readers.sources import Data, open_tables
+
+F = TypeVar("F", Family, Counted)
 
 _COARSE = 0.05  # of the rows in one state of a number: three times what a fit puts in any
 
@@ -174,14 +176,10 @@ class _Addition:
                 features[name] = Features.of(column, counts)
         return features
 
-    def _added_to(self, family: Family, node: Node, filled: Cases | None = None) -> Family:
+    def _added_to(self, family: F, node: Node, filled: Cases | None = None) -> F:
         cases = self._source.complete(node.members)
         cases = node.merged(cases + filled if filled else cases)
         return family.updated(node, self._moves, cases, self._settings)
-
-    def _added_to_counts(self, family: Counted, node: Node) -> Counted:
-        cases = node.merged(self._source.complete(node.members))
-        return family.updated(node, self._moves, cases, self._settings).as_if_seen()
 
     def refitted(self, node: Node, family: Family, filled: Cases) -> Family:
         return self._added_to(self._net.families[node.name], node, filled)
@@ -193,7 +191,7 @@ class _Addition:
             "Updating", lambda name: self._added_to(net.families[name], nodes[name]), list(nodes)
         )
         completions = tuple(
-            {name: self._added_to_counts(x, nodes[name]) for name, x in filled.items()}
+            {name: self._added_to(x, nodes[name]).as_if_seen() for name, x in filled.items()}
             for filled in net.completions
         )
         tables = tuple(

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ihh_er.base.arrays import Array, first
 from ihh_er.base.errors import InputError, listing, quoted
-from ihh_er.families.continuous import DrawnLinear
+from ihh_er.families.continuous import DrawnLinear, line_headings
 from ihh_er.families.node import Node, product_index
 from ihh_er.families.protocol import Family
 from ihh_er.formats import interchange
@@ -125,15 +125,12 @@ def _table(node: Node, frame: pd.DataFrame) -> Family:
 
 
 def _line(node: Node, frame: pd.DataFrame) -> DrawnLinear:
-    slopes = [f"slope on {parent}" for parent in node.regressors]
-    headings = ["intercept" if slopes else "mean", *slopes, "sd"]
-    if is_lognormal := node.kind == "lognormal":
-        headings = [*(f"log {heading}" for heading in headings), "P(0)"]
+    headings = line_headings(node)
     if sorted(map(str, frame.columns)) != sorted(headings):
         raise InputError(
             f"The table of {quoted(node.name)} needs the columns {listing(headings)}, and it has "
             f"{listing(frame.columns)}."
         )
-    values, sd = _numbers(node.name, frame[headings])[:, None], len(slopes) + 1
-    zero = values[..., -1] if is_lognormal else None
-    return DrawnLinear(values[..., 0], values[..., 1:sd], values[..., sd], zero)
+    values = _numbers(node.name, frame[headings])[:, None]
+    zero, line = (values[..., 0], values[..., 1:]) if "P(0)" in headings else (None, values)
+    return DrawnLinear(line[..., 0], line[..., 1:-1], line[..., -1], zero)
