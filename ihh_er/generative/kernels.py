@@ -14,6 +14,8 @@ from ihh_er.base.arrays import Array
 T = TypeVar("T")
 
 _GENERATOR, _KEY_WORDS = "philox4x32", 2  # on a CPU it is quicker than JAX's default
+# SplitMix64's step and its two multipliers.
+_GAMMA, *_MIXERS = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
 _BITS = 31  # so that a cumulative probability of exactly 1 still fits in a uint32
 # Of so few states, every threshold is compared. In a binary search one lookup waits for another,
 # and without AVX-512 the whole loop is then left unvectorized, which takes four times as long.
@@ -123,8 +125,18 @@ def _seeds(key: jax.Array, count: int) -> jax.Array:
     return jax.random.bits(key, (count, _KEY_WORDS), jnp.uint32)
 
 
+@functools.partial(jax.jit, static_argnames="n")
 def _bits(seed: jax.Array, n: int) -> jax.Array:
-    return jax.random.bits(jax.random.wrap_key_data(seed, impl=_GENERATOR), (n,), jnp.uint32)
+    """The high halves of SplitMix64 (Steele et al. 2014), for the tables of many columns.
+
+    With Philox, the bits would take a third of a draw's time.
+    """
+    with jax.enable_x64(True):
+        high, low = seed.astype(jnp.uint64)
+        z = (high << 32 | low) + _GAMMA * jnp.arange(n, dtype=jnp.uint64)
+        z = (z ^ z >> 30) * _MIXERS[0]
+        z = (z ^ z >> 27) * _MIXERS[1]
+        return ((z ^ z >> 31) >> 32).astype(jnp.uint32)
 
 
 @kernel("n", "most")
