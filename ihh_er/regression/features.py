@@ -4,12 +4,12 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri
 
-from ihh_er.base.arrays import Array, ArrayValue, rounded
+from ihh_er.base.arrays import Array, ArrayValue, distinct, rounded
 from ihh_er.base.cases import CaseSource
 from ihh_er.schema.column import Column
 from ihh_er.schema.ranges import Ranges
@@ -21,6 +21,19 @@ _MOST_CONTRASTS, _RUNS_OF_NUMBER = 3, 16  # the same for a screen of all columns
 _CURVED_SD = 0.3  # where the prior of a curve starts, as against a trend's
 _HEAP_SHARE = 0.03  # of the rows, for one value of a number to get an indicator
 _FEWEST_ORDERED = 4  # labels that are numbers; with three, a trend leaves only one contrast
+
+
+class StateClasses(NamedTuple):
+    """A column's states, with those that have the same features as one. The last is for BLANK.
+
+    Attributes:
+        matrix: Shape (classes, features), with each feature times its usual sd.
+        nonzeros: Of `matrix`, by feature: the values, their classes, and how many each has.
+    """
+
+    of_state: Array
+    matrix: Array
+    nonzeros: tuple[Array, Array, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,10 +108,15 @@ class Features(ArrayValue):
         return np.where(self.is_curved, _CURVED_SD, 1.0)
 
     @cached_property
-    def nonzeros(self) -> tuple[Array, Array, Array]:
-        """Of `matrix * usual_sd`, by feature: the values, their states, and how many each has."""
-        by_feature = (self.matrix * self.usual_sd).T
-        return by_feature[by_feature != 0], by_feature.nonzero()[1], (by_feature != 0).sum(1)
+    def classes(self) -> StateClasses:
+        mark = np.zeros(self.states, int)
+        mark[self.marked] = 1 + np.arange(len(self.marked))
+        of_state = distinct({"mark": mark, "trend": self.smooth[:, :1].sum(1)})[1]
+        matrix = np.zeros((of_state.max() + 2, self.size))
+        matrix[of_state] = self.matrix * self.usual_sd
+        is_set = matrix.T != 0
+        nonzeros = matrix.T[is_set], is_set.nonzero()[1], is_set.sum(1)
+        return StateClasses(np.append(of_state, len(matrix) - 1).astype(np.int16), matrix, nonzeros)
 
     @cached_property
     def contrasts(self) -> Array:

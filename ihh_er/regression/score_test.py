@@ -1,11 +1,12 @@
 """Score tests: the log Bayes factor of each further parent of a column, without fitting it.
 
-One product of the residuals with the features of all columns gives every score. Those of a
-candidate are first made orthogonal to the present parents' features, as in linear regression.
+One product of the residuals with the features of all columns gives a shortlist. Those on it are
+made orthogonal to the present parents' features, as in linear regression, and then tested.
 """
 
 import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from ihh_er.regression.fit import Fit, Task
 from ihh_er.regression.likelihood import inverse_root, uncorrelated
 from ihh_er.regression.model import indicators
 
-_MOST_COUNTED = 1 << 24  # pairs of states at once: 128 MB
+_LEADING = 8  # directions of the child's features that a shortlist looks along
 _RIDGE = 1.0  # rows, which keep a Gram matrix of collinear features invertible
 
 
@@ -47,74 +48,73 @@ class Residuals(NamedTuple):
         by_state = margin[fit.classes.of_state] * fit.classes.shares_within
         return cls.of(task, task.cases.rows[task.name], means[fit.group_of], by_state)
 
+    def directions(self) -> tuple[Array, Array]:
+        """The variances along uncorrelated directions, in rising order, and those directions."""
+        return uncorrelated(self.covariance, self.usual_sd)
+
 
 class ScoreTest:
     """For any of these columns as the child, and any as its parents.
 
-    Attributes:
-        positions: Of each column's features among those of all.
-        squares: The sum of squares of each centred feature.
+    A blank has the mean of its column's features. All products come from counts of rows, in which
+    states with the same features are one class.
     """
 
     def __init__(self, features: Mapping[str, Features], cases: Cases) -> None:
-        # A blank is each column's first state here, and its features are the mean's.
-        self._cases = Cases({name: cases.rows[name] - BLANK for name in features}, cases.weights)
-        self._features, self._sizes = features, {name: x.states + 1 for name, x in features.items()}
-        self._in_state = indicators(list(self._cases.rows.values()), list(self._sizes.values()))
-        self._blanks = np.cumsum([0, *self._sizes.values()])[:-1]
-        self._widths = [x.size for x in features.values()]
-        spans = itertools.pairwise(itertools.accumulate(self._widths, initial=0))
-        self.positions = dict(zip(features, itertools.starmap(np.arange, spans), strict=True))
-        # Centring the features would fill in their matrix, so it is done on the products instead.
-        values, states, lengths = zip(*(x.nonzeros for x in features.values()), strict=True)
-        states = np.concatenate(states) + np.repeat(self._blanks + 1, list(map(len, states)))
-        cells = np.concatenate(values), states, np.concatenate([[0], *lengths]).cumsum()
-        self._uncentred = sparse.csr_array(cells, (sum(self._widths), self._in_state.shape[0]))
-        counts = self._in_state @ cases.each
-        known = (np.add.reduceat(counts, self._blanks) - counts[self._blanks]).repeat(self._widths)
-        self._means = self._uncentred @ counts / np.where(known, known, 1)
-        self.squares = self._uncentred.power(2) @ counts - known * self._means**2
-        self._counts = dict(zip(features, np.split(counts, self._blanks[1:]), strict=True))
-        self._grams, self._crosses = dict[str, Array](), dict[str, Array]()
+        self._features = features
+        codes = {name: x.classes.of_state.take(cases.rows[name]) for name, x in features.items()}
+        self._cases = Cases(codes, cases.weights)
+        self._sizes = {name: len(x.classes.matrix) for name, x in features.items()}
+        self._bases, self._crosses = dict[str, Array](), dict[tuple[str, str], Array]()
 
     def _basis(self, name: str) -> Array:
-        """Shape (states, features): a column's centred features."""
-        column = self._features[name]
-        return column.matrix * column.usual_sd - self._means[self.positions[name]]
+        """Shape (classes, features): a column's centred features."""
+        if name not in self._bases:
+            matrix = self._features[name].classes.matrix
+            counts = self._cases.counts([name], [len(matrix)]).astype(float)
+            basis = matrix - counts @ matrix / (counts[:BLANK].sum() or 1)
+            basis[BLANK] = 0
+            self._crosses[name, name], self._bases[name] = (basis.T * counts) @ basis, basis
+        return self._bases[name]
 
     def gram(self, name: str) -> Array:
-        """The Gram matrix of a column's centred features."""
-        if name not in self._grams:
-            basis = self._basis(name)
-            self._grams[name] = (basis.T * self._counts[name][1:]) @ basis
-        return self._grams[name]
+        """The Gram matrix of a column's features."""
+        self._basis(name)
+        return self._crosses[name, name]
 
-    def correlate(self, values: Array) -> Array:
-        """Shape (all features, q): their product with `values`."""
-        return self._by_feature(self._in_state @ values.astype(np.float32))
+    def cross(self, down: Sequence[str], name: str) -> Array:
+        """The products of some columns' features with those of one."""
+        basis = self._basis(name)
+        if sizes := {x: self._sizes[x] for x in down if (x, name) not in self._crosses}:
+            counts = self._cases.counts_against(sizes, self._cases.rows[name], len(basis))
+            for other, block in zip(sizes, self._by_feature([*sizes], counts @ basis), strict=True):
+                self._crosses[other, name] = block
+        return np.concatenate([self._crosses[other, name] for other in down])
 
-    def _by_feature(self, by_state: Array) -> Array:
-        totals = np.add.reduceat(by_state, self._blanks, dtype=float) - by_state[self._blanks]
-        return self._uncentred @ by_state - self._means[:, None] * totals.repeat(self._widths, 0)
+    def correlate(self, values: Array, names: Sequence[str]) -> Array:
+        """The products of some columns' features with `values`, of shape (rows, any)."""
+        by_class = self._indicators(names) @ values.astype(np.float32)
+        return np.concatenate(self._by_feature(names, by_class))
 
-    def _product_with(self, name: str) -> Array:
-        """From the counts of pairs of states, so that it is exact."""
-        if name not in self._crosses:
-            states, basis = self._cases.rows[name], self._basis(name)
-            by_state = np.zeros((self._in_state.shape[0], basis.shape[1]))
-            step = max(_MOST_COUNTED // len(by_state), 1)
-            for first in range(0, len(basis), step):
-                part = basis[first : first + step]
-                codes = (states - first).clip(0, len(part) + 1)  # the ends hold the other states
-                counts = self._cases.counts_against(self._sizes, codes, len(part) + 2)
-                by_state += counts[:, 1:-1] @ part
-            self._crosses[name] = self._by_feature(by_state)
-        return self._crosses[name]
+    def _indicators(self, names: Collection[str]) -> sparse.csc_array:
+        return indicators([self._cases.rows[x] for x in names], [self._sizes[x] for x in names])
 
-    def cross(self, names: Collection[str]) -> tuple[Array, Array]:
-        """The Gram matrix's columns for these columns' features, and those features' positions."""
-        positions = np.concatenate([self.positions[name] for name in names])
-        return np.hstack(list(map(self._product_with, names))), positions
+    def _by_feature(self, names: Sequence[str], by_class: Array) -> list[Array]:
+        spans = _spans(self._sizes[name] for name in names)
+        return [self._basis(x).T @ by_class[span] for x, span in zip(names, spans, strict=True)]
+
+    @cached_property
+    def _everything(self) -> "_AllColumns":
+        in_class = self._indicators(self._features)
+        return _AllColumns(self._features, in_class, self._cases.each)
+
+    def shortlist(self, residuals: Residuals, names: Sequence[str], most: int) -> list[str]:
+        """The most promising as one more parent, were all features uncorrelated."""
+        if len(names) <= most:
+            return list(names)
+        promise = self._everything.promise(residuals)
+        best = set(sorted(names, key=lambda name: -promise[name])[:most])
+        return [name for name in names if name in best]
 
     def support(self, residuals: Residuals, weights: Mapping[str, Array]) -> dict[str, float]:
         """The log Bayes factor of each parent that has these fitted weights, given the others.
@@ -123,69 +123,103 @@ class ScoreTest:
         left of its own Gram matrix in 1 / P[j, j], and of its scores in (P s)[j] / P[j, j]. To
         first order, taking the parent out of the fit would add its effect to the residuals.
         """
-        if not weights:
+        if not (names := list(weights)):
             return {}
-        information, directions = uncorrelated(residuals.covariance, residuals.usual_sd)
-        cross, positions = self.cross(weights)
-        whiten = _whitening(cross[positions])
-        solved = whiten @ (whiten.T @ self.correlate(residuals.values)[positions])
-        parts, start = [], 0
-        for name, fitted in weights.items():
-            span, start = slice(start, start + len(fitted)), start + len(fitted)
+        information, directions = residuals.directions()
+        whiten = _whitening(np.hstack([self.cross(names, name) for name in names]))
+        solved, parts = whiten @ (whiten.T @ self.correlate(residuals.values, names)), []
+        for name, span in zip(names, _spans(map(len, weights.values())), strict=True):
             left = np.linalg.inv(whiten[span] @ whiten[span].T)
-            gram = left - _RIDGE * np.eye(len(fitted))
-            effect = fitted / self._features[name].usual_sd[:, None] @ residuals.covariance
+            gram = left - _RIDGE * np.eye(len(left))
+            effect = weights[name] / self._features[name].usual_sd[:, None] @ residuals.covariance
             parts.append((gram[None], ((left @ solved[span] + gram @ effect) @ directions)[None]))
-        return dict(zip(weights, _log_factors(parts, information), strict=True))
+        return dict(zip(names, _log_factors(parts, information), strict=True))
+
+
+class _AllColumns:
+    """The features of all columns end to end, for one product with the residuals.
+
+    Centring them would fill in their matrix, so that is done on the products instead.
+    """
+
+    def __init__(
+        self, features: Mapping[str, Features], in_class: sparse.csc_array, weights: Array
+    ) -> None:
+        self._names, self._in_class = list(features), in_class
+        self._widths = np.array([x.size for x in features.values()])
+        sizes = np.array([len(x.classes.matrix) for x in features.values()])
+        self._starts, self._blanks = sizes.cumsum() - sizes, sizes.cumsum() - 1
+        values, classes, lengths = zip(
+            *(x.classes.nonzeros for x in features.values()), strict=True
+        )
+        classes = np.concatenate(classes) + self._starts.repeat(list(map(len, classes)))
+        cells = np.concatenate(values), classes, np.concatenate([[0], *lengths]).cumsum()
+        self._uncentred = sparse.csr_array(cells, (self._widths.sum(), sizes.sum()))
+        counts = in_class @ weights.astype(np.float32)
+        self._means = self._uncentred @ counts / (self._totals(counts) + 1e-9)
+        squares = self._uncentred.power(2) @ counts - self._totals(counts) * self._means**2
+        self._squares = squares.clip(0).astype(np.float32)
+
+    def _totals(self, by_class: Array) -> Array:
+        """For each feature, the sum over the classes in which its column is not blank."""
+        totals = np.add.reduceat(by_class, self._starts, dtype=float) - by_class[self._blanks]
+        return totals.repeat(self._widths, 0)
+
+    def promise(self, residuals: Residuals) -> dict[str, float]:
+        """For each column, the sum of the log Bayes factors of its weights that are above 0."""
+        information, directions = (x[..., -_LEADING:] for x in residuals.directions())
+        by_class = self._in_class @ (residuals.values @ directions).astype(np.float32)
+        scores = self._uncentred @ by_class - self._means[:, None] * self._totals(by_class)
+        information = np.outer(self._squares, information.astype(np.float32))
+        each = np.maximum(of_each(scores.astype(np.float32), information, 1.0), 0).sum(1)
+        totals = np.add.reduceat(each, self._widths.cumsum() - self._widths)
+        return dict(zip(self._names, totals.tolist(), strict=True))
 
 
 class Scores:
-    """The features' scores, less the part that some parents' features account for."""
+    """Some candidates' scores, less the part that the present parents' features account for."""
 
-    def __init__(self, test: ScoreTest, residuals: Residuals, present: Collection[str]) -> None:
-        self._test = test
-        self._information, directions = uncorrelated(residuals.covariance, residuals.usual_sd)
-        self._scores = test.correlate(residuals.values) @ directions
+    def __init__(
+        self, test: ScoreTest, residuals: Residuals, present: Sequence[str], others: Sequence[str]
+    ) -> None:
+        self._test, self._names = test, [*present, *others]
+        spans = _spans(len(test.gram(name)) for name in self._names)
+        self._spans = dict(zip(self._names, spans, strict=True))
+        self._information, directions = residuals.directions()
+        self._scores = test.correlate(residuals.values, self._names) @ directions
         self._root = np.zeros((len(self._scores), 0))  # of the part of the Gram matrix taken out
         if present:
             self.take_out(present)
 
-    def take_out(self, names: Collection[str]) -> None:
+    def take_out(self, names: Sequence[str]) -> None:
         """One block step of a Cholesky factorization."""
-        cross, positions = self._test.cross(names)
+        positions = np.r_[*(self._spans[name] for name in names)]
+        cross = np.hstack([self._test.cross(self._names, name) for name in names])
         cross -= self._root @ self._root[positions].T
         whiten = _whitening(cross[positions])
         step = cross @ whiten
         self._scores = self._scores - step @ (whiten.T @ self._scores[positions])
         self._root = np.hstack([self._root, step])
 
-    def shortlist(self, names: Sequence[str], most: int) -> list[str]:
-        """The most promising as one more parent, were each one's features uncorrelated."""
-        if len(names) <= most:
-            return list(names)
-        positions = [self._test.positions[name] for name in names]
-        used, starts = np.concatenate(positions), np.cumsum([0, *map(len, positions[:-1])])
-        squares = (self._test.squares - np.einsum("fj,fj->f", self._root, self._root))[used].clip(0)
-        information = np.outer(squares.astype(np.float32), self._information.astype(np.float32))
-        each = of_each(self._scores[used].astype(np.float32), information, 1.0)
-        promise = np.add.reduceat(np.maximum(each, 0).sum(1), starts)
-        return [names[i] for i in np.sort(np.argsort(-promise, kind="stable")[:most])]
-
     def log_factors(self, names: Sequence[str]) -> dict[str, float]:
         """For each as one more parent. Those with equally many features are worked out together."""
-        test, parts = self._test, []
 
         def width(name: str) -> int:
-            return len(test.positions[name])
+            return len(self._test.gram(name))
 
-        in_order = sorted(names, key=width)
+        in_order, parts = sorted(names, key=width), []
         for _, group in itertools.groupby(in_order, width):
             alike = list(group)
-            positions = np.array([test.positions[name] for name in alike])
-            grams, root = np.array([test.gram(name) for name in alike]), self._root[positions]
-            parts.append((grams - root @ root.mT, self._scores[positions]))
+            spans = [self._spans[name] for name in alike]
+            root, scores = (np.array([x[s] for s in spans]) for x in (self._root, self._scores))
+            parts.append((np.array([*map(self._test.gram, alike)]) - root @ root.mT, scores))
         by_name = dict(zip(in_order, _log_factors(parts, self._information), strict=True))
         return {name: by_name[name] for name in names}
+
+
+def _spans(sizes: Iterable[int]) -> list[slice]:
+    """Where each of some things is, when they are put end to end."""
+    return [slice(*ends) for ends in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
 
 
 def _whitening(gram: Array) -> Array:

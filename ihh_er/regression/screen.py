@@ -22,7 +22,7 @@ from ihh_er.regression.fit import ENOUGH_ROWS, Fit, Task
 from ihh_er.regression.model import indicators, one_hot
 
 # Bounds on the work.
-_RUNS_OF_CHILD = 64
+_RUNS_OF_CHILD = 256
 _MOST_ROWS = 150_000  # more than a score test needs, since what is looked for is rare
 # All pairs of contrasts are first ranked on as many rows as so many products allow, and the best
 # are then tested on all. The fewest rows still show a correlation of 0.1 among 100,000 pairs.

@@ -10,7 +10,7 @@ from ihh_er.regression.score_test import Residuals, Scores, ScoreTest
 from ihh_er.regression.screen import Prediction, Screen
 
 _PER_ROUND = 4  # parents that are added before the regression is fitted again
-_SHORTLIST = 4 * _PER_ROUND  # candidates of one round, which get the exact test
+_SHORTLIST = 5 * _PER_ROUND  # candidates of one round, which get the exact test
 _ROUGHLY = Effort(rounds=1, tolerance=1.0)  # a score test corrects for what is left, to first order
 
 
@@ -24,23 +24,24 @@ class Candidates(NamedTuple):
 
 
 def next_parents(
-    test: ScoreTest, residuals: Residuals, present: Collection[str], allowed: Candidates, most: int
+    test: ScoreTest, residuals: Residuals, present: Sequence[str], allowed: Candidates, most: int
 ) -> dict[str, float]:
     """Up to `most` more parents, with the log Bayes factor of each given those before it."""
     left = [name for name in allowed.candidates if name not in present]
     room, chosen = min(most, allowed.most - len(present)), dict[str, float]()
     if not left or room < 1:
         return chosen
-    scores = Scores(test, residuals, present)
-    left = scores.shortlist(left, _SHORTLIST)
+    left = test.shortlist(residuals, left, _SHORTLIST)
+    scores = Scores(test, residuals, present, left)
     while left and len(chosen) < room:
         factors = scores.log_factors(left)
         best = max(factors, key=factors.__getitem__)
         if factors[best] <= allowed.threshold:
             break
         chosen[best] = factors[best]
-        scores.take_out([best])
         left = [name for name in left if name != best and factors[name] > 0]
+        if left and len(chosen) < room:
+            scores.take_out([best])
     return chosen
 
 

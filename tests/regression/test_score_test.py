@@ -31,9 +31,8 @@ def test_a_score_is_what_ridge_regression_on_the_present_parents_leaves(linked):
     present = np.hstack([x["b"], x["d"]])
     ridge = present.T @ present + np.eye(present.shape[1])
     rest = np.eye(400) - present @ np.linalg.solve(ridge, present.T)
-    found = Scores(ScoreTest(features, Cases(rows)), residuals, ["b", "d"]).log_factors(
-        ["a", "e", "c"]
-    )
+    scores = Scores(ScoreTest(features, Cases(rows)), residuals, "bd", "aec")
+    found = scores.log_factors("aec")
     for name in "ac":
         score, information = (x[name].T @ rest @ own for own in (residuals.values, x[name]))
         assert found[name] == pytest.approx(log_bayes_factor(score[0], information[0]), abs=1e-3)
@@ -47,15 +46,21 @@ def test_a_parents_support_is_its_evidence_once_its_effect_is_put_back(linked):
     for name, found in test.support(residuals, weights).items():
         effect = (features[name].matrix @ weights[name])[rows[name]]
         without = residuals._replace(values=residuals.values + effect)
-        expected = Scores(test, without, [other for other in weights if other != name]).log_factors(
-            [name]
-        )
+        others = [other for other in weights if other != name]
+        expected = Scores(test, without, others, [name]).log_factors([name])
         assert found == pytest.approx(expected[name], abs=1e-3)
 
 
-@pytest.mark.parametrize("most_counted", [1, 1 << 24])
-def test_products_of_features_allow_for_weights_and_blanks(linked, monkeypatch, most_counted):
-    monkeypatch.setattr("ihh_er.regression.score_test._MOST_COUNTED", most_counted)
+def test_a_shortlist_keeps_the_columns_that_matter_in_their_order(linked):
+    features, rows, residuals = linked
+    test = ScoreTest(features, Cases(rows))
+    exact = Scores(test, residuals, (), "abcde").log_factors("abcde")
+    best = sorted(sorted(exact, key=exact.get)[-2:])
+    assert test.shortlist(residuals, "abcde", 2) == best
+    assert test.shortlist(residuals, "ec", 2) == ["e", "c"]
+
+
+def test_products_of_features_allow_for_weights_and_blanks(linked):
     features, rows, residuals = linked
     rng = np.random.default_rng(2)
     rows, weights = (
@@ -67,5 +72,6 @@ def test_products_of_features_allow_for_weights_and_blanks(linked, monkeypatch, 
         values, is_known = (features[name].matrix * features[name].usual_sd)[states], states >= 0
         x[name] = (values - np.average(values, 0, weights * is_known)) * is_known[:, None]
     test, everything = ScoreTest(features, Cases(rows, weights)), np.hstack(list(x.values()))
-    assert np.allclose(test.cross(["e"])[0], (everything.T * weights) @ x["e"])
-    assert np.allclose(test.correlate(residuals.values), everything.T @ residuals.values, atol=1e-3)
+    assert np.allclose(test.cross([*rows], "e"), (everything.T * weights) @ x["e"])
+    products = test.correlate(residuals.values, [*rows])
+    assert np.allclose(products, everything.T @ residuals.values, atol=1e-3)

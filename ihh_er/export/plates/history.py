@@ -3,7 +3,7 @@
 Most memories start afresh with each parent, such as each visit. A few last for the whole person.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from msgspec import Struct
@@ -15,7 +15,7 @@ from ihh_er.export.rules.names import part_of, split
 
 Labels = Mapping[str, tuple[str, ...]]
 
-REMEMBERED = 40  # of the latest distinct labels; few people go back to one before those
+REMEMBERED = 40  # slots, for the latest distinct labels; few people go back to one before those
 
 
 def previous(name: str) -> str:
@@ -37,17 +37,17 @@ def remembered(variable: str) -> str:
 
 
 def labels_so_far(name: str, is_of_parent: bool = False) -> str:
-    """Names the (rows, REMEMBERED) memory of a person's or parent's labels, latest first."""
+    """Names the (rows, slots) memory of a person's or parent's labels, latest first."""
     return part_of(name, "an earlier one here" if is_of_parent else "an earlier one")
 
 
 def in_recent_rows(name: str) -> str:
-    """Names the memory of a field in the parent's last rows, of shape (rows, REMEMBERED)."""
+    """Names the memory of a field in the parent's last rows, of shape (rows, slots)."""
     return part_of(name, "in recent rows")
 
 
 def left_to_copy(name: str) -> str:
-    """Names the (rows, REMEMBERED) memory of the previous parent's labels that this one lacks."""
+    """Names the (rows, slots) memory of the previous parent's labels that this one lacks."""
     return part_of(name, "one of the previous list")
 
 
@@ -115,7 +115,7 @@ class History(Struct, frozen=True, omit_defaults=True):
                 tally = part_of(name, f"rows so far with {labels[name][code]}")
                 trace.set(tally, memory.of_parent(tally, 0) + (latest == code))
         for name in self.recent:
-            older = memory.of_parent(in_recent_rows(name), np.nan, REMEMBERED)[:, :-1]
+            older = memory.restarted(memory.slots(in_recent_rows(name)))[:, :-1]
             trace.set(in_recent_rows(name), np.column_stack([memory.of_parent(name), older]))
         for name in self.copied:
             memory.tick_off(name)
@@ -136,7 +136,7 @@ class History(Struct, frozen=True, omit_defaults=True):
 
 
 def _by_key(name: str) -> str:
-    """Names the (rows, REMEMBERED) memory of a field's last value under each label of the key."""
+    """Names the (rows, slots) memory of a field's last value under each label of the key."""
     return part_of(name, "by key")
 
 
@@ -152,7 +152,16 @@ class _Memory:
         )
 
     def of_parent(self, name: str, at_first: float = np.nan, *shape: int) -> Array:
-        values = self.of_person(name, at_first, *shape)
+        return self.restarted(self.of_person(name, at_first, *shape), at_first)
+
+    def slots(self, name: str) -> Array:
+        """Returns a person's memory of several values. It gains a slot a row until it is full."""
+        values = self.of_person(name, np.nan, 0)
+        is_full = values.shape[1] == REMEMBERED
+        return values if is_full else np.column_stack([values, np.full(len(values), np.nan)])
+
+    def restarted(self, values: Array, at_first: float = np.nan) -> Array:
+        """Forgets the values in each parent's first row."""
         return np.where(self._is_first, at_first, values.T).T if self._has_first else values
 
     def average(self, name: str) -> None:
@@ -176,31 +185,28 @@ class _Memory:
 
     def tick_off(self, name: str) -> None:
         latest = self.of_person(name)[:, None]
-        whole = np.hstack(
-            [latest, self.of_person(in_recent_rows(name), np.nan, REMEMBERED)[:, :-1]]
-        )
-        left = self.of_person(left_to_copy(name), np.nan, REMEMBERED)
+        whole = np.hstack([latest, self.slots(in_recent_rows(name))[:, :-1]])
+        left = self.slots(left_to_copy(name))
         is_latest = left == latest
         left = np.where(is_latest & (is_latest.cumsum(1) == 1), np.nan, left)
         self._trace.set(left_to_copy(name), np.where(self._is_first[:, None], whole, left))
 
     def list_labels(self, name: str, matched: tuple[str, ...], spans_parents: bool) -> None:
         kept = {labels_so_far(name): name} | {_by_key(other): other for other in matched}
-        lists = [(self.of_person, kept)]
-        lists += [(self.of_parent, {labels_so_far(name, True): name})] if spans_parents else []
-        rows = np.arange(self._trace.size)[:, None]
+        lists: list[tuple[Callable[[Array], Array], dict[str, str]]] = [(np.asarray, kept)]
+        lists += [(self.restarted, {labels_so_far(name, True): name})] if spans_parents else []
         for recalled, fields in lists:
-            slots = _moved_to_front(
-                recalled(name), recalled(next(iter(fields)), np.nan, REMEMBERED)
-            )
+            labels = recalled(self.slots(next(iter(fields))))
+            places = _moved_to_front(recalled(self.of_person(name)), labels)
+            places += np.arange(len(labels))[:, None] * (labels.shape[1] + 1)
             for variable, field in fields.items():
-                both = np.column_stack([recalled(field), recalled(variable, np.nan, REMEMBERED)])
-                self._trace.set(variable, both[rows, slots])
+                both = np.column_stack([self.of_person(field), self.slots(variable)])
+                self._trace.set(variable, recalled(both).take(places))
 
 
 def _moved_to_front(latest: Array, memory: Array) -> Array:
     """Returns each slot's new content, as a position in the latest label and then the memory."""
     is_there = memory == latest[:, None]
-    vacated = np.where(is_there.any(1), is_there.argmax(1), REMEMBERED - 1)
-    slots = np.arange(REMEMBERED)
+    vacated = np.where(is_there.any(1), is_there.argmax(1), memory.shape[1] - 1)
+    slots = np.arange(memory.shape[1])
     return slots + (slots > np.where(np.isnan(latest), -1, vacated)[:, None])

@@ -281,7 +281,16 @@ def _joined(observations: Sequence[Observation], known: int) -> Observation:
     """Joins one site's observations at all positions, with the rows in the plate's order."""
     sites, rows, values, _ = zip(*observations, strict=True)
     fields = zip(*sites, strict=True)
-    site = Site._make(np.concatenate(x) if isinstance(x[0], np.ndarray) else x[0] for x in fields)
+    site = Site._make(_end_to_end(x) if isinstance(x[0], np.ndarray) else x[0] for x in fields)
     order = np.argsort(np.concatenate(rows))
     all_rows, all_values = np.concatenate(rows)[order], np.concatenate(values)[order]
     return Observation(site.at(order), all_rows, all_values, known)
+
+
+def _end_to_end(parts: Sequence[Array]) -> Array:
+    """Joins the rows of some turns. The first turns' memories are filled out with blanks."""
+    if parts[0].ndim == 1:
+        return np.concatenate(parts)
+    width = parts[-1].shape[1]
+    blanks = (np.full((len(x), width - x.shape[1]), np.nan) for x in parts)
+    return np.concatenate([np.hstack(x) for x in zip(parts, blanks, strict=True)])

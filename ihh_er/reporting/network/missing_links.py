@@ -50,6 +50,7 @@ def _into_regressions(
     threshold = max(math.log(2 * tried), PER_ROW * cases.total)
     for child in filter(candidates.get, candidates):
         node, task = net.nodes[child], Task(child, features, cases, effects.get(child, 1))
-        scores = Scores(test, net.discrete(child).residuals(node, task), node.parents)
+        residuals = net.discrete(child).residuals(node, task)
+        scores = Scores(test, residuals, node.parents, candidates[child])
         for parent, log_factor in scores.log_factors(candidates[child]).items():
             yield EdgeGain(parent, child, log_factor, log_factor - threshold)
