@@ -34,6 +34,8 @@ def quoted(value: object) -> str:
 
 def printable(text: str) -> str:
     """`text` with control characters spelled out, so that a terminal shows and never runs them."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 

@@ -25,7 +25,7 @@ from ihh_er.regression.fit import Fit
 from ihh_er.schema.ranges import Ranges
 
 MOST_CELLS = 4_000_000  # of one parent against the child; a larger pair has no exceptions
-_FEWEST_ROWS = 3  # in cells that the fit thinks unlikely: one or two may be errors of entry
+FEWEST_ROWS = 3  # in cells that the fit thinks unlikely: one or two may be errors of entry
 # Bounds on the work for one parent in one round.
 _MOST_SEEDS, _MOST_EXCEPTIONS, _MOST_STEPS = 1_000, 200, 8
 # A value is far from a label's if it is beyond them all by so many times the range of their middle
@@ -58,7 +58,7 @@ class Tally(NamedTuple):
         gain = xlogy(observed, observed / expected) + xlogy(others, others / (rows - expected))
         information = np.maximum(observed * others / rows, 0.25)
         price = ((weight / EXCEPTION_SD) ** 2 + np.log1p(information * EXCEPTION_SD**2)) / 2
-        is_enough = np.where(weight > 0, observed, others) >= _FEWEST_ROWS
+        is_enough = np.where(weight > 0, observed, others) >= FEWEST_ROWS
         return np.where(is_enough, gain - price, -price)
 
     def may_reach(self, log_factor: float) -> Array:

@@ -16,7 +16,7 @@ import numpy as np
 from ihh_er.base.arrays import Array, subsample
 from ihh_er.base.cases import Cases
 from ihh_er.regression.bayes_factors import STRONG
-from ihh_er.regression.exceptions import MOST_CELLS, Runs, Tally, log_candidates
+from ihh_er.regression.exceptions import FEWEST_ROWS, MOST_CELLS, Runs, Tally, log_candidates
 from ihh_er.regression.features import Features
 from ihh_er.regression.fit import ENOUGH_ROWS, Fit, Task
 from ihh_er.regression.model import indicators, one_hot
@@ -102,15 +102,17 @@ class Screen:
             (self._in_run @ weighted)[np.concatenate(runs)],
         )
         (down, owner, candidates), across = _runs_of_each(list(sizes.values())), Runs.of(k)
-        observed, expected = (
-            across.sums(down.sums(x / float(task.design_effect), 0), 1) for x in tables
-        )
-        rows = down.sums(tables[0].sum(1) / task.design_effect, 0)
-        i, j = np.nonzero(Tally(observed, expected, rows[:, None]).may_reach(4 * STRONG))
-        odds = Tally(observed[i, j], expected[i, j], rows[i]).log_bayes_factor() - candidates[i]
+        observed, expected = (down.sums(x / float(task.design_effect), 0) for x in tables)
+        rows = observed.sum(1)
+        used = np.flatnonzero(rows >= FEWEST_ROWS)
+        observed, expected = (_sums_in_runs(x[used]) for x in (observed, expected))
+        tally = Tally(observed, expected, rows[used, None].astype(np.float32))
+        i, j = np.nonzero(tally.may_reach(4 * STRONG))
+        tally = Tally(observed[i, j].astype(float), expected[i, j].astype(float), rows[used[i]])
+        odds = tally.log_bayes_factor() - candidates[used[i]]
         odds -= log_candidates((across.stops - across.starts)[j], k) + math.log(len(names))
         best = np.full(len(names), -np.inf)
-        np.maximum.at(best, owner[i], odds)
+        np.maximum.at(best, owner[used[i]], odds)
         return factors | dict(zip(names, best.tolist(), strict=True))
 
     def best_pair(
@@ -180,3 +182,13 @@ def _runs_of_each(sizes: Sequence[int]) -> tuple[Runs, Array, Array]:
     owner = np.repeat(range(len(sizes)), [len(x.starts) for x in runs])
     starts, stops = (np.concatenate(ends) + firsts[owner] for ends in zip(*runs, strict=True))
     return Runs(starts, stops), owner, log_candidates(stops - starts, np.array(sizes)[owner])
+
+
+def _sums_in_runs(table: Array) -> Array:
+    """The sums over `Runs.of` the last axis, in float32. Each width's come from the last one's."""
+    levels = [table.astype(np.float32)]
+    while (size := levels[-1].shape[1]) > 2:
+        pairs = levels[-1][:, ::2].copy()
+        pairs[:, : size // 2] += levels[-1][:, 1::2]
+        levels.append(pairs)
+    return np.hstack(levels)

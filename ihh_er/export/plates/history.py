@@ -146,10 +146,9 @@ class _Memory:
         self._has_first = bool(is_first.any())
 
     def of_person(self, name: str, at_first: float = np.nan, *shape: int) -> Array:
-        size = self._trace.size
-        return (
-            self._before[name][:size] if self._before else np.full((size, *shape), at_first, float)
-        )
+        if self._before:
+            return self._before[name]
+        return np.full((self._trace.size, *shape), at_first, float)
 
     def of_parent(self, name: str, at_first: float = np.nan, *shape: int) -> Array:
         return self.restarted(self.of_person(name, at_first, *shape), at_first)

@@ -21,11 +21,10 @@ from ihh_er.export.rules.terms import matches_any, names_in
 
 T = TypeVar("T", bound=Trace)
 C = TypeVar("C", bound=Conditioned)
-_Draw = Callable[[Drawing, Array], Array]  # from the rows that are lost, to those that break a rule
 
 # A step is tried again where it broke a rule, and then the whole row is. Each try at a step weighs
 # all of its values, so few rows get as far as the last.
-_RETRIES_OF_ROW = 3
+_TRIES_OF_ROW = 8
 _SMALL_PART = 0.2  # of a person's rows. To lose that biases less than to lose such people
 # A try at so many rows costs little more than a try at one. So each of a few is tried many times.
 _ROWS_AT_ONCE, _MOST_COPIES = 256, 8
@@ -165,11 +164,14 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         own, of_person = (np.bincount(x)[x] for x in (context.sequences, context.people))
         is_first = np.diff(context.sequences, prepend=-1) > 0
         may_drop = is_optional & (is_first | (own <= _SMALL_PART * of_person))
-        for rows, trace in self._scan(context, start):
+        tries, is_redone = np.zeros(len(is_first), int), np.zeros(len(is_first), bool)
+        for rows, trace in self._scan(context, start, is_redone):
             people, sequences = context.people[rows], context.sequences[rows]
-            tries = [(self._draw_row, _RETRIES_OF_ROW)]
             is_lost = is_broken[people] | is_dropped[sequences]
-            has_failed = _tried(self._draw_row, tries, trace, is_lost)
+            has_failed = self._draw_row(trace, is_lost) & ~is_lost
+            tries[rows] += 1
+            is_redone[rows] = has_failed & (tries[rows] < _TRIES_OF_ROW)
+            has_failed &= ~is_redone[rows]
             is_dropped[sequences] |= has_failed & may_drop[rows]
             is_broken[people] |= has_failed & ~is_dropped[sequences]
             _gather(values, trace, shown, rows, len(context.sequences))
@@ -199,22 +201,33 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         known.prepare(used & context.inherited.keys())
         return lambda rows: kind(known.branch(rows, context.inherited), self.conditionals, rng)
 
-    def _scan(self, context: Context, start: Callable[[Array], T]) -> Iterator[tuple[Array, T]]:
+    def _scan(
+        self, context: Context, start: Callable[[Array], T], is_redone: Array | None = None
+    ) -> Iterator[tuple[Array, T]]:
         """Yields every person's first row, then their second and so on, with a trace to fill.
 
-        People with the most rows come first, so the rows of one turn follow the first of the last.
+        Args:
+            is_redone: The caller may mark a row in it, which then comes again in the next turn.
         """
-        if not self.history:
-            rows = np.arange(len(context.sequences))
-            yield rows, start(rows)
-            return
-        (position, left), (turn, to_come) = places(context.sequences), places(context.people)
-        in_order, before = np.lexsort((-to_come, turn)), dict[str, Array]()
-        for rows in np.split(in_order, np.bincount(turn).cumsum()[:-1]):
+        people = context.people if self.history else np.arange(len(context.people))
+        (position, left), (turn, to_come) = places(context.sequences), places(people)
+        is_redone = np.zeros(len(people), bool) if is_redone is None else is_redone
+        rows, before, recalled = np.flatnonzero(turn == 0), dict[str, Array](), list[str]()
+        while True:
             trace = start(rows)
-            self.history.recall(trace, before, position[rows], left[rows], self._labels)
+            if self.history:
+                self.history.recall(trace, before, position[rows], left[rows], self._labels)
+            if len(redone := np.flatnonzero(is_redone[rows])):
+                for name in recalled:
+                    trace.set(name, _with_rows(trace.values[name], redone, before[name][redone]))
+            recalled = list(trace.values)[len(context.inherited) :]
             yield rows, trace
-            before = trace.values
+            if not len(kept := np.flatnonzero(is_redone[rows] | (to_come[rows] > 0))):
+                return
+            rows, before = (
+                (rows + ~is_redone[rows])[kept],
+                LazyRows(trace.values, kept, trace.values),
+            )
 
     def _after(self, step: Step, trace: Trace) -> None:
         if self.history and self.history.key == step.name:
@@ -223,15 +236,12 @@ class Program(Struct, frozen=True, eq=False, dict=True):
     def _draw_row(self, trace: Drawing, is_lost: Array) -> Array:
         is_broken = is_lost.copy()
         for step in self.steps:
-            strictly, loosely = (functools.partial(_draw_step, step, x) for x in (True, False))
-            is_stricter = len(step.all_rules) > len(step.rules)
-            retries = [(strictly, 1), (loosely, 1)] if is_stricter else [(strictly, 1)]
-            is_broken |= _tried(strictly, retries, trace, is_broken)
+            is_broken |= _tried(step, trace, is_broken)
             self._after(step, trace)
         return is_broken
 
 
-def _draw_step(step: Step, is_strict: bool, trace: Drawing, _: Array) -> Array:
+def _draw_step(step: Step, trace: Drawing, is_strict: bool) -> Array:
     """Draws a field, and marks the broken rows. If `is_strict`, it must agree with its parts."""
     rules = step.all_rules if is_strict else step.rules
     trace.begin_step(rules)
@@ -243,25 +253,27 @@ def _draw_step(step: Step, is_strict: bool, trace: Drawing, _: Array) -> Array:
     return trace.is_stuck | is_outside | matches_any(rules, trace.values)
 
 
-def _tried(
-    first: _Draw, retries: Sequence[tuple[_Draw, int]], trace: Drawing, is_lost: Array
-) -> Array:
-    """Draws again where a rule was broken, unless the row is lost anyway. Marks those left.
-
-    Args:
-        retries: Each further way to draw, with the tries that a row gets of it at the least.
-    """
+def _tried(step: Step, trace: Drawing, is_lost: Array) -> Array:
+    """Draws a field, and again where it broke a rule unless the row is lost. Marks those left."""
     variables = len(trace.values)
-    is_broken = first(trace, is_lost)
-    for draw, tries in retries:
-        while tries > 0 and len(rows := np.flatnonzero(is_broken & ~is_lost)):
-            copies = _copies(len(rows))
-            retrial = trace.again(rows.repeat(copies), variables)
-            has_failed = draw(retrial, np.zeros(retrial.size, bool))
-            first_sound = has_failed.reshape(-1, copies).argmin(1) + copies * np.arange(len(rows))
-            is_broken[rows], tries = has_failed[first_sound], tries - copies
-            trace.mend(rows, retrial, first_sound, variables)
+    is_broken = _draw_step(step, trace, is_strict=True)
+    for is_strict in (True, False) if len(step.all_rules) > len(step.rules) else (True,):
+        if not len(rows := np.flatnonzero(is_broken & ~is_lost)):
+            break
+        copies = _copies(len(rows))
+        retrial = trace.again(rows.repeat(copies), variables)
+        has_failed = _draw_step(step, retrial, is_strict)
+        first_sound = has_failed.reshape(-1, copies).argmin(1) + copies * np.arange(len(rows))
+        is_broken[rows] = has_failed[first_sound]
+        trace.mend(rows, retrial, first_sound, variables)
     return is_broken
+
+
+def _with_rows(values: Array, rows: Array, others: Array) -> Array:
+    """Returns the values with others in these rows. A memory may have gained a slot since."""
+    values = values.copy()
+    values[rows] = others if values.ndim == 1 else _widened(others, values.shape[1])
+    return values
 
 
 def _copies(failures: int) -> int:
@@ -291,6 +303,8 @@ def _end_to_end(parts: Sequence[Array]) -> Array:
     """Joins the rows of some turns. The first turns' memories are filled out with blanks."""
     if parts[0].ndim == 1:
         return np.concatenate(parts)
-    width = parts[-1].shape[1]
-    blanks = (np.full((len(x), width - x.shape[1]), np.nan) for x in parts)
-    return np.concatenate([np.hstack(x) for x in zip(parts, blanks, strict=True)])
+    return np.concatenate([_widened(x, parts[-1].shape[1]) for x in parts])
+
+
+def _widened(memory: Array, slots: int) -> Array:
+    return np.hstack([memory, np.full((len(memory), slots - memory.shape[1]), np.nan)])

@@ -32,15 +32,25 @@ class Term(Struct, frozen=True, tag="term"):
             raise ValueError(f"{self.operation!r} is not an operation")
 
 
-class TableLookup(Struct, frozen=True, eq=False, tag="lookup"):
+class TableLookup(Struct, frozen=True, eq=False, dict=True, tag="lookup"):
     """The value that is listed for a key, and otherwise a blank. `keys` are in rising order."""
 
     key: "Expression"
     keys: Array
     values: Array
 
+    @functools.cached_property
+    def _table(self) -> tuple[Array, Array]:
+        table = np.full(2 * len(self.keys) + 1, np.nan)
+        table[1::2] = self.values
+        return _edges(self.keys), table
 
-class ListedPairs(Struct, frozen=True, eq=False, tag="pairs"):
+    def at(self, keys: Array) -> Array:
+        edges, table = self._table
+        return table.take(edges.searchsorted(keys, "right"))
+
+
+class ListedPairs(Struct, frozen=True, eq=False, dict=True, tag="pairs"):
     """Whether two variables have a pair of values that `is_listed[i, j]` marks."""
 
     first: str
@@ -48,6 +58,22 @@ class ListedPairs(Struct, frozen=True, eq=False, tag="pairs"):
     first_values: Array
     second_values: Array
     is_listed: Array
+
+    @functools.cached_property
+    def _table(self) -> tuple[Array, Array, Array]:
+        table = np.zeros(2 * np.array(self.is_listed.shape) + 1, bool)
+        table[1::2, 1::2] = self.is_listed
+        return _edges(self.first_values), _edges(self.second_values), table
+
+    def at(self, first: Array, second: Array) -> Array:
+        down, across, table = self._table
+        row, column = down.searchsorted(first, "right"), across.searchsorted(second, "right")
+        return table.take(row * table.shape[1] + column)
+
+
+def _edges(keys: Array) -> Array:
+    """Returns edges among which the keys have the odd places, and all other values even ones."""
+    return np.column_stack([keys, np.nextafter(keys, np.inf)]).ravel()
 
 
 Expression = Term | TableLookup | ListedPairs | str | float
@@ -70,13 +96,9 @@ def _evaluated(expression: Expression, values: Mapping[str, Array]) -> Any:
         arguments = [_evaluated(x, values) for x in expression.arguments]
         return OPERATIONS[expression.operation](*arguments)
     if isinstance(expression, TableLookup):
-        position, is_listed = _find(expression.keys, _evaluated(expression.key, values))
-        return np.where(is_listed, expression.values[position], np.nan)
+        return expression.at(_evaluated(expression.key, values))
     if isinstance(expression, ListedPairs):
-        row, has_row = _find(expression.first_values, values[expression.first])
-        column, has_column = _find(expression.second_values, values[expression.second])
-        cells = row * len(expression.second_values) + column
-        return expression.is_listed.take(cells) & has_row & has_column
+        return expression.at(values[expression.first], values[expression.second])
     return np.float64(expression)
 
 
@@ -98,11 +120,6 @@ def names_in(expression: Expression) -> frozenset[str]:
 def matches_any(rules: Sequence[Expression], values: Mapping[str, Array]) -> Any:
     """Marks the rows that match one of the rules. With no rules, it returns a plain False."""
     return functools.reduce(np.logical_or, [_evaluated(x, values) for x in rules], np.False_)
-
-
-def _find(keys: Array, values: Array) -> tuple[Array, Array]:
-    position = keys[:-1].searchsorted(values)
-    return position, keys[position] == values
 
 
 def on_grid(values: Array, step: float, rounding: Callable[[Array], Array] = np.round) -> Array:
