@@ -81,7 +81,7 @@ class Gate:
     def passes(self, is_among: Array | None = None) -> bool:
         """Whether the marked rows, or all of them, are those of enough people."""
         owners = self._owners if is_among is None else self._owners[is_among]
-        return bool(self.admits(np.count_nonzero(np.bincount(owners))))
+        return bool(self.admits(int(np.count_nonzero(np.bincount(owners)))))
 
     def passes_each(self, groups: Array, size: int) -> Array:
         """The same for each of `size` groups of rows, numbered as in `holders`."""

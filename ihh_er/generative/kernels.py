@@ -127,10 +127,9 @@ def _seeds(key: jax.Array, count: int) -> jax.Array:
 
 @functools.partial(jax.jit, static_argnames="n")
 def _bits(seed: jax.Array, n: int) -> jax.Array:
-    """The high halves of SplitMix64 (Steele et al. 2014), for the tables of many columns.
-
-    With Philox, the bits would take a third of a draw's time.
-    """
+    """Philox would take a third of a large draw's time, so that has SplitMix64 (Steele 2014)."""
+    if n < _MANY_ROWS:
+        return jax.random.bits(jax.random.wrap_key_data(seed, impl=_GENERATOR), (n,), jnp.uint32)
     with jax.enable_x64(True):
         high, low = seed.astype(jnp.uint64)
         z = (high << 32 | low) + _GAMMA * jnp.arange(n, dtype=jnp.uint64)

@@ -92,8 +92,8 @@ def test_whoever_dies_at_a_contact_is_in_the_table_of_deaths():
     deaths = real.rename("einde").reset_index()
     out = stand_in({"personen": people, "contacten": contacts, "sterfte": deaths})
     died = out["contacten"].query("soort == 'overleden'")["Patient ID"]
-    assert len(died) == pytest.approx(4 * len(real), rel=0.25)
-    assert died.isin(out["sterfte"]["Patient ID"]).all()
+    assert len(died) == pytest.approx(4 * len(real), rel=0.1)
+    assert set(died) == set(out["sterfte"]["Patient ID"])
     assert after_death(
         out["contacten"], "datum", out["sterfte"].set_index("Patient ID")["einde"]
     ).empty

@@ -11,6 +11,7 @@ from ihh_er.export.contents import DAY
 from ihh_er.export.learning import bounds, origins, sources
 from ihh_er.export.learning.density import ROUND_SECONDS, ROUND_STEPS
 from ihh_er.export.learning.dependence import Dependence
+from ihh_er.export.learning.ordering import order_of
 from ihh_er.export.learning.survey import LONG_LIST, MOST_COUNTED, RealRows, Survey
 from ihh_er.export.plates.history import previous, when_last_alike
 from ihh_er.export.plates.program import Program
@@ -29,7 +30,7 @@ def planned(real: RealRows, declared: Sequence[Expression]) -> Program:
     """Returns a plate's steps, with the declared rules and those found among numbers and times."""
     survey = Survey(real)
     dependence = Dependence(survey)
-    order = _order(survey, dependence)
+    order = order_of(survey, dependence)
     steps = tuple(_step(survey, dependence, name, order[:i]) for i, name in enumerate(order))
     history = survey.history
     if history:
@@ -43,16 +44,6 @@ def planned(real: RealRows, declared: Sequence[Expression]) -> Program:
         *bounds.orders_of_numbers(survey, order, drawn),
     )
     return with_rules(Program(history, steps), [*declared, *found])
-
-
-def _order(survey: Survey, dependence: Dependence) -> list[str]:
-    """Returns the file's order, but with what places a row first, and times in order of time."""
-    sequence, key = survey.real.plate.sequence, survey.history and survey.history.key
-    times = sorted(survey.in_order_of_time(survey.of_kind("time")), key=lambda x: x != sequence)
-    in_turn = iter(times)
-    first = [name for name in survey.fields if name in (key, sequence, *times[:1])]
-    others = (next(in_turn) if name in times else name for name in survey.fields)
-    return dependence.inputs_first([*first, *others])
 
 
 def with_rules(program: Program, rules: Iterable[Expression]) -> Program:

@@ -62,6 +62,7 @@ def parent_scales(
     def scale(name: str) -> Scale | None:
         if name not in known:
             is_blank, original = np.isnan(values[name]), remembered(name)
+            found: Scale | None
             if original in values and gate.passes(~is_blank) and (like := scale(original)):
                 found = _scale(like.ranges, labels.get(original, ()), is_blank, gate)
             else:

@@ -80,6 +80,9 @@ def rules_of_endings(
     sequences = [name for name, part in map(split, values) if part == "rows left"]
     times = ([x for x in fields if fields[x].kind == "time"] for fields in (plate.fields, above))
     dates = [(term("date", time), term("date", end)) for time, end in itertools.product(*times)]
+    are_last = [term("in", part_of(x, "last row"), 1) for x in sequences]
+    ends = (name for name, field in above.items() if field.kind == "time")
+    finals = [term("and", *are_last, term("not", term("blank", end))) for end in ends]
     for name, code in endings(plate, values, gate):
         has_it, own = term("in", name, code), values[name] == code
         for pair in dates:  # a death in hospital is on the person's date of death
@@ -87,6 +90,11 @@ def rules_of_endings(
             holds = differs[own].sum() <= typing_errors(own.sum()) < differs.sum()
             if holds and gate.passes(own & is_same):
                 yield term("and", has_it, term("!=", *pair))
+        for final in finals:  # the last row of whoever has a date of death may always have it
+            is_final = evaluate(final, values)
+            holds = np.sum(is_final & ~own) <= typing_errors(is_final.sum())
+            if holds and is_final.sum() >= ENOUGH_EXPECTED and gate.passes(is_final):
+                yield term("and", final, term("not", has_it))
         for sequence in sequences:
             left, is_last = part_of(sequence, "rows left"), part_of(sequence, "last row")
             most = _most_following(following := values[left][own])

@@ -3,13 +3,14 @@
 A smooth fit may meet a real value by chance, so a number counts only where the model marks it out.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import numpy as np
 from scipy.special import bdtrc
 
-from ihh_er.base.arrays import Array
+from ihh_er.base.arrays import Array, Rows
 from ihh_er.export.contents import DAY
 from ihh_er.export.files.names import is_a_titled_name, mentions_a_person
 from ihh_er.export.gate import Gate
@@ -18,6 +19,7 @@ from ihh_er.export.learning.density import ROUND_SECONDS, ROUND_STEPS
 from ihh_er.export.learning.protection import without_longest
 from ihh_er.export.model import Export
 from ihh_er.export.plates.conditional import Conditional, Tilt
+from ihh_er.export.plates.history import remembered
 from ihh_er.export.plates.model import Inherited, Plates
 from ihh_er.export.plates.predictors import Predictors
 from ihh_er.export.plates.program import Program, RecordedRun
@@ -26,6 +28,7 @@ from ihh_er.export.plates.samples import PlatesOfSample, Samples, stages, values
 from ihh_er.export.plates.scale import Scale
 from ihh_er.export.plates.steps import Step
 from ihh_er.export.plates.trace import Observation
+from ihh_er.export.reshapes.reshape import lineage
 from ihh_er.export.rules.names import field_of
 from ihh_er.export.rules.terms import Expression, TableLookup, Term, evaluate
 from ihh_er.guess import headings
@@ -75,14 +78,17 @@ def _in_stage(model: Plates, stage: PlatesOfSample) -> Iterator[Leak]:
         family.observe(plate, real[plate.name], model.models[plate.name])
     for plate in plates:
         own, (values, parent) = model.models[plate.name], real[plate.name]
+        above = [
+            (family.variables[x], gates[x]) for x in lineage((*earlier, *plates), plate.parent)
+        ]
         if own.count and plate.parent:
             counts = family.count(plate, parent)
             record = own.count.observe(family.of_parents(plate), counts, {})
-            yield from _in_program(own.count, record, gates[plate.parent])
+            yield from _in_program(own.count, record, gates[plate.parent], above)
         context = family.context(plate, parent, own.is_single)
         record = own.rows.observe(context, values, labels)
         family.add(plate, parent, context, {x: record.values[x] for x in own.rows.shown}, own)
-        yield from _in_program(own.rows, record, gates[plate.name])
+        yield from _in_program(own.rows, record, gates[plate.name], above)
 
 
 def _rare(values: Array, gate: Gate, fewest_rows: int = 1) -> Array:
@@ -122,11 +128,16 @@ def _names_a_person(text: str) -> bool:
     return is_a_titled_name(text) if is_alone else mentions_a_person(text)
 
 
-def _in_program(program: Program, record: RecordedRun, gate: Gate) -> Iterator[Leak]:
+def _in_program(
+    program: Program, record: RecordedRun, gate: Gate, above: Sequence[tuple[Rows, Gate]]
+) -> Iterator[Leak]:
     for step in program.steps:
         yield from _in_step(step, record, gate)
     for name, scale in program.scales.items():
-        yield from ((kind, name) for kind in _in_scale(scale, record.values[name], gate))
+        # It may be the scale of the variable that this one remembers, or its own in a plate above.
+        homes = itertools.product([(record.values, gate), *above], (name, remembered(name)))
+        found = [{*_in_scale(scale, rows[x], owners)} for (rows, owners), x in homes if x in rows]
+        yield from ((kind, name) for kind in sorted(set.intersection(*found)))
     known = Predictors(record.values, program.scales, len(gate.people))
     for part in record.parts:
         if conditional := program.conditionals.get(part.site.key):

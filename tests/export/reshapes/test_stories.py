@@ -24,7 +24,7 @@ def learned():
 
 @pytest.fixture(scope="module")
 def both(learned):
-    return learned[0], ihh.synthesize(KEY, learned[2], 2_000)
+    return learned[0], ihh.synthesize(KEY, learned[2], 6_000)
 
 
 def has(tables, name, column, label):
