@@ -27,6 +27,27 @@ def with_codes(rows: int, columns: int = 50, codes: int = 700) -> pd.DataFrame:
     return frame
 
 
+def visits_with_codes(rows: int) -> pd.DataFrame:
+    """48 columns, of which 15 have blanks and six have 2,100 codes that go with a number."""
+    frame, rng = linked_columns(rows, 42), np.random.default_rng(0)
+    for i in range(1, 12, 2):
+        code = 300 * pd.qcut(frame[f"v{i}"], 7, labels=False) + (rng.zipf(1.2, rows) - 1) % 300
+        frame[f"code{i}"] = "D" + code.astype(str)
+    for i in range(13, 42, 2):
+        frame[f"v{i}"] = frame[f"v{i}"].mask(rng.random(rows) < 0.2)
+    return frame
+
+
+def with_patients(visits: pd.DataFrame) -> pd.DataFrame:
+    """With a patient and an arrival before the other columns. A patient has 2.7 visits."""
+    rng, size = np.random.default_rng(0), len(visits)
+    arrivals = pd.Timestamp("2022") + pd.to_timedelta(
+        np.sort(rng.integers(10**6, size=size)), "min"
+    )
+    keys = {"Patient ID": 100_000 + rng.integers(0.4 * size, size=size), "Arrival": arrivals}
+    return pd.DataFrame(keys, visits.index).join(visits)
+
+
 def with_blanks(rows: int) -> pd.DataFrame:
     """75 columns. Most are in panels of five, which are blank together in 10% to 80% of rows."""
     frame, rng = linked_columns(rows, 75), np.random.default_rng(0)
@@ -166,6 +187,10 @@ def synthesis(work: Path, scale: float) -> Iterator[Sequence[str]]:
     runs: list[dict[str, Any]] = []
     yield "`synthesize`", "Time", "Peak memory", "Times that of a tenth", "Size", "Detect", "Links"
     yield flat("50 columns, three with 700 codes", with_codes, 100_000)
+    visits, held_out = fidelity.with_held_out(visits_with_codes, rows(100_000))
+    inputs.write_csv(with_patients(visits), work / "visits.csv")
+    title = "100,000 visits of returning patients in 50 columns, six with 2,100 codes"
+    yield line(title, "visits.csv", read_table, held_out)
     yield flat("75 columns with many blanks", with_blanks, 10_000)
 
     inputs.write_csv(with_a_long_stay(rows(10_000)), work / "stays.csv")
@@ -188,9 +213,9 @@ def synthesis(work: Path, scale: float) -> Iterator[Sequence[str]]:
         yield line(title, f"tables{n}", lambda x: first_results(read_folder(x)), held_out, i > 0)
 
     held_out = joined_visits(ihh.example_tables(fidelity.HELD_OUT, seed=1))
-    for i, visits in enumerate((2_000, 20_000, 200_000)):
-        write_generated(work / "linked", rows(visits))
-        yield line(f"Eight linked files, {visits:,} visits", "linked", read_linked, held_out, i > 0)
+    for i, size in enumerate((2_000, 20_000, 200_000)):
+        write_generated(work / "linked", rows(size))
+        yield line(f"Eight linked files, {size:,} visits", "linked", read_linked, held_out, i > 0)
     for i, size in enumerate((100_000, 1_000_000)):
         yield flat("25 columns", functools.partial(linked_columns, columns=25), size, i > 0)
     for i, n in enumerate((10, 100)):

@@ -6,7 +6,6 @@ rare label matters, and two columns whose effect changes sign from one group to 
 
 import copy
 import functools
-import itertools
 import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
@@ -69,8 +68,8 @@ class Screen:
         self._features, self._paired = features, subsample(len(cases), ENOUGH_ROWS)
         in_runs = {name: x.runs.take(cases.rows[name]) for name, x in features.items()}
         sizes = [x.runs[-1] + 1 for x in features.values()]
-        spans = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-        self._runs = dict(zip(features, itertools.starmap(np.arange, spans), strict=True))
+        ends = np.cumsum(sizes)
+        self._runs = dict(zip(features, map(np.arange, ends - sizes, ends), strict=True))
         self._by_run = Cases(in_runs, cases.weights)
         self._in_run = indicators(list(in_runs.values()), sizes)
         contrasts = sum(x.contrasts.shape[1] for x in features.values())
@@ -147,9 +146,8 @@ class Screen:
             z_squared = (products @ weights[some]) ** 2 / (products**2 @ weights[some] + 1e-9)
             bests.append((float(z_squared.max()), pairs[z_squared.argmax()]))
         z_squared, pair = max(bests, default=(0, ()))
-        price = math.log(task.cases.total) / 2 + math.log(
-            is_tried.sum() * residuals.shape[1]
-        )  # BIC
+        tried = is_tried.sum() * residuals.shape[1]
+        price = math.log(task.cases.total) / 2 + math.log(tried)  # by BIC
         absent_ones = [terms[i][0] for i in pair if owner[i] < len(absent)]
         return absent_ones, z_squared / task.design_effect / 2 - price
 

@@ -20,10 +20,11 @@ from ihh_er.export.learning.scales import KnownScales
 from ihh_er.export.learning.survey import RealRows
 from ihh_er.export.plates.history import previous
 from ihh_er.export.plates.model import Inherited, PlateModel, Plates, count_name
-from ihh_er.export.plates.program import Context, Program, RecordedRun
+from ihh_er.export.plates.program import Program, RecordedRun
 from ihh_er.export.plates.rows import at_most, people_of
 from ihh_er.export.plates.samples import Samples, sizes_of, stages
 from ihh_er.export.plates.steps import TimeStep
+from ihh_er.export.plates.turns import Context
 from ihh_er.export.rules.deaths import ending_times, rules_of_endings
 from ihh_er.export.rules.names import split
 from ihh_er.export.rules.never import parse_never

@@ -12,8 +12,9 @@ from ihh_er.export.contents import DAY, Field, Plate
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.density import grid_and_limits
 from ihh_er.export.plates.history import History, Labels, last_recorded, previous
-from ihh_er.export.plates.program import Context, Program
+from ihh_er.export.plates.program import Program
 from ihh_er.export.plates.steps import Step, TimeStep
+from ihh_er.export.plates.turns import Context
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED
 from ihh_er.export.rules.formulas import FormulaSearch
 from ihh_er.export.rules.lookups import Groups

@@ -10,8 +10,9 @@ from ihh_er.base.errors import InputError, listing, printable
 from ihh_er.base.limits import MAX_COUNTED_ROWS
 from ihh_er.base.threads import one_blas_thread
 from ihh_er.export.contents import Contents, Plate, PlateRows
-from ihh_er.export.plates.program import Context, Program
+from ihh_er.export.plates.program import Program
 from ihh_er.export.plates.rows import FEWEST_PEOPLE, joined, only, people_of
+from ihh_er.export.plates.turns import Context
 from ihh_er.export.rules.names import part_of, spoken
 from ihh_er.export.rules.terms import Expression, evaluate, matches_any
 from ihh_er.export.rules.wording import Rule, always_equal, blank_together, never

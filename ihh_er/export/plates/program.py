@@ -1,59 +1,31 @@
 """One plate's steps, run down each sequence of rows: to record, draw or score them."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from msgspec import Struct
 
-from ihh_er.base.arrays import Array, Rows, take
+from ihh_er.base.arrays import Array, Rows
 from ihh_er.export.plates.conditional import Conditional
 from ihh_er.export.plates.history import History, Labels
 from ihh_er.export.plates.predictors import LazyRows, Predictors
-from ihh_er.export.plates.rows import places
 from ihh_er.export.plates.scale import Scale
 from ihh_er.export.plates.scoring import Scoring
 from ihh_er.export.plates.steps import Step, TimeStep
 from ihh_er.export.plates.trace import Conditioned, Drawing, Observation, Observing, Site, Trace
+from ihh_er.export.plates.turns import Context, end_to_end, turns
 from ihh_er.export.rules.names import spoken
 from ihh_er.export.rules.terms import matches_any, names_in
 
-T = TypeVar("T", bound=Trace)
 C = TypeVar("C", bound=Conditioned)
 
-# A step is tried again where it broke a rule, and then the whole row is. Each try at a step weighs
-# all of its values, so few rows get as far as the last.
+# A step is tried again where it broke a rule. If that fails, the whole row is in the next turn.
 _TRIES_OF_ROW = 8
 _SMALL_PART = 0.2  # of a person's rows. To lose that biases less than to lose such people
 # A try at so many rows costs little more than a try at one. So each of a few is tried many times.
 _ROWS_AT_ONCE, _MOST_COPIES = 256, 8
-
-
-class Context(NamedTuple):
-    """What some rows know before their first step.
-
-    Attributes:
-        inherited: The variables of their ancestors.
-        sequences: A number that the rows of one sequence share. It never falls.
-        people: The same for the rows of one person.
-    """
-
-    inherited: Rows
-    sequences: Array
-    people: Array
-
-    def repeated(self, rows: Array, copies: int) -> "Context":
-        """Returns the context of some people's rows, so many times over as different people."""
-        copy, rows = np.arange(copies).repeat(len(rows)), np.tile(rows, copies)
-        sequences, people = (x[rows] + copy * (x[-1] + 1) for x in (self.sequences, self.people))
-        return Context(take(self.inherited, rows), sequences, people)
-
-    def in_spells(self, most: float) -> "Context":
-        """Starts a history afresh at the first sequence after each `most` of a person's rows."""
-        spell = (places(self.people)[0] - places(self.sequences)[0]) // most
-        is_new = (np.diff(self.people, prepend=-1) > 0) | (np.diff(spell, prepend=0) > 0)
-        return self._replace(people=is_new.cumsum() - 1)
 
 
 class RecordedRun(NamedTuple):
@@ -117,7 +89,7 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         def start(rows: Array) -> Observing:
             return Observing(LazyRows(context.inherited, rows, context.inherited), rows)
 
-        for rows, trace in self._scan(context, start):
+        for rows, trace in turns(context, self.history, self._labels, start):
             for step in self.steps:
                 step.run(trace, real[step.name][rows])
                 self._after(step, trace)
@@ -146,10 +118,8 @@ class Program(Struct, frozen=True, eq=False, dict=True):
             repeated = context.repeated(rows, copies)
             again = self._draw_sequences(repeated, rng, np.tile(is_optional[rows], copies))
             best = again.is_broken.reshape(copies, -1).argmin(0) * len(rows) + np.arange(len(rows))
-            drawn.is_broken[rows], drawn.is_dropped[rows] = (
-                again.is_broken[best],
-                again.is_dropped[best],
-            )
+            drawn.is_broken[rows] = again.is_broken[best]
+            drawn.is_dropped[rows] = again.is_dropped[best]
             for name, values in again.values.items():
                 drawn.values[name][rows] = values[best]
         return drawn
@@ -165,7 +135,7 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         is_first = np.diff(context.sequences, prepend=-1) > 0
         may_drop = is_optional & (is_first | (own <= _SMALL_PART * of_person))
         tries, is_redone = np.zeros(len(is_first), int), np.zeros(len(is_first), bool)
-        for rows, trace in self._scan(context, start, is_redone):
+        for rows, trace in turns(context, self.history, self._labels, start, is_redone):
             people, sequences = context.people[rows], context.sequences[rows]
             is_lost = is_broken[people] | is_dropped[sequences]
             has_failed = self._draw_row(trace, is_lost) & ~is_lost
@@ -184,7 +154,8 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         rng = np.random.default_rng(0)  # it picks the values that stand for each state
         values, size = dict[str, Array](), len(context.sequences)
         log_probs = {step.name: np.zeros(size) for step in self.steps}
-        for rows, trace in self._scan(context, self._starter(Scoring, context, rng)):
+        start = self._starter(Scoring, context, rng)
+        for rows, trace in turns(context, self.history, self._labels, start):
             for step in self.steps:
                 log_probs[step.name][rows] = trace.scored(step, real[step.name][rows])
                 self._after(step, trace)
@@ -200,34 +171,6 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         known = Predictors(context.inherited, self.scales, len(context.people), trended)
         known.prepare(used & context.inherited.keys())
         return lambda rows: kind(known.branch(rows, context.inherited), self.conditionals, rng)
-
-    def _scan(
-        self, context: Context, start: Callable[[Array], T], is_redone: Array | None = None
-    ) -> Iterator[tuple[Array, T]]:
-        """Yields every person's first row, then their second and so on, with a trace to fill.
-
-        Args:
-            is_redone: The caller may mark a row in it, which then comes again in the next turn.
-        """
-        people = context.people if self.history else np.arange(len(context.people))
-        (position, left), (turn, to_come) = places(context.sequences), places(people)
-        is_redone = np.zeros(len(people), bool) if is_redone is None else is_redone
-        rows, before, recalled = np.flatnonzero(turn == 0), dict[str, Array](), list[str]()
-        while True:
-            trace = start(rows)
-            if self.history:
-                self.history.recall(trace, before, position[rows], left[rows], self._labels)
-            if len(redone := np.flatnonzero(is_redone[rows])):
-                for name in recalled:
-                    trace.set(name, _with_rows(trace.values[name], redone, before[name][redone]))
-            recalled = list(trace.values)[len(context.inherited) :]
-            yield rows, trace
-            if not len(kept := np.flatnonzero(is_redone[rows] | (to_come[rows] > 0))):
-                return
-            rows, before = (
-                (rows + ~is_redone[rows])[kept],
-                LazyRows(trace.values, kept, trace.values),
-            )
 
     def _after(self, step: Step, trace: Trace) -> None:
         if self.history and self.history.key == step.name:
@@ -269,13 +212,6 @@ def _tried(step: Step, trace: Drawing, is_lost: Array) -> Array:
     return is_broken
 
 
-def _with_rows(values: Array, rows: Array, others: Array) -> Array:
-    """Returns the values with others in these rows. A memory may have gained a slot since."""
-    values = values.copy()
-    values[rows] = others if values.ndim == 1 else _widened(others, values.shape[1])
-    return values
-
-
 def _copies(failures: int) -> int:
     """Returns how many times to draw each of so many failures in one try."""
     return min(max(_ROWS_AT_ONCE // failures, 1), _MOST_COPIES)
@@ -293,18 +229,7 @@ def _joined(observations: Sequence[Observation], known: int) -> Observation:
     """Joins one site's observations at all positions, with the rows in the plate's order."""
     sites, rows, values, _ = zip(*observations, strict=True)
     fields = zip(*sites, strict=True)
-    site = Site._make(_end_to_end(x) if isinstance(x[0], np.ndarray) else x[0] for x in fields)
+    site = Site._make(end_to_end(x) if isinstance(x[0], np.ndarray) else x[0] for x in fields)
     order = np.argsort(np.concatenate(rows))
     all_rows, all_values = np.concatenate(rows)[order], np.concatenate(values)[order]
     return Observation(site.at(order), all_rows, all_values, known)
-
-
-def _end_to_end(parts: Sequence[Array]) -> Array:
-    """Joins the rows of some turns. The first turns' memories are filled out with blanks."""
-    if parts[0].ndim == 1:
-        return np.concatenate(parts)
-    return np.concatenate([_widened(x, parts[-1].shape[1]) for x in parts])
-
-
-def _widened(memory: Array, slots: int) -> Array:
-    return np.hstack([memory, np.full((len(memory), slots - memory.shape[1]), np.nan)])

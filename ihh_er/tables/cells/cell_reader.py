@@ -223,7 +223,7 @@ class CellReader:
         self, is_doubtful: Array, texts: pa.Array, index: Array, conventions: Conventions
     ) -> None:
         choices = " or ".join(f"{conventions.key} = {quoted(name)}" for name in conventions.names)
-        complaint = f"{self._DOUBT}. Put {choices} in the spec."
+        complaint = f"{self._DOUBT}. Put {choices} in the spec.{conventions.otherwise}"
         self._refuse(is_doubtful, texts, index, lambda text: f"{quoted(text)} {complaint}")
 
     def _refuse(

@@ -21,12 +21,14 @@ class Conventions(NamedTuple):
         key: The spec's key that states one of the `names`.
         read: From texts to their values under each, with the shape (2, texts).
         telling: A pattern for the texts that only one of them may be able to read.
+        otherwise: The remedy if the texts follow neither.
     """
 
     key: str
     names: tuple[str, str]
     read: Callable[[pa.Array], Array]
     telling: str
+    otherwise: str = ""
 
     def shown_by(self, values: pa.Array, blanks: Blanks) -> set[int]:
         """The conventions that alone can read one of these values."""
@@ -52,4 +54,5 @@ DATE_ORDERS = Conventions(
     ("day-first", "month-first"),
     lambda texts: times.from_texts(texts).days,
     rf"^\W*({_PAST_TWELVE}\W+\d\d?|\d\d?\W+{_PAST_TWELVE})\W+\d",
+    ' If the year comes first, give the column a `format` such as "%y-%m-%d".',
 )
