@@ -63,7 +63,7 @@ def remarks_on(changes: Sequence[Change], *, names_files: bool) -> list[str]:
 
 def _hidden(change: Change) -> str:
     if not change.rows:
-        return "rare values hidden, which only a few people have"
+        return "a few rare values hidden"
     fate = f"written as {quoted(change.shared)}" if change.shared else "joined to others"
     if change.to_prefixes:
         return f"{counted(change.values, 'rare code')} in {counted(change.rows, 'row')} shortened"

@@ -32,10 +32,7 @@ def test_protection_counts_people_through_the_links(hospital, laid_out, tmp_path
     drawn = export.frames()["labs"]
     assert set(drawn["test"]) == {"Sodium", "Troponin", "Other (rare)"}
     assert {"haemolysed", "?"} < set(drawn["result"])
-    assert (
-        'In labs, "test": rare values hidden, which only a few people have.'
-        in export.layout.remarks()
-    )
+    assert 'In labs, "test": a few rare values hidden.' in export.layout.remarks()
     assert "Prion" in laid_out(hospital.tables(labs=labs), {"min_people": 1}).json
 
 
@@ -173,4 +170,4 @@ def test_the_rare_value_of_a_flag_is_written_as_the_common_one(labels):
     model = ihh.learn_export(rows)
     assert model.layout.fields["died"].labels == labels[:1]
     assert set(ihh.synthesize(jax.random.key(0), model, 3_000)["rows"]["died"]) == {labels[0]}
-    assert '"died": rare values hidden, which only a few people have' in str(model)
+    assert '"died": a few rare values hidden' in str(model)

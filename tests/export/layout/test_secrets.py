@@ -202,7 +202,7 @@ def test_what_few_people_have_is_not_counted(visits, rng):
     labs = pd.DataFrame({"visit_id": [*visits["visit_id"], *[99] * 13], "low": "No"})
     model = sent({"visits": visits, "deaths": deaths, "labs": labs}).model
     assert "deaths: few;" in str(model)
-    assert '"dx": rare values hidden, which only a few people have.' in str(model)
+    assert '"dx": a few rare values hidden.' in str(model)
     assert 'Left out a few rows of "labs"' in str(model)
     saved = json.dumps(json.loads(Path("model.json").read_text()))
     assert '"orphans": 13' not in saved
