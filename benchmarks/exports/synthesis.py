@@ -41,9 +41,8 @@ def visits_with_codes(rows: int) -> pd.DataFrame:
 def with_patients(visits: pd.DataFrame) -> pd.DataFrame:
     """With a patient and an arrival before the other columns. A patient has 2.7 visits."""
     rng, size = np.random.default_rng(0), len(visits)
-    arrivals = pd.Timestamp("2022") + pd.to_timedelta(
-        np.sort(rng.integers(10**6, size=size)), "min"
-    )
+    minutes = np.sort(rng.integers(10**6, size=size))
+    arrivals = pd.Timestamp("2022") + pd.to_timedelta(minutes, "min")
     keys = {"Patient ID": 100_000 + rng.integers(0.4 * size, size=size), "Arrival": arrivals}
     return pd.DataFrame(keys, visits.index).join(visits)
 

@@ -66,3 +66,11 @@ def test_rows_that_are_alike_within_a_person_are_one_witness():
     gate, of_people = Gate(people, 5), rng.normal(size=500)[people]
     assert gate.design_effect(of_people[None]) == pytest.approx(20)
     assert gate.design_effect(rng.normal(size=(1, len(people)))) < 1.2
+
+
+@pytest.mark.parametrize("size", [5, 500])  # with a table of groups by people, and without
+def test_holders_are_the_distinct_people_of_each_group(size):
+    rng, gate = random_gate(1)
+    groups = rng.integers(-1, size, len(gate.people))
+    expected = [people_in(gate, groups == group) for group in range(size)]
+    assert gate.holders(groups, size).tolist() == expected

@@ -4,9 +4,13 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from msgspec.structs import replace
 from scipy import stats
 
 import ihh_er as ihh
+from ihh_er.export.plates.history import previous
+from ihh_er.export.plates.steps import Source
+from ihh_er.export.plates.turns import Context
 
 HOUR = pd.Timedelta(hours=1)
 
@@ -228,3 +232,16 @@ def test_notes_are_written_after_their_visit_as_often_as_real_ones():
     ]
     assert late[0] > 0.08
     assert late[1] == pytest.approx(late[0], abs=0.025)
+
+
+def test_no_one_is_lost_to_a_question_that_too_few_real_people_were_asked(drawn):
+    rng, person = np.random.default_rng(0), np.arange(200).repeat(4)
+    real = pd.DataFrame({"Patient ID": 1_000 + person, "Score": rng.integers(50, size=800)})
+    model, _ = drawn(real)
+    (name,) = (x for x, plate in model.plates.models.items() if plate.rows.steps)
+    program = model.plates.models[name].rows
+    step = replace(program.steps[0], sources=(Source("unasked", previous("Score")),))
+    context = Context({}, person, person)
+    rows = replace(program, steps=(step,)).draw(context, rng, np.zeros(800, bool))
+    assert not rows.is_broken.any()
+    assert np.isfinite(rows.values["Score"]).all()

@@ -7,6 +7,8 @@ import pytest
 from numpyro.infer.util import log_density
 
 import ihh_er as ihh
+from ihh_er.regression.exceptions import Runs
+from ihh_er.regression.screen import _sums_in_runs
 from tests import oracles
 
 
@@ -200,3 +202,10 @@ def test_exceptions_and_comparisons_are_in_the_numpyro_model_and_in_the_file(tmp
     for params in (None, {f"Followup.{name}": value for name, value in fitted.items()}):
         total = jax.jit(lambda x: log_density(model, (rows,), {"params": x}, {})[0])(params)
         assert total == pytest.approx(ihh.log_prob(net, frame[:200]).sum(), rel=1e-4)
+
+
+@pytest.mark.parametrize("states", [1, 2, 3, 8, 13, 256])
+def test_the_screens_sums_by_halving_are_those_of_each_run(states):
+    table = np.random.default_rng(states).random((3, states))
+    expected = [table[:, a:b].sum(1) for a, b in zip(*Runs.of(states), strict=True)]
+    assert np.allclose(_sums_in_runs(table), np.transpose(expected), rtol=1e-5)

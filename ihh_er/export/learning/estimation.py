@@ -44,7 +44,7 @@ def estimated(
 ) -> Program:
     """Fits a conditional to each part of the program, and returns the program with them.
 
-    A part that too few people have gets none, so a row that comes to it is drawn again.
+    A part that too few people have gets none. A row that meets it answers no, or is drawn again.
 
     Args:
         trended: The variables whose weak effects are kept.

@@ -222,6 +222,13 @@ class Drawing(Conditioned):
         self.values[name] = values
         self._known.forget(name)
 
+    def flag(self, name: str, where: Array, obs: Array, may_be_yes: Array | bool = True) -> Array:
+        """The answer is no if too few real people were asked for it to have a conditional."""
+        if name in self._conditionals:
+            return super().flag(name, where, obs, may_be_yes)
+        self.set(name, np.where(where, 0, np.nan))
+        return np.zeros(self.size, bool)
+
     def again(self, rows: Array, variables: int) -> Self:
         """Returns a trace of some rows, as they were when they had only so many variables."""
         known = self._known.branch(rows, list(self.values)[:variables])

@@ -81,8 +81,6 @@ def rules_of_endings(
     times = ([x for x in fields if fields[x].kind == "time"] for fields in (plate.fields, above))
     dates = [(term("date", time), term("date", end)) for time, end in itertools.product(*times)]
     are_last = [term("in", part_of(x, "last row"), 1) for x in sequences]
-    ends = (name for name, field in above.items() if field.kind == "time")
-    finals = [term("and", *are_last, term("not", term("blank", end))) for end in ends]
     for name, code in endings(plate, values, gate):
         has_it, own = term("in", name, code), values[name] == code
         for pair in dates:  # a death in hospital is on the person's date of death
@@ -90,11 +88,9 @@ def rules_of_endings(
             holds = differs[own].sum() <= typing_errors(own.sum()) < differs.sum()
             if holds and gate.passes(own & is_same):
                 yield term("and", has_it, term("!=", *pair))
-        for final in finals:  # the last row of whoever has a date of death may always have it
-            is_final = evaluate(final, values)
-            holds = np.sum(is_final & ~own) <= typing_errors(is_final.sum())
-            if holds and is_final.sum() >= ENOUGH_EXPECTED and gate.passes(is_final):
-                yield term("and", final, term("not", has_it))
+                final = term("and", *are_last, term("not", term("blank", pair[1].arguments[0])))
+                if np.array_equal(evaluate(final, values), own):  # and no one dies elsewhere
+                    yield term("and", final, term("not", has_it))
         for sequence in sequences:
             left, is_last = part_of(sequence, "rows left"), part_of(sequence, "last row")
             most = _most_following(following := values[left][own])
