@@ -3,6 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from ihh_er.regression.bayes_factors import VERY_STRONG
 from ihh_er.regression.fit import Effort, Fit, Task, optimized
 from ihh_er.regression.regress import with_more_parents, with_terms
@@ -54,9 +56,17 @@ def select_parents(
         fit = _refitted(fit, [*fit.parents, *chosen])
     fit, log_factors = _pruned(fit, allowed, test)
     fit = with_terms(fit) if fit.parents else fit
+    if screen.cases is task.cases and _nats_left(fit) < 2 * VERY_STRONG:
+        return fit, log_factors  # no term could gain its price and the evidence that it needs
     prediction = Prediction.of_fit(fit, screen.cases)
     overlooked = overlooked_parents(screen, prediction, fit.parents, allowed)
     return with_more_parents(fit, list(overlooked)) if overlooked else fit, log_factors | overlooked
+
+
+def _nats_left(fit: Fit) -> float:
+    """The evidence that a perfect prediction of the child would add."""
+    within_classes = fit.task.counts @ np.log(fit.classes.shares_within)
+    return -(fit.likelihood.evaluate(fit.at).value + within_classes) / fit.task.design_effect
 
 
 def overlooked_parents(

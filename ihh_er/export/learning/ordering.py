@@ -4,8 +4,7 @@ Any order gives a valid factorization, but a regression follows some conditional
 others: a score given its items, for one, better than each item given the score.
 """
 
-import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from scipy import linalg
@@ -39,8 +38,17 @@ def order_of(survey: Survey, dependence: Dependence) -> list[str]:
     constant = [name for name in in_file if name not in scales]
     candidate = _feasible(constant + _best_explained_last(known), survey, dependence)
     trial = _Trial(known, values, gate, is_held)
-    gains = trial.log_likelihoods(candidate) - trial.log_likelihoods(in_file)
+    ours, theirs = (_conditionals(order, scales) for order in (candidate, in_file))
+    gains = np.zeros(is_held.sum())
+    for name in (name for name in scales if ours[name] != theirs[name]):
+        gains += trial.log_likelihoods(name, ours[name]) - trial.log_likelihoods(name, theirs[name])
     return candidate if gains.sum() > gains.std() * np.sqrt(len(gains)) else in_file
+
+
+def _conditionals(order: Sequence[str], varying: Collection[str]) -> dict[str, list[str]]:
+    """Maps each field that varies to those before it, sorted."""
+    names = [name for name in order if name in varying]
+    return {name: sorted(names[:i]) for i, name in enumerate(names)}
 
 
 def _feasible(order: Sequence[str], survey: Survey, dependence: Dependence) -> list[str]:
@@ -89,16 +97,11 @@ class _Trial:
         self._search = ParentSearch(
             known.take(np.flatnonzero(~is_held)), gate.take(~is_held), known.scales
         )
-        self._of_field = functools.cache(self._log_likelihoods)
 
-    def log_likelihoods(self, order: Sequence[str]) -> Array:
-        """Of each held-out row's states."""
-        names = [name for name in order if name in self._scales]
-        return np.sum([self._of_field(x, frozenset(names[:i])) for i, x in enumerate(names)], 0)
-
-    def _log_likelihoods(self, name: str, earlier: frozenset[str]) -> Array:
+    def log_likelihoods(self, name: str, earlier: Sequence[str]) -> Array:
+        """Of each held-out row's state of a field, given the earlier fields."""
         scale = self._scales[name]
-        fit = self._search.best(scale, self._seen[name], sorted(earlier), is_trial=True)
+        fit = self._search.best(scale, self._seen[name], earlier, is_trial=True)
         masses = Conditional(scale, regression=regression_of(fit)).masses(self._held)
         shares = masses[np.arange(len(masses)), self._held.states(name)] / masses.sum(1)
         # A state that only held-out rows have counts the same in every order.
