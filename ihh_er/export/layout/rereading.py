@@ -253,7 +253,9 @@ def _codes(cells: Cells, labels: Sequence[str], *, is_key: bool) -> Array:
 
     theirs, ours = compared(cells.texts), compared(pa.array(labels))
     positions = {label: code for code, label in enumerate(ours)}
-    return np.array([positions.get(text, -1) for text in theirs], int)
+    as_written = {label: code for code, label in enumerate(labels)}  # a key may have both
+    pairs = zip(cells.texts.to_pylist(), theirs, strict=True)
+    return np.array([as_written.get(text, positions.get(key, -1)) for text, key in pairs], int)
 
 
 def _with_hidden(

@@ -82,3 +82,16 @@ def test_an_identifier_that_too_few_people_have_is_read_again_as_blank(laid_out)
     rows = pd.DataFrame({"age": np.arange(300) % 70, "certificate": [None] * 297 + ["A", "B", "C"]})
     export = laid_out(rows, {"columns": {"certificate": {"kind": "identifier"}}})
     np.testing.assert_equal(contents_of(export.layout, rows), export.contents)
+
+
+def test_two_codes_of_a_dictionary_that_differ_in_a_zero_are_read_again_apart(laid_out):
+    codes = [f"K{i:02}" for i in range(1, 30)] + ["K1", "K2"]
+    tables = {
+        "codes": pd.DataFrame({"Code": codes, "Title": [f"Finding of sort {x}" for x in codes]}),
+        "findings": pd.DataFrame(
+            {"Patient ID": 1_000 + np.arange(930) // 3, "Code": np.resize(codes, 930)}
+        ),
+    }
+    export = laid_out(tables)
+    assert {"K01", "K1"} < set(export.layout.fields["Code"].labels)
+    np.testing.assert_equal(contents_of(export.layout, tables), export.contents)
