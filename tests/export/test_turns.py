@@ -48,10 +48,3 @@ def test_a_row_remembers_the_earlier_rows_and_never_a_failed_try(seed, failing):
         trace.set("x", np.where(is_redone[rows], 99, labels[rows]))
         done += rows[~is_redone[rows]].tolist()
     assert sorted(done) == list(range(len(labels)))
-
-
-def test_a_long_history_is_split_between_its_sequences_and_a_short_one_is_whole():
-    sequences = np.arange(6).repeat([3, 3, 3, 3, 2, 2])
-    context = Context({}, sequences, np.repeat([0, 1], [12, 4]))
-    assert context.in_spells(5).people.tolist() == [0] * 6 + [1] * 6 + [2] * 4
-    assert context.in_spells(12).people.tolist() == context.people.tolist()

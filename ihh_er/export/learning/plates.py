@@ -32,7 +32,6 @@ from ihh_er.export.rules.terms import Expression, names_in
 from ihh_er.export.rules.zeros import Zeros
 
 _MOST_ROWS = 120_000  # of the largest plate. Past that, people are picked at random
-_SHORTEST_SPELL = 100  # rows
 _FEW = 10  # times `min_people`. With more people, the limits leave out under a fifth of them
 
 
@@ -119,10 +118,6 @@ class _Learner:
         above = {name: x for name, x in self._fields.items() if name in context.inherited}
         own = {name: x for name, x in plate.fields.items() if name not in self._invariants.flags}
         gate = Gate(owners, self._min_people)
-        # Rows are recorded a turn at a time, so the few longest histories would take most of it.
-        context = context.in_spells(
-            max(gate.reach(np.bincount(owners)[owners])[1], _SHORTEST_SPELL)
-        )
         return RealRows(
             replace(plate, fields=own), values, context, above, self._labels, gate, beside
         )

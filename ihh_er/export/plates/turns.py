@@ -33,12 +33,6 @@ class Context(NamedTuple):
         sequences, people = (x[rows] + copy * (x[-1] + 1) for x in (self.sequences, self.people))
         return Context(take(self.inherited, rows), sequences, people)
 
-    def in_spells(self, most: float) -> "Context":
-        """Starts a history afresh at the first sequence after each `most` of a person's rows."""
-        spell = (places(self.people)[0] - places(self.sequences)[0]) // most
-        is_new = (np.diff(self.people, prepend=-1) > 0) | (np.diff(spell, prepend=0) > 0)
-        return self._replace(people=is_new.cumsum() - 1)
-
 
 def turns(
     context: Context,
