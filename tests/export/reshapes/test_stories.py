@@ -109,7 +109,7 @@ def test_a_total_and_an_any_agree_with_their_rows_and_keep_the_size_and_the_limi
     assert stays["bill"].tolist() == stays["stay_id"].map(fees).fillna(0).tolist()
     assert stays["infected"].eq("Y").tolist() == has(tables, "swabs", "growth", "pure").tolist()
     assert stays["bill"].max() <= real["stays"].groupby("pet_id")["bill"].max().nlargest(5).min()
-    assert len(tables["pets"]) == 2_000
+    assert len(tables["pets"]) == 6_000
 
 
 def test_rules_name_the_layouts_plates_and_mark_its_rows(learned):
