@@ -1,6 +1,7 @@
 """Rows as arrays, and array-holding records that behave as values."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -36,6 +37,11 @@ def take(rows: Mapping[str, Array], which: Array | slice) -> Rows:
 def slices(n: int, step: int) -> list[slice]:
     """`n` positions in runs of `step`, of which the last may be shorter."""
     return [slice(start, start + step) for start in range(0, n, step)]
+
+
+def spans_of(sizes: Iterable[int]) -> list[slice]:
+    """Where each of some things is, when they are put end to end."""
+    return [slice(*ends) for ends in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
 
 
 def has_blank(rows: Mapping[str, Array], names: Iterable[str]) -> Array:

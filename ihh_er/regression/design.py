@@ -1,6 +1,5 @@
 """ψ(parents): the features of a regression's parents, and of their interactions."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from ihh_er.base.arrays import Array, ArrayValue
+from ihh_er.base.arrays import Array, ArrayValue, spans_of
 from ihh_er.regression.features import Features
 from ihh_er.schema.ranges import Ranges
 
@@ -174,8 +173,7 @@ class Design:
     @cached_property
     def spans(self) -> list[slice]:
         """Where each source's features are in ψ."""
-        ends = itertools.accumulate((source.size for source in self.sources), initial=0)
-        return list(itertools.starmap(slice, itertools.pairwise(ends)))
+        return spans_of(source.size for source in self.sources)
 
     @cached_property
     def first_rule(self) -> int:

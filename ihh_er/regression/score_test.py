@@ -5,14 +5,14 @@ made orthogonal to the present parents' features, as in linear regression, and t
 """
 
 import itertools
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from ihh_er.base.arrays import BLANK, Array
+from ihh_er.base.arrays import BLANK, Array, spans_of
 from ihh_er.base.cases import Cases
 from ihh_er.regression.bayes_factors import log_bayes_factors, of_each
 from ihh_er.regression.features import MOST_AS_CHILD, Features
@@ -100,7 +100,7 @@ class ScoreTest:
         return indicators([self._cases.rows[x] for x in names], [self._sizes[x] for x in names])
 
     def _by_feature(self, names: Sequence[str], by_class: Array) -> list[Array]:
-        spans = _spans(self._sizes[name] for name in names)
+        spans = spans_of(self._sizes[name] for name in names)
         return [self._basis(x).T @ by_class[span] for x, span in zip(names, spans, strict=True)]
 
     @cached_property
@@ -128,7 +128,7 @@ class ScoreTest:
         information, directions = residuals.directions()
         whiten = _whitening(np.hstack([self.cross(names, name) for name in names]))
         solved, parts = whiten @ (whiten.T @ self.correlate(residuals.values, names)), []
-        for name, span in zip(names, _spans(map(len, weights.values())), strict=True):
+        for name, span in zip(names, spans_of(map(len, weights.values())), strict=True):
             left = np.linalg.inv(whiten[span] @ whiten[span].T)
             gram = left - _RIDGE * np.eye(len(left))
             effect = weights[name] / self._features[name].usual_sd[:, None] @ residuals.covariance
@@ -183,7 +183,7 @@ class Scores:
         self, test: ScoreTest, residuals: Residuals, present: Sequence[str], others: Sequence[str]
     ) -> None:
         self._test, self._names = test, [*present, *others]
-        spans = _spans(len(test.gram(name)) for name in self._names)
+        spans = spans_of(len(test.gram(name)) for name in self._names)
         self._spans = dict(zip(self._names, spans, strict=True))
         self._information, directions = residuals.directions()
         self._scores = test.correlate(residuals.values, self._names) @ directions
@@ -215,11 +215,6 @@ class Scores:
             parts.append((np.array([*map(self._test.gram, alike)]) - root @ root.mT, scores))
         by_name = dict(zip(in_order, _log_factors(parts, self._information), strict=True))
         return {name: by_name[name] for name in names}
-
-
-def _spans(sizes: Iterable[int]) -> list[slice]:
-    """Where each of some things is, when they are put end to end."""
-    return [slice(*ends) for ends in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
 
 
 def _whitening(gram: Array) -> Array:

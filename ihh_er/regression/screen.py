@@ -24,7 +24,7 @@ from ihh_er.regression.model import indicators, one_hot
 _RUNS_OF_CHILD = 256
 _MOST_ROWS = 150_000  # more than a score test needs, since what is looked for is rare
 # All pairs of contrasts are first ranked on as many rows as so many products allow, and the best
-# are then tested on all. The fewest rows still show a correlation of 0.1 among 100,000 pairs.
+# are then tested on all. In the fewest rows, a correlation of 0.1 is 4.5 standard errors.
 _MOST_PRODUCTS, _FEWEST_RANKED, _TESTED = 2e8, 2_000, 32
 
 

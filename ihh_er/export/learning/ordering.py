@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from scipy import linalg
 
-from ihh_er.base.arrays import Array, Rows, subsample, take
+from ihh_er.base.arrays import Array, Rows, spans_of, subsample, take
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.dependence import Dependence
 from ihh_er.export.learning.scales import parent_scales
@@ -67,8 +67,7 @@ def _best_explained_last(known: Predictors) -> list[str]:
     design -= design.mean(0)
     gram = design.T @ design + np.eye(design.shape[1])
     precision = linalg.inv(gram)
-    ends = np.cumsum([0, *(block.shape[1] for block in blocks.values())])
-    spans = dict(zip(blocks, map(slice, ends, ends[1:]), strict=True))
+    spans = dict(zip(blocks, spans_of(x.shape[1] for x in blocks.values()), strict=True))
 
     def unexplained(name: str) -> float:
         span, of_value = spans[name], slice(1 if known.scales[name].regressed.smooth.size else None)

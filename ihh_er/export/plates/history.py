@@ -135,6 +135,12 @@ class History(Struct, frozen=True, omit_defaults=True):
             trace.set(when_last_alike(name), value, labels.get(name, ()))
 
 
+def widened(memory: Array, slots: int) -> Array:
+    """Fills a memory of several values out with blanks, to so many slots."""
+    lacking = slots - memory.shape[1]
+    return np.hstack([memory, np.full((len(memory), lacking), np.nan)]) if lacking else memory
+
+
 def _by_key(name: str) -> str:
     """Names the (rows, slots) memory of a field's last value under each label of the key."""
     return part_of(name, "by key")
@@ -156,8 +162,7 @@ class _Memory:
     def slots(self, name: str) -> Array:
         """Returns a person's memory of several values. It gains a slot a row until it is full."""
         values = self.of_person(name, np.nan, 0)
-        is_full = values.shape[1] == REMEMBERED
-        return values if is_full else np.column_stack([values, np.full(len(values), np.nan)])
+        return widened(values, min(values.shape[1] + 1, REMEMBERED))
 
     def restarted(self, values: Array, at_first: float = np.nan) -> Array:
         """Forgets the values in each parent's first row."""

@@ -1,13 +1,12 @@
 """Some rows' variables as conditionals read them: as states, or as contrasts."""
 
 import copy
-import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
 import numpy as np
 
-from ihh_er.base.arrays import Array, Rows
+from ihh_er.base.arrays import Array, Rows, spans_of
 from ihh_er.export.plates.scale import Scale
 
 
@@ -47,10 +46,10 @@ class Predictors:
     ) -> None:
         self.values, self.scales, self.size = values, scales, size
         trended = list(scales) if trended is None else trended
-        ends = [0, *itertools.accumulate(len(scales[name].contrasts) for name in trended)]
-        self._spans = dict(zip(trended, map(slice, ends, ends[1:]), strict=True))
+        sizes = [len(scales[name].contrasts) for name in trended]
+        self._spans = dict(zip(trended, spans_of(sizes), strict=True))
         self._positions = dict[tuple[str, ...], Array]()  # in the stack, of each list of names
-        self._stack, self._stacked = np.empty((ends[-1], size), np.float32), set[str]()
+        self._stack, self._stacked = np.empty((sum(sizes), size), np.float32), set[str]()
         self._states: Rows = {}
         self._whole: tuple[Predictors, Array] | None = None
 
@@ -66,10 +65,8 @@ class Predictors:
         """Returns those of any rows with only the named variables, to go on by themselves."""
         other = copy.copy(self)
         other.values, other.size, other._states = LazyRows(self.values, rows, names), len(rows), {}
-        other._stack, other._stacked = (
-            self._stack.take(rows, 1),
-            self._stacked & other.values.keys(),
-        )
+        other._stack = self._stack.take(rows, 1)
+        other._stacked = self._stacked & other.values.keys()
         return other
 
     def states(self, name: str) -> Array:

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ihh_er.base.arrays import Array, Rows, take
-from ihh_er.export.plates.history import History, Labels
+from ihh_er.export.plates.history import History, Labels, widened
 from ihh_er.export.plates.predictors import LazyRows
 from ihh_er.export.plates.rows import places
 from ihh_er.export.plates.trace import Trace
@@ -60,7 +60,7 @@ def turns(
         if len(redone := np.flatnonzero(is_redone[rows])):
             for name in recalled:  # such a row remembers what it did, and not its failed try
                 values, earlier = trace.values[name].copy(), before[name][redone]
-                values[redone] = earlier if values.ndim == 1 else _widened(earlier, values.shape[1])
+                values[redone] = earlier if values.ndim == 1 else widened(earlier, values.shape[1])
                 trace.set(name, values)
         recalled = list(trace.values)[len(context.inherited) :]
         yield rows, trace
@@ -74,8 +74,4 @@ def end_to_end(parts: Sequence[Array]) -> Array:
     """Joins the rows of some turns. The first turns' memories are filled out with blanks."""
     if parts[0].ndim == 1:
         return np.concatenate(parts)
-    return np.concatenate([_widened(x, parts[-1].shape[1]) for x in parts])
-
-
-def _widened(memory: Array, slots: int) -> Array:
-    return np.hstack([memory, np.full((len(memory), slots - memory.shape[1]), np.nan)])
+    return np.concatenate([widened(x, parts[-1].shape[1]) for x in parts])
