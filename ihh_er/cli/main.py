@@ -1,6 +1,7 @@
 """The `ihh-er` command's arguments. Nothing heavy is imported until they are parsed."""
 
 import argparse
+import atexit
 import contextlib
 import gc
 import os
@@ -149,6 +150,7 @@ def main(argv: list[str] | None = None) -> int:
     """Runs one command. Returns 0, or 2 after printing what is wrong with the input."""
     arguments = parser().parse_args(argv)
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # or Python goes through every object again as it ends
 
     from ihh_er.cli import commands
 

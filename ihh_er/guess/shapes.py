@@ -102,7 +102,7 @@ def are_emails(profile: Profile) -> bool:
 
 def are_sexes(labels: Sequence[str], heading: str) -> bool:
     """Whether they are headed so, or are the two usual labels and a few for neither."""
-    folded = set(map(fold, labels))
+    folded = set(map(fold, labels)) if len(labels) <= FEW else set()
     return headings.names_a_sex(heading) or (len(folded) < 6 and any(x <= folded for x in _SEXES))
 
 
@@ -119,9 +119,10 @@ def spelling_matters(profile: Profile) -> bool:
     """
     if profile.distinct == profile.rows > FEW:
         return len(pc.unique(folded_keys(profile.texts))) < len(profile.texts)
-    symbols = profile.texts.filter(parsing.matching(profile.texts, r"^\p{Ll}\p{Lu}\pL?(\PL|$)"))
-    twins = pa.array([text[0].upper() + text[1:] for text in symbols.to_pylist()], pa.string())
-    return bool(pc.is_in(twins, profile.texts).true_count)
+    first, second = (pc.utf8_slice_codeunits(profile.texts, i, i + 1) for i in (0, 1))
+    symbols = profile.texts.filter(pc.and_(pc.utf8_is_lower(first), pc.utf8_is_upper(second)))
+    twins = [x[0].upper() + x[1:] for x in symbols.to_pylist() if not re.match(r"..[^\W\d_]{2}", x)]
+    return bool(pc.is_in(pa.array(twins, pa.string()), profile.texts).true_count)
 
 
 def count_from_one(profile: Profile) -> bool:

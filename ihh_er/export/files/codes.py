@@ -29,7 +29,7 @@ def with_codes(cells: Cells, files: Sequence[OpenFile]) -> Cells:
         codebook = table.dictionary.variable_value_labels.get(name, {}) | codebook
     stored, is_blank = pd.concat(parts, ignore_index=True), np.concatenate(blanks)
     # Of two codes with one label, the commoner comes last, and so is the one that is written.
-    used = stored[~is_blank].value_counts(ascending=True).index.tolist()
+    used = stored[~is_blank].value_counts(ascending=True).index.tolist() if codebook else []
     labels = {codebook[code].strip(): code for code in used if code in codebook}
     storage = replace(cells.spelling.storage, codebook=tuple(codebook.items()))
     if storage.is_text:  # and otherwise the labels only remark on numbers

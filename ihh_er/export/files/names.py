@@ -12,9 +12,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
+from unicodedata import normalize
 
-from ihh_er.base.text import name_key, words_of
-
+_MARKS = re.compile(r"[^\w\n]+")
 _WORD = re.compile(r"[^\W\d_]+(?:['\u2019][^\W\d_]+)?")
 _TITLE = re.compile(r"(?i:dra?|dott|prof|mrs|miss|frau|herr|mme|sra)|Mr|Ms|Sr|Doctor|Nurse|Sister")
 _BESIDE_A_NAME = re.compile(r"(?i)md|rn|np|phd|dds|jr|med|v[ao]n|de[lnr]?|d[aio]s?|l[ae]|bin|al|y")
@@ -47,12 +47,13 @@ def _lists() -> _Lists:
         for title, names in vars(provider).items():
             part = re.search("(first|middle|last)_(romanized_)?names", title)
             if part and isinstance(names, tuple | list | dict):
-                (family if part[1] == "last" else given).update(map(_plain, names))
+                (family if part[1] == "last" else given).update(_plain("\n".join(names)).split())
     return _Lists(given, family, set(English.word_list).union(*English.parts_of_speech.values()))
 
 
 def _plain(word: str) -> str:
-    return word.casefold() if word.isascii() else name_key(words_of(word))
+    """Returns a word, or lines of them, in lower case and without accents or other marks."""
+    return normalize("NFC", _MARKS.sub("", normalize("NFKD", word))).casefold()
 
 
 def _is_known(word: str) -> bool:

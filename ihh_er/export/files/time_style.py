@@ -22,6 +22,7 @@ from ihh_er.tables.cells.times import EXCEL_EPOCH, WEEKDAY
 MICROSECOND = 1e-6
 _STEPS = (DAY, 3600.0, 60.0, 1.0, 1e-3, MICROSECOND)
 _STEP_OF = {"f": MICROSECOND, "S": 1.0, "s": 1.0, "M": 60.0, "H": 3600.0, "I": 3600.0}
+_OF_CALENDAR = {"%Y": pc.year, "%m": pc.month, "%d": pc.day}
 _EXAMPLES = 400  # texts, among which a spelling of one row in a hundred is nearly sure to be
 
 # Each has a group for each of its letters. "?" is a day or a month, whichever order fits.
@@ -147,6 +148,9 @@ class TimeStyle(Struct, frozen=True, omit_defaults=True, tag="time"):
                 return pa.array(days * int(DAY) + microseconds // 10**6).cast(pa.string())
             if token[-1] in "HIMSfpP":
                 return _part_of_clock(token, microseconds)
+            if token in _OF_CALENDAR:  # as strftime would give, but far quicker
+                numbers = _OF_CALENDAR[token](pa.array(distinct_days.astype(np.int32), pa.date32()))
+                return pc.ascii_lpad(numbers.cast(pa.string()), 2, "0").take(day_of)
             if token[-1] == "z":
                 texts = [self.offsets[date.month - 1] for date in dates]
             else:

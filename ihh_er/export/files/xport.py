@@ -98,7 +98,8 @@ def _format(display: str) -> tuple[bytes, int, int]:
 def _cells(variable: StoredColumn, encoding: str) -> Array:
     """A row of bytes for each cell."""
     if variable.is_text:
-        texts = np.array([text.encode(encoding) for text in variable.cells], bytes)
+        positions, distinct = variable.cells.factorize()
+        texts = np.array([text.encode(encoding) for text in distinct], bytes)[positions]
         cells = texts.view(np.uint8).reshape(len(texts), texts.itemsize)
         return np.where(cells, cells, ord(" ")).astype(np.uint8)
     numbers = variable.cells.to_numpy(float)

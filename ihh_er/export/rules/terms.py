@@ -14,7 +14,7 @@ from msgspec import Struct
 from ihh_er.base.arrays import Array
 from ihh_er.export.contents import DAY
 from ihh_er.schema.ranges import power_of_ten
-from ihh_er.tables.cells.times import whole_months
+from ihh_er.tables.cells.times import month_and_day
 
 _FLOAT_ERROR = 1e-9  # relative: far above that of float64, and far below any recorded precision
 _REMEMBERED = 4_096  # expressions, whose names a draw asks for at every row of a long history
@@ -122,7 +122,7 @@ def matches_any(rules: Sequence[Expression], values: Mapping[str, Array]) -> Any
     return functools.reduce(np.logical_or, [_evaluated(x, values) for x in rules], np.False_)
 
 
-def on_grid(values: Array, step: float, rounding: Callable[[Array], Array] = np.round) -> Array:
+def on_grid(values: Array, step: float, rounding: Callable[[Array], Array] = np.rint) -> Array:
     """Rounds values to multiples of a step, as the floats nearest those decimals. 0 is no grid.
 
     >>> on_grid(np.array([0.1 + 0.2, 0.38]), 0.1, np.floor).tolist()
@@ -131,7 +131,8 @@ def on_grid(values: Array, step: float, rounding: Callable[[Array], Array] = np.
     if not step:
         return values
     per_unit = _per_unit(float(step))
-    return np.round(rounding(np.round(values / step, 6)) * step * per_unit) / per_unit + 0.0
+    ticks = rounding(np.rint(values / step * 1e6) / 1e6)
+    return np.rint(ticks * step * per_unit) / per_unit + 0.0
 
 
 _per_unit = functools.lru_cache(power_of_ten)
@@ -163,15 +164,10 @@ def _days(times: Array) -> Array:
     return np.floor(times / DAY)
 
 
-def _month_and_day(times: Array) -> tuple[Array, Array]:
-    """Returns the months since 1970, and the day of the month."""
-    months = whole_months(_days(times))
-    first_day = np.nan_to_num(months).astype(np.int64).astype("datetime64[M]")
-    return months, _days(times) - first_day.astype("datetime64[D]").astype(np.int64) + 1
-
-
 def _completed_years(start: Array, end: Array) -> Array:
-    (first_month, first_day), (last_month, last_day) = map(_month_and_day, (start, end))
+    (first_month, first_day), (last_month, last_day) = (
+        month_and_day(_days(x)) for x in (start, end)
+    )
     return np.floor((last_month - first_month - (last_day < first_day)) / 12)
 
 
@@ -195,7 +191,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "and": lambda *parts: functools.reduce(np.logical_and, parts),
     "or": lambda *parts: functools.reduce(np.logical_or, parts),
     "not": np.logical_not,
-    "in": lambda a, *choices: (np.asarray(a)[..., None] == choices).any(-1),
+    "in": lambda a, *choices: functools.reduce(np.logical_or, (a == x for x in choices)),
     "blank": np.isnan,
     "abs": np.abs,
     "logarithm": lambda a: _finite(np.log(a)),
@@ -208,9 +204,9 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "time of day": lambda time: time - _days(time) * DAY,
     "hour": lambda time: np.floor((time - _days(time) * DAY) / 3600),
     "weekday": lambda time: (_days(time) + _THURSDAY) % 7,
-    "day": lambda time: _month_and_day(time)[1],
-    "month": lambda time: whole_months(_days(time)) % 12 + 1,
-    "year": lambda time: whole_months(_days(time)) // 12 + 1970,
+    "day": lambda time: month_and_day(_days(time))[1],
+    "month": lambda time: month_and_day(_days(time))[0] % 12 + 1,
+    "year": lambda time: month_and_day(_days(time))[0] // 12 + 1970,
     "days": lambda start, end: _days(end) - _days(start),
     "years": _completed_years,
 }

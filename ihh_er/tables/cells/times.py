@@ -42,6 +42,9 @@ _DAY_FIRST, _MONTH_FIRST = ("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y")
 _LAST_CLOCK = 2400  # a smaller number is a time of day or a year, unless the `kind` is "time"
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_WEEKDAY = _EPOCH.weekday()
+_CYCLE = 4_800  # months, after which the calendar repeats
+_MONTH_STARTS = np.arange(_CYCLE + 1).astype("datetime64[M]").astype("datetime64[D]").astype(int)
+_MONTH_OF_DAY = np.arange(_CYCLE).repeat(np.diff(_MONTH_STARTS))
 EXCEL_EPOCH, _EXCEL_END = 25_569, 73_051  # Excel's numbers for 1970-01-01 and 2100-01-01
 
 
@@ -72,7 +75,7 @@ class CalendarTimes(NamedTuple):
             case "weekday":
                 return (self.part("day") + _EPOCH_WEEKDAY) % 7
             case "month":
-                return whole_months(self.part("day")) % 12
+                return month_and_day(self.part("day"))[0] % 12
             case "hour":
                 return self.part("clock") // 60
             case "clock":
@@ -196,17 +199,22 @@ def _as_timestamps(cells: pa.Array) -> pa.Array:
     return cells.cast(pa.timestamp("s")) if pa.types.is_date(cells.type) else cells
 
 
-def whole_months(days: Array) -> Array:
-    """Since 1970, as the days are."""
-    months = np.nan_to_num(days).astype("datetime64[D]").astype("datetime64[M]").astype(int)
-    return np.where(np.isnan(days), np.nan, months)
+def month_and_day(days: Array) -> tuple[Array, Array]:
+    """Returns the months since 1970 and the day of the month, from days since 1970 or NaN.
+
+    >>> [x.tolist() for x in month_and_day(np.array([-1.0, 59]))]
+    [[-1.0, 2.0], [31.0, 1.0]]
+    """
+    cycles = np.floor(days / _MONTH_STARTS[-1])
+    day = days - cycles * _MONTH_STARTS[-1]
+    month = _MONTH_OF_DAY.take(np.fmax(day, 0).astype(np.intp), mode="clip")
+    return cycles * _CYCLE + month, day - _MONTH_STARTS.take(month) + 1
 
 
 def _calendar_position(days: Array) -> Array:
     """Months since 1970, with a fraction that is the same on the same day of any month."""
-    months = whole_months(days)
-    first_days = np.nan_to_num(months).astype("datetime64[M]").astype("datetime64[D]").astype(int)
-    return months + (days - first_days) / 32
+    months, day = month_and_day(days)
+    return months + (day - 1) / 32
 
 
 def _clock(texts: pa.Array) -> tuple[Array, Array]:
