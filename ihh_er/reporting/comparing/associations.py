@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.special import ndtr, ndtri
 
 from ihh_er.base.arrays import Array
@@ -124,9 +123,9 @@ def _least_squares(x: Array, y: Array, people: Array) -> tuple[Array, Array]:
     x = x.astype(float)
     inverse = np.linalg.inv(x.T @ x + np.eye(x.shape[1]))
     coefficients = inverse @ x.T @ y
-    residuals, rows = y - x @ coefficients, np.arange(len(y))
-    by_person = sparse.csr_array((residuals, (people, rows)), (people.max(initial=0) + 1, len(y)))
-    robust = ((by_person @ x @ inverse) ** 2).sum(0)
+    residuals = y - x @ coefficients
+    by_person = np.array([np.bincount(people, residuals * column) for column in x.T])
+    robust = ((inverse @ by_person) ** 2).sum(1)
     usual = np.diag(inverse) * (residuals @ residuals + 1) / (len(y) + 1)
     return coefficients, np.sqrt(np.maximum(robust, usual))
 

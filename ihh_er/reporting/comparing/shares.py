@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 from scipy.special import ndtr
 
 from ihh_er.base.arrays import Array
+from ihh_er.base.cases import count
 from ihh_er.export.gate import Gate
 from ihh_er.reporting.comparing.sides import Card, Difference, Sides, Variable
 
@@ -29,7 +29,8 @@ def groups_of(variable: Variable, sides: Sides) -> tuple[list[str], Array]:
     They are its commonest labels and the rest, or ranges of its numbers. The last is the blanks.
     """
     is_known = ~np.isnan(variable.values)
-    known = sides._replace(variables=[variable]).take(np.flatnonzero(is_known))
+    known = sides._replace(variables=[variable])
+    known = known if is_known.all() else known.take(np.flatnonzero(is_known))
     names, groups = (_by_label if variable.labels else _by_range)(known.variables[0], known)
     codes = np.full(len(is_known), len(names))
     codes[is_known] = groups
@@ -156,9 +157,9 @@ class BucketCounts(NamedTuple):
         """Yields the real and then the synthetic counts, from each row's group among `size`."""
         for codes, people in zip(sides.split(groups), sides.split(sides.people), strict=True):
             shape, rows = (people.max(initial=0) + 1, size), max(len(codes), 1)
-            counts = sparse.csr_array((np.ones(len(codes)), (people, codes)), shape)  # by person
-            sizes, share = counts.sum(1), counts.sum(0) / rows
-            squares = (counts**2).sum(0) - 2 * share * (sizes @ counts) + share**2 * (sizes @ sizes)
+            counts = count([people, codes], shape).astype(float)
+            share = counts.sum(0) / rows
+            squares = np.sum((counts - np.outer(counts.sum(1), share)) ** 2, 0)
             effects = np.maximum(squares / np.maximum(rows * share * (1 - share), 0.5), 1)
             yield cls(rows, share, (counts > 0).sum(0), effects)
 

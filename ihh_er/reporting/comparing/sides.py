@@ -57,7 +57,7 @@ class Sides(NamedTuple):
 
     def split(self, values: Array) -> list[Array]:
         """The real and the synthetic part of an array whose last axis is the rows."""
-        return np.split(values, [self.real_rows], axis=-1)
+        return [values[..., : self.real_rows], values[..., self.real_rows :]]
 
     @property
     def gate(self) -> Gate:

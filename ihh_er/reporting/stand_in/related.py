@@ -54,7 +54,15 @@ def _commonest(column: Variable, rows: Sides, most: int) -> list[int]:
 
 def _key_of(number: Variable, columns: Sequence[Variable], rows: Sides) -> Variable | None:
     """Returns the column of labels that sets a number's scale in the real rows, if one does."""
-    ranks = pd.Series(rows.real(number.values)).rank()
-    explained = {x: ranks.groupby(rows.real(x.values)).transform("mean").var() for x in columns}
-    keys = (x for x in columns if explained[x] > _SETS_THE_SCALE * ranks.var())
+    ranks = pd.Series(rows.real(number.values)).rank().to_numpy()
+
+    def variance_of_means(labels: Array) -> float:
+        is_used = ~np.isnan(ranks + labels)
+        codes = labels[is_used].astype(int)
+        means = np.bincount(codes, ranks[is_used]) / np.bincount(codes).clip(1)
+        return means[codes].var() if len(codes) else 0.0
+
+    explained = {x: variance_of_means(rows.real(x.values)) for x in columns}
+    whole = variance_of_means(np.arange(len(ranks), dtype=float))
+    keys = (x for x in columns if explained[x] > _SETS_THE_SCALE * whole)
     return max(keys, key=explained.__getitem__, default=None)
