@@ -182,6 +182,8 @@ class Fit:
 
     def with_parents(self, parents: Sequence[str]) -> "Fit":
         """Before it has any other term."""
+        if tuple(parents) == self.parents:
+            return self
         return self.with_design(Design(tuple(self.task.features[x] for x in parents)), parents)
 
     def with_design(self, design: Design, parents: Sequence[str] | None = None) -> "Fit":
@@ -192,8 +194,9 @@ class Fit:
         parents = self.parents if parents is None else tuple(parents)
         position = {term: i for i, term in enumerate(_terms(self.design, self.parents))}
         before = [position.get(term, -1) for term in _terms(design, parents)]
-        weights = np.pad(self.at.weights, ((0, 1), (0, 0)))[before]
-        scales = np.pad(self.scales, ((0, 1), (0, 0)), constant_values=1)[before]
+        is_new = np.array(before)[:, None] < 0
+        weights = np.where(is_new, 0, self.at.weights[before])
+        scales = np.where(is_new, 1, self.scales[before])
         means, added = design.exception_priors[:, len(self.exception_sd) :]
         exceptions = np.append(self.at.exceptions, means)
         at = Coefficients(self.classes.split(self.at.intercepts), weights, exceptions)
@@ -248,7 +251,7 @@ def _likelihood(
         groups, group_of = distinct({name: cases.rows[name] for name in parents})
     psi = DesignMatrix(design, list(groups.values()), len(phi))
     in_cells = group_of, classes.of_state[cases.rows[task.name]]
-    outcomes = sparse.csr_array((cases.each, in_cells), (psi.size, len(phi)))
+    outcomes = sparse.coo_array((cases.each, in_cells), (psi.size, len(phi)))
     cells = {
         parent: matrix[(np.arange(0, matrix.shape[0], k)[:, None] + classes.examples).ravel()]
         for parent, matrix in design.exception_cells(k).items()

@@ -11,12 +11,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.linalg import lapack
 
 from ihh_er.base.arrays import Array, slices
+from ihh_er.base.cases import count
 from ihh_er.regression.design import Design
-from ihh_er.regression.model import REACH, Coefficients, Laplace, one_hot
+from ihh_er.regression.model import REACH, Coefficients, Laplace, indicators
 
 _IN_CACHE = 1 << 18  # logits at once: a megabyte of float32
 _IN_FLOAT64 = 50_000  # logits in all; a larger fit is in float32, which is twice as quick
@@ -79,14 +80,14 @@ class DesignMatrix:
             is_set[:, 1 + len(sources) :] = design.holding(sources)
             cells, ends[1:] = columns[is_set], is_set.sum(1).cumsum()
         ones: Array = np.ones(len(cells), self.dtype)
-        indicators = sparse.csr_array((ones, cells, ends), (n, self.width))
-        return Run(part, indicators, indicators.T)
+        z = sparse.csr_array((ones, cells, ends), (n, self.width))
+        return Run(part, z, z.T)
 
     def in_state(self, parent: int, run: Run) -> sparse.csc_array:
         """Shape (a parent's states, the run's groups)."""
         if (key := (parent, run.part.start)) not in self._in_state:
             states, size = self.groups[parent][run.part], self.design.parents[parent].states
-            self._in_state[key] = one_hot(states, size, np.ones(len(states), self.dtype)).T
+            self._in_state[key] = indicators([states], [size])
         return self._in_state[key]
 
     def effects(self, weights: Array) -> Array:
@@ -148,27 +149,31 @@ class Likelihood:
         self,
         psi: DesignMatrix,
         phi: Array,
-        outcomes: sparse.csr_array,
+        outcomes: sparse.sparray,
         cells: Mapping[int, sparse.csr_array],
         is_first: bool = True,
     ) -> None:
-        self.psi, self.outcomes, self._cells, self._is_first = psi, outcomes, cells, is_first
+        self.psi, self._cells, self._is_first = psi, cells, is_first
+        self.outcomes = outcomes = outcomes.tocoo()
         self.phi: Array = phi.astype(psi.dtype)
         self._ones: Array = np.ones(len(phi), psi.dtype)
-        totals, counts = outcomes.sum(1), outcomes.sum(0)
+        (group, state), rows = outcomes.coords, outcomes.data
+        totals, counts = np.bincount(group, rows, psi.size), np.bincount(state, rows, len(phi))
         is_unseen = (counts < 1e-9) & is_first
         extra = is_unseen / max(is_unseen.sum(), 2)
         shares = totals / totals.sum() if totals.any() else np.full(len(totals), 1 / len(totals))
         self.counts = counts + extra
         self.totals = (totals + shares * extra.sum()).astype(psi.dtype)
-        self.observed = outcomes.astype(psi.dtype) @ self.phi
+        self.observed = (outcomes @ phi).reshape(psi.size, -1).astype(psi.dtype, copy=False)
         for run in psi.runs if is_unseen.any() else ():
             self.observed[run.part] += np.outer(shares[run.part], extra @ phi)
         self._in_exceptions = np.zeros(len(psi.design.exceptions))
-        for parent, matrix in cells.items():
-            by_state = one_hot(psi.groups[parent], psi.design.parents[parent].states).T
-            table = (by_state @ outcomes).toarray() + np.outer(by_state @ shares, extra)
-            self._in_exceptions += table.ravel() @ matrix
+        self._cells_transposed = {parent: matrix.T for parent, matrix in cells.items()}
+        for parent in cells:
+            of_group, size = psi.groups[parent], psi.design.parents[parent].states
+            table = count([of_group[group], state], (size, len(phi)), rows)
+            table += np.outer(np.bincount(of_group, shares, size), extra)
+            self._in_exceptions += self._cells_transposed[parent] @ table.ravel()
         self._sketches: dict[int, Likelihood] = {}
         self._held: tuple[bytes, list[_Softmax]] = b"", []
         self._latest: tuple[bytes, Evaluation] | None = None
@@ -185,7 +190,7 @@ class Likelihood:
             rarity = self.psi.rarity(self.totals) + self.outcomes @ (1 / (self.counts + 1e-9))
             chance = np.minimum(size / 2 * sum(x / x.sum() for x in (rarity, self.totals)), 1)
             picked = np.flatnonzero(np.random.default_rng(0).random(len(chance)) < chance)
-            outcomes = sparse.diags_array(1 / chance[picked]) @ self.outcomes[picked]
+            outcomes = sparse.diags_array(1 / chance[picked]) @ self.outcomes.tocsr()[picked]
             self._sketches[size] = Likelihood(
                 self.psi.take(picked), self.phi, outcomes, self._cells, self._is_first
             )
@@ -240,7 +245,7 @@ class Likelihood:
             np.divide(mass @ self.phi, total[:, None], out=means[run.part])
             sums += run.transposed @ (observed - rows[:, None] * means[run.part])
             self._add_to(tables, softmax)
-        in_exceptions = sum(x.ravel() @ self._cells[parent] for parent, x in tables.items())
+        in_exceptions = sum(self._cells_transposed[i] @ x.ravel() for i, x in tables.items())
         parts = self.counts - margin, self.psi.slopes(sums), self._in_exceptions - in_exceptions
         return Evaluation(value, Coefficients(*parts), tables, margin, means)
 
@@ -264,9 +269,15 @@ class Likelihood:
         """The curvature along each exception, with the groups of one state taken to be alike."""
         information = np.zeros(len(at.exceptions))
         for parent, table in self.evaluate(at).tables.items() if self._cells else ():
-            states = np.arange(table.size) // table.shape[1]
-            inside = one_hot(states, len(table), table.ravel()).T @ self._cells[parent]
-            information += inside.sum(0) - (1 / (table.sum(1) + 1e-300)) @ (inside * inside)
+            cells, size = self._cells[parent], len(information)
+            cell = np.arange(table.size).repeat(np.diff(cells.indptr))
+            pairs, pair = np.unique(
+                cell // table.shape[1] * size + cells.indices, return_inverse=True
+            )
+            (state, term), inside = np.divmod(pairs, size), np.bincount(pair, table.take(cell))
+            information += np.bincount(
+                term, inside - inside**2 / (table.sum(1) + 1e-300)[state], size
+            )
         return np.maximum(information, 0)
 
     def means_of(self, at: Coefficients, values: Array) -> Array:
@@ -358,7 +369,7 @@ class Likelihood:
 def inverse_root(hessian: Array, prior_sd: Array) -> Array:
     """The upper triangular R for which R Rᵀ is the posterior covariance."""
     precision = hessian + np.diag(prior_sd**-2 + 1e-11 * hessian.diagonal().max())
-    return lapack.dtrtri(linalg.cholesky(precision, check_finite=False))[0]
+    return lapack.dtrtri(np.linalg.cholesky(precision).T)[0]
 
 
 def uncorrelated(covariance: Array, prior_sd: Array) -> tuple[Array, Array]:

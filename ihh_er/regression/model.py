@@ -118,7 +118,9 @@ class LogLinear(ArrayValue):
 
         Leading axes of the coefficients, as of draws or of a plate, broadcast against the parents.
         """
-        intercepts, weights, _ = (xp.asarray(x, dtype) for x in coefficients or self.coefficients)
+        intercepts, weights = (
+            xp.asarray(x, dtype) for x in (coefficients or self.coefficients)[:2]
+        )
         phi = self.child.as_child
         if coefficients is None and dtype is np.float32:
             phi, effects = self._smooth_in_float32

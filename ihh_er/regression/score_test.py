@@ -109,11 +109,11 @@ class ScoreTest:
         return _AllColumns(self._features, in_class, self._cases.each)
 
     def shortlist(self, residuals: Residuals, names: Sequence[str], most: int) -> list[str]:
-        """The most promising as one more parent, were all features uncorrelated."""
+        """The most promising as one more parent, were all features uncorrelated. None may be."""
         if len(names) <= most:
             return list(names)
         promise = self._everything.promise(residuals)
-        best = set(sorted(names, key=lambda name: -promise[name])[:most])
+        best = set(sorted(filter(promise.get, names), key=lambda name: -promise[name])[:most])
         return [name for name in names if name in best]
 
     def support(self, residuals: Residuals, weights: Mapping[str, Array]) -> dict[str, float]:

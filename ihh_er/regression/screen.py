@@ -130,6 +130,11 @@ class Screen:
         x = np.concatenate([self._contrasts[name] for name in names])
         residuals = task.child.contrasts[task.cases.rows[task.name]] - prediction.contrasts
         weights, bests = task.cases.each, []
+        price = math.log(task.cases.total) / 2 + math.log(
+            is_tried.sum() * residuals.shape[1]
+        )  # BIC
+        # A pair that could pay that in all rows shows at least a quarter of it in the ranked ones.
+        least = price / 2 * task.design_effect * min(len(self._ranked) / len(some), 1)
 
         @functools.cache
         def values(term: int) -> Array:
@@ -138,16 +143,15 @@ class Screen:
 
         for residual in residuals.T:
             promise = _promise_of_pairs(x, (weights * residual)[self._ranked], len(is_tried))
-            best = np.argpartition(-(promise * is_tried).ravel(), min(_TESTED, is_tried.sum()) - 1)
-            pairs = [divmod(i, len(x)) for i in best[:_TESTED].tolist() if is_tried.flat[i]]
+            best = np.flatnonzero((promise > least) & is_tried)
+            best = best[np.argsort(-promise.take(best))[:_TESTED]]
+            pairs = [divmod(i, len(x)) for i in best.tolist()]
             if not pairs:
                 continue
             products = np.array([values(i) * values(j) for i, j in pairs]) * residual[some]
             z_squared = (products @ weights[some]) ** 2 / (products**2 @ weights[some] + 1e-9)
             bests.append((float(z_squared.max()), pairs[z_squared.argmax()]))
         z_squared, pair = max(bests, default=(0, ()))
-        tried = is_tried.sum() * residuals.shape[1]
-        price = math.log(task.cases.total) / 2 + math.log(tried)  # by BIC
         absent_ones = [terms[i][0] for i in pair if owner[i] < len(absent)]
         return absent_ones, z_squared / task.design_effect / 2 - price
 
@@ -159,11 +163,10 @@ def _promise_of_pairs(x: Array, residual: Array, first: int) -> Array:
     labels that meet by chance do not lead.
     """
     residual = residual.astype(np.float32)
-    scores = np.zeros((len(x), len(x)), np.float32)
-    for sign in (1, -1):  # a matrix times its own transpose takes half the work
-        rows = np.flatnonzero(sign * residual > 0)
-        scaled = x.take(rows, 1) * np.sqrt(np.abs(residual[rows]))
-        scores += sign * (scaled @ scaled.T)
+    # A matrix times its own transpose takes half the work.
+    scaled = x * np.sqrt(np.abs(residual))
+    above, below = (scaled.compress(side, 1) for side in (residual > 0, residual < 0))
+    scores = above @ above.T - below @ below.T
     squares = residual**2 + 1e-12
     each = x**2 @ squares
     return scores[:first] ** 2 / (np.outer(each[:first], each / squares.sum()) + 4 * squares.max())

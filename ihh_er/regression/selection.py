@@ -12,7 +12,7 @@ from ihh_er.regression.score_test import Residuals, Scores, ScoreTest
 from ihh_er.regression.screen import Prediction, Screen
 
 _PER_ROUND = 4  # parents that are added before the regression is fitted again
-_SHORTLIST = 5 * _PER_ROUND  # candidates of one round, which get the exact test
+_SHORTLIST = 3 * _PER_ROUND  # candidates of one round, which get the exact test
 _ROUGHLY = Effort(rounds=1, tolerance=1.0)  # a score test corrects for what is left, to first order
 
 
@@ -33,7 +33,8 @@ def next_parents(
     room, chosen = min(most, allowed.most - len(present)), dict[str, float]()
     if not left or room < 1:
         return chosen
-    left = test.shortlist(residuals, left, _SHORTLIST)
+    if not (left := test.shortlist(residuals, left, _SHORTLIST)):
+        return chosen
     scores = Scores(test, residuals, present, left)
     while left and len(chosen) < room:
         factors = scores.log_factors(left)

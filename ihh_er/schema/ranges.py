@@ -55,7 +55,7 @@ class Ranges(ArrayValue):
             and self.state.dtype.kind == "i"
             and self.low.shape == self.high.shape == self.rows.shape == self.state.shape
             and self.state[:1].tolist() == [0]
-            and np.isin(np.diff(self.state), (0, 1)).all()
+            and {*np.diff(self.state).tolist()} <= {0, 1}
             and (self.low <= self.high).all()
             and (self.high[:-1] < self.low[1:]).all()
             and (self.rows > 0).all()
