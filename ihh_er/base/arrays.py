@@ -78,6 +78,18 @@ def distinct(rows: Mapping[str, Array]) -> tuple[Rows, Array]:
     return take(rows, example), position
 
 
+def without_twins(rows: Mapping[str, Array]) -> Rows:
+    """Returns the columns that are not the same as an earlier one.
+
+    >>> list(without_twins({"a": np.zeros(2), "b": np.ones(2), "c": np.zeros(2)}))
+    ['a', 'b']
+    """
+    firsts = dict[int, str]()
+    for name, values in rows.items():
+        firsts.setdefault(hash(values.tobytes()), name)
+    return {name: rows[name] for name in firsts.values()}
+
+
 class ArrayValue:
     """Base of frozen dataclasses that hold arrays: read-only, and equal by content."""
 

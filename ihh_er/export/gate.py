@@ -17,7 +17,7 @@ from ihh_er.base.arrays import Array
 from ihh_er.schema.grid import grid_value
 
 _MOST_CELLS = 1 << 23  # of masks at once, which take 64 MB as numbers
-_CELLS_PER_ROW = 16  # up to which a table of groups by people is quicker than hashing their pairs
+_CELLS_PER_ROW = 64  # up to which a table of groups by people is quicker than hashing their pairs
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,10 @@ class Gate:
     @cached_property
     def _owners(self) -> Array:
         """The people, numbered without gaps."""
-        return pd.factorize(self.people)[0]
+        steps = self.people[1:] - self.people[:-1]
+        if not len(steps) or steps.min() < 0:  # most rows are in order, which is far quicker
+            return pd.factorize(self.people)[0]
+        return np.concatenate([[0], (steps > 0).cumsum()])
 
     @cached_property
     def size(self) -> int:
@@ -56,6 +59,12 @@ class Gate:
     def rows_each(self) -> float:
         """The rows of the average person. Evidence in rows, over this, is evidence in people."""
         return max(len(self.people), 1) / max(self.size, 1)
+
+    @cached_property
+    def most_failing(self) -> int:
+        """The most rows that can fail the gate: all of those of one person too few."""
+        longest = np.sort(np.bincount(self._owners))[::-1]
+        return int(longest @ ~self.admits(np.arange(self.size) + 1))
 
     def design_effect(self, values: Array) -> float:
         """How many rows make one witness, for centred values of shape (any, rows).
@@ -76,12 +85,13 @@ class Gate:
             return np.bincount(pd.unique(pairs) // self.size, minlength=size + 1)[1:]
         is_held = np.zeros((size + 1, self.size), bool)
         is_held.ravel()[pairs] = True
-        return is_held[1:].sum(1)
+        return np.bitwise_count(np.packbits(is_held[1:], 1)).sum(1, int)
 
     def passes(self, is_among: Array | None = None) -> bool:
         """Whether the marked rows, or all of them, are those of enough people."""
-        owners = self._owners if is_among is None else self._owners[is_among]
-        return bool(self.admits(int(np.count_nonzero(np.bincount(owners)))))
+        if is_among is None:
+            return bool(self.admits(self.size))
+        return bool(self.admits(np.count_nonzero(np.bincount(self._owners.compress(is_among)))))
 
     def passes_each(self, groups: Array, size: int) -> Array:
         """The same for each of `size` groups of rows, numbered as in `holders`."""
@@ -138,9 +148,14 @@ class Gate:
         rows = np.append(ones @ masks, size - ones @ masks)
         if self.size == size:
             return rows, rows
-        by_person = sparse.csc_array((ones, self._owners, np.arange(size + 1)), (self.size, size))
-        own, every = by_person @ masks, by_person @ ones
+        own, every = self._by_person @ masks, np.bincount(self._owners)
         return rows, np.append((own > 0).sum(0), (own < every[:, None]).sum(0))
+
+    @cached_property
+    def _by_person(self) -> sparse.csc_array:
+        size = len(self.people)
+        cells = np.ones(size, np.float32), self._owners, np.arange(size + 1)
+        return sparse.csc_array(cells, (self.size, size))
 
     def reach(self, values: Array) -> tuple[float, float]:
         """The least and the greatest value that enough people reach. With too few they cross.

@@ -1,7 +1,7 @@
 """What a sparse regression leaves out: weak effects, and the shape of a value drawn as a change."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from ihh_er.regression.likelihood import inverse_root
 # rows for each weight, or two events if the child is a label, so no rare case is learned by heart.
 # On generated tables of 300 rows, less would leave the stand-in nearer to the real rows.
 _PRIOR_ROWS, _ROWS_PER_WEIGHT = 400, 2
+_OF_A_HINT = 10  # times that sd, which leaves a prior that is worth a few rows
 _STEPS, _TOLERANCE, _CURVATURE_ROWS = 6, 0.3, 4_000
 _COARSE_CELLS, _MOST_CELLS, _SCALINGS = (6, 32), 4_096, 5
 _MOST_LOGIT = 20
@@ -47,7 +48,7 @@ class TrainingRows(NamedTuple):
 def with_trend(
     conditional: Conditional,
     rows: TrainingRows,
-    parents: tuple[str, ...],
+    parents: Mapping[str, bool],
     allowed: Array | None,
     excess: Array,
 ) -> Conditional:
@@ -58,6 +59,7 @@ def with_trend(
     avoids it again, so they give back to each state the share that this would cost it.
 
     Args:
+        parents: Whether each was made for this part, and so may well have more than a weak effect.
         allowed: Shape (rows, states), or None if all are.
         excess: The rows in each state, less those that the scale expects.
     """
@@ -74,17 +76,19 @@ def with_trend(
     masses, factors = _balanced(masses, wanted, 2 * _SCALINGS)
     intercepts += factors
     if parents:
-        x = rows.known.contrasts(parents)
+        x = rows.known.contrasts(tuple(parents))
         centre = x.mean(1)
         x = np.vstack([np.ones_like(x[:1]), x - centre[:, None]])
         is_free = rows.gate.passes_pairs(scale.contrasts.T[rows.states] > 0, x.T > 0)
-        weights, masses = _ridge(scale, masses, x, rows.states, is_free)
+        widths = [len(rows.known.scales[name].contrasts) for name in parents]
+        sds = np.where(np.repeat(list(parents.values()), widths), _OF_A_HINT, 1)
+        weights, masses = _ridge(scale, masses, x, rows.states, is_free, sds)
         intercepts += _balanced(masses, wanted, 2)[1]
         intercepts += (weights[:, 0] - weights[:, 1:] @ centre) @ scale.contrasts
     if regression:  # whose own would still show the rows' shares
         regression = replace(regression, intercepts=rounded(regression.intercepts + intercepts, 5))
         intercepts = np.zeros(1)
-    trend = Trend(parents, rounded(intercepts, 5), rounded(weights[:, 1:], 4))
+    trend = Trend(tuple(parents), rounded(intercepts, 5), rounded(weights[:, 1:], 4))
     return replace(conditional, regression=regression, trend=trend)
 
 
@@ -99,15 +103,18 @@ def _balanced(masses: Array, counts: Array, scalings: int) -> tuple[Array, Array
 
 
 def _ridge(
-    scale: Scale, masses: Array, x: Array, states: Array, is_free: Array
+    scale: Scale, masses: Array, x: Array, states: Array, is_free: Array, sds: Array
 ) -> tuple[Array, Array]:
-    """Returns the weights, as (the child's contrasts, those of x), and the tilted probabilities."""
+    """Returns the weights, as (the child's contrasts, those of x), and the tilted probabilities.
+
+    The first row of x is constant. `sds` are those of the others' priors, as against the usual one.
+    """
     contrasts, rows = scale.contrasts, x.shape[1]
     variances = (contrasts**2 @ masses - (contrasts @ masses) ** 2).clip(0)
     # In these units a row of a rare label is a fraction of an event, and a number's row is whole.
     worth = contrasts.max(1) ** 2 if scale.is_label else variances.mean(1)
     worth = _ROWS_PER_WEIGHT * len(x) * worth + _PRIOR_ROWS * variances.mean(1)
-    precision = np.outer(worth, np.arange(len(x)) > 0) + 1e-3
+    precision = np.outer(worth, np.append(0, sds**-2.0)) + 1e-3
     is_free = is_free | (np.arange(len(x)) == 0)
     precision[~is_free] = _FIXED * rows
     some = slice(None, None, -(-rows // _CURVATURE_ROWS))

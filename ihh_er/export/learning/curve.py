@@ -7,7 +7,7 @@ of Scargle and others (2013).
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import exprel, xlogy
+from scipy.special import exprel
 
 from ihh_er.base.arrays import Array
 from ihh_er.export.gate import Gate
@@ -19,6 +19,8 @@ _EM_ROUNDS = 30
 # How far the log density may rise across one block, and where the block's mean then lies.
 _SLOPES = np.linspace(-8, 8, 160)
 _MEANS = 1 / -np.expm1(-_SLOPES) - 1 / _SLOPES
+# The nats that a row gains from the best slope, for means at even steps from 0 to 1.
+_GAINS = np.max(np.outer(np.linspace(0, 1, 2_001), _SLOPES) - np.log(exprel(_SLOPES)), 1)
 
 
 class Pull(NamedTuple):
@@ -39,15 +41,17 @@ class Pull(NamedTuple):
         people = np.minimum(people, np.sort(people)[-3:][0])
         best, score = cls(np.ones(1), np.ones(1)), 0.0
         for unit in units:
-            if people @ (ticks % unit == 0) <= people.sum() / unit + price:
+            by_chance = best.shares @ (np.gcd(best.units.astype(int), int(unit)) / unit)
+            if people @ (ticks % unit == 0) <= people.sum() * by_chance + price:
                 continue
             tried = np.append(best.units, unit)
             kinds = (ticks[:, None] % tried == 0) @ 2 ** np.arange(len(tried))
             counts = np.bincount(kinds, people)
             pulls = tried * (np.flatnonzero(counts)[:, None] >> np.arange(len(tried)) & 1)
             counts, shares = counts[counts > 0], np.append(best.shares, 1 / len(tried))
+            weighted = pulls.T * counts / counts.sum()
             for _ in range(_EM_ROUNDS):
-                shares = shares * (counts / (pulls @ shares) @ pulls) / counts.sum()
+                shares = shares * weighted.dot(1 / pulls.dot(shares))
             if (gain := counts @ np.log(pulls @ shares)) > score + price:
                 best, score = cls(tried, shares), gain
         return best
@@ -90,18 +94,22 @@ class Curve(NamedTuple):
         Each is empty, or passes the gate by its real ticks, which are those that were not folded.
         """
         cuts = _round_cuts(ticks, ends, round(2 * gate.min_people * gate.rows_each))
+        cell = cuts.searchsorted(ticks, "right") - 1
+        # No block gains by ending in the middle of a gap.
+        cuts = cuts[np.bincount(np.concatenate([[0, len(cuts) - 1], cell, cell + 1])) > 0]
         cell, size = cuts.searchsorted(ticks, "right") - 1, len(cuts) - 1
-        along = pull.under(cuts) - pull.under(cuts[:1])
-        middles = pull.under(ticks) + pull.at(ticks) / 2 - pull.under(cuts[:1])
+        along = pull.under(cuts)
+        middles = pull.under(ticks) + pull.at(ticks) / 2 - along[0]
+        along -= along[0]
         totals = (np.append(0, np.bincount(cell, x, size).cumsum()) for x in (None, middles))
         rows, sums, widths = (x - x[:, None] for x in (*totals, along))  # of cells i up to j
         rows, widths = rows.clip(0), widths.clip(1e-9)
 
         people, price = rows / gate.rows_each, np.log(gate.size) / 2
         means = ((sums / rows.clip(1) - along[:, None]) / widths).clip(0, 1)
-        slopes = np.interp(means, _MEANS, _SLOPES)
-        of_slopes = people * (slopes * means - np.log(exprel(slopes))) - price
-        scores = xlogy(people, rows / widths) + of_slopes.clip(0) - 2 * price  # its end and height
+        of_slopes = people * _GAINS.take(np.rint(means * (len(_GAINS) - 1)).astype(int)) - price
+        heights = np.log(rows.clip(1) / widths)
+        scores = people * heights + of_slopes.clip(0) - 2 * price  # for its end and its height
         is_allowed = gate.take(is_real).passes_runs(cell[is_real], size) | (rows == 0)
         is_allowed[0, -1] = True
         scores[~is_allowed] = -np.inf
@@ -109,13 +117,15 @@ class Curve(NamedTuple):
         best, starts = np.zeros(size + 1), np.zeros(size + 1, int)
         for stop in range(1, size + 1):
             options = best[:stop] + scores[:stop, stop]
-            starts[stop], best[stop] = options.argmax(), options.max()
+            starts[stop] = start = options.argmax()
+            best[stop] = options[start]
         path = [size]
         while path[0]:
             path.insert(0, starts[path[0]])
         blocks = path[:-1], path[1:]
         counts = np.where(rows[blocks] > 0, gate.rounded(rows[blocks]), 0)
-        return cls(cuts[path], counts, (slopes * (of_slopes > 0))[blocks].round(2), pull)
+        slopes = np.interp(means[blocks], _MEANS, _SLOPES) * (of_slopes[blocks] > 0)
+        return cls(cuts[path], counts, slopes.round(2), pull)
 
     def rows_under(self, ticks: Array) -> Array:
         block = (self.edges.searchsorted(ticks, "right") - 1).clip(max=len(self.rows) - 1)

@@ -7,19 +7,22 @@ from collections.abc import Callable, Collection
 import numpy as np
 from msgspec.structs import replace
 
-from ihh_er.base.arrays import Array, subsample
+from ihh_er.base.arrays import Array, subsample, without_twins
 from ihh_er.base.threads import for_each_column
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.corrections import TrainingRows, candidates_of, tilts_of, with_trend
 from ihh_er.export.learning.density import tick_of
+from ihh_er.export.learning.origins import CLEAR, by_distance
 from ihh_er.export.learning.scales import KnownScales, parent_scales, scale_of
-from ihh_er.export.learning.search import ParentSearch, gated, on_all_rows, regression_of
+from ihh_er.export.learning.search import ParentSearch, gated, on_all_rows, quick_fit, regression_of
 from ihh_er.export.plates.conditional import Conditional
 from ihh_er.export.plates.predictors import Predictors
 from ihh_er.export.plates.program import Program, RecordedRun
 from ihh_er.export.plates.scale import Scale
 from ihh_er.export.plates.trace import Observation, allows
+from ihh_er.export.rules.names import split
 from ihh_er.export.rules.terms import names_in
+from ihh_er.regression.fit import Fit
 
 MayFollow = Callable[[str, str], bool]
 
@@ -82,7 +85,7 @@ class _Estimator:
         keys = [part.site.key for part in record.parts]
         candidates = {x: record.values[x] for x in needed if any(may_follow(k, x) for k in keys)}
         self._may_follow = may_follow
-        self.scales = parent_scales(candidates, gate, record.labels, known)
+        self.scales = parent_scales(without_twins(candidates), gate, record.labels, known)
         self._known = Predictors(record.values, self.scales, len(gate.people))
         # Parts with the same rows share a search, among all that the last of them knows.
         self._most_known = {hash(part.rows.tobytes()): part.known for part in record.parts}
@@ -116,7 +119,7 @@ class _Estimator:
 
     def conditional(self, part: Observation) -> Conditional:
         is_change = part.site.origin is not None
-        if part.site.is_origin_optional:
+        if part.site.is_origin_optional and _saving(part) < CLEAR:
             is_change = self._held_out(part, True) > self._held_out(part, False)
         conditional = self._fitted(part, is_change, is_trial=False)
         if _has_spread(conditional.scale):
@@ -143,7 +146,12 @@ class _Estimator:
             return Conditional(scale, is_change)
         search, searched = self._search(part)
         candidates = [x for x in self._names[: part.known] if self._may_follow(part.site.key, x)]
-        fit = search.best(scale, drawn[searched], candidates, is_trial)
+        task = search.task(scale, drawn[searched])
+        if is_trial:
+            start = Fit.start(task)
+            fit = quick_fit(start, search.few(start, candidates))
+        else:
+            fit = search.best(task, candidates)
         if fit.parents and len(searched) < len(drawn):
             fit = on_all_rows(fit, self._known.take(part.rows), scale.states(drawn))
         fit = gated(fit, gate) if fit.parents and not is_trial else fit
@@ -154,7 +162,9 @@ class _Estimator:
     ) -> Conditional:
         names = self._names[: part.known] if part.site.name in self._trended else []
         usable = (name for name in names if name in self._trended and name in self.scales)
-        parents = tuple(name for name in usable if self._may_follow(part.site.key, name))
+        parents = {
+            x: split(x)[0] == part.site.name for x in usable if self._may_follow(part.site.key, x)
+        }
         allowed = self._allowed(conditional, part)
         if not parents and allowed is None and not conditional.regression:
             return conditional
@@ -210,12 +220,19 @@ def _new_search(
 ) -> ParentSearch:
     """Returns a search in these rows, among so many of the first names."""
     used = np.frombuffer(rows, np.intp)
-    return ParentSearch(known.take(used), gate.take(used), names[:most])
+    known = known.take(used)
+    states = {name: known.states(name) for name in names[:most] if name in known.scales}
+    return ParentSearch(known, gate.take(used), without_twins(states))
 
 
 def _drawn(part: Observation, is_change: bool) -> Array:
     """Returns the real values of what the part's conditional gives: itself, or its change."""
     return part.site.change(part.values) if is_change else part.values
+
+
+def _saving(part: Observation) -> float:
+    """Estimates the nats that a row saves if the part is drawn as a change."""
+    return by_distance(part.values, part.values - _drawn(part, True), part.site.step)
 
 
 def _has_spread(scale: Scale) -> bool:

@@ -13,11 +13,12 @@ from ihh_er.base.arrays import Array, Rows, spans_of, subsample, take
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.dependence import Dependence
 from ihh_er.export.learning.scales import parent_scales
-from ihh_er.export.learning.search import ParentSearch, regression_of
+from ihh_er.export.learning.search import ParentSearch, quick_fit, regression_of
 from ihh_er.export.learning.survey import Survey
 from ihh_er.export.plates.conditional import Conditional
 from ihh_er.export.plates.predictors import Predictors
 from ihh_er.export.plates.scale import Scale
+from ihh_er.regression.fit import Fit
 
 _ROWS, _FEWEST_ROWS = 1_800, 150  # of the trial; with fewer, a third says too little
 _MOST_FEATURES = 12  # of each field, in explaining the others
@@ -40,8 +41,9 @@ def order_of(survey: Survey, dependence: Dependence) -> list[str]:
     trial = _Trial(known, values, gate, is_held)
     ours, theirs = (_conditionals(order, scales) for order in (candidate, in_file))
     gains = np.zeros(is_held.sum())
-    for name in (name for name in scales if ours[name] != theirs[name]):
-        gains += trial.log_likelihoods(name, ours[name]) - trial.log_likelihoods(name, theirs[name])
+    for name in scales:
+        if ours[name] != theirs[name] and name not in dependence.fixed:
+            gains += trial.gains(name, ours[name], theirs[name])
     return candidate if gains.sum() > gains.std() * np.sqrt(len(gains)) else in_file
 
 
@@ -97,10 +99,18 @@ class _Trial:
             known.take(np.flatnonzero(~is_held)), gate.take(~is_held), known.scales
         )
 
-    def log_likelihoods(self, name: str, earlier: Sequence[str]) -> Array:
-        """Of each held-out row's state of a field, given the earlier fields."""
+    def gains(self, name: str, ours: Sequence[str], theirs: Sequence[str]) -> Array | float:
+        """Returns each held-out row's gain in nats from giving a field ours in place of theirs."""
+        start = Fit.start(self._search.task(self._scales[name], self._seen[name]))
+        first, second = (self._search.few(start, earlier) for earlier in (ours, theirs))
+        if first == second:
+            return 0.0
+        return np.subtract(
+            *(self._log_likelihoods(name, quick_fit(start, x)) for x in (first, second))
+        )
+
+    def _log_likelihoods(self, name: str, fit: Fit) -> Array:
         scale = self._scales[name]
-        fit = self._search.best(scale, self._seen[name], earlier, is_trial=True)
         masses = Conditional(scale, regression=regression_of(fit)).masses(self._held)
         shares = masses[np.arange(len(masses)), self._held.states(name)] / masses.sum(1)
         # A state that only held-out rows have counts the same in every order.

@@ -1,5 +1,6 @@
 """What a value is best measured from, and for a time, when the clock matters more than the gap."""
 
+import functools
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -13,10 +14,15 @@ from ihh_er.export.rules.terms import Expression, on_grid, term
 
 Saving = Callable[[Array, Array, float], float]  # nats a row, of values, their origins and a step
 
+# Nats a row by which `by_distance` leaves no doubt: the values lie e times nearer to their origins.
+# A smaller saving or lead is tested on held-out rows.
+CLEAR = 1.0
+
 _HOUR = 3600.0
 _NEAR = (_HOUR, 4 * _HOUR, 12 * _HOUR, 2 * DAY, 365_000 * DAY)
 _MOST_ORIGINS, _SHORTLIST, _TRIAL_ROWS = 3, 3, 3_000
 _LEAST_SAVING = 0.1
+_REMEMBERED = 64  # densities' scores, since the origins of one time share many
 
 
 def origin_among(
@@ -30,8 +36,11 @@ def origin_among(
             rows = subsample(is_open & ~np.isnan(origins), _TRIAL_ROWS)
             if len(rows) >= ENOUGH_EXPECTED:
                 pairs[name] = values[rows], origins[rows]
-        shortlist = sorted(pairs, key=lambda x: -by_distance(*pairs[x], step))[:_SHORTLIST]
-        savings = {name: saving(*pairs[name], step) for name in shortlist}
+        savings = {name: by_distance(*pair, step) for name, pair in pairs.items()}
+        lead = max(savings.values(), default=0)
+        close = sorted((x for x in savings if savings[x] > lead - CLEAR), key=lambda x: -savings[x])
+        if len(close) > 1 or lead < CLEAR:
+            savings = {name: saving(*pairs[name], step) for name in close[:_SHORTLIST]}
         best = max(savings, key=savings.__getitem__, default=None)
         if best is None or savings[best] < _LEAST_SAVING:
             break
@@ -84,8 +93,14 @@ def _of_clock(times: Array, where: Array, step: float) -> float:
 
 def _held_out(values: Array, where: Array, step: float) -> float:
     """Returns the log-probability of the odd rows, under the density of the even ones."""
-    seen, held = values[::2][where[::2]], values[1::2][where[1::2]]
-    if not len(seen):
+    halves = (values[i::2][where[i::2]].tobytes() for i in (0, 1))
+    return _log_probability(*halves, step)
+
+
+@functools.lru_cache(_REMEMBERED)
+def _log_probability(seen_bytes: bytes, held_bytes: bytes, step: float) -> float:
+    seen, held = np.frombuffer(seen_bytes), np.frombuffer(held_bytes)
+    if not (len(seen) and len(held)):
         return len(held) * np.log(step / DAY)
     ranges = density_of(seen, Gate(np.arange(len(seen)), 1), step)  # which is not kept
     of_states = np.log(ranges.counts / ranges.counts.sum())[ranges.states(held)]

@@ -7,18 +7,12 @@ import pandas as pd
 
 from ihh_er.base.arrays import subsample
 from ihh_er.export.learning.density import density_of
-from ihh_er.export.learning.origins import by_distance
+from ihh_er.export.learning.origins import CLEAR, by_distance
 from ihh_er.export.learning.survey import Survey
 from ihh_er.export.plates.units import OTHERS, Units
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, FEW_VALUES
 
-_SUBSAMPLE, _ROWS_PER_LABEL = (
-    3_000,
-    20,
-)  # rows, so that most held-out ones have a label that was seen
-# Nats a row: the values lie e times nearer to their label's median than to that of all. A weaker
-# link is one that the regression follows well on one scale.
-_LEAST_SAVING = 1.0
+_SUBSAMPLE, _ROWS_PER_LABEL = 3_000, 20  # so that most held-out rows have a label that was seen
 
 
 def units_of(survey: Survey, name: str, keys: Iterable[str]) -> Units | None:
@@ -34,7 +28,8 @@ def units_of(survey: Survey, name: str, keys: Iterable[str]) -> Units | None:
         centres = medians.reindex(labels[1::2]).fillna(np.median(values)).to_numpy()
         savings[key] = by_distance(values[1::2], centres, survey.bare[name].step)
     best = max(savings, key=savings.__getitem__, default=None)
-    return _units(survey, name, best) if best and savings[best] >= _LEAST_SAVING else None
+    # A weaker link is one that the regression follows well on one scale.
+    return _units(survey, name, best) if best and savings[best] >= CLEAR else None
 
 
 def _units(survey: Survey, name: str, key: str) -> Units:

@@ -41,7 +41,7 @@ class ParentSearch:
     def __init__(self, known: Predictors, gate: Gate, names: Iterable[str]) -> None:
         features = {name: known.scales[name].regressed for name in names if name in known.scales}
         states = {name: _common(known.states(name), x, gate) for name, x in features.items()}
-        self._cases = Cases({name: x for name, x in states.items() if x.min() < x.max()})
+        self._cases = Cases({name: x for name, x in states.items() if x is not None})
         self._features, self._gate = {name: features[name] for name in self._cases.rows}, gate
 
     @functools.cached_property
@@ -55,35 +55,54 @@ class ParentSearch:
     def _cut(self, values: Array) -> Ranges:
         return density_of(values, self._gate, 1)
 
-    def best(self, scale: Scale, values: Array, candidates: Sequence[str], is_trial: bool) -> Fit:
-        """Fits the values to the best of the candidates. A trial has only a few main effects."""
+    def task(self, scale: Scale, values: Array) -> Task:
+        """Returns the task of regressing these values, of which each of the rows has one."""
         cases = Cases(self._cases.rows | {_CHILD: scale.states(values)})
-        features = self._features | {_CHILD: scale.regressed}
         effect = self._gate.design_effect(scale.contrasts[:, cases.rows[_CHILD]])
-        task = Task(_CHILD, features, cases, effect, cut=self._cut)
-        names = [name for name in candidates if name in self._features]
-        if not names:
-            return Fit.start(task)
+        return Task(
+            _CHILD, self._features | {_CHILD: scale.regressed}, cases, effect, cut=self._cut
+        )
+
+    def _allowed(self, candidates: Sequence[str]) -> Candidates:
         # The extended BIC of Chen and Chen (2008), with its usual weight of a half. The trend keeps
         # what is left of an effect that is too weak for it.
-        allowed = Candidates((), names, MAX_PARENTS, max(math.log(len(names)) / 2, 1))
-        if is_trial:
-            fit = Fit.start(task)
-            parents = next_parents(self._test, Residuals.of_fit(fit), (), allowed, _TRIAL_PARENTS)
-            return optimized(fit.with_parents(list(parents)), _AT_ONCE)
-        return select_parents(task, (), allowed, self._test, self._screen.of(cases))[0]
+        names = [name for name in candidates if name in self._features]
+        return Candidates((), names, MAX_PARENTS, max(math.log(len(names) or 1) / 2, 1))
+
+    def best(self, task: Task, candidates: Sequence[str]) -> Fit:
+        """Fits the task to the best of the candidates, with their interactions."""
+        if not (allowed := self._allowed(candidates)).candidates:
+            return Fit.start(task)
+        return select_parents(task, (), allowed, self._test, self._screen.of(task.cases))[0]
+
+    def few(self, start: Fit, candidates: Sequence[str]) -> list[str]:
+        """Picks a few parents for a trial, in one round. `start` is a fit with none."""
+        if not (allowed := self._allowed(candidates)).candidates:
+            return []
+        return sorted(
+            next_parents(self._test, Residuals.of_fit(start), (), allowed, _TRIAL_PARENTS)
+        )
 
 
-def _common(states: Array, features: Features, gate: Gate) -> Array:
-    """Puts the commonest state in place of each that has an indicator but fails the gate."""
+def quick_fit(start: Fit, parents: Sequence[str]) -> Fit:
+    """Fits only the parents' main effects, and only roughly."""
+    return optimized(start.with_parents(parents), _AT_ONCE)
+
+
+def _common(states: Array, features: Features, gate: Gate) -> Array | None:
+    """Puts the commonest state in place of each that has an indicator but fails the gate.
+
+    Returns None if that leaves only one state.
+    """
+    rows = np.bincount(states, minlength=features.states)
     # Of two states, one indicator stands for both.
     marked = features.marked if features.states > 2 else np.arange(features.states)
-    rare = marked[~gate.passes_each(states, features.states)[marked]] if len(marked) else marked
-    if not len(rare):
-        return states
-    replacements = np.arange(features.states, dtype=states.dtype)
-    replacements[rare] = np.bincount(states).argmax()
-    return replacements.take(states)
+    marked = marked[(rows[marked] > 0) & (rows[marked] <= gate.most_failing)]
+    if len(marked) and len(rare := marked[~gate.passes_each(states, features.states)[marked]]):
+        replacements = np.arange(features.states, dtype=states.dtype)
+        replacements[rare] = rows.argmax()
+        states, rows = replacements.take(states), np.bincount(replacements, rows)
+    return states if np.count_nonzero(rows) > 1 else None
 
 
 def on_all_rows(fit: Fit, known: Predictors, states: Array) -> Fit:

@@ -191,11 +191,14 @@ class Survey:
 
     def _inputs_of_formulas(self) -> Iterator[Expression]:
         yield from self.of_kind("number", among=self.all_fields)
+        has_clock = {name for name in self._own_times if self.all_fields[name].step < DAY}
         for name in self._own_times:
-            yield from (term(part, name) for part in ("hour", "weekday", "day", "month", "year"))
+            yield from [term("hour", name)] if name in has_clock else []
+            yield from (term(part, name) for part in ("weekday", "day", "month", "year"))
         for pair in itertools.combinations(self._own_times, 2):
             start, end = pair[::-1] if self.share_above(*pair) > 0.5 else pair
-            yield from (term("days", start, end), term("years", start, end), term("-", end, start))
+            yield from (term("days", start, end), term("years", start, end))
+            yield from [term("-", end, start)] if has_clock & {*pair} else []
         for pair in itertools.permutations(self.of_kind("clock", among=self.all_fields), 2):
             yield term("%", term("-", *pair), DAY)
         if self.history:

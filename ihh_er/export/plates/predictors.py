@@ -1,6 +1,5 @@
 """Some rows' variables as conditionals read them: as states, or as contrasts."""
 
-import copy
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
@@ -53,17 +52,22 @@ class Predictors:
         self._states: Rows = {}
         self._whole: tuple[Predictors, Array] | None = None
 
+    def _copy(self) -> Self:
+        other = object.__new__(type(self))  # a draw makes thousands, and `copy.copy` is slow
+        vars(other).update(vars(self))
+        return other
+
     def take(self, rows: Array) -> Self:
         """Returns a view of some rows, whose positions are given in rising order."""
         if len(rows) == self.size:
             return self
-        part = copy.copy(self)
+        part = self._copy()
         part.size, part._states, part._whole = len(rows), {}, (self, rows)
         return part
 
     def branch(self, rows: Array, names: Iterable[str]) -> Self:
         """Returns those of any rows with only the named variables, to go on by themselves."""
-        other = copy.copy(self)
+        other = self._copy()
         other.values, other.size, other._states = LazyRows(self.values, rows, names), len(rows), {}
         other._stack = self._stack.take(rows, 1)
         other._stacked = self._stacked & other.values.keys()

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array
@@ -62,15 +61,16 @@ class Aggregate(Reshape, frozen=True, tag="aggregate"):
     def computed(self, plates: PlateTree, contents: Contents) -> Array:
         owners = ancestor_rows(plates, contents, self.child, self.plate)
         each = contents[self.child].values[self.source] if self.source else np.ones(len(owners))
-        if self.operation == "any":
-            groups = pd.Series(np.isin(each, self.marks)).groupby(owners)
-            result = groups.any().map(dict(zip([False, True], self.values, strict=True)))
-        else:
-            result = pd.Series(each, owners).dropna().groupby(level=0).agg(self.operation)
-        empty, size = np.nan if self.empty is None else self.empty, len(contents[self.plate].parent)
-        return on_grid(
-            result.astype(float).reindex(range(size), fill_value=empty).to_numpy(), self.step
+        each = 1.0 * np.isin(each, self.marks) if self.operation == "any" else each
+        owners, each = owners[~np.isnan(each)], each[~np.isnan(each)]
+        result = np.full(
+            len(contents[self.plate].parent), np.nan if self.empty is None else self.empty
         )
+        result[owners] = -np.inf if self.operation == "max" else 0
+        (np.maximum if self.operation == "max" else np.add).at(result, owners, each)
+        if self.operation == "any":
+            result[owners] = np.where(result[owners], *self.values[::-1])
+        return on_grid(result, self.step)
 
     def broken(self, plates: PlateTree, contents: Contents) -> Array:
         real, computed = contents[self.plate].values[self.field], self.computed(plates, contents)

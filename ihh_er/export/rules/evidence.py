@@ -1,12 +1,12 @@
 """What every search for rules shares: how much evidence is enough, and how many errors pass."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from ihh_er.base.arrays import Array
-from ihh_er.export.rules.terms import Expression, matches_any, names_in
+from ihh_er.export.rules.terms import Expression, evaluate, names_in
 
 FEW_VALUES = 31  # up to which each value of a number counts as a label: the days of a month
 # Rows that chance would have put against a rule. All miss with a probability of e⁻¹², or six in a
@@ -39,19 +39,21 @@ class Shuffled:
         self._rows = rng.choice(recorded, size)
         self._values, self._name, self._dealt = values, name, rng.permutation(self._rows)
         self._is_allowed = np.ones(len(self._rows), bool)
-        self._scale = len(recorded) / max(size, 1)
+        self._scale, self._matches = len(recorded) / max(size, 1), dict[Expression, Array]()
 
-    def _matching(self, rules: Sequence[Expression]) -> Array:
-        names = set().union(*map(names_in, rules))
-        rows = {x: self._values[x][self._dealt if x == self._name else self._rows] for x in names}
-        return matches_any(rules, rows)
+    def _matching(self, rule: Expression) -> Array:
+        if rule not in self._matches:
+            rows = {x: self._dealt if x == self._name else self._rows for x in names_in(rule)}
+            self._matches[rule] = evaluate(rule, {x: self._values[x][rows[x]] for x in rows})
+        return self._matches[rule]
 
     def expected(self, rule: Expression) -> float:
         """Counts the rows that chance would put against a rule, of those not yet forbidden."""
-        return float(self._scale * np.count_nonzero(self._matching([rule]) & self._is_allowed))
+        return float(self._scale * np.count_nonzero(self._matching(rule) & self._is_allowed))
 
     def forbid(self, rules: Iterable[Expression]) -> None:
-        self._is_allowed &= ~self._matching(list(rules))
+        for rule in rules:
+            self._is_allowed &= ~self._matching(rule)
 
 
 def is_off_mode(values: Array) -> Array:

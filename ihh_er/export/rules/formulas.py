@@ -23,6 +23,7 @@ from ihh_er.export.rules.terms import Expression, are_equal, evaluate, names_in,
 
 # Bounds on the work.
 _ROWS, _MOST_INPUTS, _REWEIGHTINGS = 1_500, 24, 12
+_SETTLED = 0.01  # change in the median error. On the way to an exact formula it falls by far more
 _LEAST_GAIN = 0.03  # of the variance that is left; one of 24 equal items of a sum gains 0.04
 _CLOSE = 0.3  # of the number's own spread; a regression on its states follows a looser link well
 _TRIMMED = 0.002  # of the rows at each end, which are left out lest one error decide the inputs
@@ -61,8 +62,9 @@ class _Cells(NamedTuple):
     @classmethod
     def of(cls, x: Array) -> "_Cells":
         is_recorded = ~np.isnan(x)
-        totals = np.sum(x, 1, where=is_recorded, keepdims=True)
-        centred = np.where(is_recorded, x - totals / is_recorded.sum(1, keepdims=True).clip(1), 0)
+        centred = np.where(is_recorded, x, 0)
+        centred -= (centred.sum(1) / is_recorded.sum(1).clip(1))[:, None]
+        centred *= is_recorded
         return cls(x, centred, centred**2)
 
 
@@ -182,11 +184,15 @@ def _least_deviations(x: Array, y: Array) -> tuple[Array, float]:
     """Returns the weights and the constant, by iteratively reweighted least squares."""
     centre, scale = x.mean(1), x.std(1)
     design, weights = np.vstack([(x - centre[:, None]) / scale[:, None], np.ones(len(y))]), 1.0
+    least, middle, before = 1e-12 * y.std() + 1e-300, len(y) // 2, np.inf
     for _ in range(_REWEIGHTINGS):
         weighted = design * weights
         solution = np.linalg.lstsq(weighted @ design.T, weighted @ y, rcond=None)[0]
         errors = np.abs(y - solution @ design)
-        weights = 1 / (errors + np.median(errors) / 2 + 1e-12 * y.std() + 1e-300)
+        typical = np.partition(errors, middle)[middle] + least
+        if abs(typical - before) < _SETTLED * typical:
+            break
+        weights, before = 1 / (errors + typical / 2), typical
     slopes = solution[:-1] / scale
     return slopes, float(solution[-1] - slopes @ centre)
 
@@ -207,11 +213,8 @@ def _judged(
     if left_over <= max(step, 1e-3 * spread) and (values > _FEWEST_ROUNDED or _is_plain_sum(fit)):
         counted = is_given & is_off_mode(y)
         candidates = _rounded(fit, step if values > _FEWEST_ROUNDED else 0)
-        shares = (
-            {x: _hits(x, sample, y, step)[counted].mean() for x in candidates}
-            if counted.any()
-            else {}
-        )
+        distinct = dict.fromkeys(candidates if counted.any() else ())
+        shares = {x: _hits(x, sample, y, step)[counted].mean() for x in distinct}
         best = max(shares, key=lambda x: round(shares[x], 2), default=plain)
         if shares and shares[best] >= (0.5 if has_many_values else 0.98):
             on_grid = term("round", best, step) if step and values <= _FEWEST_ROUNDED else best

@@ -34,14 +34,21 @@ class Groups:
         chosen = shuffled[np.unique(holders, return_index=True)[1]]
         chosen = np.random.default_rng(0).permutation(chosen)
         chosen = chosen[np.argsort(group[chosen], kind="stable")]
+        chosen = chosen[self._is_large(group[chosen])]
         self._rows, self._group = rows[chosen], group[chosen]
+
+    def _is_large(self, group: Array) -> Array:
+        """Marks the rows whose groups pass the gate. Each row of a group is another person's."""
+        people = np.bincount(group)[group]
+        return self._gate.admits(people) & (people > 1)
 
     def _recorded(self, values: Array) -> tuple[Array, Array]:
         """Returns the group and value of each recorded row, in the groups that pass the gate."""
         values = values[self._rows]
-        group, values = self._group[~np.isnan(values)], values[~np.isnan(values)]
-        people = np.bincount(group)[group]
-        is_large = self._gate.admits(people) & (people > 1)
+        if not (is_blank := np.isnan(values)).any():
+            return self._group, values
+        group, values = self._group[~is_blank], values[~is_blank]
+        is_large = self._is_large(group)
         return group[is_large], values[is_large]
 
     def shared(self, every_value: Array, kappa: float = ALMOST_PERFECT) -> Shared | None:
@@ -49,8 +56,7 @@ class Groups:
         group, values = self._recorded(every_value)
         is_pair = group[1:] == group[:-1]
         disagreeing = np.count_nonzero((values[1:] != values[:-1]) & is_pair)
-        by_chance = np.mean(values != np.roll(values, len(values) // 2)) if len(values) else 0
-        if not by_chance or disagreeing > (1 - kappa) * is_pair.sum():
+        if not len(values) or disagreeing > (1 - kappa) * is_pair.sum() or not np.ptp(values):
             return None
         value = np.unique(values, return_inverse=True)[1]
         expected = is_pair.sum() * (1 - np.sum((np.bincount(value) / len(value)) ** 2))

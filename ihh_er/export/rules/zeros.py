@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import betaln
 
-from ihh_er.base.arrays import Array
-from ihh_er.base.cases import count
+from ihh_er.base.arrays import Array, without_twins
 from ihh_er.export.gate import Gate
 from ihh_er.export.rules.evidence import (
     ENOUGH_EXPECTED,
@@ -44,10 +44,11 @@ class _Coded(NamedTuple):
     @classmethod
     def of(cls, values: Array, is_label: bool, gate: Gate) -> "_Coded":
         """Codes the values. A rule may list a label, so one that fails the gate is a blank."""
-        distinct = np.unique(values[~np.isnan(values)])
+        codes, distinct = pd.factorize(values, sort=True)
         if is_label := is_label or len(distinct) <= FEW_VALUES:
-            distinct = gate.common(values)
-        codes = np.where(np.isin(values, distinct), np.searchsorted(distinct, values), -1)
+            is_common = gate.passes_each(codes, len(distinct))
+            kept = np.where(is_common, is_common.cumsum() - 1, -1)
+            codes, distinct = np.append(kept, -1)[codes], distinct[is_common]
         return cls(distinct, codes, is_label)
 
     def cells(self) -> Array:
@@ -67,11 +68,13 @@ class Zeros:
         self._coded = {name: _Coded.of(x, name in are_labels, gate) for name, x in values.items()}
         self._cells = {name: coded.cells() for name, coded in self._coded.items()}
         self._sizes = {name: int(cells.max()) + 1 for name, cells in self._cells.items()}
+        self._originals = without_twins(values).keys()
         self._has_returns, self._are_labels = gate.rows_each > 1, are_labels
 
     def rules(self, name: str, earlier: Sequence[str], known: Sequence[Expression]) -> list:
         """Returns the rules between a variable and the earlier ones, none implied by others."""
-        others = [x for x in earlier if self._coded[x].is_label or self._coded[name].is_label]
+        others = [x for x in earlier if x in self._originals]  # a twin would add no rule
+        others = [x for x in others if self._coded[x].is_label or self._coded[name].is_label]
         others = [x for x in others if self._sizes[x] * self._sizes[name] <= _MOST_CELLS]
         promising = self._with_empty_cells(name, others) if others else []
         candidates = [rule for other in promising for rule in self._of(other, name)]
@@ -126,8 +129,11 @@ class Zeros:
         if second in self._are_labels:
             codes = np.where((codes < 0) & ~np.isnan(values), size, codes)
             listed = np.arange(np.nanmax(values) + 1)
-        table = count(self._holders(one.codes, codes), (len(one.distinct), size + 1))
+        cells = np.where((one.codes < 0) | (codes < 0), -1, one.codes * (size + 1) + codes)
+        table = self._gate.holders(cells, len(one.distinct) * (size + 1)).reshape(-1, size + 1)
         is_listed = _closed_cells(table, self._gate) | _closed_cells(table.T, self._gate).T
+        if not is_listed.any():
+            return
         columns = np.where(
             np.isin(listed, other.distinct), other.distinct.searchsorted(listed), size
         )
@@ -167,7 +173,7 @@ def _closed_cells(table: Array, gate: Gate) -> Array:
     """
     down, across = table.sum(1, keepdims=True), table.sum(0)
     expected = down * across / max(table.sum(), 1)
-    allowed = np.array([typing_errors(rows) for rows in down[:, 0]])
+    allowed = np.array(list(map(typing_errors, down[:, 0].tolist())))
     is_lone = (table <= allowed[:, None]) & (table < _OWN_SHARE * np.minimum(down, across))
     is_empty = (is_lone | ~gate.admits(table)) & (expected > 0)
     # Where other cells of its row or column also fall short of chance, so might one with no rule.
