@@ -32,8 +32,8 @@ def test_a_row_remembers_the_earlier_rows_and_never_a_failed_try(seed, failing):
     rng = np.random.default_rng(seed)
     context = random_context(rng)
     labels = rng.integers(60, size=len(context.people)).astype(float)
-    is_redone, done = np.zeros(len(labels), bool), []
-    for rows, trace in turns(context, HISTORY, {}, lambda x: Observing({}, x), is_redone):
+    done = []
+    for rows, trace, is_redone, copies in turns(context, HISTORY, {}, lambda x: Observing({}, x)):
         for i, row in enumerate(rows):
             of_person, of_parent = (
                 labels[:row][x[:row] == x[row]][::-1].tolist()
@@ -44,7 +44,9 @@ def test_a_row_remembers_the_earlier_rows_and_never_a_failed_try(seed, failing):
             for earlier, is_of_parent in ((of_person, False), (of_parent, True)):
                 memory = trace.values[labels_so_far("x", is_of_parent)][i]
                 assert recorded(memory) == [*dict.fromkeys(earlier)][:REMEMBERED]
-        is_redone[rows] = rng.random(len(rows)) < failing
-        trace.set("x", np.where(is_redone[rows], 99, labels[rows]))
-        done += rows[~is_redone[rows]].tolist()
+        goes_on = np.diff(rows, append=-1) != 0  # the last copy of each
+        is_redone[:] = rng.random(len(rows)) < failing
+        copies[:] = goes_on * np.where(is_redone, rng.integers(1, 4, len(rows)), 1)
+        trace.set("x", np.where(is_redone | ~goes_on, 99, labels[rows]))
+        done += rows[goes_on & ~is_redone].tolist()
     assert sorted(done) == list(range(len(labels)))

@@ -20,7 +20,7 @@ from ihh_er.export.rules.wording import Rule, always_equal, blank_together, neve
 _BLOCK_CELLS = 1 << 22  # of all variables in a block of people: 32 MB
 _SPARE = 0.02  # more people than are wanted, in place of any who break a rule
 # Histories take their time in steps, however few people are drawn. So they get more spares.
-_LONG_HISTORY, _MORE_SPARE = 5, 40  # rows of the average person, and people
+_LONG_HISTORY, _MORE_SPARE = 5, 100  # rows of the average person, and people at most
 _CHOICE = 4  # times as many, where the spare ones were too few
 _LEAST_KEPT, _FEWEST_TRIED = 0.01, 1_000  # people, before rules are taken to be impossible
 _NO_GUARANTEE = (
@@ -239,7 +239,9 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
         lost, real = dict[str, Array](), [x.size for x in self.models.values()]
         more = _MORE_SPARE if max(real) > _LONG_HISTORY * real[0] else 0
         while not parts or any(left.values()):
-            tops = {name: int(np.ceil(n / share)) + min(n, more) for name, n in left.items()}
+            tops = {
+                name: int(np.ceil(n / share)) + min(n // 3 + 10, more) for name, n in left.items()
+            }
             contents, is_sound, sizes = self._attempt(plates, tops, rng)
             is_kept = {}
             for name, n in left.items():
@@ -261,7 +263,10 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
     def _attempt(
         self, plates: Sequence[Plate], tops: Mapping[str, int], rng: np.random.Generator
     ) -> tuple[Contents, dict[str, Array], dict[str, Array]]:
-        """With whether each person keeps the rules in all their rows, and how many those are."""
+        """Draws people, and says whether each keeps the rules in all their rows, and their size.
+
+        That is the sum of their counts of rows, each as a share of its limit.
+        """
         family, contents, is_broken = Inherited(), {}, dict[str, Array]()
         for plate in plates:
             model, parent = self.models[plate.name], np.arange(tops.get(plate.name, 0))
@@ -290,8 +295,9 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
                 is_broken[plate.parent][contents[plate.name].parent[is_broken[plate.name]]] = True
         sizes = {name: np.zeros(size) for name, size in tops.items()}
         for plate in plates:
-            if plate.parent and plate.parent in tops:
-                sizes[plate.parent] += family.variables[plate.parent][count_name(plate)]
+            if (count := self.models[plate.name].count) and plate.parent in tops:
+                counts = family.variables[plate.parent][count_name(plate)]
+                sizes[plate.parent] += counts / max(count.steps[0].high, 1)
         return contents, {name: ~is_broken[name] for name in tops}, sizes
 
 

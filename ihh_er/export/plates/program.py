@@ -89,12 +89,12 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         def start(rows: Array) -> Observing:
             return Observing(LazyRows(context.inherited, rows, context.inherited), rows)
 
-        for rows, trace in turns(context, self.history, self._labels, start):
+        for rows, trace, *_ in turns(context, self.history, self._labels, start):
             for step in self.steps:
                 step.run(trace, real[step.name][rows])
                 self._after(step, trace)
             own = list(trace.values)[len(context.inherited) :]
-            _gather(values, trace, own, rows, len(context.sequences))
+            _gather(values, trace.values, own, rows, len(context.sequences))
             for observation in trace.observations:
                 observations.setdefault(observation.site.key, []).append(observation)
         # Memories with a second axis are left out, so what each part knew is counted again.
@@ -114,7 +114,7 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         """
         drawn = self._draw_sequences(context, rng, is_optional)
         if self.history and len(rows := np.flatnonzero(drawn.is_broken)):
-            copies = _copies(len(np.unique(context.people[rows])))
+            copies = _copies(*(len(np.unique(x)) for x in (context.people[rows], context.people)))
             repeated = context.repeated(rows, copies)
             again = self._draw_sequences(repeated, rng, np.tile(is_optional[rows], copies))
             best = again.is_broken.reshape(copies, -1).argmin(0) * len(rows) + np.arange(len(rows))
@@ -134,19 +134,22 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         own, of_person = (np.bincount(x)[x] for x in (context.sequences, context.people))
         is_first = np.diff(context.sequences, prepend=-1) > 0
         may_drop = is_optional & (is_first | (own <= _SMALL_PART * of_person))
-        tries, is_redone = np.zeros(len(is_first), int), np.zeros(len(is_first), bool)
-        for rows, trace in turns(context, self.history, self._labels, start, is_redone):
+        tries = np.zeros(len(is_first), int)
+        for turn in turns(context, self.history, self._labels, start):
+            is_lost = is_dropped[context.sequences[turn.rows]]
+            has_failed = self._draw_row(turn.trace, is_lost) & ~is_lost
+            np.add.at(tries, turn.rows, 1)
+            best = _first_sound(turn.rows, has_failed)
+            rows, has_failed = turn.rows[best], has_failed[best]
             people, sequences = context.people[rows], context.sequences[rows]
-            is_lost = is_broken[people] | is_dropped[sequences]
-            has_failed = self._draw_row(trace, is_lost) & ~is_lost
-            tries[rows] += 1
-            is_redone[rows] = has_failed & (tries[rows] < _TRIES_OF_ROW)
-            has_failed &= ~is_redone[rows]
-            is_dropped[sequences] |= has_failed & may_drop[rows]
-            is_broken[people] |= has_failed & ~is_dropped[sequences]
-            _gather(values, trace, shown, rows, len(context.sequences))
-            if is_broken[people].all():
-                break
+            turn.is_redone[best] = is_redone = has_failed & (tries[rows] < _TRIES_OF_ROW)
+            has_failed &= ~is_redone
+            is_dropped[sequences[has_failed & may_drop[rows]]] = True
+            is_broken[people[has_failed & ~may_drop[rows]]] = True
+            more = np.minimum(_TRIES_OF_ROW - tries[rows], _copies(max(is_redone.sum(), 1)))
+            turn.copies[:] = 0
+            turn.copies[best] = np.where(is_redone, more, ~is_broken[people])
+            _gather(values, {x: turn.trace.values[x][best] for x in shown}, shown, rows, len(tries))
         return DrawnRows(values, is_broken[context.people], is_dropped[context.sequences])
 
     def log_probs(self, context: Context, real: Rows) -> tuple[Rows, Rows]:
@@ -155,11 +158,11 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         values, size = dict[str, Array](), len(context.sequences)
         log_probs = {step.name: np.zeros(size) for step in self.steps}
         start = self._starter(Scoring, context, rng)
-        for rows, trace in turns(context, self.history, self._labels, start):
+        for rows, trace, *_ in turns(context, self.history, self._labels, start):
             for step in self.steps:
                 log_probs[step.name][rows] = trace.scored(step, real[step.name][rows])
                 self._after(step, trace)
-            _gather(values, trace, self.shown, rows, size)
+            _gather(values, trace.values, self.shown, rows, size)
         return values, log_probs
 
     def _starter(
@@ -203,26 +206,36 @@ def _tried(step: Step, trace: Drawing, is_lost: Array) -> Array:
     for is_strict in (True, False) if len(step.all_rules) > len(step.rules) else (True,):
         if not len(rows := np.flatnonzero(is_broken & ~is_lost)):
             break
-        copies = _copies(len(rows))
-        retrial = trace.again(rows.repeat(copies), variables)
+        repeated = rows.repeat(_copies(len(rows)))
+        retrial = trace.again(repeated, variables)
         has_failed = _draw_step(step, retrial, is_strict)
-        first_sound = has_failed.reshape(-1, copies).argmin(1) + copies * np.arange(len(rows))
+        first_sound = _first_sound(repeated, has_failed)
         is_broken[rows] = has_failed[first_sound]
         trace.mend(rows, retrial, first_sound, variables)
     return is_broken
 
 
-def _copies(failures: int) -> int:
-    """Returns how many times to draw each of so many failures in one try."""
-    return min(max(_ROWS_AT_ONCE // failures, 1), _MOST_COPIES)
+def _first_sound(rows: Array, has_failed: Array) -> Array:
+    """Returns the position of each row's first copy that has not failed, or else of its first.
+
+    >>> _first_sound(np.array([4, 4, 4, 7, 9, 9]), np.array([1, 0, 0, 1, 1, 1], bool)).tolist()
+    [1, 3, 4]
+    """
+    starts = np.flatnonzero(rows != np.concatenate([[-1], rows[:-1]]))
+    return np.minimum.reduceat(np.arange(len(rows)) + len(rows) * has_failed, starts) % len(rows)
 
 
-def _gather(values: Rows, trace: Trace, names: Iterable[str], rows: Array, size: int) -> None:
+def _copies(failures: int, budget: int = 0) -> int:
+    """Returns how many times to draw each of so many failures, in a try of about `budget` draws."""
+    return min(max(max(budget, _ROWS_AT_ONCE) // failures, 1), _MOST_COPIES)
+
+
+def _gather(values: Rows, of_turn: Rows, names: Iterable[str], rows: Array, size: int) -> None:
     for name in names:
-        if trace.values[name].ndim == 1:
+        if of_turn[name].ndim == 1:
             if name not in values:
                 values[name] = np.full(size, np.nan)
-            values[name][rows] = trace.values[name]
+            values[name][rows] = of_turn[name]
 
 
 def _joined(observations: Sequence[Observation], known: int) -> Observation:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import linalg
 
 from ihh_er.base.arrays import Array, Rows, slices
 from ihh_er.export.contents import DAY
@@ -282,7 +281,7 @@ class Drawing(Conditioned):
             x -= x.mean(1, keepdims=True)
             gram = (x @ x.T).astype(float) + _ROWS_PER_CONTRAST * np.eye(len(x))
             gram += 1e-5 * np.diag(gram.diagonal())  # above the error of float32
-            noise -= linalg.solve(gram, x @ noise, assume_a="pos").astype(np.float32) @ x
+            noise -= np.linalg.solve(gram, x @ noise).astype(np.float32) @ x
         uniform = np.empty(len(rows))
         uniform[noise.argsort()] = (np.arange(len(rows)) + self._rng.random(len(rows))) / len(rows)
         return uniform

@@ -1,7 +1,7 @@
 """Going down everyone's rows together, a turn at a time, so that each turn is one batch."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -34,39 +34,46 @@ class Context(NamedTuple):
         return Context(take(self.inherited, rows), sequences, people)
 
 
-def turns(
-    context: Context,
-    history: History | None,
-    labels: Labels,
-    start: Callable[[Array], T],
-    is_redone: Array | None = None,
-) -> Iterator[tuple[Array, T]]:
-    """Yields every person's first row, then their second and so on, with a trace to fill.
+class Turn(NamedTuple, Generic[T]):
+    """One row of each of some people, with a trace to fill. The caller may change the last two.
 
-    With no history, all the rows are in the first turn.
+    Attributes:
+        is_redone: Marks the rows that come again in the next turn, in place of those after them.
+        copies: How many times each person is in the next turn. With 0, their other rows never come.
+    """
+
+    rows: Array
+    trace: T
+    is_redone: Array
+    copies: Array
+
+
+def turns(
+    context: Context, history: History | None, labels: Labels, start: Callable[[Array], T]
+) -> Iterator[Turn[T]]:
+    """Yields every person's first row, then their second and so on. With no history, all at once.
 
     Args:
         start: Gives a trace of some rows, which knows what they inherit.
-        is_redone: The caller may mark a row in it, which then comes again in the next turn.
     """
     people = context.people if history else np.arange(len(context.people))
-    (position, left), (turn, to_come) = places(context.sequences), places(people)
-    is_redone = np.zeros(len(people), bool) if is_redone is None else is_redone
-    rows, before, recalled = np.flatnonzero(turn == 0), dict[str, Array](), list[str]()
+    (position, left), (place, to_come) = places(context.sequences), places(people)
+    rows, before, recalled = np.flatnonzero(place == 0), dict[str, Array](), list[str]()
+    redone = rows[:0]
     while True:
         trace = start(rows)
         if history:
             history.recall(trace, before, position[rows], left[rows], labels)
-        if len(redone := np.flatnonzero(is_redone[rows])):
-            for name in recalled:  # such a row remembers what it did, and not its failed try
-                values, earlier = trace.values[name].copy(), before[name][redone]
-                values[redone] = earlier if values.ndim == 1 else widened(earlier, values.shape[1])
-                trace.set(name, values)
+        for name in recalled if len(redone) else ():  # they remember what they did, and not the try
+            values, earlier = trace.values[name].copy(), before[name][redone]
+            values[redone] = earlier if values.ndim == 1 else widened(earlier, values.shape[1])
+            trace.set(name, values)
         recalled = list(trace.values)[len(context.inherited) :]
-        yield rows, trace
-        if not len(kept := np.flatnonzero(is_redone[rows] | (to_come[rows] > 0))):
+        yield (turn := Turn(rows, trace, np.zeros(len(rows), bool), np.ones(len(rows), int)))
+        kept = np.arange(len(rows)).repeat(turn.copies * (turn.is_redone | (to_come[rows] > 0)))
+        if not len(kept):
             return
-        rows = (rows + ~is_redone[rows])[kept]
+        rows, redone = (rows + ~turn.is_redone)[kept], np.flatnonzero(turn.is_redone[kept])
         before = LazyRows(trace.values, kept, trace.values)
 
 
