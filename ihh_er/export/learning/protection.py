@@ -11,7 +11,8 @@ from ihh_er.export.gate import Gate
 from ihh_er.export.learning.density import grid_and_limits
 from ihh_er.export.plates.rows import only, people_of
 
-_SPARE_ROWS = 50  # over twice the limit, before a person is left out of the fit
+# Rows over twice the limit, or their share of the plate, at which a person is left out of the fit.
+_SPARE_ROWS, _SPARE_SHARE = 50, 0.05
 
 
 def without_longest(
@@ -33,7 +34,8 @@ def without_longest(
             if (counts > most).any():
                 shortened.append(plate.name)
             if most:
-                is_kept[tops[plate.name]][owners[counts > 2 * most + _SPARE_ROWS]] = False
+                spare = min(_SPARE_ROWS, _SPARE_SHARE * counts.sum())
+                is_kept[tops[plate.name]][owners[counts > 2 * most + spare]] = False
             else:
                 is_kept[plate.name] = np.zeros(len(people[plate.name]), bool)
     return only(plates, contents, is_kept), shortened

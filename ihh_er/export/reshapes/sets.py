@@ -231,10 +231,12 @@ def grouped(
             lacking = (rows <= expected / 100) & (expected >= ENOUGH_EXPECTED)
             if lacking.any() and len(titles) < len(singles) + _MOST_ONE_SIDED:
                 add(prefix, members + rare_siblings(prefix, int(lacking.argmax())))
-    least = max(counts[groups < 0].sum() / _MOST_PREFIXES, 2 * ENOUGH_EXPECTED)
-    for prefix, members in (x for length in reversed(lengths) for x in prefixes(length)):
-        if counts[members].sum() >= least:
-            add(prefix, members)
+    most = len(titles) + _MOST_PREFIXES
+    for _ in range(2):  # the second round spends any spare groups on the labels that are left
+        least = max(counts[groups < 0].sum() / max(most - len(titles), 0.5), 2 * ENOUGH_EXPECTED)
+        for prefix, members in (x for length in reversed(lengths) for x in prefixes(length)):
+            if counts[members].sum() >= least:
+                add(prefix, members)
     if (groups < 0).any():
         groups[groups < 0] = len(titles)
         titles.append("has another")
