@@ -40,6 +40,8 @@ class Gate:
         return np.asarray(people >= self.min_people - 1e-6)
 
     def take(self, rows: Array) -> Self:
+        if rows.dtype == bool and rows.all():
+            return self  # with all that it has worked out
         return type(self)(self.people[rows], self.min_people)
 
     @cached_property

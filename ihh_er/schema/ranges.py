@@ -120,7 +120,7 @@ class Ranges(ArrayValue):
         """A value in each state, picked by two uniform draws."""
         start, end = (xp.asarray(pieces)[states] for pieces in self._end_pieces)
         piece = xp.searchsorted(xp.asarray(self._shares.cumsum()), piece_draw + states, "right")
-        piece = xp.clip(piece, start, end)
+        piece = xp.minimum(xp.maximum(piece, start), end)
         return self._point(piece, xp.floor(point_draw * xp.asarray(self.points)[piece]), xp)
 
     def _point(self, piece: Any, steps: Any, xp: Any = np) -> Any:

@@ -25,7 +25,7 @@ def with_codes(cells: Cells, files: Sequence[OpenFile]) -> Cells:
             return cells
         name = table.frame.columns[table.position(cells.heading) or 0]
         parts.append(table.stored_codes[name].iloc[file.rows])
-        blanks.append(table.frame[name].iloc[file.rows].isna())
+        blanks.append(table.frame[name].isna().to_numpy()[file.rows])
         codebook = table.dictionary.variable_value_labels.get(name, {}) | codebook
     stored, is_blank = pd.concat(parts, ignore_index=True), np.concatenate(blanks)
     # Of two codes with one label, the commoner comes last, and so is the one that is written.

@@ -18,17 +18,18 @@ def with_days(file: File) -> File:
     """The file in which each time of day that has a `day` in the spec is a whole time."""
     columns = list(file.columns)
     days = {i: file.position(day) for i, x in enumerate(columns) for day in listed(x.rules.day)}
-
-    def complete(position: int) -> None:
-        clock = columns[position]
-        if position in days and clock.field and clock.field.kind == "clock":
-            columns[position] = clock = clock._replace(field=replace(clock.field, kind="time"))
-            complete(days[position])
-            columns[position] = clock._replace(values=_on_the_day(clock, columns[days[position]]))
-
     for position in days:
-        complete(position)
+        _complete(position, columns, days)
     return file._replace(columns=columns)
+
+
+def _complete(position: int, columns: list[Cells], days: dict[int, int]) -> None:
+    """Makes one of the columns a whole time, after the one that has its day."""
+    clock = columns[position]
+    if position in days and clock.field and clock.field.kind == "clock":
+        columns[position] = clock = clock._replace(field=replace(clock.field, kind="time"))
+        _complete(days[position], columns, days)
+        columns[position] = clock._replace(values=_on_the_day(clock, columns[days[position]]))
 
 
 def _on_the_day(clock: Cells, day: Cells) -> Array:

@@ -124,8 +124,9 @@ def density_of(values: Array, gate: Gate, step: float = 0) -> Ranges:
     if limits is None or limits[0] == limits[1]:
         value = limits[0] if limits else _rough_middle(values, step)
         return listed(np.array([value]), gate.rounded(np.array([len(values)])), step)
-    evened = _evened(values, is_rare, gate)
-    values, gate = values[evened], gate.take(evened)
+    if gate.rows_each > 1:
+        evened = _evened(values, is_rare, gate)
+        values, gate = values[evened], gate.take(evened)
     ends, ticks = np.round(np.array(limits) / step), np.round(values / step)
     of_common = np.round(common / step)
     first, last, rows = _pieces(ticks, of_common, ends, step, gate)
@@ -143,7 +144,7 @@ def _evened(values: Array, is_rare: Array, gate: Gate) -> Array:
     Otherwise the curve would rise at a charge that one person has on each of many visits.
     """
     rows, rare = np.arange(len(values)), np.flatnonzero(is_rare)
-    is_repeat = pd.Index(gate.people[rare] + 1j * values[rare]).duplicated()  # as pairs
+    is_repeat = pd.Index(gate.people[rare] * len(rare) + pd.factorize(values[rare])[0]).duplicated()
     firsts = np.random.default_rng(0).permutation(rare[~is_repeat])
     rows[rare[is_repeat]] = np.resize(firsts, is_repeat.sum())
     return rows

@@ -126,14 +126,9 @@ class Dependence:
 
     def inputs_first(self, preferred: Iterable[str]) -> list[str]:
         """Returns the same order, but with each field's inputs brought forward to before it."""
-        names, order = list(preferred), dict[str, None]()
+        names = list(preferred)
+        return list(dict.fromkeys(x for name in names for x in self._after_inputs(name, names)))
 
-        def place(name: str) -> None:
-            if name not in order:
-                for needed in sorted(self._inputs(name), key=names.index):
-                    place(needed)
-                order[name] = None
-
-        for name in names:
-            place(name)
-        return list(order)
+    def _after_inputs(self, name: str, names: list[str]) -> list[str]:
+        inputs = sorted(self._inputs(name), key=names.index)
+        return [*dict.fromkeys(x for y in inputs for x in self._after_inputs(y, names)), name]

@@ -12,7 +12,7 @@ from scipy import linalg
 from ihh_er.base.arrays import Array, Rows, spans_of, subsample, take
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.dependence import Dependence
-from ihh_er.export.learning.scales import parent_scales
+from ihh_er.export.learning.scales import KnownScales, parent_scales
 from ihh_er.export.learning.search import ParentSearch, quick_fit, regression_of
 from ihh_er.export.learning.survey import Survey
 from ihh_er.export.plates.conditional import Conditional
@@ -24,7 +24,7 @@ _ROWS, _FEWEST_ROWS = 1_800, 150  # of the trial; with fewer, a third says too l
 _MOST_FEATURES = 12  # of each field, in explaining the others
 
 
-def order_of(survey: Survey, dependence: Dependence) -> list[str]:
+def order_of(survey: Survey, dependence: Dependence, known_scales: KnownScales) -> list[str]:
     """The file's, unless the one with the best explained last is better by a standard error."""
     in_file = _feasible(list(survey.fields), survey, dependence)
     rows = subsample(len(survey.gate.people), _ROWS)
@@ -32,7 +32,9 @@ def order_of(survey: Survey, dependence: Dependence) -> list[str]:
     is_held = np.unique(gate.people, return_inverse=True)[1] % 3 == 2
     if len(in_file) < 3 or len(rows) < _FEWEST_ROWS or not is_held.any():
         return in_file
-    scales = parent_scales(values, gate, {x: survey.fields[x].labels for x in in_file}, {})
+    labels = {name: field.labels for name, field in survey.fields.items()}
+    whole = {name: survey.values[name] for name in labels}
+    scales = parent_scales(whole, survey.gate, labels, known_scales)
     if len(scales) < 3:
         return in_file
     known = Predictors(values, scales, len(rows))

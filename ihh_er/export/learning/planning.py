@@ -12,6 +12,7 @@ from ihh_er.export.learning import bounds, origins, sources
 from ihh_er.export.learning.density import ROUND_SECONDS, ROUND_STEPS
 from ihh_er.export.learning.dependence import Dependence
 from ihh_er.export.learning.ordering import order_of
+from ihh_er.export.learning.scales import KnownScales
 from ihh_er.export.learning.survey import LONG_LIST, MOST_COUNTED, RealRows, Survey
 from ihh_er.export.plates.history import previous, when_last_alike
 from ihh_er.export.plates.program import Program
@@ -26,11 +27,11 @@ _MOSTLY_HEAPS = 0.25  # of a number's rows. With fewer on rare values, its scale
 _FEWEST_TO_REPEAT = 4  # values; with fewer, the previous value is a parent like any other
 
 
-def planned(real: RealRows, declared: Sequence[Expression]) -> Program:
+def planned(real: RealRows, declared: Sequence[Expression], scales: KnownScales) -> Program:
     """Returns a plate's steps, with the declared rules and those found among numbers and times."""
     survey = Survey(real)
     dependence = Dependence(survey)
-    order = order_of(survey, dependence)
+    order = order_of(survey, dependence, scales)
     steps = tuple(_step(survey, dependence, name, order[:i]) for i, name in enumerate(order))
     history = survey.history
     if history:

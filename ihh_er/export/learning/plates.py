@@ -91,19 +91,19 @@ class _Learner:
             others = {x: values for x, values in parents.inherited.items() if x != name}
             parents = parents._replace(inherited=others)
             real = self._real(of_counts, counts, parents, people[plate.parent], beside)
-            program = functools.reduce(counting, members.values(), planned(real, ()))
             scales = self._scales.setdefault((plate.parent, len(parents.people)), {})
+            program = functools.reduce(counting, members.values(), planned(real, (), scales))
             count = _without_rules_of_memory(self._fitted(real, program, scales)[0])
             size = max(size, math.ceil(count.steps[0].high))
         context = family.context(plate, parent, is_single)
         real = self._real(plate, values, context, people[plate.name], beside)
         declared = [rule for home, rule in self._declared if home == plate.name]
-        program = planned(real._replace(member=next(iter(members), None)), declared)
-        if not is_single:
-            program = invariants.within_parents(program, plate, members)
         # What is inherited keeps the scale that it has among its own rows.
         scales = {name: x for name, x in scales.items() if name in context.inherited}
         self._scales[plate.name, len(parent)] = scales
+        program = planned(real._replace(member=next(iter(members), None)), declared, scales)
+        if not is_single:
+            program = invariants.within_parents(program, plate, members)
         program, shown = self._fitted(real, invariants.with_flags(program, real), scales)
         endings = ending_times(real.plate, values, real.gate)
         self._fields |= {x: replace(plate.fields[split(x)[0]], after=None) for x in endings}

@@ -1,7 +1,6 @@
 """From a variable's real values to its `Scale`, in which every state passes the gate."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -43,11 +42,12 @@ def scale_of(
 def _scale(ranges: Ranges, labels: tuple[str, ...], is_blank: Array, gate: Gate) -> Scale:
     blanks = int(gate.rounded(is_blank.sum())) if gate.passes(is_blank) else 0
     scale = Scale(ranges, blanks, bool(labels))
-    column = Column("", "number", ranges=ranges, has_blank_state=blanks > 0)
     if labels or (scale.is_discrete and ranges.size <= MOST_LISTED):
         # Their texts may show an order.
         names = [labels[int(code)] for code in ranges.low] if labels else ranges.low.tolist()
-        column = replace(column, kind="categorical", labels=tuple(names), ranges=None)
+        column = Column("", labels=tuple(names), has_blank_state=blanks > 0)
+    else:
+        column = Column("", "number", ranges=ranges, has_blank_state=blanks > 0)
     return Scale(ranges, blanks, bool(labels), Features.of(column, scale.counts))
 
 
@@ -58,19 +58,15 @@ def parent_scales(
 
     A memory of a variable has that variable's states.
     """
-
-    def scale(name: str) -> Scale | None:
-        if name not in known:
-            is_blank, original = np.isnan(values[name]), remembered(name)
-            found: Scale | None
-            if original in values and gate.passes(~is_blank) and (like := scale(original)):
-                found = _scale(like.ranges, labels.get(original, ()), is_blank, gate)
-            else:
-                found = scale_of(values[name], gate, labels.get(name, ()))
-            known[name] = found and found.as_parent()
-        return known[name]
-
-    return {name: x for name in values if (x := scale(name)) and len(x.counts) > 1}
+    for name in sorted(values.keys() - known.keys(), key=len):  # so an original comes first
+        is_blank, original = np.isnan(values[name]), remembered(name)
+        found: Scale | None
+        if original in values and (like := known[original]) and gate.passes(~is_blank):
+            found = _scale(like.ranges, labels.get(original, ()), is_blank, gate)
+        else:
+            found = scale_of(values[name], gate, labels.get(name, ()))
+        known[name] = found and found.as_parent()
+    return {name: x for name in values if (x := known[name]) and len(x.counts) > 1}
 
 
 def _of_labels(codes: Array, gate: Gate, size: int, among: tuple[float, float]) -> Ranges:

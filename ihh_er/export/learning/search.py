@@ -137,13 +137,13 @@ def gated(fit: Fit, gate: Gate) -> Fit:
             for x in design.comparisons
         ),
     )
-    weights, intercepts = (
-        (fit.at.weights * is_free)[has_weights],
-        fit.classes.split(fit.at.intercepts),
-    )
-    at = Coefficients(intercepts, weights, fit.at.exceptions[is_kept])
-    scales, exception_sd = fit.scales[has_weights], fit.exception_sd[is_kept]
-    fit = Fit.of(fit.task, fit.parents, design, at, scales, exception_sd)
+    weights = (fit.at.weights * is_free)[has_weights]
+    if has_weights.all() and is_kept.all() and not design.comparisons:
+        fit = replace(fit, at=fit.at._replace(weights=weights))
+    else:
+        at = Coefficients(fit.classes.split(fit.at.intercepts), weights, fit.at.exceptions[is_kept])
+        scales, exception_sd = fit.scales[has_weights], fit.exception_sd[is_kept]
+        fit = Fit.of(fit.task, fit.parents, design, at, scales, exception_sd)
     return optimized(replace(fit, is_free=is_free[has_weights]), _AT_LAST)
 
 

@@ -138,9 +138,9 @@ def _ranks(values: Array, parent: Array) -> Array:
 
 def _avoided(unique: Unique, values: Rows, parent: Array) -> int:
     """Counts the repeats that shuffling a field gives, if the real rows clearly avoid them."""
-    errors, last = int(unique.repeats(values, parent).sum()), values[unique.fields[-1]]
-    is_mostly_exempt = len(unique.fields) > 1 and np.isin(last, unique.repeatable).mean() > 1 / 2
-    if errors > _STRAY * len(parent) or is_mostly_exempt:
+    if unique.fields[1:] and np.isin(values[unique.fields[-1]], unique.repeatable).mean() > 1 / 2:
+        return 0
+    if (errors := int(unique.repeats(values, parent).sum())) > _STRAY * len(parent):
         return 0
     order = np.arange(len(parent))
     is_whole = ~np.isnan([values[name] for name in unique.fields]).any(0)

@@ -22,7 +22,7 @@ from ihh_er.export.rules.evidence import (
 from ihh_er.export.rules.terms import Expression, are_equal, evaluate, names_in, term
 
 # Bounds on the work.
-_ROWS, _MOST_INPUTS, _REWEIGHTINGS = 1_500, 24, 12
+_ROWS, _MOST_INPUTS, _REWEIGHTINGS = 600, 24, 12
 _SETTLED = 0.01  # change in the median error. On the way to an exact formula it falls by far more
 _LEAST_GAIN = 0.03  # of the variance that is left; one of 24 equal items of a sum gains 0.04
 _CLOSE = 0.3  # of the number's own spread; a regression on its states follows a looser link well
@@ -115,20 +115,23 @@ def _cells_in(
     values: Mapping[str, Array], inputs: Sequence[Expression], rows: bytes
 ) -> tuple[_Cells, _Cells]:
     """Returns the inputs and their logarithms, with their outliers blank."""
-    sample = take(values, np.frombuffer(rows, int))
+    used = frozenset().union(*map(names_in, inputs))
+    sample = take({name: values[name] for name in used}, np.frombuffer(rows, int))
     cells = _without_outliers(np.array([evaluate(x, sample) for x in inputs], float))
     return _Cells.of(cells), _Cells.of(_log(cells))
 
 
 def _log(values: Array) -> Array:
-    return np.log(np.where(values > 0, values, np.nan))
+    return np.log(values, out=np.full(values.shape, np.nan), where=values > 0)
 
 
 def _without_outliers(cells: Array) -> Array:
     in_order, recorded = np.sort(cells, axis=1), np.count_nonzero(~np.isnan(cells), axis=1)
     trimmed = np.ceil(_TRIMMED * recorded).astype(int).clip(max=cells.shape[1] - 1)
     ends = np.take_along_axis(in_order, np.column_stack([trimmed, recorded - 1 - trimmed]), 1)
-    return np.where((cells >= ends[:, :1]) & (cells <= ends[:, 1:]), cells, np.nan)
+    cells = cells.copy()
+    cells[(cells < ends[:, :1]) | (cells > ends[:, 1:])] = np.nan
+    return cells
 
 
 def _fit(
@@ -213,8 +216,11 @@ def _judged(
     if left_over <= max(step, 1e-3 * spread) and (values > _FEWEST_ROUNDED or _is_plain_sum(fit)):
         counted = is_given & is_off_mode(y)
         candidates = _rounded(fit, step if values > _FEWEST_ROUNDED else 0)
-        distinct = dict.fromkeys(candidates if counted.any() else ())
-        shares = {x: _hits(x, sample, y, step)[counted].mean() for x in distinct}
+        shares = dict[Expression, float]()
+        for x in (x for x in candidates if counted.any() and x not in shares):
+            shares[x] = _hits(x, sample, y, step)[counted].mean()
+            if round(shares[x], 2) == 1:
+                break
         best = max(shares, key=lambda x: round(shares[x], 2), default=plain)
         if shares and shares[best] >= (0.5 if has_many_values else 0.98):
             on_grid = term("round", best, step) if step and values <= _FEWEST_ROUNDED else best

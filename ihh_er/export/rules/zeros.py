@@ -176,6 +176,8 @@ def _closed_cells(table: Array, gate: Gate) -> Array:
     allowed = np.array(list(map(typing_errors, down[:, 0].tolist())))
     is_lone = (table <= allowed[:, None]) & (table < _OWN_SHARE * np.minimum(down, across))
     is_empty = (is_lone | ~gate.admits(table)) & (expected > 0)
+    if (expected * is_empty).sum(1).max(initial=0) < ENOUGH_EXPECTED - 1:
+        return np.zeros_like(is_empty)
     # Where other cells of its row or column also fall short of chance, so might one with no rule.
     ratios = np.where(is_empty | (table == 0), 1, table / (expected + 1e-300)).clip(max=1)
     lacking = (expected * is_empty * np.minimum.outer(ratios.min(1), ratios.min(0))).sum(1)

@@ -57,9 +57,10 @@ def _by_range(variable: Variable, sides: Sides) -> tuple[list[str], Array]:
         is_above = real > edge
         if gate.passes(is_above) and gate.passes((real > edges[-1]) & ~is_above):
             edges.append(edge)
+    distinct = np.unique(values)
     for low, high in itertools.pairwise([*edges, np.inf]):
-        inside = values[(values > low) & (values <= high)]
-        if len(inside) and inside.min() == inside.max() and gate.passes(real == inside[0]):
+        inside = distinct[(distinct > low) & (distinct <= high)]
+        if len(inside) == 1 and gate.passes(real == inside[0]):
             names.append(variable.spell(inside[0]))
         else:
             names.append(_range_name(variable, low, high))
@@ -71,17 +72,19 @@ def _candidate_edges(real: Array, gate: Gate) -> Sequence[float]:
 
     Each person has one vote in those. An edge that is the value of a few moves by half a unit.
     """
-    distinct, common = np.unique(real), gate.common(real)
+    distinct, places = np.unique(real, return_inverse=True)
+    is_common = gate.passes_each(places, len(distinct))
     if len(distinct) <= _MOST_VALUES:
-        return common.tolist()
+        return distinct[is_common].tolist()
     votes, levels = 1 / np.bincount(gate.people)[gate.people], np.arange(1, 10) / 10
-    deciles = np.unique(np.quantile(real, levels, method="inverted_cdf", weights=votes))
+    below = np.bincount(places, votes).cumsum()
+    deciles = np.unique(distinct[below.searchsorted(levels * below[-1] - 1e-9)])
     gaps = np.diff([distinct[0], *deciles, distinct[-1]])
     gaps[gaps == 0] = np.inf
     decimals = -np.floor(np.log10(np.minimum(gaps[:-1], gaps[1:]))).astype(int)
-    rare, edges = set(np.setdiff1d(distinct, common).tolist()), list[float]()
-    for decile, places in zip(deciles.tolist(), decimals.tolist(), strict=True):
-        options = (round(round(decile, places) + x * 10.0**-places, places + 1) for x in (0, 0.5))
+    rare, edges = set(distinct[~is_common].tolist()), list[float]()
+    for decile, digits in zip(deciles.tolist(), decimals.tolist(), strict=True):
+        options = (round(round(decile, digits) + x * 10.0**-digits, digits + 1) for x in (0, 0.5))
         edges += [edge for edge in options if edge not in rare][:1]
     return edges
 

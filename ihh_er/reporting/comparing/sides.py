@@ -66,6 +66,8 @@ class Sides(NamedTuple):
 
     def at_most(self, size: int) -> "Sides":
         """With no more than so many rows on each side, picked at random."""
+        if max(self.real_rows, len(self.people) - self.real_rows) <= size:
+            return self
         rng, sides = np.random.default_rng(0), self.split(np.arange(len(self.people)))
         return self.take(np.concatenate([rng.permutation(rows)[:size] for rows in sides]))
 

@@ -157,8 +157,12 @@ class PlateView:
 
     def _previous(self, variable: Variable) -> Variable:
         """Its value in the latest of the parent's earlier rows that has one."""
-        filled = pd.Series(variable.values).groupby(self.parent).ffill()
-        values = filled.groupby(self.parent).shift().to_numpy()
+        rows = np.arange(len(self.parent))
+        latest = np.maximum.accumulate(
+            np.append(-1, np.where(np.isnan(variable.values), -1, rows))
+        )[:-1]
+        is_its = (latest >= 0) & (self.parent[latest] == self.parent)
+        values = np.where(is_its, variable.values[latest], np.nan)
         return Variable(f"the previous {variable.name}", values, variable.labels, blank="none")
 
     def _change(self, variable: Variable) -> Variable:
