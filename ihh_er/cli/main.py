@@ -15,7 +15,7 @@ from ihh_er import __version__
 from ihh_er.base.errors import InputError, without_passwords
 
 # At Python's 700, collecting is a third of the imports' time.
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 _DATA = "a CSV, TSV, Parquet, xlsx, SAS, Stata or SPSS file"
 _SEVERAL = f"{_DATA}, or several"
 _EXPORT = f"{_DATA}, several of them, a folder, or a database's URL"

@@ -134,10 +134,10 @@ class Gate:
                 is_doubtful = ~self.admits(people) & self.admits(rows)
                 for j in np.flatnonzero(is_doubtful.any(0)):
                     is_opposite, column = divmod(j, second.shape[1])
-                    used = np.flatnonzero(second[:, column] != is_opposite)
+                    among = np.abs(across[:, column] - np.float32(is_opposite))
                     i = np.flatnonzero(is_doubtful[:, j].reshape(2, -1).any(0))
-                    counted = self.take(used)._sides(down[np.ix_(used, i)])[1]
-                    rows[np.append(i, i + some.shape[1]), j] = counted
+                    counted = self._people_by_side(down[:, i] * among[:, None], among)
+                    rows[np.concatenate([i, i + some.shape[1]]), j] = counted
             is_sound = self.admits(np.maximum(people, rows))
             return is_sound.reshape(2, some.shape[1], 2, second.shape[1]).min((0, 2))
 
@@ -145,13 +145,14 @@ class Gate:
 
     def _sides(self, masks: Array) -> tuple[Array, Array]:
         """The rows and the people who have a one in each column of masks, and then a zero."""
-        size = len(self.people)
-        ones = np.ones(size, np.float32)
-        rows = np.append(ones @ masks, size - ones @ masks)
-        if self.size == size:
-            return rows, rows
-        own, every = self._by_person @ masks, np.bincount(self._owners)
-        return rows, np.append((own > 0).sum(0), (own < every[:, None]).sum(0))
+        ones = np.ones(len(masks), np.float32)
+        rows = np.concatenate([sums := ones @ masks, len(masks) - sums])
+        return rows, rows if self.size == len(masks) else self._people_by_side(masks, ones)
+
+    def _people_by_side(self, masks: Array, among: Array) -> Array:
+        """The people of `_sides`, in the rows where `among` is 1. The masks are 0 in the others."""
+        own, every = self._by_person @ masks, self._by_person @ among
+        return np.concatenate([own > 0, own < every[:, None]], 1).sum(0)
 
     @cached_property
     def _by_person(self) -> sparse.csc_array:

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ihh_er.export.contents import DAY
 from ihh_er.export.learning.scaling import units_of
 from ihh_er.export.learning.sources import always_equal
 from ihh_er.export.learning.survey import Survey
@@ -53,11 +52,7 @@ class Dependence:
     def _find_dates(self) -> None:
         """Finds each date that is only the day of a finer time."""
         survey = self._survey
-        finer = [
-            x
-            for x in survey.of_kind("time", among=survey.all_fields)
-            if survey.all_fields[x].step < DAY
-        ]
+        finer = list(filter(survey.has_clock, survey.of_kind("time", among=survey.all_fields)))
         for name in (name for name in survey.of_kind("time") if name not in finer):
             dates = {other: term("date", other) for other in finer}
             if source := always_equal(survey, survey.values[name], dates):
@@ -105,7 +100,7 @@ class Dependence:
         survey = self._survey
         times = survey.of_kind("time", among=survey.all_fields)
         numbers: list[Expression] = [*survey.of_kind("number", "clock", among=survey.all_fields)]
-        numbers += [*times, *(term("time of day", name) for name in times)]
+        numbers += [*times, *(term("time of day", x) for x in filter(survey.has_clock, times))]
         every = [Bands(x, evaluate(x, survey.values), survey.gate) for x in numbers]
         for name in self._open():
             if not 1 < survey.size(name) <= FEW_VALUES:

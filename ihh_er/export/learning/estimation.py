@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Collection
 
 import numpy as np
+import pandas as pd
 from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array, subsample, without_twins
@@ -85,7 +86,15 @@ class _Estimator:
         keys = [part.site.key for part in record.parts]
         candidates = {x: record.values[x] for x in needed if any(may_follow(k, x) for k in keys)}
         self._may_follow = may_follow
-        self.scales = parent_scales(without_twins(candidates), gate, record.labels, known)
+        scales = parent_scales(without_twins(candidates), gate, record.labels, known)
+        # A label that only renames an earlier one, as a title does its code, would add nothing.
+        labels = {
+            x: pd.factorize(candidates[x], use_na_sentinel=False)[0]
+            for x in scales
+            if x in record.labels
+        }
+        renamed = labels.keys() - without_twins(labels).keys()
+        self.scales = {name: x for name, x in scales.items() if name not in renamed}
         self._known = Predictors(record.values, self.scales, len(gate.people))
         # Parts with the same rows share a search, among all that the last of them knows.
         self._most_known = {hash(part.rows.tobytes()): part.known for part in record.parts}

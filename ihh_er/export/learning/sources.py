@@ -163,14 +163,15 @@ def ranges(survey: Survey, step: Step, earlier: Sequence[str]) -> Iterator[tuple
         survey.of_kind("number", among=earlier),
         subsample(len(survey.gate.people), _SUBSAMPLE),
     )
-    has = survey.values[step.name][rows, None] == np.arange(len(step.labels))
+    has = 1.0 * (survey.values[step.name][rows, None] == np.arange(len(step.labels)))
     bounds = [name for name in numbers if 1 < survey.size(name) <= LONG_LIST]
     results = [name for name in numbers if survey.size(name) > LONG_LIST]
+    values, sizes = {x: survey.values[x][rows] for x in (*results, *bounds)}, has.sum(0)
     for result, sign, bound in itertools.product(results, "<>", bounds):
         comparison = term(sign, result, bound)
-        holds = evaluate(comparison, {x: survey.values[x][rows] for x in (result, bound)})
-        both = has[holds].sum(0)
-        is_clear = both >= np.maximum(_MOSTLY * (has.sum(0) + holds.sum() - both), ENOUGH_EXPECTED)
+        holds = evaluate(comparison, values)
+        both = holds @ has
+        is_clear = both >= np.maximum(_MOSTLY * (sizes + holds.sum() - both), ENOUGH_EXPECTED)
         if np.any(is_clear & (both < len(rows) / 2)):
             yield step.part(f"{spoken(result)} {sign} {spoken(bound)}"), term("*", comparison, 1)
 

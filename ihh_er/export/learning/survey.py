@@ -117,6 +117,10 @@ class Survey:
         """Counts the distinct values of a field."""
         return len(self.counts[name])
 
+    def has_clock(self, name: str) -> bool:
+        """Tells whether a time is finer than a date."""
+        return self.all_fields[name].step < DAY
+
     def within_limits(self, name: str) -> Array:
         return self.values[name].clip(self.bare[name].low, self.bare[name].high)
 
@@ -174,7 +178,8 @@ class Survey:
     def groups(self) -> list[Groups]:
         """Groups the rows by each part of a time, coarsest first, and by each long label list."""
         parts = "weekday", "month", "hour", "date"
-        keys: list[Expression] = [term(part, name) for part in parts for name in self._own_times]
+        pairs = itertools.product(parts, self._own_times)
+        keys: list[Expression] = [term(*x) for x in pairs if x[0] != "hour" or self.has_clock(x[1])]
         keys += [name for name, x in self.all_fields.items() if len(x.labels) > LONG_LIST]
         return [Groups(key, evaluate(key, self.values), self.gate) for key in keys]
 
@@ -191,14 +196,13 @@ class Survey:
 
     def _inputs_of_formulas(self) -> Iterator[Expression]:
         yield from self.of_kind("number", among=self.all_fields)
-        has_clock = {name for name in self._own_times if self.all_fields[name].step < DAY}
         for name in self._own_times:
-            yield from [term("hour", name)] if name in has_clock else []
+            yield from [term("hour", name)] if self.has_clock(name) else []
             yield from (term(part, name) for part in ("weekday", "day", "month", "year"))
         for pair in itertools.combinations(self._own_times, 2):
             start, end = pair[::-1] if self.share_above(*pair) > 0.5 else pair
             yield from (term("days", start, end), term("years", start, end))
-            yield from [term("-", end, start)] if has_clock & {*pair} else []
+            yield from [term("-", end, start)] if any(map(self.has_clock, pair)) else []
         for pair in itertools.permutations(self.of_kind("clock", among=self.all_fields), 2):
             yield term("%", term("-", *pair), DAY)
         if self.history:

@@ -81,6 +81,7 @@ def rules_of_endings(
     times = ([x for x in fields if fields[x].kind == "time"] for fields in (plate.fields, above))
     dates = [(term("date", time), term("date", end)) for time, end in itertools.product(*times)]
     are_last = [term("in", part_of(x, "last row"), 1) for x in sequences]
+    labels = _labels(plate.fields, values)
     for name, code in endings(plate, values, gate):
         has_it, own = term("in", name, code), values[name] == code
         for pair in dates:  # a death in hospital is on the person's date of death
@@ -101,17 +102,19 @@ def rules_of_endings(
                 # By chance, half of them would be in the last of the two rows.
                 if following.all() and is_enough(len(following) * np.log(2), 0):
                     yield term("and", has_it, term("in", is_last, 1))
-        yield from _aftermath(term("in", previous(name), code), plate, values, gate)
+        yield from _aftermath(term("in", previous(name), code), labels, values, gate)
     for pair in dates:
-        yield from _aftermath(term(">", *pair), plate, values, gate)
+        yield from _aftermath(term(">", *pair), labels, values, gate)
 
 
-def _aftermath(after: Expression, plate: Plate, values: Rows, gate: Gate) -> Iterator[Expression]:
+def _aftermath(
+    after: Expression, of_fields: Mapping[str, tuple[str, ...]], values: Rows, gate: Gate
+) -> Iterator[Expression]:
     """Yields the rules that tie the rows `after` an end to their own labels, if they have any."""
     is_after = evaluate(after, values)
     if not gate.passes(is_after) or is_after.mean() > 0.5:
         return
-    for name, labels in _labels(plate.fields, values).items():
+    for name, labels in of_fields.items():
         codes, size = np.nan_to_num(values[name], nan=len(labels)).astype(int), len(labels) + 1
         late, every = np.bincount(codes[is_after], minlength=size), np.bincount(codes, None, size)
         is_own = (late > every / 2) & gate.take(is_after).passes_each(codes[is_after], size)

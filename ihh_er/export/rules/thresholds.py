@@ -17,17 +17,20 @@ class Bands:
     """The rows in order of one number."""
 
     def __init__(self, number: Expression, values: Array, gate: Gate) -> None:
-        rows, some = np.flatnonzero(~np.isnan(values)), subsample(~np.isnan(values), _PROBE_ROWS)
         self.number, self._values, self._gate = number, values, gate
-        self._rows, self._probe = (x[np.argsort(values[x], kind="stable")] for x in (rows, some))
+        self._probe = self._in_order(subsample(~np.isnan(values), _PROBE_ROWS))
+
+    def _in_order(self, rows: Array) -> Array:
+        return rows[np.argsort(self._values[rows], kind="stable")]
 
     def of(self, labels: Array, distinct: int) -> TableLookup | None:
         """Returns each band's label, if all rows but typing errors have it, and else None."""
-        allowed, probe = typing_errors(len(self._rows)), labels[self._probe]
+        probe = labels[self._probe]
         probe = probe[~np.isnan(probe)]
         if np.count_nonzero(np.diff(probe)) > _BANDS_PER_LABEL * distinct + 4:
             return None
-        rows = self._rows[~np.isnan(labels[self._rows])]
+        allowed = typing_errors(np.count_nonzero(~np.isnan(self._values)))
+        rows = self._in_order(np.flatnonzero(~np.isnan(self._values + labels)))
         if len(rows) < 2 * ENOUGH_EXPECTED:
             return None
         numbers, labels = self._values[rows], labels[rows]
