@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -44,10 +44,10 @@ def for_each_column(
         try:
             futures = [pool.submit(work, name) for name in names]
             for future in futures:
-                while wait([future], _TICK).not_done:
+                while not future.done():
+                    wait([x for x in futures if not x.done()], _TICK, FIRST_EXCEPTION)
                     bar.update(sum(map(Future.done, futures)) - bar.n)
                 future.result()  # raises the first error without waiting for the rest
-                bar.update(sum(map(Future.done, futures)) - bar.n)
         finally:
             pool.shutdown(cancel_futures=True)
     return {name: future.result() for name, future in zip(names, futures, strict=True)}

@@ -63,8 +63,10 @@ def estimated(
     regressed = {name for x in fitted.values() if x.regression for name in x.regression.parents}
     used = regressed.union(*(x.trend.parents for x in fitted.values() if x.trend))
     scales = {name: x for name, x in estimator.scales.items() if name in used}
+    used.update(*(names_in(x) for step in program.steps for x in step.expressions))
     return replace(
         program,
+        history=program.history and program.history.keeping(used, record.labels),
         conditionals={key: fitted[key] for key in parts},
         scales={name: scale.to_keep(name in regressed) for name, scale in scales.items()},
     )

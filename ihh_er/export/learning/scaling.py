@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from ihh_er.base.arrays import subsample
+from ihh_er.base.arrays import Array, subsample
 from ihh_er.export.learning.density import density_of
 from ihh_er.export.learning.origins import CLEAR, by_distance
 from ihh_er.export.learning.survey import Survey
@@ -24,12 +24,19 @@ def units_of(survey: Survey, name: str, keys: Iterable[str]) -> Units | None:
         size = max(_SUBSAMPLE, _ROWS_PER_LABEL * len(survey.all_fields[key].labels))
         rows = subsample(is_recorded, size)
         values, labels = survey.values[name][rows], survey.values[key][rows]
-        medians = pd.Series(values[::2]).groupby(labels[::2]).median()
-        centres = medians.reindex(labels[1::2]).fillna(np.median(values)).to_numpy()
+        centres = _medians(values[::2], labels[::2], labels[1::2])
         savings[key] = by_distance(values[1::2], centres, survey.bare[name].step)
     best = max(savings, key=savings.__getitem__, default=None)
     # A weaker link is one that the regression follows well on one scale.
     return _units(survey, name, best) if best and savings[best] >= CLEAR else None
+
+
+def _medians(values: Array, labels: Array, wanted: Array) -> Array:
+    """Returns the middle value with each of the wanted labels, or that of all for a new one."""
+    order = np.lexsort([values, labels])
+    first, end = (labels[order].searchsorted(wanted, side) for side in ("left", "right"))
+    middles = values[order].take((first + end) // 2, mode="clip")
+    return np.where(first < end, middles, np.median(values))
 
 
 def _units(survey: Survey, name: str, key: str) -> Units:

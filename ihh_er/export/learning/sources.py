@@ -8,7 +8,7 @@ import numpy as np
 from ihh_er.base.arrays import Array, rounded, subsample
 from ihh_er.export.gate import Gate
 from ihh_er.export.learning.survey import LONG_LIST, Survey
-from ihh_er.export.plates.history import previous
+from ihh_er.export.plates.history import previous, rows_so_far
 from ihh_er.export.plates.rows import places
 from ihh_er.export.plates.steps import Source, Step
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_off_mode, typing_errors
@@ -211,6 +211,6 @@ def chances_left(survey: Survey, step: Step) -> Iterator[tuple[str, Expression]]
             np.mean(np.bincount(sequences, survey.values[step.name] == code)[has_several] == 1)
             > 0.5
         ):
-            tally = step.part(f"rows so far with {step.labels[code]}")
+            tally = rows_so_far(step.name, step.labels[code])
             left = term("+", history.place[-1], TableLookup(tally, np.zeros(1), np.zeros(1)))
             yield step.part(f"rows left for {step.labels[code]}"), left

@@ -3,10 +3,12 @@
 Most memories start afresh with each parent, such as each visit. A few last for the whole person.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from typing import Self
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ihh_er.base.arrays import Array, Rows
 from ihh_er.export.plates.members import last_tally_of, tally_of
@@ -28,6 +30,14 @@ def last_recorded(name: str) -> str:
 
 def when_last_alike(name: str) -> str:
     return part_of(name, "in the last row like this")
+
+
+def mean_so_far(name: str) -> str:
+    return part_of(name, "mean so far")
+
+
+def rows_so_far(name: str, label: str) -> str:
+    return part_of(name, f"rows so far with {label}")
 
 
 def remembered(variable: str) -> str:
@@ -90,6 +100,21 @@ class History(Struct, frozen=True, omit_defaults=True):
         """Names the memories of a listed field's earlier labels, the parent's first."""
         return [labels_so_far(name, x) for x in ((True, False) if self.spans_parents else (False,))]
 
+    def keeping(self, used: Collection[str], labels: Labels) -> Self:
+        """Drops the memories of single values that are not among the `used` variables."""
+        counted = {
+            name: tuple(x for x in codes if rows_so_far(name, labels[name][x]) in used)
+            for name, codes in self.counted.items()
+        }
+        return replace(
+            self,
+            carried=tuple(x for x in self.carried if previous(x) in used),
+            held=tuple(x for x in self.held if last_recorded(x) in used),
+            averaged=tuple(x for x in self.averaged if mean_so_far(x) in used),
+            counted={name: codes for name, codes in counted.items() if codes},
+            matched=tuple(x for x in self.matched if when_last_alike(x) in used),
+        )
+
     def recall(
         self, trace: Trace, before: Rows, position: Array, left: Array, labels: Labels
     ) -> None:
@@ -112,7 +137,7 @@ class History(Struct, frozen=True, omit_defaults=True):
         for name, codes in self.counted.items():
             latest = memory.of_parent(name)
             for code in codes:
-                tally = part_of(name, f"rows so far with {labels[name][code]}")
+                tally = rows_so_far(name, labels[name][code])
                 trace.set(tally, memory.of_parent(tally, 0) + (latest == code))
         for name in self.recent:
             older = memory.restarted(memory.slots(in_recent_rows(name)))[:, :-1]
@@ -175,7 +200,7 @@ class _Memory:
         totals[:, 1] += is_recorded
         self._trace.set(running, totals)
         count = np.where(totals[:, 1], totals[:, 1], np.nan)
-        self._trace.set(part_of(name, "mean so far"), totals[:, 0] / count)
+        self._trace.set(mean_so_far(name), totals[:, 0] / count)
 
     def tally(self, name: str, size: int) -> None:
         is_latest = self.of_person(name)[:, None] == np.arange(size)

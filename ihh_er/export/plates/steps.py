@@ -196,6 +196,13 @@ class Step(Struct, frozen=True, eq=False, kw_only=True, dict=True, omit_defaults
         groups = [group_of(self.name)] if self.members else []
         return [*sources, *map(self._is_among, self.reuses), *scores, *groups, *self.gaps]
 
+    @property
+    def expressions(self) -> list[Expression]:
+        """All that it works out from other variables."""
+        offers = (source.expression for source in self.sources)
+        others = filter(None, (self.origin, self.blank_with))
+        return [*self.hints.values(), *offers, *others, *self.all_rules]
+
     @functools.cached_property
     def all_rules(self) -> list[Expression]:
         """Its rules, and those that make its value agree with its own parts."""
@@ -265,6 +272,10 @@ class TimeStep(Step, frozen=True, kw_only=True, omit_defaults=True, tag="time"):
         trace.set(self.part("weekday of the date"), OPERATIONS["weekday"](date))
         trace.set(self.part("days to the date"), (date - origin) / DAY)
         return date
+
+    @property
+    def expressions(self) -> list[Expression]:
+        return [*super().expressions, *(source.expression for source in self.same_days)]
 
     @functools.cached_property
     def derived(self) -> dict[str, Expression]:

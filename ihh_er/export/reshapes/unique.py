@@ -1,5 +1,6 @@
 """Combinations of values that never come twice under one parent, such as a date and a drug."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 
@@ -96,11 +97,24 @@ def combinations(plate: Plate, values: Rows, parent: Array, gate: Gate) -> list[
     first = np.arange(min(len(parent), _PROBE_ROWS))
     probe = take(values, first), parent[first], gate.take(first)
     names = _candidates(plate, probe[0])
+    codes = {name: combined(probe[0][name]) for name in names}
+
+    @functools.cache
+    def repeats(*fields: str) -> int:
+        return int(is_repeat(combined(probe[1], *map(codes.get, fields))).sum())
+
+    def is_promising(fields: tuple[str, ...]) -> bool:
+        """Each field is needed, so without any one of them some rows repeat."""
+        fewer = itertools.starmap(repeats, itertools.combinations(fields, len(fields) - 1))
+        if min(fewer) - repeats(*fields) < ENOUGH_EXPECTED:
+            return False
+        return bool(_avoided(_fitted(plate, fields, *probe), *probe[:2]))
+
     for size, most in _MOST_FIELDS.items():
         evidence = {}
         for fields in itertools.combinations(names[:most], size):
             is_new = not any({*x.fields} <= {*fields} for x in found)
-            if is_new and (size == 1 or _avoided(_fitted(plate, fields, *probe), *probe[:2])):
+            if is_new and (size == 1 or is_promising(fields)):
                 unique = _fitted(plate, fields, values, parent, gate)
                 evidence[unique] = _avoided(unique, values, parent)
         found += sorted(filter(evidence.get, evidence), key=lambda x: -evidence[x])

@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse, special
 
 from ihh_er.base.arrays import Array, rounded
+from ihh_er.base.cases import count
 from ihh_er.export.gate import Gate
 from ihh_er.export.rules.evidence import ENOUGH_EXPECTED, is_enough, typing_errors
 from ihh_er.export.rules.terms import Expression, TableLookup
@@ -29,10 +31,10 @@ class Groups:
         self.key, self._gate = key, gate
         self._keys, group = np.unique(values[rows], return_inverse=True)
         # One row of each person in each group, so that a person's own habits show no likeness.
-        shuffled = np.random.default_rng(0).permutation(len(rows))
+        rng = np.random.default_rng(0)
+        shuffled = rng.permutation(len(rows))
         holders = group[shuffled] * (people.max(initial=0) + 1) + people[rows[shuffled]]
-        chosen = shuffled[np.unique(holders, return_index=True)[1]]
-        chosen = np.random.default_rng(0).permutation(chosen)
+        chosen = rng.permutation(shuffled[~pd.Index(holders).duplicated()])
         chosen = chosen[np.argsort(group[chosen], kind="stable")]
         chosen = chosen[self._is_large(group[chosen])]
         self._rows, self._group = rows[chosen], group[chosen]
@@ -78,13 +80,13 @@ class Groups:
         on the first axis of a correspondence analysis.
         """
         group, values = self._recorded(values)
+        if not len(group) or group[0] == group[-1] or not np.ptp(values):
+            return None
         groups, group, sizes = np.unique(group, return_inverse=True, return_counts=True)
         _, value, counts = np.unique(values, return_inverse=True, return_counts=True)
-        if len(groups) < 2 or len(counts) < 2:
-            return None
         scores, by_chance = counts.cumsum() - counts / 2, len(groups) - 1.0
         if is_label and len(counts) > 2:
-            table = sparse.coo_array((np.ones(len(group)), (group, value))).toarray()
+            table = count([group, value], (len(sizes), len(counts)))
             expected = np.outer(sizes, counts) / len(group)
             axes = np.linalg.svd((table - expected) / np.sqrt(expected), full_matrices=False)[2]
             scores = axes[0] / np.sqrt(counts)

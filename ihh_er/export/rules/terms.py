@@ -116,10 +116,9 @@ def names_in(expression: Expression) -> frozenset[str]:
     return frozenset()
 
 
-@np.errstate(all="ignore")
 def matches_any(rules: Sequence[Expression], values: Mapping[str, Array]) -> Any:
     """Marks the rows that match one of the rules. With no rules, it returns a plain False."""
-    return functools.reduce(np.logical_or, [_evaluated(x, values) for x in rules], np.False_)
+    return evaluate(Term("or", tuple(rules)), values) if rules else np.False_
 
 
 def on_grid(values: Array, step: float, rounding: Callable[[Array], Array] = np.rint) -> Array:

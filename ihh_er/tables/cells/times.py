@@ -250,4 +250,5 @@ def _days(text: str) -> tuple[float, float]:
                 return (datetime.strptime(words, layout) - _EPOCH).days
         return np.nan
 
-    return day(_CLEAR_DATES + _DAY_FIRST), day(_CLEAR_DATES + _MONTH_FIRST)
+    clear = day(_CLEAR_DATES)
+    return (day(_DAY_FIRST), day(_MONTH_FIRST)) if np.isnan(clear) else (clear, clear)
