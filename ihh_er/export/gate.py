@@ -93,7 +93,7 @@ class Gate:
         """Whether the marked rows, or all of them, are those of enough people."""
         if is_among is None:
             return bool(self.admits(self.size))
-        return bool(self.admits(np.count_nonzero(np.bincount(self._owners.compress(is_among)))))
+        return bool(self.admits(len(np.bincount(self._owners.compress(is_among)).nonzero()[0])))
 
     def passes_each(self, groups: Array, size: int) -> Array:
         """The same for each of `size` groups of rows, numbered as in `holders`."""

@@ -108,5 +108,5 @@ def test_a_stay_that_ends_in_death_ends_on_the_date_of_death(outcomes):
     stays["afloop"] = np.take(outcomes, is_fatal)
     out = stand_in({"personen": people.assign(eind=people["Patient ID"].map(died)), "stays": stays})
     fatal = out["stays"].merge(out["personen"]).query("afloop == @outcomes[1]")
-    assert len(fatal) == pytest.approx(4 * len(died), rel=0.25)
+    assert len(fatal) == pytest.approx(4 * len(died), rel=0.1)
     assert fatal["ontslag"].dt.floor("D").eq(fatal["eind"]).all()

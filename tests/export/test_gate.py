@@ -1,6 +1,7 @@
 """The gate against brute force, on people who have many rows each."""
 
 import itertools
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -59,6 +60,13 @@ def test_limits_lie_just_inside_what_enough_people_reach(seed):
 
 def test_a_limit_that_many_people_share_stays():
     assert Gate(np.arange(30), 5).limits(np.arange(30.0).clip(7, 100), 1) == (7, 24)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_most_rows_that_can_fail_are_those_of_the_longest_histories(seed):
+    _, gate = random_gate(seed)
+    longest = [rows for _, rows in Counter(gate.people.tolist()).most_common(gate.min_people - 1)]
+    assert gate.most_failing == sum(longest)
 
 
 def test_rows_that_are_alike_within_a_person_are_one_witness():

@@ -1,5 +1,8 @@
 """People return, their events keep their order and their memory, and their tables join."""
 
+import gc
+import tracemalloc
+
 import jax
 import numpy as np
 import pandas as pd
@@ -245,3 +248,28 @@ def test_no_one_is_lost_to_a_question_that_too_few_real_people_were_asked(drawn)
     rows = replace(program, history=history, steps=(step,)).draw(context, rng, np.zeros(800, bool))
     assert not rows.is_broken.any()
     assert np.isfinite(rows.values["Score"]).all()
+
+
+def test_one_frequent_visitor_does_not_set_the_shares_of_a_small_export(drawn):
+    rng = np.random.default_rng(0)
+    patient = np.arange(100).repeat([40, *rng.integers(1, 3, 99)])
+    is_urgent = (patient == 0) | (rng.random(len(patient)) < 0.2)
+    real = pd.DataFrame({"Patient ID": 1_000 + patient, "Kind": np.where(is_urgent, "ED", "OP")})
+    _, rows = drawn(real, n=2_000)
+    assert (rows["Kind"] == "ED").mean() == pytest.approx(is_urgent[40:].mean(), abs=0.03)
+
+
+def test_learning_leaves_no_rows_for_the_garbage_collector_to_find():
+    real = {name: x for name, x in ihh.example_tables(2_000).items() if name == "visits"}
+    ihh.learn_export(real)  # which imports all that it needs
+    gc.collect()
+    gc.disable()
+    tracemalloc.start()
+    try:
+        ihh.learn_export(real)
+        held, most = tracemalloc.get_traced_memory()
+        gc.collect()
+        assert held - tracemalloc.get_traced_memory()[0] < most / 20
+    finally:
+        tracemalloc.stop()
+        gc.enable()

@@ -295,7 +295,7 @@ class Plates(Struct, frozen=True, eq=False, tag="plates"):
                 is_broken[plate.parent][contents[plate.name].parent[is_broken[plate.name]]] = True
         sizes = {name: np.zeros(size) for name, size in tops.items()}
         for plate in plates:
-            if (count := self.models[plate.name].count) and plate.parent in tops:
+            if (count := self.models[plate.name].count) and plate.parent and plate.parent in tops:
                 counts = family.variables[plate.parent][count_name(plate)]
                 sizes[plate.parent] += counts / max(count.steps[0].high, 1)
         return contents, {name: ~is_broken[name] for name in tops}, sizes

@@ -101,7 +101,7 @@ def combinations(plate: Plate, values: Rows, parent: Array, gate: Gate) -> list[
 
     @functools.cache
     def repeats(*fields: str) -> int:
-        return int(is_repeat(combined(probe[1], *map(codes.get, fields))).sum())
+        return int(is_repeat(combined(probe[1], *(codes[x] for x in fields))).sum())
 
     def is_promising(fields: tuple[str, ...]) -> bool:
         """Each field is needed, so without any one of them some rows repeat."""

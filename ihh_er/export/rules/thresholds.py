@@ -29,7 +29,7 @@ class Bands:
         probe = probe[~np.isnan(probe)]
         if np.count_nonzero(np.diff(probe)) > _BANDS_PER_LABEL * distinct + 4:
             return None
-        allowed = typing_errors(np.count_nonzero(~np.isnan(self._values)))
+        allowed = typing_errors(np.sum(~np.isnan(self._values)))
         rows = self._in_order(np.flatnonzero(~np.isnan(self._values + labels)))
         if len(rows) < 2 * ENOUGH_EXPECTED:
             return None

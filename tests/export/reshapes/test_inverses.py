@@ -96,6 +96,14 @@ def test_ten_thousand_codes_make_few_groups_that_each_pass_the_gate():
     assert np.bincount(groups)[groups[:10]].tolist() == [1] * 10
 
 
+def test_small_chapters_get_groups_of_their_own_while_there_are_groups_to_spare():
+    rows = {"A": 2_000, "B": 40, "C": 40, "D": 5}
+    texts = [f"{chapter}{chr(200 + i)}" for chapter, size in rows.items() for i in range(size)]
+    codes = np.arange(len(texts))
+    _, titles = grouped(texts, codes, Gate(codes, 5), np.zeros((0, len(codes)), bool))
+    assert titles == (*(f'has another "{x}…"' for x in "ABC"), "has another")
+
+
 @pytest.mark.parametrize("is_shuffled", [False, True])
 def test_the_tests_of_an_occasion_come_back_in_their_order_or_in_none(is_shuffled):
     rng = np.random.default_rng(0)

@@ -55,3 +55,21 @@ def test_lists_of_answers_are_no_paths():
     answers = [f"{a}|{b}" for a in "abcdefghijkl" for b in "abcdefghijkl" if a < b]
     assert not are_paths(answers)
     assert are_paths([path.replace("|", " > ") for path in PROBLEMS])
+
+
+def test_lists_vary_in_length_as_much_though_no_two_labels_are_clearly_linked():
+    def kept(seed):
+        rng, people = np.random.default_rng(seed), 1_000 + np.arange(150)
+        has = rng.logistic(size=(len(people), 24)) < rng.normal(-0.5, 1, (len(people), 1))
+        person, drug = np.nonzero(has)
+        tables = {
+            "patients": pd.DataFrame({"Patient ID": people, "Sex": rng.choice(["F", "M"], 150)}),
+            "drugs": pd.DataFrame(
+                {"Patient ID": people[person], "Drug": [f"{chr(97 + x)}ol" for x in drug]}
+            ),
+        }
+        out = ihh.synthesize(jax.random.key(0), ihh.learn_export(tables), 2_000)
+        counts = out["patients"]["Patient ID"].map(out["drugs"]["Patient ID"].value_counts())
+        return counts.fillna(0).std() / has.sum(1).std()
+
+    assert np.mean([kept(seed) for seed in range(3)]) == pytest.approx(1, abs=0.065)

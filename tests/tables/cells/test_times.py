@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import ihh_er as ihh
+from ihh_er.tables.cells.times import month_and_day
 from tests import oracles
 
 RNG = np.random.default_rng(0)
@@ -67,3 +68,11 @@ def test_dates_alone_get_no_hour_and_the_spec_can_keep_them_out():
     dates = FRAME.apply(lambda own: own.dt.strftime("%Y-%m-%d")).assign(ward="a")
     assert list(ihh.learn(dates).columns) == ["in weekday", "minutes from in to out", "ward"]
     assert list(ihh.learn(dates, spec={"ignore": ["in", "out"]}).columns) == ["ward"]
+
+
+def test_months_and_days_are_the_calendars_from_the_year_1_to_9999():
+    dates = np.arange("0001-01-01", "9999-12-31", 7, dtype="datetime64[D]")
+    months = dates.astype("datetime64[M]")
+    found = month_and_day(np.append(dates.astype(int), np.nan))
+    for ours, expected in zip(found, (months, dates - months + 1), strict=True):
+        np.testing.assert_array_equal(ours, np.append(expected.astype(int), np.nan))
