@@ -243,3 +243,12 @@ def test_the_specs_never_is_kept_though_real_rows_break_it(drawn):
 def test_a_never_that_cannot_be_kept_is_refused_with_its_cause(never, message, drawn):
     with pytest.raises(ihh.InputError, match=message):
         drawn(pd.DataFrame(the_dead(np.random.default_rng(0)))[:300], {"never": [never]})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_score_is_the_sum_of_its_items_though_a_few_hundred_rows_would_lack_some(drawn, seed):
+    rng, weights = np.random.default_rng(seed), np.array([1, 1, 2, 1, 3, 6, 1, 2])
+    has = rng.random((6_000, 8)) < [0.3, 0.2, 0.1, 0.1, 0.03, 0.01, 0.005, 0.005]
+    items = pd.DataFrame(1 * has, columns=[f"item {x}" for x in "abcdefgh"])
+    _, rows = drawn(items.assign(score=items @ weights))
+    assert rows["score"].eq(rows[items.columns] @ weights).all()

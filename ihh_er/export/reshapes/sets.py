@@ -233,7 +233,8 @@ def grouped(
                 add(prefix, members + rare_siblings(prefix, int(lacking.argmax())))
     most = len(titles) + _MOST_PREFIXES
     for _ in range(2):  # the second round spends any spare groups on the labels that are left
-        least = max(counts[groups < 0].sum() / max(most - len(titles), 0.5), 2 * ENOUGH_EXPECTED)
+        spare, left = most - len(titles), counts[groups < 0].sum()
+        least = max(left / spare, 2 * ENOUGH_EXPECTED) if spare else np.inf
         for prefix, members in (x for length in reversed(lengths) for x in prefixes(length)):
             if counts[members].sum() >= least:
                 add(prefix, members)

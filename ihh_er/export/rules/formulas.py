@@ -22,7 +22,7 @@ from ihh_er.export.rules.evidence import (
 from ihh_er.export.rules.terms import Expression, are_equal, evaluate, names_in, term
 
 # Bounds on the work.
-_ROWS, _MOST_INPUTS, _REWEIGHTINGS = 600, 24, 12
+_ROWS, _MORE_ROWS, _MOST_INPUTS, _REWEIGHTINGS = 600, 4_000, 24, 12
 _SETTLED = 0.01  # change in the median error. On the way to an exact formula it falls by far more
 _LEAST_GAIN = 0.03  # of the variance that is left; one of 24 equal items of a sum gains 0.04
 _CLOSE = 0.3  # of the number's own spread; a regression on its states follows a looser link well
@@ -78,14 +78,23 @@ class FormulaSearch:
         self._cells = functools.lru_cache(4)(functools.partial(_cells_in, values, self._inputs))
 
     def best(self, target: Array, step: float, barred: set[str]) -> Formula | None:
-        """Finds a formula for numbers on a grid of `step`, which uses no barred variable."""
+        """Finds a formula for numbers on a grid of `step`, which uses no barred variable.
+
+        One that gives most rows but not all may lack a rare input, which more rows could show.
+        """
+        formula = self._best_in(_ROWS, target, step, barred)
+        if formula and not (formula.is_exact or formula.left_over) and len(target) > _ROWS:
+            return self._best_in(_MORE_ROWS, target, step, barred) or formula
+        return formula
+
+    def _best_in(self, size: int, target: Array, step: float, barred: set[str]) -> Formula | None:
         is_recorded = ~np.isnan(target)
         allowed = np.array([not names & barred for names in self._names])
         if not allowed.any() or is_recorded.sum() < 2 * ENOUGH_EXPECTED:
             return None
-        rows = subsample(len(target), _ROWS)  # most numbers share these, and so their inputs' cells
-        if is_recorded[rows].sum() < min(is_recorded.sum(), _ROWS) / 3:
-            rows = subsample(is_recorded, _ROWS)
+        rows = subsample(len(target), size)  # most numbers share these, and so their inputs' cells
+        if is_recorded[rows].sum() < min(is_recorded.sum(), size) / 3:
+            rows = subsample(is_recorded, size)
         (x, logs), y = self._cells(rows.tobytes()), _without_outliers(target[None, rows])[0]
         rows = rows[is_recorded[rows]]
         fits = [
@@ -232,7 +241,8 @@ def _judged(
 
 def _is_plain_sum(fit: _Fit) -> bool:
     has_logarithm = any(getattr(part, "operation", "") == "logarithm" for part in fit.inputs)
-    is_plain = len(fit.weights) == 1 or np.allclose(np.abs(fit.weights), 1, atol=_TOLERANCES[0])
+    points = np.abs(fit.weights)  # whole numbers, as in a clinical score
+    is_plain = len(points) == 1 or np.allclose(points, points.round().clip(1), atol=_TOLERANCES[0])
     return bool(is_plain and not (fit.is_product or has_logarithm))
 
 
