@@ -71,7 +71,9 @@ class Tilt(Struct, frozen=True, eq=False):
     weights: Array
 
     def cells(self, values: Array) -> Array:
-        return self.edges.searchsorted(values % self.period if self.period else values, "right")
+        if self.period:  # NumPy's `%` is several times slower
+            values = values - np.floor(values / self.period) * self.period
+        return self.edges.searchsorted(values, "right")
 
 
 class Conditional(Struct, frozen=True, eq=False, omit_defaults=True):
@@ -115,8 +117,7 @@ def pick(weights: Array, uniform: Array) -> Array:
     if uniform.shape[1] == 1 and weights.shape[1] > _RUN**2:
         return _pick_in_runs(weights, uniform)
     totals = weights.cumsum(1, float)
-    is_passed = totals[:, None, :-1] <= (uniform * totals[:, -1:])[..., None]
-    return is_passed.sum(2)
+    return (totals[:, None] > (uniform * totals[:, -1:])[..., None]).argmax(2)
 
 
 def _pick_in_runs(weights: Array, uniform: Array) -> Array:
