@@ -93,7 +93,7 @@ class _Estimator:
         labels = {
             x: pd.factorize(candidates[x], use_na_sentinel=False)[0]
             for x in scales
-            if x in record.labels
+            if len(record.labels.get(x, ())) > 2
         }
         renamed = labels.keys() - without_twins(labels).keys()
         self.scales = {name: x for name, x in scales.items() if name not in renamed}

@@ -38,7 +38,8 @@ def origin_among(
                 pairs[name] = values[rows], origins[rows]
         savings = {name: by_distance(*pair, step) for name, pair in pairs.items()}
         lead = max(savings.values(), default=0)
-        close = sorted((x for x in savings if savings[x] > lead - CLEAR), key=lambda x: -savings[x])
+        close = [name for name in savings if savings[name] > max(lead - CLEAR, 0)]
+        close.sort(key=lambda name: -savings[name])
         if len(close) > 1 or lead < CLEAR:
             savings = {name: saving(*pairs[name], step) for name in close[:_SHORTLIST]}
         best = max(savings, key=savings.__getitem__, default=None)
