@@ -12,7 +12,7 @@ from ihh_er.regression.score_test import Residuals, Scores, ScoreTest
 from ihh_er.regression.screen import Prediction, Screen
 
 _PER_ROUND = 4  # parents that are added before the regression is fitted again
-_SHORTLIST = 3 * _PER_ROUND  # candidates of one round, which get the exact test
+_SHORTLIST = 5 * _PER_ROUND  # candidates of one round, which get the exact test
 _ROUGHLY = Effort(rounds=1, tolerance=1.0)  # a score test corrects for what is left, to first order
 
 
