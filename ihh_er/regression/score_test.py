@@ -109,7 +109,7 @@ class ScoreTest:
         return _AllColumns(self._features, in_class, self._cases.each)
 
     def shortlist(self, residuals: Residuals, names: Sequence[str], most: int) -> list[str]:
-        """The most promising as one more parent, were all features uncorrelated. None may be."""
+        """Up to `most` that show promise as one more parent, were all features uncorrelated."""
         if len(names) <= most:
             return list(names)
         promise = self._everything.promise(residuals)

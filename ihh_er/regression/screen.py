@@ -130,9 +130,8 @@ class Screen:
         x = np.concatenate([self._contrasts[name] for name in names])
         residuals = task.child.contrasts[task.cases.rows[task.name]] - prediction.contrasts
         weights, bests = task.cases.each, []
-        price = math.log(task.cases.total) / 2 + math.log(
-            is_tried.sum() * residuals.shape[1]
-        )  # BIC
+        tried = is_tried.sum() * residuals.shape[1]
+        price = math.log(task.cases.total) / 2 + math.log(tried)  # by BIC
         # A pair that could pay that in all rows shows at least a quarter of it in the ranked ones.
         least = price / 2 * task.design_effect * min(len(self._ranked) / len(some), 1)
 
